@@ -1,16 +1,20 @@
-"""Samples of everything that is stored, one file for each format version.
+"""Samples of everything that is stored, one folder for each format version.
 
-`python -m tests.state.samples` writes those of the current version. Never rewrite a released one.
+`python -m tests.state.samples` writes those that the current version lacks. Never rewrite a released one.
 """
 
+import itertools
 import lzma
+import pickle
 import tempfile
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 import streamlearn
 from streamlearn.config import LateLabelsConfig, ModelConfig, TaskSettings
+from streamlearn.estimators import river, sklearn
 from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.state_topic import Mark
 from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint
@@ -18,6 +22,7 @@ from streamlearn.state.chunks import Kind, cut
 from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import JournalEntry, encode_journal
 from streamlearn.task.task import Task
+from tests.state.topic_samples import topics_sample
 from tests.support.events import messages_of, ring_events
 
 FOLDER = Path(__file__).parent / "released"
@@ -29,6 +34,7 @@ MODELS = {
     "dualsgd": ModelConfig(task="multiclass", learner="dualsgd", average=True, **SMALL),
     "fogd": ModelConfig(task="regression", learner="fogd", frequencies=16),
 }
+TASKS_AND_LEARNERS = list(itertools.product(("binary", "multiclass", "regression"), ("auto", "dualsgd", "fogd")))
 ROWS = [[0.1, 0.2], [1.5, -1.0], [-0.3, 0.9], [0.0, 2.0]]
 
 
@@ -61,16 +67,86 @@ def partition_sample(model):
     }
 
 
-def library_sample():
-    model = streamlearn.DualSGD(**SMALL)
+def labelled_events(task, count, first_id):
+    events = ring_events(count, seed=first_id, first_id=first_id)
+    for event in events:
+        x, y = event["features"].values()
+        event["features"]["side"] = "left" if x < 0 else "right"
+        event["label"] = {"binary": "yes" if x * y > 0 else "no", "multiclass": round(x), "regression": x * y}[task]
+    return events
+
+
+def checkpoint_sample(task, learner):
+    """A file as `evaluate --save` writes it, and what its model then predicted as it went on learning."""
+    sizes = {"auto": {}, "dualsgd": SMALL, "fogd": {"frequencies": 16}}[learner]
+    pipeline = Pipeline(Task(TaskSettings(model=ModelConfig(task=task, learner=learner, **sizes))))
+    pipeline.process(messages_of(labelled_events(task, 150, 0)))
+    file = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.task)))
+    probe = labelled_events(task, 12, 1000)
+    predictions = [msgspec.json.decode(value) for value in pipeline.process(messages_of(probe)).values]
+    return {"file": file, "probe": probe, "predictions": predictions}
+
+
+def library_sample(kind=streamlearn.DualSGD, **settings):
+    model = kind(**settings or SMALL)
     model.predict_then_learn(ROWS * 5, [-1, 1, -1, 1] * 5)
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
         return {"file": path.read_bytes(), "rows": ROWS, "scores": model.predict(ROWS).tolist()}
 
 
+def go_on(estimator, labels):
+    """What a scikit-learn or River estimator says of ROWS once it has learned these labels for them."""
+    if hasattr(estimator, "partial_fit"):
+        estimator.partial_fit(ROWS, labels)
+        return getattr(estimator, "decision_function", estimator.predict)(ROWS).tolist()
+    rows = [{"x": x, "y": y} for x, y in ROWS]
+    for row, label in zip(rows, labels, strict=True):
+        estimator.learn_one(row, label)
+    return list(map(getattr(estimator, "predict_proba_one", estimator.predict_one), rows))
+
+
+def estimator_sample(estimator, labels):
+    if hasattr(estimator, "fit"):
+        estimator.fit(np.array(ROWS * 10), labels * 10)
+    for _ in range(10):
+        go_on(estimator, labels)
+    return {"pickle": pickle.dumps(estimator), "labels": labels, "answers": go_on(estimator, labels)}
+
+
+def estimator_samples():
+    classes, targets = ["a", "b", "a", "b"], [1.5, -2.0, 0.5, 4.0]
+    return {
+        "DualSGD": library_sample(),
+        "FOGD": library_sample(streamlearn.FOGD, frequencies=16),
+        "sklearn classifier": estimator_sample(sklearn.Classifier(), classes),
+        "sklearn regressor": estimator_sample(sklearn.Regressor(learner="dualsgd", **SMALL), targets),
+        "river classifier": estimator_sample(river.Classifier(learner="fogd", frequencies=16), classes),
+        "river regressor": estimator_sample(river.Regressor(), targets),
+    }
+
+
+WRITERS = {
+    "journals": lambda: {
+        "library": library_sample(),
+        "partitions": {n: partition_sample(m) for n, m in MODELS.items()},
+    },
+    "checkpoints": lambda: {" ".join(pair): checkpoint_sample(*pair) for pair in TASKS_AND_LEARNERS},
+    "estimators": estimator_samples,
+    "topics": topics_sample,
+}
+
+
+def path_of(version, name):
+    return FOLDER / f"format-{version}" / f"{name}.msgpack.xz"
+
+
+def read_samples(version, name):
+    return msgspec.msgpack.decode(lzma.decompress(path_of(version, name).read_bytes()))
+
+
 if __name__ == "__main__":
-    samples = {"library": library_sample(), "partitions": {n: partition_sample(m) for n, m in MODELS.items()}}
-    FOLDER.mkdir(exist_ok=True)
-    with (FOLDER / f"format-{FORMAT_VERSION}.msgpack.xz").open("xb") as file:
-        file.write(lzma.compress(msgspec.msgpack.encode(samples)))
+    for name, write in WRITERS.items():
+        if not (path := path_of(FORMAT_VERSION, name)).exists():
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(lzma.compress(msgspec.msgpack.encode(write())))

@@ -1,6 +1,6 @@
 """What any release stored opens whole in this one."""
 
-import lzma
+import pickle
 
 import msgspec
 import pytest
@@ -13,21 +13,39 @@ from streamlearn.state.checkpoint import read_checkpoint
 from streamlearn.state.chunks import Assembler
 from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import decode_journal
-from tests.state.samples import FOLDER, MODELS
+from tests.state.samples import MODELS, ROWS, TASKS_AND_LEARNERS, go_on, read_samples
+from tests.state.topic_samples import go_on_from, load_topics
 from tests.support.events import messages_of
+from tests.support.worker_thread import worker_thread
 
 # Another kind of CPU rounds differently.
 ROUNDING = {"rel": 1e-3, "abs": 1e-4}
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
-def samples(request):
-    return msgspec.msgpack.decode(lzma.decompress((FOLDER / f"format-{request.param}.msgpack.xz").read_bytes()))
+def version(request):
+    return request.param
+
+
+def assert_same(predictions, expected):
+    for prediction, stored in zip(predictions, expected, strict=True):
+        for key, value in stored.items():
+            assert prediction[key] == (pytest.approx(value, **ROUNDING) if isinstance(value, float | dict) else value)
+
+
+@pytest.mark.parametrize(("task", "learner"), TASKS_AND_LEARNERS)
+def test_a_checkpoint_scores_and_goes_on_learning_as_it_did(version, task, learner, tmp_path):
+    sample, path = read_samples(version, "checkpoints")[f"{task} {learner}"], tmp_path / "file.ckpt"
+    path.write_bytes(sample["file"])
+    values = Pipeline(read_checkpoint(path).task).process(messages_of(sample["probe"])).values
+    assert_same(map(msgspec.json.decode, values), sample["predictions"])
+    (score,) = streamlearn.load(path).scores([sample["probe"][0]["features"]])
+    assert score == pytest.approx(sample["predictions"][0]["score"], **ROUNDING)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_stored_snapshot_and_journal_go_on_as_the_task_that_wrote_them_did(samples, name, tmp_path):
-    sample, assembler = samples["partitions"][name], Assembler()
+def test_a_stored_snapshot_and_journal_go_on_as_the_task_that_wrote_them_did(version, name, tmp_path):
+    sample, assembler = read_samples(version, "journals")["partitions"][name], Assembler()
     snapshot, journal = filter(None, map(assembler.add, range(len(sample["records"])), sample["records"]))
     (tmp_path / "file.ckpt").write_bytes(snapshot.data)
     checkpoint, entry = read_checkpoint(tmp_path / "file.ckpt"), decode_journal(journal.data)
@@ -37,17 +55,35 @@ def test_a_stored_snapshot_and_journal_go_on_as_the_task_that_wrote_them_did(sam
     for batch in entry.batches:
         checkpoint.task.apply(batch)
     served = map(msgspec.json.decode, Pipeline(checkpoint.task).process(messages_of(sample["probe"])).values)
-    for prediction, expected in zip(served, sample["predictions"], strict=True):
-        for key, value in expected.items():
-            assert prediction[key] == (pytest.approx(value, **ROUNDING) if isinstance(value, float | dict) else value)
+    assert_same(served, sample["predictions"])
     report = checkpoint.task.report()
     for key, total in sample["report"]["totals"].items():
         assert getattr(report.totals, key) == pytest.approx(total, **ROUNDING)
     assert (report.waiting_events, report.waiting_labels) == (17, 1)
 
 
-def test_a_saved_library_model_scores_as_it_did(samples, tmp_path):
-    sample = samples["library"]
+@pytest.mark.parametrize(
+    ("file", "name", "kind"),
+    [("journals", "library", "DualSGD"), ("estimators", "DualSGD", "DualSGD"), ("estimators", "FOGD", "FOGD")],
+)
+def test_a_saved_library_model_scores_as_it_did(version, file, name, kind, tmp_path):
+    sample = read_samples(version, file)[name]
     (tmp_path / "model").write_bytes(sample["file"])
-    scores = streamlearn.DualSGD.load(tmp_path / "model").predict(sample["rows"])
+    scores = getattr(streamlearn, kind).load(tmp_path / "model").predict(ROWS)
     assert scores.tolist() == pytest.approx(sample["scores"], **ROUNDING)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["sklearn classifier", "sklearn regressor", "river classifier", "river regressor"])
+def test_a_pickled_estimator_goes_on_learning_as_it_did(version, name):
+    sample = read_samples(version, "estimators")[name]
+    answers = go_on(pickle.loads(sample["pickle"]), sample["labels"])
+    assert answers == [pytest.approx(answer, **ROUNDING) for answer in sample["answers"]]
+
+
+def test_a_worker_goes_on_from_the_topics_of_one_that_was_killed(version, deploy):
+    sample = read_samples(version, "topics")
+    deployment = deploy(**sample["sections"])
+    with worker_thread(deployment.config, load_topics(deployment, sample)) as wait_for:
+        predictions = go_on_from(deployment, wait_for)
+    assert_same(predictions, sample["predictions"])
