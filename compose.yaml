@@ -62,7 +62,7 @@ services:
     entrypoint: [sh, -c]
     command:
       - >-
-        python -m streamlearn.formats.synthetic |
+        python -m streamlearn.commands.demo.synthetic |
         streamlearn produce - --config /etc/streamlearn/config.yaml --rate 500
 
   prometheus:

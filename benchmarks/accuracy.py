@@ -18,13 +18,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.config import FeaturesConfig, ModelConfig, TaskSettings
-from streamlearn.formats.files import FileOptions, open_events
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
+from streamlearn.codecs.messages import Messages
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
+from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.records import Table
-from streamlearn.task.model import Model
-from streamlearn.task.task import Task
+from streamlearn.shard.model import Model
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 
 BASELINES = ("majority_or_mean", "last_label")
 CALIBRATION_BINS = 15
@@ -53,8 +53,8 @@ def confidence_of(prediction):
 
 def evaluate(path, task_name, categorical, seed):
     model, features = ModelConfig(task=task_name, seed=seed), FeaturesConfig(categorical=tuple(categorical))
-    task = Task(TaskSettings(model=model, features=features))
-    pipeline, labels, predictions = Pipeline(task), [], []
+    shard = Shard(ShardSettings(model=model, features=features))
+    pipeline, labels, predictions = Pipeline(shard), [], []
     with open_events(path, FileOptions(categorical=tuple(categorical))) as file:
         for chunk in file:
             offsets, zeros = len(labels) + np.arange(len(chunk)), np.zeros(len(chunk), np.int64)
@@ -66,7 +66,7 @@ def evaluate(path, task_name, categorical, seed):
         return Result(math.sqrt(statistics.fmean((served["prediction"] - label) ** 2 for served, label in pairs)))
     hits = [served["prediction"] == label for served, label in pairs]
     sure = [(confidence_of(p), hit) for p, hit in zip(predictions, hits, strict=True) if p["prediction"] is not None]
-    log_loss = task.report().totals.log_loss / len(hits)
+    log_loss = shard.report().totals.log_loss / len(hits)
     return Result(1 - statistics.fmean(hits), log_loss, calibration_error(*zip(*sure, strict=True)))
 
 
@@ -109,7 +109,7 @@ def recover(data, records, seed):
     print("|---" * 4 + "|")
     for name, rows, old, new in changes(data, records + RECOVERY_RECORDS):
         labels = np.concatenate([old[:records], new[records:]]).astype(int)
-        model = Model(TaskSettings(model=ModelConfig(task="binary" if labels.max() == 1 else "multiclass", seed=seed)))
+        model = Model(ShardSettings(model=ModelConfig(task="binary" if labels.max() == 1 else "multiclass", seed=seed)))
         table = Table(tuple(f"x{column}" for column in range(rows.shape[1])), np.ascontiguousarray(rows))
         wrong = 100.0 * (np.array(model.predict_then_learn(table, labels.tolist())[0].values) != labels)
         before = wrong[records - RECOVERY_RECORDS : records].mean()

@@ -16,11 +16,11 @@ import fastavro
 import numpy as np
 from step import best_times_s
 
-from streamlearn.config_file import config_from
-from streamlearn.formats.avro import avro_decoder
-from streamlearn.formats.events import EventDecoder
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.translation import Translator
+from streamlearn.codecs.avro import avro_decoder
+from streamlearn.codecs.events import EventDecoder
+from streamlearn.codecs.messages import Messages
+from streamlearn.codecs.translation import Translator
+from streamlearn.config.load import config_from
 
 BATCH_RECORDS = 2048
 NAMES = [f"f{number}" for number in range(8)]

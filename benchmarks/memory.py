@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from streamlearn.formats.synthetic import synthetic_events
+from streamlearn.commands.demo.synthetic import synthetic_events
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from streamlearn.config_file import load_task_settings
-from streamlearn.formats.files import FileOptions, open_events
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
-from streamlearn.task.task import Task
+from streamlearn.codecs.messages import Messages
+from streamlearn.config.load import load_shard_settings
+from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 
 BATCH_ROWS = 5000
 
@@ -26,12 +26,12 @@ def error_over(partitions, settings, events):
     places = np.random.default_rng(0).integers(partitions, size=len(events))
     totals = []
     for partition in range(partitions):
-        pipeline = Pipeline(Task(settings))
+        pipeline = Pipeline(Shard(settings))
         own = [events[row] for row in np.flatnonzero(places == partition)]
         for start in range(0, len(own), BATCH_ROWS):
             values = own[start : start + BATCH_ROWS]
             pipeline.process(Messages.of_events([None] * len(values), values))
-        totals.append(pipeline.task.report().totals)
+        totals.append(pipeline.shard.report().totals)
     labels = sum(total.labels for total in totals)
     if settings.model.task == "regression":
         return f"{math.sqrt(sum(total.squared_error for total in totals) / labels):.4g}"
@@ -47,7 +47,7 @@ def main():
     print("|---" * (2 + len(arguments.partitions)) + "|")
     for path in arguments.files:
         with open_events(path, FileOptions()) as file:
-            settings = load_task_settings(None, file.infer_task(), file.categorical)
+            settings = load_shard_settings(None, file.infer_task(), file.categorical)
             events = [value for chunk in file for value in chunk.values]
         errors = [error_over(partitions, settings, events) for partitions in arguments.partitions]
         print(f"| {Path(path).name.partition('.')[0]} | {len(events):,} |", " | ".join(errors), "|", flush=True)

@@ -16,11 +16,11 @@ import numpy as np
 
 from benchmarks import harness
 from benchmarks.harness import STEADY_RECORDS_PER_S, Watch, note, print_table
-from streamlearn.config import ModelConfig, TaskSettings
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
-from streamlearn.task.task import Task
+from streamlearn.codecs.messages import Messages
+from streamlearn.config.settings import ModelConfig, ShardSettings
+from streamlearn.shard.shard import Shard
 from streamlearn.worker.intake import MAX_BATCH_RECORDS
+from streamlearn.worker.pipeline import Pipeline
 
 LEARNERS = ("dualsgd", "auto")
 SIZES = {
@@ -56,7 +56,7 @@ def made_up_events(features=8, classes=2):
 
 def stage_costs_us(model, values, seconds):
     """Decode, model and encode, a record, in batches of the size that the worker would settle on."""
-    pipeline, stream = Pipeline(Task(TaskSettings(model=model))), itertools.cycle(values)
+    pipeline, stream = Pipeline(Shard(ShardSettings(model=model))), itertools.cycle(values)
 
     def process(count):
         messages = Messages.of_events([None] * count, list(itertools.islice(stream, count)))

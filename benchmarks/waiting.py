@@ -1,11 +1,11 @@
-"""Memory, restore time and throughput of one task while a million events wait for their labels.
+"""Memory, restore time and throughput of one shard while a million events wait for their labels.
 
     python benchmarks/waiting.py [--waiting N] [--learner auto|dualsgd] [--memory-only]
 
 Events have UUIDs for ids, 16 numeric fields and 4 categorical ones. Each batch brings as many labels as
 events. With events waiting, the labels are for a random choice of them, which is the worst order for the
 processor's cache. With none waiting, they are for the batch's own events. Throughput is that of
-`Task.apply` alone, without Kafka and JSON, whose cost would hide the difference.
+`Shard.apply` alone, without Kafka and JSON, whose cost would hide the difference.
 """
 
 import argparse
@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from streamlearn.config import LateLabelsConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.records import LEARN, SCORE, Batch, Table
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, read_checkpoint, write_checkpoint
-from streamlearn.task.task import Task
 
 NUMERIC, CATEGORICAL, EVENTS_PER_BATCH = 16, 4, 1000
 NAMES = tuple(f"field{number}" for number in range(NUMERIC + CATEGORICAL))
@@ -28,26 +28,26 @@ WORDS = np.array(["amber", "blue", "crimson", "dun", "emerald"], object)
 
 
 class Traffic:
-    """Feeds a task, and keeps so many of its events waiting."""
+    """Feeds a shard, and keeps so many of its events waiting."""
 
     def __init__(self, learner, waiting):
         late = LateLabelsConfig(enabled=True, max_waiting=waiting + EVENTS_PER_BATCH)
-        self.task = Task(TaskSettings(model=ModelConfig(task="binary", learner=learner), late_labels=late))
+        self.shard = Shard(ShardSettings(model=ModelConfig(task="binary", learner=learner), late_labels=late))
         self.rng = np.random.default_rng(0)
         self.waiting = np.arange(waiting)
         self.sent = 0
         while self.sent < waiting:
-            self.task.apply(self.batch(self.waiting[:0]))
+            self.shard.apply(self.batch(self.waiting[:0]))
 
     def step(self):
-        """Apply a batch of events and labels, and return the seconds that the task took."""
+        """Apply a batch of events and labels, and return the seconds that the shard took."""
         labelled = new = self.sent + np.arange(EVENTS_PER_BATCH)
         if len(self.waiting):
             places = self.rng.choice(len(self.waiting), EVENTS_PER_BATCH, replace=False)
             labelled, self.waiting[places] = self.waiting[places], new
         batch = self.batch(labelled)
         start = time.perf_counter()
-        self.task.apply(batch)
+        self.shard.apply(batch)
         return time.perf_counter() - start
 
     def batch(self, labelled):
@@ -90,7 +90,7 @@ def main():
     idle = Traffic(options.learner, 0)
     for _ in range(20):
         idle.step()
-    idle.task.to_state()
+    idle.shard.to_state()
     base_mb = resident_mb()
     print(f"process with nothing waiting: {base_mb:.0f} MB; the sizes below come on top of that")
     busy = Traffic(options.learner, options.waiting)
@@ -99,17 +99,17 @@ def main():
     # Long enough to fill the memory of completed ids, and to compact several times.
     steps = 3 * options.waiting // (2 * EVENTS_PER_BATCH)
     idle_s, busy_s = np.sum([(idle.step(), busy.step()) for _ in range(steps)], axis=0)
-    assert busy.task.report().waiting_events == options.waiting
-    assert idle.task.report().waiting_events == 0
+    assert busy.shard.report().waiting_events == options.waiting
+    assert idle.shard.report().waiting_events == 0
     print(f"peak while labels come, completed ids included: {peak_mb() - base_mb:.0f} MB")
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "waiting.checkpoint")
-        write_checkpoint(path, Checkpoint(Header(), busy.task))
+        write_checkpoint(path, Checkpoint(Header(), busy.shard))
         print(f"peak after writing a {path.stat().st_size / 1e6:.0f} MB checkpoint: {peak_mb() - base_mb:.0f} MB")
         del busy
         start = time.perf_counter()
-        restored = read_checkpoint(path).task
+        restored = read_checkpoint(path).shard
         restore_s = time.perf_counter() - start
     assert restored.report().waiting_events == options.waiting
     print(f"restored: {resident_mb() - base_mb:.0f} MB, with a peak of {peak_mb() - base_mb:.0f} MB")

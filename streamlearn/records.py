@@ -1,4 +1,4 @@
-"""Records in columns: what the decoders give a task, and what a task gives back."""
+"""Records in columns: what the decoders give a shard, and what a shard gives back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -20,7 +20,7 @@ from benchmarks.compare.accuracy import mistakes
 from benchmarks.compare.contenders import CONTENDERS, peer_versions, peers_python, running, worker_tuning
 from benchmarks.compare.latency import latencies_ms
 from benchmarks.harness import add_broker_option, fill, hardware, note, open_bench
-from streamlearn.formats.files import FileOptions, open_events
+from streamlearn.datafiles import FileOptions, open_events
 
 PARTS = ("accuracy", "throughput", "latency")
 DATA_DIR = Path(os.environ.get("STREAMLEARN_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")

@@ -1,16 +1,15 @@
 """The command line. A command imports what is heavy when it runs, so that `--help` is quick."""
 
 import sys
-from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from streamlearn.cli.file_commands import demo, evaluate, inspect, produce
+from streamlearn.cli.kafka_commands import check, export, restore, run
 from streamlearn.errors import StreamlearnError
 from streamlearn.observe.logs import printable, set_up_logging
-
-_COMMANDS = ("demo", "evaluate", "check", "run", "produce", "inspect", "export", "restore")
 
 app = typer.Typer(
     help="Online learning on Kafka streams: one prediction per event, and nothing to tune.",
@@ -21,8 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in _COMMANDS:
-    app.command()(getattr(import_module(f"{__name__}.{_name}"), _name))
+for _command in (demo, evaluate, check, run, produce, inspect, export, restore):
+    app.command()(_command)
 
 
 def _show_version(wanted: bool) -> None:

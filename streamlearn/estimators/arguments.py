@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamlearn.config import PAPER_KEYS, FeaturesConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import PAPER_KEYS, FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
-from streamlearn.formats.values import MAX_DEPTH
+from streamlearn.features.values import MAX_DEPTH
 
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 
@@ -40,14 +40,14 @@ def model_config(**arguments: Any) -> ModelConfig:
     return config
 
 
-def task_settings(estimator: Any, task: str, classes: Iterable[Any] | None, seed: int) -> TaskSettings:
+def shard_settings(estimator: Any, task: str, classes: Iterable[Any] | None, seed: int) -> ShardSettings:
     """Gather the parameters that the scikit-learn and River estimators have in common. Raises ConfigError."""
     if isinstance(estimator.categorical, str):
         raise ConfigError("categorical must be a list of features, not one string")
     categorical = [str(name) for name in (() if estimator.categorical is None else estimator.categorical)]
     paper = {key: getattr(estimator, key, None) for key in PAPER_KEYS}
     classes = None if classes is None else list(classes)
-    return TaskSettings(
+    return ShardSettings(
         model=model_config(task=task, classes=classes, learner=estimator.learner, seed=seed, **paper),
         features=_checked({"scale": estimator.scale, "categorical": categorical}, FeaturesConfig),
     )

@@ -1,4 +1,4 @@
-"""A task's model as an estimator holds it."""
+"""A shard's model as an estimator holds it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.config import TaskSettings
+from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
 from streamlearn.features.cells import cells_of
 from streamlearn.records import Label, Table
+from streamlearn.shard.model import Model
 from streamlearn.state.container import pack, unpack
 from streamlearn.stored import part_of, value_of
-from streamlearn.task.model import Model
 
 
 class HeldModel(Model):
@@ -37,4 +37,4 @@ class HeldModel(Model):
 
 def _restore(data: bytes) -> HeldModel:
     state = unpack(data)
-    return HeldModel.from_state(value_of(state, "settings", TaskSettings), part_of(state, "model"))
+    return HeldModel.from_state(value_of(state, "settings", ShardSettings), part_of(state, "model"))

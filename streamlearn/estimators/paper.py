@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.config import MAX_CLASSES, LossName, ModelConfig
+from streamlearn.config.settings import MAX_CLASSES, LossName, ModelConfig
 from streamlearn.errors import ConfigError, InputError, StateError, quoted
 from streamlearn.estimators.arguments import model_config
-from streamlearn.learn.dual import DualLearner
 from streamlearn.learn.inputs import as_numbers
-from streamlearn.learn.settings import LOSSES
+from streamlearn.learn.paper.learner import DualLearner
+from streamlearn.learn.paper.settings import LOSSES
 from streamlearn.state.container import pack, unpack
 from streamlearn.state.files import read_stored, write_atomically
 from streamlearn.stored import part_of, value_of

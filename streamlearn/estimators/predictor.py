@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import plain
-from streamlearn.formats.values import table_from_rows
+from streamlearn.features.values import table_from_rows
 from streamlearn.records import Label, Predictions, Table
+from streamlearn.shard.model import Model
 from streamlearn.state.checkpoint import read_checkpoint
-from streamlearn.task.model import Model
 
 
 class Predictor:
@@ -48,7 +48,7 @@ class Predictor:
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:
     """Open a checkpoint from a worker or from `evaluate --save`. Raises InputError."""
-    return Predictor(read_checkpoint(Path(checkpoint)).task.model)
+    return Predictor(read_checkpoint(Path(checkpoint)).shard.model)
 
 
 def table_of(rows: Iterable[Any]) -> Table:

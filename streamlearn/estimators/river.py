@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamlearn.config import LearnerName, LossName
+from streamlearn.config.settings import LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import plain, task_settings
+from streamlearn.estimators.arguments import plain, shard_settings
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.predictor import class_probabilities, table_of
 from streamlearn.records import Label
@@ -64,7 +64,7 @@ class Classifier(_Estimator, base.Classifier):
         self.horizon, self.average = horizon, average
         if task not in ("binary", "multiclass"):
             raise ConfigError(f"task must be binary or multiclass, not {quoted(task)}")
-        self._model = HeldModel(task_settings(self, task, classes, seed))
+        self._model = HeldModel(shard_settings(self, task, classes, seed))
 
     @property
     def _multiclass(self) -> bool:
@@ -103,4 +103,4 @@ class Regressor(_Estimator, base.Regressor):
         self.loss, self.gamma, self.lam, self.epsilon = loss, gamma, lam, epsilon
         self.budget, self.merge, self.frequencies = budget, merge, frequencies
         self.horizon, self.average = horizon, average
-        self._model = HeldModel(task_settings(self, "regression", None, seed))
+        self._model = HeldModel(shard_settings(self, "regression", None, seed))

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.config import MAX_CLASSES, LearnerName, LossName
+from streamlearn.config.settings import MAX_CLASSES, LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import task_settings
+from streamlearn.estimators.arguments import shard_settings
 from streamlearn.estimators.held import HeldModel
 from streamlearn.features.columns_kernel import MAX_FIELDS
 from streamlearn.features.labels import MAX_TARGET
@@ -68,7 +68,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        settings = task_settings(self, task, classes, seed)
+        settings = shard_settings(self, task, classes, seed)
         if unknown := set(settings.features.categorical) - set(self._names()):
             raise ConfigError(
                 f"categorical: X has no column {quoted(min(unknown))}. Give names for a data frame, else positions"

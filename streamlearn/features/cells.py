@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import InputError
-from streamlearn.features.hashing import Integers, hash_texts
-from streamlearn.learn.compiling import inlined, kernel
 from streamlearn.records import Table
 
 # A value is the bits of a float64. A word is a NaN whose 51 spare bits are the word's hash.

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.hashing import Integers
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import Cells, is_word
 from streamlearn.features.columns_kernel import NONE
-from streamlearn.features.hashing import Integers
 from streamlearn.stored import State, array_of, require, value_of
 
 Flags = NDArray[np.bool_]

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, combine
 from streamlearn.features.cells import is_word
-from streamlearn.features.hashing import Integers, combine
-from streamlearn.learn.compiling import inlined, kernel
 
 # The fields, the columns, an index by key for each of those, the candidates and the counters.
 Tables = tuple[Integers, Integers, Integers, Integers, Integers, Integers]

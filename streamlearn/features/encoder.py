@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.config import FeaturesConfig
+from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.cells import Cells
 from streamlearn.features.columns import Columns, Flags
 from streamlearn.features.columns_kernel import CLIPPED
-from streamlearn.features.hashing import Integers
 from streamlearn.features.scaling import Scaler
-from streamlearn.learn.compiling import kernel
 from streamlearn.stored import State, part_of, require
 
 # Without scaling: thousands of such values can be squared and summed in float32.

@@ -13,7 +13,7 @@ from typing import Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.config import MAX_CLASSES, ModelConfig
+from streamlearn.config.settings import MAX_CLASSES, ModelConfig
 from streamlearn.errors import ConfigError, quoted
 from streamlearn.records import Label, Reason, Rejection
 from streamlearn.stored import State, require, value_of

@@ -12,8 +12,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.features.scaling_start import Floats, keep, median_distance, median_place, median_size
-from streamlearn.learn.compiling import inlined, kernel
 
 # The places in a column's row of moments. USUAL is the median of the first values, and KEPT the number of
 # distinct ones, or SETTLED. TICKS counts values between reviews of the logarithm. Until a column has

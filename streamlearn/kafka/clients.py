@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError, quoted
 from streamlearn.kafka.secrets import Redactor
 

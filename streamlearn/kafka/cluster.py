@@ -17,7 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Clients, Unavailable
 

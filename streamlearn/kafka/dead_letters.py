@@ -1,6 +1,6 @@
 """Dead letters as Kafka records."""
 
-from streamlearn.config import TopicsConfig
+from streamlearn.config.settings import TopicsConfig
 from streamlearn.kafka.transactions import Headers, Transactions
 from streamlearn.records import DeadLetter, size_of_headers
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from confluent_kafka import Producer
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import Cluster, Span, Topic
 
 _PARTITIONS = 4

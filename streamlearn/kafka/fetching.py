@@ -10,7 +10,7 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, Message
 from numpy.typing import NDArray
 
-from streamlearn.formats.messages import Extra, Messages
+from streamlearn.codecs.messages import Extra, Messages
 from streamlearn.kafka.clients import Clients
 from streamlearn.records import KafkaHeaders
 

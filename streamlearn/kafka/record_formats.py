@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from streamlearn.config import Config
+from streamlearn.codecs.messages import Messages
+from streamlearn.codecs.translation import Translator, ValueReader
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.translation import Translator, ValueReader
 
 if TYPE_CHECKING:
     from streamlearn.kafka.registry_client import RegistryClient
@@ -73,7 +73,7 @@ class RecordFormats:
         """The JSON predictions for records from `translate`, in the configured format."""
         if not (predictions and self._registry and self._subject):
             return predictions
-        from streamlearn.formats.avro import prediction_as_avro
+        from streamlearn.codecs.avro import prediction_as_avro
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix

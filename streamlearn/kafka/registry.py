@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamlearn.codecs.json.record import Unusable, check_size
+from streamlearn.codecs.translation import SchemaPending
 from streamlearn.errors import quoted
-from streamlearn.formats.json_record import Unusable, check_size
-from streamlearn.formats.translation import SchemaPending
 from streamlearn.kafka.registry_client import Decoder, NoSchema, RegistryClient, RegistryError, SchemaKey
 from streamlearn.records import Reason
 

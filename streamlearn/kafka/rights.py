@@ -6,7 +6,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 
 # What a login holds on a topic or group, in the spelling of Kafka's tools. None where the broker doesn't say.

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from streamlearn.formats.messages import Messages
+from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Cancelled, Reader
 

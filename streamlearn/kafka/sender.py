@@ -6,7 +6,7 @@ from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.topics import create_missing

@@ -1,4 +1,4 @@
-"""A partition of the state topic: finding the entries that make up its task."""
+"""A partition of the state topic: finding the entries that make up its shard."""
 
 import logging
 from collections.abc import Callable, Iterator

@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster, Topic

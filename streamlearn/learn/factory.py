@@ -4,9 +4,9 @@ import functools
 import logging
 from typing import TYPE_CHECKING
 
-from streamlearn.config import PAPER_KEYS, ModelConfig
+from streamlearn.config.settings import PAPER_KEYS, ModelConfig
 from streamlearn.errors import ConfigError
-from streamlearn.learn.dual import DualLearner
+from streamlearn.learn.paper.learner import DualLearner
 from streamlearn.learn.protocol import Learner
 from streamlearn.stored import State
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.config import MAX_CLASSES, TaskName
+from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.errors import InputError
 
 MAX_FEATURES = 65_536

@@ -1,4 +1,4 @@
-"""What a task needs from a learner."""
+"""What a model needs from a learner."""
 
 from typing import NamedTuple, Protocol
 

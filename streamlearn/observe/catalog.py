@@ -40,7 +40,7 @@ LATENCY_BUCKETS = (
     3600.0,
 )
 
-# These follow the fields of task.report.Totals with the same names.
+# These follow the fields of shard.report.Totals with the same names.
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
     Metric("labels", "counter", _PARTITION, "Labels compared with the prediction that was served."),
@@ -61,7 +61,7 @@ TOTALS = (
     Metric("duplicate_labels", "counter", _PARTITION, "Second labels for an id, which are not learned."),
 )
 
-# These follow the fields of task.report.Recent, and exist only where the task has such a score.
+# These follow the fields of shard.report.Recent, and exist only where the task has such a score.
 RECENT = (
     Metric("mistake_rate", "gauge", _PARTITION, "Share of the latest labels that were mispredicted."),
     Metric("baseline_mistake_rate", "gauge", _PARTITION, "The same for always predicting the majority class."),
@@ -72,7 +72,7 @@ RECENT = (
     Metric("baseline_mae", "gauge", _PARTITION, "The same for always predicting the mean."),
 )
 
-# These follow the fields of task.report.ClassTotals, after `class_`.
+# These follow the fields of shard.report.ClassTotals, after `class_`.
 CLASSES = (
     Metric("class_labels", "counter", _CLASS, "Labels of a class."),
     Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted. Over the labels, its recall."),

@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.observe import catalog
 from streamlearn.records import Reason
-from streamlearn.task.report import ClassTotals, Report
+from streamlearn.shard.report import ClassTotals, Report
 
 _MAX_CLASS_LENGTH = 100
 _STAGES = ("decode", "model", "commit")
@@ -32,7 +32,7 @@ class PartitionMetrics:
         self.resume_from(report)
 
     def resume_from(self, report: Report) -> None:
-        """Take a restored task's figures as the starting point."""
+        """Take a restored shard's figures as the starting point."""
         self.report = report
         self.committed(report, Counter(), 0)
 

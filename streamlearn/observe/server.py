@@ -11,7 +11,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from streamlearn.config import MetricsConfig
+from streamlearn.config.settings import MetricsConfig
 from streamlearn.errors import StreamlearnError
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics

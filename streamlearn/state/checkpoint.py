@@ -1,4 +1,4 @@
-"""A task with its place in the stream. The same bytes are a snapshot in the state topic and a file on disk."""
+"""A shard with its place in the stream. The same bytes are a snapshot in the state topic and a file on disk."""
 
 import time
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from typing import Annotated
 import msgspec
 
 from streamlearn.errors import InputError, StateError
+from streamlearn.shard.shard import Shard
 from streamlearn.state.container import Pieces, pack, unpack
 from streamlearn.state.files import read_stored, write_atomically
 from streamlearn.stored import part_of, value_of
-from streamlearn.task.task import Task
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _YEAR_9000_MS = 221_845_392_000_000
@@ -26,7 +26,7 @@ class Input(msgspec.Struct, frozen=True):
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a task's state comes from. One from `evaluate --save` has no name and no inputs."""
+    """Where a shard's state comes from. One from `evaluate --save` has no name and no inputs."""
 
     name: str = ""
     partition: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
@@ -44,23 +44,23 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     header: Header
-    task: Task
+    shard: Shard
 
 
 def encode_checkpoint(checkpoint: Checkpoint) -> Pieces:
-    """The pieces are valid until the task takes another step."""
-    return pack({"header": msgspec.to_builtins(checkpoint.header), "task": checkpoint.task.to_state()})
+    """The pieces are valid until the shard takes another step."""
+    return pack({"header": msgspec.to_builtins(checkpoint.header), "task": checkpoint.shard.to_state()})
 
 
 def decode_header(data: bytes | bytearray) -> Header:
-    """Check the bytes and read the header, without building the task. Raises StateError."""
+    """Check the bytes and read the header, without building the shard. Raises StateError."""
     return value_of(unpack(data), "header", Header)
 
 
 def decode_checkpoint(data: bytes | bytearray) -> Checkpoint:
     """Raises StateError."""
     state = unpack(data)
-    return Checkpoint(value_of(state, "header", Header), Task.from_state(part_of(state, "task")))
+    return Checkpoint(value_of(state, "header", Header), Shard.from_state(part_of(state, "task")))
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:

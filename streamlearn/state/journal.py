@@ -1,4 +1,4 @@
-"""The journal: what one transaction applied to one task, so that recovery can apply it again."""
+"""The journal: what one transaction applied to one shard, so that recovery can apply it again."""
 
 from dataclasses import dataclass
 

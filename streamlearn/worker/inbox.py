@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.formats.messages import Messages
+from streamlearn.codecs.messages import Messages
 from streamlearn.records import EVENTS, LABELS
 
 # Past either of these an input is paused, until half has been given out.

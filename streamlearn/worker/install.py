@@ -5,9 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
 
+from streamlearn.codecs.events import record_times_ms
 from streamlearn.errors import BrokerError, ConfigError, StateError
-from streamlearn.formats.events import record_times_ms
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.reader import Committed, Reader
@@ -21,6 +20,7 @@ from streamlearn.state.journal import decode_journal
 from streamlearn.worker.inbox import Inbox
 from streamlearn.worker.intake import MAX_BATCH_RECORDS
 from streamlearn.worker.partition import Partition
+from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.state_writer import StateWriter
 
 Start = Literal["current", "checkpoint", "group", "earliest", "latest"]
@@ -68,11 +68,11 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         inputs.append(Input(topic, topic_id, _resume_offset(cluster, topic, number, start, group, live, own)))
         own_offsets.append(own)
     if relearn:
-        _relearn(cluster, Pipeline(checkpoint.task, number), number, own_offsets, inputs)
-    checkpoint.task.reconfigure(cluster.config.task_settings)
+        _relearn(cluster, Pipeline(checkpoint.shard, number), number, own_offsets, inputs)
+    checkpoint.shard.reconfigure(cluster.config.shard_settings)
     partition = Partition(
         number=number,
-        pipeline=Pipeline(checkpoint.task, number),
+        pipeline=Pipeline(checkpoint.shard, number),
         inputs=tuple(inputs),
         sequence=max(sequence, mark.sequence if mark else 0),
         snapshot_offset=0,

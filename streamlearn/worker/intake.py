@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from streamlearn.formats.events import record_times_ms
-from streamlearn.formats.messages import Messages
+from streamlearn.codecs.events import record_times_ms
+from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.record_formats import RecordFormats

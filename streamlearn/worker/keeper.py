@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.observe.metrics import Metrics
 from streamlearn.state.checkpoint import Header
 from streamlearn.state.container import Pieces

@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass, field
 
 from streamlearn.errors import BrokerError
-from streamlearn.formats.pipeline import Processed
 from streamlearn.kafka.transactions import Aborted, Transactions
 from streamlearn.observe.metrics import Metrics
 from streamlearn.records import Batch, size_of_headers
 from streamlearn.state.journal import JournalEntry, encode_journal
 from streamlearn.worker.partition import Partition
+from streamlearn.worker.pipeline import Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.state_writer import StateWriter
 from streamlearn.worker.tally import Tally

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from streamlearn.formats.pipeline import Processed
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.record_formats import RecordFormats
@@ -18,6 +17,7 @@ from streamlearn.worker.intake import Intake
 from streamlearn.worker.keeper import Keeper
 from streamlearn.worker.ledger import Ledger
 from streamlearn.worker.partition import Partition
+from streamlearn.worker.pipeline import Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.roster import Roster
 from streamlearn.worker.state_writer import StateWriter

@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass, field
 
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.state_topic import Mark
 from streamlearn.kafka.transactions import Position
 from streamlearn.state.checkpoint import Checkpoint, Header, Input
+from streamlearn.worker.pipeline import Pipeline
 
 # A journal is replaced by a snapshot once replaying it would cost more than this, and more than the snapshot.
 JOURNAL_FLOOR_BYTES = 32 * 2**20
@@ -57,7 +57,7 @@ class Partition:
         header = Header(
             name=name, partition=self.number, inputs=self.inputs, sequence=self.sequence + 1, kept=self.kept
         )
-        return Checkpoint(header, self.pipeline.task)
+        return Checkpoint(header, self.pipeline.shard)
 
     def checkpoint_is_due(self, interval_s: float) -> bool:
         return self.unsaved_since_s is not None and time.monotonic() - self.checkpointed_at_s >= interval_s

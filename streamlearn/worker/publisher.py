@@ -3,14 +3,14 @@
 import logging
 import time
 
-from streamlearn.config import TopicsConfig
-from streamlearn.formats.pipeline import Processed
-from streamlearn.formats.predictions import own_key
+from streamlearn.codecs.json.predictions import own_key
+from streamlearn.config.settings import TopicsConfig
 from streamlearn.kafka.dead_letters import write_dead_letter
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.topics import Layout
 from streamlearn.kafka.transactions import Transactions
 from streamlearn.records import DeadLetter, Reason
+from streamlearn.worker.pipeline import Processed
 
 log = logging.getLogger(__name__)
 

@@ -10,19 +10,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from streamlearn.errors import StateError
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Cancelled, Committed, Reader
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.kafka.topics import Layout
 from streamlearn.records import EVENTS
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.container import NewerFormatError
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import require
-from streamlearn.task.task import Task
 from streamlearn.worker.partition import Partition
+from streamlearn.worker.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Recovery:
         inputs = tuple(self._first_input(number, topic) for topic in self._config.topics.inputs)
         return Partition(
             number=number,
-            pipeline=Pipeline(Task(self._config.task_settings), number),
+            pipeline=Pipeline(Shard(self._config.shard_settings), number),
             inputs=inputs,
             sequence=0,
             snapshot_offset=latest.span.end,
@@ -139,16 +139,16 @@ class Recovery:
             )
 
     def _fit_settings(self, partition: Partition) -> None:
-        task, settings = partition.pipeline.task, self._config.task_settings
-        if task.settings == settings:
+        shard, settings = partition.pipeline.shard, self._config.shard_settings
+        if shard.settings == settings:
             return
         try:
-            task.reconfigure(settings)
+            shard.reconfigure(settings)
         except StateError as error:
             raise StateError(
                 f"partition {partition.number}: {error}, or install one that fits with {_RESTORE}"
             ) from None
-        partition.pipeline, partition.needs_snapshot = Pipeline(task, partition.number), True
+        partition.pipeline, partition.needs_snapshot = Pipeline(shard, partition.number), True
 
 
 def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: bool) -> Partition:
@@ -159,7 +159,7 @@ def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: b
     require(header.partition == number and header.inputs, "the snapshot is not of this partition")
     partition = Partition(
         number=number,
-        pipeline=Pipeline(checkpoint.task, number),
+        pipeline=Pipeline(checkpoint.shard, number),
         inputs=header.inputs,
         sequence=header.sequence,
         snapshot_offset=offset,
@@ -174,7 +174,7 @@ def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: b
         require(entry.sequence == partition.sequence + 1, f"what precedes offset {stored.offset} is missing")
         require(len(entry.offsets) == len(header.inputs), f"the entry at offset {stored.offset} has other inputs")
         for batch in entry.batches if learns else ():
-            checkpoint.task.apply(batch)
+            checkpoint.shard.apply(batch)
         partition.advance(list(entry.offsets))
         partition.journal_bytes += len(stored.data)
     partition.journal_s = time.monotonic() - started_s

@@ -99,7 +99,7 @@ class Roster:
             self._intake.start(partition)
 
     def _announce(self, partition: Partition, took_s: float) -> None:
-        report = partition.pipeline.task.report()
+        report = partition.pipeline.shard.report()
         series = self._metrics.partitions.setdefault(partition.number, PartitionMetrics(report))
         if self._in_doubt.pop(partition.number, None) == partition.sequence:
             series.committed(report, Counter(), 0)

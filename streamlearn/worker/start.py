@@ -12,7 +12,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.topics import Layout, prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
@@ -24,7 +24,7 @@ CONNECT_TIMEOUT_S = 20.0
 def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threading.Event, hurry: bool = False) -> None:
     """Blocks until `stop` is set. `hurry` is that of `warm_up`. Raises ConfigError, BrokerError or StateError."""
     config = cluster.config
-    Task(config.task_settings)
+    Shard(config.shard_settings)
     RecordFormats(config)
     try:
         layout, starts_at_end = _reach(cluster, stop)
@@ -34,7 +34,7 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
         raise
     # Before joining the group, where a partition would wait for it.
     started_s = time.monotonic()
-    warm_up(config.task_settings, stop, hurry=hurry)
+    warm_up(config.shard_settings, stop, hurry=hurry)
     if stop.is_set():
         return
     log.info(

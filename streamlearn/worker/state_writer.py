@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from streamlearn.config import Config
+from streamlearn.config.settings import Config
 from streamlearn.kafka.transactions import Receipt, Transactions
 from streamlearn.state.checkpoint import Header, encode_checkpoint
 from streamlearn.state.chunks import Kind, cut, size_of

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.formats.pipeline import Processed
 from streamlearn.observe.metrics import Metrics
 from streamlearn.records import Reason
-from streamlearn.task.report import Report
+from streamlearn.shard.report import Report
 from streamlearn.worker.partition import Partition
+from streamlearn.worker.pipeline import Processed
 
 
 class Tally:
@@ -36,7 +36,7 @@ class Tally:
     def close(self, partitions: Iterable[Partition]) -> None:
         """Note where the tasks stand as the commit starts, since they go on while it runs."""
         self._closed_at_s = time.time()
-        self._reached = [(each.number, each.pipeline.task.report(), each.offsets) for each in partitions]
+        self._reached = [(each.number, each.pipeline.shard.report(), each.offsets) for each in partitions]
 
     def count(self, metrics: Metrics, commit_s: float) -> None:
         metrics.count("commits")

@@ -17,12 +17,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamlearn.config import FeaturesConfig, TaskSettings
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
-from streamlearn.learn.compiling import NotCached, only_from_cache
+from streamlearn.codecs.messages import Messages
+from streamlearn.compiled.compiling import NotCached, only_from_cache
+from streamlearn.config.settings import FeaturesConfig, ShardSettings
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
-from streamlearn.task.task import Task
+from streamlearn.worker.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _LOOK_EVERY_S = 0.05
 
 
-def warm_up(settings: TaskSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
+def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
     """Blocks until the code is loaded or `stop` is set. With `hurry` it takes a second core, and more memory."""
     settings = replace(settings, model=replace(settings.model, classes=None, frozen=False))
     settings = replace(settings, features=FeaturesConfig(scale=settings.features.scale))
@@ -50,14 +50,14 @@ def warm_up(settings: TaskSettings, stop: threading.Event | None = None, *, hurr
     _run_task(settings)
 
 
-def _runs_from_cache(run: Callable[[TaskSettings], None], settings: TaskSettings) -> bool:
+def _runs_from_cache(run: Callable[[ShardSettings], None], settings: ShardSettings) -> bool:
     with contextlib.suppress(NotCached), only_from_cache():
         run(settings)
         return True
     return False
 
 
-def _run_children(parts: tuple[str, ...], settings: TaskSettings, stop: threading.Event) -> None:
+def _run_children(parts: tuple[str, ...], settings: ShardSettings, stop: threading.Event) -> None:
     with contextlib.ExitStack() as stack:
         children = []
         for part in parts:
@@ -69,21 +69,21 @@ def _run_children(parts: tuple[str, ...], settings: TaskSettings, stop: threadin
             stop.wait(_LOOK_EVERY_S)
 
 
-def _run_learner(settings: TaskSettings) -> None:
-    learner = Task(settings).model.learner
+def _run_learner(settings: ShardSettings) -> None:
+    learner = Shard(settings).model.learner
     learner.grow(1, 2 if settings.model.task == "multiclass" else 1)
     learner.run(np.ones((1, 1), np.float32), np.ones(1))
 
 
-def _run_task(settings: TaskSettings) -> None:
+def _run_task(settings: ShardSettings) -> None:
     """Take a throwaway task through every compiled path that these settings use."""
     values = [
         b'{"id":%d,"features":{"x":%d,"kind":"k%d"},"label":%s}' % (row, row, row % 2, label)
         for row, label in enumerate([b"1", b"0", b"1", b"0", b"1", b"0", b"null"])
     ] + [b'{"id":6,"label":1}']
-    pipeline = Pipeline(Task(settings))
+    pipeline = Pipeline(Shard(settings))
     pipeline.process(Messages.of_events([None] * len(values), values))
-    decode_checkpoint(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.task)))).task.report()
+    decode_checkpoint(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))).shard.report()
 
 
 def _end_with_parent() -> None:
@@ -95,4 +95,4 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    {"learner": _run_learner, "task": _run_task}[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=TaskSettings))
+    {"learner": _run_learner, "task": _run_task}[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))

@@ -76,7 +76,7 @@ def test_options_override_the_configuration_which_needs_no_broker(tmp_path):
     config = written(tmp_path, "model: {task: regression, gamma: 0.5}\nfeatures: {categorical: [a]}", "config")
     options = ("--config", config, "--task", "binary", "--categorical", "B", "--save", tmp_path / "model")
     assert evaluate(tmp_path, "a,b,c,y\n1,2,3,0\n4,5,6,1\n", *options).status == 0
-    settings = read_checkpoint(tmp_path / "model").task.settings
+    settings = read_checkpoint(tmp_path / "model").shard.settings
     assert (settings.model.task, settings.model.gamma) == ("binary", 0.5)
     assert settings.features.categorical == ("a", "b")
 

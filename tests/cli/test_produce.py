@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from streamlearn.cli import produce_run
+from streamlearn.commands import produce as produce_command
 from tests.support.command_line import json_lines, run_command
 from tests.support.data_files import learnable_csv, read_path, written
 from tests.support.deployment import Deployment
@@ -55,7 +55,7 @@ def test_events_are_keyed_by_id_and_spaced_by_the_rate(broker, tmp_path, monkeyp
             self.now_s += seconds
 
     clock = Clock()
-    monkeypatch.setattr(produce_run, "time", clock)
+    monkeypatch.setattr(produce_command, "time", clock)
     path = written(tmp_path, "id,x,label\n" + "".join(f"k{row},{row},{row % 2}\n" for row in range(21)))
     deployment = Deployment(broker.address, tmp_path)
     assert produce(deployment, path, "--rate", 0.5).status == 0

@@ -105,7 +105,7 @@ def test_a_registry_outage_holds_records_back_while_the_worker_stays_live_and_ca
         wait_for("predictions_total", 100)
     messages, read = deployment.read_at_least(topic, 300), AvroDeserializer(client_of(registry), conf=BY_TOPIC)
     found = [read(message.value(), SerializationContext(topic, MessageField.VALUE)) for message in messages]
-    expected = unbroken_run(deployment.config.task_settings, events)
+    expected = unbroken_run(deployment.config.shard_settings, events)
     assert [(p["id"], p["score"]) for p in found] == [(p["id"], p["score"]) for p in expected]
     assert {tuple(message.headers()) for message in messages} == {(headers[0],)}
     (letter,) = deployment.dead_letters(1)
@@ -132,7 +132,7 @@ def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(d
 
     def live_report(folder):
         exported = run_command("export", "--config", deployment.config_path, "--out", tmp_path / folder)
-        return read_checkpoint(tmp_path / exported.stdout.split()[-1]).task.report()
+        return read_checkpoint(tmp_path / exported.stdout.split()[-1]).shard.report()
 
     before = live_report("before")
     start = min((tmp_path / "start").iterdir())
@@ -215,4 +215,4 @@ def test_under_another_layout_produce_refuses_and_evaluate_says_what_it_reads(de
     assert "sends JSON in the default layout" in produced.stderr
     evaluated = run_command("evaluate", data, "--config", deployment.config_path, "--save", tmp_path / "m.ckpt")
     assert "describes the topic, not data files" in evaluated.stderr
-    assert read_checkpoint(tmp_path / "m.ckpt").task.report().features == 1
+    assert read_checkpoint(tmp_path / "m.ckpt").shard.report().features == 1

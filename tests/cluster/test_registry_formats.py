@@ -15,11 +15,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamlearn.codecs.events import EventDecoder
 from streamlearn.errors import BrokerError, ConfigError
-from streamlearn.formats.events import EventDecoder
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import messages_of
 from tests.support.foreign import (
     BY_TOPIC,
@@ -249,7 +249,9 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels):
     events = messages_of(
         [{"id": row, "x": row, "who": {"a": 1}, "label": label} for row, label in enumerate(labels * 2)]
     )
-    values = Pipeline(Task(config.task_settings)).process(wait_until(lambda: formats.translate(events), "an id")).values
+    values = (
+        Pipeline(Shard(config.shard_settings)).process(wait_until(lambda: formats.translate(events), "an id")).values
+    )
 
     read = AvroDeserializer(client_of(registry), conf=BY_TOPIC)
     for row, (text, avro) in enumerate(zip(values, formats.encode(values), strict=True)):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from streamlearn.config_file import load_config
+from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from tests.support.command_line import run_command
 from tests.support.deployment import Deployment
@@ -65,7 +65,7 @@ def test_workers_take_turns_over_every_listener_with_only_the_documented_acls(se
             # The one way in that is the administrator's, so all later trimming is done under the ACLs.
             first_kept = Cluster(administered.config).span(administered.topics.state, 0).first
 
-    expected = unbroken_run(administered.config.task_settings, events)
+    expected = unbroken_run(administered.config.shard_settings, events)
     assert [p["score"] for p in administered.predictions(len(events))] == [p["score"] for p in expected]
     assert len(administered.dead_letters(len(ways))) == len(ways)
     cluster = Cluster(administered.config)
@@ -140,7 +140,7 @@ def test_check_tells_a_wrong_login_certificate_and_protocol_apart(
     secured, tmp_path, monkeypatch, way, listener, changes, subject, advice
 ):
     monkeypatch.chdir(secured.directory)
-    monkeypatch.setattr("streamlearn.cli.check_access.CONNECT_TIMEOUT_S", 1)
+    monkeypatch.setattr("streamlearn.commands.check.access.CONNECT_TIMEOUT_S", 1)
     kafka = secured.client_properties(way) | {"bootstrap.servers": secured.addresses[listener]} | changes
     checked = run_command("check", "--config", Deployment(secured.address, tmp_path, kafka=kafka).config_path)
     assert checked.status == 1

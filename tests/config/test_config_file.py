@@ -7,8 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streamlearn.config import LabelLayout, parse_duration_s
-from streamlearn.config_file import config_from, configured_task, load_config, load_task_settings, sections
+from streamlearn.config import sections
+from streamlearn.config.load import config_from, configured_task, load_config, load_shard_settings
+from streamlearn.config.settings import LabelLayout, parse_duration_s
 from streamlearn.errors import ConfigError
 
 KAFKA = "kafka:\n  bootstrap.servers: unused:1\n"
@@ -123,7 +124,7 @@ def test_references_are_expanded_once_in_client_properties(load, monkeypatch, tm
 
 def test_a_task_is_read_without_a_broker_a_name_or_a_secret(load):
     text = "kafka:\n  sasl.password: ${NOT_SET_ANYWHERE}\nfeatures: {categorical: [a]}\n"
-    found = load(text, lambda path: load_task_settings(path, "regression", ("b", "a")))
+    found = load(text, lambda path: load_shard_settings(path, "regression", ("b", "a")))
     assert (found.model.task, found.features.categorical) == ("regression", ("a", "b"))
     assert (load(text, configured_task), load(BASE, configured_task)) == (None, "binary")
 

@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamlearn.config_file import config_from, load_config
-from streamlearn.config_file.sections import expected, settings
-from streamlearn.formats import events, json_record, predictions_kernel, translation, values
+from streamlearn.codecs import events, translation
+from streamlearn.codecs.json import predictions_kernel
+from streamlearn.codecs.json import record as json_record
+from streamlearn.config.load import config_from, load_config
+from streamlearn.config.sections import expected, settings
+from streamlearn.features import values
 from streamlearn.kafka.clients import Clients
 from streamlearn.records import Reason
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
 from tests.support.foreign import config_with, decode, rows_of
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +36,7 @@ def test_every_example_loads_and_is_listed(path, monkeypatch):
     for name in re.findall(r"\$\{([A-Z_]+)\}", path.read_text()):
         monkeypatch.setenv(name, "https://unused.invalid" if name.endswith("URL") else "unused")
     config = load_config(path)
-    Task(config.task_settings)
+    Shard(config.shard_settings)
     Clients(config)
     assert f"(../configs/{path.name})" in MANUAL
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamlearn.config_file import load_config
+from streamlearn.config.load import load_config
 from tests.support.chart import CHART, ROOT, RefusedError, helm, objects, only, render, run
 from tests.support.servers import program
 
@@ -44,7 +44,7 @@ def test_settings_reach_the_worker_unchanged_by_helm(everything, tmp_path, monke
     (tmp_path / "rendered.yaml").write_text(rendered)
     given, loaded = load_config(tmp_path / "given.yaml"), load_config(tmp_path / "rendered.yaml")
     assert (loaded.name, loaded.kafka, loaded.topics) == (given.name, given.kafka, given.topics)
-    assert loaded.task_settings == given.task_settings
+    assert loaded.shard_settings == given.shard_settings
     assert (loaded.checkpoint.interval_s, loaded.metrics.host) == (300, "0.0.0.0")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamlearn.config_file import load_config
+from streamlearn.config.load import load_config
 from tests.support.broker_runtimes import Image
 from tests.support.chart import ROOT, run
 from tests.support.deployment import STREAMLEARN, Deployment

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 import yaml
 
-from streamlearn.formats.synthetic import synthetic_events
-from streamlearn.task.scores_kernel import WINDOW_LABELS
+from streamlearn.commands.demo.synthetic import synthetic_events
+from streamlearn.shard.scores_kernel import WINDOW_LABELS
 from tests.support.chart import CHART, run
 from tests.support.deployment import Deployment
 from tests.support.prometheus import Prometheus

@@ -10,11 +10,11 @@ from numpy.testing import assert_array_equal
 
 import streamlearn
 from streamlearn import FOGD, DualSGD
-from streamlearn.config import FeaturesConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.estimators import paper
 from streamlearn.records import Table
-from streamlearn.task.model import Model
+from streamlearn.shard.model import Model
 from tests.support.learner_streams import stream
 
 
@@ -62,7 +62,7 @@ def test_loading_anything_else_names_the_cause(tmp_path):
 def test_the_workers_model_gives_the_same_scores_bit_for_bit():
     rows, targets = stream("binary", 2000, features=12)
     model = Model(
-        TaskSettings(model=ModelConfig(task="binary", learner="dualsgd"), features=FeaturesConfig(scale="none"))
+        ShardSettings(model=ModelConfig(task="binary", learner="dualsgd"), features=FeaturesConfig(scale="none"))
     )
     predictions, _ = model.predict_then_learn(Table(tuple(map(str, range(12))), rows.astype(float)), targets.tolist())
     assert_array_equal(predictions.scores, DualSGD().predict_then_learn(rows, targets))

@@ -8,20 +8,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamlearn
-from streamlearn.config import ModelConfig, TaskSettings
+from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
-from streamlearn.formats.values import table_from_rows
+from streamlearn.features.values import table_from_rows
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, write_checkpoint
-from streamlearn.task.task import Task
 
 ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]
 
 
 def save_trained(path, labels, **model):
-    task = Task(TaskSettings(model=ModelConfig(**model)))
-    task.model.predict_then_learn(table_from_rows(ROWS * 100), labels * 100)
-    write_checkpoint(path, Checkpoint(Header(), task))
-    return task.model
+    shard = Shard(ShardSettings(model=ModelConfig(**model)))
+    shard.model.predict_then_learn(table_from_rows(ROWS * 100), labels * 100)
+    write_checkpoint(path, Checkpoint(Header(), shard))
+    return shard.model
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import msgspec
 
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
+from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import prepare_topics
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.recovery import Recovery
 from tests.support.servers import wait_until
 
@@ -50,7 +50,7 @@ def check_promise(deployment):
     topics, cluster = deployment.topics, Cluster(deployment.config)
     layout = prepare_topics(cluster)
     with closing(Reader(cluster)) as reader:
-        tasks = [Recovery(cluster, layout, reader).load(n).pipeline.task for n in range(layout.partitions)]
+        shards = [Recovery(cluster, layout, reader).load(n).pipeline.shard for n in range(layout.partitions)]
         events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode
@@ -62,11 +62,11 @@ def check_promise(deployment):
     for headers in (dict(letter.headers()) for letter in _dead_letters(deployment, cluster)):
         _expect(headers["topic"].decode() == topics.events, f"a label was dead-lettered: {headers}")
         answers[int(headers["partition"])][int(headers["offset"])] += 1
-    for number, task in enumerate(tasks):
+    for number, shard in enumerate(shards):
         _check_answers(number, events[number], answers[number])
-        _check_learning(number, events[number] + labels[number], task)
+        _check_learning(number, events[number] + labels[number], shard)
         if not topics.labels:
-            _check_bytes(number, events[number], predictions[number], task)
+            _check_bytes(number, events[number], predictions[number], shard)
     return sum(map(len, answers.values()))
 
 
@@ -92,16 +92,16 @@ def _check_answers(number, runs, answers):
     _expect(answers.keys() <= offsets, f"partition {number} answered records that were never committed")
 
 
-def _check_learning(number, runs, task):
+def _check_learning(number, runs, shard):
     labels = sum(b'"label"' in value for run in runs for value in run.values if value)
-    report = task.report()
+    report = shard.report()
     _expect(report.totals.learned == labels, f"partition {number} learned {report.totals.learned} of {labels} labels")
     again = report.totals.duplicate_labels + report.totals.repeated_events
     _expect(not again and not report.waiting_events, f"partition {number} was given a record twice, or waits for one")
 
 
-def _check_bytes(number, runs, predictions, task):
-    unbroken = Pipeline(Task(task.settings), number)
+def _check_bytes(number, runs, predictions, shard):
+    unbroken = Pipeline(Shard(shard.settings), number)
     expected = [value for run in _joined(runs) for value in unbroken.process(run).values]
     served = [predictions[offset] for offset in sorted(predictions)]
     _expect(served == expected, f"partition {number} has other predictions than an unbroken run")

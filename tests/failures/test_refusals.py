@@ -7,11 +7,11 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from streamlearn.config import ModelConfig, TaskSettings
+from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, read_checkpoint, write_checkpoint
 from streamlearn.state.chunks import Kind, cut
-from streamlearn.task.task import Task
 from tests.failures.checker import check_promise, wait_until_consumed
 from tests.support.deployment import streamlearn
 from tests.support.events import ring_events
@@ -135,7 +135,7 @@ def test_a_recreated_events_topic_stops_a_running_worker_and_is_refused_until_re
     assert "deleted and re-created" in refusal(used)
 
     assert "resumes from offset 0" in succeed(used, "restore", used.checkpoint, "--from", "earliest")
-    assert read_checkpoint(run_to_the_end(used).checkpoints()[-1]).task.report().totals.learned == 220
+    assert read_checkpoint(run_to_the_end(used).checkpoints()[-1]).shard.report().totals.learned == 220
 
 
 def test_more_partitions_are_refused_until_check_widens_the_state_topic(used):
@@ -208,7 +208,7 @@ def test_a_model_saved_by_evaluate_starts_every_partition_and_frozen_it_measures
 
 def test_a_cut_checkpoint_is_refused_before_kafka_is_touched(tmp_path):
     path = tmp_path / "cut.ckpt"
-    write_checkpoint(path, Checkpoint(Header(), Task(TaskSettings(model=ModelConfig(task="binary")))))
+    write_checkpoint(path, Checkpoint(Header(), Shard(ShardSettings(model=ModelConfig(task="binary")))))
     path.write_bytes(path.read_bytes()[:-100])
     (tmp_path / "c.yaml").write_text(
         f"name: a\nkafka: {{bootstrap.servers: '127.0.0.1:{free_port()}'}}\nmodel: {{task: binary}}"

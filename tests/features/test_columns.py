@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from streamlearn.config import FeaturesConfig
+from streamlearn.compiled.hashing import hash_texts
+from streamlearn.config.settings import FeaturesConfig
 from streamlearn.errors import InputError
 from streamlearn.features.cells import cells_of
 from streamlearn.features.columns import Columns, Field
 from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, TALLY
 from streamlearn.features.encoder import MAX_UNSCALED, Encoder
-from streamlearn.features.hashing import hash_texts
 from streamlearn.records import Table
 from tests.support.batches import table_of
 

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamlearn import FOGD, DualSGD
-from streamlearn.config import ModelConfig
+from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.learn import factory
 from streamlearn.learn.factory import create_learner, restore_learner
-from streamlearn.learn.frequencies import standard_normals
-from streamlearn.learn.settings import rule_for
+from streamlearn.learn.paper.frequencies import standard_normals
+from streamlearn.learn.paper.settings import rule_for
 from tests.support.learner_streams import stream, task_of
 from tests.support.reference_dualsgd import random_features, reference_scores
 

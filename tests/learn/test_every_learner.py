@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamlearn.config import ModelConfig
+from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import InputError, StateError
 from streamlearn.learn.factory import create_learner, restore_learner
 from streamlearn.state.container import pack, unpack

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from streamlearn import DualSGD
-from streamlearn.config import ModelConfig
-from streamlearn.learn.dual import DualLearner
-from streamlearn.learn.losses import LOSS_CODES, gradient, multiclass_gradient
+from streamlearn.config.settings import ModelConfig
+from streamlearn.learn.paper.learner import DualLearner
+from streamlearn.learn.paper.losses import LOSS_CODES, gradient, multiclass_gradient
 from tests.support.learner_streams import stream, task_of
 from tests.support.reference_dualsgd import kernel, loss_gradient, loss_value, random_features
 

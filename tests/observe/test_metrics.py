@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry
 
-from streamlearn.config_file import config_from
-from streamlearn.formats.pipeline import Pipeline
+from streamlearn.config.load import config_from
 from streamlearn.observe import catalog
 from streamlearn.observe.logs import set_up_logging
 from streamlearn.observe.metrics import Metrics, PartitionMetrics
 from streamlearn.records import Reason
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import messages_of, ring_events
 
 
@@ -25,7 +25,7 @@ def observed(task="binary"):
     def value(name, **labels):
         return registry.get_sample_value(f"streamlearn_{name}", {"model": "m", **labels})
 
-    return Pipeline(Task(config.task_settings)), metrics, value
+    return Pipeline(Shard(config.shard_settings)), metrics, value
 
 
 def test_the_reference_lists_every_metric_with_its_type_labels_and_meaning():
@@ -38,13 +38,13 @@ def test_the_reference_lists_every_metric_with_its_type_labels_and_meaning():
 def test_counters_hold_what_this_worker_committed_and_go_with_their_partition():
     pipeline, metrics, value = observed()
     pipeline.process(messages_of(ring_events(50)))
-    series = metrics.partitions[3] = PartitionMetrics(pipeline.task.report())
+    series = metrics.partitions[3] = PartitionMetrics(pipeline.shard.report())
     pipeline.process(messages_of(ring_events(20)))
     assert (
         value("predictions_total", partition="3") == value("dead_letters_total", partition="3", reason="too_large") == 0
     )
 
-    series.committed(pipeline.task.report(), Counter([Reason.TOO_LARGE]), 0)
+    series.committed(pipeline.shard.report(), Counter([Reason.TOO_LARGE]), 0)
     assert value("predictions_total", partition="3") == 20
     assert sum(value("class_labels_total", partition="3", **{"class": name}) for name in "01") == 20
     del metrics.partitions[3]
@@ -54,7 +54,7 @@ def test_counters_hold_what_this_worker_committed_and_go_with_their_partition():
 def test_regression_has_rmse_and_mae_and_no_mistake_rate():
     pipeline, metrics, value = observed("regression")
     pipeline.process(messages_of(ring_events(50)))
-    metrics.partitions[0] = PartitionMetrics(pipeline.task.report())
+    metrics.partitions[0] = PartitionMetrics(pipeline.shard.report())
     assert value("rmse", partition="0") >= value("mae", partition="0") > 0
     assert value("mistake_rate", partition="0") is None
 

@@ -13,15 +13,15 @@ import msgspec
 import numpy as np
 
 import streamlearn
-from streamlearn.config import LateLabelsConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.estimators import river, sklearn
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.state_topic import Mark
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint
 from streamlearn.state.chunks import Kind, cut
 from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import JournalEntry, encode_journal
-from streamlearn.task.task import Task
+from streamlearn.worker.pipeline import Pipeline
 from tests.state.topic_samples import topics_sample
 from tests.support.events import messages_of, ring_events
 
@@ -49,11 +49,11 @@ def records(first_id):
 
 
 def partition_sample(model):
-    """A state topic's records, and what the task that wrote them did next."""
-    pipeline = Pipeline(Task(TaskSettings(model=model, late_labels=LateLabelsConfig(enabled=True))))
+    """A state topic's records, and what the shard that wrote them did next."""
+    pipeline = Pipeline(Shard(ShardSettings(model=model, late_labels=LateLabelsConfig(enabled=True))))
     pipeline.process(messages_of(records(0)))
     header = Header(name="sample", inputs=(Input("sample.events", "id", 32),), sequence=1, created_ms=0)
-    values = list(cut(Kind.SNAPSHOT, encode_checkpoint(Checkpoint(header, pipeline.task)), 500_000))
+    values = list(cut(Kind.SNAPSHOT, encode_checkpoint(Checkpoint(header, pipeline.shard)), 500_000))
     entry = JournalEntry(2, (64,), pipeline.process(messages_of(records(100))).batches)
     values += cut(Kind.JOURNAL, encode_journal(entry), 1000)
     probe = [{"id": "3", "label": 1}, {"id": "early-0", "features": {"x": 1}}]
@@ -63,7 +63,7 @@ def partition_sample(model):
         "mark": Mark(0, 2).encode(),
         "probe": probe,
         "predictions": [msgspec.json.decode(value) for value in pipeline.process(messages_of(probe)).values],
-        "report": msgspec.to_builtins(pipeline.task.report()),
+        "report": msgspec.to_builtins(pipeline.shard.report()),
     }
 
 
@@ -79,9 +79,9 @@ def labelled_events(task, count, first_id):
 def checkpoint_sample(task, learner):
     """A file as `evaluate --save` writes it, and what its model then predicted as it went on learning."""
     sizes = {"auto": {}, "dualsgd": SMALL, "fogd": {"frequencies": 16}}[learner]
-    pipeline = Pipeline(Task(TaskSettings(model=ModelConfig(task=task, learner=learner, **sizes))))
+    pipeline = Pipeline(Shard(ShardSettings(model=ModelConfig(task=task, learner=learner, **sizes))))
     pipeline.process(messages_of(labelled_events(task, 150, 0)))
-    file = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.task)))
+    file = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
     probe = labelled_events(task, 12, 1000)
     predictions = [msgspec.json.decode(value) for value in pipeline.process(messages_of(probe)).values]
     return {"file": file, "probe": probe, "predictions": predictions}

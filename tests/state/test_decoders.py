@@ -13,15 +13,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.config import LateLabelsConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.errors import InputError, StateError
-from streamlearn.formats.pipeline import Pipeline
+from streamlearn.shard.shard import Shard
 from streamlearn.state import container
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Assembler, Kind, cut
 from streamlearn.state.container import pack, unpack
 from streamlearn.state.journal import JournalEntry, decode_journal, encode_journal
-from streamlearn.task.task import Task
+from streamlearn.worker.pipeline import Pipeline
 from tests.state.samples import records
 from tests.support.events import messages_of
 
@@ -35,11 +35,11 @@ MODELS = [
 
 
 def written(model):
-    pipeline = Pipeline(Task(TaskSettings(model=model, late_labels=LateLabelsConfig(enabled=True))))
+    pipeline = Pipeline(Shard(ShardSettings(model=model, late_labels=LateLabelsConfig(enabled=True))))
     pipeline.process(messages_of(records(0)))
-    snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.task)))
+    snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
     journal = b"".join(encode_journal(JournalEntry(2, (62,), pipeline.process(messages_of(records(100))).batches)))
-    return snapshot, journal, pipeline.task
+    return snapshot, journal, pipeline.shard
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda model: model.learner)
@@ -53,10 +53,10 @@ def sealed(body):
 
 def test_a_snapshot_and_its_journal_give_the_very_state_that_was_reached(stored):
     snapshot, journal, reached = stored
-    task = decode_checkpoint(snapshot).task
+    shard = decode_checkpoint(snapshot).shard
     for batch in decode_journal(journal).batches:
-        task.apply(batch)
-    assert b"".join(pack(task.to_state())) == b"".join(pack(reached.to_state()))
+        shard.apply(batch)
+    assert b"".join(pack(shard.to_state())) == b"".join(pack(reached.to_state()))
 
 
 @seeded
@@ -87,11 +87,11 @@ def distortions(value):
 
 
 def run_with(snapshot, journal):
-    task = decode_checkpoint(snapshot).task
+    shard = decode_checkpoint(snapshot).shard
     for batch in decode_journal(journal).batches:
-        task.apply(batch)
-    Pipeline(task).process(messages_of(records(200)))
-    task.report()
+        shard.apply(batch)
+    Pipeline(shard).process(messages_of(records(200)))
+    shard.report()
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["snapshot", "journal"])

@@ -6,13 +6,13 @@ import msgspec
 import pytest
 
 import streamlearn
-from streamlearn.formats.pipeline import Pipeline
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.state.checkpoint import read_checkpoint
 from streamlearn.state.chunks import Assembler
 from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import decode_journal
+from streamlearn.worker.pipeline import Pipeline
 from tests.state.samples import MODELS, ROWS, TASKS_AND_LEARNERS, go_on, read_samples
 from tests.state.topic_samples import go_on_from, load_topics
 from tests.support.events import messages_of
@@ -37,14 +37,14 @@ def assert_same(predictions, expected):
 def test_a_checkpoint_scores_and_goes_on_learning_as_it_did(version, task, learner, tmp_path):
     sample, path = read_samples(version, "checkpoints")[f"{task} {learner}"], tmp_path / "file.ckpt"
     path.write_bytes(sample["file"])
-    values = Pipeline(read_checkpoint(path).task).process(messages_of(sample["probe"])).values
+    values = Pipeline(read_checkpoint(path).shard).process(messages_of(sample["probe"])).values
     assert_same(map(msgspec.json.decode, values), sample["predictions"])
     (score,) = streamlearn.load(path).scores([sample["probe"][0]["features"]])
     assert score == pytest.approx(sample["predictions"][0]["score"], **ROUNDING)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_stored_snapshot_and_journal_go_on_as_the_task_that_wrote_them_did(version, name, tmp_path):
+def test_a_stored_snapshot_and_journal_go_on_as_the_shard_that_wrote_them_did(version, name, tmp_path):
     sample, assembler = read_samples(version, "journals")["partitions"][name], Assembler()
     snapshot, journal = filter(None, map(assembler.add, range(len(sample["records"])), sample["records"]))
     (tmp_path / "file.ckpt").write_bytes(snapshot.data)
@@ -53,10 +53,10 @@ def test_a_stored_snapshot_and_journal_go_on_as_the_task_that_wrote_them_did(ver
     assert mark_of(Committed(64, sample["mark"])).sequence == entry.sequence
 
     for batch in entry.batches:
-        checkpoint.task.apply(batch)
-    served = map(msgspec.json.decode, Pipeline(checkpoint.task).process(messages_of(sample["probe"])).values)
+        checkpoint.shard.apply(batch)
+    served = map(msgspec.json.decode, Pipeline(checkpoint.shard).process(messages_of(sample["probe"])).values)
     assert_same(served, sample["predictions"])
-    report = checkpoint.task.report()
+    report = checkpoint.shard.report()
     for key, total in sample["report"]["totals"].items():
         assert getattr(report.totals, key) == pytest.approx(total, **ROUNDING)
     assert (report.waiting_events, report.waiting_labels) == (17, 1)

@@ -1,4 +1,4 @@
-"""Batches made from plain records, and ways to compare what tasks did with them."""
+"""Batches made from plain records, and ways to compare what shards did with them."""
 
 import copy
 import math
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamlearn.config import FeaturesConfig, LateLabelsConfig, ModelConfig, TaskSettings
+from streamlearn.config.settings import FeaturesConfig, LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.records import LEARN, SCORE, Batch, Original, Table
-from streamlearn.task.task import Task
+from streamlearn.shard.shard import Shard
 
 
 class Record(NamedTuple):
@@ -42,7 +42,7 @@ def settings_for(task="binary", *, scale="standard", categorical=(), late=None, 
     """Settings with a small `dualsgd`. `late` holds the keys of `late_labels`, and turns it on."""
     if model.setdefault("learner", "dualsgd") == "dualsgd":
         model = {"budget": 16, "frequencies": 16, "lam": 1e-3} | model
-    return TaskSettings(
+    return ShardSettings(
         model=ModelConfig(task=task, **model),
         features=FeaturesConfig(scale=scale, categorical=tuple(categorical)),
         late_labels=LateLabelsConfig(enabled=late is not None, **(late or {})),
@@ -86,8 +86,8 @@ def batch_of(records, first_offset=0, rng=None):
     )
 
 
-def apply(task, records, first_offset=0, rng=None):
-    outcome = task.apply(batch_of(records, first_offset, rng))
+def apply(shard, records, first_offset=0, rng=None):
+    outcome = shard.apply(batch_of(records, first_offset, rng))
     served = outcome.predictions
     chances = [None] * len(served.rows) if served.probabilities is None else served.probabilities.tolist()
     if served.probabilities is not None and served.probabilities.ndim == 2:
@@ -101,16 +101,16 @@ def apply(task, records, first_offset=0, rng=None):
 
 
 def replay(settings, records, cuts=(), snapshots=(), rng=None):
-    """Apply records to a new task in batches, restoring it from its state at the `snapshots`."""
-    task, whole = Task(settings), Result({}, [], [])
+    """Apply records to a new shard in batches, restoring it from its state at the `snapshots`."""
+    shard, whole = Shard(settings), Result({}, [], [])
     for start, stop in pairwise(sorted({0, len(records), *cuts, *snapshots})):
         if start in snapshots:
-            task = Task.from_state(copy.deepcopy(task.to_state()))
-        part = apply(task, records[start:stop], start, rng)
+            shard = Shard.from_state(copy.deepcopy(shard.to_state()))
+        part = apply(shard, records[start:stop], start, rng)
         whole.predictions.update(part.predictions)
         whole.rejections.extend(part.rejections)
         whole.dead_letters.extend(part.dead_letters)
-    return task, whole
+    return shard, whole
 
 
 def frozen_state(holder):

@@ -4,7 +4,7 @@ import json
 import random
 from typing import NamedTuple
 
-from streamlearn.formats.files import EventFile, FileOptions, open_events
+from streamlearn.datafiles import EventFile, FileOptions, open_events
 
 
 class Read(NamedTuple):

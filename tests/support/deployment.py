@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamlearn.config_file import load_config
+from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.topics import prepare_topics
 from tests.support.servers import Server, free_port, wait_until

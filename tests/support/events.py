@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from streamlearn.formats.messages import Messages
-from streamlearn.formats.pipeline import Pipeline
-from streamlearn.task.task import Task
+from streamlearn.codecs.messages import Messages
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 
 
 def ring_events(count, seed=0, first_id=0):
@@ -24,4 +24,4 @@ def messages_of(records):
 
 
 def unbroken_run(settings, records):
-    return [json.loads(value) for value in Pipeline(Task(settings)).process(messages_of(records)).values]
+    return [json.loads(value) for value in Pipeline(Shard(settings)).process(messages_of(records)).values]

@@ -8,9 +8,9 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from streamlearn.config_file import config_from
-from streamlearn.formats.events import EventDecoder
-from streamlearn.formats.messages import Extra
+from streamlearn.codecs.events import EventDecoder
+from streamlearn.codecs.messages import Extra
+from streamlearn.config.load import config_from
 from streamlearn.kafka.record_formats import RecordFormats
 from tests.support.events import messages_of
 

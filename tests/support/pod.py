@@ -31,7 +31,7 @@ def exercise_pod(pod, worker, broker):
     topics, events = Deployment(broker.address, worker.log.parent, name=name), ring_events(500)
     topics.send(events)
     served = [record["prediction"] for record in topics.predictions(len(events))]
-    assert served == [record["prediction"] for record in unbroken_run(topics.config.task_settings, events)]
+    assert served == [record["prediction"] for record in unbroken_run(topics.config.shard_settings, events)]
     assert worker.stop(pod.spec["terminationGracePeriodSeconds"]) == 0, worker.output()
     assert list(pod.mounts["/var/lib/streamlearn"].folder.rglob("*.ckpt"))
 

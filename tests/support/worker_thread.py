@@ -17,7 +17,7 @@ from tests.support.servers import wait_until
 def worker_thread(config, cluster=None):
     """Gives a function that waits until a metric, summed over its series, has reached a value."""
     cluster, metrics, stop = cluster or Cluster(config), Metrics(config), threading.Event()
-    warm_up(config.task_settings)
+    warm_up(config.shard_settings)
     worker = Worker(cluster, prepare_topics(cluster), metrics, Health(), starts_at_end=False)
 
     def total(name):

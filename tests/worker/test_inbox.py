@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.formats.messages import Messages
+from streamlearn.codecs.messages import Messages
 from streamlearn.records import EVENTS, LABELS
 from streamlearn.worker.inbox import Inbox
 

@@ -30,7 +30,7 @@ def test_a_backlog_of_flights_is_predicted_as_evaluate_does_and_every_label_lear
     served = [message.value() for message in deployment.read_at_least(deployment.topics.predictions, 327_346)]
     assert served == (tmp_path / "expected.jsonl").read_bytes().splitlines()
     assert deployment.workers[-1].stop() == 0
-    totals = read_checkpoint((first.checkpoints() + deployment.workers[-1].checkpoints())[-1]).task.report().totals
+    totals = read_checkpoint((first.checkpoints() + deployment.workers[-1].checkpoints())[-1]).shard.report().totals
     assert (totals.learned, totals.duplicate_labels, deployment.dead_letters()) == (327_346, 0, [])
 
 

@@ -38,7 +38,7 @@ def test_cod_rna_stopped_half_way_gets_the_librarys_prediction_for_every_record(
     assert [str(p["id"]) for p in predictions] == [str(number) for number in range(331_152)]
     assert [p["score"] for p in predictions] == expected.tolist()
     assert np.mean([p["prediction"] != y for p, y in zip(predictions, table[:, -1], strict=True)]) < 0.05
-    assert read_checkpoint(worker.checkpoints()[-1]).task.report().totals.learned == 331_152
+    assert read_checkpoint(worker.checkpoints()[-1]).shard.report().totals.learned == 331_152
 
 
 def test_unusable_records_are_dead_lettered_with_their_bytes_and_the_stream_goes_on(deploy):
@@ -75,7 +75,7 @@ def test_missing_topics_are_created_and_ctrl_c_leaves_a_checkpoint(deploy):
     deployment.send(ring_events(300))
     worker.wait_for("predictions_total", 300).process.send_signal(signal.SIGINT)
     assert worker.wait_exit() == 0
-    assert sum(read_checkpoint(path).task.report().totals.learned for path in worker.checkpoints()) == 300
+    assert sum(read_checkpoint(path).shard.report().totals.learned for path in worker.checkpoints()) == 300
     assert all(json.loads(line)["level"] == "info" for line in worker.output().splitlines())
 
 
@@ -94,7 +94,7 @@ def test_interval_checkpoints_are_pruned_and_the_state_topic_trimmed_yet_a_kille
 
     deployment.send(events[500:])
     successor = deployment.start_worker().wait_for("predictions_total", 100)
-    assert deployment.predictions(600) == unbroken_run(deployment.config.task_settings, events)
+    assert deployment.predictions(600) == unbroken_run(deployment.config.shard_settings, events)
     successor.wait_until(lambda: successor.series("lag_records") == [0], "no lag")
 
 
@@ -144,4 +144,4 @@ def test_a_producer_queue_that_keeps_filling_loses_and_repeats_nothing(deploy):
     events = ring_events(300)
     deployment.send(events)
     deployment.start_worker().wait_for("predictions_total", 300)
-    assert deployment.predictions(300) == unbroken_run(deployment.config.task_settings, events)
+    assert deployment.predictions(300) == unbroken_run(deployment.config.shard_settings, events)

@@ -14,20 +14,20 @@ from tests.support.servers import wait_until
 PROGRAM = """
 import sys, threading
 from numba.core import event
-from streamlearn.config import FeaturesConfig, ModelConfig, TaskSettings
-from streamlearn.formats.pipeline import Pipeline
-from streamlearn.task.task import Task
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
+from streamlearn.worker.pipeline import Pipeline
+from streamlearn.shard.shard import Shard
 from streamlearn.worker.warm_up import warm_up
 from tests.support.events import messages_of
 
-settings = TaskSettings(model=ModelConfig(task="multiclass", learner="fogd"), features=FeaturesConfig(scale="none"))
+settings = ShardSettings(model=ModelConfig(task="multiclass", learner="fogd"), features=FeaturesConfig(scale="none"))
 stop = threading.Event()
 threading.Thread(target=lambda: sys.stdin.readline() and stop.set(), daemon=True).start()
 with event.install_recorder("numba:compile") as compiles:
     warm_up(settings, stop)
     if not stop.is_set():
         records = [{"features": {"a": row, "b": "c"}, "label": row % 3} for row in range(50)]
-        assert len(Pipeline(Task(settings)).process(messages_of(records)).values) == 50
+        assert len(Pipeline(Shard(settings)).process(messages_of(records)).values) == 50
 print(len(compiles.buffer), flush=True)
 """
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.config import MAX_CLASSES, TaskName
+from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.learn.auto import blend, dual_arrays, grids, linear, rows
 from streamlearn.learn.auto.dual_arrays import INFLUENCE, MERGES, STRENGTH, Design
 from streamlearn.learn.auto.dual_step import run_dual

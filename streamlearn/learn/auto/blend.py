@@ -9,19 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.learn.auto.calling import typed_once
-from streamlearn.learn.auto.loss import (
-    ABRUPT,
-    HUBER_CURVATURE,
-    NOISE_SIZE,
-    WATCH_SIZE,
-    change_in,
-    find_pulls,
-    precision_after,
-)
-from streamlearn.learn.auto.rows import BINARY, REGRESSION, Doubles, Rows, Singles
-from streamlearn.learn.compiling import inlined, kernel
-from streamlearn.learn.vector import (
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import (
     LANES,
     aligned_zeros,
     fma,
@@ -34,6 +24,16 @@ from streamlearn.learn.vector import (
     total,
     widen,
 )
+from streamlearn.learn.auto.loss import (
+    ABRUPT,
+    HUBER_CURVATURE,
+    NOISE_SIZE,
+    WATCH_SIZE,
+    change_in,
+    find_pulls,
+    precision_after,
+)
+from streamlearn.learn.auto.rows import BINARY, REGRESSION, Doubles, Rows, Singles
 
 PRIOR_VARIANCE, WANDER = 0.1, 1e-6
 MOST_WEIGHT = 10.0

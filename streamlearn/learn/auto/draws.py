@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.learn.compiling import inlined
+from streamlearn.compiled.compiling import inlined
 
 
 @inlined

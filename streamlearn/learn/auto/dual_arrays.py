@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.vector import aligned_zeros, padded
 from streamlearn.learn.auto.loss import WATCH_SIZE
 from streamlearn.learn.auto.rows import Doubles, Singles
-from streamlearn.learn.vector import aligned_zeros, padded
 
 # The columns of `Dual.features`. A feature is unknown, and has no effect, while its WIDTH_SQUARES is 0.
 LOG_WIDTH, WIDTH, WIDTH_PULL, WIDTH_SQUARES, FREQUENCY_SQUARES, INFLUENCE = range(6)

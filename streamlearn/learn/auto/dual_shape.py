@@ -7,6 +7,8 @@ refreshes a step touches no feature in which its row is 0.
 
 import math
 
+from streamlearn.compiled.compiling import inlined
+from streamlearn.compiled.vector import LANES, Vector, fma, if_less, load, splat, store, total
 from streamlearn.learn.auto.draws import draw_frequencies
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
@@ -28,8 +30,6 @@ from streamlearn.learn.auto.dual_arrays import (
     DualScratch,
 )
 from streamlearn.learn.auto.rows import Columns, Singles
-from streamlearn.learn.compiling import inlined
-from streamlearn.learn.vector import LANES, Vector, fma, if_less, load, splat, store, total
 
 LEAST_PERIOD, LONGEST_PERIOD = 16, 128
 # A refresh visits every known feature, so it waits until the rows have held this many times as many values.

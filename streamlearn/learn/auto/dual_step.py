@@ -8,8 +8,23 @@ import math
 
 import numpy as np
 
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import (
+    LANES,
+    count_bits,
+    fma,
+    lanes_less,
+    least,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+)
+from streamlearn.compiled.vector_math import cos_sin, products
 from streamlearn.learn.auto import dual_shape
-from streamlearn.learn.auto.calling import typed_once
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
     BOOST,
@@ -25,21 +40,6 @@ from streamlearn.learn.auto.dual_arrays import (
 )
 from streamlearn.learn.auto.loss import ABRUPT, STEADY, change_in, find_pulls
 from streamlearn.learn.auto.rows import REGRESSION, Columns, Rows, Singles
-from streamlearn.learn.compiling import inlined, kernel
-from streamlearn.learn.vector import (
-    LANES,
-    count_bits,
-    fma,
-    lanes_less,
-    least,
-    load,
-    maximum,
-    minimum,
-    splat,
-    store,
-    total,
-)
-from streamlearn.learn.vector_math import cos_sin, products
 
 # Without decay, the step is divided by √(1 + age / SETTLING), and stops shrinking at the oldest age.
 SETTLING, OLDEST_AGE = 3000.0, 200_000.0

@@ -12,12 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.learn.auto.calling import typed_once
-from streamlearn.learn.auto.draws import uniform
-from streamlearn.learn.auto.loss import STEADY, WATCH_SIZE, change_in, find_pulls
-from streamlearn.learn.auto.rows import MULTICLASS, REGRESSION, Doubles, Rows, Singles
-from streamlearn.learn.compiling import inlined, kernel
-from streamlearn.learn.vector import (
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import (
     LANES,
     aligned_zeros,
     fma,
@@ -31,6 +28,9 @@ from streamlearn.learn.vector import (
     store,
     total,
 )
+from streamlearn.learn.auto.draws import uniform
+from streamlearn.learn.auto.loss import STEADY, WATCH_SIZE, change_in, find_pulls
+from streamlearn.learn.auto.rows import MULTICLASS, REGRESSION, Doubles, Rows, Singles
 
 GRIDS = 128
 # Powers of two. The outputs of a cell are neighbours in its grid's table.

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.learn.auto.calling import typed_once
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import LANES, aligned_zeros, fma, load, padded, splat, store, widen
 from streamlearn.learn.auto.loss import (
     ABRUPT,
     HUBER_CURVATURE,
@@ -23,8 +25,6 @@ from streamlearn.learn.auto.loss import (
     precision_after,
 )
 from streamlearn.learn.auto.rows import REGRESSION, Doubles, Rows, Singles
-from streamlearn.learn.compiling import inlined, kernel
-from streamlearn.learn.vector import LANES, aligned_zeros, fma, load, padded, splat, store, widen
 
 BLOCK = 32
 PRIOR_VARIANCE = 1.0

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.learn.auto.calling import typed_once
-from streamlearn.learn.compiling import kernel
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import kernel
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]

@@ -1,0 +1,163 @@
+"""The commands that read a file: their options."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamlearn.cli import options as option
+from streamlearn.commands.signals import stop_on_signals
+from streamlearn.errors import ConfigError
+
+_MIN_RATE = 0.001
+
+
+def demo(
+    data: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A data file. Default: a made-up stream that drifts.")
+    ] = None,
+    task: option.Task = None,
+    label: option.Label = None,
+    records: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="How many records to send. 0 stays up, for a producer of your own."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", metavar="FILE", help="A configuration, of which `kafka` is not used."),
+    ] = None,
+    categorical: option.Categorical = None,
+    ignore: option.Ignore = None,
+    shuffle: option.Shuffle = False,
+    header: option.Header = None,
+    decimal: option.Decimal = None,
+) -> None:
+    """Watch the real worker learn, on an embedded broker."""
+    from streamlearn.commands.demo.run import run_demo
+    from streamlearn.commands.output.progress import print_findings
+    from streamlearn.datafiles import FileOptions, open_events
+
+    options = FileOptions(
+        label=label,
+        categorical=option.names_in(categorical),
+        ignore=option.names_in(ignore),
+        header=header,
+        decimal=decimal.value if decimal else None,
+        shuffle=shuffle,
+    )
+    if data is None and options != FileOptions():
+        raise ConfigError("these options describe a data file: name it with --data FILE")
+    with nullcontext() if data is None else open_events(data, options) as file:
+        summary = run_demo(file, task.value if task else None, records, config, stop_on_signals)
+        if file:
+            print_findings(file.findings)
+    print(summary)
+
+
+def evaluate(
+    file: option.DataFile,
+    config: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", metavar="FILE", help="A worker's configuration, for its model settings."),
+    ] = None,
+    task: option.Task = None,
+    label: option.Label = None,
+    categorical: option.Categorical = None,
+    ignore: option.Ignore = None,
+    shuffle: option.Shuffle = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as one JSON object.")] = False,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="OUT.jsonl", help="Write the predictions as a worker would.")
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="CHECKPOINT", help="Write the final model.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the learning curve.")] = None,
+    event_time: option.EventTime = None,
+    label_time: option.LabelTime = None,
+    label_delay: option.LabelDelay = None,
+    header: option.Header = None,
+    decimal: option.Decimal = None,
+) -> None:
+    """Score a data file without Kafka. Each row is predicted, then learned."""
+    from streamlearn.commands.evaluate.outputs import Outputs
+    from streamlearn.commands.evaluate.report import report_json, report_text
+    from streamlearn.commands.evaluate.run import run_evaluation
+    from streamlearn.commands.output.plain_text import show
+    from streamlearn.commands.output.progress import print_findings
+    from streamlearn.datafiles import FileOptions
+
+    options = FileOptions(
+        label=label,
+        categorical=option.names_in(categorical),
+        ignore=option.names_in(ignore),
+        header=header,
+        decimal=decimal.value if decimal else None,
+        shuffle=shuffle,
+        event_time=event_time,
+        label_time=label_time,
+        label_delay_s=option.delay_s_of(label_delay),
+    )
+    outputs = Outputs(predictions=predictions, save=save, plot=plot)
+    outputs.check(file, config)
+    evaluation = run_evaluation(file, options, config, task.value if task else None, outputs)
+    show(report_json(evaluation) if as_json else report_text(evaluation))
+    print_findings(evaluation.file.findings)
+
+
+def produce(
+    file: option.DataFile,
+    config: option.ConfigFile,
+    label: option.Label = None,
+    no_label: Annotated[
+        bool, typer.Option("--no-label", help="Send the rows without labels, so that they are only scored.")
+    ] = False,
+    rate: Annotated[
+        float | None, typer.Option(metavar="N", help="Send this many events a second. Default: no limit.")
+    ] = None,
+    ignore: option.Ignore = None,
+    shuffle: option.Shuffle = False,
+    event_time: option.EventTime = None,
+    label_time: option.LabelTime = None,
+    label_delay: option.LabelDelay = None,
+    header: option.Header = None,
+    decimal: option.Decimal = None,
+) -> None:
+    """Send a data file's rows to the events topic. Each is keyed by its id."""
+    from streamlearn.commands.output.plain_text import show
+    from streamlearn.commands.output.progress import print_findings
+    from streamlearn.commands.produce import send_file
+    from streamlearn.config.load import load_config
+    from streamlearn.datafiles import FileOptions, open_events
+
+    if rate is not None and not rate >= _MIN_RATE:
+        raise ConfigError(f"--rate must be at least {_MIN_RATE}. Leave it out for no limit")
+    options = FileOptions(
+        label=label,
+        labelled=not no_label,
+        ignore=option.names_in(ignore),
+        header=header,
+        decimal=decimal.value if decimal else None,
+        shuffle=shuffle,
+        event_time=event_time,
+        label_time=label_time,
+        label_delay_s=option.delay_s_of(label_delay),
+    )
+    settings = load_config(config)
+    with open_events(file, options) as events:
+        show(send_file(events, settings, rate))
+    print_findings(events.findings)
+
+
+def inspect(
+    checkpoint: Annotated[
+        Path, typer.Argument(metavar="CHECKPOINT", help="A file from a worker or from `evaluate --save`.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")] = False,
+) -> None:
+    """Show a checkpoint's settings, offsets, scores and weights."""
+    from streamlearn.commands.inspect import summary_json, summary_text
+    from streamlearn.commands.output.plain_text import show
+    from streamlearn.state.checkpoint import read_checkpoint
+
+    stored = read_checkpoint(checkpoint)
+    show(summary_json(stored) if as_json else summary_text(stored))

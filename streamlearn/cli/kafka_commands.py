@@ -1,0 +1,73 @@
+"""The commands that work on a deployment in Kafka: their options."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamlearn.cli import options as option
+from streamlearn.commands.signals import stop_on_signals
+
+
+class Start(StrEnum):
+    current = "current"
+    checkpoint = "checkpoint"
+    group = "group"
+    earliest = "earliest"
+    latest = "latest"
+
+
+def check(
+    config: option.ConfigFile,
+    create_topics: Annotated[
+        bool, typer.Option("--create-topics", help="Create missing topics, and widen the state topic to the events'.")
+    ] = False,
+) -> None:
+    """Say what is right, what is wrong and how to mend it. Changes nothing unless asked to."""
+    from streamlearn.commands.check.run import run_check
+
+    if not run_check(config, create_topics):
+        raise typer.Exit(1)
+
+
+def run(config: option.ConfigFile) -> None:
+    """Run the worker until SIGTERM or Ctrl-C."""
+    stop = stop_on_signals()
+
+    from streamlearn.commands.run import run_until
+
+    run_until(stop, config)
+
+
+def export(
+    config: option.ConfigFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("exported"),
+) -> None:
+    """Write the state topic's snapshots to checkpoint files. They are listed oldest first."""
+    from streamlearn.commands.export import export_snapshots
+
+    export_snapshots(config, out)
+
+
+def restore(
+    checkpoints: Annotated[list[Path], typer.Argument(metavar="CHECKPOINT...", help="One for each partition.")],
+    config: option.ConfigFile,
+    start: Annotated[
+        Start,
+        typer.Option(
+            "--from", help="Where to resume. `current`, where the workers stopped, skips and repeats no event."
+        ),
+    ] = Start.current,
+    relearn: Annotated[
+        bool, typer.Option("--relearn", help="First learn the records since the checkpoint, publishing nothing.")
+    ] = False,
+    partition: Annotated[
+        int | None,
+        typer.Option(min=0, help="Default: the checkpoint's own, or every partition for one from `evaluate --save`."),
+    ] = None,
+) -> None:
+    """Install a checkpoint as the live state. Use it to recover, to roll back, or as a warm start."""
+    from streamlearn.commands.restore import restore_checkpoints
+
+    restore_checkpoints(config, checkpoints, start.value, relearn, partition)

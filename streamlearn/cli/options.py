@@ -1,0 +1,79 @@
+"""The arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamlearn.config.settings import parse_duration_s
+from streamlearn.errors import ConfigError
+
+_MAX_DELAY_S = 3650 * 86_400
+
+
+class TaskChoice(StrEnum):
+    binary = "binary"
+    multiclass = "multiclass"
+    regression = "regression"
+
+
+class DecimalChoice(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML configuration.")]
+DataFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines, LIBSVM, ARFF or Parquet, compressed or not. Use - for standard input.",
+    ),
+]
+Task = Annotated[TaskChoice | None, typer.Option(help="What to learn. Default: inferred from the labels.")]
+Label = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The label column's name or number. Default: `label`, else the last."),
+]
+Categorical = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="Columns whose numbers are codes of categories.")
+]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether a CSV file names its columns. Default: detected."),
+]
+Decimal = Annotated[DecimalChoice | None, typer.Option(help="The decimal mark. Default: detected.")]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Take the rows in a random order, always the same.")]
+EventTime = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column of each event's time, as epoch or ISO 8601.")
+]
+LabelTime = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column of the time at which each label became known.")
+]
+LabelDelay = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DURATION",
+        help="Hold each label back this long, such as 90s or 2h. Without --event-time, a row is a second.",
+    ),
+]
+
+
+def names_in(options: list[str] | None) -> tuple[str, ...]:
+    """Return the names in an option that may be repeated, and may list several with commas."""
+    return tuple(name.strip() for option in options or () for name in option.split(",") if name.strip())
+
+
+def delay_s_of(option: str | None) -> float | None:
+    """Raises ConfigError."""
+    if option is None:
+        return None
+    try:
+        delay_s = parse_duration_s(option)
+    except ConfigError as error:
+        raise ConfigError(f"--label-delay: {error}") from None
+    if delay_s > _MAX_DELAY_S:
+        raise ConfigError("--label-delay is at most 3650d")
+    return delay_s

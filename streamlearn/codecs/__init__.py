@@ -1,0 +1,1 @@
+"""Kafka messages to batches and predictions to bytes, with a module for each format."""

@@ -1,0 +1,75 @@
+"""What Kafka Connect and Debezium wrap around a record."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from streamlearn.codecs.json.record import Unusable
+from streamlearn.config.settings import EnvelopeName
+from streamlearn.records import Reason
+
+_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+# Debezium's operations: create, snapshot read and update; delete, truncate and message.
+_WITH_ROW = ("c", "r", "u")
+_WITHOUT_ROW = ("d", "t", "m")
+
+# The keys that lead to a decimal, and its scale unless each value has its own.
+_Decimal = tuple[tuple[str, ...], int | None]
+
+
+class Envelope:
+    """Opens one topic's records."""
+
+    def __init__(self, name: EnvelopeName) -> None:
+        self._name = name
+        self._schema: Any = None
+        self._decimals: list[_Decimal] = []
+
+    def open(self, record: Any) -> Any:
+        """What paths start at, or None for a record that holds no row. Raises Unusable."""
+        if self._name != "none" and isinstance(record, dict) and record.keys() == {"schema", "payload"}:
+            if record["payload"] is None:
+                return None
+            record = self._payload(record)
+        if not isinstance(record, dict | list):
+            raise Unusable(Reason.INVALID_RECORD, "the record is a single value, not an object")
+        if self._name != "debezium":
+            return record
+        operation = record.get("op") if isinstance(record, dict) else None
+        if operation not in _WITH_ROW + _WITHOUT_ROW:
+            raise Unusable(Reason.INVALID_RECORD, "the record is not a Debezium change event: it has no known `op`")
+        return record if operation in _WITH_ROW else None
+
+    def _payload(self, record: dict[str, Any]) -> Any:
+        """Connect writes decimals in Base64, which would read as categories."""
+        try:
+            if record["schema"] != self._schema:
+                self._decimals, self._schema = list(_decimals_in(record["schema"] or {}, ())), record["schema"]
+            for keys, scale in self._decimals:
+                _read_decimal(record, ("payload", *keys), scale)
+        except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError):
+            raise Unusable(Reason.INVALID_RECORD, "the record's `payload` doesn't fit its `schema`") from None
+        return record["payload"]
+
+
+def _decimals_in(schema: dict[str, Any], keys: tuple[str, ...]) -> Iterator[_Decimal]:
+    if schema.get("name") == _DECIMAL:
+        yield keys, int(schema["parameters"]["scale"])
+    elif schema.get("name") == _VARIABLE_DECIMAL:
+        yield keys, None
+    else:
+        for field in schema.get("fields") or ():
+            yield from _decimals_in(field, (*keys, field["field"]))
+
+
+def _read_decimal(holder: Any, keys: tuple[str, ...], scale: int | None) -> None:
+    for key in keys[:-1]:
+        if (holder := holder.get(key)) is None:
+            return
+    value = holder.get(keys[-1])
+    if isinstance(value, dict):
+        value, scale = value["value"], int(value["scale"])
+    if isinstance(value, str):
+        unscaled = int.from_bytes(base64.b64decode(value, validate=True), signed=True)
+        holder[keys[-1]] = float(f"{unscaled}e{-scale}") if scale else unscaled

@@ -1,0 +1,90 @@
+"""The loop that writes a batch's predictions as JSON objects.
+
+They come out as a MessagePack array of byte strings, which is the quickest way to a list of `bytes`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.codecs.json.text_kernel import Text, byte_at, put, text_of, write, write_float, write_integer
+from streamlearn.compiled.compiling import inlined, kernel
+
+HEADER_BYTES = 5
+_ARRAY_32, _BIN_32 = 0xDD, 0xC6
+_NEWLINE, _COMMA, _COLON, _CLOSE = b"\n,:}"
+
+_ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITIES = KEYS = (
+    text_of(b'{"id":'),
+    text_of(b',"prediction":'),
+    text_of(b',"score":'),
+    text_of(b',"step":'),
+    text_of(b',"partition":'),
+    text_of(b',"offset":'),
+    text_of(b',"probability":'),
+    text_of(b',"probabilities":{'),
+)
+
+
+class Fields(NamedTuple):
+    """The texts hold a JSON value on each line."""
+
+    ids: Text
+    values: Text
+    scores: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    partition: int
+    offsets: NDArray[np.int64]
+    # With `by_class`, a column for each of `classes`, of which NaN is left out. Otherwise one column or none.
+    probabilities: NDArray[np.float64]
+    by_class: bool
+    classes: Text
+
+
+@kernel
+def write_predictions(fields: Fields, out: Text) -> int:
+    """Returns the number of bytes written."""
+    _write_header(out, 0, _ARRAY_32, len(fields.scores))
+    at, id_at, value_at = HEADER_BYTES, 0, 0
+    for row in range(len(fields.scores)):
+        start = at + HEADER_BYTES
+        at, id_at = _copy_line(out, write(out, start, _ID), fields.ids, id_at)
+        at, value_at = _copy_line(out, write(out, at, _PREDICTION), fields.values, value_at)
+        at = write_float(out, write(out, at, _SCORE), fields.scores[row])
+        at = write_integer(out, write(out, at, _STEP), fields.steps[row])
+        at = write_integer(out, write(out, at, _PARTITION), fields.partition)
+        at = write_integer(out, write(out, at, _OFFSET), fields.offsets[row])
+        if fields.by_class:
+            at = _write_by_class(out, write(out, at, _PROBABILITIES), fields.classes, fields.probabilities[row])
+        elif fields.probabilities.shape[1]:
+            at = write_float(out, write(out, at, _PROBABILITY), fields.probabilities[row, 0])
+        at = put(out, at, _CLOSE)
+        _write_header(out, start - HEADER_BYTES, _BIN_32, at - start)
+    return at
+
+
+@inlined
+def _write_by_class(out: Text, start: int, classes: Text, probabilities: NDArray[np.float64]) -> int:
+    at, class_at = start, 0
+    for code in range(len(probabilities)):
+        end, class_at = _copy_line(out, at, classes, class_at)
+        if not math.isnan(probabilities[code]):
+            at = put(out, write_float(out, put(out, end, _COLON), probabilities[code]), _COMMA)
+    return put(out, max(at - 1, start), _CLOSE)
+
+
+@inlined
+def _copy_line(out: Text, at: int, text: Text, start: int) -> tuple[int, int]:
+    """The place after it in `out`, and the start of the next line."""
+    while byte_at(text, start) != _NEWLINE:
+        at, start = put(out, at, byte_at(text, start)), start + 1
+    return at, start + 1
+
+
+@inlined
+def _write_header(out: Text, at: int, kind: int, size: int) -> None:
+    put(out, at, kind)
+    for place in range(1, HEADER_BYTES):
+        put(out, at + place, size >> 32 - 8 * place & 255)

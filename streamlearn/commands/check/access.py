@@ -1,0 +1,102 @@
+"""Whether the worker can reach Kafka and the registry, join its group and use transactions."""
+
+import time
+from typing import TYPE_CHECKING
+
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.settings import Config
+from streamlearn.errors import BrokerError
+from streamlearn.kafka.advice import connection_advice, is_hopeless
+from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.fetching import check_consumer_properties
+from streamlearn.kafka.record_formats import prediction_subject
+from streamlearn.kafka.rights import Held, Rights
+from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
+from streamlearn.kafka.transactions import Transactions
+
+if TYPE_CHECKING:
+    from streamlearn.kafka.registry_client import RegistryClient
+
+# A new cluster makes its coordinators' topics when they are first asked for.
+_COORDINATOR_TIMEOUT_S = 10.0
+
+
+def check_connection(cluster: Cluster, report: CheckReport) -> bool:
+    clients, kafka = cluster.clients, cluster.config.kafka
+    try:
+        brokers = cluster.connect(CONNECT_TIMEOUT_S, lambda: not is_hopeless(clients))
+    except BrokerError as error:
+        subject, advice = connection_advice(clients)
+        report.fail(subject, f"{error}\n{advice}.")
+        return False
+    report.ok("address", f"{counted(brokers, 'broker')} at {clients.address}")
+    protocol = kafka.get("security.protocol", "plaintext").lower()
+    mechanism = kafka.get("sasl.mechanism") or kafka.get("sasl.mechanisms") or "GSSAPI"
+    if not protocol.endswith("ssl"):
+        report.ok("TLS", "not used")
+    elif kafka.get("enable.ssl.certificate.verification", "").lower() in ("false", "f", "0"):
+        report.warn("TLS", "the broker's certificate isn't verified: remove enable.ssl.certificate.verification")
+    else:
+        report.ok("TLS", "the broker's certificate is trusted")
+    if protocol == "sasl_plaintext" and mechanism in ("PLAIN", "OAUTHBEARER"):
+        report.warn("login", f"SASL {mechanism} is accepted, but without TLS anyone on the path can read the secret")
+    elif protocol.startswith("sasl"):
+        report.ok("login", f"SASL {mechanism} is accepted")
+    return True
+
+
+def check_registry(config: Config, registry: "RegistryClient", report: CheckReport) -> bool:
+    try:
+        registry.ping()
+        report.ok("registry", f"answers at {registry.address}")
+        if config.records.predictions.format == "avro":
+            subject = prediction_subject(config)
+            if registry.prediction_schema_id(subject, register=False):
+                report.ok("registry", f"{subject} has the predictions' schema")
+            else:
+                report.ok("registry", f"the worker will register the predictions' schema as {subject}")
+    except BrokerError as error:
+        report.fail("registry", f"{error}\nCheck url, basic.auth.user.info and ssl.ca.location under schema_registry.")
+        return False
+    return True
+
+
+def check_group(cluster: Cluster, rights: Rights, report: CheckReport) -> bool:
+    check_consumer_properties(cluster.clients)
+    name, held = cluster.config.name, _held_on_group(rights)
+    if held is not None and "Read" not in held:
+        report.fail("group", f"this login may not join {name}: allow it Read on that group")
+        return False
+    members = len(cluster.group().members)
+    report.ok("group", f"{name} has {counted(members, 'member') if members else 'no members'} now")
+    return True
+
+
+def _held_on_group(rights: Rights) -> Held:
+    deadline_s = time.monotonic() + _COORDINATOR_TIMEOUT_S
+    while True:
+        try:
+            return rights.on_group()
+        except Unavailable as error:
+            if time.monotonic() > deadline_s:
+                advice = "With fewer than three brokers, lower their offsets.topic.replication.factor."
+                raise BrokerError(f"{error}\n{advice}") from None
+            time.sleep(0.1)
+
+
+def check_transactions(cluster: Cluster, report: CheckReport) -> None:
+    """Takes a transactional id as a worker does, and writes nothing."""
+    try:
+        is_ready = Transactions(cluster, DEFAULT_MESSAGE_BYTES).prepare(_COORDINATOR_TIMEOUT_S)
+    except BrokerError as error:
+        is_refused = "authoriz" in str(error).lower()
+        advice = f"\nAllow this login Write on the transactional ids with the prefix {cluster.config.name}-"
+        raise BrokerError(f"{error}{advice if is_refused else ''}") from None
+    if not is_ready:
+        raise BrokerError(
+            f"no transaction coordinator answered in {_COORDINATOR_TIMEOUT_S:.0f} s. With fewer than three brokers, "
+            "lower their transaction.state.log.replication.factor and transaction.state.log.min.isr"
+        )
+    report.ok("transactions", "can be started")

@@ -1,0 +1,60 @@
+"""One run of `check`, in the order in which a worker would meet each fault."""
+
+from pathlib import Path
+
+from streamlearn.commands.check.access import check_connection, check_group, check_registry, check_transactions
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.check.topics import check_topics, create_topics
+from streamlearn.config.load import load_config
+from streamlearn.config.settings import Config
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.record_formats import registry_client
+from streamlearn.kafka.rights import Rights
+
+
+def run_check(path: Path, creates_topics: bool) -> bool:
+    """Print the findings, and give whether a worker can run. Raises ConfigError."""
+    config, report = load_config(path), CheckReport()
+    cluster = Cluster(config)
+    cluster.clients.warns = False
+    registry = registry_client(config) if config.records.needs_registry else None
+    _check_configuration(config, report)
+    is_connected = check_connection(cluster, report)
+    has_schemas = registry is None or check_registry(config, registry, report)
+    if is_connected:
+        _check_cluster(cluster, creates_topics, has_schemas, report)
+    report.conclude()
+    return not report.failures
+
+
+def _check_configuration(config: Config, report: CheckReport) -> None:
+    from streamlearn.shard.shard import Shard
+
+    Shard(config.shard_settings)
+    late = ", with late labels" if config.late_labels.enabled else ""
+    report.ok(
+        "configuration", f"{config.name}: a {config.model.task} task for the {config.model.learner} learner{late}"
+    )
+
+
+def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, report: CheckReport) -> None:
+    from streamlearn.commands.check.sample import check_samples
+    from streamlearn.commands.check.state import check_state
+
+    rights = Rights(cluster)
+    if creates_topics:
+        with report.checking("topics"):
+            create_topics(cluster, report)
+    topics, readable = check_topics(cluster, rights, report)
+    has_group = False
+    with report.checking("group"):
+        has_group = check_group(cluster, rights, report)
+    with report.checking("transactions"):
+        check_transactions(cluster, report)
+    names = cluster.config.topics
+    if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
+        with report.checking("state"):
+            check_state(cluster, topics, report)
+    if has_schemas:
+        with report.checking("sample"):
+            check_samples(cluster, {name: topics[name] for name in readable}, report)

@@ -1,0 +1,173 @@
+"""Real records, decoded as the worker would: what it would make of them, and the features in them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamlearn.codecs.events import EventDecoder
+from streamlearn.codecs.messages import Messages
+from streamlearn.commands.check.pairing import check_pairing
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.output.plain_text import name_of, table
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.settings import Config, FeaturesConfig
+from streamlearn.errors import quoted
+from streamlearn.features.selection import Selection, pattern_of
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.kafka.sampling import sample
+from streamlearn.records import EVENTS, LEARN, Batch, DeadLetter, Reason, Rejection
+from streamlearn.shard.model import Model
+
+_REGISTRY_PATIENCE_S = 6.0
+_MAX_FEATURES_SHOWN = 40
+_MAX_CLASSES_SHOWN = 10
+# From this many records on, a word that never recurs is taken for an id.
+_MIN_ROWS_FOR_IDS = 50
+_UNEXPECTED = "it has a label and no features, and late_labels is off"
+
+
+@dataclass(slots=True)
+class _Sample:
+    batches: list[Batch] = field(default_factory=list)
+    # With the partition of each.
+    letters: list[tuple[int, DeadLetter]] = field(default_factory=list)
+    skipped: int = 0
+    # The partition and the key of each id.
+    places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
+    count: int = 0
+
+
+def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckReport) -> None:
+    config, formats = cluster.config, RecordFormats(cluster.config)
+
+    def read(source: int, *, newest: bool) -> _Sample:
+        name = config.topics.inputs[source]
+        fetched = sample(cluster, name, readable[name].partitions, newest=newest)
+        return _decoded(config, formats, fetched)
+
+    samples = {
+        source: read(source, newest=True) for source, name in enumerate(config.topics.inputs) if name in readable
+    }
+    for source, found in samples.items():
+        _report_records(config, source, found, report)
+        if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
+            _report_features(config.features, found.batches, report)
+        elif source == EVENTS and found.batches and config.late_labels.enabled:
+            # On a topic that is meant to hold both, labels may just have come in a burst.
+            (report.fail if config.topics.labels else report.warn)(
+                "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
+            )
+    counts = {readable[config.topics.inputs[source]].partitions for source in samples}
+    if len(samples) == 2 and len(counts) == 1 and (partitions := counts.pop()) > 1:
+        # Labels lag their events, so the oldest records may share ids where the newest don't.
+        events, labels = (read(source, newest=False).places | found.places for source, found in samples.items())
+        check_pairing(config.topics, partitions, events, labels, report)
+
+
+def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
+    found, model = _Sample(), Model(config.shard_settings)
+    for number, messages in fetched.items():
+        decoder = EventDecoder(reads_time=config.late_labels.enabled)
+        decoded = decoder.decode_each(formats.translate_all(messages, _REGISTRY_PATIENCE_S))
+        letters = decoded.dead_letters
+        for part, batch in decoded.parts:
+            letters += [part.dead_letter(*rejection) for rejection in _rejections(config, model, batch)]
+            keyed = zip(batch.ids, part.keys, strict=True)
+            found.places |= {str(id_): (number, key) for id_, key in keyed if id_ is not None}
+            found.batches.append(batch)
+        found.letters += [(number, letter) for letter in letters]
+        found.skipped += decoded.tombstones
+        found.count += len(messages)
+    return found
+
+
+def _rejections(config: Config, model: Model, batch: Batch) -> list[Rejection]:
+    """What a shard would refuse. Applying the batch would compile the learner, which takes too long here."""
+    rejections = {} if config.model.frozen else {found.row: found for found in model.read_labels(batch.labels)[1]}
+    for row in np.flatnonzero(batch.kinds == LEARN).tolist():
+        if not config.late_labels.enabled:
+            rejections[row] = Rejection(row, Reason.UNEXPECTED_LABEL, _UNEXPECTED)
+        elif batch.ids[row] is None:
+            rejections[row] = Rejection(row, Reason.MISSING_ID, "a label has no id and no key")
+    return list(rejections.values())
+
+
+def _report_records(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
+    topic = config.topics.inputs[source]
+    if not found.count:
+        report.ok("sample", f"{topic} has no records to look at")
+        return
+    usable = found.count - found.skipped - len(found.letters)
+    skipped = f", and {found.skipped:,} are tombstones or hold no row" if found.skipped else ""
+    lines = [f"{usable:,} of the newest {counted(found.count, 'record')} of {topic} can be used{skipped}"]
+    for reason, count in Counter(letter.reason for _, letter in found.letters).most_common():
+        number, letter = next(pair for pair in found.letters if pair[1].reason == reason)
+        place = f"partition {number}, offset {letter.offset}"
+        lines.append(
+            f"{count:,} would be dead-lettered as {reason}, such as {place}: {letter.detail}".replace("\n", " ")
+        )
+    is_mostly_bad = len(found.letters) > usable
+    if is_mostly_bad and {letter.reason for _, letter in found.letters} & {
+        Reason.INVALID_RECORD,
+        Reason.UNEXPECTED_LABEL,
+    }:
+        lines.append("If the records have a layout of their own, say where their parts are under `records`.")
+    (report.fail if is_mostly_bad else report.warn if found.letters else report.ok)("sample", "\n".join(lines))
+    if usable:
+        _report_labels(config, source, found, report)
+
+
+def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
+    labels = Counter(name_of(label) for batch in found.batches for label in batch.labels if label is not None)
+    if labels:
+        classes = ", ".join(f"{name} ({count:,})" for name, count in labels.most_common(_MAX_CLASSES_SHOWN))
+        more = ", ..." if len(labels) > _MAX_CLASSES_SHOWN else ""
+        listed = "" if config.model.task == "regression" else f": {classes}{more}"
+        report.ok("labels", f"{labels.total():,} in {config.topics.inputs[source]}{listed}")
+    elif not (config.topics.labels or config.model.frozen):
+        path = quoted(config.records.events.label)
+        report.warn("labels", f"none at {path}, so nothing would be learned: set records.events.label or topics.labels")
+    if source == EVENTS and config.late_labels.enabled and any(None in batch.ids for batch in found.batches):
+        report.warn("sample", "some events have no id and no key, so no label can find them: set records.events.id")
+
+
+def _report_features(config: FeaturesConfig, batches: list[Batch], report: CheckReport) -> None:
+    numbers: dict[str, list[float]] = {}
+    words: dict[str, list[str]] = {}
+    for features in (batch.features for batch in batches):
+        for column, name in enumerate(features.names):
+            values = features.numbers[:, column]
+            numbers.setdefault(name, []).extend(values[~np.isnan(values)].tolist())
+            words.setdefault(name, []).extend(filter(None, features.words.get(column, ())))
+    names = list(filter(Selection(config).keeps, numbers))
+    events = sum(int((batch.kinds != LEARN).sum()) for batch in batches)
+    rows = [
+        (name_of(name), *_kind(numbers[name], words[name], name in config.categorical, events))
+        for name in names[:_MAX_FEATURES_SHOWN]
+    ]
+    if names:
+        more = f"\nand {len(names) - len(rows):,} more" if len(names) > len(rows) else ""
+        report.ok("features", f"{len(names):,} found\n{table(rows, text_columns=4)}{more}")
+    else:
+        report.fail("features", "none found: check records.events.features, features.include and features.exclude")
+    for key in ("include", "exclude", "categorical"):
+        for wanted in getattr(config, key):
+            if not (wanted in numbers if key == "categorical" else any(map(pattern_of((wanted,)).match, numbers))):
+                report.warn("features", f"features.{key} names {quoted(wanted)}, which no sampled event has")
+
+
+def _kind(numbers: list[float], words: list[str], is_categorical: bool, events: int) -> tuple[str, str, str]:
+    """The feature's kind, its values and how often it is missing."""
+    missing = events - len(numbers) - len(words)
+    gaps = f"missing in {missing:,}" if missing else ""
+    if not numbers and not words:
+        return "empty", "", gaps
+    if numbers and not is_categorical:
+        stray = f", and {counted(len(words), 'word')} such as {name_of(words[0])}" if words else ""
+        return "mixed" if words else "number", f"{min(numbers):g} to {max(numbers):g}{stray}", gaps
+    distinct = list(dict.fromkeys([*words, *(f"{number:.15g}" for number in numbers)]))
+    if len(distinct) == len(words) + len(numbers) >= _MIN_ROWS_FOR_IDS:
+        return "category", "all different, like ids: features.exclude leaves it out", gaps
+    return "category", f"{counted(len(distinct), 'value')}, such as {name_of(distinct[0])}", gaps

@@ -1,0 +1,78 @@
+"""Whether a worker with this configuration could go on from the stored state."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.output.progress import counted
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.reader import Cancelled, Reader
+from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES, Layout
+from streamlearn.records import EVENTS
+from streamlearn.worker import recovery
+
+_TIME_LIMIT_S = 15.0
+
+
+def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
+    """Raises StateError for the first partition that a worker would refuse."""
+    names = cluster.config.topics
+    with closing(Reader(cluster)) as reader:
+        if names.state not in topics:
+            _check_never_ran(cluster, reader, topics, report)
+        elif missing := [name for name in names.inputs if name not in topics]:
+            if any(cluster.span(names.state, number).end for number in range(topics[names.state].partitions)):
+                report.warn("state", f"there is stored state, which can't be checked until {missing[0]} exists")
+        else:
+            layout = Layout(topics, topics[names.events].partitions, DEFAULT_MESSAGE_BYTES)
+            # A running worker commits between two looks at the offsets, which would read as a reset.
+            with _warnings_to(None if cluster.group().members else report):
+                _load_all(recovery.Recovery(cluster, layout, reader, learns=False), layout, names.state, report)
+
+
+def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:
+    names = cluster.config.topics
+    partitions = topics[names.events].partitions if topics.keys() >= set(names.inputs) else 0
+    if any(reader.committed(number)[EVENTS] for number in range(partitions)):
+        report.fail(
+            "state",
+            f"{cluster.config.name} has run before, but its state topic {names.state} is gone: install a checkpoint "
+            "with `streamlearn restore CHECKPOINT --config FILE`, or choose another `name` for a new model",
+        )
+    else:
+        report.ok("state", "none yet, so the worker will start a new model")
+
+
+def _load_all(loader: recovery.Recovery, layout: Layout, state_topic: str, report: CheckReport) -> None:
+    deadline_s = time.monotonic() + _TIME_LIMIT_S
+    count, stored = min(layout.partitions, layout.topics[state_topic].partitions), 0
+    for number in range(count):
+        try:
+            if time.monotonic() > deadline_s:
+                raise Cancelled
+            stored += not loader.load(number, wanted=lambda: time.monotonic() < deadline_s).is_new
+        except Cancelled:
+            report.warn("state", f"{_TIME_LIMIT_S:.0f} s were enough to check only {number} of {count} partitions")
+            return
+    if stored:
+        report.ok("state", f"the stored model of {counted(stored, 'partition')} is whole, and fits the configuration")
+    else:
+        report.ok("state", "none yet, so the worker will start a new model")
+
+
+@contextmanager
+def _warnings_to(report: CheckReport | None) -> Iterator[None]:
+    """What recovery would log is a finding here."""
+
+    def divert(record: logging.LogRecord) -> bool:
+        if report and record.levelno >= logging.WARNING:
+            report.warn("state", record.getMessage())
+        return False
+
+    recovery.log.addFilter(divert)
+    try:
+        yield
+    finally:
+        recovery.log.removeFilter(divert)

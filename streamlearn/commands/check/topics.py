@@ -1,0 +1,77 @@
+"""Each topic's partitions, settings and ACLs."""
+
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.output.progress import counted
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.rights import Held, Rights, needed_on_topics
+from streamlearn.kafka.topics import (
+    create_missing,
+    how_to_create,
+    is_compacted,
+    new_topic,
+    partition_problems,
+    settings_problems,
+    topic_names,
+    widen_state,
+)
+
+
+def create_topics(cluster: Cluster, report: CheckReport) -> None:
+    create_missing(cluster, topic_names(cluster.config))
+    if count := widen_state(cluster):
+        report.ok("topic", f"{cluster.config.topics.state} was widened to {counted(count, 'partition')}")
+
+
+def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple[dict[str, Topic], set[str]]:
+    """Give the topics that exist, and the names of those that this login may read."""
+    config = cluster.config
+    found: dict[str, Topic] = {}
+    readable = set()
+    missing = []
+    for name, needed in needed_on_topics(config).items():
+        with report.checking("topic"):
+            held = rights.on_topic(name)
+            if held == frozenset():
+                report.fail("ACLs", f"this login may not see topic {name}: allow it {', '.join(needed)} there")
+            elif topic := cluster.topics([name]).get(name):
+                found[name] = topic
+                _check_existing(cluster, name, topic, held, report)
+                if held is None or "Read" in held:
+                    readable.add(name)
+            else:
+                missing.append(name)
+    for name in missing:
+        _check_missing(cluster, rights, name, found, report)
+    for problem in partition_problems(config, found):
+        report.fail("partitions", problem)
+    return found, readable
+
+
+def _check_missing(cluster: Cluster, rights: Rights, name: str, found: dict[str, Topic], report: CheckReport) -> None:
+    count, settings = new_topic(cluster.config, name, found)
+    if objection := rights.why_not_create(name, count, settings):
+        advice = how_to_create(cluster.config, name, count)
+        report.fail("topic", f"{name} doesn't exist, and the worker couldn't create it: {objection}\n{advice}.")
+    else:
+        report.ok("topic", f"{name} doesn't exist yet; the worker will create it with {counted(count, 'partition')}")
+
+
+def _check_existing(cluster: Cluster, name: str, topic: Topic, held: Held, report: CheckReport) -> None:
+    config, failures = cluster.config, report.failures
+    if lacking := [right for right in needed_on_topics(config)[name] if held is not None and right not in held]:
+        why = ", by which the worker trims old state" if lacking == ["Delete"] else ""
+        report.fail("ACLs", f"on topic {name}, allow this login {', '.join(lacking)}{why}")
+    settings = cluster.topic_settings(name)
+    if name not in config.topics.inputs:
+        for problem in settings_problems(config, name, settings or {}):
+            report.fail("topic", problem)
+    if report.failures == failures:
+        report.ok("topic", f"{name} has {counted(topic.partitions, 'partition')}")
+    if settings is None and name == config.topics.state:
+        report.warn(
+            "topic",
+            f"the settings of {name} are unchecked, and retention or compaction there would lose the model: "
+            "allow this login DescribeConfigs on it",
+        )
+    if is_compacted(settings or {}) and name != config.topics.state:
+        report.warn("topic", f"{name} is compacted, so of records with one key a late reader sees only the last")

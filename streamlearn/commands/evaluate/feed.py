@@ -1,0 +1,98 @@
+"""A file's messages through the worker's pipeline, as one partition would get them."""
+
+from math import sqrt
+from time import perf_counter
+
+import numpy as np
+
+from streamlearn.codecs.messages import Messages
+from streamlearn.config.settings import ShardSettings
+from streamlearn.datafiles import Chunk, Findings
+from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
+from streamlearn.shard.report import Totals
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
+from streamlearn.worker.warm_up import warm_up
+
+_MAX_CURVE_POINTS = 400
+
+
+class Feed:
+    def __init__(self, settings: ShardSettings, findings: Findings, *, one_topic: bool, keeps_curve: bool) -> None:
+        """With `one_topic`, label records take offsets among the events. Dead letters go to `findings`."""
+        self.shard = Shard(settings)
+        self.model_s = 0.0
+        self.met_unknown_class = False
+        self._pipeline = Pipeline(self.shard)
+        self._findings = findings
+        self._one_topic = one_topic
+        self._next_offsets = {EVENTS: 0, LABELS: 0}
+        self._fed = 0
+        warm_up(settings, hurry=True)
+        self._started = perf_counter()
+        # The totals after every so many records. The spacing doubles whenever there are too many.
+        self._points: list[Totals] | None = [] if keeps_curve else None
+        self._spacing = 1
+
+    def process(self, chunk: Chunk) -> list[bytes]:
+        """Return the predictions as the predictions topic would hold them."""
+        messages = self._messages(chunk)
+        values: list[bytes] = []
+        start = 0
+        while start < len(messages):
+            size = len(messages) if self._points is None else self._spacing - self._fed % self._spacing
+            part = messages[start : start + size]
+            processed = self._pipeline.process(part)
+            values += processed.values
+            self.model_s += processed.model_s
+            self._reject(processed.dead_letters, messages, chunk)
+            self._fed += len(part)
+            start += len(part)
+            self._extend_curve()
+        return values
+
+    def running_s(self) -> float:
+        return perf_counter() - self._started
+
+    def status(self) -> str:
+        totals = self.shard.report().totals
+        rows = f"{totals.predictions:,} rows"
+        if not totals.labels:
+            return rows
+        if self.shard.settings.model.task == "regression":
+            return f"{rows}, RMSE {sqrt(totals.squared_error / totals.labels):.4g}"
+        return f"{rows}, {totals.mistakes / totals.labels:.2%} mistakes"
+
+    def curve(self) -> list[Totals]:
+        return [*(self._points or ()), self.shard.report().totals]
+
+    def _messages(self, chunk: Chunk) -> Messages:
+        sources = np.full(len(chunk), EVENTS, np.uint8)
+        if chunk.is_label and not self._one_topic:
+            sources[np.array(chunk.is_label)] = LABELS
+        offsets = np.empty(len(chunk), np.int64)
+        for source, first in self._next_offsets.items():
+            rows = np.flatnonzero(sources == source)
+            offsets[rows] = np.arange(first, first + len(rows))
+            self._next_offsets[source] += len(rows)
+        return Messages(chunk.keys, chunk.values, offsets, np.zeros(len(chunk), np.int64), sources)
+
+    def _reject(self, letters: list[DeadLetter], messages: Messages, chunk: Chunk) -> None:
+        if not letters:
+            return
+        places = zip(messages.sources.tolist(), messages.offsets.tolist(), strict=True)
+        lines = dict(zip(places, chunk.lines, strict=True))
+        for letter in letters:
+            self.met_unknown_class |= letter.reason == Reason.UNKNOWN_CLASS
+            if line := lines.get((letter.source, letter.offset)):
+                self._findings.reject(line, letter.detail)
+            else:
+                self._findings.reject(chunk.lines[-1], f"a label above this line: {letter.detail}")
+
+    def _extend_curve(self) -> None:
+        if self._points is None or self._fed % self._spacing:
+            return
+        self._points.append(self.shard.report().totals)
+        if len(self._points) == _MAX_CURVE_POINTS:
+            del self._points[::2]
+            self._spacing *= 2

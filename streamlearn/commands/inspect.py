@@ -1,0 +1,130 @@
+"""What `inspect` prints."""
+
+import json
+from datetime import UTC, datetime
+
+import msgspec
+
+from streamlearn.commands.output.plain_text import facts, name_of, percent, table
+from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.scores import Scores, score_tables, scores_of
+from streamlearn.config.settings import ShardSettings
+from streamlearn.observe.logs import printable
+from streamlearn.shard.description import Description, FieldDescription
+from streamlearn.shard.report import Report
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Checkpoint, Header
+
+_FEATURES_SHOWN = 20
+_BAR_CHARACTERS = 20
+
+
+def summary_json(checkpoint: Checkpoint) -> str:
+    header, shard = checkpoint.header, checkpoint.shard
+    report, description = shard.report(), shard.model.describe()
+    summary = {
+        "name": header.name or None,
+        "partition": header.partition,
+        "created": _created(header).isoformat(),
+        "offsets": {source.topic: source.offset for source in header.inputs},
+        "task": description.task,
+        "learner": description.learner,
+        "settings": shard.settings,
+        "records": report.totals.predictions,
+        "labels": report.totals.labels,
+        "learned": description.learned,
+        **_scores(shard, report),
+        "positive_class": description.positive_class,
+        "features": _by_weight(description),
+        "learners": description.learners,
+        "support_vectors": report.support,
+        "budget": report.budget,
+        "waiting_events": report.waiting_events,
+        "waiting_labels": report.waiting_labels,
+        "totals": report.totals,
+    }
+    return json.dumps(msgspec.to_builtins(summary))
+
+
+def summary_text(checkpoint: Checkpoint) -> str:
+    shard = checkpoint.shard
+    report, description = shard.report(), shard.model.describe()
+    parts = [facts([*_origin(checkpoint.header), *_settings(shard.settings), *_contents(report, description)])]
+    if report.totals.labels:
+        parts += score_tables(_scores(shard, report))
+    if description.fields:
+        parts.append(_feature_table(_by_weight(description)))
+    if description.learners:
+        rows = [[learner.description, f"{learner.weight:.3f}"] for learner in description.learners]
+        parts.append(table([["Learner", "Weight in the blend"], *rows]))
+    return "\n\n".join(parts)
+
+
+def _scores(shard: Shard, report: Report) -> Scores:
+    return scores_of(report, shard.settings.model.task, probabilities=shard.model.learner.gives_probabilities)
+
+
+def _created(header: Header) -> datetime:
+    return datetime.fromtimestamp(header.created_ms // 1000, UTC)
+
+
+def _origin(header: Header) -> list[tuple[str, str]]:
+    writer = f" by {name_of(header.name)}, partition {header.partition}" if header.name else ""
+    offsets = ", ".join(f"{printable(source.topic)} at {source.offset:,}" for source in header.inputs)
+    return [
+        ("Written", f"{_created(header):%Y-%m-%d %H:%M:%S} UTC{writer}"),
+        ("Offsets", offsets or "none: it wasn't trained from Kafka"),
+    ]
+
+
+def _settings(settings: ShardSettings) -> list[tuple[str, str]]:
+    def listed(section: msgspec.Struct) -> str:
+        values = msgspec.to_builtins(section)
+        shown = {key: value for key, value in values.items() if value is not None and value != ()}
+        return ", ".join(f"{key}: {_setting(value)}" for key, value in shown.items())
+
+    late = settings.late_labels
+    waits = f"ttl: {late.ttl_s:,.10g}s, max_waiting: {late.max_waiting:,}" if late.enabled else "off"
+    return [
+        ("Model", listed(settings.model)),
+        ("Features", listed(settings.features)),
+        ("Late labels", waits),
+    ]
+
+
+def _setting(value: object) -> str:
+    return f"[{', '.join(map(name_of, value))}]" if isinstance(value, list | tuple) else name_of(value)
+
+
+def _contents(report: Report, description: Description) -> list[tuple[str, str]]:
+    support = f"{report.support:,} of {report.budget:,} support vectors"
+    rows = [
+        ("Seen", f"{counted(report.totals.predictions, 'event')}, {description.learned:,} labels learned"),
+        ("Size", f"{counted(description.columns, 'column')}, {support}"),
+    ]
+    if report.waiting_events or report.waiting_labels:
+        rows.append(
+            (
+                "Waiting",
+                f"{counted(report.waiting_events, 'event')}, {counted(report.waiting_labels, 'label')}",
+            )
+        )
+    if description.positive_class is not None:
+        rows.append(("Positive", f"{name_of(description.positive_class)}, whose probability predictions give"))
+    return rows
+
+
+def _by_weight(description: Description) -> list[FieldDescription]:
+    return sorted(description.fields, key=lambda field: -(field.weight or 0))
+
+
+def _feature_table(fields: list[FieldDescription]) -> str:
+    heaviest = fields[0].weight
+    rows = [["Feature", "Kind", "Weight", ""]]
+    for field in fields[:_FEATURES_SHOWN]:
+        kind = f"category, {counted(field.categories, 'value')}" if field.kind == "category" else field.kind
+        bar = "#" * round(_BAR_CHARACTERS * (field.weight or 0) / (heaviest or 1))
+        rows.append([name_of(field.name), kind, percent(field.weight), bar.ljust(_BAR_CHARACTERS)])
+    more = len(fields) - _FEATURES_SHOWN
+    rest = f"\nand {more:,} more, which --json lists" if more > 0 else ""
+    return table([row[:2] if heaviest is None else row for row in rows], text_columns=2) + rest

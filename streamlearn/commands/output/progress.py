@@ -1,0 +1,65 @@
+"""What a command that reads a data file shows on standard error."""
+
+import sys
+from collections.abc import Iterator
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from streamlearn.datafiles import Findings
+
+
+class FileProgress:
+    """A bar that is there while the work is, and only on a terminal."""
+
+    def __init__(self, activity: str) -> None:
+        console = Console(stderr=True)
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TaskProgressColumn(),
+            TimeRemainingColumn(compact=True),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=5,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        self._task = self._progress.add_task(activity, total=None, detail="")
+
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._progress.disable:
+            self._progress.stop()
+
+    def show(self, activity: str, fraction: float | None = None, detail: str = "") -> None:
+        """Without a fraction, the bar only shows that work is going on."""
+        total = None if fraction is None else 1.0
+        self._progress.update(self._task, description=activity, total=total, completed=fraction, detail=detail)
+
+
+def bad_row_lines(findings: Findings) -> Iterator[str]:
+    for line, reason in findings.first_bad_rows:
+        yield f"line {line:,}: {reason}"
+    if more := findings.bad_rows - len(findings.first_bad_rows):
+        yield f"and {more:,} more"
+
+
+def print_findings(findings: Findings) -> None:
+    """Print the notes, the bad rows and the warnings to standard error."""
+    lines = [f"note: {note}" for note in findings.notes]
+    if findings.bad_rows:
+        lines.append(f"warning: {counted(findings.bad_rows, 'row')} couldn't be used:")
+        lines += [f"  {line}" for line in bad_row_lines(findings)]
+    lines += [f"warning: {warning}" for warning in findings.warnings]
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

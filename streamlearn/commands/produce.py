@@ -1,0 +1,91 @@
+"""One run of `produce`."""
+
+import time
+from collections import Counter
+from itertools import chain, compress
+from operator import not_
+
+from streamlearn.commands.output.plain_text import facts, name_of
+from streamlearn.commands.output.progress import FileProgress, counted
+from streamlearn.config.settings import Config, TopicsConfig
+from streamlearn.datafiles import Chunk, EventFile
+from streamlearn.errors import ConfigError, InputError, quoted
+from streamlearn.kafka.sender import Sender
+
+# With a rate, a second's events go in this many parts.
+_PARTS_PER_SECOND = 100
+
+
+def send_file(file: EventFile, config: Config, rate: float | None) -> str:
+    """Return a summary, once the broker has every record. Raises BrokerError, ConfigError and InputError."""
+    _check_fit(file, config)
+    # A file with no usable row creates no topic.
+    chunks = iter(file)
+    first = next(chunks)
+    with Sender(config) as sender, FileProgress("Sending") as progress:
+        stream = _Stream(sender, config.topics, rate)
+        try:
+            done = 0.0
+            for chunk in chain([first], chunks):
+                for part in stream.parts(chunk):
+                    stream.send(chunk, part)
+                    fraction = chunk.progress and done + (chunk.progress - done) * part.stop / len(chunk)
+                    progress.show("Sending", fraction, counted(stream.sent["event"], "event"))
+                done = chunk.progress or 0.0
+        except InputError as error:
+            sender.flush()
+            raise InputError(f"{error}. Sent before that: {stream.summary()}") from None
+    return facts(
+        [
+            ("File", f"{file.name} ({file.format})"),
+            ("Label", f"column '{name_of(file.label_column)}'" if file.label_column else "none"),
+            ("Sent", f"{stream.summary()} in {stream.elapsed_s():.1f} s, {file.findings.bad_rows:,} rejected"),
+        ]
+    )
+
+
+def _check_fit(file: EventFile, config: Config) -> None:
+    if file.late_labels and not config.late_labels.enabled:
+        raise ConfigError(
+            "these labels would be sent after their events, and the configuration has late labels off, so the "
+            "worker would dead-letter them: set `late_labels: {enabled: true}` or topics.labels"
+        )
+    if undeclared := [name for name in file.categorical if name not in config.features.categorical]:
+        file.findings.warnings.append(
+            f"The file declares {', '.join(map(quoted, undeclared))} to hold categories, but the worker reads "
+            "the codes as numbers unless features.categorical lists them."
+        )
+
+
+class _Stream:
+    """Sends events and labels to their topics, no faster than the rate."""
+
+    def __init__(self, sender: Sender, topics: TopicsConfig, rate: float | None) -> None:
+        self.sent: Counter[str] = Counter()
+        self._sender = sender
+        self._topics = {"event": topics.events, "label": topics.labels or topics.events}
+        self._rate = rate
+        self._started = time.monotonic()
+
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
+    def parts(self, chunk: Chunk) -> list[slice]:
+        size = max(int(min(self._rate / _PARTS_PER_SECOND, len(chunk))), 1) if self._rate else len(chunk)
+        return [slice(start, min(start + size, len(chunk))) for start in range(0, len(chunk), size)]
+
+    def send(self, chunk: Chunk, part: slice) -> None:
+        if self._rate:
+            time.sleep(max(self.sent["event"] / self._rate - self.elapsed_s(), 0))
+        keys, values = chunk.keys[part], chunk.values[part]
+        is_label = chunk.is_label[part] if chunk.is_label else []
+        if any(is_label) and self._topics["label"] != self._topics["event"]:
+            for kind, chosen in (("event", list(map(not_, is_label))), ("label", is_label)):
+                self._sender.send(self._topics[kind], list(compress(keys, chosen)), list(compress(values, chosen)))
+        else:
+            self._sender.send(self._topics["event"], keys, values)
+        self.sent.update(event=len(keys) - sum(is_label), label=sum(is_label))
+
+    def summary(self) -> str:
+        sent = [f"{counted(count, kind)} to {self._topics[kind]}" for kind, count in self.sent.items() if count]
+        return " and ".join(sent)

@@ -1,0 +1,1 @@
+"""What all Numba code shares: vector maths, hashing and the cache."""

@@ -1,0 +1,114 @@
+"""A YAML file to a checked Config."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from streamlearn.config.document import Document, read_document
+from streamlearn.config.layouts import settled_records
+from streamlearn.config.references import client_properties
+from streamlearn.config.sections import read_section
+from streamlearn.config.settings import PAPER_KEYS, Config, ShardSettings, TaskName
+from streamlearn.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+
+def load_config(path: Path) -> Config:
+    """Read the worker's configuration. Raises ConfigError."""
+    with _naming(path):
+        return config_from(read_document(path))
+
+
+def load_shard_settings(
+    path: Path | None, task: TaskName | None = None, categorical: tuple[str, ...] = ()
+) -> ShardSettings:
+    """Read only what a shard needs, so that no broker or secret has to be at hand. Raises ConfigError.
+
+    `task` replaces the file's, and `categorical` adds to the file's.
+    """
+    with _naming(path):
+        document = read_section(read_document(path) if path else {})
+        if task:
+            document.setdefault("model", {})["task"] = task
+        _settle_shard(document)
+    if path and document.get("records", {}).get("events"):
+        _warn_of_layout(path)
+    settings = msgspec.convert({key: document.get(key, {}) for key in ShardSettings.__struct_fields__}, ShardSettings)
+    names = tuple(dict.fromkeys(settings.features.categorical + categorical))
+    return replace(settings, features=replace(settings.features, categorical=names))
+
+
+def configured_task(path: Path | None) -> str | None:
+    """The file's `model.task`, if it has one. Raises ConfigError."""
+    with _naming(path):
+        task: str | None = read_section(read_document(path) if path else {}).get("model", {}).get("task")
+    return task
+
+
+def config_from(document: Document) -> Config:
+    """Check a parsed configuration and fill in its defaults. Raises ConfigError."""
+    document = read_section(document)
+    if "name" not in document:
+        raise ConfigError("name is missing: it names the consumer group and the topics, as in `name: fraud`")
+    for section in ("kafka", "schema_registry"):
+        document[section] = client_properties(document.get(section, {}), section)
+    _check_address(document["kafka"].get("bootstrap.servers", ""))
+    _settle_shard(document)
+    document["records"] = settled_records(document)
+    document["topics"] = {
+        key: f"{document['name']}.{key.replace('_', '-')}" for key in ("events", "predictions", "dead_letters", "state")
+    } | document.get("topics", {})
+    if host := os.environ.get("STREAMLEARN_METRICS_HOST"):
+        document.setdefault("metrics", {}).setdefault("host", host)
+    config = msgspec.convert(document, Config)
+    topics = config.topics
+    names = [*topics.inputs, topics.predictions, topics.dead_letters, topics.state]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ConfigError(f"topics: {repeated[0]} is named twice, and each needs a topic of its own")
+    if config.records.needs_registry and not config.schema_registry.get("url"):
+        raise ConfigError("schema_registry.url is missing: every format but json needs a registry")
+    return config
+
+
+@contextmanager
+def _naming(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}" if path else str(error)) from None
+
+
+def _check_address(address: str) -> None:
+    if not address.strip():
+        raise ConfigError("kafka.bootstrap.servers is missing: give a broker's address, such as localhost:9092")
+    # The address is shown in logs and errors.
+    if "@" in address:
+        raise ConfigError("kafka.bootstrap.servers takes no login: put it in sasl.username and sasl.password")
+
+
+def _settle_shard(document: Document) -> None:
+    """Fill in the keys whose default depends on other keys."""
+    model = document.get("model", {})
+    if "task" not in model:
+        raise ConfigError("model.task is missing: set it to binary, multiclass or regression")
+    paper_keys = [key for key in PAPER_KEYS if key in model]
+    if paper_keys and model.setdefault("learner", "dualsgd") == "auto":
+        raise ConfigError(f"model.{paper_keys[0]} is for `learner: dualsgd` or `fogd`; auto sets its own")
+    if "labels" in document.get("topics", {}):
+        document.setdefault("late_labels", {})["enabled"] = True
+
+
+@functools.cache
+def _warn_of_layout(path: Path) -> None:
+    log.warning(
+        "records.events in %s describes the topic, not data files, which are read by their own columns: "
+        "name a file's label with --label, and leave out its ids and times with --ignore",
+        path,
+    )

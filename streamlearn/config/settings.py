@@ -1,0 +1,211 @@
+"""The settings, their defaults and their limits."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from streamlearn.errors import ConfigError, quoted
+
+TaskName = Literal["binary", "multiclass", "regression"]
+LearnerName = Literal["auto", "dualsgd", "fogd"]
+LossName = Literal["hinge", "smooth_hinge", "logistic", "l1", "epsilon_insensitive"]
+FormatName = Literal["json", "avro", "protobuf", "json_schema"]
+EnvelopeName = Literal["none", "connect", "debezium"]
+
+MAX_CLASSES = 256
+MAX_BUDGET = 65_536
+MAX_FREQUENCIES = 65_536
+
+_AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
+_UNITS_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+
+Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
+Seconds = Annotated[float, Meta(gt=0, le=3650 * 86_400)]
+# A pattern's description is what an error says was expected.
+TopicName = Annotated[
+    str,
+    Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z", description="up to 249 letters, digits, dots, dashes and underscores"),
+]
+Name = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}\Z",
+        description="up to 200 letters, digits, dots, dashes and underscores, the first a letter or digit",
+    ),
+]
+FieldPath = Annotated[
+    str, Meta(pattern=r"^(?=.{1,512}\Z)(\.|[^.]+(\.[^.]+){0,31})\Z", description="a dotted path, such as order.total")
+]
+FeatureNames = Annotated[tuple[str, ...], Meta(max_length=4096)]
+HeaderName = Annotated[str, Meta(min_length=1, max_length=255)]
+
+WHOLE_RECORD = "."
+
+# The `model` keys of the paper's learners. `auto` takes none of them.
+PAPER_KEYS = (
+    "loss",
+    "gamma",
+    "lam",
+    "budget",
+    "merge",
+    "frequencies",
+    "horizon",
+    "average",
+    "tau",
+    "epsilon",
+)
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A part of the configuration. A field that ends in `_s` is a duration, written as `90s` or `7d`."""
+
+
+class ModelConfig(Section, frozen=True, kw_only=True):
+    """What to learn, and with which learner. None is the learner's own default."""
+
+    task: TaskName
+    classes: Annotated[tuple[str | bool | int | float, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
+    learner: LearnerName = "auto"
+    frozen: bool = False
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    loss: LossName | None = None
+    gamma: Positive | None = None
+    lam: Positive | None = None
+    budget: Annotated[int, Meta(ge=1, le=MAX_BUDGET)] | None = None
+    merge: Annotated[int, Meta(ge=1, le=MAX_BUDGET)] | None = None
+    frequencies: Annotated[int, Meta(ge=1, le=MAX_FREQUENCIES)] | None = None
+    horizon: Annotated[int, Meta(ge=2, le=2**53)] | None = None
+    average: bool | None = None
+    tau: Positive | None = None
+    epsilon: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+
+
+class FeaturesConfig(Section, frozen=True, kw_only=True):
+    """How raw values become the model's input."""
+
+    scale: Literal["standard", "none"] = "standard"
+    categorical: FeatureNames = ()
+    include: FeatureNames = ()
+    exclude: FeatureNames = ()
+
+
+class LateLabelsConfig(Section, frozen=True, kw_only=True):
+    """Whether events wait for their labels, for how long in record time, and how many per partition."""
+
+    enabled: bool = False
+    ttl_s: Seconds = field(default=7 * 86_400.0, name="ttl")
+    max_waiting: Annotated[int, Meta(ge=1, le=100_000_000)] = 1_000_000
+
+
+class ShardSettings(Section, frozen=True, kw_only=True):
+    """All that a shard's results depend on. It is stored with the shard's state."""
+
+    model: ModelConfig
+    features: FeaturesConfig = FeaturesConfig()
+    late_labels: LateLabelsConfig = LateLabelsConfig()
+
+
+class TopicsConfig(Section, frozen=True, kw_only=True):
+    """Topic names. Loading a file fills in the defaults, which derive from `name`."""
+
+    events: TopicName = ""
+    predictions: TopicName = ""
+    dead_letters: TopicName = ""
+    state: TopicName = ""
+    labels: TopicName | None = None
+    partitions: Annotated[int, Meta(ge=1, le=4096)] = 1
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The consumed topics, indexed by a record's source."""
+        return (self.events, self.labels) if self.labels else (self.events,)
+
+
+class LabelLayout(Section, frozen=True, kw_only=True):
+    """How a topic's records are encoded, and where their parts are."""
+
+    format: FormatName = "json"
+    envelope: EnvelopeName = "none"
+    id: FieldPath = "id"
+    label: FieldPath = "label"
+    time: FieldPath = "time"
+
+
+class EventLayout(LabelLayout, frozen=True, kw_only=True):
+    features: FieldPath = "features"
+
+
+class PredictionLayout(Section, frozen=True, kw_only=True):
+    """How predictions are encoded, and what they take over from their events."""
+
+    format: Literal["json", "avro"] = "json"
+    copy_fields: Annotated[tuple[FieldPath, ...], Meta(max_length=256)] = ()
+    copy_headers: Annotated[tuple[HeaderName, ...], Meta(max_length=256)] = ()
+
+
+class RecordsConfig(Section, frozen=True, kw_only=True):
+    """The records of each topic. Loading a file fills in what `labels` takes over from `events`."""
+
+    events: EventLayout = EventLayout()
+    labels: LabelLayout = LabelLayout()
+    predictions: PredictionLayout = PredictionLayout()
+
+    @property
+    def has_default_inputs(self) -> bool:
+        return self.events == EventLayout() and self.labels == LabelLayout()
+
+    @property
+    def needs_registry(self) -> bool:
+        return {self.events.format, self.labels.format, self.predictions.format} != {"json"}
+
+    @property
+    def reads_headers(self) -> bool:
+        """A schema's id may be in a header too."""
+        return bool(self.predictions.copy_headers) or {self.events.format, self.labels.format} != {"json"}
+
+
+class CheckpointConfig(Section, frozen=True, kw_only=True):
+    """How often a snapshot is taken, where its copy on disk goes, and how many are kept."""
+
+    dir: Annotated[str, Meta(min_length=1, max_length=4096)] = "./checkpoints"
+    interval_s: Seconds = field(default=60.0, name="interval")
+    keep: Annotated[int, Meta(ge=1, le=1000)] = 5
+
+
+class MetricsConfig(Section, frozen=True, kw_only=True):
+    """Where /metrics, /healthz and /readyz are served. Port 0 takes a free one."""
+
+    host: Annotated[str, Meta(min_length=1, max_length=255)] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 9108
+
+
+class Config(Section, frozen=True, kw_only=True):
+    """A whole configuration file."""
+
+    name: Name
+    kafka: dict[str, str]
+    model: ModelConfig
+    topics: TopicsConfig = TopicsConfig()
+    late_labels: LateLabelsConfig = LateLabelsConfig()
+    features: FeaturesConfig = FeaturesConfig()
+    records: RecordsConfig = RecordsConfig()
+    schema_registry: dict[str, str] = {}
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    metrics: MetricsConfig = MetricsConfig()
+
+    def __repr__(self) -> str:
+        """Without the clients' properties, which hold secrets."""
+        return f"Config(name={self.name!r}, ...)"
+
+    @property
+    def shard_settings(self) -> ShardSettings:
+        return ShardSettings(model=self.model, features=self.features, late_labels=self.late_labels)
+
+
+def parse_duration_s(text: str) -> float:
+    """Read a duration such as `500ms`, `90s`, `1h30m` or `7d`. A bare number is seconds. Raises ConfigError."""
+    compact = text.replace(" ", "").lower()
+    if len(compact) > 40 or not re.fullmatch(rf"{_AMOUNT}|(?:{_AMOUNT}(?:ms|[smhdw]))+", compact):
+        raise ConfigError(f"{quoted(text)} is not a duration: write it like 500ms, 90s, 15m, 12h or 7d")
+    return sum(float(amount) * _UNITS_S[unit] for amount, unit in re.findall(rf"({_AMOUNT})([a-z]*)", compact))

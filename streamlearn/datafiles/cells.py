@@ -1,0 +1,162 @@
+"""A column of text cells to numbers, booleans, words and missing values."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from streamlearn.datafiles.rows import DecimalMark
+from streamlearn.errors import InputError, quoted
+
+Value = int | float | bool | str | None
+
+# In lower case. "none" and "-" aren't here, since both are common names of a class.
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "<na>", "nan", "-nan", "nat", "null", "\\n", "inf", "+inf", "-inf", "infinity"}
+    | {"+infinity", "-infinity", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+_BOOLEANS = {"true": True, "false": False}
+_JSON_NUMBERS = msgspec.json.Decoder(list[int | float | None])
+_USUAL_GAPS = dict.fromkeys(["", " ", "?", " ?", "NA", "N/A", "NaN", "nan", "NULL"], "null")
+_MAX_NUMBER_CHARACTERS = 400
+
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+_SPELLINGS: dict[DecimalMark, re.Pattern[str]] = {
+    "point": re.compile(rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[, ']\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}", re.A),
+    "comma": re.compile(rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[. ']\d{{3}})+)(?:,\d+)?|,\d+){_EXPONENT}", re.A),
+}
+_TO_PLAIN: dict[DecimalMark, dict[int, int | None]] = {
+    "point": str.maketrans("", "", ", '"),
+    "comma": str.maketrans(",", ".", ". '"),
+}
+_TYPOGRAPHY = str.maketrans("−’", "-'")
+_WITH_UNIT = re.compile(r"([$€£¥] ?)?([+-]?\d(?:[\d.,' ]*\d)?)( ?[%$€£¥°]\S{0,3}| [^\d\s]\S{0,9})?")
+
+
+def cleaned(cell: str) -> str:
+    """Return a cell without padding, and with accents in one form however they were typed."""
+    text = cell.replace("\x00", "").strip()
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def is_missing(cell: str) -> bool:
+    return cleaned(cell).lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any spelling, with or without a unit."""
+    text = _plain_digits(cleaned(cell))
+    with_unit = _WITH_UNIT.fullmatch(text)
+    return bool(_marks_fitting(text) or (with_unit and _marks_fitting(with_unit[2])))
+
+
+def decimal_mark_of(cells: Iterable[str]) -> DecimalMark | None:
+    """Return the decimal mark that the cells prove, if they prove just one. `1,234` proves none."""
+    fitting = (_marks_fitting(_plain_digits(cleaned(cell))) for cell in set(cells))
+    proved = {marks[0] for marks in fitting if len(marks) == 1}
+    return proved.pop() if len(proved) == 1 else None
+
+
+def unit_of(cells: Iterable[str], min_distinct: int) -> tuple[str, str] | None:
+    """Return what stands before and after the number in every cell, as in `$12` or `12 kg`."""
+    texts = {cleaned(cell) for cell in set(cells) if not is_missing(cell)}
+    units = set()
+    for text in texts:
+        match = _WITH_UNIT.fullmatch(text.replace("\xa0", " ").replace("\u202f", " "))
+        if not match or not _marks_fitting(match[2]):
+            return None
+        units.add(((match[1] or "").strip(), (match[3] or "").strip()))
+    units.discard(("", ""))
+    return units.pop() if len(units) == 1 and len(texts) >= min_distinct else None
+
+
+def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence[str]:
+    before, after = unit or ("", "")
+    return [cleaned(cell).removeprefix(before).removesuffix(after) for cell in cells]
+
+
+class CellReader:
+    """Reads one column, a chunk of cells at a time."""
+
+    def __init__(self, name: str, mark: DecimalMark | None, unit: tuple[str, str] | None = None) -> None:
+        self._name = name
+        self._mark = mark
+        self._unit = unit
+
+    def read(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
+        """Raises InputError for a number whose value depends on a decimal mark that isn't known."""
+        if self._unit:
+            cells = without_unit(cells, self._unit)
+        if numbers := self._json_numbers(cells):
+            return numbers
+        if not cells[0][-1:].isalpha() or cells[0] in _USUAL_GAPS:
+            filled = list(map(_USUAL_GAPS.get, cells, cells))
+            if numbers := self._json_numbers(filled):
+                return numbers
+        values: dict[str, Value] = dict.fromkeys(cells)
+        self._mark = self._mark or decimal_mark_of(cell for cell in values if "," in cell or "." in cell)
+        for cell in values:
+            try:
+                values[cell] = self._value(cleaned(cell))
+            except InputError as error:
+                raise InputError(f"line {lines[cells.index(cell)]:,}: {error}") from None
+        return list(map(values.__getitem__, cells))
+
+    def _json_numbers(self, cells: Sequence[str]) -> Sequence[Value] | None:
+        """Read the whole column in one call, which works if every cell is a plain number or null."""
+        if self._mark == "comma":
+            text = "\n".join(cells)
+            if "." in text:
+                return None
+            text = text.replace(",", ".").replace("\n", ",")
+        else:
+            text = ",".join(cells)
+        try:
+            numbers = _JSON_NUMBERS.decode(f"[{text}]")
+        except msgspec.DecodeError:
+            return None
+        return numbers if len(numbers) == len(cells) else None
+
+    def _value(self, text: str) -> Value:
+        lower = text.lower()
+        if lower in MISSING:
+            return None
+        digits = _plain_digits(text)
+        marks = _marks_fitting(digits)
+        if not marks:
+            return _BOOLEANS.get(lower, text)
+        if self._mark is None and len(marks) == 2 and "," in digits:
+            raise InputError(
+                f"{quoted(text)} in column {quoted(self._name)} may have a decimal comma or a thousands "
+                "comma: pass --decimal comma or --decimal point"
+            )
+        if self._mark is not None and self._mark not in marks and "," in digits:
+            return text
+        return _number(digits.translate(_TO_PLAIN[self._mark if self._mark in marks else marks[0]]))
+
+
+def _number(plain: str) -> Value:
+    if plain.isdigit() and plain.startswith("0") and len(plain) > 1:
+        # A code such as 007 keeps its spelling. The model reads a number in a string as a number.
+        return plain
+    number = float(plain)
+    if not math.isfinite(number):
+        return None
+    return int(plain) if plain.lstrip("+-").isdigit() else number
+
+
+def _plain_digits(text: str) -> str:
+    """Undo full-width digits, typographic signs, and the accountants' negatives `(12)` and `12-`."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text.startswith("(") and text.endswith(")"):
+        return f"-{text[1:-1]}"
+    return f"-{text[:-1]}" if text.endswith("-") else text
+
+
+def _marks_fitting(text: str) -> list[DecimalMark]:
+    if len(text) > _MAX_NUMBER_CHARACTERS:
+        return []
+    return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]

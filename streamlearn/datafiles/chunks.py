@@ -1,0 +1,107 @@
+"""Rows to the very bytes that go on the events topic."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import msgspec
+
+from streamlearn.datafiles.rows import Findings, Rows
+from streamlearn.errors import quoted
+from streamlearn.records import Id, Label
+
+# Kafka's default limit is 1,000,000 bytes for a whole message.
+MAX_EVENT_BYTES = 900_000
+_MAX_ID_BYTES = 1000
+_LABEL_TYPES = {int, float, str, bool, type(None)}
+_ENCODER = msgspec.json.Encoder()
+
+
+class Chunk(msgspec.Struct, kw_only=True):
+    """Consecutive Kafka messages, in columns."""
+
+    keys: list[bytes]
+    values: list[bytes]
+    # The line of the file that each came from. Parquet has none, and counts rows from 1.
+    lines: list[int]
+    # Which are label records. None if all are events.
+    is_label: list[bool] | None = None
+    # How much of the file is done after this chunk. None for a pipe.
+    progress: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+class _Record(msgspec.Struct, omit_defaults=True, gc=False):
+    id: Id
+    features: Any = None
+    label: Label | None = None
+    time: int | str | None = None
+
+
+def encode_records(*columns: Sequence[Any]) -> list[bytes]:
+    """Encode from the columns id, features, label and time. A None is left out."""
+    return _ENCODER.encode_lines(map(_Record, *columns)).split(b"\n")[:-1]
+
+
+def keys_of(ids: Sequence[Id]) -> list[bytes]:
+    return list(map(str.encode, map(str, ids)))
+
+
+def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
+    """Return the rows' own ids, or else their numbers."""
+    numbers = range(first_number, first_number + len(rows.lines))
+    if rows.ids is None:
+        return list(map(str, numbers))
+    if set(map(type, rows.ids)) <= {str, int} and "" not in rows.ids:
+        return rows.ids
+    return [_id_of(value, number) for value, number in zip(rows.ids, numbers, strict=True)]
+
+
+def _id_of(value: object, number: int) -> Id:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if value is None or value == "" or value != value:
+        # A bare number might be another row's id.
+        return f"row-{number}"
+    return value if type(value) is int else str(value)
+
+
+def with_usable_labels(rows: Rows, findings: Findings) -> Rows:
+    """Reject the rows whose label is an array or an object. NaN and infinity become missing."""
+    types = set(map(type, rows.labels))
+    if not types <= _LABEL_TYPES:
+        faults = {
+            row: f"the label {quoted(label)} isn't a string, a number or a boolean"
+            for row, label in enumerate(rows.labels)
+            if type(label) not in _LABEL_TYPES
+        }
+        rows = without(rows, faults, findings)
+    if float in types:
+        return replace(rows, labels=[None if type(x) is float and x - x != 0 else x for x in rows.labels])
+    return rows
+
+
+def without(rows: Rows, faults: dict[int, str], findings: Findings) -> Rows:
+    """Reject rows, given by their place, each for its reason."""
+    if not faults:
+        return rows
+    for row, reason in faults.items():
+        findings.reject(rows.lines[row], reason)
+    kept = [row not in faults for row in range(len(rows.lines))]
+    columns: dict[str, Any] = {name: getattr(rows, name) for name in Rows.__slots__}
+    return Rows(**{name: list(compress(column, kept)) for name, column in columns.items() if column is not None})
+
+
+def oversized(keys: list[bytes], values: list[bytes]) -> dict[int, str]:
+    """Return why each message that is too large for Kafka is."""
+    faults: dict[int, str] = {}
+    if max(map(len, values), default=0) > MAX_EVENT_BYTES:
+        reason = f"it is over {MAX_EVENT_BYTES:,} bytes as an event"
+        faults |= {row: reason for row, value in enumerate(values) if len(value) > MAX_EVENT_BYTES}
+    if max(map(len, keys), default=0) > _MAX_ID_BYTES:
+        reason = f"its id is over {_MAX_ID_BYTES:,} bytes"
+        faults |= {row: reason for row, key in enumerate(keys) if len(key) > _MAX_ID_BYTES}
+    return faults

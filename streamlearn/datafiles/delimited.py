@@ -1,0 +1,169 @@
+"""CSV, TSV and their relatives."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from streamlearn.datafiles.cells import CellReader, cleaned, decimal_mark_of, unit_of, without_unit
+from streamlearn.datafiles.header import column_names, find_top, judged_rows
+from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
+from streamlearn.datafiles.splitting import (
+    SEPARATORS,
+    Record,
+    find_separator,
+    split_records,
+    split_regular,
+)
+from streamlearn.datafiles.text import Block, is_remark
+from streamlearn.errors import InputError, quoted
+
+_SAMPLE_ROWS = 300
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+# A label such as `4 stars` is a class. With more distinct values than this, it is a quantity.
+_MAX_CLASSES_WITH_UNIT = 20
+
+Columns = list[Sequence[str]]
+
+
+def open_delimited(sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> Reader:
+    table = _Table(sample, rest, options, findings)
+    format_name = SEPARATORS.get(table.separator, "columns between spaces")
+    return Reader(format=format_name, names=list(table.kept), read=table.read)
+
+
+class _Table:
+    def __init__(self, sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> None:
+        self._options, self._findings, self._rest = options, findings, rest
+        self.separator = _separator_of(sample.lines)
+        records = list(islice(filter(_has_cells, split_records(sample.lines, self.separator)), _SAMPLE_ROWS))
+        records = [record for record in records if not _is_comment(record, records)]
+        if all(len(record.cells) < 2 for record in records):
+            raise InputError("it has only one column, and a feature and a label are needed")
+        self._width, header, start = find_top([record.cells for record in records], options)
+        if start == len(records):
+            raise InputError("it has a header and no rows")
+        self._sample = judged_rows([record.cells for record in records[start:]], self._width)
+        self._header = None if header is None else self._widened(records[header].cells)
+        self.kept = self._kept_columns()
+        # A row may stop short of unnamed empty columns at its end, which a trailing separator makes.
+        self._min_width = max(self.kept.values(), default=0) + 1
+        skipped = records[start].start
+        self._first = Block(sample.first + skipped, sample.lines[skipped:], sample.last)
+        if header is None:
+            findings.note(f"There is no header, so the columns are called f1 to f{self._min_width}.")
+        if start > (header is not None):
+            findings.note(f"The rows start on line {self._first.first}. Besides a header, nothing above is read.")
+
+    def read(self, roles: Roles) -> Iterator[Rows]:
+        readers = self._cell_readers(roles)
+        for lines, columns in self._split_blocks():
+            values = {name: reader.read(columns[self.kept[name]], lines) for name, reader in readers.items()}
+            if roles.id:
+                values[roles.id] = list(map(str.strip, columns[self.kept[roles.id]]))
+            yield rows_from_columns(lines, values, roles)
+
+    def _widened(self, header: list[str]) -> list[str]:
+        if len(header) > self._width:
+            # The rows decide the width, so a name past it means that they all lack a cell.
+            self._width += bool(header[-1].strip())
+            return header[: self._width]
+        trailing_separator = not any(row[-1].strip() for row in self._sample)
+        padding = [""] * (self._width - len(header))
+        return header + padding if trailing_separator else padding + header
+
+    def _kept_columns(self) -> dict[str, int]:
+        """Return the columns by name, without a leading one of row numbers and trailing empty ones."""
+        kept = list(enumerate(column_names(self._header, self._width)))
+        for column in reversed(range(2, self._width)):
+            named = self._header and self._header[column].strip()
+            if named or any(column < len(row) and row[column].strip() for row in self._sample):
+                break
+            kept.pop()
+        if self._header and self._header[0].strip() in ("", "Unnamed: 0"):
+            self._findings.note("The first column has no name, so it was taken for row numbers and left out.")
+            del kept[0]
+        return {name: column for column, name in kept}
+
+    def _cell_readers(self, roles: Roles) -> dict[str, CellReader]:
+        samples = {
+            name: [row[column] for row in self._sample if column < len(row)]
+            for name, column in self.kept.items()
+            if name != roles.id and name not in roles.ignored
+        }
+        units = {
+            name: unit_of(cells, _MAX_CLASSES_WITH_UNIT + 1 if name == roles.label else 1)
+            for name, cells in samples.items()
+        }
+        marks = {name: decimal_mark_of(without_unit(cells, units[name])) for name, cells in samples.items()}
+        proved = {mark for mark in marks.values() if mark}
+        # Between commas, a quoted `1,2` is as likely a list, so it says nothing about the other columns.
+        common = min(proved) if len(proved) == 1 and (self.separator, *proved) != (",", "comma") else None
+        for name, unit in units.items():
+            if unit:
+                self._findings.note(f"Column {quoted(name)} is read as numbers, without {quoted(''.join(unit))}.")
+        return {name: CellReader(name, self._options.decimal or marks[name] or common, units[name]) for name in samples}
+
+    def _split_blocks(self) -> Iterator[tuple[Sequence[int], Columns]]:
+        block: Block | None = self._first
+        while block:
+            lines: Sequence[int] = range(block.first, block.first + len(block.lines))
+            columns = split_regular(block.lines, self.separator, self._width)
+            unfinished: list[str] = []
+            if columns is None or self._may_hold_others(columns[0]):
+                lines, columns, unfinished = self._split_carefully(block)
+            if block.last and lines and self._ends_with_total(columns[0]):
+                self._findings.note(f"Line {lines[-1]:,} holds totals, and was skipped.")
+                lines, columns = lines[:-1], [column[:-1] for column in columns]
+            if lines:
+                yield lines, columns
+            if block := next(self._rest, None):
+                block = Block(block.first - len(unfinished), unfinished + block.lines, block.last)
+
+    def _may_hold_others(self, first_column: Sequence[str]) -> bool:
+        """Whether a row may be empty, or the header again as in files joined end to end."""
+        return not all(map(str.strip, first_column)) or bool(self._header and self._header[0] in first_column)
+
+    def _split_carefully(self, block: Block) -> tuple[list[int], Columns, list[str]]:
+        """Return the good rows' line numbers and columns, and the lines of a row that the block cuts."""
+        lines, rows, unfinished = [], [], []
+        for record in split_records(block.lines, self.separator, self._fits):
+            if record.unfinished and not block.last:
+                unfinished = block.lines[record.start :]
+                break
+            row = (record.cells + [""] * (self._width - len(record.cells)))[: self._width]
+            if not self._fits(record.cells):
+                if (record.fault or _has_cells(record)) and not is_remark(block.lines[record.start]):
+                    fault = record.fault or f"it has {len(record.cells):,} cells, not {self._min_width:,}"
+                    self._findings.reject(block.first + record.start, fault)
+            elif _has_cells(record) and row != self._header:
+                lines.append(block.first + record.start)
+                rows.append(row)
+        return lines, list(zip(*rows, strict=True)), unfinished
+
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self._min_width and not "".join(cells[self._width :]).strip()
+
+    @staticmethod
+    def _ends_with_total(first_column: Sequence[str]) -> bool:
+        return bool(_TOTAL.fullmatch(cleaned(first_column[-1]))) and first_column.count(first_column[-1]) == 1
+
+
+def _separator_of(lines: list[str]) -> str:
+    if declared := _SEPARATOR_LINE.fullmatch(lines[0]):
+        lines[0] = ""
+        if declared[1] in SEPARATORS:
+            return declared[1]
+    judged = list(islice((line for line in lines if not is_remark(line)), _SAMPLE_ROWS))
+    return (judged and find_separator(judged)) or ","
+
+
+def _has_cells(record: Record) -> bool:
+    return bool("".join(record.cells).strip(" \t\x00\xa0"))
+
+
+def _is_comment(record: Record, records: list[Record]) -> bool:
+    """A line that starts like a comment is a header or a row all the same if it has a row's cells."""
+    later = records[len(records) * 3 // 4 - 1]
+    starts_so = bool(record.cells[0].strip()) and is_remark(record.cells[0])
+    return starts_so and len(record.cells) != len(later.cells)

@@ -1,0 +1,95 @@
+"""What a file's labels say: which task they pose, and whether the file is sorted by them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import ge, le, ne
+
+from streamlearn.config.settings import MAX_CLASSES, TaskName
+from streamlearn.errors import InputError, quoted
+from streamlearn.records import Label
+
+_MAX_DISTINCT = 4 * MAX_CLASSES
+# Up to this many distinct whole numbers are classes, whatever they are.
+_FEW_CLASSES = 20
+_MIN_SORTED_ROWS = 20
+
+
+class LabelTally:
+    """A summary of labels in file order, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._counts: Counter[Label] = Counter()
+        self._last: list[Label] = []
+        self._changes = 0
+        self._orders = [le, ge]
+
+    @property
+    def settled(self) -> bool:
+        """Whether there are too many distinct labels for more of them to change the task."""
+        return len(self._counts) > _MAX_DISTINCT
+
+    def add(self, labels: Sequence[Label | None]) -> None:
+        known = [label for label in labels if label is not None]
+        self.total += len(known)
+        if not self.settled:
+            self._counts.update(known)
+        run = self._last + known
+        self._changes += sum(map(ne, run, run[1:]))
+        try:
+            self._orders = [order for order in self._orders if all(map(order, run, run[1:]))]
+        except TypeError:
+            self._orders = []
+        self._last = run[-1:]
+
+    def is_sorted(self) -> bool:
+        """Whether the labels only rise, only fall, or come in a few long runs."""
+        if self.total < _MIN_SORTED_ROWS or not self._changes:
+            return False
+        if self.settled:
+            return bool(self._orders)
+        by_chance = self.total * (1 - sum((count / self.total) ** 2 for count in self._counts.values()))
+        in_runs = self._changes <= min(by_chance / 5, 3 * len(self._counts))
+        return in_runs or (bool(self._orders) and by_chance >= _MIN_SORTED_ROWS / 2)
+
+    def distinct(self) -> int:
+        return len(self._classes())
+
+    def infer_task(self, column: str | None, *, nominal: bool) -> TaskName:
+        """`nominal` says that the file declares the labels to be classes. Raises InputError."""
+        classes = self._classes()
+        if not classes:
+            raise InputError(f"column {quoted(column)} holds no labels: name the label column with --label")
+        if len(classes) <= 2:
+            return "binary"
+        numbers = {label: count for label, count in classes.items() if isinstance(label, float)}
+        mostly_numbers = sum(numbers.values()) >= 0.9 * classes.total()
+        if mostly_numbers and not nominal and not _are_class_numbers(numbers):
+            return "regression"
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"column {quoted(column)} holds over {MAX_CLASSES} different values, too many to be classes: "
+                "name the label column with --label"
+            )
+        return "multiclass"
+
+    def _classes(self) -> Counter[float | str]:
+        classes: Counter[float | str] = Counter()
+        for label, count in self._counts.items():
+            try:
+                classes[float(label)] += count
+            except (ValueError, OverflowError):
+                classes[str(label)] += count
+        return classes
+
+
+def _are_class_numbers(counts: dict[float, int]) -> bool:
+    """Few whole numbers that repeat, or more that are counted from 0 or 1 and about equally common."""
+    if not all(number.is_integer() for number in counts):
+        return False
+    rows = sum(counts.values())
+    counted = min(counts) in (0, 1) and max(counts) - min(counts) == len(counts) - 1
+    if len(counts) <= _FEW_CLASSES:
+        return counted or rows >= 3 * len(counts)
+    even = min(counts.values()) >= max(3, max(counts.values()) / 10)
+    return counted and even and len(counts) <= MAX_CLASSES

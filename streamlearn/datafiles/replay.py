@@ -1,0 +1,121 @@
+"""A file's history played again: each label is released when it arrived."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import Any
+
+from streamlearn.codecs.times import parse_time_ms
+from streamlearn.datafiles.chunks import Chunk, encode_records, without
+from streamlearn.datafiles.rows import Findings, Rows
+from streamlearn.errors import InputError, quoted
+from streamlearn.records import Id
+
+MAX_PENDING_LABELS = 10_000_000
+_FLUSH_RECORDS = 4096
+# Rows without times are a second apart, from the start of 2020.
+_FIRST_TIME_MS = 1_577_836_800_000
+# From September 2001 to the year 2286, milliseconds can't be taken for seconds or for microseconds.
+_PLAINLY_MS = range(10**12, 10**13)
+_YEAR_1_MS = -62_135_596_800_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def with_times_ms(rows: Rows, findings: Findings, *, required: bool) -> Rows:
+    """Turn the rows' times into epoch milliseconds, and reject those with one that can't be read."""
+    faults: dict[int, str] = {}
+    if rows.event_times is not None:
+        needed = [required] * len(rows.lines)
+        rows = replace(rows, event_times=_parse_times(rows.event_times, needed, "event", faults))
+    if rows.label_times is not None:
+        needed = [label is not None for label in rows.labels]
+        rows = replace(rows, label_times=_parse_times(rows.label_times, needed, "label", faults))
+    return without(rows, faults, findings)
+
+
+def _parse_times(values: Sequence[Any], needed: list[bool], what: str, faults: dict[int, str]) -> list[int | None]:
+    times_ms: list[int | None] = [None] * len(values)
+    for row, value in enumerate(values):
+        if value is None or value != value:
+            if needed[row]:
+                faults[row] = f"the {what} time is missing"
+            continue
+        try:
+            times_ms[row] = max(parse_time_ms(value), _YEAR_1_MS)
+        except InputError:
+            faults[row] = f"the {what} time {quoted(value)} is neither ISO 8601 nor epoch seconds or milliseconds"
+    return times_ms
+
+
+def written_times(times_ms: Sequence[int | None]) -> list[int | str | None]:
+    """Spell each time so that a reader who must guess its unit can't guess wrong."""
+    return [
+        ms if ms is None or ms in _PLAINLY_MS else (_EPOCH + timedelta(milliseconds=ms)).isoformat() for ms in times_ms
+    ]
+
+
+def spaced_times_ms(first_number: int, rows: int) -> range:
+    return range(_FIRST_TIME_MS + 1000 * first_number, _FIRST_TIME_MS + 1000 * (first_number + rows), 1000)
+
+
+class Replay:
+    """Holds labels back, and puts them among the events in time order, events first on a tie."""
+
+    def __init__(self, delay_s: float | None) -> None:
+        self._delay_ms = round((delay_s or 0) * 1000)
+        self._pending: list[tuple[int, int, bytes, bytes, int]] = []
+        self._order = count()
+        self._last_event_ms: int | None = None
+        self._backward_events = 0
+        self._early_labels = 0
+
+    def interleave(self, rows: Rows, ids: Sequence[Id], events: Chunk) -> Chunk:
+        """Return the rows' `events` with the labels that are due before the last of them."""
+        event_times = rows.event_times or ()
+        label_times = self._label_times(rows)
+        labels = encode_records(ids, [None] * len(ids), rows.labels, written_times(label_times))
+        pending, merged = self._pending, []
+        for row, (time_ms, key, line) in enumerate(zip(event_times, events.keys, events.lines, strict=True)):
+            while pending and pending[0][0] < time_ms:
+                merged.append((*heapq.heappop(pending)[2:], True))
+            merged.append((key, events.values[row], line, False))
+            if rows.labels[row] is not None:
+                heapq.heappush(pending, (label_times[row], next(self._order), key, labels[row], line))
+            self._backward_events += self._last_event_ms is not None and time_ms < self._last_event_ms
+            self._last_event_ms = time_ms
+        if len(pending) > MAX_PENDING_LABELS:
+            raise InputError(f"over {MAX_PENDING_LABELS:,} labels are outstanding at line {events.lines[-1]:,}")
+        return _chunk_of(merged, events.progress)
+
+    def flush(self) -> Iterator[Chunk]:
+        """Yield the labels that arrive after the last event."""
+        while self._pending:
+            due = range(min(len(self._pending), _FLUSH_RECORDS))
+            yield _chunk_of([(*heapq.heappop(self._pending)[2:], True) for _ in due], 1.0)
+
+    def warnings(self) -> Iterator[str]:
+        if self._backward_events:
+            yield (
+                f"The event time goes back {self._backward_events:,} times, so labels don't arrive among the "
+                "events as they really did. Sort the file by event time."
+            )
+        if self._early_labels:
+            yield f"{self._early_labels:,} labels are timed before their events, and were released with them."
+
+    def _label_times(self, rows: Rows) -> list[int]:
+        event_times = rows.event_times or ()
+        if rows.label_times is None:
+            return [time_ms + self._delay_ms for time_ms in event_times]
+        pairs = [
+            (event, event if label is None else label)
+            for event, label in zip(event_times, rows.label_times, strict=True)
+        ]
+        self._early_labels += sum(label < event for event, label in pairs)
+        return list(map(max, pairs))
+
+
+def _chunk_of(messages: Sequence[tuple[bytes, bytes, int, bool]], progress: float | None) -> Chunk:
+    keys, values, lines, is_label = zip(*messages, strict=True)
+    return Chunk(keys=list(keys), values=list(values), lines=list(lines), is_label=list(is_label), progress=progress)

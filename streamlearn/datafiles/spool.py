@@ -1,0 +1,94 @@
+"""Chunks set aside on disk, so that looking ahead and shuffling take little memory."""
+
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+
+import msgspec
+import numpy as np
+
+from streamlearn.datafiles.chunks import Chunk
+from streamlearn.errors import StreamlearnError
+
+_PILES = 64
+_CHUNK_RECORDS = 4096
+# A pile larger than this is dealt into piles again.
+_PILE_BYTES = 16 * 2**20
+_DECODER = msgspec.msgpack.Decoder(Chunk)
+
+
+class Spool:
+    """A temporary file of chunks, written and then read once. It has no name, so none is left behind."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        try:
+            self._file = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+        except OSError as error:
+            raise _unwritable(error) from None
+        self._sizes = array("q")
+        self.size = 0
+        self.records = 0
+
+    def write(self, chunk: Chunk) -> None:
+        data = memoryview(msgspec.msgpack.encode(chunk))
+        self._sizes.append(len(data))
+        self.size += len(data)
+        self.records += len(chunk)
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise _unwritable(error) from None
+
+    def __iter__(self) -> Iterator[Chunk]:
+        self._file.seek(0)
+        for size in self._sizes:
+            yield _DECODER.decode(self._file.read(size))
+        self._file.close()
+
+
+def _unwritable(error: OSError) -> StreamlearnError:
+    return StreamlearnError(f"can't write a temporary file: {error.strerror}. Set TMPDIR to another folder")
+
+
+def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Yield the same events in a uniformly random order, which depends on their number and sizes alone."""
+    with ExitStack() as stack:
+        spool = Spool(stack)
+        for chunk in chunks:
+            spool.write(chunk)
+        done = 0
+        for chunk in _shuffle(spool, np.random.default_rng(0)):
+            done += len(chunk)
+            chunk.progress = done / spool.records
+            yield chunk
+
+
+def _shuffle(spool: Spool, random: np.random.Generator) -> Iterator[Chunk]:
+    if spool.size <= _PILE_BYTES:
+        whole = Chunk(keys=[], values=[], lines=[])
+        for chunk in spool:
+            whole.keys += chunk.keys
+            whole.values += chunk.values
+            whole.lines += chunk.lines
+        order = random.permutation(len(whole)).tolist()
+        for start in range(0, len(order), _CHUNK_RECORDS):
+            yield _pick(whole, order[start : start + _CHUNK_RECORDS])
+        return
+    with ExitStack() as stack:
+        piles = [Spool(stack) for _ in range(_PILES)]
+        for chunk in spool:
+            dealt = (random.random(len(chunk)) * _PILES).astype(np.int64)
+            for pile in np.unique(dealt):
+                piles[pile].write(_pick(chunk, np.flatnonzero(dealt == pile).tolist()))
+        for pile in piles:
+            yield from _shuffle(pile, random)
+
+
+def _pick(chunk: Chunk, rows: list[int]) -> Chunk:
+    return Chunk(
+        keys=[chunk.keys[row] for row in rows],
+        values=[chunk.values[row] for row in rows],
+        lines=[chunk.lines[row] for row in rows],
+    )

@@ -1,1 +1,0 @@
-"""Bytes and files to batches, predictions to bytes."""

@@ -1,0 +1,1 @@
+"""DualSGD and FOGD, by the paper's rules."""

@@ -1,0 +1,159 @@
+"""The loop that pairs labels with events. It sees ids and times; what they stand for is kept by position."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.features.labels import REFUSED, UNSEEN
+from streamlearn.records import LEARN, SCORE
+from streamlearn.shard.forecast import Floats
+from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS, observe
+from streamlearn.shard.late.queue import ABSENT, ALIVE, Parts, find, pop, pull_back, push, remove
+
+# A tally of what didn't go as it should, and the places in it.
+TALLY = (
+    "expired_events",
+    "overflowed_events",
+    "repeated_events",
+    "expired_labels",
+    "overflowed_labels",
+    "duplicate_labels",
+)
+EXPIRED_EVENTS, OVERFLOWED_EVENTS, REPEATED_EVENTS, EXPIRED_LABELS, OVERFLOWED_LABELS, DUPLICATES = range(6)
+# What a note can say. The first three are about a row, and the rest about a waiting label's position.
+WAITS, ROW_REFUSED, ROW_ADDS_CLASS, WAITING_REFUSED, WAITING_ADDS_CLASS, EXPIRED, OVERFLOWED = range(7)
+# The places in the sizes: steps and notes written, classes known, the most classes, and whether to add any.
+STEPS, NOTES, CLASSES, MOST_CLASSES, ADDS_CLASSES = range(5)
+# The rows of the steps: the event's position, and the row that is scored, or ABSENT.
+POSITION, ROW = range(2)
+
+
+@kernel
+def pair(
+    rows: tuple[Integers, Integers, NDArray[np.uint8], Floats],
+    limits: tuple[int, int],
+    clock: Integers,
+    queues: tuple[Parts, Parts, Parts],
+    class_marks: Floats,
+    sizes: Integers,
+    steps: Integers,
+    codes: Floats,
+    notes: Integers,
+    tally: Integers,
+) -> None:
+    """Turn rows into the model's steps: score an event, learn a code for one, or both.
+
+    A row's label is given by its mark, which for regression is its value. Rows of kind 0 are skipped.
+    Every event takes a position in `events`, in order, and so does every label noted WAITS in `labels`.
+    """
+    ids, times_ms, kinds, marks = rows
+    ttl_ms, most = limits
+    events, labels, completed = queues
+    for row in range(len(kinds)):
+        kind, first, rest = kinds[row], ids[row, 0], ids[row, 1]
+        if kind & LEARN and _code_of(marks[row], class_marks, sizes) == REFUSED:
+            _note(notes, sizes, ROW_REFUSED, row)
+            continue
+        if not kind:
+            continue
+        since_ms = observe(clock, times_ms[row], kind & SCORE != 0, ttl_ms)
+        for queue in queues:
+            pull_back(queue, since_ms)
+        _evict(events, labels, completed, clock[NOW_MS] - ttl_ms, FARTHEST_MS, sizes, notes, tally)
+
+        event = label = ABSENT
+        done = False
+        if first:
+            event = find(events, first, rest)
+            if event == ABSENT:
+                label = find(labels, first, rest)
+                done = label == ABSENT and find(completed, first, rest) != ABSENT
+
+        scored = ABSENT
+        if kind & SCORE:
+            repeated = done or event != ABSENT
+            tally[REPEATED_EVENTS] += repeated
+            scored = push(events, 0 if repeated else first, rest, since_ms)
+            _step(steps, codes, sizes, scored, row)
+            event = event if repeated else scored
+
+        # The label to learn: one that waited for this event, or else the row's own.
+        mark, adds, source = math.nan, ROW_ADDS_CLASS, row
+        if label != ABSENT and scored != ABSENT:
+            remove(labels, label)
+            if _code_of(labels[1][label, 0], class_marks, sizes) == REFUSED:
+                _note(notes, sizes, WAITING_REFUSED, label)
+                label = ABSENT
+            else:
+                mark, adds, source = labels[1][label, 0], WAITING_ADDS_CLASS, label
+        if kind & LEARN:
+            if done or label != ABSENT:
+                tally[DUPLICATES] += 1
+            elif event != ABSENT:
+                mark = marks[row]
+            else:
+                labels[1][push(labels, first, rest, since_ms), 0] = marks[row]
+                _note(notes, sizes, WAITS, row)
+
+        if mark == mark:
+            if event != scored:
+                _step(steps, codes, sizes, event, ABSENT)
+            code = _code_of(mark, class_marks, sizes)
+            if code == UNSEEN and sizes[ADDS_CLASSES]:
+                code, class_marks[sizes[CLASSES]] = sizes[CLASSES], mark
+                sizes[CLASSES] += 1
+                _note(notes, sizes, adds, source)
+            codes[sizes[STEPS] - 1] = code
+            if first:
+                remove(events, event)
+                push(completed, first, rest, since_ms)
+        _evict(events, labels, completed, -2 * FARTHEST_MS, most, sizes, notes, tally)
+
+
+@inlined
+def _code_of(mark: float, class_marks: Floats, sizes: Integers) -> float:
+    if not sizes[MOST_CLASSES]:
+        return mark
+    for code in range(sizes[CLASSES]):
+        if class_marks[code] == mark:
+            return code
+    return UNSEEN if sizes[CLASSES] < sizes[MOST_CLASSES] else REFUSED
+
+
+@inlined
+def _step(steps: Integers, codes: Floats, sizes: Integers, position: int, row: int) -> None:
+    steps[POSITION, sizes[STEPS]], steps[ROW, sizes[STEPS]], codes[sizes[STEPS]] = position, row, math.nan
+    sizes[STEPS] += 1
+
+
+@inlined
+def _note(notes: Integers, sizes: Integers, what: int, where: int) -> None:
+    notes[sizes[NOTES], 0], notes[sizes[NOTES], 1] = what, where
+    sizes[NOTES] += 1
+
+
+@inlined
+def _evict(
+    events: Parts,
+    labels: Parts,
+    completed: Parts,
+    before_ms: int,
+    most: int,
+    sizes: Integers,
+    notes: Integers,
+    tally: Integers,
+) -> None:
+    """Drop what came before a time, or is more than the most, oldest first."""
+    while pop(events, before_ms, most) != ABSENT:
+        tally[OVERFLOWED_EVENTS if events[3][ALIVE] >= most else EXPIRED_EVENTS] += 1
+    position = pop(labels, before_ms, most)
+    while position != ABSENT:
+        overflowed = labels[3][ALIVE] >= most
+        tally[OVERFLOWED_LABELS if overflowed else EXPIRED_LABELS] += 1
+        _note(notes, sizes, OVERFLOWED if overflowed else EXPIRED, position)
+        position = pop(labels, before_ms, most)
+    while pop(completed, before_ms, most) != ABSENT:
+        pass

@@ -1,0 +1,67 @@
+"""Labels that came before their events, each with what it takes to dead-letter it."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from streamlearn.errors import StateError
+from streamlearn.records import Batch, DeadLetter, Label, Original, Reason
+from streamlearn.shard.late.queue import Queue
+from streamlearn.shard.late.storage import Ragged
+from streamlearn.stored import State, array_of, part_of
+
+
+class Waiting(msgspec.Struct, array_like=True):
+    label: Label
+    key: bytes | None
+    value: bytes
+    source: int
+    offset: int
+
+    def dead_letter(self, reason: Reason, detail: str) -> DeadLetter:
+        return DeadLetter(Original(self.key, self.value), self.source, self.offset, reason, detail)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Waiting).decode
+
+
+class WaitingLabels:
+    """The queue's one detail is the label's mark. The records are packed, at a few bytes over their own."""
+
+    def __init__(self) -> None:
+        self.queue = Queue(1)
+        self._records = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8))
+
+    def add(self, batch: Batch, rows: list[int]) -> None:
+        """Keep the rows that have just taken positions in the queue."""
+        origins = zip(rows, batch.sources[rows].tolist(), batch.offsets[rows].tolist(), strict=True)
+        packed = [_encode((batch.labels[row], *batch.originals[row], *origin)) for row, *origin in origins]
+        data = np.frombuffer(bytearray().join(packed), np.uint8)
+        self._records.extend(np.cumsum([0, *map(len, packed)]), np.arange(len(rows)), (data,))
+
+    def at(self, position: int) -> Waiting:
+        """Raises StateError if the record was damaged in store."""
+        start, stop = self._records.starts[position : position + 2]
+        try:
+            return _decode(self._records.part(0)[start:stop].tobytes())
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StateError(f"the stored state is damaged: a waiting label: {error}") from None
+
+    def compact(self) -> None:
+        """Give back the room of labels that no longer wait. Positions change."""
+        self._records.keep(self.queue.compact())
+
+    def to_state(self) -> State:
+        self.compact()
+        return {"queue": self.queue.to_state(), "starts": self._records.starts, "records": self._records.part(0)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Raises StateError."""
+        labels = cls()
+        labels.queue = Queue.from_state(1, part_of(state, "queue"))
+        starts = array_of(state, "starts", np.int64, (len(labels.queue) + 1,))
+        labels._records = Ragged(starts, array_of(state, "records", np.uint8, (None,)))
+        return labels

@@ -1,0 +1,159 @@
+"""Ids in their order of arrival, which can also be found and removed by id."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.shard.forecast import Floats
+from streamlearn.shard.late.storage import Growing
+from streamlearn.stored import State, array_of, require
+
+# A queue as compiled code takes it: entries, their details, an index by id, and the marks.
+Parts = tuple[Integers, Floats, NDArray[np.int32], Integers]
+
+# The places in an entry: the two halves of its id's hash, and the time that it has waited since. An entry
+# that was removed keeps its position, with 0 for ID, until the queue is compacted.
+ID, ID_REST, SINCE_MS = range(3)
+# The places in the marks: no entry before HEAD is alive, and none exists from TAIL on.
+HEAD, TAIL, ALIVE = range(3)
+ABSENT = -1
+
+_LEAST_WASTE = 4096
+
+
+class Queue:
+    """Each entry has a position, and a row of numbers that is its owner's to use."""
+
+    def __init__(self, details: int) -> None:
+        self._entries = Growing(np.zeros((0, 3), np.int64))
+        self._details = Growing(np.zeros((0, details)))
+        self._index = np.zeros(0, np.int32)
+        self._marks = np.zeros(3, np.int64)
+
+    def __len__(self) -> int:
+        return int(self._marks[ALIVE])
+
+    @property
+    def details(self) -> Floats:
+        return self._details.array
+
+    @property
+    def wasteful(self) -> bool:
+        """Whether enough entries were removed to pay for compacting."""
+        _, tail, alive = self._marks.tolist()
+        return bool(tail - alive > max(alive // 8, _LEAST_WASTE))
+
+    def parts(self, room: int) -> Parts:
+        """Make room for so many more entries, and return the arrays."""
+        tail = int(self._marks[TAIL])
+        self._entries.fit(tail + room)
+        self._details.fit(tail + room)
+        if 2 * (tail + room) >= len(self._index):
+            self._index = np.full(2 << (tail + room + _LEAST_WASTE).bit_length(), ABSENT, np.int32)
+            _fill_index(self._entries.array, self._index, tail)
+        return self._entries.array, self._details.array, self._index, self._marks
+
+    def compact(self) -> Integers:
+        """Close the gaps. Returns the old position of each entry, for the owner to do the same."""
+        kept = np.flatnonzero(self._entries.array[: self._marks[TAIL], ID])
+        if len(kept) < self._marks[TAIL]:
+            _close_up(self._entries.array, self._details.array, kept)
+            self._marks[:] = 0, len(kept), len(kept)
+            self._index = np.zeros(0, np.int32)
+        return kept
+
+    def to_state(self) -> State:
+        """The queue must have just been compacted."""
+        return {"entries": self._entries.array[: len(self)], "details": self.details[: len(self)]}
+
+    @classmethod
+    def from_state(cls, details: int, state: State) -> Self:
+        """Raises StateError."""
+        queue = cls(details)
+        entries = array_of(state, "entries", np.int64, (None, 3))
+        require(entries[:, ID].all(), "a waiting id")
+        require((entries[1:, SINCE_MS] >= entries[:-1, SINCE_MS]).all(), "the order of waiting ids")
+        queue._entries = Growing(entries)
+        queue._details = Growing(array_of(state, "details", np.float64, (len(entries), details)))
+        queue._marks[:] = 0, len(entries), len(entries)
+        return queue
+
+
+@inlined
+def find(queue: Parts, first: int, rest: int) -> int:
+    """The position of an id, or ABSENT."""
+    entries, _, index, marks = queue
+    slot = rest & (len(index) - 1)
+    while marks[ALIVE] and index[slot] != ABSENT:
+        if entries[index[slot], ID] == first and entries[index[slot], ID_REST] == rest:
+            return int(index[slot])
+        slot = (slot + 1) & (len(index) - 1)
+    return ABSENT
+
+
+@inlined
+def push(queue: Parts, first: int, rest: int, since_ms: int) -> int:
+    """Add an id that is absent, and return its position. With 0 for `first`, only take a position."""
+    entries, _, index, marks = queue
+    position = int(marks[TAIL])
+    entries[position, ID], entries[position, ID_REST], entries[position, SINCE_MS] = first, rest, since_ms
+    marks[TAIL] += 1
+    if first:
+        marks[ALIVE] += 1
+        slot = rest & (len(index) - 1)
+        while index[slot] != ABSENT and entries[index[slot], ID]:
+            slot = (slot + 1) & (len(index) - 1)
+        index[slot] = position
+    return position
+
+
+@inlined
+def remove(queue: Parts, position: int) -> None:
+    entries, _, _, marks = queue
+    entries[position, ID] = 0
+    marks[ALIVE] -= 1
+
+
+@inlined
+def pop(queue: Parts, before_ms: int, most: int) -> int:
+    """Remove the oldest entry if it came before a time or is one too many. Returns its position or ABSENT."""
+    entries, _, _, marks = queue
+    while marks[HEAD] < marks[TAIL] and not entries[marks[HEAD], ID]:
+        marks[HEAD] += 1
+    head = int(marks[HEAD])
+    if not marks[ALIVE] or (marks[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
+        return ABSENT
+    remove(queue, head)
+    return head
+
+
+@inlined
+def pull_back(queue: Parts, time_ms: int) -> None:
+    """Make no entry later than a time. This keeps the entries in the order of their times."""
+    entries, _, _, marks = queue
+    position = marks[TAIL] - 1
+    while position >= marks[HEAD] and entries[position, SINCE_MS] > time_ms:
+        entries[position, SINCE_MS] = time_ms
+        position -= 1
+
+
+@kernel
+def _fill_index(entries: Integers, index: NDArray[np.int32], tail: int) -> None:
+    for position in range(tail):
+        if entries[position, ID]:
+            slot = entries[position, ID_REST] & (len(index) - 1)
+            while index[slot] != ABSENT:
+                slot = (slot + 1) & (len(index) - 1)
+            index[slot] = position
+
+
+@kernel
+def _close_up(entries: Integers, details: Floats, kept: Integers) -> None:
+    for position in range(len(kept)):
+        for place in range(entries.shape[1]):
+            entries[position, place] = entries[kept[position], place]
+        for place in range(details.shape[1]):
+            details[position, place] = details[kept[position], place]

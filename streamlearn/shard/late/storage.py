@@ -1,0 +1,104 @@
+"""Arrays that grow at their end and close up in place, so that a large one is never held twice."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.stored import require
+
+Array = NDArray[Any]
+
+_SPARE_ROWS = 1024
+
+
+class Growing:
+    """An array with room to spare along its first axis."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def fit(self, rows: int) -> None:
+        """Make room for so many rows, or give room back if there is far too much. Later rows may be lost."""
+        if rows <= len(self.array) <= 2 * rows + 64 * _SPARE_ROWS:
+            return
+        shape = (rows + rows // 64 + _SPARE_ROWS, *self.array.shape[1:])
+        try:
+            # The allocator moves a large block's pages without copying them.
+            self.array.resize(shape)
+        except ValueError:  # Someone still holds a view.
+            old, self.array = self.array, np.zeros(shape, self.array.dtype)
+            self.array[: len(old)] = old[: shape[0]]
+
+
+class Ragged:
+    """Rows of any length. Each item of a row has a value in each of the parts."""
+
+    def __init__(self, starts: Integers, *parts: Array) -> None:
+        """Take over the arrays, in which row i is `starts[i]:starts[i + 1]`. Raises StateError."""
+        rising = len(starts) and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+        require(rising and all(len(part) == starts[-1] for part in parts), "the lengths of waiting rows")
+        self.rows = len(starts) - 1
+        self._starts = Growing(starts)
+        self._parts = [Growing(part) for part in parts]
+
+    @property
+    def starts(self) -> Integers:
+        return self._starts.array[: self.rows + 1]
+
+    def part(self, place: int) -> Array:
+        return self._parts[place].array[: self._starts.array[self.rows]]
+
+    def replace_part(self, place: int, array: Array) -> None:
+        self._parts[place] = Growing(array)
+
+    def extend(self, starts: Integers, rows: Integers, parts: Sequence[Array]) -> None:
+        """Add the chosen rows of other ragged arrays."""
+        self._starts.fit(self.rows + len(rows) + 1)
+        end = int(self._starts.array[self.rows])
+        new_end = _place_rows(starts, rows, end, self._starts.array[self.rows :])
+        for growing, part in zip(self._parts, parts, strict=True):
+            growing.fit(new_end)
+            _copy_rows(starts, rows, part, growing.array[end:])
+        self.rows += len(rows)
+
+    def take(self, rows: Integers) -> tuple[Integers, list[Array]]:
+        """Return a copy of the chosen rows: their starts, and the parts."""
+        starts = np.empty(len(rows) + 1, np.int64)
+        size = _place_rows(self._starts.array, rows, 0, starts)
+        parts = [np.empty(size, growing.array.dtype) for growing in self._parts]
+        for growing, part in zip(self._parts, parts, strict=True):
+            _copy_rows(self._starts.array, rows, growing.array, part)
+        return starts, parts
+
+    def keep(self, rows: Integers) -> None:
+        """Drop all but these rows, which are in rising order."""
+        for growing in self._parts:
+            _copy_rows(self._starts.array, rows, growing.array, growing.array)
+        size = _place_rows(self._starts.array, rows, 0, self._starts.array)
+        self.rows = len(rows)
+        for growing in self._parts:
+            growing.fit(size)
+
+
+@kernel
+def _place_rows(starts: Integers, rows: Integers, end: int, new_starts: Integers) -> int:
+    for place in range(len(rows)):
+        length = starts[rows[place] + 1] - starts[rows[place]]
+        new_starts[place] = end
+        end += length
+    new_starts[len(rows)] = end
+    return end
+
+
+@kernel
+def _copy_rows(starts: Integers, rows: Integers, source: Array, target: Array) -> None:
+    # Unsigned places spare the loop Numba's check for a negative index.
+    end = np.uint64(0)
+    for row in rows:
+        for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            target[end] = source[place]
+            end += np.uint64(1)

@@ -1,0 +1,185 @@
+"""Raw values and labels in, predictions in the user's own terms out."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.hashing import Integers
+from streamlearn.config.settings import ShardSettings
+from streamlearn.errors import InputError, StateError
+from streamlearn.features.cells import Cells, cells_of
+from streamlearn.features.columns import Flags
+from streamlearn.features.columns_kernel import TALLY
+from streamlearn.features.encoder import Encoder
+from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
+from streamlearn.features.scaling import TargetScaler
+from streamlearn.learn.factory import create_learner, restore_learner
+from streamlearn.records import Label, Predictions, Rejection, Table
+from streamlearn.shard.description import Description, describe
+from streamlearn.shard.forecast import Floats, Forecast, count_steps, decide_binary, decide_multiclass, sign_codes
+from streamlearn.stored import State, part_of, require, value_of
+
+
+class Model:
+    """An encoder, classes and a learner. Results don't depend on how rows are cut into calls."""
+
+    def __init__(self, settings: ShardSettings) -> None:
+        """Raises ConfigError."""
+        self.settings = settings
+        self.classes = Classes(settings.model)
+        self.encoder = Encoder(settings.features)
+        self.learner = create_learner(settings.model)
+        self.learned = 0
+        self._task = settings.model.task
+        # `auto` has no step size that a user could fit to the targets' unit.
+        scaled = settings.features.scale == "standard" or settings.model.learner == "auto"
+        self._target_scaler = TargetScaler() if scaled and self._task == "regression" else None
+        # `classes` takes in a whole batch's classes ahead. These are as of the last row learned.
+        self._known = len(self.classes)
+        self._width = 0
+        self.learner.grow(0, self._outputs)
+
+    @property
+    def _outputs(self) -> int:
+        return self._known if self._task == "multiclass" else 1
+
+    def predict(self, table: Table) -> Predictions:
+        """Score each row. Changes nothing."""
+        return self.predict_then_learn(table, [None] * len(table.numbers))[0]
+
+    def predict_then_learn(self, table: Table, labels: Sequence[Label | None]) -> tuple[Predictions, list[Rejection]]:
+        """Score each row and then learn its label, if it has one. A rejected row gets neither."""
+        if len(labels) != len(table.numbers):
+            raise InputError(f"there are {len(table.numbers)} rows and {len(labels)} labels")
+        cells = cells_of(table)
+        codes, rejections = self.read_labels(labels)
+        events = accepted(len(labels), rejections)
+        forecast = self.run(cells, codes, events, np.zeros(len(TALLY), np.int64))
+        rows = events.nonzero()[0]
+        return self.predictions(forecast, rows, rows), rejections
+
+    def describe(self) -> Description:
+        return describe(self.settings.model, self.classes, self.encoder.columns, self.learner, self.learned)
+
+    def read_labels(self, labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
+        """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow."""
+        if self._task == "regression":
+            return read_targets(labels)
+        return self.classes.read(labels, add=not self.settings.model.frozen)
+
+    def run(self, cells: Cells, codes: Codes, events: Flags, tally: Integers) -> Forecast:
+        """Score each row and then learn its code. `tally` counts the faults in the rows in `events`."""
+        count = len(codes)
+        codes = np.full(count, np.nan) if self.settings.model.frozen else codes
+        learns, steps = np.empty(count, np.bool_), np.empty(count, np.int64)
+        learned = count_steps(codes, self.learned, learns, steps)
+        chances = np.empty((count, self.chance_columns))
+        forecast = Forecast(np.empty(count), np.empty(count), chances, np.empty(count), steps)
+        for first, rows in self.encoder.encode(cells, learns, events, tally):
+            if rows.shape[1] != self._width:
+                self._width = rows.shape[1]
+                self.learner.grow(self._width, self._outputs)
+            for start, stop in self._spans(codes, first, first + len(rows)):
+                self._run_span(rows[start - first : stop - first], codes, forecast, slice(start, stop))
+        self.learned = learned
+        return forecast
+
+    @property
+    def chance_columns(self) -> int:
+        """How many probabilities a forecast has for each row."""
+        if self._task == "regression" or not self.learner.gives_probabilities:
+            return 0
+        return 2 if self._task == "binary" else len(self.classes)
+
+    def _spans(self, codes: Codes, first: int, last: int) -> list[tuple[int, int]]:
+        """Cut a range of rows so that each row that brings a class stands alone."""
+        if self._known == len(self.classes):
+            return [(first, last)]
+        present, rows = np.unique(codes[first:last], return_index=True)
+        new = first + rows[present >= self._known]
+        return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
+
+    def _run_span(self, rows: NDArray[np.float32], codes: Codes, out: Forecast, span: slice) -> None:
+        codes = codes[span]
+        if self._task == "regression":
+            out.choices[span] = out.scores[span] = self._run_regression(rows, codes)
+            return
+        known = self._known
+        if codes[0] == known:
+            self._known += 1
+            self.learner.grow(self._width, self._outputs)
+        if self._task == "multiclass":
+            outputs = self.learner.run(rows, codes)
+            decide_multiclass(outputs, known, out.choices[span], out.scores[span], out.chances[span])
+            return
+        # The row that brings the second class is scored and learned under the old sign, or else its
+        # score would give its label away.
+        positive = self.classes.positive_among(max(known, 1) if self._known else 0)
+        signs = np.empty(len(codes))
+        sign_codes(codes, positive, signs)
+        out.scores[span] = self.learner.run(rows, signs)[:, 0]
+        chances = out.chances[span], out.positive_chances[span]
+        decide_binary(out.scores[span], known, positive, out.choices[span], *chances)
+        if self._known > known and self.classes.positive_among(self._known) != positive:
+            self.learner.negate()
+
+    def _run_regression(self, rows: NDArray[np.float32], targets: Floats) -> Floats:
+        if self._target_scaler is None:
+            values = self.learner.run(rows, targets)[:, 0]
+        else:
+            scaled, centre, spread = self._target_scaler.transform(targets)
+            values = centre + spread * self.learner.run(rows, scaled)[:, 0]
+        return np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
+
+    def predictions(self, forecast: Forecast, chosen: Integers, rows: Integers) -> Predictions:
+        """Put the `chosen` rows of a forecast, in rising order, in the user's terms, numbered as `rows`."""
+        if len(chosen) < len(forecast.steps):
+            forecast = Forecast._make(column[chosen] for column in forecast)
+        choices, scores, chances, positive_chances, steps = forecast
+        if self._task == "regression":
+            return Predictions(rows, choices.tolist(), scores, steps)
+        values = self.classes.by_code[choices.astype(np.int64)].tolist()
+        probabilities = None
+        if self.learner.gives_probabilities:
+            probabilities = positive_chances if self._task == "binary" else chances
+        return Predictions(rows, values, scores, steps, probabilities, self.classes.names)
+
+    def to_state(self) -> State:
+        return {
+            "learned": self.learned,
+            "classes": self.classes.to_state(),
+            "encoder": self.encoder.to_state(),
+            "target_scaler": self._target_scaler and self._target_scaler.to_state(),
+            "learner": self.learner.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, settings: ShardSettings, state: State) -> Self:
+        """Raises StateError, or ConfigError if the settings can't be used at all."""
+        model = cls(settings)
+        model.learned = value_of(state, "learned", int)
+        require(0 <= model.learned < 2**62, "the count of labels learned")
+        model.classes = Classes.from_state(settings.model, part_of(state, "classes"))
+        model.encoder = Encoder.from_state(settings.features, part_of(state, "encoder"))
+        if model._target_scaler is not None:
+            model._target_scaler = TargetScaler.from_state(part_of(state, "target_scaler"))
+        model.learner = restore_learner(settings.model, part_of(state, "learner"))
+        model._known, model._width = len(model.classes), len(model.encoder.columns)
+        try:
+            outputs = model.learner.run(np.zeros((0, model._width), np.float32), np.zeros(0)).shape[1]
+        except InputError:
+            raise StateError("the stored state is damaged: the learner has other columns") from None
+        require(outputs == model._outputs, "the learner has other classes")
+        return model
+
+
+def accepted(count: int, rejections: list[Rejection]) -> Flags:
+    """Flag the rows that weren't rejected."""
+    flags = np.empty(count, np.bool_)
+    flags.fill(True)
+    if rejections:
+        flags[[rejection.row for rejection in rejections]] = False
+    return flags

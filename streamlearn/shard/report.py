@@ -1,0 +1,72 @@
+"""What a shard says about itself, for the metrics, `evaluate` and `inspect`."""
+
+from msgspec import Struct
+
+
+class Totals(Struct, kw_only=True):
+    """Sums over a shard's whole life. None of them ever falls."""
+
+    predictions: int = 0
+    # Labels judged against the prediction that was served. A frozen model judges and doesn't learn.
+    labels: int = 0
+    learned: int = 0
+    mistakes: int = 0
+    # The trivial baselines: the majority class or the mean so far, and the last label.
+    baseline_mistakes: int = 0
+    last_label_mistakes: int = 0
+    log_loss: float = 0.0
+    squared_error: float = 0.0
+    absolute_error: float = 0.0
+    baseline_squared_error: float = 0.0
+    baseline_absolute_error: float = 0.0
+    last_label_squared_error: float = 0.0
+    last_label_absolute_error: float = 0.0
+    missing_values: int = 0
+    clipped_values: int = 0
+    # Words in a field that has held mostly numbers, and the reverse.
+    type_changes: int = 0
+    # Values whose field or category has no column: too new, too rare, or past the limits.
+    ignored_values: int = 0
+    merges: int = 0
+    drift_alarms: int = 0
+    expired_events: int = 0
+    overflowed_events: int = 0
+    repeated_events: int = 0
+    expired_labels: int = 0
+    overflowed_labels: int = 0
+    duplicate_labels: int = 0
+
+
+class ClassTotals(Struct, kw_only=True):
+    """How often one class was the label, was the label and predicted, and was predicted."""
+
+    labels: int = 0
+    hits: int = 0
+    predictions: int = 0
+
+
+class Recent(Struct, kw_only=True):
+    """Scores over the latest labels. None before the first, and where the task has no such score."""
+
+    mistake_rate: float | None = None
+    baseline_mistake_rate: float | None = None
+    log_loss: float | None = None
+    rmse: float | None = None
+    baseline_rmse: float | None = None
+    mae: float | None = None
+    baseline_mae: float | None = None
+
+
+class Report(Struct, kw_only=True):
+    """A copy of a shard's figures at one moment."""
+
+    totals: Totals
+    classes: dict[str, ClassTotals]
+    recent: Recent
+    # Whether a drift alarm was raised within the latest labels.
+    drifting: bool
+    features: int
+    support: int
+    budget: int
+    waiting_events: int
+    waiting_labels: int

@@ -1,0 +1,99 @@
+"""How good the served predictions were, in all and lately, beside the trivial baselines."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from streamlearn.compiled.hashing import Integers
+from streamlearn.config.settings import MAX_CLASSES
+from streamlearn.shard import drift
+from streamlearn.shard import scores_kernel as kernel
+from streamlearn.shard.forecast import NO_CLASS, Floats
+from streamlearn.shard.report import ClassTotals, Recent, Totals
+from streamlearn.shard.scores_kernel import BASELINE, LAST_LABEL, MODEL, WINDOW_LABELS, Flags
+from streamlearn.stored import State, array_of, require
+
+
+class Scores:
+    """Running scores. A label is judged against what model and baselines said when its event came."""
+
+    def __init__(self, regression: bool) -> None:
+        self._regression = regression
+        self._counters = np.zeros(4, np.int64)
+        self._sums = np.zeros(kernel.SUMS_SIZE)
+        self._baselines = np.zeros(kernel.BASELINES_SIZE)
+        self._baselines[[BASELINE, LAST_LABEL]] = 0.0 if regression else NO_CLASS
+        self._window = np.zeros((kernel.SERVED_SIZE, WINDOW_LABELS))
+        self._drift = np.zeros(drift.SIZE)
+        self._classes = np.zeros((0 if regression else MAX_CLASSES, 3), np.int64)
+
+    def update(
+        self, choices: Floats, codes: Floats, chances: Floats, events: Flags, served: Floats, slots: Integers
+    ) -> None:
+        """Go through steps, each of which may serve an event, judge a label's code, or do both.
+
+        Serving writes row `slots[step]` of `served`, and judging reads it. `chances` has, for each
+        step that judges, the probabilities that were served.
+        """
+        state = self._counters, self._sums, self._baselines, self._window, self._drift
+        if self._regression:
+            kernel.score_values(choices, codes, events, served, slots, *state)
+        else:
+            kernel.score_classes(choices, codes, chances, events, served, slots, *state, self._classes)
+
+    @property
+    def drifting(self) -> bool:
+        _, labels, alarms, labels_at_alarm = self._counters.tolist()
+        return bool(alarms and labels - labels_at_alarm < WINDOW_LABELS)
+
+    def totals(self) -> Totals:
+        """The totals that are kept here. The others are 0."""
+        predictions, labels, alarms, _ = self._counters.tolist()
+        totals = Totals(predictions=predictions, labels=labels, drift_alarms=alarms)
+        sums = self._sums.tolist()
+        if self._regression:
+            totals.absolute_error, totals.baseline_absolute_error, totals.last_label_absolute_error = sums[:3]
+            totals.squared_error, totals.baseline_squared_error, totals.last_label_squared_error = sums[3:]
+        else:
+            totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes = map(int, sums[:3])
+            totals.log_loss = sums[kernel.LOG_LOSS]
+        return totals
+
+    def by_class(self, names: Sequence[str]) -> dict[str, ClassTotals]:
+        rows = zip(names, self._classes[: len(names)].tolist(), strict=True)
+        return {name: ClassTotals(labels=row[0], hits=row[1], predictions=row[2]) for name, row in rows}
+
+    def recent(self, probabilities: bool) -> Recent:
+        count = min(int(self._counters[kernel.LABELS]), WINDOW_LABELS)
+        if not count:
+            return Recent()
+        # Summed afresh each time, so that a wild error leaves no trace once it is out of the window.
+        means = (self._window.sum(axis=1) / count).tolist()
+        if not self._regression:
+            loss = means[kernel.RECENT_LOG_LOSS] if probabilities else None
+            return Recent(mistake_rate=means[MODEL], baseline_mistake_rate=means[BASELINE], log_loss=loss)
+        rmse, baseline_rmse, _ = map(math.sqrt, np.square(self._window).sum(axis=1) / count)
+        return Recent(rmse=rmse, baseline_rmse=baseline_rmse, mae=means[MODEL], baseline_mae=means[BASELINE])
+
+    def to_state(self) -> State:
+        return {
+            "counters": self._counters,
+            "sums": self._sums,
+            "baselines": self._baselines,
+            "window": self._window,
+            "drift": self._drift,
+            "classes": self._classes,
+        }
+
+    @classmethod
+    def from_state(cls, regression: bool, state: State) -> Self:
+        """Raises StateError."""
+        scores = cls(regression)
+        for key, array in scores.to_state().items():
+            array[...] = array_of(state, key, array.dtype, array.shape)
+        counts = scores._counters, scores._sums, scores._window, scores._classes
+        require(all((array >= 0).all() for array in counts), "a running score is negative")
+        require(regression or NO_CLASS <= scores._baselines[BASELINE] < MAX_CLASSES, "the majority class")
+        return scores

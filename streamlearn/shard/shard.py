@@ -1,0 +1,135 @@
+"""One partition's state machine."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from streamlearn.config.settings import ShardSettings
+from streamlearn.errors import ConfigError, StateError
+from streamlearn.features.cells import cells_of
+from streamlearn.features.columns_kernel import TALLY as VALUE_TALLY
+from streamlearn.records import LEARN, Batch, Outcome, Reason, Rejection
+from streamlearn.shard.changes import check_changes
+from streamlearn.shard.late.join import Join
+from streamlearn.shard.late.join_kernel import TALLY as JOIN_TALLY
+from streamlearn.shard.model import Model, accepted
+from streamlearn.shard.report import Report
+from streamlearn.shard.scores import Scores
+from streamlearn.shard.scores_kernel import SERVED_SIZE
+from streamlearn.stored import State, array_of, part_of, require, value_of
+
+_UNEXPECTED = "a label came without features, and late_labels is off"
+
+
+class Shard:
+    """A model, its running scores, and what waits for a label.
+
+    It reads no clock. Its outcomes and its state are the same bit for bit wherever batches are cut, and
+    across `to_state` and `from_state`.
+    """
+
+    def __init__(self, settings: ShardSettings) -> None:
+        """Raises ConfigError."""
+        self.model = Model(settings)
+        self._scores = Scores(settings.model.task == "regression")
+        self._value_tally = np.zeros(len(VALUE_TALLY), np.int64)
+        self._join_tally = np.zeros(len(JOIN_TALLY), np.int64)
+        self._join = Join() if settings.late_labels.enabled else None
+
+    @property
+    def settings(self) -> ShardSettings:
+        return self.model.settings
+
+    def apply(self, batch: Batch) -> Outcome:
+        """Score each event and learn each label, in the batch's order."""
+        if self._join is None:
+            return self._apply_inline(batch)
+        if self.settings.late_labels.enabled:
+            return self._apply_joined(batch, self._join)
+        # Late labels were turned off, and this is the first chance to hand back the labels that waited.
+        outcome = self._apply_inline(batch)
+        outcome.dead_letters.extend(self._join.give_up(self._join_tally))
+        self._join = None
+        return outcome
+
+    def _apply_inline(self, batch: Batch) -> Outcome:
+        labels, strays = batch.labels, (batch.kinds == LEARN).nonzero()[0].tolist()
+        if strays:
+            labels = list(labels)
+            for row in strays:
+                labels[row] = None
+        cells = cells_of(batch.features)
+        codes, rejections = self.model.read_labels(labels)
+        if strays:
+            rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
+        events = accepted(len(codes), rejections)
+        forecast = self.model.run(cells, codes, events, self._value_tally)
+        served, slots = np.empty((1, SERVED_SIZE)), np.zeros(len(codes), np.int64)
+        self._scores.update(forecast.choices, codes, forecast.chances, events, served, slots)
+        rows = events.nonzero()[0]
+        return Outcome(self.model.predictions(forecast, rows, rows), rejections, [])
+
+    def _apply_joined(self, batch: Batch, join: Join) -> Outcome:
+        plan = join.plan(batch, self.settings, self.model.classes, self._join_tally)
+        forecast = self.model.run(join.events.cells(plan.positions), plan.codes, plan.scores, self._value_tally)
+        scoring = plan.scores.nonzero()[0]
+        join.events.add_chances(forecast.chances[scoring])
+        chances = join.events.chances(plan.positions, self.model.chance_columns)
+        served = join.events.queue.details
+        self._scores.update(forecast.choices, plan.codes, chances, plan.scores, served, plan.positions)
+        return Outcome(self.model.predictions(forecast, scoring, plan.rows), plan.rejections, plan.dead_letters)
+
+    def report(self) -> Report:
+        usage = self.model.learner.usage()
+        counts = dict(zip(VALUE_TALLY, self._value_tally.tolist(), strict=True))
+        counts.update(zip(JOIN_TALLY, self._join_tally.tolist(), strict=True))
+        totals = self._scores.totals()
+        return Report(
+            totals=msgspec.structs.replace(totals, learned=self.model.learned, merges=usage.merges, **counts),
+            classes=self._scores.by_class(self.model.classes.names),
+            recent=self._scores.recent(self.model.learner.gives_probabilities),
+            drifting=self._scores.drifting,
+            features=len(self.model.encoder.columns),
+            support=usage.support,
+            budget=usage.budget,
+            waiting_events=len(self._join.events.queue) if self._join else 0,
+            waiting_labels=len(self._join.labels.queue) if self._join else 0,
+        )
+
+    def reconfigure(self, settings: ShardSettings) -> None:
+        """Go on under new settings. Raises StateError, naming each key that no longer fits the model."""
+        columns = self.model.encoder.columns
+        check_changes(self.settings, settings, [field.name for field in columns.fields()])
+        self.model.settings = settings
+        columns.categorical = frozenset(settings.features.categorical)
+        if settings.late_labels.enabled and self._join is None:
+            self._join = Join()
+
+    def to_state(self) -> State:
+        """The arrays are views of the shard's own: serialise or copy them before the next batch."""
+        return {
+            "settings": msgspec.json.encode(self.settings).decode(),
+            "model": self.model.to_state(),
+            "scores": self._scores.to_state(),
+            "value_tally": self._value_tally,
+            "join_tally": self._join_tally,
+            "join": self._join and self._join.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Raises StateError."""
+        try:
+            settings = msgspec.json.decode(value_of(state, "settings", str), type=ShardSettings)
+            shard = cls(settings)
+        except (ConfigError, msgspec.DecodeError) as error:
+            raise StateError(f"the stored state is damaged: settings: {error}") from None
+        shard.model = Model.from_state(settings, part_of(state, "model"))
+        shard._scores = Scores.from_state(settings.model.task == "regression", part_of(state, "scores"))
+        shard._value_tally = array_of(state, "value_tally", np.int64, (len(VALUE_TALLY),))
+        shard._join_tally = array_of(state, "join_tally", np.int64, (len(JOIN_TALLY),))
+        require(min(*shard._value_tally, *shard._join_tally) >= 0, "a count is negative")
+        if settings.late_labels.enabled or state.get("join") is not None:
+            shard._join = Join.from_state(part_of(state, "join"), shard.model.chance_columns)
+        return shard

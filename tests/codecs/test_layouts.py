@@ -1,0 +1,199 @@
+"""JSON records in a company's own layout."""
+
+import base64
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamlearn.codecs.events import record_times_ms
+from streamlearn.codecs.translation import MAX_COPIED_BYTES, Translator
+from streamlearn.records import LABELS
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
+from tests.support.events import messages_of, ring_events, unbroken_run
+from tests.support.foreign import config_with, decode, flat, rows_of, translated
+
+FLAT = {"features": "."}
+NESTED = {"id": "meta.id", "label": "meta.truth.0", "time": "meta.at", "features": "body.values"}
+DEBEZIUM = {"envelope": "debezium"}
+
+
+def layout(events, **more):
+    return config_with(records={"events": events, **more})
+
+
+def nested(event):
+    return {"meta": {"id": event["id"], "truth": [event["label"]]}, "body": {"values": event["features"], "other": 1}}
+
+
+def change(row, op="c", before=None):
+    return {"before": before, "after": row, "op": op, "source": {"ts_ms": 1_704_067_200_000}, "ts_ms": 1}
+
+
+def wrapped(payload, schema=None):
+    return {"schema": schema or {"type": "struct", "fields": []}, "payload": payload}
+
+
+def processed(config, records, **options):
+    return Pipeline(Shard(config.shard_settings)).process(translated(config, records, **options))
+
+
+@pytest.mark.parametrize(
+    ("events", "rewrite"),
+    [
+        (FLAT, flat),
+        (NESTED, nested),
+        (DEBEZIUM, lambda event: change(flat(event))),
+        (DEBEZIUM, lambda event: wrapped(change(flat(event), "r"))),
+        (FLAT | {"envelope": "connect"}, lambda event: wrapped(flat(event))),
+    ],
+    ids=["flat", "nested", "debezium", "debezium-with-schema", "connect"],
+)
+def test_each_layout_gives_the_predictions_of_the_default_one(events, rewrite):
+    config, originals = layout(events), ring_events(200)
+    values = processed(config, list(map(rewrite, originals))).values
+    assert list(map(json.loads, values)) == unbroken_run(config.shard_settings, originals)
+
+
+def test_the_default_layout_is_not_touched():
+    messages = messages_of(ring_events(3))
+    assert Translator(config_with().records).translate(messages) is messages
+
+
+@pytest.mark.parametrize(
+    ("events", "record", "features"),
+    [
+        (FLAT | {"label": "out.y"}, {"id": 1, "time": 0, "x": 2, "out": {"y": 1, "z": 3}}, {"x": 2, "out.z": 3}),
+        (FLAT | {"label": "out.y"}, {"id": 1, "x": 2, "out.y": 1, "out": {"y": 1}}, {"x": 2}),
+        ({"features": "row", "label": "row.y"}, {"id": 1, "row": {"y": 1, "id": 5}}, {"id": 5}),
+        (FLAT | {"id": "0", "label": "2"}, [1, 7, 1, 8], {"1": 7, "3": 8}),
+    ],
+)
+def test_the_id_label_and_time_are_never_features(events, record, features):
+    assert rows_of(decode(layout(events), [record])) == [(1, features, 1, 0)]
+
+
+def test_a_flat_record_of_only_an_id_and_a_label_is_a_label():
+    assert rows_of(decode(layout(FLAT), [{"id": 1, "label": 0, "time": 5}])) == [(1, None, 0, 5000)]
+
+
+def test_labels_have_a_layout_of_their_own_and_the_merge_sees_its_time():
+    records = {"events": NESTED, "labels": {"label": "verdict"}}
+    config = config_with(records=records, topics={"labels": "labels"})
+    labels = [{"meta": {"id": "a", "at": "1970-01-01T00:00:09Z"}, "verdict": "fraud"}, {"meta": {"id": "b"}}]
+    decoded = decode(config, labels, LABELS)
+    assert rows_of(decoded) == [("a", None, "fraud", 9000)]
+    assert json.loads(decoded.parts[0][1].originals[0].value) == labels[0]
+    assert decoded.dead_letters[0].detail == "the record has no label at 'verdict'"
+    assert record_times_ms(translated(config, labels, LABELS)).tolist() == [9000, 0]
+
+
+def test_debezium_rows_are_read_after_the_change_and_deletes_are_skipped():
+    row = {"id": 1, "x": 2, "label": None}
+    gone = [change(None, "d", row), wrapped(change(None, "d", row)), None, wrapped(None), {"op": "t"}, {"op": "m"}]
+    decoded = decode(layout(DEBEZIUM), [change(row), change(row | {"label": 1}, "u", row), *gone, row])
+    assert rows_of(decoded) == [(1, {"x": 2}, label, 1_704_067_200_000) for label in (None, 1)]
+    assert decoded.tombstones == len(gone)
+    assert "not a Debezium change event" in decoded.dead_letters[0].detail
+
+
+def test_a_debezium_label_row_that_has_no_label_yet_is_skipped():
+    config = config_with(records={"labels": DEBEZIUM}, topics={"labels": "labels"})
+    decoded = decode(config, [change({"id": 1, "label": None}), change({"id": 1, "label": 0}, "u")], LABELS)
+    assert ([row[:3] for row in rows_of(decoded)], decoded.tombstones) == ([(1, None, 0)], 1)
+
+
+def test_connects_base64_decimals_are_read_as_numbers_by_the_wrappers_schema():
+    def unscaled(number):
+        return base64.b64encode(number.to_bytes(2, signed=True)).decode()
+
+    def decimal(name, scale):
+        return {"field": name, "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": str(scale)}}
+
+    columns = [
+        decimal("id", 0),
+        decimal("total", 2),
+        {"field": "rate", "name": "io.debezium.data.VariableScaleDecimal"},
+    ]
+    schema = {"fields": [{"field": side, "fields": columns} for side in ("before", "after")]}
+    row = {"id": unscaled(7), "total": unscaled(-1250), "rate": {"scale": 3, "value": unscaled(125)}}
+    rows = [row, {"id": 8, "total": 1.5, "rate": None}, {"total": "no Base64"}]
+    decoded = decode(layout(DEBEZIUM), [wrapped(change(each), schema) for each in rows])
+    assert [found[:2] for found in rows_of(decoded)] == [(7, {"total": -12.5, "rate": 0.125}), (8, {"total": 1.5})]
+    assert decoded.dead_letters[0].detail == "the record's `payload` doesn't fit its `schema`"
+
+
+def test_dead_letters_keep_the_original_bytes_whichever_stage_refuses_them():
+    good = [nested(event) for event in ring_events(20)]
+    bad = {
+        b"{cut": ("invalid_json", "malformed"),
+        b"5": ("invalid_record", "a single value"),
+        b'{"x": 1}': ("invalid_record", "no features at 'body.values' and no label at 'meta.truth.0'"),
+        b'{"body": {"values": [1]}, "meta": {"truth": [{}]}}': ("invalid_label", "got `object`"),
+        b'{"body": {"values": [1]}, "meta": {"truth": [2]}}': ("unknown_class", "2"),
+    }
+    result = processed(layout(NESTED), [*good, *bad])
+    assert len(result.values) == 20
+    for letter, (value, (reason, detail)) in zip(result.dead_letters, bad.items(), strict=True):
+        assert (letter.original.value, letter.reason) == (value, reason)
+        assert detail in letter.detail
+
+
+@pytest.mark.parametrize("events", [{}, FLAT])
+def test_chosen_fields_and_headers_go_to_the_right_prediction(events):
+    config = layout(events, predictions={"copy_fields": ["who.name", "label", "gone"], "copy_headers": ["traceparent"]})
+    records = [
+        {"features": [1], "who": {"name": name}, "label": label} for name, label in [("a", 0), ("b", []), ("é", 1)]
+    ]
+    headers = [[("other", b"x"), ("traceparent", b"%d" % row)] for row in range(3)]
+    result = processed(config, records, headers=headers)
+    assert [json.loads(value)["fields"] for value in result.values] == [
+        {"who.name": "a", "label": 0, "gone": None},
+        {"who.name": "é", "label": 1, "gone": None},
+    ]
+    assert result.headers == [[("traceparent", b"0")], [("traceparent", b"2")]]
+    assert result.dead_letters[0].headers == (("traceparent", b"1"),)
+
+
+def test_copies_too_large_for_a_prediction_make_a_dead_letter():
+    config = layout({}, predictions={"copy_fields": ["note"], "copy_headers": ["h"]})
+    records = [{"features": [1], "note": "n" * MAX_COPIED_BYTES}, {"features": [1]}]
+    letters = decode(config, records, headers=[(), [("h", b"h" * MAX_COPIED_BYTES)]]).dead_letters
+    assert [(letter.reason, letter.headers) for letter in letters] == [("too_large", ())] * 2
+
+
+KEYS = st.sampled_from(
+    [
+        "schema",
+        "payload",
+        "op",
+        "after",
+        "source",
+        "ts_ms",
+        "id",
+        "label",
+        "meta",
+        "truth",
+        "body",
+        "values",
+        "fields",
+        "field",
+        "name",
+    ]
+)
+JSON = st.recursive(
+    st.sampled_from([None, "c", 1, 2**70, 1e999, True, "org.apache.kafka.connect.data.Decimal", "\ud800"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(JSON, JSON)
+def test_any_json_under_any_layout_is_one_row_dead_letter_or_skip(one, other):
+    records = [json.dumps(record).encode() for record in (one, change(one), wrapped(change(one), other), wrapped(one))]
+    for events in (FLAT, NESTED, DEBEZIUM):
+        decoded = decode(layout(events), records)
+        assert len(rows_of(decoded)) + len(decoded.dead_letters) + decoded.tombstones == len(records)

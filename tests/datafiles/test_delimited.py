@@ -1,0 +1,185 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamlearn.datafiles import text
+from streamlearn.errors import InputError
+from tests.support.data_files import read
+
+CLEAN = """amount,city,change,label
+1234.5,Köln,-3,yes
+12.25,Bonn,4,no
+,Köln,-15,no
+2000,New York,0,yes
+"""
+FEATURES = [
+    {"amount": 1234.5, "city": "Köln", "change": -3},
+    {"amount": 12.25, "city": "Bonn", "change": 4},
+    {"amount": None, "city": "Köln", "change": -15},
+    {"amount": 2000, "city": "New York", "change": 0},
+]
+LABELS = ["yes", "no", "no", "yes"]
+HEADER, BODY = CLEAN.split("\n", 1)
+SEMICOLONS = CLEAN.replace(",", ";")
+DECIMAL_COMMAS = SEMICOLONS.replace(".", ",")
+
+
+def each_line(change):
+    return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace("\n,", "\n?,").replace("New York", '"New York"').replace(",", "   "),
+    "decimal commas": DECIMAL_COMMAS,
+    "quoted decimal commas": CLEAN.replace("1234.5", '"1234,5"').replace("12.25", '"12,25"'),
+    "thousands points": DECIMAL_COMMAS.replace("1234", "1.234").replace("2000", "2.000"),
+    "thousands spaces": DECIMAL_COMMAS.replace("1234", "1\xa0234").replace("2000", "2\u202f000"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("2000", '"2,000"'),
+    "exponents and signs": CLEAN.replace("2000", "2.E+03").replace(",4,", ",+4,"),
+    "accounting negatives": CLEAN.replace("-3", "(3)").replace("-15", "15-"),
+    "typographic digits": CLEAN.replace("-3", "−3").replace("12.25", "１２.２５"),
+    "units": re.sub(r"(?m)^([\d.]+)", r"\1 kg", CLEAN),
+    "currency": re.sub(r"(?m)^([\d.]+)", r"$\1", CLEAN),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "end-of-file mark": CLEAN + "\x1a",
+    "title": "Payments, by city\n\n" + CLEAN,
+    "padded title": "Payments,,,\nRows,4,,\n,,,\n" + CLEAN,
+    "comments": "# exported today\n# by hand, mostly\n" + CLEAN + "# the end\n",
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "markdown fence": f"```csv\n{CLEAN}```\n",
+    "group names": "sale,sale,place,place\n" + CLEAN,
+    "units row": f"{HEADER}\nEUR,,%,\n{BODY}",
+    "totals row": CLEAN + "Total,,-14,\n",
+    "empty rows": CLEAN.replace("no\n", "no\n\n  \n,,,\n"),
+    "header again": CLEAN.replace("2000,", f"{HEADER}\n2000,"),
+    "padded cells": CLEAN.replace(",", " ,  "),
+    "all quoted": each_line(lambda line: ",".join(f'"{cell}"' for cell in line.split(","))),
+    "quoted and padded": each_line(lambda line: " , ".join(f'"{cell}"' for cell in line.split(","))),
+    "trailing separators": each_line(lambda line: line + ","),
+    "trailing separators on rows only": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing separator on the header only": f"{HEADER},\n{BODY}",
+    "pandas index": "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "r row names": HEADER + "\n" + "".join(f'"{n}",{line}\n' for n, line in enumerate(BODY.splitlines())),
+    **{f"missing as {mark}": CLEAN.replace("\n,", f"\n{mark},") for mark in ("?", "NA", "n/a", "NaN", "#DIV/0!")},
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip in two members": gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, way):
+    result = read(tmp_path, SAVED_AS[way])
+    assert (result.features, result.labels) == (FEATURES, LABELS)
+    assert result.keys == [b"0", b"1", b"2", b"3"]
+    assert result.file.findings.bad_rows == 0
+
+
+@pytest.mark.parametrize("content", [BODY, "Payments\n\n" + BODY, DECIMAL_COMMAS.split("\n", 1)[1]])
+def test_without_a_header_no_row_is_lost_and_columns_are_numbered(tmp_path, content):
+    result = read(tmp_path, content)
+    assert result.features == [dict(zip(["f1", "f2", "f3"], row.values(), strict=True)) for row in FEATURES]
+    assert result.file.label_column == "f4"
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("cap,odour,class\nx,a,e\nx,b,p\nb,a,e\n", ["cap", "odour"], 3),
+        ("x,a,e\nx,b,p\nb,a,e\n", ["f1", "f2"], 3),
+        ("0,1,2\n0.5,1.5,1\n0.25,2.5,0\n", ["0", "1"], 2),
+        ("2019,2020,2021,Label\n5,6,7,a\n8,9,1,b\n", ["2019", "2020", "2021"], 2),
+        ("2019,2020,2021,outcome\n5,6,7,1\n8,9,1,0\n", ["2019", "2020", "2021"], 2),
+        ("a,a,,y\n1,2,3,0\n4,5,6,1\n", ["a", "a_2", "f3"], 2),
+        ('"say ""x""",a\\b,y\n1,2,0\n4,5,1\n', ['say "x"', "a\\b"], 2),
+        ("x,y\nabout 3,a\n4,b\n5,c\n", ["x"], 3),
+        ("#,x,y\n1,2,0\n2,5,1\n", ["#", "x"], 2),
+    ],
+)
+def test_the_header_is_told_from_the_rows(tmp_path, content, names, rows):
+    result = read(tmp_path, content)
+    assert (list(result.features[0]), len(result.records)) == (names, rows)
+
+
+def test_the_header_options_override_what_is_detected(tmp_path):
+    assert read(tmp_path, "7,3,9\n1,2,0\n", header=True).features == [{"7": 1, "3": 2}]
+    assert read(tmp_path, "a,b,c\nd,e,f\n", header=False).labels == ["c", "f"]
+
+
+def test_cells_keep_their_kind(tmp_path):
+    result = read(tmp_path, 'a,b,c,d,e,label\n007,TRUE,none,"1,2;3",1e999,-\n12,false,-,x,1,+\n')
+    assert result.features[0] == {"a": "007", "b": True, "c": "none", "d": "1,2;3", "e": None}
+    assert result.labels == ["-", "+"]
+
+
+def test_a_comma_that_may_be_either_mark_is_refused_until_an_option_settles_it(tmp_path):
+    content = "x;label\n5;a\n1,234;b\n"
+    with pytest.raises(InputError, match=r"line 3: '1,234' in column 'x'.*--decimal"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal="comma").features[1] == {"x": 1.234}
+    assert read(tmp_path, content, decimal="point").features[1] == {"x": 1234}
+
+
+def test_one_column_proves_the_decimal_mark_of_another(tmp_path):
+    assert read(tmp_path, "x;y;label\n1,234;0,5;a\n").features == [{"x": 1.234, "y": 0.5}]
+    assert read(tmp_path, "x;y;label\n1.234;0,5;a\n").features == [{"x": 1234, "y": 0.5}]
+    assert read(tmp_path, 'x,y,label\n1.234,"1,2",a\n').features[0]["x"] == 1.234
+
+
+def test_bad_rows_are_counted_and_the_first_are_kept_with_their_lines(tmp_path):
+    lines = ["Title", "", "x,y,label", *(f"{row},2,a" for row in range(100))]
+    for line in range(10, 90, 10):
+        lines[line - 1] = "1,2" if line % 20 else "1,2,3,4"
+    result = read(tmp_path, "\n".join(lines))
+    assert (len(result.records), result.file.findings.bad_rows) == (92, 8)
+    assert result.bad_lines == [10, 20, 30, 40, 50]
+    assert result.file.findings.first_bad_rows[0].reason == "it has 2 cells, not 3"
+
+
+@pytest.mark.parametrize("stray", ['"3,c,1', '3,"c,1', '3,c,"1'])
+def test_a_stray_quote_costs_only_its_own_row(tmp_path, stray):
+    result = read(tmp_path, f'x,word,label\n1,a,0\n2,b,1\n{stray}\n4,d,0\n5,"e",1\n6,f,0\n')
+    assert [row["x"] for row in result.features] == [1, 2, 4, 5, 6]
+    assert result.bad_lines == [4]
+
+
+def test_a_windows_byte_far_down_the_file_is_read(tmp_path):
+    content = b"x,word,label\n" + b"1,plain,0\n" * 30_000 + "2,café,1\n".encode("cp1252")
+    assert read(tmp_path, content).features[-1] == {"x": 2, "word": "café"}
+
+
+words = st.text('ab ,;"\né', max_size=8).map(lambda middle: f"w{middle}w")
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@given(st.lists(words, min_size=1, max_size=30), st.sampled_from(",;\t"), st.integers(1, 64))
+def test_what_a_csv_writer_wrote_is_read_back_wherever_blocks_are_cut(tmp_path_factory, cells, separator, size):
+    cells = ["plain"] * text._SAMPLE_LINES + cells
+    out = io.StringIO()
+    rows = [["x", "word", "label"], *([row + 0.5, cell, row % 2] for row, cell in enumerate(cells))]
+    csv.writer(out, delimiter=separator).writerows(rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "_BLOCK_BYTES", size)
+        result = read(tmp_path_factory.mktemp("csv"), out.getvalue())
+    assert result.features == [{"x": row + 0.5, "word": cell} for row, cell in enumerate(cells)]

@@ -1,0 +1,144 @@
+import gzip
+import io
+import sys
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.errors import InputError
+from tests.support.data_files import read, read_path
+
+
+def parquet_bytes(**columns):
+    out = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), out)
+    return out.getvalue()
+
+
+ONE_TABLE = {
+    "CSV": "f1,f2,label\n0.5,0,1\n0,-2,-1\n",
+    "JSON Lines": '{"f1": 0.5, "f2": 0, "label": 1}\n{"label": -1, "f2": -2, "f1": 0}\n',
+    "JSON Lines of events": (
+        '{"features": {"f1": 0.5, "f2": 0}, "label": 1}\n{"features": {"f1": 0, "f2": -2}, "label": -1}\n'
+    ),
+    "LIBSVM": "# two rows\n+1 1:.5\n-1 qid:3 2:-2 # the second\n",
+    "ARFF": (
+        "% two rows\n@RELATION r\n@attribute f1 numeric\n@attribute 'f2' real\n@attribute label {1,-1}\n"
+        "@data\n0.5,0,1,\n{1 -2, 2 -1},{0.5}\n"
+    ),
+    "Parquet": parquet_bytes(f1=[0.5, 0], f2=[0, -2], label=[1, -1], __index_level_0__=[7, 8]),
+}
+EVENTS = [
+    {"id": "0", "features": {"f1": 0.5, "f2": 0}, "label": 1},
+    {"id": "1", "features": {"f1": 0, "f2": -2}, "label": -1},
+]
+
+
+@pytest.mark.parametrize("format_name", ONE_TABLE)
+def test_every_format_is_recognised_by_its_content_and_gives_the_same_events(tmp_path, format_name):
+    result = read(tmp_path, ONE_TABLE[format_name])
+    assert (result.file.format, result.records) == (format_name, EVENTS)
+
+
+@pytest.mark.parametrize("format_name", ONE_TABLE)
+def test_every_format_is_read_compressed_from_standard_input(monkeypatch, format_name):
+    content = ONE_TABLE[format_name]
+    packed = gzip.compress(content if isinstance(content, bytes) else content.encode())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
+    assert read_path("-").records == EVENTS
+
+
+def test_json_lines_keep_nesting_and_read_python_and_spreadsheet_gaps_as_missing(tmp_path):
+    content = '// export\n{"a": {"b": [1]}, "c": NaN, "y": "u"},\n\n{"a": "n/a", "new": 2, "y": ""}\n'
+    result = read(tmp_path, content)
+    assert result.features == [{"a": {"b": [1]}, "c": None}, {"a": None, "new": 2}]
+    assert result.labels == ["u", None]
+
+
+def test_bad_json_lines_are_rejected_by_line(tmp_path):
+    bad = ['{"x": 1, "label', "[1, 2]", '{"x": 1, "label": [1]}', '{"x": "\\ud800"}', '{"x":' + "[" * 100_000]
+    result = read(tmp_path, "\n".join(['{"x": 1, "label": 0}', *bad, '{"x": 2, "label": 1}']))
+    assert (result.labels, result.bad_lines) == ([0, 1], [2, 3, 4, 5, 6])
+
+
+def test_a_topic_dump_keeps_its_ids_times_and_label_records(tmp_path):
+    content = '{"id": 7, "features": [1, 2], "time": 1700000000}\n{"id": "7", "label": 1}\n{"id": 8}\n'
+    result = read(tmp_path, content)
+    assert result.records == [{"id": 7, "features": [1, 2], "time": 1_700_000_000_000}, {"id": "7", "label": 1}]
+    assert (result.keys, result.bad_lines, result.file.late_labels) == ([b"7", b"7"], [3], True)
+
+
+def test_a_label_among_an_events_features_is_taken_out_of_them(tmp_path):
+    result = read(tmp_path, '{"features": {"x": 1, "y": 2}, "label": 0}\n', label="y")
+    assert result.records == [{"id": "0", "features": {"x": 1}, "label": 2}]
+
+
+def test_libsvm_takes_index_zero_rows_of_zeros_and_rejects_bad_pairs(tmp_path):
+    result = read(tmp_path, "1 0:3 2:1\n2\n1 1:x\n1 2:1\n1 1\n2 1:nan\n")
+    assert [list(row.values()) for row in result.features] == [[3, 0, 1], [0, 0, 0], [0, 0, 1], [0, None, 0]]
+    assert result.bad_lines == [3, 5]
+
+
+def test_libsvm_widens_when_an_index_first_appears_far_down(tmp_path):
+    result = read(tmp_path, "1 1:0.123456789012345678\n" * 12_000 + "0 3:7\n")
+    assert result.features[-1] == {"f1": 0, "f2": 0, "f3": 7}
+
+
+def test_arff_reads_quotes_gaps_and_sparse_defaults_and_declares_coded_categories(tmp_path):
+    content = (
+        "@relation r\n@attribute day {3,4}\n@attribute flag {0,1}\n@attribute 'the town' {'a, b', \"it's\"}\n"
+        "@attribute class {10.5,20.5,30.5}\n@data\n4,1,'it\\'s',20.5\n?, 0, 'a, b', ?\n{}\n{2 \"it's\",3 30.5}\n"
+        "1,2\n{9 1}\n"
+    )
+    result = read(tmp_path, content)
+    rows = [list(row.values()) for row in result.features]
+    assert rows == [[4, 1, "it's"], [None, 0, "a, b"], [3, 0, "a, b"], [3, 0, "it's"]]
+    assert (result.labels, result.bad_lines) == ([20.5, None, 10.5, 30.5], [11, 12])
+    with open_events(tmp_path / "data") as file:
+        assert (file.categorical, file.infer_task()) == (("day",), "multiclass")
+
+
+def test_parquet_types_become_json_values(tmp_path):
+    content = parquet_bytes(
+        ID=[5, 6],
+        at=pyarrow.array([datetime(2024, 1, 2, tzinfo=UTC)] * 2, pyarrow.timestamp("ns", "Asia/Tokyo")),
+        price=[Decimal("0.30"), None],
+        kind=pyarrow.array(["a", None]).dictionary_encode(),
+        nested=[{"x": [1]}, None],
+        label=[1.0, float("nan")],
+    )
+    features = {"price": 0.3, "kind": "a", "nested": {"x": [1]}}
+    assert read(tmp_path, content, event_time="at").records == [
+        {"id": 5, "features": features, "label": 1, "time": 1_704_153_600_000},
+        {"id": 6, "features": dict.fromkeys(features), "time": 1_704_153_600_000},
+    ]
+
+
+def test_parquet_without_pyarrow_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(InputError, match=r"streamlearn\[parquet\]"):
+        read(tmp_path, ONE_TABLE["Parquet"])
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "rows", "features", "task"),
+    [
+        ("adult.data", None, 2000, 14, "binary"),
+        ("banana.libsvm", None, 2000, 2, "binary"),
+        ("bank-semicolons.csv", None, 1999, 20, "binary"),
+        ("beijing-pm25.csv", "pm2.5", 1999, 12, "regression"),
+        ("electricity.arff", None, 1987, 8, "binary"),
+        ("hypothyroid.arff", None, 3772, 29, "multiclass"),
+        ("ijcnn1.bz2", None, 2000, 22, "binary"),
+    ],
+)
+def test_published_files_are_read_whole(data_dir, name, label, rows, features, task):
+    result = read_path(data_dir / "as-saved" / name, label=label)
+    assert (len(result.records), result.file.findings.bad_rows) == (rows, 0)
+    assert {len(row) for row in result.features} == {features}
+    with open_events(data_dir / "as-saved" / name, FileOptions(label=label)) as file:
+        assert file.infer_task() == task
