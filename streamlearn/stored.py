@@ -19,6 +19,13 @@ State = dict[str, Any]
 T = TypeVar("T")
 
 
+class NewerFormatError(StateError):
+    """State that is whole, and that a later release wrote."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}: run the release of streamlearn that wrote it, or a later one"
+
+
 def require(condition: object, what: str) -> None:
     """Raise StateError unless a stored value is as it must be."""
     if not condition:
@@ -31,6 +38,8 @@ def value_of(state: State, key: str, kind: type[T]) -> T:
     try:
         return msgspec.convert(state[key], kind)
     except (msgspec.ValidationError, ValueError, IndexError, TypeError) as error:
+        if str(error).startswith(("Object contains unknown field", "Invalid enum value")):
+            raise NewerFormatError(f"the state has a setting that this release doesn't know ({error})") from None
         raise StateError(f"the stored state is damaged: {key}: {error}") from None
 
 

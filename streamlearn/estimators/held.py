@@ -36,5 +36,6 @@ class HeldModel(Model):
 
 
 def _restore(data: bytes) -> HeldModel:
+    """Released pickles name this function and its module, so neither may move."""
     state = unpack(data)
     return HeldModel.from_state(value_of(state, "settings", ShardSettings), part_of(state, "model"))

@@ -16,6 +16,7 @@ from streamlearn.learn.paper.learner import DualLearner
 from streamlearn.learn.paper.settings import LOSSES
 from streamlearn.state.container import pack, unpack
 from streamlearn.state.files import read_stored, write_atomically
+from streamlearn.state.migrations import Content
 from streamlearn.stored import part_of, value_of
 
 
@@ -62,7 +63,7 @@ class _ArrayLearner:
         model = cls.__new__(cls)
         try:
             state = unpack(read_stored(Path(path)))
-            if "task" in state:
+            if Content.CHECKPOINT in state:
                 raise InputError(f"{path} is a worker's checkpoint: open it with streamlearn.load")
             model._config = value_of(state, "model", ModelConfig)
             if model._config.learner != cls._name:

@@ -121,7 +121,8 @@ class Shard:
     def from_state(cls, state: State) -> Self:
         """Raises StateError."""
         try:
-            settings = msgspec.json.decode(value_of(state, "settings", str), type=ShardSettings)
+            stored = {"settings": msgspec.json.decode(value_of(state, "settings", str))}
+            settings = value_of(stored, "settings", ShardSettings)
             shard = cls(settings)
         except (ConfigError, msgspec.DecodeError) as error:
             raise StateError(f"the stored state is damaged: settings: {error}") from None

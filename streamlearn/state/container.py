@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 
 from streamlearn.errors import StateError
-from streamlearn.stored import State, require
+from streamlearn.state.migrations import current_version, migrate
+from streamlearn.stored import NewerFormatError, State, require
 
 MAGIC = b"\x89SLEARN\n"
-FORMAT_VERSION = 1
 
 _HEADER = struct.Struct("<8sIQQ")
 _CHECKSUM = struct.Struct("<I")
@@ -29,10 +29,6 @@ _Type = Literal["|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "
 _place_decoder = msgspec.msgpack.Decoder(tuple[_Type, Annotated[list[_Size], msgspec.Meta(max_length=8)], _Size])
 
 Pieces = list[bytes | memoryview]
-
-
-class NewerFormatError(StateError):
-    """State that a later release wrote."""
 
 
 def pack(state: State) -> Pieces:
@@ -50,7 +46,7 @@ def pack(state: State) -> Pieces:
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((array.dtype.str, array.shape, start)))
 
     tree = msgspec.msgpack.encode(state, enc_hook=place)
-    pieces = [_HEADER.pack(MAGIC, FORMAT_VERSION, len(tree), size), tree, *arrays]
+    pieces = [_HEADER.pack(MAGIC, current_version(), len(tree), size), tree, *arrays]
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
@@ -58,20 +54,17 @@ def pack(state: State) -> Pieces:
 
 
 def unpack(data: bytes | bytearray) -> State:
-    """Read a state, whose arrays are views of `data`. Raises StateError, and allocates by no stored size."""
+    """Give the state in the current format, with views of `data`. Raises StateError; allocates by no stored size."""
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise StateError("this is not streamlearn state")
     require(len(data) >= _HEADER.size + _CHECKSUM.size, "it is cut short")
     _, version, tree_size, arrays_size = _HEADER.unpack_from(data)
     body = memoryview(data)[: -_CHECKSUM.size]
     intact = zlib.crc32(body) == _CHECKSUM.unpack_from(data, len(body))[0]
-    if intact and version > FORMAT_VERSION:
-        raise NewerFormatError(
-            f"the state has format {version}, and this release reads up to {FORMAT_VERSION}: "
-            "run the release of streamlearn that wrote it, or a later one"
-        )
+    if intact and version > current_version():
+        raise NewerFormatError(f"the state has format {version}, and this release reads up to {current_version()}")
     require(len(body) == _HEADER.size + tree_size + arrays_size, "it is cut short, or its length is wrong")
-    require(intact and version == FORMAT_VERSION, "its checksum does not match")
+    require(intact and version >= 1, "its checksum does not match")
     arrays = body[_HEADER.size + tree_size :]
 
     def array_at(code: int, place: memoryview) -> Any:
@@ -81,6 +74,7 @@ def unpack(data: bytes | bytearray) -> State:
         return np.frombuffer(arrays[start:stop], dtype).reshape(shape)
 
     try:
-        return msgspec.msgpack.decode(body[_HEADER.size :][:tree_size], type=State, ext_hook=array_at)
+        state = msgspec.msgpack.decode(body[_HEADER.size :][:tree_size], type=State, ext_hook=array_at)
     except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise StateError(f"the stored state is damaged: {error}") from None
+    return migrate(state, version)

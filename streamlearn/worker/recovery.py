@@ -17,10 +17,9 @@ from streamlearn.kafka.topics import Layout
 from streamlearn.records import EVENTS
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
-from streamlearn.state.container import NewerFormatError
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.journal import decode_journal
-from streamlearn.stored import require
+from streamlearn.stored import NewerFormatError, require
 from streamlearn.worker.partition import Partition
 from streamlearn.worker.pipeline import Pipeline
 

@@ -19,8 +19,8 @@ from streamlearn.kafka.state_topic import Mark
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint
 from streamlearn.state.chunks import Kind, cut
-from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import JournalEntry, encode_journal
+from streamlearn.state.migrations import current_version
 from streamlearn.worker.pipeline import Pipeline
 from tests.state.topic_samples import topics_sample
 from tests.support.events import messages_of, ring_events
@@ -147,6 +147,6 @@ def read_samples(version, name):
 
 if __name__ == "__main__":
     for name, write in WRITERS.items():
-        if not (path := path_of(FORMAT_VERSION, name)).exists():
+        if not (path := path_of(current_version(), name)).exists():
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(lzma.compress(msgspec.msgpack.encode(write())))

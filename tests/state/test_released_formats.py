@@ -10,8 +10,8 @@ from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.state.checkpoint import read_checkpoint
 from streamlearn.state.chunks import Assembler
-from streamlearn.state.container import FORMAT_VERSION
 from streamlearn.state.journal import decode_journal
+from streamlearn.state.migrations import current_version
 from streamlearn.worker.pipeline import Pipeline
 from tests.state.samples import MODELS, ROWS, TASKS_AND_LEARNERS, go_on, read_samples
 from tests.state.topic_samples import go_on_from, load_topics
@@ -22,7 +22,7 @@ from tests.support.worker_thread import worker_thread
 ROUNDING = {"rel": 1e-3, "abs": 1e-4}
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(scope="module", params=range(1, current_version() + 1))
 def version(request):
     return request.param
 
