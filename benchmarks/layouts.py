@@ -17,9 +17,8 @@ import numpy as np
 from step import best_times_s
 
 from streamlearn.codecs.avro import avro_decoder
-from streamlearn.codecs.events import EventDecoder
+from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
-from streamlearn.codecs.translation import Translator
 from streamlearn.config.load import config_from
 
 BATCH_RECORDS = 2048
@@ -57,10 +56,9 @@ def decode_all(sections: dict[str, Any], messages: Messages) -> None:
     unused = {"kafka": {"bootstrap.servers": "unused"}, "schema_registry": {"url": "unused"}}
     config = config_from({"name": "layouts", "model": {"task": "binary"}, **unused, **sections})
     read_avro = avro_decoder(json.dumps(SCHEMA), {})
-    translator = Translator(config.records, {"avro": lambda value, _: read_avro(value)})
-    decoder = EventDecoder(False, config.features)
+    decoder = Decoder(False, config.features, config.records, {"avro": lambda value, _: read_avro(value)})
     for start in range(0, len(messages), BATCH_RECORDS):
-        assert not decoder.decode(translator.translate(messages[start : start + BATCH_RECORDS])).dead_letters
+        assert not decoder.decode(decoder.parse(messages[start : start + BATCH_RECORDS])).dead_letters
 
 
 def main() -> None:

@@ -2,11 +2,16 @@
 
 import io
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_writer
+from fastavro.read import LOGICAL_READERS
+
+from streamlearn.codecs.record import read_decimal
+from streamlearn.records import Batch, Predictions
 
 _SCALAR = ["null", "string", "boolean", "long", "double"]
 PREDICTION_SCHEMA = {
@@ -27,14 +32,24 @@ PREDICTION_SCHEMA = {
 }
 _PARSED_PREDICTION = parse_schema(PREDICTION_SCHEMA)
 
+_DECIMAL = "streamlearn-decimal"
+
+
+def _read_decimal(data: bytes, schema: Any, _reader_schema: Any) -> int | float:
+    """fastavro's own reader of decimals has no limit, and its time grows with the square of their length."""
+    return read_decimal(data, schema.get("scale", 0))
+
+
+LOGICAL_READERS.update({f"bytes-{_DECIMAL}": _read_decimal, f"fixed-{_DECIMAL}": _read_decimal})
+
 
 def avro_decoder(schema: str, references: dict[str, str]) -> Callable[[bytes], Any]:
     """A function that reads one datum. `references` are the schemas that this one uses, each after its own."""
     named: dict[str, Any] = {}
     for text in references.values():
-        parse_schema(_without_time_types(text), named)
+        parse_schema(_with_plain_types(text), named)
     # Only a record keeps the named types that it was parsed with, and one around the datum takes no bytes.
-    fields = [{"name": "datum", "type": _without_time_types(schema)}]
+    fields = [{"name": "datum", "type": _with_plain_types(schema)}]
     parsed = parse_schema({"type": "record", "name": "StreamlearnDatum", "fields": fields}, named)
     survey = _Survey(named)
     survey.takes_bytes(parsed)
@@ -46,7 +61,8 @@ def avro_decoder(schema: str, references: dict[str, str]) -> Callable[[bytes], A
         record = read(stream, parsed)
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
-        return record["datum"]
+        # This makes words of bytes, in Base64.
+        return msgspec.to_builtins(record["datum"])
 
     return decode
 
@@ -87,25 +103,45 @@ class _Survey:
         return self._records[name] is not False
 
 
-def _without_time_types(text: str) -> Any:
+def _with_plain_types(text: str) -> Any:
     """Times stay the numbers that they are stored as, which the model can use."""
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in node.items() if key != "logicalType" or value == "decimal"}
+        return node | {"logicalType": _DECIMAL} if node.pop("logicalType", None) == "decimal" else node
 
     return json.loads(text, object_hook=plain)
 
 
-def prediction_as_avro(prediction: bytes) -> bytes:
-    record = msgspec.json.decode(prediction)
-    if fields := record.get("fields"):
-        record["fields"] = {path: _as_scalar(value) for path, value in fields.items()}
-    stream = io.BytesIO()
-    schemaless_writer(stream, _PARSED_PREDICTION, record)
-    return stream.getvalue()
+def encode_predictions(
+    prefix: bytes, batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any] = ()
+) -> list[bytes]:
+    """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
+    values = []
+    for at, row in enumerate(predictions.rows.tolist()):
+        record: dict[str, Any] = {
+            "id": batch.ids[row],
+            "prediction": predictions.values[at],
+            "score": predictions.scores.item(at),
+            "step": predictions.steps.item(at),
+            "partition": partition,
+            "offset": batch.offsets.item(row),
+            "fields": {path: _as_scalar(value) for path, value in copied[at].items()} if copied else None,
+        }
+        probability = None if predictions.probabilities is None else predictions.probabilities[at].tolist()
+        if isinstance(probability, list):
+            by_class = zip(predictions.classes, probability, strict=True)
+            record["probabilities"] = {name: own for name, own in by_class if not math.isnan(own)}
+        else:
+            record["probability"] = _as_scalar(probability)
+        stream = io.BytesIO()
+        schemaless_writer(stream, _PARSED_PREDICTION, record)
+        values.append(prefix + stream.getvalue())
+    return values
 
 
 def _as_scalar(value: Any) -> Any:
-    """What no branch of the union holds becomes JSON text."""
+    """NaN and infinity are null, as in JSON. What no branch of the union holds becomes JSON text."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     fits = not isinstance(value, dict | list) and not (isinstance(value, int) and not -(2**63) <= value < 2**63)
     return value if fits else msgspec.json.encode(value).decode()

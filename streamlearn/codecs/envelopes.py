@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from streamlearn.codecs.json.record import Unusable
+from streamlearn.codecs.record import Unusable, read_decimal
 from streamlearn.config.settings import EnvelopeName
 from streamlearn.records import Reason
 
@@ -47,7 +47,7 @@ class Envelope:
             if record["schema"] != self._schema:
                 self._decimals, self._schema = list(_decimals_in(record["schema"] or {}, ())), record["schema"]
             for keys, scale in self._decimals:
-                _read_decimal(record, ("payload", *keys), scale)
+                _replace_decimal(record, ("payload", *keys), scale)
         except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError):
             raise Unusable(Reason.INVALID_RECORD, "the record's `payload` doesn't fit its `schema`") from None
         return record["payload"]
@@ -63,7 +63,7 @@ def _decimals_in(schema: dict[str, Any], keys: tuple[str, ...]) -> Iterator[_Dec
             yield from _decimals_in(field, (*keys, field["field"]))
 
 
-def _read_decimal(holder: Any, keys: tuple[str, ...], scale: int | None) -> None:
+def _replace_decimal(holder: Any, keys: tuple[str, ...], scale: int | None) -> None:
     for key in keys[:-1]:
         if (holder := holder.get(key)) is None:
             return
@@ -71,5 +71,4 @@ def _read_decimal(holder: Any, keys: tuple[str, ...], scale: int | None) -> None
     if isinstance(value, dict):
         value, scale = value["value"], int(value["scale"])
     if isinstance(value, str):
-        unscaled = int.from_bytes(base64.b64decode(value, validate=True), signed=True)
-        holder[keys[-1]] = float(f"{unscaled}e{-scale}") if scale else unscaled
+        holder[keys[-1]] = read_decimal(base64.b64decode(value, validate=True), scale or 0)

@@ -3,33 +3,25 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.records import EVENTS, DeadLetter, KafkaHeaders, Original, Reason
+from streamlearn.codecs.record import MAX_COPIED_BYTES, Record
+from streamlearn.records import EVENTS, DeadLetter, KafkaHeaders, Original, Reason, size_of_headers
 
-
-class Extra(msgspec.Struct, gc=False):
-    """What goes along with a record whose headers are read, or whose value is translated."""
-
-    # The value as it was consumed.
-    original: bytes | None
-    # All of them when fetched. Once translated, those that its prediction gets.
-    headers: KafkaHeaders = ()
-    # The header that names its schema, without which a dead letter couldn't be read.
-    schema_headers: KafkaHeaders = ()
-    # A JSON object of the fields that its prediction gets.
-    fields: bytes | None = None
-    # Why it could not be translated. Its value is then empty, which no decoder takes for a record.
-    fault: tuple[Reason, str] | None = None
+# Names a record's schema, so that a dead letter couldn't be read without it.
+SCHEMA_HEADER = "__value_schema_id"
+# About what Python takes to hold a message besides its bytes, and a parsed value with its name.
+_BYTES_PER_MESSAGE = 120
+_BYTES_PER_VALUE = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Messages:
-    """Records of one partition, from the events topic, the labels topic or both."""
+    """Consumed records in order, from the events topic, the labels topic or both."""
 
     keys: Sequence[bytes | None]
     # None is a tombstone.
@@ -37,8 +29,9 @@ class Messages:
     offsets: NDArray[np.int64]
     timestamps_ms: NDArray[np.int64]
     sources: NDArray[np.uint8]
-    # One for each record, or under the default layout none at all.
-    extras: Sequence[Extra] = ()
+    # Each has one for every message or none at all: the first if headers are read, the second once parsed.
+    headers: Sequence[KafkaHeaders] = ()
+    records: Sequence[Record] = ()
 
     @classmethod
     def of_events(cls, keys: Sequence[bytes | None], values: Sequence[bytes | None], first_offset: int = 0) -> Self:
@@ -57,17 +50,22 @@ class Messages:
             self.offsets[rows],
             self.timestamps_ms[rows],
             self.sources[rows],
-            self.extras[rows],
+            self.headers[rows],
+            self.records[rows],
         )
 
-    def __add__(self, other: "Messages") -> "Messages":
-        return Messages(
-            [*self.keys, *other.keys],
-            [*self.values, *other.values],
-            np.concatenate((self.offsets, other.offsets)),
-            np.concatenate((self.timestamps_ms, other.timestamps_ms)),
-            np.concatenate((self.sources, other.sources)),
-            [*self.extras, *other.extras],
+    @classmethod
+    def concat(cls, parts: Sequence["Messages"]) -> "Messages":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            list(chain.from_iterable(part.keys for part in parts)),
+            list(chain.from_iterable(part.values for part in parts)),
+            np.concatenate([part.offsets for part in parts]),
+            np.concatenate([part.timestamps_ms for part in parts]),
+            np.concatenate([part.sources for part in parts]),
+            list(chain.from_iterable(part.headers for part in parts)),
+            list(chain.from_iterable(part.records for part in parts)),
         )
 
     def take(self, rows: list[int]) -> "Messages":
@@ -77,17 +75,24 @@ class Messages:
             self.offsets[rows],
             self.timestamps_ms[rows],
             self.sources[rows],
-            self.extras and [self.extras[row] for row in rows],
+            self.headers and [self.headers[row] for row in rows],
+            self.records and [self.records[row] for row in rows],
         )
 
     def size_bytes(self) -> int:
-        return sum(map(len, filter(None, self.values))) + sum(len(extra.original or b"") for extra in self.extras)
+        """About the memory that they take. It adds up over any way of cutting them."""
+        raw = sum(map(len, filter(None, self.keys))) + sum(map(len, filter(None, self.values)))
+        parsed = sum(len(record.features or ()) + len(record.copied or ()) + 2 for record in self.records)
+        return (
+            raw + sum(map(size_of_headers, self.headers)) + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
+        )
 
     def original(self, row: int) -> Original:
-        return Original(self.keys[row], (self.extras[row].original if self.extras else self.values[row]) or b"")
+        return Original(self.keys[row], self.values[row] or b"")
 
     def dead_letter(self, row: int, reason: Reason, detail: str) -> DeadLetter:
-        headers = (*self.extras[row].headers, *self.extras[row].schema_headers) if self.extras else ()
+        fits = self.headers and size_of_headers(self.headers[row]) <= MAX_COPIED_BYTES
+        headers = tuple(self.headers[row]) if fits else ()
         return DeadLetter(self.original(row), int(self.sources[row]), int(self.offsets[row]), reason, detail, headers)
 
 

@@ -4,7 +4,10 @@ import base64
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+from streamlearn.codecs.record import read_decimal
 
 _WRAPPERS = "google/protobuf/wrappers.proto"
 _JSON_VALUES = "google/protobuf/struct.proto"
@@ -30,7 +33,8 @@ def protobuf_decoder(schema: str, references: dict[str, str]) -> Callable[[bytes
         kind = top_types[indexes[0]]
         for index in indexes[1:]:
             kind = kind.nested_types[index]
-        return _plain(message_factory.GetMessageClass(kind).FromString(payload[start:]))
+        # This makes words of bytes, in Base64.
+        return msgspec.to_builtins(_plain(message_factory.GetMessageClass(kind).FromString(payload[start:])))
 
     return decode
 
@@ -85,7 +89,7 @@ def _plain(message: Any) -> Any:
     if kind.full_name in _TIMES:
         return message.seconds + message.nanos / 1e9
     if kind.full_name == _DECIMAL:
-        return float(f"{int.from_bytes(message.value, signed=True)}e{-message.scale}")
+        return float(read_decimal(message.value, message.scale))
     present = (field for field in kind.fields if not field.has_presence or message.HasField(field.name))
     return {field.name: _field(field, getattr(message, field.name)) for field in present}
 

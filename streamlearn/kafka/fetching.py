@@ -10,7 +10,7 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, Message
 from numpy.typing import NDArray
 
-from streamlearn.codecs.messages import Extra, Messages
+from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.clients import Clients
 from streamlearn.records import KafkaHeaders
 
@@ -71,7 +71,7 @@ def _records(polled: list[Any], topics: tuple[str, ...], headers: bool) -> Itera
                 _offsets_of(run),
                 np.frombuffer(array("q", [stamp for _, stamp in map(Message.timestamp, run)]), np.int64),
                 np.full(len(run), source, np.uint8),
-                [Extra(message.value(), _headers_of(message)) for message in run] if headers else (),
+                list(map(_headers_of, run)) if headers else (),
             )
             yield Fetched(partition or 0, source, messages, int(messages.offsets[-1]) + 1)
 

@@ -1,14 +1,16 @@
-"""The `records` section at work: consumed records to the default layout, and predictions to their format."""
+"""The `records` section at work: a deployment's decoder and encoder, joined to its Schema Registry."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from streamlearn.codecs.decoder import Decoder, ValueReader
+from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import Messages
-from streamlearn.codecs.translation import Translator, ValueReader
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError
+from streamlearn.records import Batch, Predictions
 
 if TYPE_CHECKING:
     from streamlearn.kafka.registry_client import RegistryClient
@@ -30,7 +32,7 @@ def prediction_subject(config: Config) -> str:
 
 
 class RecordFormats:
-    """For one thread."""
+    """Holds messages back while the registry owes a schema that they or their predictions need. For one thread."""
 
     def __init__(self, config: Config, on_registry_error: Callable[[], None] = lambda: None) -> None:
         """Doesn't connect yet. Raises ConfigError."""
@@ -42,7 +44,7 @@ class RecordFormats:
 
             self._registry = Registry(client, on_registry_error)
             readers = {name: partial(self._registry.read, name) for name in _REGISTRY_FORMATS}
-        self._translator = Translator(config.records, readers)
+        self.decoder = Decoder(config.late_labels.enabled, config.features, config.records, readers)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
 
     @property
@@ -50,18 +52,18 @@ class RecordFormats:
         """When this has grown, records that had to wait are worth another try."""
         return self._registry.answers if self._registry else 0
 
-    def translate(self, messages: Messages) -> Messages:
+    def parse(self, messages: Messages) -> Messages:
         """As many of the first records as can be read, and their predictions written, now. Never blocks."""
         if self._registry and self._subject and not self._registry.prediction_prefix(self._subject):
             return messages[:0]
-        return self._translator.translate(messages)
+        return self.decoder.parse(messages)
 
-    def translate_all(self, messages: Messages, patience_s: float) -> Messages:
+    def parse_all(self, messages: Messages, patience_s: float) -> Messages:
         """Blocks, and registers nothing. Raises BrokerError once the registry has given nothing for `patience_s`."""
         while True:
             answers, deadline_s = self.answers, time.monotonic() + patience_s
-            if len(translated := self._translator.translate(messages)) == len(messages):
-                return translated
+            if len(parsed := self.decoder.parse(messages)) == len(messages):
+                return parsed
             while self._registry and self.answers == answers:
                 if time.monotonic() > deadline_s:
                     raise self._registry.failure or BrokerError(
@@ -69,12 +71,12 @@ class RecordFormats:
                     )
                 time.sleep(0.01)
 
-    def encode(self, predictions: list[bytes]) -> list[bytes]:
-        """The JSON predictions for records from `translate`, in the configured format."""
-        if not (predictions and self._registry and self._subject):
-            return predictions
-        from streamlearn.codecs.avro import prediction_as_avro
+    def encode(self, batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any]) -> list[bytes]:
+        """The predictions for messages from `parse`, in the configured format."""
+        if not (self._registry and self._subject):
+            return encode_predictions(batch, predictions, partition, copied)
+        from streamlearn.codecs import avro
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix
-        return [prefix + prediction_as_avro(prediction) for prediction in predictions]
+        return avro.encode_predictions(prefix, batch, predictions, partition, copied)

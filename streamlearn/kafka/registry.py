@@ -9,8 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from streamlearn.codecs.json.record import Unusable, check_size
-from streamlearn.codecs.translation import SchemaPending
+from streamlearn.codecs.record import SchemaPending, Unusable
 from streamlearn.errors import quoted
 from streamlearn.kafka.registry_client import Decoder, NoSchema, RegistryClient, RegistryError, SchemaKey
 from streamlearn.records import Reason
@@ -34,7 +33,7 @@ class _Refusal:
 
 
 class Registry:
-    """No call blocks. For one thread, besides its own."""
+    """Caches schemas, and fetches those that it lacks on a thread of its own. No call blocks. For one thread."""
 
     def __init__(self, client: RegistryClient, on_error: Callable[[], None]) -> None:
         """`on_error` is called from the fetching thread, for each request that fails."""
@@ -43,17 +42,16 @@ class Registry:
         self._decoders: dict[SchemaKey, Decoder] = {}
         self._refusals: dict[SchemaKey, _Refusal] = {}
         # Schemas to fetch and subjects to register under, each with when the registry first denied having it.
-        self._wanted: dict[SchemaKey | str, float | None] = {}
+        self._pending: dict[SchemaKey | str, float | None] = {}
         self._prediction_prefix: bytes | None = None
         self._is_fetching = False
         self._warned_s = -_WARN_EVERY_S
-        # How many wishes have been met, and the latest failure if the registry is failing now.
+        # How many requests have been answered, and the latest failure if the registry is failing now.
         self.answers = 0
         self.failure: RegistryError | None = None
 
     def read(self, format_name: str, value: bytes, header: bytes | None) -> Any:
         """Decode a value in Confluent's wire format. Raises Unusable or SchemaPending."""
-        check_size(value)
         schema_id, payload = _unframed(format_name, value, header)
         key = SchemaKey(format_name, schema_id)
         decode = self._decoders.get(key) or self._missing(key)
@@ -69,7 +67,7 @@ class Registry:
     def prediction_prefix(self, subject: str) -> bytes | None:
         """What precedes each Avro prediction, once the registry has their schema."""
         if self._prediction_prefix is None:
-            self._want(subject)
+            self._request(subject)
         return self._prediction_prefix
 
     def _missing(self, key: SchemaKey) -> Decoder:
@@ -77,12 +75,12 @@ class Registry:
             refusal.first_used_s = refusal.first_used_s or time.monotonic()
             if time.monotonic() - refusal.first_used_s < _BELIEVE_FOR_S:
                 raise Unusable(Reason.UNKNOWN_SCHEMA, refusal.detail)
-        self._want(key)
+        self._request(key)
         raise SchemaPending
 
-    def _want(self, wish: SchemaKey | str) -> None:
+    def _request(self, request: SchemaKey | str) -> None:
         with self._lock:
-            self._wanted.setdefault(wish, None)
+            self._pending.setdefault(request, None)
             if not self._is_fetching:
                 self._is_fetching = True
                 # A daemon, so that a request that hangs can't keep the process from ending.
@@ -91,32 +89,32 @@ class Registry:
     def _fetch_all(self) -> None:
         while True:
             with self._lock:
-                wishes = list(self._wanted)
-                self._is_fetching = bool(wishes)
-            if not wishes:
+                requests = list(self._pending)
+                self._is_fetching = bool(requests)
+            if not requests:
                 return
-            met = [wish for wish in wishes if self._try(wish)]
+            answered = [request for request in requests if self._try(request)]
             with self._lock:
-                for wish in met:
-                    del self._wanted[wish]
-            self.answers += len(met)
-            if len(met) < len(wishes):
+                for request in answered:
+                    del self._pending[request]
+            self.answers += len(answered)
+            if len(answered) < len(requests):
                 time.sleep(_RETRY_AFTER_S)
 
-    def _try(self, wish: SchemaKey | str) -> bool:
+    def _try(self, request: SchemaKey | str) -> bool:
         try:
-            is_met = self._register(wish) if isinstance(wish, str) else self._fetch(wish)
+            is_answered = self._register(request) if isinstance(request, str) else self._fetch(request)
         except RegistryError as error:
-            self._wanted[wish], self.failure = None, error
+            self._pending[request], self.failure = None, error
             self._on_error()
             if time.monotonic() - self._warned_s >= _WARN_EVERY_S:
                 self._warned_s = time.monotonic()
                 log.warning("%s. Records that need it wait", error)
             return False
-        if self.failure and is_met:
+        if self.failure and is_answered:
             log.info("the Schema Registry at %s answers again", self._client.address)
             self.failure = None
-        return is_met
+        return is_answered
 
     def _register(self, subject: str) -> bool:
         schema_id = self._client.prediction_schema_id(subject, register=True)
@@ -129,7 +127,7 @@ class Registry:
         try:
             _remember(self._decoders, key, self._client.decoder(key), _MAX_DECODERS)
         except NoSchema as error:
-            denied_s = self._wanted[key] = self._wanted[key] or time.monotonic()
+            denied_s = self._pending[key] = self._pending[key] or time.monotonic()
             if key not in self._refusals and time.monotonic() - denied_s < _CONFIRM_AFTER_S:
                 return False
             _remember(self._refusals, key, _Refusal(str(error)), _MAX_REFUSALS)

@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from streamlearn.codecs.avro import PREDICTION_SCHEMA, avro_decoder
-from streamlearn.codecs.json.record import read_json
+from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.protobuf import protobuf_decoder
 from streamlearn.errors import BrokerError, ConfigError, quoted
 from streamlearn.kafka.secrets import Redactor, login_in, without_login

@@ -30,6 +30,6 @@ def sample(cluster: Cluster, topic: str, partitions: int, *, newest: bool = True
             stretch = (max(first, end - each), end) if newest else (first, min(end, first + each))
             for fetched in reader.read(topic, number, *stretch, wanted):
                 if messages := fetched.messages:
-                    found[number] = found[number] + messages if number in found else messages
+                    found[number] = Messages.concat([found[number], messages]) if number in found else messages
                     size += messages.size_bytes()
     return found

@@ -74,7 +74,7 @@ class Inbox:
         queue.reached, queue.drained = max(queue.reached, reached), messages is None
         if not messages:
             return
-        queue.held = queue.held + messages if queue.held else messages
+        queue.held = Messages.concat([queue.held, messages]) if queue.held else messages
         if len(self.queues) > 1:
             queue.times_ms = np.concatenate((queue.times_ms, self._times_of(messages)))
             queue.held_bytes += messages.size_bytes()
@@ -94,5 +94,5 @@ class Inbox:
         is_label = order >= len(events_due)
         label_count = int(is_label.sum())
         event_count = len(order) - label_count
-        both = events.pop(event_count) + labels.pop(label_count)
+        both = Messages.concat([events.pop(event_count), labels.pop(label_count)])
         return both.take((order - is_label * (len(events_due) - event_count)).tolist())

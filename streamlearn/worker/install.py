@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal
 
-from streamlearn.codecs.events import record_times_ms
+from msgspec.structs import replace
+
 from streamlearn.errors import BrokerError, ConfigError, StateError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import Fetched
@@ -153,7 +154,9 @@ def _relearn(cluster: Cluster, pipeline: Pipeline, number: int, starts: list[int
                 f"{end.offset}, and they aren't there: run the command without it"
             )
         offsets.append(start)
-    inbox, formats = Inbox(offsets, record_times_ms), RecordFormats(cluster.config)
+    settings = pipeline.shard.settings
+    formats = RecordFormats(replace(cluster.config, features=settings.features, late_labels=settings.late_labels))
+    inbox, pipeline = Inbox(offsets, formats.decoder.times_ms), Pipeline(pipeline.shard, number, formats)
     with ExitStack() as stack:
         fetches: list[Iterator[Fetched]] = []
         for start, end in zip(offsets, ends, strict=True):
@@ -163,7 +166,7 @@ def _relearn(cluster: Cluster, pipeline: Pipeline, number: int, starts: list[int
             for source, queue in enumerate(inbox.queues):
                 if not queue.drained and len(queue.held) < MAX_BATCH_RECORDS:
                     fetched = next(fetches[source], Fetched(number, source, None, ends[source].offset))
-                    translated = fetched.messages and formats.translate_all(fetched.messages, _REGISTRY_PATIENCE_S)
+                    translated = fetched.messages and formats.parse_all(fetched.messages, _REGISTRY_PATIENCE_S)
                     inbox.add(source, translated, fetched.reached)
             if messages := inbox.take(MAX_BATCH_RECORDS):
                 pipeline.process(messages)

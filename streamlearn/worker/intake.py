@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from streamlearn.codecs.events import record_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.group import Group
@@ -51,7 +50,7 @@ class Intake:
     def start(self, partition: Partition) -> None:
         """Read from the partition's committed offsets."""
         offsets = partition.offsets
-        inbox, heard_s = Inbox(offsets, record_times_ms), [time.monotonic()] * len(offsets)
+        inbox, heard_s = Inbox(offsets, self._formats.decoder.times_ms), [time.monotonic()] * len(offsets)
         self._feeds[partition.number] = _Feed(partition, inbox, set(range(len(offsets))), heard_s, offsets)
 
     def stop(self, number: int) -> None:
@@ -103,7 +102,7 @@ class Intake:
 
     def _receive(self, feed: _Feed, fetched: Fetched) -> None:
         answers = self._formats.answers
-        messages = fetched.messages and self._formats.translate(fetched.messages)
+        messages = fetched.messages and self._formats.parse(fetched.messages)
         if fetched.messages and (count := len(messages or ())) < len(fetched.messages):
             # The rest is fetched again once the registry has answered. Meanwhile the loop commits and polls.
             feed.inbox.add(fetched.source, messages, int(fetched.messages.offsets[count]))

@@ -145,6 +145,6 @@ def _size_of_rows(processed: Processed) -> int:
 def _size_of_extras(processed: Processed) -> int:
     """Dead letters, and predictions that carry fields or headers of their events, can be of any size."""
     size = sum(len(letter.original.value) for letter in processed.dead_letters)
-    if processed.headers:
+    if processed.has_copies:
         size += sum(map(len, processed.values)) + sum(map(size_of_headers, processed.headers))
     return size

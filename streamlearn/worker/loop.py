@@ -17,7 +17,7 @@ from streamlearn.worker.intake import Intake
 from streamlearn.worker.keeper import Keeper
 from streamlearn.worker.ledger import Ledger
 from streamlearn.worker.partition import Partition
-from streamlearn.worker.pipeline import Processed
+from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.roster import Roster
 from streamlearn.worker.state_writer import StateWriter
@@ -38,7 +38,8 @@ class Worker:
         self._group = Group(cluster, self._before_rebalance)
         writer = StateWriter(config, self._transactions, layout.message_bytes, self._group.metadata, health.beat)
         formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
-        publisher = Publisher(config.topics, layout, formats, self._transactions)
+        publisher = Publisher(config.topics, layout, self._transactions)
+        self._formats, self._needs_keys = formats, config.topics.predictions in layout.compacted
         self._ledger = Ledger(self._transactions, publisher, writer, metrics)
         self._keeper = Keeper(config, writer, metrics, self._background.trim)
         self._intake = Intake(self._group, formats)
@@ -67,7 +68,11 @@ class Worker:
         # A transaction holds a whole batch at least, so batches shrink with it after aborts.
         self._intake.poll(timeout_s, self._transactions.byte_limit / MAX_TRANSACTION_BYTES)
         for partition, messages, offsets in self._intake.batches():
-            processed = partition.pipeline.process(messages) if messages else Processed()
+            processed = (
+                Pipeline(partition.pipeline.shard, partition.number, self._formats, self._needs_keys).process(messages)
+                if messages
+                else Processed()
+            )
             self._ledger.add(partition, processed, offsets)
             if self._ledger.time_left_s == 0:
                 self._commit()

@@ -6,9 +6,10 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.events import EventDecoder
-from streamlearn.codecs.json.predictions import encode_predictions, with_fields
-from streamlearn.codecs.messages import Messages
+from streamlearn.codecs.decoder import Decoder
+from streamlearn.codecs.json.predictions import encode_predictions
+from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
+from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import Batch, DeadLetter, KafkaHeaders
 from streamlearn.shard.shard import Shard
 
@@ -17,12 +18,14 @@ from streamlearn.shard.shard import Shard
 class Processed:
     """What a run of messages gave."""
 
-    # A key and a JSON value for each prediction, and the Kafka timestamps of their events.
+    # A key and a value for each prediction, and the Kafka timestamps of their events.
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes] = field(default_factory=list)
     timestamps_ms: list[NDArray[np.int64]] = field(default_factory=list)
     # One for each prediction, or none at all.
     headers: list[KafkaHeaders] = field(default_factory=list)
+    # Whether the predictions carry fields or headers of their events.
+    has_copies: bool = False
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tombstones: int = 0
     # What was applied, for the journal.
@@ -32,15 +35,19 @@ class Processed:
 
 
 class Pipeline:
-    """Decodes one partition's records, applies them to its task, and encodes the predictions."""
+    """Decodes a shard's messages, applies them to it, and encodes its predictions. It keeps nothing between calls."""
 
-    def __init__(self, shard: Shard, partition: int = 0) -> None:
-        self.shard = shard
-        self._partition = partition
-        self._decoder = EventDecoder(reads_time=shard.settings.late_labels.enabled, features=shard.settings.features)
+    def __init__(
+        self, shard: Shard, partition: int = 0, formats: RecordFormats | None = None, needs_keys: bool = False
+    ) -> None:
+        """Without `formats`, all is JSON in the default layout. `needs_keys` is for a compacted topic."""
+        self.shard, settings = shard, shard.settings
+        self._partition, self._needs_keys = partition, needs_keys
+        self._decoder = formats.decoder if formats else Decoder(settings.late_labels.enabled, settings.features)
+        self._encode = formats.encode if formats else encode_predictions
 
     def process(self, messages: Messages) -> Processed:
-        """Advance the task. A record that can't be used becomes a dead letter, and never raises."""
+        """Advance the shard. A record that can't be used becomes a dead letter, and never raises."""
         started = perf_counter()
         decoded = self._decoder.decode(messages)
         processed = Processed(
@@ -61,10 +68,15 @@ class Pipeline:
         processed.dead_letters += outcome.dead_letters
         rows = outcome.predictions.rows
         events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
-        processed.keys += events.keys
+        processed.keys += [self._key(messages, batch, row) for row in rows] if self._needs_keys else events.keys
         processed.timestamps_ms.append(events.timestamps_ms)
-        values = encode_predictions(batch, outcome.predictions, self._partition)
-        if events.extras:
-            values = [with_fields(value, extra.fields) for value, extra in zip(values, events.extras, strict=True)]
-            processed.headers += [extra.headers for extra in events.extras]
-        processed.values += values
+        processed.headers += [[header for header in own if header[0] != SCHEMA_HEADER] for own in events.headers]
+        copied = [record.copied for record in events.records if record.copied]
+        processed.has_copies |= bool(copied or events.headers)
+        processed.values += self._encode(batch, outcome.predictions, self._partition, copied)
+
+    def _key(self, messages: Messages, batch: Batch, row: int) -> bytes:
+        """The event's key, or else its id, or else where it was."""
+        if (key := messages.keys[row]) is not None:
+            return key
+        return str(f"{self._partition}:{batch.offsets[row]}" if batch.ids[row] is None else batch.ids[row]).encode()

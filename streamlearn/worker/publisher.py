@@ -3,10 +3,8 @@
 import logging
 import time
 
-from streamlearn.codecs.json.predictions import own_key
 from streamlearn.config.settings import TopicsConfig
 from streamlearn.kafka.dead_letters import write_dead_letter
-from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.topics import Layout
 from streamlearn.kafka.transactions import Transactions
 from streamlearn.records import DeadLetter, Reason
@@ -18,10 +16,8 @@ _WARN_EVERY_S = 60.0
 
 
 class Publisher:
-    def __init__(
-        self, topics: TopicsConfig, layout: Layout, formats: RecordFormats, transactions: Transactions
-    ) -> None:
-        self._topics, self._layout, self._formats, self._transactions = topics, layout, formats, transactions
+    def __init__(self, topics: TopicsConfig, layout: Layout, transactions: Transactions) -> None:
+        self._topics, self._layout, self._transactions = topics, layout, transactions
         self._quiet_until_s: dict[Reason, float] = {}
 
     def publish(self, partition: int, processed: Processed) -> None:
@@ -33,9 +29,7 @@ class Publisher:
             self._warn(partition, letter)
 
     def _write_predictions(self, processed: Processed) -> None:
-        topic, keys, values = self._topics.predictions, processed.keys, self._formats.encode(processed.values)
-        if topic in self._layout.compacted:
-            keys = [own_key(value) if key is None else key for key, value in zip(keys, processed.values, strict=True)]
+        topic, keys, values = self._topics.predictions, processed.keys, processed.values
         if not processed.headers:
             self._transactions.write_all(topic, keys, values)
             return

@@ -8,14 +8,8 @@ from decimal import Decimal
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
-from confluent_kafka.schema_registry.json_schema import JSONSerializer
-from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from streamlearn.codecs.events import EventDecoder
 from streamlearn.errors import BrokerError, ConfigError
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.shard.shard import Shard
@@ -24,40 +18,22 @@ from tests.support.events import messages_of
 from tests.support.foreign import (
     BY_TOPIC,
     POINT,
+    ROW,
     avro_record,
     avro_writer,
     client_of,
     config_with,
     decode,
+    json_schema_value,
+    proto_class,
+    proto_writer,
     rows_of,
     writer,
 )
 from tests.support.registry import LoopbackRegistry
 from tests.support.servers import wait_until
 
-ROW = {"id": "a", "x": 1.5, "y": 2.0, "label": 1}
 READ = ("a", {"x": 1.5, "y": 2.0}, 1, 0)
-PROTO_FILES = (
-    'name: "place.proto" package: "shop" syntax: "proto3" '
-    'message_type { name: "Place" field { name: "country" number: 1 type: TYPE_STRING } }',
-    """name: "order.proto" package: "shop" syntax: "proto3"
-    dependency: ["place.proto", "google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto"]
-    enum_type { name: "Kind" value { name: "WEB" number: 0 } value { name: "SHOP" number: 1 } }
-    message_type { name: "Ping" field { name: "count" number: 1 type: TYPE_INT32 } }
-    message_type { name: "Outer" nested_type { name: "Order"
-      field { name: "id" number: 1 type: TYPE_INT64 }
-      field { name: "total" number: 2 type: TYPE_DOUBLE }
-      field { name: "label" number: 3 type: TYPE_INT64 proto3_optional: true oneof_index: 0 }
-      field { name: "kind" number: 4 type_name: ".shop.Kind" }
-      field { name: "place" number: 5 type_name: ".shop.Place" }
-      field { name: "time" number: 6 type_name: ".google.protobuf.Timestamp" }
-      field { name: "tip" number: 7 type_name: ".google.protobuf.DoubleValue" }
-      field { name: "sizes" number: 8 type: TYPE_INT32 label: LABEL_REPEATED }
-      field { name: "tags" number: 9 type_name: ".shop.Outer.Order.TagsEntry" label: LABEL_REPEATED }
-      nested_type { name: "TagsEntry" options { map_entry: true }
-        field { name: "key" number: 1 type: TYPE_INT32 } field { name: "value" number: 2 type: TYPE_STRING } }
-      oneof_decl { name: "_label" } } }""",
-)
 
 
 @pytest.fixture(scope="module")
@@ -69,20 +45,6 @@ def registry():
 def config_for(registry, format_name="avro", **more):
     records = {"events": {"format": format_name, "features": "."}, **more.pop("records", {})}
     return config_with(records=records, schema_registry={"url": registry.url}, **more)
-
-
-def proto_class(name):
-    """From a pool of its own, so that the worker can't know the files but from the registry."""
-    pool = descriptor_pool.DescriptorPool()
-    for module in (timestamp_pb2, wrappers_pb2):
-        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
-    for text in PROTO_FILES:
-        pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
-
-
-def proto_writer(registry, kind):
-    return writer(ProtobufSerializer(kind, client_of(registry), BY_TOPIC), "proto")
 
 
 def test_an_avro_schema_that_gains_and_loses_an_optional_field_just_works(registry):
@@ -126,11 +88,6 @@ def test_protobuf_keeps_zeros_and_tells_an_absent_optional_label_from_label_zero
     ]
 
 
-def json_schema_value(registry):
-    schema = json.dumps({"title": "Row", "type": "object", "properties": {"x": {"type": "number"}}})
-    return writer(JSONSerializer(schema, client_of(registry), conf=BY_TOPIC), "json")(ROW)
-
-
 def test_json_schema_records_are_read(registry):
     assert rows_of(decode(config_for(registry, "json_schema"), [json_schema_value(registry)])) == [READ]
 
@@ -172,24 +129,6 @@ def test_registry_bytes_on_a_json_configuration_get_a_reason_that_says_so(regist
     assert "looks like JSON Schema" in framed.detail
 
 
-@pytest.mark.parametrize("format_name", ["avro", "protobuf"])
-def test_any_bytes_after_a_known_schema_id_give_a_row_or_a_dead_letter(registry, format_name):
-    order = proto_class("shop.Outer.Order")
-    good = (
-        avro_writer(registry)(ROW) if format_name == "avro" else proto_writer(registry, order)(order(id=1, sizes=[2]))
-    )
-    formats = RecordFormats(config_for(registry, format_name))
-
-    @settings(derandomize=True, max_examples=200, deadline=None, database=None)
-    @given(st.integers(5, len(good)), st.binary(max_size=30), st.integers(5, len(good)))
-    def survives(start, noise, resume):
-        messages = formats.translate_all(messages_of([good[:start] + noise + good[resume:]]), 30)
-        decoded = EventDecoder(True).decode(messages)
-        assert len(rows_of(decoded)) + len(decoded.dead_letters) == 1
-
-    survives()
-
-
 @pytest.mark.parametrize(
     ("fields", "payload", "detail"),
     [
@@ -221,13 +160,13 @@ def test_a_registry_that_fails_holds_records_back_and_rejects_none(fault, monkey
         errors = []
         formats = RecordFormats(config_for(own), lambda: errors.append(1))
         messages = messages_of([avro_writer(own)(ROW), avro_writer(own, POINT | {"z": "int"})(ROW | {"z": 1})])
-        formats.translate_all(messages[:1], 30)
+        formats.parse_all(messages[:1], 30)
         own.fault = fault
-        wait_until(lambda: len(formats.translate(messages)) == 1 and len(errors) >= 3, "three failed requests")
+        wait_until(lambda: len(formats.parse(messages)) == 1 and len(errors) >= 3, "three failed requests")
         with pytest.raises(BrokerError, match=f"the Schema Registry at {own.url} failed in fetching schema 2"):
-            formats.translate_all(messages, 0)
+            formats.parse_all(messages, 0)
         own.fault = None
-        assert len(rows_of(EventDecoder(False).decode(formats.translate_all(messages, 30)))) == 2
+        assert len(rows_of(formats.decoder.decode(formats.parse_all(messages, 30)))) == 2
 
 
 def test_a_schema_that_a_lagging_registry_at_first_denies_is_waited_for():
@@ -235,7 +174,7 @@ def test_a_schema_that_a_lagging_registry_at_first_denies_is_waited_for():
         formats, messages = RecordFormats(config_for(own)), messages_of([avro_writer(own)(ROW)])
         answer, denials = own.answer, [(404, {"error_code": 40403, "message": "Schema not found"})]
         own.answer = lambda *request: denials.pop() if denials else answer(*request)
-        assert rows_of(EventDecoder(False).decode(formats.translate_all(messages, 30))) == [READ]
+        assert rows_of(formats.decoder.decode(formats.parse_all(messages, 30))) == [READ]
         assert not denials
 
 
@@ -249,12 +188,15 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels):
     events = messages_of(
         [{"id": row, "x": row, "who": {"a": 1}, "label": label} for row, label in enumerate(labels * 2)]
     )
-    values = (
-        Pipeline(Shard(config.shard_settings)).process(wait_until(lambda: formats.translate(events), "an id")).values
+    events = wait_until(lambda: formats.parse(events), "an id")
+    as_json = config_for(registry, records=records | {"predictions": records["predictions"] | {"format": "json"}})
+    texts, values = (
+        Pipeline(Shard(config.shard_settings), formats=each).process(events).values
+        for each in (RecordFormats(as_json), formats)
     )
 
     read = AvroDeserializer(client_of(registry), conf=BY_TOPIC)
-    for row, (text, avro) in enumerate(zip(values, formats.encode(values), strict=True)):
+    for row, (text, avro) in enumerate(zip(texts, values, strict=True)):
         expected = {"probability": None, "probabilities": None} | json.loads(text)
         expected["fields"] = {"x": row, "who": '{"a":1}', "gone": None}
         found = read(avro, SerializationContext("n.predictions", MessageField.VALUE))

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.codecs.events import MAX_KEY_BYTES, EventDecoder, record_times_ms
-from streamlearn.codecs.json.record import MAX_ID_LENGTH, MAX_RECORD_BYTES
+from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
+from streamlearn.codecs.record import MAX_ID_LENGTH, MAX_KEY_BYTES, MAX_RECORD_BYTES
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.errors import InputError
@@ -23,7 +23,7 @@ quick = settings(derandomize=True, max_examples=250, deadline=None, database=Non
 
 
 def decode_one(record, key=None):
-    return EventDecoder(True).decode(replace(messages_of([record]), keys=[key]))
+    return Decoder(True).decode(replace(messages_of([record]), keys=[key]))
 
 
 @quick
@@ -33,9 +33,9 @@ def test_any_bytes_become_exactly_one_row_or_dead_letter_with_a_readable_time(da
     start, resume = (data.draw(st.integers(0, len(good))) for _ in range(2))
     noise = st.binary(max_size=8) | st.text('{}[]",:\\u0d8-e.9Na ', max_size=8).map(str.encode)
     value = good[:start] + data.draw(noise) + good[resume:]
-    decoded = EventDecoder(True).decode(messages_of([value]))
+    decoded = Decoder(True).decode(messages_of([value]))
     assert [letter.original.value for letter in decoded.dead_letters] + [value] * len(rows_of(decoded)) == [value]
-    (time_ms,) = record_times_ms(messages_of([value]))
+    (time_ms,) = Decoder(True).times_ms(messages_of([value]))
     for _, batch in decoded.parts:
         assert not np.isinf(batch.features.numbers).any()
         assert batch.times_ms[0] == time_ms
@@ -77,14 +77,14 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("record", "reason", "detail"),
     [
-        (b"", "invalid_json", "Input data was truncated"),
+        (b"", "invalid_json", "EOF while parsing"),
         (b"{'features': [1]}", "invalid_json", "JSON is malformed"),
         (b'{"features": [1]} {"features": [2]}', "invalid_json", "trailing characters"),
         (b'{"features": ["\xe9"]}', "invalid_json", "UTF-8"),
         (b"Obj\x01\x04", "wrong_format", "the record is an Avro container file, not JSON"),
         (b"\0\0\0\0\x07\x02a", "wrong_format", "with schema id 7. Set the topic's `format` under `records`"),
-        ([1, 2], "invalid_record", "Expected `object`, got `array`"),
-        ({"amount": 1}, "invalid_record", "the record has neither `features` nor `label`"),
+        ([1, 2], "invalid_record", "no features at 'features'"),
+        ({"amount": 1}, "invalid_record", "no features at 'features' and no label at 'label'"),
         ({"features": "1,2"}, "invalid_record", "got `str` - at `$.features`"),
         ({"features": [1], "id": 1.5}, "invalid_record", "got `float` - at `$.id`"),
         ({"features": [1], "id": "i" * (MAX_ID_LENGTH + 1)}, "invalid_record", "length <= 1024 - at `$.id`"),
@@ -102,7 +102,7 @@ def nested(depth):
 )
 def test_an_unusable_record_says_why_and_spares_its_neighbours(record, reason, detail):
     for good in ({"features": [1]}, {"features": {"a": 1}}):
-        decoded = EventDecoder(True).decode(messages_of([good, record, good]))
+        decoded = Decoder(True).decode(messages_of([good, record, good]))
         (letter,) = decoded.dead_letters
         assert (letter.offset, letter.reason, len(rows_of(decoded))) == (1, reason, 2)
         assert detail in letter.detail
@@ -122,13 +122,13 @@ def test_records_at_the_limits_are_read():
 def test_a_record_of_the_labels_topic_is_a_label_whatever_else_it_holds():
     messages = messages_of([{"id": 1, "label": 0, "features": [1]}, {"id": 2, "features": [1]}, None])
     messages.sources[:] = LABELS
-    decoded = EventDecoder(True).decode(messages)
+    decoded = Decoder(True).decode(messages)
     assert (rows_of(decoded), decoded.tombstones) == ([(1, None, 0, 0)], 1)
-    assert decoded.dead_letters[0].detail == "the record has no `label`"
+    assert decoded.dead_letters[0].detail == "the record has no label at 'label'"
 
 
 def test_keys_that_never_recur_cannot_make_a_table_of_rows_by_rows():
-    decoded = EventDecoder(False).decode(messages_of([{"features": {f"k{row}": 1}} for row in range(2000)]))
+    decoded = Decoder(False).decode(messages_of([{"features": {f"k{row}": 1}} for row in range(2000)]))
     assert [features for _, features, *_ in rows_of(decoded)] == [{f"k{row}": 1} for row in range(2000)]
     assert sum(batch.features.numbers.size for _, batch in decoded.parts) < 2000 * 2000 / 10
 
@@ -144,7 +144,7 @@ def test_keys_that_never_recur_cannot_make_a_table_of_rows_by_rows():
 )
 def test_include_and_exclude_choose_features_by_name_parent_or_pattern(selection, names):
     read = {"a": 1, "ab": "word", "n.k": 2, "n.w": "other", "x[0]": 3}
-    decoder = EventDecoder(False, FeaturesConfig(**selection))
+    decoder = Decoder(False, FeaturesConfig(**selection))
     for features in ({"a": 1, "ab": "word", "n": {"k": 2, "w": "other"}, "x[0]": 3}, read):
         ((_, found, *_),) = rows_of(decoder.decode(messages_of([{"features": features}])))
         assert found == {name: read[name] for name in names}
@@ -153,8 +153,8 @@ def test_include_and_exclude_choose_features_by_name_parent_or_pattern(selection
 def test_time_falls_back_on_the_kafka_timestamp_and_is_ignored_without_late_labels():
     values = messages_of([{"features": [1], "time": 2}, {"features": [1]}, {"features": [1], "time": "soon"}]).values
     messages = replace(Messages.of_events([None] * 3, values), timestamps_ms=np.array([7, 8, 9]))
-    assert record_times_ms(messages).tolist() == [2000, 8, 9]
-    assert [row[3] for row in rows_of(EventDecoder(False).decode(messages))] == [7, 8, 9]
+    assert Decoder(True).times_ms(messages).tolist() == [2000, 8, 9]
+    assert [row[3] for row in rows_of(Decoder(False).decode(messages))] == [7, 8, 9]
 
 
 @pytest.mark.parametrize(

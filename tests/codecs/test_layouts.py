@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.codecs.events import record_times_ms
-from streamlearn.codecs.translation import MAX_COPIED_BYTES, Translator
+from streamlearn.codecs.record import MAX_COPIED_BYTES
+from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import LABELS
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import messages_of, ring_events, unbroken_run
-from tests.support.foreign import config_with, decode, flat, rows_of, translated
+from tests.support.foreign import config_with, decode, flat, formats_with_time, parsed, rows_of
 
 FLAT = {"features": "."}
 NESTED = {"id": "meta.id", "label": "meta.truth.0", "time": "meta.at", "features": "body.values"}
@@ -37,7 +37,8 @@ def wrapped(payload, schema=None):
 
 
 def processed(config, records, **options):
-    return Pipeline(Shard(config.shard_settings)).process(translated(config, records, **options))
+    formats = RecordFormats(config)
+    return Pipeline(Shard(config.shard_settings), formats=formats).process(parsed(formats, records, **options))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_each_layout_gives_the_predictions_of_the_default_one(events, rewrite):
 
 def test_the_default_layout_is_not_touched():
     messages = messages_of(ring_events(3))
-    assert Translator(config_with().records).translate(messages) is messages
+    assert RecordFormats(config_with()).parse(messages) is messages
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,8 @@ def test_labels_have_a_layout_of_their_own_and_the_merge_sees_its_time():
     assert rows_of(decoded) == [("a", None, "fraud", 9000)]
     assert json.loads(decoded.parts[0][1].originals[0].value) == labels[0]
     assert decoded.dead_letters[0].detail == "the record has no label at 'verdict'"
-    assert record_times_ms(translated(config, labels, LABELS)).tolist() == [9000, 0]
+    formats = formats_with_time(config)
+    assert formats.decoder.times_ms(parsed(formats, labels, LABELS)).tolist() == [9000, 0]
 
 
 def test_debezium_rows_are_read_after_the_change_and_deletes_are_skipped():

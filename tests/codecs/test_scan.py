@@ -9,10 +9,10 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from streamlearn.codecs.events import EventDecoder
+from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.json import scan as scan_module
-from streamlearn.codecs.json.record import MAX_RECORD_BYTES
 from streamlearn.codecs.json.scan import scan
+from streamlearn.codecs.record import MAX_RECORD_BYTES
 from tests.support.events import messages_of
 from tests.support.foreign import rows_of
 
@@ -65,7 +65,7 @@ def test_a_batch_decodes_as_its_records_do_one_by_one():
         records = [made_up_record(draw, is_array) for _ in range(draw.randint(1, 3))]
         messages = replace(messages_of(records), keys=[b"key"] * len(records))
         messages.sources[-1] = draw.random() < 0.1
-        decoder = EventDecoder(reads_time=draw.random() < 0.5)
+        decoder = Decoder(reads_time=draw.random() < 0.5)
         assert everything_in(decoder.decode(messages)) == everything_in(decoder.decode_each(messages)), records
         scanned += scan(records) is not None
     assert 3000 < scanned < 7000
@@ -118,7 +118,7 @@ def test_the_densest_records_fit_the_room_that_is_made(record):
 
 def test_a_batch_of_large_records_is_scanned_in_parts():
     records = [{"id": row, "features": [row], "photo": "x" * 100_000} for row in range(400)]
-    messages, decoder = messages_of([b"{", *records, None]), EventDecoder(False)
+    messages, decoder = messages_of([b"{", *records, None]), Decoder(False)
     decoded, expected = decoder.decode(messages), decoder.decode_each(messages)
     assert max(part.size_bytes() for part, _ in decoded.parts) <= MAX_RECORD_BYTES
     assert (rows_of(decoded), decoded.dead_letters, decoded.tombstones) == (rows_of(expected), expected.dead_letters, 1)

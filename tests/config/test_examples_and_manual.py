@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamlearn.codecs import events, translation
+from streamlearn.codecs import record
 from streamlearn.codecs.json import predictions_kernel
-from streamlearn.codecs.json import record as json_record
 from streamlearn.config.load import config_from, load_config
 from streamlearn.config.sections import expected, settings
 from streamlearn.features import values
@@ -96,12 +95,13 @@ def test_the_records_page_has_every_reason_prediction_key_and_limit():
     assert re.findall(r"\| ([\d,]*\d)", RECORDS.partition("## Limits")[2].partition("##")[0]) == [
         f"{limit:,}"
         for limit in (
-            json_record.MAX_RECORD_BYTES,
-            events.MAX_KEY_BYTES,
-            json_record.MAX_ID_LENGTH,
+            record.MAX_RECORD_BYTES,
+            record.MAX_KEY_BYTES,
+            record.MAX_ID_LENGTH,
             values.MAX_FIELDS,
             values.MAX_DEPTH,
             values.MAX_NAME_LENGTH,
-            translation.MAX_COPIED_BYTES,
+            record.MAX_COPIED_BYTES,
+            record.MAX_DECIMAL_BYTES,
         )
     ]

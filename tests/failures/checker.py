@@ -109,7 +109,7 @@ def _check_bytes(number, runs, predictions, shard):
 
 def _joined(runs, size=16):
     for start in range(0, len(runs), size):
-        yield sum(runs[start : start + size], Messages.of_events([], []))
+        yield Messages.concat(runs[start : start + size])
 
 
 def _expect(condition, fault):

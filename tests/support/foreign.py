@@ -3,19 +3,44 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
 
-from streamlearn.codecs.events import EventDecoder
-from streamlearn.codecs.messages import Extra
 from streamlearn.config.load import config_from
+from streamlearn.config.settings import LateLabelsConfig
 from streamlearn.kafka.record_formats import RecordFormats
 from tests.support.events import messages_of
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 POINT = {"id": "string", "x": "double", "y": "double", "label": ["null", "int"]}
+ROW = {"id": "a", "x": 1.5, "y": 2.0, "label": 1}
+PROTO_FILES = (
+    'name: "place.proto" package: "shop" syntax: "proto3" '
+    'message_type { name: "Place" field { name: "country" number: 1 type: TYPE_STRING } }',
+    """name: "order.proto" package: "shop" syntax: "proto3"
+    dependency: ["place.proto", "google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto"]
+    enum_type { name: "Kind" value { name: "WEB" number: 0 } value { name: "SHOP" number: 1 } }
+    message_type { name: "Ping" field { name: "count" number: 1 type: TYPE_INT32 } }
+    message_type { name: "Outer" nested_type { name: "Order"
+      field { name: "id" number: 1 type: TYPE_INT64 }
+      field { name: "total" number: 2 type: TYPE_DOUBLE }
+      field { name: "label" number: 3 type: TYPE_INT64 proto3_optional: true oneof_index: 0 }
+      field { name: "kind" number: 4 type_name: ".shop.Kind" }
+      field { name: "place" number: 5 type_name: ".shop.Place" }
+      field { name: "time" number: 6 type_name: ".google.protobuf.Timestamp" }
+      field { name: "tip" number: 7 type_name: ".google.protobuf.DoubleValue" }
+      field { name: "sizes" number: 8 type: TYPE_INT32 label: LABEL_REPEATED }
+      field { name: "tags" number: 9 type_name: ".shop.Outer.Order.TagsEntry" label: LABEL_REPEATED }
+      nested_type { name: "TagsEntry" options { map_entry: true }
+        field { name: "key" number: 1 type: TYPE_INT32 } field { name: "value" number: 2 type: TYPE_STRING } }
+      oneof_decl { name: "_label" } } }""",
+)
 
 
 def config_with(**sections):
@@ -46,11 +71,32 @@ def avro_writer(registry, fields=POINT, topic="t"):
     return writer(AvroSerializer(client_of(registry), json.dumps(avro_record("Row", fields)), conf=BY_TOPIC), topic)
 
 
-def translated(config, records, source=0, headers=None):
-    messages = replace(messages_of(records), sources=np.full(len(records), source, np.uint8))
-    if headers:
-        messages = replace(messages, extras=list(map(Extra, messages.values, headers)))
-    return RecordFormats(config).translate_all(messages, patience_s=30)
+def proto_class(name):
+    """From a pool of its own, so that the worker can't know the files but from the registry."""
+    pool = descriptor_pool.DescriptorPool()
+    for module in (timestamp_pb2, wrappers_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+    for text in PROTO_FILES:
+        pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def proto_writer(registry, kind):
+    return writer(ProtobufSerializer(kind, client_of(registry), BY_TOPIC), "proto")
+
+
+def json_schema_value(registry):
+    schema = json.dumps({"title": "Row", "type": "object", "properties": {"x": {"type": "number"}}})
+    return writer(JSONSerializer(schema, client_of(registry), conf=BY_TOPIC), "json")(ROW)
+
+
+def parsed(formats, records, source=0, headers=()):
+    messages = replace(messages_of(records), sources=np.full(len(records), source, np.uint8), headers=headers)
+    return formats.parse_all(messages, patience_s=30)
+
+
+def formats_with_time(config):
+    return RecordFormats(msgspec.structs.replace(config, late_labels=LateLabelsConfig(enabled=True)))
 
 
 def rows_of(decoded):
@@ -66,5 +112,6 @@ def rows_of(decoded):
     return rows
 
 
-def decode(config, records, source=0, headers=None):
-    return EventDecoder(True, config.features).decode(translated(config, records, source, headers))
+def decode(config, records, source=0, headers=()):
+    formats = formats_with_time(config)
+    return formats.decoder.decode(parsed(formats, records, source, headers))

@@ -1,5 +1,8 @@
 """Predictions to JSON."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -14,13 +17,15 @@ _encoder = msgspec.json.Encoder()
 _splitter = msgspec.msgpack.Decoder(list[bytes])
 
 
-def encode_predictions(batch: Batch, predictions: Predictions, partition: int) -> list[bytes]:
-    """One JSON object for each prediction."""
+def encode_predictions(
+    batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any] = ()
+) -> list[bytes]:
+    """One JSON object for each prediction. `copied` has each one's `fields`, if they get any."""
     ids, offsets, count = batch.ids, batch.offsets, len(predictions.rows)
     if count != len(batch):
         ids = [ids[row] for row in predictions.rows.tolist()]
-    chances = np.empty((count, 0)) if predictions.probabilities is None else predictions.probabilities
-    by_class = predictions.probabilities is not None and chances.ndim == 2
+    probabilities = np.empty((count, 0)) if predictions.probabilities is None else predictions.probabilities
+    by_class = predictions.probabilities is not None and probabilities.ndim == 2
     classes = predictions.classes if by_class else ()
     fields = Fields(
         ids=text_of(_encoder.encode_lines(ids)),
@@ -29,24 +34,16 @@ def encode_predictions(batch: Batch, predictions: Predictions, partition: int) -
         steps=predictions.steps,
         partition=partition,
         offsets=offsets[predictions.rows],
-        probabilities=chances.reshape(count, 1) if chances.ndim == 1 else chances,
+        probabilities=probabilities.reshape(count, 1) if probabilities.ndim == 1 else probabilities,
         by_class=by_class,
         classes=text_of(_encoder.encode_lines(classes)),
     )
     # Compiled code checks no bounds.
-    assert len(predictions.values) == len(fields.scores) == len(fields.steps) == len(chances) == count
-    assert not by_class or len(classes) == chances.shape[1]
+    assert len(predictions.values) == len(fields.scores) == len(fields.steps) == len(probabilities) == count
+    assert not by_class or len(classes) == probabilities.shape[1]
     row_bytes = _FIXED_BYTES + len(fields.classes) + fields.probabilities.shape[1] * (MAX_NUMBER_BYTES + 2)
     out = np.empty(HEADER_BYTES + len(fields.ids) + len(fields.values) + count * row_bytes, np.uint8)
-    return _splitter.decode(out.data[: write_predictions(fields, out)])
-
-
-def with_fields(prediction: bytes, fields: bytes | None) -> bytes:
-    """Add the JSON object of the fields copied from the event."""
-    return b'%s,"fields":%s}' % (prediction[:-1], fields) if fields else prediction
-
-
-def own_key(prediction: bytes) -> bytes:
-    """A key for a prediction whose event had none: its id, or else where the event was."""
-    read = msgspec.json.decode(prediction)
-    return (f"{read['partition']}:{read['offset']}" if read["id"] is None else str(read["id"])).encode()
+    values = _splitter.decode(out.data[: write_predictions(fields, out)])
+    if not copied:
+        return values
+    return [b'%s,"fields":%s}' % (value[:-1], _encoder.encode(own)) for value, own in zip(values, copied, strict=True)]

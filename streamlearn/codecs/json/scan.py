@@ -1,6 +1,6 @@
 """Reading a whole batch of usual records at once. It gives what the general decoder gives, or gives up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,24 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.codecs.json import scan_kernel
-from streamlearn.codecs.json.record import DECODE_ERRORS, MAX_RECORD_BYTES, IdField, LabelField
+from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.scan_kernel import ARRAY_WIDTH, CELL_COUNT, MISSING_COUNT, Found, lay_out, scan_records
 from streamlearn.codecs.json.text_kernel import text_of
+from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable
 from streamlearn.features.values import MAX_FIELDS, MAX_NAME_LENGTH, is_dense, table_from_cells
 from streamlearn.records import Id, Label, Table
 
-_KINDS: dict[int, Any] = {
-    scan_kernel.IDS: list[IdField],
-    scan_kernel.LABELS: list[LabelField],
-    scan_kernel.TIMES: list[Any],
-    scan_kernel.NAMES: tuple[str, ...],
-    scan_kernel.CELLS: list[Any],
-    scan_kernel.IGNORED: list[msgspec.Raw],
+_BY_ARRAY: dict[int, Callable[[bytes], Any]] = {
+    scan_kernel.IDS: msgspec.json.Decoder(list[IdField]).decode,
+    scan_kernel.LABELS: msgspec.json.Decoder(list[LabelField]).decode,
+    scan_kernel.NAMES: msgspec.json.Decoder(tuple[str, ...]).decode,
 }
-_DECODERS = [msgspec.json.Decoder(_KINDS[array]) for array in scan_kernel.ARRAYS]
+# What may hold any value is read as a single record is, so that both ways refuse the same.
+_DECODERS = [_BY_ARRAY.get(array, read_json) for array in scan_kernel.ARRAYS]
 
 
-class Columns(NamedTuple):
+class RawBatch(NamedTuple):
     """Records' fields as they were written, with None for what is absent."""
 
     ids: list[Id | None]
@@ -35,7 +34,7 @@ class Columns(NamedTuple):
     features: Table
 
 
-def scan(values: Sequence[Any]) -> Columns | None:
+def scan(values: Sequence[Any]) -> RawBatch | None:
     """None if any record is a tombstone, is unusable, has nested features or repeats a key.
 
     None too if together they pass the limit for one record, since some 15 times their size is reserved.
@@ -51,7 +50,7 @@ def scan(values: Sequence[Any]) -> Columns | None:
         return None
     try:
         ids, labels, times, names, cells, _ = map(_decode_array, _DECODERS, found.arrays, found.ends.tolist())
-    except DECODE_ERRORS:
+    except (msgspec.DecodeError, UnicodeDecodeError, Unusable):
         return None
     if width := int(found.counts[ARRAY_WIDTH]):
         if names or width > MAX_FIELDS:
@@ -61,7 +60,7 @@ def scan(values: Sequence[Any]) -> Columns | None:
         return None
     if not is_dense(len(values) * len(names), found.counts[CELL_COUNT] + found.counts[MISSING_COUNT]):
         return None
-    return Columns(ids, labels, times, found.has_features, _table(found, names, cells))
+    return RawBatch(ids, labels, times, found.has_features, _table(found, names, cells))
 
 
 def _room_for(records: int, size: int) -> Found:
@@ -82,10 +81,10 @@ def _room_for(records: int, size: int) -> Found:
     )
 
 
-def _decode_array(decoder: "msgspec.json.Decoder[Any]", array: NDArray[np.uint8], end: int) -> Any:
+def _decode_array(decode: Callable[[bytes], Any], array: NDArray[np.uint8], end: int) -> Any:
     data, last = array.data, max(end - 1, 1)
     data[0], data[last] = b"[]"
-    return decoder.decode(data[: last + 1])
+    return decode(bytes(data[: last + 1]))
 
 
 def _table(found: Found, names: tuple[str, ...], cells: list[Any]) -> Table:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
-from streamlearn.codecs.events import EventDecoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.pairing import check_pairing
 from streamlearn.commands.check.report import CheckReport
@@ -40,7 +40,9 @@ class _Sample:
 
 
 def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckReport) -> None:
-    config, formats = cluster.config, RecordFormats(cluster.config)
+    config = cluster.config
+    # With every feature, so that the report can say what `include` and `exclude` match.
+    formats = RecordFormats(replace(config, features=FeaturesConfig()))
 
     def read(source: int, *, newest: bool) -> _Sample:
         name = config.topics.inputs[source]
@@ -69,8 +71,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
 def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
     found, model = _Sample(), Model(config.shard_settings)
     for number, messages in fetched.items():
-        decoder = EventDecoder(reads_time=config.late_labels.enabled)
-        decoded = decoder.decode_each(formats.translate_all(messages, _REGISTRY_PATIENCE_S))
+        decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
         for part, batch in decoded.parts:
             letters += [part.dead_letter(*rejection) for rejection in _rejections(config, model, batch)]

@@ -1,0 +1,223 @@
+"""Messages to batches, in any format and layout."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.codecs.json.reader import read_json
+from streamlearn.codecs.json.scan import RawBatch, scan
+from streamlearn.codecs.layout import Layout
+from streamlearn.codecs.messages import SCHEMA_HEADER, Messages, all_within
+from streamlearn.codecs.record import (
+    MAX_COPIED_BYTES,
+    MAX_ID_LENGTH,
+    MAX_KEY_BYTES,
+    MAX_RECORD_BYTES,
+    Record,
+    SchemaPending,
+    Unusable,
+)
+from streamlearn.codecs.times import parse_time_ms
+from streamlearn.config.settings import FeaturesConfig, RecordsConfig
+from streamlearn.errors import InputError, quoted
+from streamlearn.features.selection import Selection
+from streamlearn.features.values import Row, is_dense, table_from_flat_rows
+from streamlearn.records import EVENTS, LABELS, LEARN, SCORE, Batch, DeadLetter, Reason, size_of_headers
+
+# Gives a message's plain values, given the header that may name its schema. Raises Unusable or SchemaPending.
+ValueReader = Callable[[bytes, bytes | None], Any]
+
+
+@dataclass(slots=True)
+class Decoded:
+    """Every message is a row of one batch, a dead letter or a tombstone."""
+
+    # Each batch with the messages behind it, row for row.
+    parts: list[tuple[Messages, Batch]] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    tombstones: int = 0
+
+
+class Decoder:
+    """Decodes a deployment's input. No call blocks, and no bytes make one raise: they give a dead letter.
+
+    Call `parse` on messages as they are fetched, `times_ms` to merge them, and `decode` when their turn has come.
+    JSON in the default layout needs no `parse`: compiled code scans it a batch at a time. All else is parsed
+    into a Record for each message, once.
+    """
+
+    def __init__(
+        self,
+        reads_time: bool,
+        features: FeaturesConfig | None = None,
+        records: RecordsConfig | None = None,
+        readers: Mapping[str, ValueReader] | None = None,
+    ) -> None:
+        """Without `reads_time`, a record's time is ignored. `readers` are by format, for those other than JSON."""
+        records = records or RecordsConfig()
+        readers = {"json": lambda value, _: read_json(value), **(readers or {})}
+        self._reads_time = reads_time
+        self._selection = Selection(features or FeaturesConfig())
+        self._scans = records.has_default_inputs and not records.predictions.copy_fields
+        self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER}
+        # Both by source.
+        self._readers = (readers[records.events.format], readers[records.labels.format])
+        self._layouts = (
+            Layout(records.events, records.predictions.copy_fields, reads_time),
+            Layout(records.labels, (), reads_time),
+        )
+
+    def parse(self, messages: Messages) -> Messages:
+        """The messages up to the first whose schema is pending, with their records and the headers that matter."""
+        if messages.headers:
+            kept = [[header for header in headers if header[0] in self._kept_headers] for headers in messages.headers]
+            messages = replace(messages, headers=kept)
+        if self._scans:
+            return messages
+        records, count = [], len(messages)
+        for row in range(count):
+            try:
+                records.append(self._record(messages, row))
+            except SchemaPending:
+                # Going on asks for the other records' schemas at the same time.
+                count = min(count, row)
+        return replace(messages[:count], records=records[:count])
+
+    def times_ms(self, messages: Messages) -> NDArray[np.int64]:
+        """Each record's time, or its Kafka timestamp if it has none that can be read."""
+        if not self._scans:
+            return _or_timestamps([record.time_ms for record in messages.records], messages)
+        if raw := scan(messages.values):
+            with contextlib.suppress(InputError):
+                return self._scanned_times_ms(raw, messages)
+        return _or_timestamps(list(map(self._time_of, messages.values)), messages)
+
+    def decode(self, messages: Messages) -> Decoded:
+        """What `decode_each` gives, several times as fast when all the records can be scanned."""
+        if self._scans and messages and _are_within_limits(messages) and (raw := scan(messages.values)):
+            with contextlib.suppress(InputError):
+                batch = self._batch(messages, raw, self._scanned_times_ms(raw, messages))
+                if np.where(raw.has_features, messages.sources != LABELS, batch.kinds == LEARN).all():
+                    return Decoded([(messages, batch)])
+        if self._scans and messages.size_bytes() > MAX_RECORD_BYTES and (half := len(messages) // 2):
+            first, second = self.decode(messages[:half]), self.decode(messages[half:])
+            letters = first.dead_letters + second.dead_letters
+            return Decoded(first.parts + second.parts, letters, first.tombstones + second.tombstones)
+        return self.decode_each(messages)
+
+    def decode_each(self, messages: Messages) -> Decoded:
+        """Record by record, with nothing to compile."""
+        messages = replace(
+            messages, records=messages.records or [self._record(messages, row) for row in range(len(messages))]
+        )
+        decoded, kept = Decoded(), []
+        for row, record in enumerate(messages.records):
+            if record.fault:
+                decoded.dead_letters.append(messages.dead_letter(row, *record.fault))
+            elif record.features is None and record.label is None:
+                decoded.tombstones += 1
+            else:
+                kept.append(row)
+        usable = messages if len(kept) == len(messages) else messages.take(kept)
+        rows = [record.features or {} for record in usable.records]
+        for span in _dense_spans(rows, 0, len(rows)):
+            part = usable[span]
+            raw = RawBatch(
+                ids=[record.id for record in part.records],
+                labels=[record.label for record in part.records],
+                times=[record.time_ms for record in part.records],
+                has_features=np.array([record.features is not None for record in part.records]),
+                features=table_from_flat_rows(rows[span]),
+            )
+            decoded.parts.append((part, self._batch(part, raw, _or_timestamps(raw.times, part))))
+        return decoded
+
+    def _record(self, messages: Messages, row: int) -> Record:
+        """Raises SchemaPending, and nothing else."""
+        record, value, source = Record(), messages.values[row], messages.sources.item(row)
+        if value is None:
+            return record
+        headers = messages.headers[row] if messages.headers else ()
+        try:
+            _check_size(len(value), MAX_RECORD_BYTES, "the record has")
+            self._layouts[source].fill(record, self._readers[source](value, dict(headers).get(SCHEMA_HEADER)))
+            _check_size(len(messages.keys[row] or b""), MAX_KEY_BYTES, "the key has")
+            if (record.copied or headers) and source == EVENTS:
+                size = size_of_headers(headers) + len(msgspec.json.encode(record.copied) if record.copied else b"")
+                _check_size(size, MAX_COPIED_BYTES, "the fields and headers to copy have")
+        except SchemaPending:
+            raise
+        except Unusable as error:
+            record.fault = (error.reason, error.detail)
+        except RecursionError:
+            record.fault = (Reason.TOO_LARGE, "the record is nested too deeply")
+        except Exception as error:
+            # A record that raised here would end the worker, and again at every restart.
+            record.fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
+        return record
+
+    def _time_of(self, value: bytes | None) -> int | None:
+        with contextlib.suppress(Unusable):
+            return self._layouts[EVENTS].time_ms(read_json(value or b""))
+        return None
+
+    def _scanned_times_ms(self, raw: RawBatch, messages: Messages) -> NDArray[np.int64]:
+        """Raises InputError."""
+        if not self._reads_time:
+            return messages.timestamps_ms
+        return _or_timestamps([None if time is None else parse_time_ms(time) for time in raw.times], messages)
+
+    def _batch(self, messages: Messages, raw: RawBatch, times_ms: NDArray[np.int64]) -> Batch:
+        ids, labels = raw.ids, raw.labels
+        if not all(ids):
+            ids = [_id_of(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
+        kinds = raw.has_features * np.uint8(SCORE)
+        if None in set(labels):
+            kinds |= np.frombuffer(bytes([0 if label is None else LEARN for label in labels]), np.uint8)
+        else:
+            kinds |= LEARN
+        originals = {row: messages.original(row) for row in (kinds == LEARN).nonzero()[0].tolist()}
+        table = self._selection.apply(raw.features)
+        return Batch(ids, times_ms, kinds, table, labels, messages.sources, messages.offsets, originals)
+
+
+def _check_size(size: int, limit: int, what_has: str) -> None:
+    if size > limit:
+        raise Unusable(Reason.TOO_LARGE, f"{what_has} {size:,} bytes; the limit is {limit:,}")
+
+
+def _are_within_limits(messages: Messages) -> bool:
+    longest_headers = max(map(size_of_headers, messages.headers), default=0)
+    return longest_headers <= MAX_COPIED_BYTES and all_within(messages.keys, MAX_KEY_BYTES)
+
+
+def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:
+    pairs = zip(times_ms, messages.timestamps_ms.tolist(), strict=True)
+    return np.array([stamp if time is None else time for time, stamp in pairs], np.int64)
+
+
+def _id_of(key: bytes | None) -> str | None:
+    if not key or len(key) > MAX_ID_LENGTH:
+        return None
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return key.hex()
+
+
+def _dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:
+    """Cut rows in two until each part makes a dense table."""
+    part = rows[start:stop]
+    cells = len(part) * len(set(chain.from_iterable(part)))
+    if not is_dense(cells, sum(map(len, part))):
+        middle = (start + stop) // 2
+        yield from _dense_spans(rows, start, middle)
+        yield from _dense_spans(rows, middle, stop)
+    elif part:
+        yield slice(start, stop)

@@ -1,0 +1,80 @@
+"""Finding a record's id, features, label and time where the configuration says that they are."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from streamlearn.codecs.envelopes import Envelope
+from streamlearn.codecs.paths import remove, value_at
+from streamlearn.codecs.record import IdField, LabelField, Record, Unusable
+from streamlearn.codecs.times import parse_time_ms
+from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
+from streamlearn.errors import InputError, quoted
+from streamlearn.features.values import flatten
+from streamlearn.records import Reason
+
+
+class _Parts(msgspec.Struct, gc=False):
+    id: IdField
+    features: dict[Any, Any] | list[Any] | None
+    label: LabelField
+
+
+class Layout:
+    """One topic's envelope and paths. It takes plain values, and so serves every format."""
+
+    def __init__(self, config: LabelLayout, copied: tuple[str, ...], reads_time: bool) -> None:
+        """`copied` are the paths that a prediction gets. Without `reads_time`, the time is ignored."""
+        self._config, self._copied, self._reads_time = config, copied, reads_time
+        self._envelope = Envelope(config.envelope)
+        self._features = config.features if isinstance(config, EventLayout) else None
+        # A label left among the features would give the answer away.
+        prefix = "" if self._features == WHOLE_RECORD else f"{self._features}."
+        paths = (config.id, config.label, config.time) if self._features else ()
+        self._not_features = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+    def fill(self, record: Record, value: Any) -> None:
+        """Takes `value` apart. Raises Unusable; the time is set first, since a dead letter is merged by it too."""
+        config = self._config
+        if (row := self._envelope.open(value)) is None:
+            return
+        record.time_ms = self.time_ms(row)
+        if self._copied:
+            # A deep copy, since the id and the label are about to be taken out of the row.
+            record.copied = msgspec.to_builtins({path: value_at(row, path) for path in self._copied})
+        found = {"id": _at(row, config.id), "label": _at(row, config.label), "features": self._features_of(row)}
+        try:
+            parts = msgspec.convert(found, _Parts)
+            record.features = None if parts.features is None else flatten(parts.features)
+        except msgspec.ValidationError as error:
+            reason = Reason.INVALID_LABEL if str(error).endswith("`$.label`") else Reason.INVALID_RECORD
+            raise Unusable(reason, str(error)) from None
+        except InputError as error:
+            raise Unusable(Reason.TOO_LARGE, str(error)) from None
+        record.id, record.label = parts.id, parts.label
+        # Rows of a table of labels are often inserted first and labelled by a later update.
+        if parts.features is None and parts.label is None and (self._features or config.envelope != "debezium"):
+            lacks = f"no features at {quoted(self._features)} and " if self._features else ""
+            raise Unusable(Reason.INVALID_RECORD, f"the record has {lacks}no label at {quoted(config.label)}")
+
+    def time_ms(self, row: Any) -> int | None:
+        """Raises Unusable."""
+        try:
+            time = _at(row, self._config.time) if self._reads_time else None
+            return None if time is None else parse_time_ms(time)
+        except InputError as error:
+            raise Unusable(Reason.INVALID_RECORD, f"`time`: {error}") from None
+
+    def _features_of(self, row: Any) -> Any:
+        """None where nothing is left, as in a flat record that holds only an id and a label."""
+        features = self._features and _at(row, self._features)
+        for path in self._not_features:
+            remove(features, path)
+        return None if self._not_features and features == {} else features
+
+
+def _at(row: Any, path: str) -> Any:
+    """NaN and infinity are the same as absent."""
+    value = value_at(row, path)
+    return None if type(value) is float and not math.isfinite(value) else value
