@@ -15,9 +15,9 @@ from benchmarks.harness import Watch, note
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import CONSUMER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
-from streamlearn.kafka.transactions import Transactions
+from streamlearn.kafka.transactions import TransactionalProducer
+from streamlearn.worker.commit import COMMIT_INTERVAL_S
 from streamlearn.worker.intake import MAX_BATCH_RECORDS
-from streamlearn.worker.ledger import COMMIT_INTERVAL_S
 from tests.support.servers import Server, cache_dir
 
 HERE = Path(__file__).resolve().parent
@@ -69,7 +69,7 @@ def worker_tuning(config):
     """The worker's own client properties and pace, for all to use. Asking the worker keeps them the same."""
     cluster = Cluster(config)
     with mock.patch.object(cluster.clients, "make") as make:
-        Transactions(cluster, DEFAULT_MESSAGE_BYTES)
+        TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES)
     _, producer, _ = make.call_args.args
     return {
         "consumer": CONSUMER_DEFAULTS,

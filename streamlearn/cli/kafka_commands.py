@@ -68,6 +68,6 @@ def restore(
     ] = None,
 ) -> None:
     """Install a checkpoint as the live state. Use it to recover, to roll back, or as a warm start."""
-    from streamlearn.commands.restore import restore_checkpoints
+    from streamlearn.commands.restore.run import restore_checkpoints
 
     restore_checkpoints(config, checkpoints, start.value, relearn, partition)

@@ -37,14 +37,18 @@ def check_consumer_properties(clients: Clients) -> None:
     clients.make(Consumer, CONSUMER_DEFAULTS, CONSUMER_FIXED | {"group.id": clients.config.name}).close()
 
 
-class Fetched(NamedTuple):
-    """Consecutive records of one input, or word that it has no more for now."""
+class Partition(NamedTuple):
+    topic: str
+    number: int
 
-    partition: int
-    source: int
+
+class Fetched(NamedTuple):
+    """Consecutive records of one partition, or with None its word that it has no more for now."""
+
+    partition: Partition
     messages: Messages | None
     # Every record below this offset has been delivered. Transaction markers take offsets too.
-    reached: int
+    next_offset: int
 
 
 def in_columns(polled: list[Message], topics: tuple[str, ...], headers: bool = False) -> Iterator[Fetched | Message]:
@@ -54,7 +58,7 @@ def in_columns(polled: list[Message], topics: tuple[str, ...], headers: bool = F
         yield from _records(polled[start:index], topics, headers)
         start, message = index + 1, polled[index]
         if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
-            yield Fetched(message.partition() or 0, topics.index(message.topic()), None, message.offset() or 0)
+            yield Fetched(Partition(message.topic() or "", message.partition() or 0), None, message.offset() or 0)
         else:
             yield message
     yield from _records(polled[start:] if start else polled, topics, headers)
@@ -73,7 +77,7 @@ def _records(polled: list[Any], topics: tuple[str, ...], headers: bool) -> Itera
                 np.full(len(run), source, np.uint8),
                 list(map(_headers_of, run)) if headers else (),
             )
-            yield Fetched(partition or 0, source, messages, int(messages.offsets[-1]) + 1)
+            yield Fetched(Partition(topic or "", partition or 0), messages, int(messages.offsets[-1]) + 1)
 
 
 def _offsets_of(run: list[Any]) -> NDArray[np.int64]:

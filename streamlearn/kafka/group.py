@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Fetched, in_columns
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Fetched, Partition, in_columns
 
 log = logging.getLogger(__name__)
 
@@ -27,30 +27,34 @@ _REFUSALS = frozenset(
     }
 )
 
+# Gets the shards that are being revoked, if any, and whether they are lost: already another member's.
+RebalanceListener = Callable[[set[int], bool], None]
+
 
 class Forgotten(BrokerError):
     """The broker no longer knows the group of a member that had joined. Only a new client can join again."""
 
 
 class Group:
-    """An input is read only from an offset that `read_from` names, and every rebalance pauses them all.
+    """The group's consumer, and the owner of which shards Kafka has assigned to it. For one thread.
 
-    So nothing fetched before a rebalance is used after it. Until that seek an input stands at its
-    beginning, from where a slip can only bring records that are known to be old.
+    An input is read only from an offset that `read_from` names, and every rebalance pauses them all. Until
+    that seek an input stands at its beginning, from where a slip can only bring records that are known to be old.
     """
 
-    def __init__(self, cluster: Cluster, before_rebalance: Callable[[set[int], bool], None]) -> None:
-        """`before_rebalance` gets the partitions about to go, and whether they are already another's."""
+    def __init__(self, cluster: Cluster) -> None:
+        """Doesn't join yet. Raises ConfigError."""
         self._cluster = cluster
         self._topics = cluster.config.topics.inputs
-        self._before_rebalance = before_rebalance
+        self._listener: RebalanceListener | None = None
         self._incremental = cluster.config.kafka.get("group.protocol") == "consumer"
-        self._assigned: set[tuple[str, int]] = set()
-        self._reached: dict[tuple[int, int], int] = {}
-        self._interrupted = False
+        self._assigned: set[Partition] = set()
         self._failure: Exception | None = None
         self._ask_at_s = time.monotonic() + _ASK_EVERY_S
+        # How many times the group has assigned partitions to this member.
         self.assignments = 0
+        # The shards all of whose partitions are assigned.
+        self.owned: set[int] = set()
         # False while the classic protocol has taken everything, to hand most of it back.
         self.settled = False
         assignor = "group.remote.assignor" if self._incremental else "partition.assignment.strategy"
@@ -59,17 +63,19 @@ class Group:
             CONSUMER_DEFAULTS | ({} if self._incremental else _CLASSIC_DEFAULTS),
             CONSUMER_FIXED | {"group.id": cluster.config.name, assignor: "range"},
         )
+
+    def subscribe(self, listener: RebalanceListener) -> None:
+        """Join the group. `poll` calls the listener before each change of the assignment, which waits for it."""
+        self._listener = listener
         self._consumer.subscribe(
             list(self._topics),
             on_assign=lambda _, places: self._rebalance(places, []),
             on_revoke=lambda _, places: self._rebalance(None, places),
             on_lost=lambda _, places: self._rebalance(None, places, lost=True),
         )
-        self.owned: set[int] = set()
 
     def poll(self, limit: int, timeout_s: float) -> list[Fetched]:
-        """Wait for a first record, and take what else is there. Rebalances happen inside this call."""
-        self._interrupted = False
+        """Wait for a first record, and take what else is there. Raises what the rebalance listener raised."""
         try:
             first = self._consumer.poll(timeout_s)
             polled = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
@@ -79,41 +85,33 @@ class Group:
             raise self._failure
         if self._incremental and not self.assignments and time.monotonic() >= self._ask_at_s:
             self._ask_if_spare()
-        fetched, rewound = [], set()
+        fetched = []
         for item in in_columns(polled, self._topics, self._cluster.config.records.reads_headers):
-            if not isinstance(item, Fetched):
+            if isinstance(item, Fetched):
+                fetched.append(item)
+            else:
                 self._on_error(item)
-            elif not self._interrupted and (place := (item.partition, item.source)) not in rewound:
-                if item.messages and item.messages.offsets[0] < self._reached.get(place, 0):
-                    rewound.add(place)
-                else:
-                    self._reached[place] = max(self._reached.get(place, 0), item.reached)
-                    fetched.append(item)
-        # The client's look-up of the offset that it was assigned at can finish after a seek, and undo it.
-        for place in rewound:
-            self.read_from(*place, self._reached[place])
         return fetched
 
-    def read_from(self, partition: int, source: int, offset: int) -> bool:
-        """False if the client hasn't started on the partition yet: ask again."""
-        place = TopicPartition(self._topics[source], partition, offset)
-        self._reached[partition, source] = offset
+    def read_from(self, partition: Partition, offset: int) -> bool:
+        """Resume and seek. False if the client hasn't started on the partition yet: ask again."""
+        place = TopicPartition(*partition, offset)
         self._consumer.resume([place])
         try:
             self._consumer.seek(place)
         except KafkaException as error:
-            self._consumer.pause([place])
+            self.pause(partition)
             if error.args[0].code() != KafkaError._STATE:
                 raise self._cluster.failure(error.args[0], f"seeking in {place.topic}") from None
             return False
         return True
 
-    def pause(self, partition: int, source: int) -> None:
-        self._consumer.pause([TopicPartition(self._topics[source], partition)])
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause([TopicPartition(*partition)])
 
-    def end_offset(self, partition: int, source: int) -> int | None:
+    def end_offset(self, partition: Partition) -> int | None:
         """As of the latest fetch, if there was one."""
-        marks = self._consumer.get_watermark_offsets(TopicPartition(self._topics[source], partition), cached=True)
+        marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
         return marks[1] if marks and marks[1] >= 0 else None
 
     def metadata(self) -> object:
@@ -122,20 +120,20 @@ class Group:
 
     def close(self) -> None:
         """Leave the group, so that the others needn't wait for the session to end."""
-        self._before_rebalance = lambda partitions, lost: None
+        self._listener = None
         self._consumer.close()
 
     def _rebalance(self, gained: list[TopicPartition] | None, gone: list[TopicPartition], lost: bool = False) -> None:
-        self._interrupted = True
         try:
-            self._before_rebalance({place.partition for place in gone}, lost)
+            if self._listener and not self._failure:
+                self._listener({place.partition for place in gone}, lost)
         except Exception as error:
             # The client's own handling must finish, so this is raised once the poll returns.
             self._failure = error
-        self._assigned -= {(place.topic, place.partition) for place in gone}
+        self._assigned -= {Partition(place.topic, place.partition) for place in gone}
         if gained is not None:
             self.assignments += 1
-            self._assigned |= {(place.topic, place.partition) for place in gained}
+            self._assigned |= {Partition(place.topic, place.partition) for place in gained}
             places = [TopicPartition(place.topic, place.partition, OFFSET_BEGINNING) for place in gained]
             (self._consumer.incremental_assign if self._incremental else self._consumer.assign)(places)
         self._consumer.pause([TopicPartition(*place) for place in self._assigned])

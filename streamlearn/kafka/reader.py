@@ -72,9 +72,9 @@ class Reader:
         try:
             while start < end:
                 for fetched in self._next(topic, wanted):
-                    start = fetched.reached
+                    start = fetched.next_offset
                     if fetched.messages and (count := int((fetched.messages.offsets < end).sum())):
-                        yield fetched._replace(messages=fetched.messages[:count], reached=min(start, end))
+                        yield fetched._replace(messages=fetched.messages[:count], next_offset=min(start, end))
         finally:
             self._consumer.unassign()
 

@@ -18,6 +18,7 @@ _STATE_SEGMENT = {"segment.bytes": str(64 * 2**20)}
 DEFAULT_MESSAGE_BYTES = 1_000_000
 MIN_MESSAGE_BYTES = 200_000
 _VISIBLE_WITHIN_S = 10.0
+_METADATA_LAG_S = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,13 +152,17 @@ def _listed(settings: dict[str, str]) -> str:
 
 def verify_unchanged(cluster: Cluster, layout: Layout) -> None:
     """Raise if a topic was deleted, re-created or widened under a running worker."""
-    config = cluster.config
-    topics = cluster.topics(topic_names(config))
-    for name in topic_names(config):
-        if name not in topics or topics[name].id != layout.topics[name].id:
-            raise StateError(
-                f"topic {name} was deleted or re-created while the worker ran: "
-                "start the worker again, and it will go on or say what it needs"
-            )
-    if problems := partition_problems(config, topics):
+    names = topic_names(cluster.config)
+    # One broker's metadata can lag the others' for a moment.
+    for wait_s in (0, _METADATA_LAG_S):
+        time.sleep(wait_s)
+        topics = cluster.topics(names)
+        if not (changed := [name for name in names if name not in topics or topics[name].id != layout.topics[name].id]):
+            break
+    else:
+        raise StateError(
+            f"topic {changed[0]} was deleted or re-created while the worker ran: "
+            "start the worker again, and it will go on or say what it needs"
+        )
+    if problems := partition_problems(cluster.config, topics):
         raise BrokerError("; ".join(problems))

@@ -5,7 +5,6 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -16,17 +15,12 @@ from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
 
-Headers = list[tuple[str, str | bytes | None]]
-
 # A killed worker's open transaction holds readers up for this long, and up to 10 s more until the broker's sweep.
 _TRANSACTION_TIMEOUT_MS = 4000
 # The client refuses a transaction time-out below any of these.
 _LESSER_TIMEOUTS = ("socket.timeout.ms", "message.timeout.ms", "delivery.timeout.ms")
 # No call waits longer than this, whatever that time-out, so that liveness and a stop don't depend on it.
 _MAX_WAIT_S = 25.0
-# A larger snapshot spans transactions, so that none comes near its time-out.
-MAX_TRANSACTION_BYTES = 16 * 2**20
-_MIN_TRANSACTION_BYTES = 2**18
 # Trying again can't mend these.
 _PERMANENT = frozenset(
     {
@@ -66,8 +60,12 @@ class Receipt:
             self.offset = message.offset() or 0
 
 
-class Transactions:
-    """Writing opens a transaction. Any call may raise Aborted; after that, `abandon` and then `prepare`."""
+class TransactionalProducer:
+    """Kafka's transactional calls, in the order `prepare`, `begin`, `write`, and `commit` or `abort`.
+
+    The caller knows whether a transaction is open. `begin`, `write`, `flush` and `commit` raise Aborted, after
+    which comes `abort` and then `prepare`, or BrokerError for what no retry can mend. For one thread at a time.
+    """
 
     def __init__(self, cluster: Cluster, message_bytes: int) -> None:
         self._cluster = cluster
@@ -81,18 +79,11 @@ class Transactions:
             "retry.backoff.ms": 20,
         }
         self._timeout_s = min(cluster.clients.number("transaction.timeout.ms", timeout_ms) / 1000, _MAX_WAIT_S)
-        # Halved by each failure, so that a slow link or a quota can't fail the same transaction for ever.
-        self.byte_limit = MAX_TRANSACTION_BYTES
         self._producer = self._new_producer()
-        self._prepared = self.is_open = False
-        self._committer = ThreadPoolExecutor(1, "commit")
-        self._commit: Future[float] | None = None
+        self._prepared = False
 
     def prepare(self, timeout_s: float = 1.0) -> bool:
         """Try to get ready to write, which also ends what this process left open. Raises BrokerError."""
-        # An open transaction's delivery reports are left to its commit, which serves them beside the loop.
-        if self.is_open:
-            return True
         if not self._prepared:
             try:
                 self._producer.init_transactions(timeout_s)
@@ -107,8 +98,10 @@ class Transactions:
             self._replace_producer()
         return self._prepared
 
+    def begin(self) -> None:
+        self._attempt(self._producer.begin_transaction)
+
     def write_all(self, topic: str, keys: list[bytes | None], values: list[bytes]) -> None:
-        self._begin()
         unsent_values, unsent_keys = iter(values), iter(keys)
         while True:
             try:
@@ -120,7 +113,6 @@ class Transactions:
 
     def write(self, topic: str, key: bytes | None, value: bytes, **options: Any) -> None:
         """`options` are `partition`, `headers`, and `on_delivery` for a Receipt."""
-        self._begin()
         try:
             self._attempt(self._producer.produce, topic, value, key, **options)
         except BufferError:
@@ -131,35 +123,20 @@ class Transactions:
         if self._attempt(self._producer.flush, self._timeout_s):
             raise Aborted(f"Kafka at {self._cluster.clients.address} didn't take the records in time")
 
-    def start_commit(self, positions: list[Position], group_metadata: object) -> None:
-        """Doesn't block. Nothing may be written until `finish_commit`.
+    def commit(self, positions: list[Position], group_metadata: object) -> float:
+        """Blocks for the transaction's time-out at most, and gives the seconds that it took.
 
         The positions are what fences a worker that has lost its partitions, so there must be some.
         """
         assert positions
-        self._begin()
-        offsets = [TopicPartition(*position) for position in positions]
-        self._commit = self._committer.submit(self._end, offsets, group_metadata)
+        offsets, started_s = [TopicPartition(*position) for position in positions], time.monotonic()
+        deadline_s = started_s + self._timeout_s
+        self._repeat(deadline_s, self._producer.send_offsets_to_transaction, offsets, group_metadata)
+        self._repeat(deadline_s, self._producer.commit_transaction)
+        return time.monotonic() - started_s
 
-    @property
-    def is_committing(self) -> bool:
-        """Whether `finish_commit` would block."""
-        return self._commit is not None and not self._commit.done()
-
-    def finish_commit(self) -> float:
-        """Wait for the commit that was started, and give the seconds that it took."""
-        assert self._commit
-        commit, self._commit = self._commit, None
-        took_s = commit.result()
-        self.is_open, self.byte_limit = False, min(self.byte_limit * 21 // 20, MAX_TRANSACTION_BYTES)
-        return took_s
-
-    def abandon(self) -> None:
-        """Give up the open transaction, if there is one. A commit that was started must be finished first."""
-        assert not self._commit
-        if not self.is_open:
-            return
-        self.is_open, self.byte_limit = False, max(self.byte_limit // 2, _MIN_TRANSACTION_BYTES)
+    def abort(self) -> None:
+        """Blocks for a few seconds at most, and raises nothing."""
         try:
             self._producer.abort_transaction(REQUEST_TIMEOUT_S)
         except KafkaException:
@@ -174,19 +151,6 @@ class Transactions:
 
     def _new_producer(self) -> Producer:
         return self._cluster.clients.make(Producer, self._defaults, {"transactional.id": self._id})
-
-    def _end(self, offsets: list[TopicPartition], group_metadata: object) -> float:
-        started_s = time.monotonic()
-        deadline_s = started_s + self._timeout_s
-        self._repeat(deadline_s, self._producer.send_offsets_to_transaction, offsets, group_metadata)
-        self._repeat(deadline_s, self._producer.commit_transaction)
-        return time.monotonic() - started_s
-
-    def _begin(self) -> None:
-        assert not self._commit
-        if not self.is_open:
-            self.is_open = True
-            self._attempt(self._producer.begin_transaction)
 
     def _repeat(self, deadline_s: float, call: Callable[..., object], *arguments: object) -> None:
         while True:

@@ -29,11 +29,16 @@ class PartitionMetrics:
         self.values: Values = {("dead_letters", reason): 0 for reason in Reason} | {("tombstones",): 0}
         # By source, as of the last commit.
         self.offsets = [0]
-        self.resume_from(report)
-
-    def resume_from(self, report: Report) -> None:
-        """Take a restored shard's figures as the starting point."""
+        # The sequence that the shard reached if its last commit succeeded although the answer was lost.
+        self.sequence_in_doubt: int | None = None
         self.report = report
+        self.committed(report, Counter(), 0)
+
+    def resume_from(self, report: Report, sequence: int, offsets: list[int]) -> None:
+        """Take a restored shard's figures as the starting point, counting them if they are this process's doing."""
+        if sequence != self.sequence_in_doubt:
+            self.report = report
+        self.sequence_in_doubt, self.offsets = None, offsets
         self.committed(report, Counter(), 0)
 
     def committed(self, report: Report, dead_letters: Counter[Reason], tombstones: int) -> None:

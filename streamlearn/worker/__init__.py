@@ -1,1 +1,1 @@
-"""The worker. Start reading at `loop`."""
+"""The worker. Start at `loop.py`, which calls all the other parts."""

@@ -1,138 +1,170 @@
-"""From the consumer to each running partition's inbox, and out again in batches of a fitting size."""
+"""From the consumer to each running shard's inbox, and out again in batches of a fitting size."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from streamlearn.codecs.messages import Messages
-from streamlearn.kafka.fetching import Fetched
+from streamlearn.kafka.fetching import Fetched, Partition
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.records import EVENTS
-from streamlearn.worker.inbox import Inbox
-from streamlearn.worker.partition import Partition
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.inbox import LOOK_AHEAD, Inbox, InputBuffer
 
+# For all inboxes together. Any input may fill the first half. The second is shared out evenly, so that inputs
+# which wait for a merge can't starve the others. Only the LOOK_AHEAD records of each input may go beyond it.
+MAX_BUFFERED_BYTES = 64 * 2**20
 # Larger batches fall out of the CPU's cache, and a slow model gets smaller ones to keep commits on time.
 MAX_BATCH_RECORDS = 2048
 _MIN_BATCH_RECORDS = 16
 _BATCH_TIME_S = 0.025
-# How long one topic is held back for another that has records but delivers none, as when its leader is down.
+# How long a merge waits for an input that has records but delivers none, as when its leader is down.
 _PATIENCE_S = 10.0
 
 
 @dataclass(slots=True)
+class _Input:
+    buffer: InputBuffer
+    is_labels: bool
+    # The client fetches it only after a seek to the buffer's fetch offset, and until it is next paused.
+    is_paused: bool = True
+    # Since when the merge has been waiting for it, if it is.
+    heard_s: float = field(default_factory=time.monotonic)
+    # While it waits for a schema: how many answers the registry had given when it began to.
+    registry_answers: int | None = None
+
+
+@dataclass(slots=True)
 class _Feed:
-    partition: Partition
     inbox: Inbox
-    paused: set[int]
-    # By source, when it last delivered.
-    heard_s: list[float]
-    given_offsets: list[int]
+    partitions: list[Partition]
+    batch_limit: int = _MIN_BATCH_RECORDS
+    # Whether its last batch left records that are ready to be applied.
+    has_more: bool = False
     # Until a record has been read, a backlog is known only to be as old as this feed.
     last_timestamp_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
-    # The sources that are paused for the registry, and how many answers it had given by then.
-    awaited: dict[int, int] = field(default_factory=dict)
 
 
 class Intake:
+    """Owns which inputs are paused, and what was fetched and not yet applied. It never polls, and never blocks.
+
+    Each turn of the loop calls `resume`, hands a poll's records to `receive`, and calls `take` for each shard.
+    Dropping a fetched record is always safe, because an input is resumed only by a seek to what it lacks.
+    """
+
     def __init__(self, group: Group, formats: RecordFormats) -> None:
         self._group, self._formats = group, formats
         self._feeds: dict[int, _Feed] = {}
-        self._limit = _MIN_BATCH_RECORDS
-        self._has_more = self._poll_was_full = False
+        self._inputs: dict[Partition, _Input] = {}
+        self._poll_was_full = False
+
+    @property
+    def has_more(self) -> bool:
+        """Whether there is a batch to apply without polling for it."""
+        return any(feed.has_more for feed in self._feeds.values())
 
     @property
     def is_behind(self) -> bool:
-        """Whether more records seem to be at hand."""
-        return self._has_more or self._poll_was_full
+        return self._poll_was_full or self.has_more
 
-    def start(self, partition: Partition) -> None:
-        """Read from the partition's committed offsets."""
-        offsets = partition.offsets
-        inbox, heard_s = Inbox(offsets, self._formats.decoder.times_ms), [time.monotonic()] * len(offsets)
-        self._feeds[partition.number] = _Feed(partition, inbox, set(range(len(offsets))), heard_s, offsets)
+    @property
+    def buffered_bytes(self) -> int:
+        return sum(source.buffer.size_bytes for source in self._inputs.values())
+
+    @property
+    def poll_limit(self) -> int:
+        """Enough for a batch. A backlog is left with the client, whose queue has a limit of its own."""
+        batch_limit = max((feed.batch_limit for feed in self._feeds.values()), default=1)
+        return max(1, batch_limit - sum(feed.inbox.count for feed in self._feeds.values() if feed.has_more))
+
+    def start(self, shard: DurableShard) -> None:
+        """Read the shard's inputs from its offsets on."""
+        feed = self._feeds[shard.number] = _Feed(Inbox(shard.offsets, self._formats.decoder.times_ms), shard.partitions)
+        for partition, buffer in zip(feed.partitions, feed.inbox.buffers, strict=True):
+            self._inputs[partition] = _Input(buffer, is_labels=partition.topic != feed.partitions[EVENTS].topic)
 
     def stop(self, number: int) -> None:
-        """Forget what was fetched for the partition and not yet given out."""
-        if feed := self._feeds.pop(number, None):
-            for source in range(len(feed.inbox.queues)):
-                self._group.pause(number, source)
+        """Pause the shard's inputs, and forget what was fetched for it."""
+        for partition in self._feeds.pop(number).partitions:
+            self._group.pause(partition)
+            del self._inputs[partition]
 
-    def poll(self, timeout_s: float, share: float) -> None:
-        """Blocks for up to `timeout_s` if there is nothing to give out. Rebalances happen inside this call.
+    def forget_positions(self) -> None:
+        """For a rebalance, which pauses every input: drop what the poll in progress brings, and seek again."""
+        for source in self._inputs.values():
+            source.is_paused = True
 
-        The next batches have this `share` of their usual size at most.
-        """
-        self._limit = max(_MIN_BATCH_RECORDS, min(self._limit, int(share * MAX_BATCH_RECORDS)))
-        for feed in self._feeds.values():
-            if feed.paused or len(feed.heard_s) > 1:
-                self._regulate(feed)
-        polled = self._group.poll(self._limit, 0 if self._has_more else timeout_s)
-        self._poll_was_full = sum(len(fetched.messages or ()) for fetched in polled) == self._limit
+    def resume(self) -> None:
+        """Resume the inputs that have room again, and let merges go on without those that have kept them waiting."""
+        now_s, buffered = time.monotonic(), self.buffered_bytes
+        for partition, source in self._inputs.items():
+            buffer, is_overdue = source.buffer, now_s - source.heard_s > _PATIENCE_S
+            if source.registry_answers == self._formats.answers:
+                # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
+                buffer.is_idle = source.is_labels and is_overdue
+            elif source.is_paused:
+                has_room = buffer.count < LOOK_AHEAD or self._room(buffer, buffered) > buffer.size_bytes
+                if has_room and self._group.read_from(partition, buffer.fetch_offset):
+                    source.is_paused, source.heard_s = False, now_s
+            elif buffer.count >= LOOK_AHEAD:
+                source.heard_s = now_s
+            elif is_overdue:
+                buffer.is_idle = True
+
+    def receive(self, polled: list[Fetched]) -> None:
+        self._poll_was_full = sum(len(fetched.messages or ()) for fetched in polled) >= self.poll_limit
+        buffered = self.buffered_bytes
         for fetched in polled:
-            if (owner := self._feeds.get(fetched.partition)) and fetched.source not in owner.paused:
-                self._receive(owner, fetched)
+            if (source := self._inputs.get(fetched.partition)) and not source.is_paused:
+                before = source.buffer.size_bytes
+                if not self._accept(source, fetched, self._room(source.buffer, buffered)):
+                    self._group.pause(fetched.partition)
+                    source.is_paused = True
+                buffered += source.buffer.size_bytes - before
 
-    def batches(self) -> Iterator[tuple[Partition, Messages | None, list[int]]]:
-        """For each partition that has moved on: its next records, and the offsets that follow them."""
-        self._has_more = False
-        for feed in list(self._feeds.values()):
-            messages = feed.inbox.take(self._limit)
-            offsets = [queue.next_offset for queue in feed.inbox.queues]
-            if offsets == feed.given_offsets:
-                continue
-            feed.given_offsets, started_s = offsets, time.monotonic()
-            yield feed.partition, messages, offsets
-            if messages:
-                feed.last_timestamp_ms = int(messages.timestamps_ms[-1])
-                self._has_more |= any(queue.held for queue in feed.inbox.queues)
-                fitting = int(len(messages) * _BATCH_TIME_S / max(time.monotonic() - started_s, 1e-6))
-                self._limit = max(_MIN_BATCH_RECORDS, self._limit // 2, min(fitting, MAX_BATCH_RECORDS))
+    def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
+        """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
+        feed = self._feeds[shard.number]
+        feed.batch_limit = max(_MIN_BATCH_RECORDS, min(feed.batch_limit, int(share * MAX_BATCH_RECORDS)))
+        messages = feed.inbox.take(feed.batch_limit)
+        feed.has_more = len(messages or ()) == feed.batch_limit and feed.inbox.count > 0
+        if messages:
+            feed.last_timestamp_ms = int(messages.timestamps_ms[-1])
+        return messages, feed.inbox.offsets
 
-    def report_lag(self, partition: Partition, series: PartitionMetrics) -> None:
-        feed = self._feeds[partition.number]
-        for source, stored in enumerate(partition.inputs):
-            if (end := self._group.end_offset(partition.number, source)) is not None:
-                series.set("lag_records", max(0, end - stored.offset), stored.topic)
-        events = feed.inbox.queues[EVENTS]
-        is_behind = (self._group.end_offset(partition.number, EVENTS) or 0) > events.next_offset
+    def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
+        """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
+        feed, fitting = self._feeds[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
+        floor = feed.batch_limit // 2 if took_s > _BATCH_TIME_S else feed.batch_limit
+        feed.batch_limit = min(max(floor, fitting), MAX_BATCH_RECORDS)
+
+    def report_lag(self, shard: DurableShard, series: PartitionMetrics) -> None:
+        feed = self._feeds[shard.number]
+        ends = [self._group.end_offset(partition) for partition in feed.partitions]
+        for partition, end, committed in zip(feed.partitions, ends, series.offsets, strict=True):
+            if end is not None:
+                series.set("lag_records", max(0, end - committed), partition.topic)
+        is_behind = (ends[EVENTS] or 0) > shard.offsets[EVENTS]
         age_s = time.time() - feed.last_timestamp_ms / 1000 if is_behind and feed.last_timestamp_ms > 0 else 0
         series.set("lag_seconds", max(0, age_s))
 
-    def _receive(self, feed: _Feed, fetched: Fetched) -> None:
-        answers = self._formats.answers
-        messages = fetched.messages and self._formats.parse(fetched.messages)
-        if fetched.messages and (count := len(messages or ())) < len(fetched.messages):
-            # The rest is fetched again once the registry has answered. Meanwhile the loop commits and polls.
-            feed.inbox.add(fetched.source, messages, int(fetched.messages.offsets[count]))
-            self._group.pause(fetched.partition, fetched.source)
-            feed.paused.add(fetched.source)
-            feed.awaited[fetched.source], feed.heard_s[fetched.source] = answers, time.monotonic()
-            return
-        feed.inbox.add(fetched.source, messages, fetched.reached)
-        if len(feed.heard_s) > 1:
-            feed.heard_s[fetched.source] = time.monotonic()
-            # A topic that is written to without a break never reports its end.
-            end = self._group.end_offset(fetched.partition, fetched.source)
-            feed.inbox.queues[fetched.source].drained |= end is not None and fetched.reached >= end
+    def _room(self, buffer: InputBuffer, buffered: int) -> int:
+        half = MAX_BUFFERED_BYTES // 2
+        return min(max(half - buffered, half // len(self._inputs) - buffer.size_bytes), MAX_BUFFERED_BYTES - buffered)
 
-    def _regulate(self, feed: _Feed) -> None:
-        number, now_s = feed.partition.number, time.monotonic()
-        for source, queue in enumerate(feed.inbox.queues):
-            if feed.awaited.get(source) == self._formats.answers:
-                # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
-                queue.drained = source != EVENTS and now_s - feed.heard_s[source] > _PATIENCE_S
-            elif source in feed.paused:
-                if (queue.fullness < 0.5 or len(queue.held) < 2) and self._group.read_from(
-                    number, source, queue.reached
-                ):
-                    feed.paused.remove(source)
-                    feed.heard_s[source] = now_s
-            elif queue.fullness >= 1 and len(queue.held) > 1:
-                self._group.pause(number, source)
-                feed.paused.add(source)
-            elif len(queue.held) > 1:
-                feed.heard_s[source] = now_s
-            elif now_s - feed.heard_s[source] > _PATIENCE_S:
-                queue.drained = True
+    def _accept(self, source: _Input, fetched: Fetched, room_bytes: int) -> bool:
+        """Buffer as much as can be. False if the client's position is no longer the buffer's."""
+        buffer, (partition, messages, next_offset) = source.buffer, fetched
+        if messages and messages.offsets[0] < buffer.fetch_offset:
+            # The client's look-up of the offset that it was assigned at can finish after a seek, and undo it.
+            return False
+        answers, source.heard_s = self._formats.answers, time.monotonic()
+        parsed = messages and self._formats.parse(messages)
+        if messages and (count := len(parsed or ())) < len(messages):
+            source.registry_answers, next_offset = answers, int(messages.offsets[count])
+        buffer.add(parsed, next_offset, room_bytes)
+        # A partition that is written to without a break never reports its end.
+        end = self._group.end_offset(partition) if buffer.is_merged else None
+        buffer.is_idle |= end is not None and buffer.fetch_offset >= end
+        return buffer.fetch_offset >= fetched.next_offset

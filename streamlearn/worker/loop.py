@@ -1,115 +1,129 @@
-"""The worker's loop."""
+"""The worker's loop: poll, apply, commit."""
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.config.settings import Config
 from streamlearn.kafka.group import Group
+from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.topics import Layout
-from streamlearn.kafka.transactions import MAX_TRANSACTION_BYTES, Aborted, Transactions
+from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
-from streamlearn.worker.background import Background
+from streamlearn.worker.assignment import Assignment
+from streamlearn.worker.commit import MAX_TRANSACTION_BYTES, Committer
+from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.intake import Intake
-from streamlearn.worker.keeper import Keeper
-from streamlearn.worker.ledger import Ledger
-from streamlearn.worker.partition import Partition
 from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
-from streamlearn.worker.roster import Roster
-from streamlearn.worker.state_writer import StateWriter
+from streamlearn.worker.restore import Restorer
+from streamlearn.worker.snapshots import Snapshotter
 
 log = logging.getLogger(__name__)
 
-_POLL_WHILE_LOADING_S = 0.01
+_POLL_WHILE_RESTORING_S = 0.01
 
 
 class Worker:
-    """Consumes, learns and commits until told to stop. It can be run once."""
+    """Consumes, learns and commits until told to stop. It can be run once, and then closes its clients.
 
-    def __init__(self, cluster: Cluster, layout: Layout, metrics: Metrics, health: Health, starts_at_end: bool) -> None:
-        config = cluster.config
+    All of its parts are called from the one thread that runs it. Kafka calls `_on_rebalance` on that thread
+    too, from inside `Group.poll`, where no other part is in the middle of a call.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        layout: Layout,
+        group: Group,
+        producer: TransactionalProducer,
+        restorer: Restorer,
+        monitor: TopicMonitor,
+        metrics: Metrics,
+        health: Health,
+    ) -> None:
+        self._group, self._restorer, self._monitor = group, restorer, monitor
         self._metrics, self._health = metrics, health
-        self._transactions = Transactions(cluster, layout.message_bytes)
-        self._background = Background(cluster, layout, starts_at_end)
-        self._group = Group(cluster, self._before_rebalance)
-        writer = StateWriter(config, self._transactions, layout.message_bytes, self._group.metadata, health.beat)
-        formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
-        publisher = Publisher(config.topics, layout, self._transactions)
-        self._formats, self._needs_keys = formats, config.topics.predictions in layout.compacted
-        self._ledger = Ledger(self._transactions, publisher, writer, metrics)
-        self._keeper = Keeper(config, writer, metrics, self._background.trim)
-        self._intake = Intake(self._group, formats)
-        self._roster = Roster(self._group, self._intake, self._background, self._keeper, metrics)
+        self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
+        self._needs_keys = config.topics.predictions in layout.compacted
+        self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
+        self._snapshotter = Snapshotter(config, self._committer, metrics, monitor.trim)
+        self._intake = Intake(group, self._formats)
+        self._assignment = Assignment(group, self._intake, restorer, self._snapshotter, metrics)
+        group.subscribe(self._on_rebalance)
 
     def run(self, stop: threading.Event) -> None:
         """Blocks. Raises StateError or BrokerError for what only a person can mend."""
         with ExitStack() as cleanup:
-            for close in (self._background.close, self._group.close, self._ledger.abandon):
+            for close in (self._monitor.close, self._restorer.close, self._group.close, self._committer.abort):
                 cleanup.callback(close)
             while not stop.is_set():
                 self._health.beat()
-                if self._transactions.prepare():
-                    with self._recovering():
+                if self._committer.prepare():
+                    with self._restoring_on_abort():
                         self._turn()
-                self._background.watch_topics()
-                self._health.ready = self._roster.is_ready
+                self._monitor.check()
+                self._health.ready = self._assignment.is_ready
             self._health.ready = False
-            self._before_rebalance(set(self._roster.running), lost=False)
+            self._revoke(self._group.owned, lost=False)
 
     def _turn(self) -> None:
-        if loaded := self._roster.follow_assignment():
-            self._ledger.commit()
-            self._roster.take_up(loaded)
-        timeout_s = min(self._ledger.time_left_s, _POLL_WHILE_LOADING_S if self._roster.is_loading else 1)
-        # A transaction holds a whole batch at least, so batches shrink with it after aborts.
-        self._intake.poll(timeout_s, self._transactions.byte_limit / MAX_TRANSACTION_BYTES)
-        for partition, messages, offsets in self._intake.batches():
-            processed = (
-                Pipeline(partition.pipeline.shard, partition.number, self._formats, self._needs_keys).process(messages)
-                if messages
-                else Processed()
-            )
-            self._ledger.add(partition, processed, offsets)
-            if self._ledger.time_left_s == 0:
+        self._assignment.update()
+        self._intake.resume()
+        timeout_s = 0 if self._intake.has_more else self._committer.time_left_s
+        if not self._assignment.is_ready:
+            timeout_s = min(timeout_s, _POLL_WHILE_RESTORING_S)
+        self._intake.receive(self._group.poll(self._intake.poll_limit, timeout_s))
+        for shard in self._assignment.running:
+            self._apply_batch(shard)
+            if self._committer.time_left_s == 0:
                 self._commit()
-        if self._ledger.time_left_s == 0 or self._ledger.is_empty:
+        if self._committer.is_empty:
             self._commit()
+        self._assignment.report()
+
+    def _apply_batch(self, shard: DurableShard) -> None:
+        # A transaction holds a whole batch at least, so batches shrink with it after aborts.
+        messages, offsets = self._intake.take(shard, self._committer.byte_limit / MAX_TRANSACTION_BYTES)
+        if messages:
+            started_s = time.monotonic()
+            processed = Pipeline(shard.state, shard.number, self._formats, self._needs_keys).process(messages)
+            self._committer.add(shard, processed, offsets)
+            self._intake.pace(shard, len(messages), time.monotonic() - started_s)
+        elif offsets != shard.offsets:
+            # Transaction markers take offsets too, and lag would otherwise never reach zero.
+            self._committer.add(shard, Processed(), offsets)
 
     def _commit(self) -> None:
-        self._ledger.start_commit()
-        due = self._keeper.due(list(self._roster.running.values()))
-        # With a backlog, the next batches are worked on while the broker commits.
-        if due or not self._intake.is_behind:
-            self._ledger.finish_commit()
-        self._snapshot(due)
-        self._roster.report()
+        # With a backlog, the next batches are applied while the broker commits.
+        self._committer.commit(wait=not self._intake.is_behind)
+        self._snapshotter.take(self._snapshotter.due(self._assignment.running))
 
-    def _before_rebalance(self, leaving: set[int], lost: bool) -> None:
-        with self._recovering():
+    def _on_rebalance(self, revoked: set[int], lost: bool) -> None:
+        self._intake.forget_positions()
+        if revoked:
+            self._revoke(revoked, lost)
+
+    def _revoke(self, numbers: set[int], lost: bool) -> None:
+        """Commit and hand over the shards, which stay this worker's until the call returns unless they are `lost`."""
+        with self._restoring_on_abort():
             if lost:
                 raise Aborted("the group has given this worker's partitions to another")
-            self._ledger.commit()
-            running = self._roster.running.values()
-            self._snapshot([p for p in running if p.number in leaving and p.unsaved_since_s], handing_over=True)
-        self._roster.put_down(leaving)
-
-    def _snapshot(self, partitions: list[Partition], *, handing_over: bool = False) -> None:
-        try:
-            self._keeper.snapshot(partitions, handing_over=handing_over)
-        except Aborted:
-            self._roster.discard(partitions)
-            raise
+            self._committer.commit()
+            unsaved = [shard for shard in self._assignment.running if shard.number in numbers and shard.is_unsaved]
+            self._snapshotter.take(unsaved, handing_over=True)
+        self._assignment.revoke(numbers)
 
     @contextmanager
-    def _recovering(self) -> Iterator[None]:
-        """An abort doesn't unlearn, so every task that the transaction touched is restored."""
+    def _restoring_on_abort(self) -> Iterator[None]:
+        """An abort doesn't unlearn, so every shard that is ahead of the last commit is dropped and restored."""
         try:
             yield
         except Aborted as error:
             log.warning("going back to the last commit: %s", error)
             self._metrics.count("aborts")
-            self._roster.discard(self._ledger.abandon())
+            self._assignment.discard(self._committer.abort())

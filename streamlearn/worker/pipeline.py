@@ -10,8 +10,11 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.records import Batch, DeadLetter, KafkaHeaders
+from streamlearn.records import Batch, DeadLetter, KafkaHeaders, size_of_headers
 from streamlearn.shard.shard import Shard
+
+# A prediction, and a journal row besides its features.
+_BYTES_PER_ROW = 200
 
 
 @dataclass(slots=True)
@@ -24,12 +27,13 @@ class Processed:
     timestamps_ms: list[NDArray[np.int64]] = field(default_factory=list)
     # One for each prediction, or none at all.
     headers: list[KafkaHeaders] = field(default_factory=list)
-    # Whether the predictions carry fields or headers of their events.
-    has_copies: bool = False
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tombstones: int = 0
     # What was applied, for the journal.
     batches: list[Batch] = field(default_factory=list)
+    # About what the rows take as predictions and in the journal, and what dead letters and copies add to that.
+    row_bytes: int = 0
+    extra_bytes: int = 0
     decode_s: float = 0.0
     model_s: float = 0.0
 
@@ -57,6 +61,7 @@ class Pipeline:
         )
         for part, batch in decoded.parts:
             self._apply(part, batch, processed)
+        processed.extra_bytes += sum(len(letter.original.value) for letter in processed.dead_letters)
         return processed
 
     def _apply(self, messages: Messages, batch: Batch, processed: Processed) -> None:
@@ -72,8 +77,11 @@ class Pipeline:
         processed.timestamps_ms.append(events.timestamps_ms)
         processed.headers += [[header for header in own if header[0] != SCHEMA_HEADER] for own in events.headers]
         copied = [record.copied for record in events.records if record.copied]
-        processed.has_copies |= bool(copied or events.headers)
-        processed.values += self._encode(batch, outcome.predictions, self._partition, copied)
+        values = self._encode(batch, outcome.predictions, self._partition, copied)
+        processed.values += values
+        processed.row_bytes += batch.features.numbers.nbytes + _BYTES_PER_ROW * len(batch)
+        if copied or events.headers:
+            processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, events.headers))
 
     def _key(self, messages: Messages, batch: Batch, row: int) -> bytes:
         """The event's key, or else its id, or else where it was."""

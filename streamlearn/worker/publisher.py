@@ -1,40 +1,74 @@
-"""Writing predictions and dead letters into the open transaction."""
+"""The Kafka records of predictions, dead letters and state."""
 
 import logging
 import time
+from collections.abc import Iterator
 
-from streamlearn.config.settings import TopicsConfig
-from streamlearn.kafka.dead_letters import write_dead_letter
+from streamlearn.config.settings import Config
 from streamlearn.kafka.topics import Layout
-from streamlearn.kafka.transactions import Transactions
-from streamlearn.records import DeadLetter, Reason
+from streamlearn.kafka.transactions import Receipt, TransactionalProducer
+from streamlearn.records import DeadLetter, Reason, size_of_headers
+from streamlearn.state.chunks import Kind, cut
+from streamlearn.state.container import Pieces
 from streamlearn.worker.pipeline import Processed
 
 log = logging.getLogger(__name__)
 
 _WARN_EVERY_S = 60.0
+_MAX_DETAIL_LENGTH = 500
+_ROOM_FOR_HEADERS = 4096
 
 
 class Publisher:
-    def __init__(self, topics: TopicsConfig, layout: Layout, transactions: Transactions) -> None:
-        self._topics, self._layout, self._transactions = topics, layout, transactions
+    """Writes into the transaction that the Committer has begun. Every `write_` call raises Aborted or BrokerError."""
+
+    def __init__(self, config: Config, layout: Layout, producer: TransactionalProducer) -> None:
+        self._name, self._topics, self._layout, self._producer = config.name, config.topics, layout, producer
+        self._chunk_bytes = layout.message_bytes // 2
         self._quiet_until_s: dict[Reason, float] = {}
 
-    def publish(self, partition: int, processed: Processed) -> None:
-        """Raises Aborted."""
-        self._write_predictions(processed)
-        room, needs_key = self._layout.message_bytes, self._topics.dead_letters in self._layout.compacted
+    def write_output(self, partition: int, processed: Processed) -> None:
+        topic = self._topics.predictions
+        if processed.headers:
+            for key, value, headers in zip(processed.keys, processed.values, processed.headers, strict=True):
+                self._producer.write(topic, key, value, headers=headers)
+        else:
+            self._producer.write_all(topic, processed.keys, processed.values)
         for letter in processed.dead_letters:
-            write_dead_letter(self._transactions, self._topics, partition, letter, room, needs_key)
+            self._write_dead_letter(partition, letter)
             self._warn(partition, letter)
 
-    def _write_predictions(self, processed: Processed) -> None:
-        topic, keys, values = self._topics.predictions, processed.keys, processed.values
-        if not processed.headers:
-            self._transactions.write_all(topic, keys, values)
-            return
-        for key, value, headers in zip(keys, values, processed.headers, strict=True):
-            self._transactions.write(topic, key, value, headers=list(headers))
+    def write_journal(self, shard: int, entry: Pieces) -> None:
+        for value in cut(Kind.JOURNAL, entry, self._chunk_bytes):
+            self.write_state(shard, value)
+
+    def cut_snapshot(self, pieces: Pieces) -> Iterator[bytes]:
+        return cut(Kind.SNAPSHOT, pieces, self._chunk_bytes)
+
+    def write_state(self, shard: int, value: bytes, receipt: Receipt | None = None) -> None:
+        self._producer.write(self._topics.state, self._name.encode(), value, partition=shard, on_delivery=receipt)
+
+    def _write_dead_letter(self, partition: int, letter: DeadLetter) -> None:
+        """The original bytes, cut if they don't fit, with the reason and their origin in headers."""
+        topics, (key, value) = self._topics, letter.original
+        # A label can outlive the setting of the topic that it came from.
+        topic = topics.inputs[letter.source] if letter.source < len(topics.inputs) else ""
+        if key is None and topics.dead_letters in self._layout.compacted:
+            key = f"{topic}:{partition}:{letter.offset}".encode()
+        headers: list[tuple[str, str | bytes | None]] = [
+            *letter.headers,
+            ("reason", letter.reason.value),
+            ("detail", letter.detail[:_MAX_DETAIL_LENGTH].encode(errors="replace")),
+            ("topic", topic),
+            ("partition", str(partition)),
+            ("offset", str(letter.offset)),
+        ]
+        room = self._layout.message_bytes - _ROOM_FOR_HEADERS - size_of_headers(letter.headers)
+        if (size := len(key or b"") + len(value)) > room:
+            key = key and key[: room // 2]
+            value = value[: room - len(key or b"")]
+            headers.append(("truncated_from", str(size)))
+        self._producer.write(topics.dead_letters, key, value, headers=headers)
 
     def _warn(self, partition: int, letter: DeadLetter) -> None:
         now_s = time.monotonic()

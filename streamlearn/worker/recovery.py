@@ -1,4 +1,4 @@
-"""The one way that a partition gets its task: on start, on takeover and after an abort.
+"""The one way that a shard is loaded: on start, on takeover and after an abort.
 
 The state topic is the truth. Whatever doesn't agree with it is reported, and what would mean a lost
 model or a skipped record is refused.
@@ -7,6 +7,7 @@ model or a skipped record is refused.
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from streamlearn.errors import StateError
@@ -20,8 +21,7 @@ from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import NewerFormatError, require
-from streamlearn.worker.partition import Partition
-from streamlearn.worker.pipeline import Pipeline
+from streamlearn.worker.durable import DurableShard, with_offsets
 
 log = logging.getLogger(__name__)
 
@@ -45,26 +45,29 @@ class Recovery:
         self._config = cluster.config
         self._state = StateTopic(cluster, reader)
 
-    def load(self, number: int, held: Partition | None = None, wanted: Callable[[], bool] = lambda: True) -> Partition:
-        """The partition ready to run. That is `held` itself if nothing was committed since it was put down."""
+    def load(self, number: int, wanted: Callable[[], bool] = lambda: True) -> DurableShard:
+        """The shard as of its last commit, under the configured settings, or a new one if there was none."""
         committed = self._reader.committed(number)
         mark = mark_of(committed[EVENTS])
-        if held and mark == held.mark:
-            return held
         latest = self._state.latest(number, mark, wanted)
         if latest.snapshot is None:
-            self._refuse_if_lost(number, latest, committed[EVENTS])
+            # A first snapshot can span transactions, whose offsets are committed before it counts.
+            self._refuse_if_lost(number, latest, was_consumed=bool(mark.sequence if mark else committed[EVENTS]))
             return self._new(number, latest)
-        partition = self._replay(number, latest, mark, wanted)
-        self._fit_inputs(partition, committed)
-        self._fit_settings(partition)
-        return partition
+        shard = self._replay(number, latest, mark, wanted)
+        has_new_offsets = self._check_offsets(shard, committed)
+        has_new_settings = self._reconfigure(shard)
+        added = [self._first_input(number, topic) for topic in self._config.topics.inputs[len(shard.inputs) :]]
+        inputs = (*shard.inputs[: len(committed)], *added)
+        return replace(
+            shard, inputs=inputs, needs_snapshot=has_new_offsets or has_new_settings or inputs != shard.inputs
+        )
 
-    def _replay(self, number: int, latest: Latest, mark: Mark | None, wanted: Callable[[], bool]) -> Partition:
+    def _replay(self, number: int, latest: Latest, mark: Mark | None, wanted: Callable[[], bool]) -> DurableShard:
         """The snapshot and then its journal, under the stored settings."""
         try:
-            partition = _replayed(number, latest, wanted, self._learns)
-            require(not mark or mark.sequence <= partition.sequence, "its latest entries are missing")
+            shard = _replayed(number, latest, wanted, self._learns)
+            require(not mark or mark.sequence <= shard.sequence, "its latest entries are missing")
         except NewerFormatError:
             raise
         except StateError as error:
@@ -72,15 +75,15 @@ class Recovery:
                 f"partition {number} of {self._config.topics.state}: {error}. "
                 f"To go on from the newest whole snapshot, {_EXPORT_AND_RESTORE} --relearn`"
             ) from None
-        return partition
+        return shard
 
-    def _refuse_if_lost(self, number: int, latest: Latest, committed: Committed | None) -> None:
+    def _refuse_if_lost(self, number: int, latest: Latest, was_consumed: bool) -> None:
         config = self._config
         on_disk = CheckpointFolder(Path(config.checkpoint.dir), config.name).newest(number)
         events_id = self._layout.topics[config.topics.events].id
         if on_disk and [source.topic_id for source in on_disk[1].inputs[:1]] != [events_id]:
             on_disk = None
-        if committed or on_disk or latest.journal or latest.damage or latest.span.first > 0:
+        if was_consumed or on_disk or latest.journal or latest.damage or latest.span.first > 0:
             newest = f" (the newest here is {on_disk[0]})" if on_disk else ""
             raise StateError(
                 f"partition {number} was consumed before, but the state topic {config.topics.state} has no snapshot "
@@ -88,11 +91,11 @@ class Recovery:
                 f"--relearn to catch up on the labels since. {_START_ANEW}"
             )
 
-    def _new(self, number: int, latest: Latest) -> Partition:
+    def _new(self, number: int, latest: Latest) -> DurableShard:
         inputs = tuple(self._first_input(number, topic) for topic in self._config.topics.inputs)
-        return Partition(
+        return DurableShard(
             number=number,
-            pipeline=Pipeline(Shard(self._config.shard_settings), number),
+            state=Shard(self._config.shard_settings),
             inputs=inputs,
             sequence=0,
             snapshot_offset=latest.span.end,
@@ -105,20 +108,19 @@ class Recovery:
         span = self._cluster.span(topic, number)
         return Input(topic, self._layout.topics[topic].id, span.end if self._starts_at_end else span.first)
 
-    def _fit_inputs(self, partition: Partition, committed: list[Committed | None]) -> None:
-        stored, number = partition.inputs, partition.number
-        for source, offset in zip(stored, committed, strict=False):
-            self._check_input(number, source, self._config.topics.inputs[stored.index(source)])
+    def _check_offsets(self, shard: DurableShard, committed: list[Committed | None]) -> bool:
+        """Whether the group's offsets differ from the stored ones, and so must be committed again."""
+        differ = False
+        for source, topic, offset in zip(shard.inputs, self._config.topics.inputs, committed, strict=False):
+            self._check_input(shard.number, source, topic)
             if offset is None or offset.offset != source.offset:
-                partition.needs_snapshot = True
+                differ = True
                 log.warning(
                     "the group's offset for partition %d of %s %s; going on from the stored state's, %d. To move "
                     "it, use `streamlearn restore --from`",
-                    *(number, source.topic, f"was reset to {offset.offset}" if offset else "is gone", source.offset),
+                    *(shard.number, topic, f"was reset to {offset.offset}" if offset else "is gone", source.offset),
                 )
-        added = [self._first_input(number, topic) for topic in self._config.topics.inputs[len(stored) :]]
-        partition.inputs = (*stored[: len(committed)], *added)
-        partition.needs_snapshot |= len(stored) != len(committed)
+        return differ
 
     def _check_input(self, number: int, stored: Input, topic: str) -> None:
         keep_model = f"To keep the model and read what is there now, {_EXPORT_AND_RESTORE} --from earliest`"
@@ -137,44 +139,42 @@ class Recovery:
                 f"read: the broker has lost records. To keep the model, {_EXPORT_AND_RESTORE} --from latest`"
             )
 
-    def _fit_settings(self, partition: Partition) -> None:
-        shard, settings = partition.pipeline.shard, self._config.shard_settings
-        if shard.settings == settings:
-            return
+    def _reconfigure(self, shard: DurableShard) -> bool:
+        """Whether the configured settings differ from the stored ones, which they now replace."""
+        if shard.state.settings == self._config.shard_settings:
+            return False
         try:
-            shard.reconfigure(settings)
+            shard.state.reconfigure(self._config.shard_settings)
         except StateError as error:
-            raise StateError(
-                f"partition {partition.number}: {error}, or install one that fits with {_RESTORE}"
-            ) from None
-        partition.pipeline, partition.needs_snapshot = Pipeline(shard, partition.number), True
+            raise StateError(f"partition {shard.number}: {error}, or install one that fits with {_RESTORE}") from None
+        return True
 
 
-def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: bool) -> Partition:
+def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: bool) -> DurableShard:
     if latest.damage or latest.snapshot is None:
         raise latest.damage or StateError("there is no snapshot")
     checkpoint = decode_checkpoint(latest.snapshot.data)
-    header, offset = checkpoint.header, latest.snapshot.offset
+    header, started_s = checkpoint.header, time.monotonic()
     require(header.partition == number and header.inputs, "the snapshot is not of this partition")
-    partition = Partition(
-        number=number,
-        pipeline=Pipeline(checkpoint.shard, number),
-        inputs=header.inputs,
-        sequence=header.sequence,
-        snapshot_offset=offset,
-        kept=(*header.kept, offset),
-        snapshot_bytes=len(latest.snapshot.data),
-    )
-    started_s = time.monotonic()
+    inputs, sequence = header.inputs, header.sequence
     for stored in latest.journal:
         if not wanted():
             raise Cancelled
         entry = decode_journal(stored.data)
-        require(entry.sequence == partition.sequence + 1, f"what precedes offset {stored.offset} is missing")
-        require(len(entry.offsets) == len(header.inputs), f"the entry at offset {stored.offset} has other inputs")
+        require(entry.sequence == sequence + 1, f"what precedes offset {stored.offset} is missing")
+        require(len(entry.offsets) == len(inputs), f"the entry at offset {stored.offset} has other inputs")
         for batch in entry.batches if learns else ():
             checkpoint.shard.apply(batch)
-        partition.advance(list(entry.offsets))
-        partition.journal_bytes += len(stored.data)
-    partition.journal_s = time.monotonic() - started_s
-    return partition
+        inputs, sequence = with_offsets(inputs, entry.offsets), entry.sequence
+    return DurableShard(
+        number=number,
+        state=checkpoint.shard,
+        inputs=inputs,
+        sequence=sequence,
+        snapshot_offset=latest.snapshot.offset,
+        kept=(*header.kept, latest.snapshot.offset),
+        snapshot_bytes=len(latest.snapshot.data),
+        journal_bytes=sum(len(stored.data) for stored in latest.journal),
+        journal_s=time.monotonic() - started_s,
+        unsaved_since_s=started_s if latest.journal else None,
+    )

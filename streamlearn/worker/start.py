@@ -7,13 +7,16 @@ import time
 
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.group import Forgotten
+from streamlearn.kafka.group import Forgotten, Group
+from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.topics import Layout, prepare_topics
+from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.loop import Worker
+from streamlearn.worker.restore import Restorer
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
 log = logging.getLogger(__name__)
@@ -44,11 +47,18 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     while not stop.is_set():
         try:
-            Worker(cluster, layout, metrics, health, starts_at_end).run(stop)
+            new_worker(cluster, layout, metrics, health, starts_at_end).run(stop)
         except Forgotten as error:
             health.ready = False
             log.warning("joining group %s afresh: %s", config.name, error)
     log.info("stopped")
+
+
+def new_worker(cluster: Cluster, layout: Layout, metrics: Metrics, health: Health, starts_at_end: bool) -> Worker:
+    """A worker with Kafka clients of its own. With `starts_at_end`, a new shard skips its inputs' backlog."""
+    producer = TransactionalProducer(cluster, layout.message_bytes)
+    restorer, monitor = Restorer(cluster, layout, starts_at_end), TopicMonitor(cluster, layout)
+    return Worker(cluster.config, layout, Group(cluster), producer, restorer, monitor, metrics, health)
 
 
 def _reach(cluster: Cluster, stop: threading.Event) -> tuple[Layout, bool]:

@@ -10,7 +10,7 @@ from streamlearn.kafka import clients
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
 from streamlearn.kafka.secrets import Redactor, without_login
-from streamlearn.kafka.transactions import Transactions
+from streamlearn.kafka.transactions import TransactionalProducer
 from tests.support.foreign import config_with
 from tests.support.servers import wait_until
 
@@ -41,7 +41,7 @@ def test_a_property_that_would_break_a_guarantee_is_refused_by_name(name):
 @pytest.mark.parametrize("name", ["socket.timeout.ms", "message.timeout.ms", "delivery.timeout.ms"])
 def test_a_longer_time_out_lengthens_the_transactions_instead_of_being_refused(broker, name):
     cluster = Cluster(config_with(kafka={"bootstrap.servers": broker.address, name: "30000"}))
-    assert wait_until(Transactions(cluster, 1_000_000).prepare, "a transactional id")
+    assert wait_until(TransactionalProducer(cluster, 1_000_000).prepare, "a transactional id")
 
 
 def test_oauth_settings_reach_the_client_unchanged():

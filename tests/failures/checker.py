@@ -50,7 +50,7 @@ def check_promise(deployment):
     topics, cluster = deployment.topics, Cluster(deployment.config)
     layout = prepare_topics(cluster)
     with closing(Reader(cluster)) as reader:
-        shards = [Recovery(cluster, layout, reader).load(n).pipeline.shard for n in range(layout.partitions)]
+        shards = [Recovery(cluster, layout, reader).load(n).state for n in range(layout.partitions)]
         events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode

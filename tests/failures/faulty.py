@@ -1,6 +1,7 @@
 """The real worker with one fault planted: `python -m tests.failures.faulty FAULT run --config FILE`.
 
-The product has no hooks for this. Each fault wraps the function at whose edge it strikes.
+The product has no hooks for this. Each fault wraps the function at whose edge it strikes, and strikes on a
+condition: which call meets it depends on timing, so the nth might find a transaction with nothing to harm.
 """
 
 import errno
@@ -11,21 +12,23 @@ import threading
 import time
 
 from streamlearn.cli import main
-from streamlearn.kafka import transactions
-from streamlearn.kafka.transactions import Aborted, Transactions
+from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 from streamlearn.observe import health
+from streamlearn.state.chunks import _HEADER, Kind
 from streamlearn.state.folder import CheckpointFolder
-from streamlearn.worker import recovery
+from streamlearn.worker import commit, recovery
+from streamlearn.worker.commit import Committer
 from streamlearn.worker.intake import Intake
-from streamlearn.worker.ledger import Ledger
 from streamlearn.worker.loop import Worker
-from streamlearn.worker.state_writer import StateWriter
-from streamlearn.worker.tally import Tally
+from streamlearn.worker.metrics import PendingMetrics
+from streamlearn.worker.publisher import Publisher
 
 COMMIT_STAGES = ("after-predictions", "after-journal", "after-offsets", "after-commit")
 SNAPSHOT_STAGES = ("inside-snapshot", "between-snapshot-transactions", "after-snapshot", "inside-checkpoint-file")
 RESTORE_STAGES = ("before-snapshot-is-read", "inside-replay")
 STAGES = COMMIT_STAGES + SNAPSHOT_STAGES + RESTORE_STAGES
+# The partition whose restore is held back, by the faults that do that.
+SLOW_PARTITION = 2
 
 
 def command(fault):
@@ -36,77 +39,133 @@ def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def before(owner, name, action, when=lambda *_: True, nth=1):
-    """Run `action` once, before the nth call that `when` picks."""
-    original, calls = getattr(owner, name), [0]
+def freeze(*_):
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def abort(*_):
+    raise Aborted("planted")
+
+
+def before(owner, name, action, when=lambda *_: True):
+    """Run `action` once, before the first call that `when` picks."""
+    original, struck = getattr(owner, name), threading.Event()
 
     def wrapped(*arguments, **options):
-        if when(*arguments):
-            calls[0] += 1
-            if calls[0] == nth:
-                action(*arguments)
+        if not struck.is_set() and when(*arguments):
+            struck.set()
+            action(*arguments)
         return original(*arguments, **options)
 
     setattr(owner, name, wrapped)
+
+
+def after_each(owner, name, action):
+    original = getattr(owner, name)
+
+    def wrapped(*arguments, **options):
+        result = original(*arguments, **options)
+        action(*arguments)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+class Progress:
+    """What this worker has written, as far as the faults' conditions need it."""
+
+    def __init__(self):
+        self.holds_predictions = self.is_inside_snapshot = False
+        self.has_published = threading.Event()
+        after_each(TransactionalProducer, "write_all", self._wrote_predictions)
+        after_each(TransactionalProducer, "commit", self._committed)
+        after_each(TransactionalProducer, "abort", lambda _: setattr(self, "holds_predictions", False))
+        after_each(Publisher, "write_state", self._wrote_state)
+
+    def is_busy(self, *_):
+        """Whether the open transaction holds predictions, and an earlier one has published some."""
+        return self.holds_predictions and self.has_published.is_set()
+
+    def _wrote_predictions(self, _producer, _topic, _keys, values):
+        self.holds_predictions |= bool(values)
+
+    def _committed(self, *_):
+        if self.holds_predictions:
+            self.has_published.set()
+        self.holds_predictions = False
+
+    def _wrote_state(self, _publisher, _shard, value, *_):
+        kind, index, count = _HEADER.unpack_from(value)
+        self.is_inside_snapshot = kind == Kind.SNAPSHOT and index + 1 < count
 
 
 def flush_and(action):
     """What was written must reach the broker, or there would be nothing for it to hide."""
 
     def flushed(owner, *_):
-        getattr(owner, "_transactions", owner).flush()
+        (owner if isinstance(owner, TransactionalProducer) else owner._producer).flush()
         action()
 
     return flushed
 
 
-def is_call(name):
-    return lambda _self, _deadline, call, *_: call.__name__ == name
-
-
-def is_later_chunk(_self, _partition, value):
-    return value[0] == 1 and value[1:5] != bytes(4)
-
-
 def make_snapshots_span_transactions():
-    transactions.MAX_TRANSACTION_BYTES = 4096
-    before(StateWriter, "snapshot", lambda writer, *_: setattr(writer, "_chunk_bytes", 2048))
+    commit.MAX_TRANSACTION_BYTES = 4096
+    after_each(Publisher, "__init__", lambda publisher, *_: setattr(publisher, "_chunk_bytes", 2048))
 
 
-def commit_predictions_apart(ledger):
+def commit_predictions_apart(committer, _shard):
     """The wrong order: predictions become visible, and the journal and the offsets never follow."""
-    ledger._writer.start_commit(list(ledger._open.partitions))
-    ledger._transactions.finish_commit()
+    committer._producer._producer.commit_transaction(60)
     die()
 
 
 def fail_a_commit_that_is_overtaken(succeeds):
     """A commit reports failure, once, after the loop has applied further records beside it."""
-    end, overtaken, failed = Transactions._end, threading.Event(), threading.Event()
-    before(Ledger, "add", lambda *_: overtaken.set(), lambda ledger, *_: ledger._transactions.is_committing)
+    real_commit, overtaken, failed = TransactionalProducer.commit, threading.Event(), threading.Event()
 
-    def failing(transactions, *arguments):
+    def is_committing(committer, *_):
+        return committer._in_flight and not committer._in_flight[1].done()
+
+    def failing(producer, *arguments):
         # A commit that the loop waits for is never overtaken, and goes through.
         if failed.is_set() or not overtaken.wait(0.5):
-            return end(transactions, *arguments)
+            return real_commit(producer, *arguments)
         failed.set()
         if succeeds:
-            end(transactions, *arguments)
+            real_commit(producer, *arguments)
         return abort()
 
-    Transactions._end = failing
+    before(Committer, "add", lambda *_: overtaken.set(), is_committing)
+    TransactionalProducer.commit = failing
+
+
+def hold_a_restore(until, when=lambda number: number == SLOW_PARTITION):
+    before(recovery.Recovery, "load", lambda *_: until(), lambda _self, number, *_: when(number))
+
+
+def die_as_a_shard_starts_beside_busy_ones(progress):
+    hold_a_restore(progress.has_published.wait)
+    before(Intake, "start", die, lambda _self, shard: shard.number == SLOW_PARTITION)
+
+
+def hold_a_new_partitions_restore_and_abort_beside_it(progress):
+    """As if that restore were very long: it ends at SIGUSR1."""
+    is_held, released, loaded = threading.Event(), threading.Event(), set()
+
+    def hold():
+        is_held.set()
+        released.wait()
+
+    signal.signal(signal.SIGUSR1, lambda *_: released.set())
+    after_each(recovery.Recovery, "load", lambda _self, number, *_: loaded.add(number))
+    hold_a_restore(hold, lambda number: loaded and number not in loaded)
+    before(Committer, "_write_journal", abort, lambda *_: is_held.is_set() and progress.is_busy())
 
 
 def refuse_large_batches():
     """As a link would that is too slow to carry a usual batch within the time-out."""
-    write_all = Transactions.write_all
-
-    def slow(transactions, topic, keys, values):
-        write_all(transactions, topic, keys, values)
-        if len(values) > 600:
-            abort()
-
-    Transactions.write_all = slow
+    after_each(TransactionalProducer, "write_all", lambda _self, _topic, _keys, values: len(values) > 600 and abort())
 
 
 def fill_the_disk():
@@ -118,47 +177,50 @@ def fill_the_disk():
 
 def hang_the_loop():
     health.STUCK_AFTER_S = 2.0
-    before(Ledger, "add", lambda *_: threading.Event().wait())
+    before(Committer, "add", lambda *_: threading.Event().wait())
 
 
 def plant(fault):
+    progress = Progress()
     if fault in SNAPSHOT_STAGES:
         make_snapshots_span_transactions()
 
-    def is_partial(_self, _written, *partly_written):
-        return partly_written
+    def after_predictions(action):
+        return lambda: before(Committer, "_write_journal", action, progress.is_busy)
 
-    def stop_self():
-        os.kill(os.getpid(), signal.SIGSTOP)
+    def is_about_to_commit(_self, _deadline, call, *_):
+        return call.__name__ == "commit_transaction" and progress.is_busy()
+
+    def is_between_transactions(committer):
+        return progress.is_inside_snapshot and not committer._open.has_begun
 
     {
-        "after-predictions": lambda: before(Ledger, "_close", flush_and(die), nth=3),
-        "after-journal": lambda: before(StateWriter, "start_commit", flush_and(die), nth=4),
-        "after-offsets": lambda: before(Transactions, "_repeat", flush_and(die), is_call("commit_transaction"), 4),
-        "after-commit": lambda: before(Tally, "count", die, nth=3),
-        "inside-snapshot": lambda: before(StateWriter, "_write", flush_and(die), is_later_chunk),
-        "between-snapshot-transactions": lambda: before(StateWriter, "_commit_snapshots", die, is_partial, 2),
+        "after-predictions": after_predictions(flush_and(die)),
+        "after-journal": lambda: before(TransactionalProducer, "commit", flush_and(die), progress.is_busy),
+        "after-offsets": lambda: before(TransactionalProducer, "_repeat", flush_and(die), is_about_to_commit),
+        "after-commit": lambda: before(PendingMetrics, "count", die, lambda *_: progress.has_published.is_set()),
+        "inside-snapshot": lambda: before(
+            Publisher, "write_state", flush_and(die), lambda *_: progress.is_inside_snapshot
+        ),
+        "between-snapshot-transactions": lambda: before(Committer, "_begin", die, is_between_transactions),
         "after-snapshot": lambda: before(CheckpointFolder, "write", die),
         "inside-checkpoint-file": lambda: before(os, "fsync", die),
         "before-snapshot-is-read": lambda: before(recovery, "decode_checkpoint", die),
-        "inside-replay": lambda: before(recovery, "decode_journal", die, nth=2),
-        "frozen-inside-transaction": lambda: before(Ledger, "_close", flush_and(stop_self), nth=5),
-        "transaction-times-out": lambda: before(Ledger, "_close", flush_and(lambda: time.sleep(4.5)), nth=3),
-        "transaction-aborts": lambda: before(Ledger, "_close", flush_and(abort), nth=3),
+        "inside-replay": lambda: after_each(recovery, "with_offsets", die),
+        "frozen-inside-transaction": after_predictions(flush_and(freeze)),
+        "transaction-times-out": after_predictions(flush_and(lambda: time.sleep(4.5))),
+        "transaction-aborts": after_predictions(flush_and(abort)),
         "overtaken-commit-aborts": lambda: fail_a_commit_that_is_overtaken(succeeds=False),
         "overtaken-commit-loses-its-answer": lambda: fail_a_commit_that_is_overtaken(succeeds=True),
-        "gives-up-beside-a-commit": lambda: before(Worker, "_turn", abort, lambda worker: worker._ledger._committing),
+        "gives-up-beside-a-commit": lambda: before(Worker, "_turn", abort, lambda worker: worker._committer._in_flight),
         "slow-link": refuse_large_batches,
-        "wrong-commit-order": lambda: before(Ledger, "_close", commit_predictions_apart, nth=3),
-        "after-a-late-take-up": lambda: before(Intake, "start", die, nth=6),
+        "wrong-commit-order": after_predictions(commit_predictions_apart),
+        "starting-beside-busy-shards": lambda: die_as_a_shard_starts_beside_busy_ones(progress),
+        "long-restore": lambda: hold_a_new_partitions_restore_and_abort_beside_it(progress),
         "full-disk": fill_the_disk,
         "stuck": hang_the_loop,
         "quick-liveness": lambda: setattr(health, "STUCK_AFTER_S", 12.0),
     }[fault]()
-
-
-def abort(*_):
-    raise Aborted("planted")
 
 
 if __name__ == "__main__":

@@ -34,10 +34,10 @@ def test_a_worker_killed_at_each_stage_is_succeeded_from_an_empty_disk(deploy, l
     assert check_promise(deployment) > load.events > 0
 
 
-def test_a_worker_killed_as_it_takes_up_new_partitions_beside_busy_ones_repeats_nothing(deploy):
+def test_a_worker_killed_as_it_starts_new_partitions_beside_busy_ones_repeats_nothing(deploy):
     deployment = deploy(**sections(topics={"partitions": 8}))
     deployment.send(ring_events(20_000))
-    faults.die_at(deployment, "after-a-late-take-up")
+    faults.die_at(deployment, "starting-beside-busy-shards")
     deployment.start_worker()
     assert check_promise(deployment) == 20_000
 
@@ -76,6 +76,29 @@ def test_a_worker_frozen_past_its_session_is_fenced_and_rejoins(deploy, protocol
         frozen = faults.freeze_past_session(deployment)
     check_promise(deployment)
     assert frozen.metric("partitions") > 0
+
+
+def test_under_kip_848_a_long_restore_stalls_no_running_partition_and_the_worker_is_not_ready(deploy):
+    deployment = deploy(**sections(protocol="consumer", topics={"partitions": 2}))
+    with Load(deployment):
+        leaving = deployment.start_worker().wait_for("partitions", 2)
+        staying = deployment.start_worker(faulty.command("long-restore")).wait_for("predictions_total", 1)
+        assert leaving.stop() == 0
+        staying.wait_until(lambda: "last commit: planted" in staying.output(), "an abort during the restore")
+        staying.wait_for("commits_total", staying.metric("commits_total") + 5)
+        assert staying.get("/readyz")[0] == 503
+        staying.process.send_signal(signal.SIGUSR1)
+        staying.wait_ready().wait_for("partitions", 2)
+    check_promise(deployment)
+
+
+def test_a_worker_killed_within_a_new_models_first_snapshot_is_succeeded(deploy):
+    deployment = deploy(**sections(model={"task": "binary"}))
+    deployment.send(ring_events(100))
+    faults.die_at(deployment, "between-snapshot-transactions")
+    assert not deployment.predictions()
+    deployment.start_worker()
+    assert check_promise(deployment) == 100
 
 
 def test_a_worker_whose_group_the_broker_has_forgotten_joins_afresh(deploy):

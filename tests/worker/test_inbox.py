@@ -1,4 +1,4 @@
-"""The order in which two topics are applied."""
+"""The order in which a shard's inputs are applied."""
 
 import numpy as np
 from hypothesis import given, settings
@@ -9,14 +9,14 @@ from streamlearn.records import EVENTS, LABELS
 from streamlearn.worker.inbox import Inbox
 
 
-def new_inbox():
-    return Inbox([0, 0], lambda messages: messages.timestamps_ms)
+def new_inbox(inputs=2):
+    return Inbox([0] * inputs, lambda messages: messages.timestamps_ms)
 
 
 def deliver(inbox, source, times):
-    start, count = inbox.queues[source].reached, len(times)
+    start, count = inbox.buffers[source].fetch_offset, len(times)
     columns = (np.arange(start, start + count), np.array(times, np.int64), np.full(count, source, np.uint8))
-    inbox.add(source, Messages([None] * count, [b"{}"] * count, *columns) if times else None, start + count)
+    inbox.buffers[source].add(Messages([None] * count, [b"{}"] * count, *columns) if times else None, start + count)
 
 
 def drain(inbox, limit=100):
@@ -29,8 +29,8 @@ def drain(inbox, limit=100):
 
 def plain_merge(topics):
     """Take whichever head is due first, where a record is due no later than its successor."""
-    heads, order = [0, 0], []
-    while left := [source for source in (EVENTS, LABELS) if heads[source] < len(topics[source])]:
+    heads, order = [0] * len(topics), []
+    while left := [source for source in range(len(topics)) if heads[source] < len(topics[source])]:
         source = min(left, key=lambda s: min(topics[s][heads[s] : heads[s] + 2]))
         order.append((source, heads[source]))
         heads[source] += 1
@@ -38,16 +38,20 @@ def plain_merge(topics):
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
-@given(st.tuples(*[st.lists(st.integers(0, 12), max_size=25)] * 2), st.booleans(), st.randoms(use_true_random=False))
+@given(
+    st.lists(st.lists(st.integers(0, 12), max_size=25), min_size=1, max_size=5),
+    st.booleans(),
+    st.randoms(use_true_random=False),
+)
 def test_a_backlog_is_merged_in_one_order_however_it_is_fetched(topics, in_time_order, random):
     topics = [sorted(times) if in_time_order else times for times in topics]
-    inbox, taken = new_inbox(), []
-    while unfinished := [source for source, queue in enumerate(inbox.queues) if not queue.drained]:
+    inbox, taken = new_inbox(len(topics)), []
+    while unfinished := [source for source, buffer in enumerate(inbox.buffers) if not buffer.is_idle]:
         source = random.choice(unfinished)
-        start = inbox.queues[source].reached
+        start = inbox.buffers[source].fetch_offset
         deliver(inbox, source, topics[source][start : start + random.randint(1, 6)])
         taken += drain(inbox, random.randint(1, 8))
-        assert [q.next_offset for q in inbox.queues] == [sum(s == own for s, _ in taken) for own in (EVENTS, LABELS)]
+        assert inbox.offsets == [sum(s == own for s, _ in taken) for own in range(len(topics))]
     assert taken == plain_merge(topics)
     if in_time_order:
         assert taken == sorted(taken, key=lambda place: (topics[place[0]][place[1]], *place))
@@ -68,7 +72,11 @@ def test_one_event_far_in_the_future_does_not_let_the_labels_run_ahead():
     assert [source for source, _ in drain(inbox)] == [EVENTS, LABELS, EVENTS, EVENTS, LABELS, EVENTS, LABELS]
 
 
-def test_records_delivered_twice_are_given_out_once():
-    inbox = Inbox([3], lambda messages: messages.timestamps_ms)
-    inbox.add(EVENTS, Messages.of_events([None] * 5, [b"{}"] * 5), 5)
-    assert drain(inbox) == [(EVENTS, 3), (EVENTS, 4)]
+def test_records_that_do_not_fit_are_left_to_be_fetched_again():
+    (buffer,), messages = new_inbox(1).buffers, Messages.of_events([None] * 8, [b"x" * 1000] * 8)
+    buffer.add(messages, 9, room_bytes=messages[:5].size_bytes())
+    assert (buffer.count, buffer.fetch_offset, buffer.size_bytes) == (4, 4, messages[:4].size_bytes())
+    buffer.add(messages[4:], 9, room_bytes=0)
+    assert (buffer.count, buffer.fetch_offset) == (4, 4)
+    assert [len(part) for count in (1, 3) for part in buffer.pop(count)] == [1, 3]
+    assert (buffer.count, buffer.size_bytes, buffer.next_offset) == (0, 0, 4)

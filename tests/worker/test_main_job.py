@@ -7,13 +7,15 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
 import streamlearn
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Group
-from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.state.checkpoint import Input, read_checkpoint
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.intake import Intake
 from tests.support.events import ring_events, unbroken_run
 from tests.support.servers import wait_until
 
@@ -123,11 +125,20 @@ def test_a_state_topic_that_kafka_would_compact_is_refused_by_name(deploy):
 def test_a_client_that_slips_back_to_the_beginning_is_sent_forward_again(deploy):
     deployment = deploy()
     deployment.send(ring_events(60))
-    with closing(Group(Cluster(deployment.config), lambda leaving, lost: None)) as group:
-        wait_until(lambda: not group.poll(10, 0.1) and group.owned and group.read_from(0, 0, 50), "the partition")
-        group._consumer.seek(TopicPartition(deployment.topics.events, 0, 0))
-        first = wait_until(lambda: group.poll(10, 0.1), "records")[0]
-    assert first.messages.offsets[0] == 50
+    with closing(Group(Cluster(deployment.config))) as group:
+        intake, inputs = Intake(group, RecordFormats(deployment.config)), (Input(deployment.topics.events, "", 50),)
+        shard = DurableShard(number=0, state=None, inputs=inputs, sequence=0, snapshot_offset=0, kept=())
+        group.subscribe(lambda revoked, lost: None)
+        wait_until(lambda: not group.poll(10, 0.1) and group.owned, "the partition")
+        intake.start(shard)
+        wait_until(lambda: intake.resume() or group.read_from(shard.partitions[0], 0), "the slip")
+
+        def next_batch():
+            intake.resume()
+            intake.receive(group.poll(10, 0.1))
+            return intake.take(shard, 1)[0]
+
+        assert wait_until(next_batch, "records").offsets[0] == 50
 
 
 def test_latest_skips_the_backlog_of_a_first_start_and_nothing_after_it(deploy):

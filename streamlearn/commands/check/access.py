@@ -14,7 +14,7 @@ from streamlearn.kafka.fetching import check_consumer_properties
 from streamlearn.kafka.record_formats import prediction_subject
 from streamlearn.kafka.rights import Held, Rights
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
-from streamlearn.kafka.transactions import Transactions
+from streamlearn.kafka.transactions import TransactionalProducer
 
 if TYPE_CHECKING:
     from streamlearn.kafka.registry_client import RegistryClient
@@ -89,7 +89,7 @@ def _held_on_group(rights: Rights) -> Held:
 def check_transactions(cluster: Cluster, report: CheckReport) -> None:
     """Takes a transactional id as a worker does, and writes nothing."""
     try:
-        is_ready = Transactions(cluster, DEFAULT_MESSAGE_BYTES).prepare(_COORDINATOR_TIMEOUT_S)
+        is_ready = TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES).prepare(_COORDINATOR_TIMEOUT_S)
     except BrokerError as error:
         is_refused = "authoriz" in str(error).lower()
         advice = f"\nAllow this login Write on the transactional ids with the prefix {cluster.config.name}-"

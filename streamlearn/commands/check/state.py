@@ -52,7 +52,7 @@ def _load_all(loader: recovery.Recovery, layout: Layout, state_topic: str, repor
         try:
             if time.monotonic() > deadline_s:
                 raise Cancelled
-            stored += not loader.load(number, wanted=lambda: time.monotonic() < deadline_s).is_new
+            stored += not loader.load(number, lambda: time.monotonic() < deadline_s).is_new
         except Cancelled:
             report.warn("state", f"{_TIME_LIMIT_S:.0f} s were enough to check only {number} of {count} partitions")
             return

@@ -1,14 +1,14 @@
-"""`streamlearn restore`."""
+"""One run of `restore`."""
 
 from pathlib import Path
 
 from streamlearn.commands.output.plain_text import show
+from streamlearn.commands.restore.install import Start, install, plan, refuse_if_running
 from streamlearn.config.load import load_config
 from streamlearn.errors import ConfigError
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.state.checkpoint import read_checkpoint
-from streamlearn.worker.install import Start, install, plan, refuse_if_running
 
 
 def restore_checkpoints(
@@ -30,9 +30,9 @@ def restore_checkpoints(
     plans = [plan(cluster, layout, targets[number], number, start, relearn) for number in sorted(targets)]
     install(cluster, layout, plans)
     for planned in plans:
-        places = " and ".join(f"offset {source.offset} of {source.topic}" for source in planned.partition.inputs)
-        learned = planned.partition.pipeline.shard.report().totals.learned
-        show(f"partition {planned.partition.number}: installed a model of {learned:,} labels; resumes from {places}")
+        places = " and ".join(f"offset {source.offset} of {source.topic}" for source in planned.shard.inputs)
+        learned = planned.shard.state.report().totals.learned
+        show(f"partition {planned.shard.number}: installed a model of {learned:,} labels; resumes from {places}")
         if start == "current" and not planned.has_history:
             show("  Nothing says where earlier workers stopped. If any got further, those events are predicted again.")
         if planned.gap and not relearn:

@@ -14,15 +14,18 @@ from streamlearn.kafka.reader import Committed, Reader
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.state_topic import Latest, StateTopic, mark_of
 from streamlearn.kafka.topics import Layout
-from streamlearn.kafka.transactions import Aborted, Transactions
+from streamlearn.kafka.transactions import Aborted, TransactionalProducer
+from streamlearn.observe.metrics import Metrics
 from streamlearn.records import EVENTS
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Input, decode_header
 from streamlearn.state.journal import decode_journal
+from streamlearn.worker.commit import Committer
+from streamlearn.worker.durable import DurableShard, with_offsets
 from streamlearn.worker.inbox import Inbox
 from streamlearn.worker.intake import MAX_BATCH_RECORDS
-from streamlearn.worker.partition import Partition
 from streamlearn.worker.pipeline import Pipeline
-from streamlearn.worker.state_writer import StateWriter
+from streamlearn.worker.publisher import Publisher
 
 Start = Literal["current", "checkpoint", "group", "earliest", "latest"]
 
@@ -32,9 +35,9 @@ _REGISTRY_PATIENCE_S = 30.0
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A partition as it will be, and how many events lie between its checkpoint and where it resumes."""
+    """A shard as it will be, and how many events lie between its checkpoint and where it resumes."""
 
-    partition: Partition
+    shard: DurableShard
     # Negative if it resumes before the checkpoint. None if the checkpoint is of another stream.
     gap: int | None
     # Whether it is known where the workers stopped.
@@ -69,36 +72,37 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         inputs.append(Input(topic, topic_id, _resume_offset(cluster, topic, number, start, group, live, own)))
         own_offsets.append(own)
     if relearn:
-        _relearn(cluster, Pipeline(checkpoint.shard, number), number, own_offsets, inputs)
+        _relearn(cluster, checkpoint.shard, number, own_offsets, inputs)
     checkpoint.shard.reconfigure(cluster.config.shard_settings)
-    partition = Partition(
+    shard = DurableShard(
         number=number,
-        pipeline=Pipeline(checkpoint.shard, number),
+        state=checkpoint.shard,
         inputs=tuple(inputs),
         sequence=max(sequence, mark.sequence if mark else 0),
         snapshot_offset=0,
         kept=kept[-cluster.config.checkpoint.keep :],
     )
     own = own_offsets[EVENTS]
-    return Plan(partition, None if own is None else inputs[EVENTS].offset - own, bool(mark or live_inputs), committed)
+    return Plan(shard, None if own is None else inputs[EVENTS].offset - own, bool(mark or live_inputs), committed)
 
 
 def install(cluster: Cluster, layout: Layout, plans: list[Plan]) -> None:
     """Write the snapshots and the group's offsets. Raises StateError or BrokerError."""
-    transactions = Transactions(cluster, layout.message_bytes)
-    if not transactions.prepare(_PREPARE_TIMEOUT_S):
+    producer = TransactionalProducer(cluster, layout.message_bytes)
+    if not producer.prepare(_PREPARE_TIMEOUT_S):
         raise cluster.clients.unavailable()
     refuse_if_running(cluster)
     with closing(Reader(cluster)) as reader:
-        if any(reader.committed(planned.partition.number) != planned.committed for planned in plans):
+        if any(reader.committed(planned.shard.number) != planned.committed for planned in plans):
             raise StateError("a worker ran while this command did, so nothing was installed: run it again")
-        writer = StateWriter(cluster.config, transactions, layout.message_bytes, reader.metadata, lambda: None)
+        config = cluster.config
+        committer = Committer(producer, Publisher(config, layout, producer), reader.metadata, Metrics(config))
         try:
-            writer.snapshot([planned.partition for planned in plans])
+            committer.snapshot([planned.shard for planned in plans], config.name)
         except Aborted as error:
             raise BrokerError(f"the transaction failed ({error}): run the command again") from None
         finally:
-            transactions.abandon()
+            committer.abort()
     # The broker doesn't fence a commit from outside the group.
     if cluster.group().members:
         raise StateError("a worker started during the installation, and may undo it: stop it, and run this again")
@@ -113,9 +117,8 @@ def _live(latest: Latest) -> tuple[tuple[Input, ...], int, tuple[int, ...]]:
         inputs, sequence = header.inputs, header.sequence
         if latest.journal:
             last = decode_journal(latest.journal[-1].data)
-            inputs = tuple(Input(s.topic, s.topic_id, at) for s, at in zip(inputs, last.offsets, strict=False))
-            sequence = last.sequence
-    except StateError:
+            inputs, sequence = with_offsets(inputs, last.offsets), last.sequence
+    except (StateError, ValueError):
         return (), 0, ()
     return inputs, sequence, (*header.kept, latest.snapshot.offset)
 
@@ -144,7 +147,7 @@ def _resume_offset(
     return offset
 
 
-def _relearn(cluster: Cluster, pipeline: Pipeline, number: int, starts: list[int | None], ends: list[Input]) -> None:
+def _relearn(cluster: Cluster, shard: Shard, number: int, starts: list[int | None], ends: list[Input]) -> None:
     """Apply the input between the checkpoint and where the partition resumes, publishing nothing."""
     offsets = []
     for start, end in zip(starts, ends, strict=True):
@@ -154,19 +157,18 @@ def _relearn(cluster: Cluster, pipeline: Pipeline, number: int, starts: list[int
                 f"{end.offset}, and they aren't there: run the command without it"
             )
         offsets.append(start)
-    settings = pipeline.shard.settings
+    settings = shard.settings
     formats = RecordFormats(replace(cluster.config, features=settings.features, late_labels=settings.late_labels))
-    inbox, pipeline = Inbox(offsets, formats.decoder.times_ms), Pipeline(pipeline.shard, number, formats)
+    inbox, pipeline = Inbox(offsets, formats.decoder.times_ms), Pipeline(shard, number, formats)
     with ExitStack() as stack:
         fetches: list[Iterator[Fetched]] = []
         for start, end in zip(offsets, ends, strict=True):
             reader = stack.enter_context(closing(Reader(cluster)))
             fetches.append(stack.enter_context(closing(reader.read(end.topic, number, start, end.offset))))
-        while any(queue.held or not queue.drained for queue in inbox.queues):
-            for source, queue in enumerate(inbox.queues):
-                if not queue.drained and len(queue.held) < MAX_BATCH_RECORDS:
-                    fetched = next(fetches[source], Fetched(number, source, None, ends[source].offset))
-                    translated = fetched.messages and formats.parse_all(fetched.messages, _REGISTRY_PATIENCE_S)
-                    inbox.add(source, translated, fetched.reached)
+        while inbox.count or not all(buffer.is_idle for buffer in inbox.buffers):
+            for buffer, fetches_of_input, end in zip(inbox.buffers, fetches, ends, strict=True):
+                if not buffer.is_idle and buffer.count < MAX_BATCH_RECORDS:
+                    _, fetched, next_offset = next(fetches_of_input, (None, None, end.offset))
+                    buffer.add(fetched and formats.parse_all(fetched, _REGISTRY_PATIENCE_S), next_offset)
             if messages := inbox.take(MAX_BATCH_RECORDS):
                 pipeline.process(messages)

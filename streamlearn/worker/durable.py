@@ -1,0 +1,129 @@
+"""A shard with its place in its inputs and in the state topic."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.state_topic import Mark
+from streamlearn.records import Batch
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint
+from streamlearn.state.chunks import size_of
+from streamlearn.state.container import Pieces
+from streamlearn.state.journal import JournalEntry, encode_journal
+
+# A journal is replaced by a snapshot once replaying it would cost more than this, and more than the snapshot.
+JOURNAL_FLOOR_BYTES = 32 * 2**20
+JOURNAL_FLOOR_S = 2.0
+_REPLAY_PER_SNAPSHOT_TIME = 5
+
+
+class Snapshot(NamedTuple):
+    """A shard as bytes, which are valid until it applies another batch."""
+
+    header: Header
+    pieces: Pieces
+    started_s: float
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class DurableShard:
+    """Owns how far a shard has applied its inputs, and what of that it has written to the state topic.
+
+    Only its own methods change it. It runs ahead of the last commit and can't go back, so after an abort it is
+    dropped, and another is restored in its place.
+    """
+
+    # Also its partition of the state topic.
+    number: int
+    state: Shard
+    # Each with the first offset that hasn't been applied.
+    inputs: tuple[Input, ...]
+    # Counts the snapshots and journal entries written.
+    sequence: int
+    # Where the newest snapshot begins in the state topic, and those that `checkpoint.keep` counts.
+    snapshot_offset: int
+    kept: tuple[int, ...]
+    # For a shard that is new or has new settings: no journal can precede its snapshot.
+    needs_snapshot: bool = False
+    is_new: bool = False
+    snapshot_bytes: int = 0
+    journal_bytes: int = 0
+    # What replaying the journal would take.
+    journal_s: float = 0.0
+    # When the first journal entry was written that no checkpoint on disk holds.
+    unsaved_since_s: float | None = None
+    _snapshot_s: float = 0.0
+    _checkpointed_s: float = field(default_factory=time.monotonic)
+    # None when the journal has all that was applied. Offsets can move without a batch.
+    _unjournalled: list[Batch] | None = None
+
+    @property
+    def partitions(self) -> list[Partition]:
+        """The partitions that it reads, in the order of `inputs` and `offsets`."""
+        return [Partition(source.topic, self.number) for source in self.inputs]
+
+    @property
+    def offsets(self) -> list[int]:
+        return [source.offset for source in self.inputs]
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.snapshot_offset, self.sequence)
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.unsaved_since_s is not None
+
+    @property
+    def journal_is_long(self) -> bool:
+        is_large = self.journal_bytes > max(JOURNAL_FLOOR_BYTES, self.snapshot_bytes)
+        return is_large or self.journal_s > max(JOURNAL_FLOOR_S, _REPLAY_PER_SNAPSHOT_TIME * self._snapshot_s)
+
+    def checkpoint_is_due(self, interval_s: float) -> bool:
+        return self.is_unsaved and time.monotonic() - self._checkpointed_s >= interval_s
+
+    def advance(self, offsets: Sequence[int], batches: list[Batch], took_s: float) -> None:
+        """Note that `state` has applied these batches, and with them all below these offsets."""
+        self.inputs = with_offsets(self.inputs, offsets)
+        self._unjournalled = (self._unjournalled or []) + batches
+        self.journal_s += took_s
+
+    def journal_entry(self) -> Pieces | None:
+        """What was applied since the last entry, if anything was. The caller must write it, or drop this shard."""
+        if self._unjournalled is None:
+            return None
+        self.sequence += 1
+        pieces = encode_journal(JournalEntry(self.sequence, tuple(self.offsets), self._unjournalled))
+        self._unjournalled, self.journal_bytes = None, self.journal_bytes + size_of(pieces)
+        self.unsaved_since_s = self.unsaved_since_s or time.monotonic()
+        return pieces
+
+    def snapshot(self, name: str) -> Snapshot:
+        """Changes nothing: it counts from `snapshot_written` on."""
+        started_s = time.monotonic()
+        header = Header(
+            name=name, partition=self.number, inputs=self.inputs, sequence=self.sequence + 1, kept=self.kept
+        )
+        return Snapshot(header, encode_checkpoint(Checkpoint(header, self.state)), started_s)
+
+    def snapshot_written(self, snapshot: Snapshot, offset: int) -> None:
+        """Move the mark to a snapshot that begins at this offset, for the commit of its last record."""
+        self.sequence, self.needs_snapshot = snapshot.header.sequence, False
+        self.snapshot_bytes, self._snapshot_s = size_of(snapshot.pieces), time.monotonic() - snapshot.started_s
+        self.journal_bytes, self.journal_s = 0, 0.0
+        # A new shard's mark stays at the topic's start if another's records got in first.
+        self.is_new &= offset != self.snapshot_offset
+        self.snapshot_offset = 0 if self.is_new else offset
+
+    def checkpointed(self, keep: int, is_on_disk: bool) -> None:
+        """Count the newest snapshot among the `keep` that stay in the state topic."""
+        self.kept, self._checkpointed_s = (*self.kept, self.snapshot_offset)[-keep:], time.monotonic()
+        if is_on_disk:
+            self.unsaved_since_s = None
+
+
+def with_offsets(inputs: Sequence[Input], offsets: Sequence[int]) -> tuple[Input, ...]:
+    return tuple(Input(source.topic, source.topic_id, at) for source, at in zip(inputs, offsets, strict=True))

@@ -1,0 +1,104 @@
+"""Restoring shards beside the loop."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.reader import Cancelled, Reader
+from streamlearn.kafka.state_topic import mark_of
+from streamlearn.kafka.topics import Layout, verify_unchanged
+from streamlearn.records import EVENTS
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.recovery import Recovery
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_RETRY_AFTER_S = 0.2
+_WARN_EVERY_S = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Job(Generic[T]):
+    """Work on another thread. Setting `cancelled` ends it soon."""
+
+    future: Future[T]
+    cancelled: threading.Event
+    submitted_s: float
+
+
+class Restorer:
+    """No call blocks, but for `close`. A job waits for as long as Kafka is away, and its future raises StateError.
+
+    Shards are restored one at a time, which bounds the memory for it. But one that was running must not wait for
+    a newly assigned one's long restore, so restores after an abort have a thread of their own, as has `is_current`.
+    """
+
+    def __init__(self, cluster: Cluster, layout: Layout, starts_at_end: bool) -> None:
+        self._cluster, self._layout, self._starts_at_end = cluster, layout, starts_at_end
+        self._threads = {name: _ReaderThread(cluster, name) for name in ("restore", "abort", "resume")}
+
+    def restore(self, number: int, after_abort: bool) -> Job[tuple[DurableShard, float]]:
+        """The shard as of its last commit, and the seconds that loading it took."""
+
+        def load(reader: Reader, wanted: Callable[[], bool]) -> tuple[DurableShard, float]:
+            started_s = time.monotonic()
+            verify_unchanged(self._cluster, self._layout)
+            recovery = Recovery(self._cluster, self._layout, reader, starts_at_end=self._starts_at_end)
+            return recovery.load(number, wanted), time.monotonic() - started_s
+
+        return self._threads["abort" if after_abort else "restore"].submit(number, load)
+
+    def is_current(self, shard: DurableShard) -> Job[bool]:
+        """Whether the group's last commit for this shard is still the shard's own."""
+        number, mark, thread = shard.number, shard.mark, self._threads["resume"]
+        return thread.submit(number, lambda reader, _: mark_of(reader.committed(number)[EVENTS]) == mark)
+
+    def close(self) -> None:
+        for thread in self._threads.values():
+            thread.close()
+
+
+class _ReaderThread:
+    """Runs jobs in turn, with a Reader that it makes when one first needs it."""
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster, self._thread = cluster, ThreadPoolExecutor(1, name)
+        self._reader: Reader | None = None
+        self._closing = False
+
+    def submit(self, number: int, work: Callable[[Reader, Callable[[], bool]], T]) -> Job[T]:
+        cancelled = threading.Event()
+        return Job(self._thread.submit(self._retrying, number, work, cancelled), cancelled, time.monotonic())
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.shutdown(cancel_futures=True)
+        if self._reader:
+            self._reader.close()
+
+    def _retrying(self, number: int, work: Callable[[Reader, Callable[[], bool]], T], cancelled: threading.Event) -> T:
+        def wanted() -> bool:
+            return not (self._closing or cancelled.is_set())
+
+        warned_s = time.monotonic()
+        while wanted():
+            self._reader = self._reader or Reader(self._cluster)
+            try:
+                return work(self._reader, wanted)
+            except Unavailable as error:
+                if time.monotonic() - warned_s >= _WARN_EVERY_S:
+                    warned_s = time.monotonic()
+                    log.warning("partition %d: waiting to restore: %s", number, error)
+                # A client that sat idle through an outage doesn't always find its way back.
+                self._reader.close()
+                self._reader = None
+                cancelled.wait(_RETRY_AFTER_S)
+        raise Cancelled

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support.foreign import config_with
+from tests.worker.simulation import Kafka
+
+
+@pytest.fixture
+def simulate(monkeypatch, tmp_path):
+    """Makes a simulated Kafka for a deployment with a small model, and with a labels topic if it is `late`."""
+
+    def make(late=False, interval="1h", **options):
+        config = config_with(
+            model={"task": "binary", "learner": "dualsgd", "budget": 8, "merge": 2, "frequencies": 16},
+            topics={"labels": "labels"} if late else {},
+            checkpoint={"dir": str(tmp_path), "interval": interval, "keep": 2},
+        )
+        return Kafka(config, monkeypatch, **options)
+
+    return make

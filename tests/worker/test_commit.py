@@ -1,0 +1,82 @@
+"""A commit that runs beside the loop, and what a failure or a revoke in the middle of it does."""
+
+import json
+
+import pytest
+
+from streamlearn.kafka.fetching import Partition
+from streamlearn.worker.commit import MAX_TRANSACTION_BYTES
+from tests.support.events import ring_events
+from tests.worker.simulation import FAILURES, Member
+
+EVENTS = 20_000
+
+
+@pytest.fixture
+def member(simulate):
+    """In the middle of a backlog: one commit is in flight, and further records have been applied beside it."""
+    kafka = simulate(shards=1)
+    member = Member(kafka)
+    kafka.targets[0] = member.group
+    kafka.send(Partition(kafka.config.topics.events, 0), ring_events(EVENTS))
+    # Every poll is full, as in a backlog.
+    kafka.random.randint = lambda _, most: most
+    while not (member.producer.is_committing and not member.committer.is_empty):
+        member.run(1, finishing=["restores"])
+    return member
+
+
+def applied(member):
+    (shard,) = member.assignment.running
+    return shard.state.report().totals.predictions
+
+
+def published(kafka):
+    return [int(json.loads(value)["id"]) for value in kafka.predictions()]
+
+
+def test_nothing_is_visible_or_counted_before_its_commit_has_succeeded(member):
+    assert (published(member.kafka), member.total("predictions_total")) == ([], 0)
+    member.finish("commits")
+    assert 0 < len(published(member.kafka)) < applied(member)
+    member.committer.commit()
+    assert len(published(member.kafka)) == member.total("predictions_total") == applied(member)
+    assert member.kafka.committed(0)[0].offset == applied(member)
+
+
+@pytest.mark.parametrize("outcome", FAILURES)
+def test_a_failed_commit_takes_what_was_applied_beside_it_along_and_each_record_is_counted_once(member, outcome):
+    member.producer.outcomes = [outcome]
+    member.finish("commits")
+    member.turn()
+    assert (member.assignment.running, member.committer.byte_limit) == ([], MAX_TRANSACTION_BYTES // 2)
+    member.run()
+    assert published(member.kafka) == list(range(EVENTS))
+    assert (member.total("aborts_total"), member.total("predictions_total")) == (1, EVENTS)
+
+
+def test_a_revoke_waits_for_the_commit_then_commits_the_rest_and_a_snapshot(member, tmp_path):
+    kafka, reached = member.kafka, applied(member)
+    kafka.targets.clear()
+    member.turn()
+    assert (member.group.owned, member.total("aborts_total")) == (set(), 0)
+    assert published(kafka) == list(range(reached))
+    successor = kafka.load(0)
+    assert (successor.offsets, successor.journal_bytes, len(list(tmp_path.glob("*.ckpt")))) == ([reached], 0, 1)
+
+
+@pytest.mark.parametrize(("outcomes", "commits"), [(["fails"], 0), (["loses its answer"], 1), ([None, "fails"], 1)])
+def test_a_revoke_whose_commit_fails_leaves_the_successor_the_last_one_that_succeeded(member, outcomes, commits):
+    kafka, in_flight = member.kafka, member.committer._in_flight[0].metrics._reached[0][2][0]
+    member.producer.outcomes = outcomes
+    kafka.targets.clear()
+    member.turn()
+    assert (member.group.owned, member.total("aborts_total")) == (set(), 1)
+    assert kafka.load(0).offsets == [len(published(kafka))] == [commits * in_flight]
+
+
+def test_nothing_more_is_committed_for_a_lost_shard(member):
+    member.group.evict()
+    member.kafka.targets.clear()
+    member.run(3)
+    assert (published(member.kafka), member.assignment.running, member.producer.written) == ([], [], None)

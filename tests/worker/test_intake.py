@@ -1,0 +1,116 @@
+"""What is fetched, held back and given out, for shards of any number of inputs."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.worker import intake as intake_module
+from streamlearn.worker.inbox import LOOK_AHEAD
+from streamlearn.worker.intake import MAX_BATCH_RECORDS, Intake
+from tests.worker.simulation import Group
+
+BUFFERED_BYTES = 200_000
+RECORD_BYTES = 2000
+
+
+class Consumer:
+    """An Intake whose shards read these partitions, and the records that it has given out for each."""
+
+    def __init__(self, kafka, *inputs):
+        self.kafka, self.group = kafka, Group(kafka)
+        self.intake, self.taken = Intake(self.group, RecordFormats(kafka.config)), [[] for _ in inputs]
+        self.group.subscribe(lambda revoked, lost: self.intake.forget_positions())
+        kafka.targets = {partition.number: self.group for own in inputs for partition in own}
+        self.group.poll(1, 0)
+        self.shards = [
+            SimpleNamespace(number=n, partitions=own, offsets=[0] * len(own)) for n, own in enumerate(inputs)
+        ]
+        for shard in self.shards:
+            self.intake.start(shard)
+
+    def turn(self, cost_s=lambda records: 0.0):
+        self.intake.resume()
+        self.intake.receive(self.group.poll(self.intake.poll_limit, 0))
+        peak_bytes = self.intake.buffered_bytes
+        for shard, taken in zip(self.shards, self.taken, strict=True):
+            messages, shard.offsets = self.intake.take(shard, 1)
+            if messages:
+                taken.append([json.loads(value)["time"] for value in messages.values])
+                self.intake.pace(shard, len(messages), cost_s(len(messages)))
+        return peak_bytes
+
+    def times(self, number):
+        return [time for batch in self.taken[number] for time in batch]
+
+
+def send(kafka, partition, times, size=0):
+    kafka.send(partition, [{"time": time, "pad": "x" * size} for time in times])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_happens(simulate, monkeypatch, seed):
+    monkeypatch.setattr(intake_module, "MAX_BUFFERED_BYTES", BUFFERED_BYTES)
+    kafka = simulate(late=True, seed=seed)
+    draw, partitions = kafka.random, [Partition("n.events", number) for number in range(9)]
+    inputs = [partitions[:1], partitions[1:3], partitions[3:]]
+    for own in inputs:
+        places = [draw.choice(own) for _ in range(600)]
+        for partition in own:
+            send(kafka, partition, [time for time in range(600) if places[time] == partition], RECORD_BYTES - 200)
+    consumer, kafka.fault_rate, peaks = Consumer(kafka, *inputs), 0.05, []
+    for _ in range(1500):
+        if draw.random() < 0.05:
+            kafka.stalled = set(draw.sample(partitions, draw.randrange(3)))
+        if draw.random() < 0.02:
+            # A rebalance that changes nothing.
+            consumer.group.settled = False
+        if draw.random() < 0.02:
+            shard = draw.choice(consumer.shards)
+            consumer.intake.stop(shard.number)
+            consumer.intake.start(shard)
+        peaks.append(consumer.turn())
+    assert [consumer.times(number) for number in range(3)] == [list(range(600))] * 3
+    assert BUFFERED_BYTES / 4 < max(peaks) <= BUFFERED_BYTES + len(partitions) * LOOK_AHEAD * RECORD_BYTES
+
+
+def test_a_quiet_partition_neither_shrinks_a_busy_ones_batches_nor_piles_it_up(simulate):
+    kafka = simulate(late=True)
+    busy, quiet = (Partition("n.events", number) for number in range(2))
+    send(kafka, busy, range(60_000))
+    kafka.random.randint = lambda _, most: most
+    consumer = Consumer(kafka, [busy], [quiet])
+    for turn in range(25):
+        send(kafka, quiet, [turn])
+        consumer.turn(cost_s=lambda records: 0.001 + records * 5e-6)
+        assert consumer.intake._inputs[busy].buffer.count < MAX_BATCH_RECORDS
+    assert len(consumer.taken[1]) > 5
+    assert min(map(len, consumer.taken[0][-15:])) > MAX_BATCH_RECORDS * 0.9
+
+
+def test_a_slow_model_gets_small_batches_and_its_backlog_stays_with_the_client(simulate):
+    kafka, partition = simulate(late=True), Partition("n.events", 0)
+    send(kafka, partition, range(5000))
+    consumer = Consumer(kafka, [partition])
+    for _ in range(40):
+        consumer.turn(cost_s=lambda records: records * 0.0005)
+    assert max(map(len, consumer.taken[0])) <= 50
+    assert consumer.group.positions[partition] - len(consumer.times(0)) <= 50
+
+
+def test_shards_that_wait_for_a_leaderless_input_starve_no_other_and_go_on_in_the_end(simulate, monkeypatch):
+    monkeypatch.setattr(intake_module, "MAX_BUFFERED_BYTES", BUFFERED_BYTES)
+    kafka = simulate(late=True)
+    waiting, leaderless, other = Partition("n.events", 0), Partition("labels", 0), Partition("n.events", 1)
+    for partition in (waiting, leaderless, other):
+        send(kafka, partition, range(500), RECORD_BYTES)
+    kafka.stalled, consumer = {leaderless}, Consumer(kafka, [waiting, leaderless], [other])
+    for _ in range(100):
+        consumer.turn()
+    assert (len(consumer.times(0)), len(consumer.times(1))) == (0, 500)
+    kafka.now_s += 11
+    for _ in range(100):
+        consumer.turn()
+    assert len(consumer.times(0)) == 500

@@ -1,0 +1,92 @@
+"""Two workers under seeded sequences of polls, rebalances, evictions, crashes and aborts."""
+
+import json
+
+import pytest
+
+from streamlearn.kafka.fetching import Partition
+from streamlearn.shard.shard import Shard
+from streamlearn.worker import commit, intake
+from streamlearn.worker.inbox import LOOK_AHEAD
+from streamlearn.worker.pipeline import Pipeline
+from tests.support.events import ring_events
+from tests.worker.simulation import Member
+
+SHARDS = 3
+BUFFERED_BYTES = 30_000
+RECORD_BYTES = 250
+
+
+def send_some(kafka, sent):
+    topics, number = kafka.config.topics, kafka.random.randrange(SHARDS)
+    events = ring_events(kafka.random.randint(0, 60), seed=len(sent), first_id=len(sent))
+    sent += [number] * len(events)
+    if topics.labels:
+        kafka.send(Partition(topics.labels, number), [{"id": e["id"], "label": e.pop("label")} for e in events])
+    kafka.send(Partition(topics.events, number), events)
+
+
+def take_a_step(kafka, members, sent):
+    draw, at = kafka.random, kafka.random.randrange(len(members))
+    steps = {"turn": 40, "finish": 30, "wait": 15, "send": 6, "stall": 2, "rebalance": 2, "evict": 0.5, "crash": 0.5}
+    match draw.choices(list(steps), steps.values())[0]:
+        case "turn":
+            members[at].turn()
+        case "finish":
+            members[at].finish(draw.choice(["restores", "checks", "commits"]))
+        case "wait":
+            kafka.now_s += draw.choice([0.03, 0.1, 0.5])
+        case "send":
+            send_some(kafka, sent)
+        case "stall":
+            kafka.stalled = {Partition(draw.choice(kafka.config.topics.inputs), draw.randrange(2 * SHARDS))}
+        case "rebalance":
+            kafka.targets[draw.randrange(SHARDS)] = members[at].group
+        case "evict":
+            members[at].group.evict()
+        case "crash":
+            crashed, members[at] = members[at].group, Member(kafka)
+            crashed.evict()
+            kafka.targets |= {n: members[at].group for n, target in kafka.targets.items() if target is crashed}
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["inline", "late"])
+@pytest.mark.parametrize("is_incremental", [False, True], ids=["classic", "kip-848"])
+@pytest.mark.parametrize("seed", range(6))
+def test_each_event_is_predicted_once_and_each_label_learned_once(simulate, monkeypatch, seed, is_incremental, late):
+    monkeypatch.setattr(intake, "MAX_BUFFERED_BYTES", BUFFERED_BYTES)
+    # So that a snapshot spans transactions, and a transaction has several journal entries.
+    for name, size in {
+        "MAX_TRANSACTION_BYTES": 20_000,
+        "_MIN_TRANSACTION_BYTES": 3000,
+        "_JOURNAL_ENTRY_BYTES": 4000,
+    }.items():
+        monkeypatch.setattr(commit, name, size)
+    kafka, sent = simulate(late, "2s", seed=seed, shards=SHARDS, is_incremental=is_incremental), []
+    members = [Member(kafka), Member(kafka)]
+    kafka.targets, kafka.fault_rate = dict.fromkeys(range(SHARDS), members[0].group), 0.03
+    for _ in range(700):
+        take_a_step(kafka, members, sent)
+        for member in members:
+            running = {shard.number for shard in member.assignment.running}
+            assert running == member.group.owned if member.assignment.is_ready else running <= member.group.owned
+            assert member.intake.buffered_bytes <= BUFFERED_BYTES + 2 * SHARDS * LOOK_AHEAD * RECORD_BYTES
+    assert kafka.predictions(), "the faults left no room for work"
+
+    kafka.fault_rate, kafka.stalled = 0.0, set()
+    inputs = [Partition(topic, number) for topic in kafka.config.topics.inputs for number in range(SHARDS)]
+    for _ in range(200):
+        for member in members:
+            member.run(5)
+        if all(kafka.offsets.get(partition, [None])[0] == kafka.ends[partition] for partition in inputs):
+            break
+    else:
+        pytest.fail("the workers never reached the end")
+
+    assert sorted(int(json.loads(value)["id"]) for value in kafka.predictions()) == list(range(len(sent)))
+    for number in range(SHARDS):
+        totals = kafka.load(number).state.report().totals
+        assert (totals.learned, totals.duplicate_labels, totals.repeated_events) == (sent.count(number), 0, 0)
+        if not late and (messages := kafka.fetch(inputs[number], 0).messages):
+            served = [value for value in kafka.predictions() if json.loads(value)["partition"] == number]
+            assert served == Pipeline(Shard(kafka.config.shard_settings), number).process(messages).values
