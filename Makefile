@@ -9,7 +9,7 @@ IMAGE ?= streamlearn:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo install test soak lint format kafka image image-test dashboard manifests constraints
+.PHONY: help demo install test tools soak lint format kafka image image-test dashboard manifests constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,8 +19,11 @@ demo: .venv/.runtime ## Watch the worker learn a drifting stream; takes ARGS="--
 
 install: .venv/.runtime ## Install .venv/bin/streamlearn with its run-time dependencies
 
-test: lint ## Run the linters and all tests; takes pytest's arguments as ARGS="-k late"
+test: lint tools ## Run the linters and all tests; takes pytest's arguments as ARGS="-k late"
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+tools: .venv/.development ## Fetch the programs that tests use, such as Helm, into ~/.cache/streamlearn
+	@$(BIN)/python -m tests.support.tools
 
 lint: .venv/.development ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -42,6 +45,7 @@ image: ## Build the container image with Docker, or else buildah; takes IMAGE=na
 	$(if $(shell docker version >/dev/null 2>&1 && echo runs),docker,buildah) build --tag $(IMAGE) .
 
 image-test: .venv/.development ## Build the image with buildah and run a worker from it (Linux, as root)
+	@$(BIN)/python -m tests.support.tools image
 	$(BIN)/pytest tests/deploy/image_check.py
 
 dashboard: .venv/.development ## Generate the Grafana dashboard's JSON

@@ -18,7 +18,7 @@ from tests.support.chart import ROOT, RefusedError, run
 from tests.support.pod import exercise_pod, rendered_pod
 from tests.support.servers import Server, cache_dir, program, unavailable
 
-TOOLS = "its tools with `.ci/install-tools image`"
+TOOLS = "its tools with `.ci/install-tools image` and `make image-test`"
 
 
 class Image(NamedTuple):

@@ -28,10 +28,18 @@ def cache_dir():
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamlearn"
 
 
+def tools_dir():
+    return cache_dir().absolute() / "tools"
+
+
+def find_program(name):
+    """The path of a program among those that `make tools` fetched, or else on PATH, or else None."""
+    return shutil.which(name, path=tools_dir() / "bin") or shutil.which(name)
+
+
 def program(name, package):
-    """The path of a program on PATH or among those that `.ci/run` installed, else `unavailable`."""
-    path = shutil.which(name, path=cache_dir() / "tools" / "bin") or shutil.which(name)
-    return path or unavailable(f"needs {name}: install {package}")
+    """As `find_program`, but `unavailable` in place of None."""
+    return find_program(name) or unavailable(f"needs {name}: install {package}")
 
 
 def is_free(port):
