@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import InputError
+from streamlearn.learn.array_types import Doubles, Indices
 from streamlearn.records import Table
 
 # A value is the bits of a float64. A word is a NaN whose 51 spare bits are the word's hash.
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     keys: Integers
     starts: Integers
     # For each value, its field's place in `names`.
-    fields: NDArray[np.uint32]
+    fields: Indices
     values: Integers
 
 
@@ -59,7 +59,7 @@ def is_word(value: int) -> bool:
 
 
 @functools.lru_cache(maxsize=16)
-def _keys_of(names: tuple[str, ...]) -> tuple[Integers, NDArray[np.uint32]]:
+def _keys_of(names: tuple[str, ...]) -> tuple[Integers, Indices]:
     keys = hash_texts(names)[:, 0].copy()
     # A name that is repeated counts once, so that no row has more values than there are names.
     return keys, np.unique(keys, return_index=True)[1].astype(np.uint32)
@@ -67,12 +67,12 @@ def _keys_of(names: tuple[str, ...]) -> tuple[Integers, NDArray[np.uint32]]:
 
 @kernel
 def _pack(
-    numbers: NDArray[np.float64],
+    numbers: Doubles,
     word_starts: Integers,
     words: Integers,
-    order: NDArray[np.uint32],
+    order: Indices,
     starts: Integers,
-    fields: NDArray[np.uint32],
+    fields: Indices,
     values: Integers,
 ) -> int:
     # Unsigned indexes spare the loop Numba's checks for negative ones.

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import Cells, is_word
 from streamlearn.features.columns_kernel import NONE
+from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.stored import State, array_of, require, value_of
-
-Flags = NDArray[np.bool_]
 
 # A field is known by the hash of its whole name. This much of the name is kept to show.
 NAME_CHARACTERS = 256
@@ -57,9 +55,7 @@ class Columns:
             for name, (words, numbers, categories) in zip(self._names, counts, strict=True)
         ]
 
-    def encode(
-        self, cells: Cells, learns: Flags, events: Flags, tally: Integers
-    ) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    def encode(self, cells: Cells, learns: Flags, events: Flags, tally: Integers) -> Iterator[tuple[int, Doubles]]:
         """Yield pieces of the rows in order: the first row's number, and the values, NaN where missing.
 
         A row that adds a column starts a piece, and `indicators` is then as wide as that piece. What
@@ -150,7 +146,7 @@ def _within(values: Integers, low: int, high: int) -> bool:
 def _index_of(table: Integers) -> Integers:
     # Nearly empty, so that a look-up seldom needs a second probe.
     index = np.full(8 << len(table).bit_length(), NONE)
-    kernel.fill_index(table, index)
+    kernel.fill_index(table, index, kernel.KEY)
     return index
 
 

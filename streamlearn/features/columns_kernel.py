@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
 from streamlearn.features.cells import is_word
+from streamlearn.learn.array_types import Doubles, Flags, Indices
 
 # The fields, the columns, an index by key for each of those, the candidates and the counters.
 Tables = tuple[Integers, Integers, Integers, Integers, Integers, Integers]
@@ -42,11 +43,11 @@ FREE_MISSES = 256
 
 
 @kernel
-def fill_index(table: Integers, index: Integers) -> None:
-    """Make `index`, which is all NONE and a power of two long, find the table's rows by key."""
+def fill_index(table: Integers, index: NDArray[np.signedinteger], hash_place: int) -> None:
+    """Enter the rows whose KEY isn't 0 in `index`, which is all NONE and a power of two long, by linear probing."""
     for row in range(len(table)):
         if table[row, KEY] != 0:
-            slot = table[row, KEY] & (len(index) - 1)
+            slot = table[row, hash_place] & (len(index) - 1)
             while index[slot] != NONE:
                 slot = (slot + 1) & (len(index) - 1)
             index[slot] = row
@@ -89,16 +90,16 @@ def _sightings_needed(fields: Integers, field: int) -> int:
 
 @kernel
 def encode(
-    cells: tuple[Integers, Integers, NDArray[np.uint32], Integers],
-    learns: NDArray[np.bool_],
-    events: NDArray[np.bool_],
+    cells: tuple[Integers, Integers, Indices, Integers],
+    learns: Flags,
+    events: Flags,
     first_row: int,
     old_fields: int,
     tables: Tables,
-    blank: NDArray[np.float64],
-    raw: NDArray[np.float64],
+    blank: Doubles,
+    raw: Doubles,
     tally: Integers,
-    shortcuts: NDArray[np.uint32],
+    shortcuts: Indices,
     due: Integers,
 ) -> tuple[int, int]:
     """Fill `raw` from `first_row` on, and stop before a row that needs something added.
@@ -161,14 +162,14 @@ def encode(
 
 @inlined
 def _put_plain_numbers(
-    places: NDArray[np.uint32],
+    places: Indices,
     values: Integers,
     start: int,
     stop: int,
     notes: bool,
     fields: Integers,
-    shortcuts: NDArray[np.uint32],
-    out: NDArray[np.float64],
+    shortcuts: Indices,
+    out: Doubles,
     others: Integers,
 ) -> int:
     """Place the numbers of fields that have held nothing else. List the other cells, and count those.
@@ -196,7 +197,7 @@ def _count_kind(fields: Integers, field: int, kind: int, other: int, notes: bool
 
 
 @inlined
-def _put_category(tables: Tables, field: int, category: int, notes: bool, out: NDArray[np.float64]) -> int:
+def _put_category(tables: Tables, field: int, category: int, notes: bool, out: Doubles) -> int:
     """Set a category's column, if it has one. Returns that, or NONE."""
     fields, columns, _, column_index, _, _ = tables
     column = _find(columns, column_index, category)

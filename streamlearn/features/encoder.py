@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.cells import Cells
-from streamlearn.features.columns import Columns, Flags
+from streamlearn.features.columns import Columns
 from streamlearn.features.columns_kernel import CLIPPED
 from streamlearn.features.scaling import Scaler
+from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.stored import State, part_of, require
 
 # Without scaling: thousands of such values can be squared and summed in float32.
@@ -26,9 +26,7 @@ class Encoder:
         self.columns = Columns(config.categorical)
         self._scaler = Scaler() if config.scale == "standard" else None
 
-    def encode(
-        self, cells: Cells, learns: Flags, events: Flags, tally: Integers
-    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    def encode(self, cells: Cells, learns: Flags, events: Flags, tally: Integers) -> Iterator[tuple[int, Singles]]:
         """Yield pieces of the rows as `Columns.encode` does, scaled and with 0 for what is missing."""
         for first, raw in self.columns.encode(cells, learns, events, tally):
             if self._scaler is None:
@@ -56,7 +54,7 @@ class Encoder:
 
 
 @kernel
-def _clip(raw: NDArray[np.float64], rows: NDArray[np.float32]) -> int:
+def _clip(raw: Doubles, rows: Singles) -> int:
     clipped = 0
     for row in range(raw.shape[0]):
         for column in range(raw.shape[1]):

@@ -78,11 +78,6 @@ class Spellings:
     def __init__(self) -> None:
         self._packed: dict[Label | None, bytes] = {None: _pack(math.nan)}
 
-    def remember(self, label: Label, number: float) -> None:
-        if len(self._packed) >= _MAX_SPELLINGS:
-            self._packed = {None: _pack(math.nan)}
-        self._packed[label] = _pack(number)
-
     def read(self, labels: Sequence[Label | None], work_out: Callable[[Label], float]) -> Codes:
         """Return NaN for None. `work_out` is called once for each label that isn't cached, in order."""
         # Two more keys, because `itemgetter` gives a tuple only for several.
@@ -93,9 +88,16 @@ class Spellings:
             found: dict[Label | None, bytes] = {None: _pack(math.nan)}
             for label in dict.fromkeys(labels):
                 if label is not None:
-                    found[label] = self._packed.get(label) or _pack(work_out(label))
+                    found[label] = self._packed.get(label) or self._remember(label, work_out(label))
             packed = look_up(found)
         return np.frombuffer(bytearray().join(packed), np.float64)[2:]
+
+    def _remember(self, label: Label, number: float) -> bytes:
+        if len(self._packed) >= _MAX_SPELLINGS:
+            self._packed = {None: _pack(math.nan)}
+        if number not in (UNSEEN, REFUSED):
+            self._packed[label] = _pack(number)
+        return _pack(number)
 
 
 class Classes:
@@ -149,11 +151,7 @@ class Classes:
         """A class's code, UNSEEN or REFUSED."""
         if flaw_of(label):
             return REFUSED
-        code = self._codes.get(meaning(label))
-        if code is None:
-            return REFUSED if self.full else UNSEEN
-        self._spellings.remember(label, code)
-        return code
+        return self._codes.get(meaning(label), REFUSED if self.full else UNSEEN)
 
     def read(self, labels: Sequence[Label | None], *, add: bool) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes, and the rows to reject. Those get NaN.

@@ -7,13 +7,11 @@ depend on where batches are cut.
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.errors import InputError
 from streamlearn.features import scaling_kernel as kernel
+from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.stored import State, array_of, require
-
-Floats = NDArray[np.float64]
 
 
 class Scaler:
@@ -23,7 +21,7 @@ class Scaler:
         self._indicators = np.zeros(0, np.bool_)
         self._moments, self._start = _blank(0)
 
-    def grow(self, indicators: NDArray[np.bool_]) -> None:
+    def grow(self, indicators: Flags) -> None:
         """Widen to one column per flag. A flagged column holds 0 or 1, and is left as it is."""
         added = len(indicators) - len(self._indicators)
         if added > 0:
@@ -32,7 +30,7 @@ class Scaler:
             self._start = np.concatenate([self._start, start])
             self._indicators = np.array(indicators, np.bool_)
 
-    def transform(self, raw: Floats, learns: NDArray[np.bool_]) -> tuple[NDArray[np.float32], int]:
+    def transform(self, raw: Doubles, learns: Flags) -> tuple[Singles, int]:
         """Return the scaled rows, and how many values were outliers. NaN and infinities are missing."""
         if raw.shape != (len(learns), len(self._indicators)):
             raise InputError(f"rows have shape {raw.shape}, not {(len(learns), len(self._indicators))}")
@@ -58,7 +56,7 @@ class TargetScaler:
     def __init__(self) -> None:
         self._moments, self._start = _blank(1)
 
-    def transform(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+    def transform(self, targets: Doubles) -> tuple[Doubles, Doubles, Doubles]:
         """Return scaled targets, centres and spreads. NaN marks a row that doesn't learn, in and out.
 
         A row's prediction is centre + spread * score, and neither depends on its own target. The spread
@@ -79,11 +77,11 @@ class TargetScaler:
         return scaler
 
 
-def _blank(columns: int) -> tuple[Floats, Floats]:
+def _blank(columns: int) -> tuple[Doubles, Doubles]:
     return np.zeros((columns, kernel.MOMENTS)), np.zeros((columns, 2, kernel.START_VALUES))
 
 
-def _restored(state: State, columns: int) -> tuple[Floats, Floats]:
+def _restored(state: State, columns: int) -> tuple[Doubles, Doubles]:
     moments = array_of(state, "moments", np.float64, (columns, kernel.MOMENTS))
     start = array_of(state, "start", np.float64, (columns, 2, kernel.START_VALUES))
     kept = moments[:, kernel.KEPT]

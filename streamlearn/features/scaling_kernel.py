@@ -9,11 +9,9 @@ and counts keep their detail near zero.
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.features.scaling_start import Floats, keep, median_distance, median_place, median_size
+from streamlearn.features.scaling_start import keep, median_distance, median_place, median_size
+from streamlearn.learn.array_types import Doubles, Flags, Singles
 
 # The places in a column's row of moments. USUAL is the median of the first values, and KEPT the number of
 # distinct ones, or SETTLED. TICKS counts values between reviews of the logarithm. Until a column has
@@ -56,12 +54,12 @@ REVIEW_PERIOD = 7
 
 @kernel
 def scale_columns(
-    moments: Floats,
-    start: Floats,
-    indicators: NDArray[np.bool_],
-    raw: Floats,
-    learns: NDArray[np.bool_],
-    scaled: NDArray[np.float32],
+    moments: Doubles,
+    start: Doubles,
+    indicators: Flags,
+    raw: Doubles,
+    learns: Flags,
+    scaled: Singles,
 ) -> int:
     """Fill `scaled`, each row by what came before it. Returns how many values lay beyond the fence."""
     clipped = 0
@@ -87,7 +85,7 @@ def scale_columns(
 
 
 @kernel
-def scale_targets(moments: Floats, start: Floats, targets: Floats, result: Floats) -> None:
+def scale_targets(moments: Doubles, start: Doubles, targets: Doubles, result: Doubles) -> None:
     """Fill the three rows of `result`: scaled targets, and the centre and spread that each one met."""
     column = moments[0]
     for row in range(len(targets)):
@@ -103,7 +101,7 @@ def scale_targets(moments: Floats, start: Floats, targets: Floats, result: Float
 
 
 @inlined
-def _scaled(column: Floats, value: float) -> tuple[float, bool]:
+def _scaled(column: Doubles, value: float) -> tuple[float, bool]:
     centring = 1.0
     if column[USUAL] == 0:
         centring = min(max((column[UNUSUAL_SHARE] - SPARSE_SHARE) * (1 / (DENSE_SHARE - SPARSE_SHARE)), 0.0), 1.0)
@@ -119,14 +117,14 @@ def _scaled(column: Floats, value: float) -> tuple[float, bool]:
 
 
 @inlined
-def _marked_present(column: Floats, size: float) -> float:
+def _marked_present(column: Doubles, size: float) -> float:
     """Missing is 0. Where it is common, or a field has only one value, being there must show as well."""
     share = 1.0 if column[SPREAD] == 0 else (column[MEAN_GAP] - COMMON_GAP) / (MOSTLY_GAP - COMMON_GAP)
     return size + min(max(share, 0.0), 1.0) * (PRESENT - size / 2)
 
 
 @inlined
-def _close_gap(column: Floats) -> None:
+def _close_gap(column: Doubles) -> None:
     change = min(column[GAP], LONGEST_GAP) - column[MEAN_GAP]
     mean = column[MEAN_GAP] + change / min(max(column[COUNT], 1.0), HORIZON)
     column[GAP], column[MEAN_GAP] = 0, mean if mean > LEAST_SHARE else 0.0
@@ -152,7 +150,7 @@ def _spread(variance: float, unusual_share: float) -> float:
 
 
 @inlined
-def _learn(column: Floats, start: Floats, index: int, value: float) -> None:
+def _learn(column: Doubles, start: Doubles, index: int, value: float) -> None:
     if column[KEPT] != SETTLED:
         _start(column, start[index, 0], start[index, 1], value)
         return
@@ -180,14 +178,13 @@ def _learn(column: Floats, start: Floats, index: int, value: float) -> None:
 
 
 @inlined
-def _start_afresh(column: Floats, value: float) -> None:
-    for place in range(MOMENTS):
-        column[place] = 0
+def _start_afresh(column: Doubles, value: float) -> None:
+    column.fill(0)
     column[CENTRE] = column[USUAL] = value
 
 
 @kernel
-def _start(column: Floats, values: Floats, counts: Floats, value: float) -> None:
+def _start(column: Doubles, values: Doubles, counts: Doubles, value: float) -> None:
     """Learn one of a column's first values."""
     if column[COUNT] == 0:
         column[ANCHOR] = value
@@ -218,7 +215,7 @@ def _start(column: Floats, values: Floats, counts: Floats, value: float) -> None
 
 
 @inlined
-def _was_stuck(values: Floats, counts: Floats, kept: int, first: float) -> bool:
+def _was_stuck(values: Doubles, counts: Doubles, kept: int, first: float) -> bool:
     """Whether the first value was repeated far from the rest, as -999 is in an outage. It would flatten them."""
     if kept < 3 or values[0] < first < values[kept - 1]:
         return False
@@ -233,7 +230,7 @@ def _tamed(value: float, median: float, deviation: float) -> float:
 
 
 @inlined
-def _start_logarithm(column: Floats, values: Floats, counts: Floats, kept: int, deviation: float) -> None:
+def _start_logarithm(column: Doubles, values: Doubles, counts: Doubles, kept: int, deviation: float) -> None:
     column[LOG_UNIT] = max(UNIT_SHARE * median_size(values, counts, kept), 1 / LARGEST)
     first, second, sizes = 0.0, 0.0, 0.0
     for i in range(kept):
@@ -246,7 +243,7 @@ def _start_logarithm(column: Floats, values: Floats, counts: Floats, kept: int, 
 
 
 @inlined
-def _review_logarithm(column: Floats, value: float) -> None:
+def _review_logarithm(column: Doubles, value: float) -> None:
     """Learn the logarithm's moments, from one value in a few while it isn't in use, and then its share."""
     column[TICKS] = column[TICKS] + 1 if column[TICKS] < REVIEW_PERIOD - 1 else 0
     if column[LOG_SPREAD] == 0 or (column[TICKS] and column[LOG_SHARE] == 0) or column[UNUSUAL_SHARE] <= LEAST_SHARE:

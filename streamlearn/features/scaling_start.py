@@ -2,16 +2,12 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamlearn.compiled.compiling import inlined
-
-Floats = NDArray[np.float64]
+from streamlearn.learn.array_types import Doubles
 
 
 @inlined
-def keep(values: Floats, counts: Floats, kept: int, value: float) -> int:
+def keep(values: Doubles, counts: Doubles, kept: int, value: float) -> int:
     """Count `value` among the sorted distinct values, and return how many there now are."""
     place = 0
     while place < kept and values[place] < value:
@@ -26,7 +22,7 @@ def keep(values: Floats, counts: Floats, kept: int, value: float) -> int:
 
 
 @inlined
-def median_place(values: Floats, counts: Floats, kept: int, total: float) -> int:
+def median_place(values: Doubles, counts: Doubles, kept: int, total: float) -> int:
     """The median's place. Of two middle values, the one nearer zero is the less likely to be wild."""
     place, below = 0, counts[0]
     while 2 * below < total and place + 1 < kept:
@@ -39,7 +35,7 @@ def median_place(values: Floats, counts: Floats, kept: int, total: float) -> int
 
 @inlined
 def median_distance(
-    values: Floats, counts: Floats, kept: int, left: int, right: int, origin: float, total: float
+    values: Doubles, counts: Doubles, kept: int, left: int, right: int, origin: float, total: float
 ) -> float:
     """The lower median of the distances from `origin` of the `total` values up to `left` and from `right`."""
     seen, distance = 0.0, 0.0
@@ -54,7 +50,7 @@ def median_distance(
 
 
 @inlined
-def median_size(values: Floats, counts: Floats, kept: int) -> float:
+def median_size(values: Doubles, counts: Doubles, kept: int) -> float:
     """The lower median of the magnitudes that aren't zero. There must be one."""
     others, right = 0.0, 0
     for i in range(kept):

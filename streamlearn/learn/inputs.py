@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.errors import InputError
+from streamlearn.learn.array_types import Doubles, Singles
 
 MAX_FEATURES = 65_536
 # Feature values are clipped here, so that no projection overflows float32 at any allowed setting.
@@ -26,7 +27,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
-def checked_rows(rows: ArrayLike, features: int) -> NDArray[np.float32]:
+def checked_rows(rows: ArrayLike, features: int) -> Singles:
     """Return finite rows as compiled code takes them. The caller's are never changed. Raises InputError."""
     given = as_numbers(rows, "the rows")
     if given.ndim != 2 or given.shape[1] != features:
@@ -41,7 +42,7 @@ def checked_rows(rows: ArrayLike, features: int) -> NDArray[np.float32]:
     return result.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
 
 
-def checked_targets(targets: ArrayLike, rows: int, task: TaskName, outputs: int) -> NDArray[np.float64]:
+def checked_targets(targets: ArrayLike, rows: int, task: TaskName, outputs: int) -> Doubles:
     """Return one target a row, each NaN or right for the task. Raises InputError."""
     given = as_numbers(targets, "the targets")
     if given.shape != (rows,):

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.stored import State
 
 
@@ -29,7 +27,7 @@ class Learner(Protocol):
     def grow(self, features: int, outputs: int) -> None:
         """Widen to these sizes. Every earlier row is taken to have held 0 in a new feature."""
 
-    def run(self, rows: NDArray[np.float32], targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    def run(self, rows: Singles, targets: Doubles) -> Doubles:
         """Score each row and then learn it, in order. Returns scores of shape (rows, outputs).
 
         A target is -1 or +1, a class's index, or a real value. NaN means that the row is only

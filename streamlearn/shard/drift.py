@@ -7,10 +7,8 @@ mends before the first has gathered its evidence.
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamlearn.compiled.compiling import inlined
+from streamlearn.learn.array_types import Doubles
 
 # The places in the detector's array.
 LABELS, MISS_RATE, EVIDENCE, SHARP_EVIDENCE, ERRORS, LOG_ERROR = range(6)
@@ -29,7 +27,7 @@ _LOG_2 = math.log(2)
 
 
 @inlined
-def is_large(drift: NDArray[np.float64], error: float) -> bool:
+def is_large(drift: Doubles, error: float) -> bool:
     """Whether a regression error is over twice the recent geometric mean, which it then joins."""
     if error == 0:
         return False
@@ -40,7 +38,7 @@ def is_large(drift: NDArray[np.float64], error: float) -> bool:
 
 
 @inlined
-def alarms(drift: NDArray[np.float64], missed: bool, least_rate: float) -> bool:
+def alarms(drift: Doubles, missed: bool, least_rate: float) -> bool:
     """Take in one label. After an alarm the detector starts afresh, and takes the new level as usual."""
     drift[LABELS] += 1
     if drift[LABELS] > WARM_UP_LABELS:
@@ -51,6 +49,5 @@ def alarms(drift: NDArray[np.float64], missed: bool, least_rate: float) -> bool:
     drift[MISS_RATE] += (missed - drift[MISS_RATE]) / min(drift[LABELS], REFERENCE_LABELS)
     if max(drift[EVIDENCE], drift[SHARP_EVIDENCE]) < THRESHOLD:
         return False
-    for place in range(SIZE):
-        drift[place] = 0.0
+    drift.fill(0)
     return True

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import kernel
-
-Floats = NDArray[np.float64]
+from streamlearn.learn.array_types import Doubles, Flags
 
 # The choice of a model that knows no class yet.
 NO_CLASS = -1.0
@@ -18,17 +17,17 @@ class Forecast(NamedTuple):
     """What the model said of each row, before it learned that row."""
 
     # A class's code, NO_CLASS, or the value in regression.
-    choices: Floats
-    scores: Floats
+    choices: Doubles
+    scores: Doubles
     # By row and class code, NaN for a class not known yet. No columns if there are no probabilities.
-    chances: Floats
+    chances: Doubles
     # Binary alone: the probability of the class that was the positive one at the time.
-    positive_chances: Floats
+    positive_chances: Doubles
     steps: NDArray[np.int64]
 
 
 @kernel
-def count_steps(codes: Floats, learned: int, learns: NDArray[np.bool_], steps: NDArray[np.int64]) -> int:
+def count_steps(codes: Doubles, learned: int, learns: Flags, steps: NDArray[np.int64]) -> int:
     """Flag the rows that learn, and count the labels learned before each. Returns the count after all."""
     for row in range(len(codes)):
         learns[row], steps[row] = not math.isnan(codes[row]), learned
@@ -37,7 +36,7 @@ def count_steps(codes: Floats, learned: int, learns: NDArray[np.bool_], steps: N
 
 
 @kernel
-def sign_codes(codes: Floats, positive: int, signs: Floats) -> None:
+def sign_codes(codes: Doubles, positive: int, signs: Doubles) -> None:
     """Turn a binary task's codes into +1 and -1. NaN stays."""
     for row in range(len(codes)):
         signs[row] = (2 * codes[row] - 1) * (2 * positive - 1)
@@ -45,7 +44,7 @@ def sign_codes(codes: Floats, positive: int, signs: Floats) -> None:
 
 @kernel
 def decide_binary(
-    margins: Floats, known: int, positive: int, choices: Floats, chances: Floats, positive_chances: Floats
+    margins: Doubles, known: int, positive: int, choices: Doubles, chances: Doubles, positive_chances: Doubles
 ) -> None:
     """Fill in rows that were scored with `known` classes, of which `positive` is the positive one."""
     for row in range(len(margins)):
@@ -59,7 +58,7 @@ def decide_binary(
 
 
 @kernel
-def decide_multiclass(outputs: Floats, known: int, choices: Floats, scores: Floats, chances: Floats) -> None:
+def decide_multiclass(outputs: Doubles, known: int, choices: Doubles, scores: Doubles, chances: Doubles) -> None:
     """Fill in rows that were scored with the first `known` classes. The earlier class wins a tie."""
     for row in range(len(outputs)):
         best = 0

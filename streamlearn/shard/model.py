@@ -5,21 +5,20 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError, StateError
 from streamlearn.features.cells import Cells, cells_of
-from streamlearn.features.columns import Flags
 from streamlearn.features.columns_kernel import TALLY
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
 from streamlearn.features.scaling import TargetScaler
+from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.learn.factory import create_learner, restore_learner
 from streamlearn.records import Label, Predictions, Rejection, Table
-from streamlearn.shard.description import Description, describe
-from streamlearn.shard.forecast import Floats, Forecast, count_steps, decide_binary, decide_multiclass, sign_codes
+from streamlearn.shard.description import Description, FieldDescription, LearnerDescription
+from streamlearn.shard.forecast import Forecast, count_steps, decide_binary, decide_multiclass, sign_codes
 from streamlearn.stored import State, part_of, require, value_of
 
 
@@ -62,7 +61,25 @@ class Model:
         return self.predictions(forecast, rows, rows), rejections
 
     def describe(self) -> Description:
-        return describe(self.settings.model, self.classes, self.encoder.columns, self.learner, self.learned)
+        classes, columns = self.classes, self.encoder.columns
+        fields = columns.fields()
+        weights: list[float | None] = [None] * len(fields)
+        learners = []
+        if hasattr(self.learner, "explain"):
+            explanation = self.learner.explain()
+            weights = np.bincount(columns.owners, explanation.feature_weights, len(fields)).tolist()
+            learners = [LearnerDescription(text, float(weight)) for text, weight in explanation.learners]
+        settled = self._task == "binary" and classes.full
+        return Description(
+            task=self._task,
+            learner=self.settings.model.learner,
+            learned=self.learned,
+            classes=list(classes.labels),
+            positive_class=classes.labels[classes.positive_among(2)] if settled else None,
+            columns=len(columns),
+            fields=[FieldDescription(*field, weight) for field, weight in zip(fields, weights, strict=True)],
+            learners=learners,
+        )
 
     def read_labels(self, labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow."""
@@ -102,7 +119,7 @@ class Model:
         new = first + rows[present >= self._known]
         return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
 
-    def _run_span(self, rows: NDArray[np.float32], codes: Codes, out: Forecast, span: slice) -> None:
+    def _run_span(self, rows: Singles, codes: Codes, out: Forecast, span: slice) -> None:
         codes = codes[span]
         if self._task == "regression":
             out.choices[span] = out.scores[span] = self._run_regression(rows, codes)
@@ -126,7 +143,7 @@ class Model:
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
 
-    def _run_regression(self, rows: NDArray[np.float32], targets: Floats) -> Floats:
+    def _run_regression(self, rows: Singles, targets: Doubles) -> Doubles:
         if self._target_scaler is None:
             values = self.learner.run(rows, targets)[:, 0]
         else:

@@ -8,11 +8,12 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import MAX_CLASSES
+from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift
 from streamlearn.shard import scores_kernel as kernel
-from streamlearn.shard.forecast import NO_CLASS, Floats
+from streamlearn.shard.forecast import NO_CLASS
 from streamlearn.shard.report import ClassTotals, Recent, Totals
-from streamlearn.shard.scores_kernel import BASELINE, LAST_LABEL, MODEL, WINDOW_LABELS, Flags
+from streamlearn.shard.scores_kernel import BASELINE, LAST_LABEL, MODEL, WINDOW_LABELS
 from streamlearn.stored import State, array_of, require
 
 
@@ -30,18 +31,15 @@ class Scores:
         self._classes = np.zeros((0 if regression else MAX_CLASSES, 3), np.int64)
 
     def update(
-        self, choices: Floats, codes: Floats, chances: Floats, events: Flags, served: Floats, slots: Integers
+        self, choices: Doubles, codes: Doubles, chances: Doubles, events: Flags, served: Doubles, slots: Integers
     ) -> None:
         """Go through steps, each of which may serve an event, judge a label's code, or do both.
 
         Serving writes row `slots[step]` of `served`, and judging reads it. `chances` has, for each
         step that judges, the probabilities that were served.
         """
-        state = self._counters, self._sums, self._baselines, self._window, self._drift
-        if self._regression:
-            kernel.score_values(choices, codes, events, served, slots, *state)
-        else:
-            kernel.score_classes(choices, codes, chances, events, served, slots, *state, self._classes)
+        state = self._counters, self._sums, self._baselines, self._window, self._drift, self._classes
+        kernel.update(self._regression, choices, codes, chances, events, served, slots, state)
 
     @property
     def drifting(self) -> bool:

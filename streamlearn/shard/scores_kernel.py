@@ -1,16 +1,11 @@
-"""The loops that serve the baselines' predictions and judge what was served."""
+"""The loop that records the baselines' predictions, and evaluates what was served against its label."""
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
+from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift as detector
-from streamlearn.shard.forecast import Floats
-
-Flags = NDArray[np.bool_]
 
 WINDOW_LABELS = 1000
 # Who predicts: the places in a row of what was served, and the first places in the sums and the window.
@@ -33,96 +28,73 @@ DWARF_RATIO, DWARFED_LABELS = 100.0, 50
 
 
 @kernel
-def score_classes(
-    choices: Floats,
-    codes: Floats,
-    chances: Floats,
+def update(
+    regression: bool,
+    choices: Doubles,
+    codes: Doubles,
+    chances: Doubles,
     events: Flags,
-    served: Floats,
+    served: Doubles,
     slots: Integers,
-    counters: Integers,
-    sums: Floats,
-    baselines: Floats,
-    window: Floats,
-    drift: Floats,
-    classes: Integers,
+    state: tuple[Integers, Doubles, Doubles, Doubles, Doubles, Integers],
 ) -> None:
+    """The loop of `Scores.update`. In regression a code is the target itself."""
+    counters, sums, baselines, window, drift, classes = state
     for step in range(len(codes)):
         slot, code = slots[step], codes[step]
         if events[step]:
-            _serve(choices[step], served, slot, counters, baselines)
-            if choices[step] >= 0:
+            counters[PREDICTIONS] += 1
+            served[slot, MODEL] = choices[step]
+            served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+            if not regression and choices[step] >= 0:
                 classes[int(choices[step]), CLASS_PREDICTIONS] += 1
         if code != code:
             continue
         recent = counters[LABELS] % WINDOW_LABELS
-        for who in range(SERVED_SIZE):
-            window[who, recent] = served[slot, who] != code
-            sums[who] += window[who, recent]
-        missed = served[slot, MODEL] != code
-        # A class that wasn't known when the prediction was served had no probability, and adds no loss.
-        chance = chances[step, int(code)] if 0 <= code < chances.shape[1] else math.nan
-        loss = -math.log(max(chance, LEAST_CHANCE)) if chance == chance else 0.0
-        window[RECENT_LOG_LOSS, recent] = loss
-        sums[LOG_LOSS] += loss
-        if code >= 0:
-            classes[int(code), CLASS_LABELS] += 1
-            classes[int(code), CLASS_HITS] += not missed
-            majority = int(baselines[BASELINE])
-            if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
-                baselines[BASELINE] = code
-            baselines[LAST_LABEL] = code
-        _count_label(missed, detector.LEAST_MISTAKE_RATE, counters, drift)
-
-
-@kernel
-def score_values(
-    choices: Floats,
-    targets: Floats,
-    events: Flags,
-    served: Floats,
-    slots: Integers,
-    counters: Integers,
-    sums: Floats,
-    baselines: Floats,
-    window: Floats,
-    drift: Floats,
-) -> None:
-    for step in range(len(targets)):
-        slot, target = slots[step], targets[step]
-        if events[step]:
-            _serve(choices[step], served, slot, counters, baselines)
-        if target != target:
-            continue
-        recent = counters[LABELS] % WINDOW_LABELS
-        for who in range(SERVED_SIZE):
-            window[who, recent] = error = abs(served[slot, who] - target)
-            sums[who] += error
-            sums[SQUARED + who] += error * error
-        _follow_mean(target, baselines)
-        baselines[LAST_LABEL] = target
-        large = detector.is_large(drift, window[MODEL, recent])
-        _count_label(large, detector.LEAST_LARGE_RATE, counters, drift)
+        counters[LABELS] += 1
+        if regression:
+            for who in range(SERVED_SIZE):
+                window[who, recent] = error = abs(served[slot, who] - code)
+                sums[who] += error
+                sums[SQUARED + who] += error * error
+            _follow_mean(code, baselines)
+            missed, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
+        else:
+            for who in range(SERVED_SIZE):
+                window[who, recent] = served[slot, who] != code
+                sums[who] += window[who, recent]
+            window[RECENT_LOG_LOSS, recent] = loss = _log_loss(chances, step, code)
+            sums[LOG_LOSS] += loss
+            missed, least_rate = served[slot, MODEL] != code, detector.LEAST_MISTAKE_RATE
+            _follow_majority(code, missed, classes, baselines)
+        if detector.alarms(drift, missed, least_rate):
+            counters[ALARMS] += 1
+            counters[LABELS_AT_ALARM] = counters[LABELS]
 
 
 @inlined
-def _serve(choice: float, served: Floats, slot: int, counters: Integers, baselines: Floats) -> None:
-    counters[PREDICTIONS] += 1
-    served[slot, MODEL] = choice
-    served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+def _log_loss(chances: Doubles, step: int, code: float) -> float:
+    """A class that wasn't known when the prediction was served had no probability, and adds no loss."""
+    chance = chances[step, int(code)] if 0 <= code < chances.shape[1] else math.nan
+    return -math.log(max(chance, LEAST_CHANCE)) if chance == chance else 0.0
 
 
 @inlined
-def _count_label(missed: bool, least_rate: float, counters: Integers, drift: Floats) -> None:
-    counters[LABELS] += 1
-    if detector.alarms(drift, missed, least_rate):
-        counters[ALARMS] += 1
-        counters[LABELS_AT_ALARM] = counters[LABELS]
+def _follow_majority(code: float, missed: bool, classes: Integers, baselines: Doubles) -> None:
+    """Count a label in its class, if the model has that class, and keep the baselines."""
+    if code >= 0:
+        classes[int(code), CLASS_LABELS] += 1
+        classes[int(code), CLASS_HITS] += not missed
+        majority = int(baselines[BASELINE])
+        if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
+            baselines[BASELINE] = code
+        baselines[LAST_LABEL] = code
 
 
 @inlined
-def _follow_mean(target: float, baselines: Floats) -> None:
-    """Keep the mean so far. One wild target would otherwise make it useless for ever."""
+def _follow_mean(target: float, baselines: Doubles) -> None:
+    """Keep the baselines. The mean can restart, or one wild target would make it useless for ever."""
+    baselines[LAST_LABEL] = target
     baselines[MEAN_COUNT] += 1
     baselines[BASELINE] += (target - baselines[BASELINE]) / baselines[MEAN_COUNT]
     if abs(target) * DWARF_RATIO >= abs(baselines[BASELINE]):

@@ -9,7 +9,7 @@ from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.learn import factory
 from streamlearn.learn.factory import create_learner, restore_learner
-from streamlearn.learn.paper.frequencies import standard_normals
+from streamlearn.learn.paper.learner import standard_normals
 from streamlearn.learn.paper.settings import rule_for
 from tests.support.learner_streams import stream, task_of
 from tests.support.reference_dualsgd import random_features, reference_scores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn.learn.paper.frequencies import standard_normals
+from streamlearn.learn.paper.learner import standard_normals
 
 
 def kernel(a, b, gamma):

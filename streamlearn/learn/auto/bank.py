@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.config.settings import MAX_CLASSES, TaskName
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto import blend, dual_arrays, grids, linear, rows
 from streamlearn.learn.auto.dual_arrays import INFLUENCE, MERGES, STRENGTH, Design
 from streamlearn.learn.auto.dual_step import run_dual
@@ -42,14 +43,12 @@ _VALUES_AT_ONCE = 1 << 17
 class Explanation(NamedTuple):
     """Shares that sum to 1: of each feature in the DualSGD scores, and of each learner in the blend."""
 
-    feature_weights: NDArray[np.float64]
+    feature_weights: Doubles
     learners: list[tuple[str, float]]
 
 
 class Auto:
     """The default learner. It implements `Learner`, and works best on features scaled to unit spread."""
-
-    gives_probabilities: bool
 
     def __init__(self, task: TaskName, seed: int) -> None:
         self.gives_probabilities = task != "regression"
@@ -66,7 +65,7 @@ class Auto:
             self._allocate(features, outputs, self._arrays())
         self._features = features
 
-    def run(self, rows: NDArray[np.float32], targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    def run(self, rows: Singles, targets: Doubles) -> Doubles:
         """Score each row and then learn it, unless its target is NaN. Raises InputError."""
         rows = checked_rows(rows, self._features)
         targets = checked_targets(targets, len(rows), self._task, self._outputs)
@@ -119,7 +118,7 @@ class Auto:
         auto._allocate(features, outputs, stored)
         return auto
 
-    def _run(self, dense: NDArray[np.float32], targets: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    def _run(self, dense: Singles, targets: Doubles, out: Doubles) -> None:
         sparse = rows.sparse_rows(self._census, _TASKS[self._task], dense, targets)
         scores, first = np.empty((len(DESCRIPTIONS), *out.shape), np.float32), 0
         for index, design in enumerate(DESIGNS.values()):
@@ -159,6 +158,6 @@ def _capacity(features: int) -> int:
     return -(-features // unit) * unit
 
 
-def _shares(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+def _shares(sizes: Doubles) -> Doubles:
     whole = sizes.sum()
     return sizes / whole if whole > 0 else np.full(len(sizes), 1 / max(len(sizes), 1))

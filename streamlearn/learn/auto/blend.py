@@ -24,6 +24,7 @@ from streamlearn.compiled.vector import (
     total,
     widen,
 )
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto.loss import (
     ABRUPT,
     HUBER_CURVATURE,
@@ -33,7 +34,7 @@ from streamlearn.learn.auto.loss import (
     find_pulls,
     precision_after,
 )
-from streamlearn.learn.auto.rows import BINARY, REGRESSION, Doubles, Rows, Singles
+from streamlearn.learn.auto.rows import BINARY, REGRESSION, Rows
 
 PRIOR_VARIANCE, WANDER = 0.1, 1e-6
 MOST_WEIGHT = 10.0

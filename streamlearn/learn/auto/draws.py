@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import inlined
+from streamlearn.learn.array_types import Singles
 
 
 @inlined
@@ -21,7 +21,7 @@ def uniform(seed: int, first: int, second: int, third: int) -> float:
 
 
 @inlined
-def draw_frequencies(seed: int, feature: int, turns: NDArray[np.float32]) -> None:
+def draw_frequencies(seed: int, feature: int, turns: Singles) -> None:
     """One feature's random frequencies for the kernel (1 + d²/4)⁻², in turns.
 
     That kernel is a mixture of Gaussian ones whose precision is Gamma(2, rate 2), so each frequency

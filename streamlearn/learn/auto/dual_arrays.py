@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.vector import aligned_zeros, padded
+from streamlearn.learn.array_types import Doubles, Indices, Singles
 from streamlearn.learn.auto.loss import WATCH_SIZE
-from streamlearn.learn.auto.rows import Doubles, Singles
 
 # The columns of `Dual.features`. A feature is unknown, and has no effect, while its WIDTH_SQUARES is 0.
 LOG_WIDTH, WIDTH, WIDTH_PULL, WIDTH_SQUARES, FREQUENCY_SQUARES, INFLUENCE = range(6)
@@ -65,8 +64,8 @@ class DualScratch(NamedTuple):
     distance_factors: Singles
     pulls: Singles
     # By slot, the features in which the support vector isn't 0, and how many those are.
-    held: NDArray[np.uint32]
-    held_counts: NDArray[np.uint32]
+    held: Indices
+    held_counts: Indices
 
 
 def blank_dual(design: Design, features: int, outputs: int) -> Dual:

@@ -9,6 +9,7 @@ import math
 
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.vector import LANES, Vector, fma, if_less, load, splat, store, total
+from streamlearn.learn.array_types import Indices, Singles
 from streamlearn.learn.auto.draws import draw_frequencies
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
@@ -29,7 +30,6 @@ from streamlearn.learn.auto.dual_arrays import (
     Dual,
     DualScratch,
 )
-from streamlearn.learn.auto.rows import Columns, Singles
 
 LEAST_PERIOD, LONGEST_PERIOD = 16, 128
 # A refresh visits every known feature, so it waits until the rows have held this many times as many values.
@@ -44,7 +44,7 @@ NEGLIGIBLE = 1e-10
 
 
 @inlined
-def descend(design: Design, dual: Dual, scratch: DualScratch, columns: Columns, values: Singles, fade: float) -> None:
+def descend(design: Design, dual: Dual, scratch: DualScratch, columns: Indices, values: Singles, fade: float) -> None:
     """Step the frequencies of the row's features, and gather the gradient for their widths."""
     count, back = dual.frequencies.shape[1], scratch.back
     phase_squares, distance_pull = _back_propagate(dual, scratch, fade)
@@ -100,7 +100,7 @@ def _flushed(values: Vector) -> Vector:
 
 
 @inlined
-def refresh_is_due(seed: int, dual: Dual, columns: Columns) -> bool:
+def refresh_is_due(seed: int, dual: Dual, columns: Indices) -> bool:
     """Count a learned row, and take in the features that are new in it."""
     clock, known = dual.clock, dual.clock[KNOWN]
     for entry in range(len(columns)):

@@ -24,6 +24,7 @@ from streamlearn.compiled.vector import (
     total,
 )
 from streamlearn.compiled.vector_math import cos_sin, products
+from streamlearn.learn.array_types import Indices, Singles
 from streamlearn.learn.auto import dual_shape
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
@@ -39,7 +40,7 @@ from streamlearn.learn.auto.dual_arrays import (
     DualScratch,
 )
 from streamlearn.learn.auto.loss import ABRUPT, STEADY, change_in, find_pulls
-from streamlearn.learn.auto.rows import REGRESSION, Columns, Rows, Singles
+from streamlearn.learn.auto.rows import REGRESSION, Rows
 
 # Without decay, the step is divided by √(1 + age / SETTLING), and stops shrinking at the oldest age.
 SETTLING, OLDEST_AGE = 3000.0, 200_000.0
@@ -79,7 +80,7 @@ def run_dual(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: 
 
 
 @inlined
-def _fill_basis(dual: Dual, scratch: DualScratch, columns: Columns, values: Singles) -> float:
+def _fill_basis(dual: Dual, scratch: DualScratch, columns: Indices, values: Singles) -> float:
     """Fill in the Fourier features, and the kernel's values and slopes. Returns ‖s∘x‖²."""
     count, norm = dual.frequencies.shape[1], 0.0
     for entry in range(len(columns)):
@@ -100,7 +101,7 @@ def _fill_basis(dual: Dual, scratch: DualScratch, columns: Columns, values: Sing
 
 
 @inlined
-def _combine(matrix: Singles, columns: Columns, factors: Singles, out: Singles) -> None:
+def _combine(matrix: Singles, columns: Indices, factors: Singles, out: Singles) -> None:
     """out = Σ factors[i] × matrix[columns[i]], for a matrix as wide as a whole number of vector pairs."""
     for at in range(0, matrix.shape[1], 2 * LANES):
         low = high = splat(0.0)
@@ -122,7 +123,7 @@ def _phases_to_features(out: Singles, count: int) -> None:
 
 @inlined
 def _add_record(
-    dual: Dual, scratch: DualScratch, columns: Columns, values: Singles, step: float, miss: float, norm: float
+    dual: Dual, scratch: DualScratch, columns: Indices, values: Singles, step: float, miss: float, norm: float
 ) -> None:
     first, outputs = 2 * dual.frequencies.shape[1], dual.weights.shape[1]
     slot = _weakest(dual.slots)

@@ -28,9 +28,10 @@ from streamlearn.compiled.vector import (
     store,
     total,
 )
+from streamlearn.learn.array_types import Doubles, Indices, Singles
 from streamlearn.learn.auto.draws import uniform
 from streamlearn.learn.auto.loss import STEADY, WATCH_SIZE, change_in, find_pulls
-from streamlearn.learn.auto.rows import MULTICLASS, REGRESSION, Doubles, Rows, Singles
+from streamlearn.learn.auto.rows import MULTICLASS, REGRESSION, Rows
 
 GRIDS = 128
 # Powers of two. The outputs of a cell are neighbours in its grid's table.
@@ -68,7 +69,7 @@ class GridScratch(NamedTuple):
     """Working space: by grid, the row's hash, and its cell's place, weight, squares and agreement with the pulls."""
 
     hashes: NDArray[np.int32]
-    places: NDArray[np.uint32]
+    places: Indices
     lanes: Singles
     pulls: Singles
     merits: Doubles
@@ -111,8 +112,7 @@ def run_grids(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, scores:
         if miss > 0:
             _descend(grids, scratch, scores.shape[1], step)
         if clock[STEPS] == 0:
-            for grid in range(GRIDS):
-                grids.says[SAY, grid] = 1
+            grids.says[SAY].fill(1)
         clock[STEPS] += 1
         clock[WAITED] += 1
         clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE) if change_in(grids.watch, miss) == STEADY else 0
@@ -229,8 +229,7 @@ def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float)
             row_merit += merits[column] * grids.appearances[column] / steps
     grids.born[weakest], grids.says[SAY, weakest], grids.says[SAY_SQUARES, weakest] = steps, mean_say, 0
     size = len(grids.cells) // GRIDS
-    for place in range(weakest * size, (weakest + 1) * size):
-        grids.cells[place] = 0
+    grids.cells[weakest * size : (weakest + 1) * size].fill(0)
     for column in range(len(merits)):
         if grids.appearances[column]:
             _draw_cut(seed, grids, weakest, column, merits[column] / row_merit, row_values)

@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.vector import LANES, aligned_zeros, fma, load, padded, splat, store, widen
+from streamlearn.learn.array_types import Doubles, Indices, Singles
 from streamlearn.learn.auto.loss import (
     ABRUPT,
     HUBER_CURVATURE,
@@ -24,7 +24,7 @@ from streamlearn.learn.auto.loss import (
     find_pulls,
     precision_after,
 )
-from streamlearn.learn.auto.rows import REGRESSION, Doubles, Rows, Singles
+from streamlearn.learn.auto.rows import REGRESSION, Rows
 
 BLOCK = 32
 PRIOR_VARIANCE = 1.0
@@ -50,7 +50,7 @@ class LinearScratch(NamedTuple):
     """Working space: the covariance times the row, and the first weights of the blocks that it touches."""
 
     gains: Doubles
-    blocks: NDArray[np.uint32]
+    blocks: Indices
     pulls: Singles
 
 

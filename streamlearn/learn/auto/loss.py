@@ -7,7 +7,8 @@ import numpy as np
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.vector import LANES, load, splat, store, total
 from streamlearn.compiled.vector_math import LOG2_E, exp2
-from streamlearn.learn.auto.rows import BINARY, REGRESSION, Doubles, Singles
+from streamlearn.learn.array_types import Doubles, Singles
+from streamlearn.learn.auto.rows import BINARY, REGRESSION
 
 # The Huber loss turns linear at this residual. Its curvature is that of the logistic loss at even odds,
 # so that one step size suits every task.

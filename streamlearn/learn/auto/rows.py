@@ -4,14 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
-
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Columns = NDArray[np.uint32]
+from streamlearn.learn.array_types import Doubles, Indices, Singles
 
 REGRESSION, BINARY, MULTICLASS = range(3)
 
@@ -29,8 +25,8 @@ class Rows(NamedTuple):
     """Row i has `values[starts[i]:starts[i + 1]]`, in the features that `columns` names, in rising order."""
 
     task: int
-    starts: NDArray[np.uint32]
-    columns: Columns
+    starts: Indices
+    columns: Indices
     values: Singles
     targets: Doubles
     # Means over the rows learned up to and including each one: of ‖x‖², and of the count of values.

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.vector import LANES, aligned_zeros, padded
 from streamlearn.compiled.vector_math import ROWS_PROJECTED
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.paper.settings import Rule
 
 # Indices of `counts`: labels learned, support vectors held, merges done.
@@ -27,30 +28,30 @@ class Arrays(NamedTuple):
     """B is the budget and D the number of frequencies, both padded to whole vectors."""
 
     counts: NDArray[np.int64]
-    factors: NDArray[np.float64]
+    factors: Doubles
     # (features, B), (heads, B), and (B,): the step at which each joined, or 0 in a free slot.
-    support: NDArray[np.float32]
-    coefficients: NDArray[np.float32]
-    born: NDArray[np.float64]
+    support: Singles
+    coefficients: Singles
+    born: Doubles
     # (heads, 2D): Σ coefficient × [cos, sin] over merged vectors. It grows without end, so float64.
-    provision: NDArray[np.float64]
+    provision: Doubles
 
     # The rest follows from the above and the settings, and isn't stored.
     # (D / 16, features, 16), in turns; and 1 in the last vector's lanes that aren't padding.
-    frequencies: NDArray[np.float32]
-    last_lanes: NDArray[np.float32]
+    frequencies: Singles
+    last_lanes: Singles
     # The provision, rounded for scoring.
-    rounded: NDArray[np.float32]
+    rounded: Singles
     # (budget, 2D): each slot's [cos, sin], kept from scoring for the merge.
-    waves: NDArray[np.float32]
+    waves: Singles
     # (B,): each slot's largest |coefficient|.
-    strength: NDArray[np.float32]
+    strength: Singles
     # From index counts[HELD] on: the free slots, lowest first.
     free: NDArray[np.int64]
     # Scratch: the next few rows' ωᵀx, (B,) kernel values, and (outputs,) scores that become gradients.
-    angles: NDArray[np.float32]
-    similarity: NDArray[np.float32]
-    current: NDArray[np.float64]
+    angles: Singles
+    similarity: Singles
+    current: Doubles
 
 
 def empty_arrays(rule: Rule, outputs: int) -> Arrays:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamlearn.compiled.vector import LANES, aligned_zeros
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
+from streamlearn.learn.array_types import Doubles
 from streamlearn.learn.inputs import MAX_FEATURES, MAX_MAGNITUDE, check_growth, checked_rows, checked_targets
 from streamlearn.learn.paper.arrays import BOOST, HARMONIC, HELD, MERGES, STEPS, empty_arrays
-from streamlearn.learn.paper.frequencies import standard_normals
 from streamlearn.learn.paper.losses import LOGISTIC
 from streamlearn.learn.paper.settings import rule_for
 from streamlearn.learn.paper.step import refill_waves, run_rows
@@ -60,7 +60,7 @@ class DualLearner:
                 current=np.zeros(outputs),
             )
 
-    def run(self, rows: ArrayLike, targets: ArrayLike) -> NDArray[np.float64]:
+    def run(self, rows: ArrayLike, targets: ArrayLike) -> Doubles:
         rows = checked_rows(rows, self.features)
         targets = checked_targets(targets, len(rows), self._config.task, self.outputs)
         scores = np.empty((len(rows), self.outputs))
@@ -136,10 +136,18 @@ class DualLearner:
         arrays.born[:budget] = born
         arrays.free[len(held) :] = free
 
-    def _unpadded_provision(self) -> NDArray[np.float64]:
+    def _unpadded_provision(self) -> Doubles:
         """A view of shape (heads, 2, frequencies): the weights of the cosines, then of the sines."""
         heads, width = self._arrays.provision.shape
         return self._arrays.provision.reshape(heads, 2, width // 2)[:, :, : self._rule.frequencies]
+
+
+def standard_normals(seed: int, feature: int, count: int) -> Doubles:
+    """One feature's draws from N(0, 1). They depend on nothing but the seed and the feature's index.
+
+    They are not stored: NumPy freezes RandomState's streams for good, which it doesn't promise of Generator's.
+    """
+    return np.random.RandomState([seed & 0xFFFF_FFFF, seed >> 32, feature]).standard_normal(count)
 
 
 def _with_rows(matrix: NDArray[Any], rows: int) -> NDArray[Any]:

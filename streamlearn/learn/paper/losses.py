@@ -3,11 +3,9 @@
 import math
 from typing import Final
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamlearn.compiled.compiling import inlined
 from streamlearn.config.settings import LossName
+from streamlearn.learn.array_types import Doubles
 
 HINGE, SMOOTH_HINGE, LOGISTIC, L1, EPSILON_INSENSITIVE = range(5)
 
@@ -39,7 +37,7 @@ def gradient(loss: int, target: float, score: float, tau: float, epsilon: float)
 
 
 @inlined
-def multiclass_gradient(loss: int, label: int, scores: NDArray[np.float64]) -> None:
+def multiclass_gradient(loss: int, label: int, scores: Doubles) -> None:
     """Replace the classes' scores by the gradient of the softmax loss, or of Crammer and Singer's hinge."""
     own = scores[label]
     rival, rival_score = label, -math.inf

@@ -15,12 +15,11 @@ from streamlearn.compiled.vector import (
     splat,
     widen,
 )
+from streamlearn.learn.array_types import Doubles, Singles
 
 
 @inlined
-def choose_weakest(
-    strength: NDArray[np.float32], born: NDArray[np.float64], count: int, chosen: NDArray[np.int64]
-) -> None:
+def choose_weakest(strength: Singles, born: Doubles, count: int, chosen: NDArray[np.int64]) -> None:
     """Write the `count` slots of least strength to `chosen`, in slot order. On a tie the oldest leaves.
 
     `strength` is finite and not negative in at least `count` slots, and infinite in the rest and in
@@ -39,14 +38,14 @@ def choose_weakest(
 
 
 @inlined
-def _strength_bounds(strength: NDArray[np.float32], count: int) -> tuple[np.float32, np.float32]:
+def _strength_bounds(strength: Singles, count: int) -> tuple[np.float32, np.float32]:
     """Those below the first bound leave. Those from it up to the second tie for the other places."""
     weakest, negated_strongest = splat(np.inf), splat(0.0)
     for at in range(0, len(strength), LANES):
         values = load(strength, at)
         weakest = minimum(values, weakest)
         negated_strongest = minimum(if_less(values, np.inf, -values, 0.0), negated_strongest)
-    # Floats that aren't negative are ordered as their bits are, so this takes 31 rounds at most.
+    # Singles that aren't negative are ordered as their bits are, so this takes 31 rounds at most.
     low = int(np.float32(abs(least(weakest))).view(np.int32))
     high = int(np.float32(abs(least(negated_strongest))).view(np.int32)) + 1
     while high - low > 1:
@@ -61,9 +60,7 @@ def _strength_bounds(strength: NDArray[np.float32], count: int) -> tuple[np.floa
 
 
 @inlined
-def _birth_bound(
-    strength: NDArray[np.float32], born: NDArray[np.float64], count: int, low: np.float32, high: np.float32
-) -> float:
+def _birth_bound(strength: Singles, born: Doubles, count: int, low: np.float32, high: np.float32) -> float:
     """The birth before which those that tie leave."""
     oldest = negated_newest = widen(splat(np.inf))
     for at in range(0, len(born), LANES):
@@ -81,14 +78,7 @@ def _birth_bound(
 
 
 @inlined
-def _leaving(
-    strength: NDArray[np.float32],
-    born: NDArray[np.float64],
-    at: int,
-    low: np.float32,
-    high: np.float32,
-    before: float,
-) -> int:
+def _leaving(strength: Singles, born: Doubles, at: int, low: np.float32, high: np.float32, before: float) -> int:
     values = load(strength, at)
     lanes: int = lanes_less(values, low) | (lanes_less(values, high) & lanes_less(load(born, at), before))
     return lanes

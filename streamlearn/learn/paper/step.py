@@ -11,13 +11,13 @@ from streamlearn.compiled.vector import LANES, Vector, fma, if_less, load, narro
 from streamlearn.compiled.vector_math import (
     LOG2_E,
     ROWS_PROJECTED,
-    Floats,
     cos_sin,
     exp2,
     products,
     project,
     squared_distances,
 )
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.paper.arrays import BOOST, HARMONIC, HELD, MERGES, STEPS, Arrays
 from streamlearn.learn.paper.losses import gradient, multiclass_gradient
 from streamlearn.learn.paper.selection import choose_weakest
@@ -28,9 +28,7 @@ _NEGLIGIBLE = 1e-30
 
 
 @kernel
-def run_rows(
-    model: Arrays, rule: Rule, rows: Floats, targets: NDArray[np.float64], scores: NDArray[np.float64]
-) -> None:
+def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores: Doubles) -> None:
     """Score each row into `scores`, and then learn it unless its target is NaN."""
     # A model without classes has no head, and then any array of the right length will do.
     first_provision = model.rounded[0] if len(model.rounded) else model.waves[0]
@@ -60,7 +58,7 @@ def run_rows(
 
 
 @kernel
-def refill_waves(model: Arrays, rows: Floats) -> None:
+def refill_waves(model: Arrays, rows: Singles) -> None:
     """Give each slot the waves of its row, with the very bits that scoring that row gave."""
     for slot in range(len(rows)):
         _project_ahead(model, rows, slot)
@@ -68,14 +66,14 @@ def refill_waves(model: Arrays, rows: Floats) -> None:
 
 
 @inlined
-def _project_ahead(model: Arrays, rows: Floats, row: int) -> None:
+def _project_ahead(model: Arrays, rows: Singles, row: int) -> None:
     """Call this for each row in turn. Angles don't depend on what is learned, so they are worked out ahead."""
     if row % ROWS_PROJECTED == 0:
         project(model.frequencies, rows[row:], model.angles)
 
 
 @inlined
-def _fill_waves(model: Arrays, row: int, waves: Floats, weights: Floats) -> Vector:
+def _fill_waves(model: Arrays, row: int, waves: Singles, weights: Singles) -> Vector:
     """Also returns their products with `weights`, which cost less while the waves are in registers."""
     width, ahead = model.angles.shape[1], row % ROWS_PROJECTED
     cosines = sines = splat(0.0)
@@ -90,13 +88,13 @@ def _fill_waves(model: Arrays, row: int, waves: Floats, weights: Floats) -> Vect
 
 
 @inlined
-def _distances_to_kernel(similarity: Floats, gamma: float) -> None:
+def _distances_to_kernel(similarity: Singles, gamma: float) -> None:
     for at in range(0, len(similarity), LANES):
         store(similarity, at, exp2(load(similarity, at) * (-gamma * LOG2_E)))
 
 
 @inlined
-def _score(model: Arrays, rule: Rule, slot: np.uint64, first_merged: Vector, scores: NDArray[np.float64]) -> None:
+def _score(model: Arrays, rule: Rule, slot: np.uint64, first_merged: Vector, scores: Doubles) -> None:
     """Put the latest iterate's scores in `model.current`, and those to publish in `scores`."""
     t = min(max(model.counts[STEPS], 1), rule.horizon)
     scale = 1.0 / (rule.lam * t * model.factors[BOOST])
@@ -112,7 +110,7 @@ def _score(model: Arrays, rule: Rule, slot: np.uint64, first_merged: Vector, sco
 
 
 @inlined
-def _shrink_and_join(model: Arrays, rule: Rule, x: Floats, slot: np.uint64) -> None:
+def _shrink_and_join(model: Arrays, rule: Rule, x: Singles, slot: np.uint64) -> None:
     """Take a step along the gradient in `model.current`."""
     t = model.counts[STEPS] + 1
     model.counts[STEPS] = t
@@ -158,7 +156,7 @@ def _merge(model: Arrays, rule: Rule) -> None:
 
 
 @inlined
-def _provide(provision: NDArray[np.float64], rounded: Floats, head: int, at: int, amount: Vector) -> None:
+def _provide(provision: Doubles, rounded: Singles, head: int, at: int, amount: Vector) -> None:
     updated = load(provision, (head, at)) + widen(amount)
     store(provision, (head, at), updated)
     store(rounded, (head, at), narrow(updated))

@@ -8,7 +8,7 @@ import numpy as np
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import StateError
 from streamlearn.features.cells import Cells
-from streamlearn.shard.forecast import Floats
+from streamlearn.learn.array_types import Doubles
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, Growing, Ragged
 from streamlearn.shard.scores_kernel import SERVED_SIZE
@@ -53,14 +53,14 @@ class WaitingEvents:
         starts, (fields, values) = self._cells.take(positions)
         return Cells(self._names, self._keys.array, starts, fields.astype(np.uint32), values)
 
-    def add_chances(self, chances: Floats) -> None:
+    def add_chances(self, chances: Doubles) -> None:
         """Keep the probabilities that were served for the same rows, without the NaN that ends a row."""
         known = chances == chances
         starts = np.zeros(len(chances) + 1, np.int64)
         np.cumsum(known.sum(axis=1), out=starts[1:])
         self._chances.extend(starts, np.arange(len(chances)), (chances[known].astype(np.float32),))
 
-    def chances(self, positions: Integers, classes: int) -> Floats:
+    def chances(self, positions: Integers, classes: int) -> Doubles:
         starts, (values,) = self._chances.take(positions)
         chances = np.full((len(positions), classes), np.nan)
         chances[np.arange(classes) < (starts[1:] - starts[:-1])[:, None]] = values

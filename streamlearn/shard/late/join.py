@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.cells import cells_of
-from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
-from streamlearn.records import LEARN, Batch, DeadLetter, Id, Reason, Rejection
+from streamlearn.features.labels import MAX_TARGET, REFUSED, Classes, Codes, Spellings, flaw_of, meaning, read_targets
+from streamlearn.learn.array_types import Flags
+from streamlearn.records import LEARN, Batch, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import clock
 from streamlearn.shard.late import join_kernel as kernel
 from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.labels import WaitingLabels
-from streamlearn.shard.late.marks import Marks
 from streamlearn.shard.late.queue import ABSENT, Queue
 from streamlearn.stored import State, array_of, part_of, require
 
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     positions: Integers
     # NaN where a step only scores.
     codes: Codes
-    scores: NDArray[np.bool_]
+    scores: Flags
     # The batch's row for each step that scores.
     rows: Integers
     rejections: list[Rejection]
@@ -48,7 +48,7 @@ class Join:
         self.labels = WaitingLabels()
         self._completed = Queue(0)
         self._clock = clock.new_clock()
-        self._marks = Marks()
+        self._label_hashes = Spellings()
 
     def plan(self, batch: Batch, settings: ShardSettings, classes: Classes, tally: Integers) -> Plan:
         """Take in a batch. The caller must run the plan, and then call `events.add_chances`.
@@ -57,11 +57,15 @@ class Join:
         """
         cells, ids, count = cells_of(batch.features), _hash_ids(batch.ids), len(batch)
         regression = settings.model.task == "regression"
-        labels = batch.labels
-        marks, rejections = read_targets(labels) if regression else self._marks.read(labels, classes)
+        if regression:
+            marks, rejections = read_targets(batch.labels)
+        else:
+            marks = self._label_hashes.read(batch.labels, _hash_label)
+            rejections = classes.reject(batch.labels, marks)
         kinds = _usable_kinds(batch, ids, rejections)
         self._compact_if_wasteful()
-        class_marks = self._marks.of_classes(classes)
+        class_marks = np.zeros(classes.limit)
+        class_marks[: len(classes)] = self._label_hashes.read(classes.labels, _hash_label)
         adds = not regression and not settings.model.frozen
         sizes = np.array([0, 0, len(classes), classes.limit, adds])
         steps, codes = np.empty((2, 2 * count), np.int64), np.empty(2 * count)
@@ -137,6 +141,16 @@ class Join:
             extremes = queue.details.min(initial=0), queue.details.max(initial=0)
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
         return join
+
+
+def _hash_label(label: Label) -> float:
+    """How the join knows a class, even before the model does. These hashes are stored, so they can never change."""
+    if flaw_of(label):
+        return REFUSED
+    value = meaning(label)
+    text = f"={value}" if isinstance(value, str) else str(int(value)) if value == int(value) else float(value).hex()
+    # As many bits as a float64 holds exactly.
+    return float(hash_texts([text])[0, 0] >> 11)
 
 
 def _hash_ids(ids: list[Id | None]) -> Integers:

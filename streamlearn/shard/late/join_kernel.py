@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.labels import REFUSED, UNSEEN
+from streamlearn.learn.array_types import Doubles
 from streamlearn.records import LEARN, SCORE
-from streamlearn.shard.forecast import Floats
 from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS, observe
 from streamlearn.shard.late.queue import ABSENT, ALIVE, Parts, find, pop, pull_back, push, remove
 
@@ -29,18 +29,20 @@ WAITS, ROW_REFUSED, ROW_ADDS_CLASS, WAITING_REFUSED, WAITING_ADDS_CLASS, EXPIRED
 STEPS, NOTES, CLASSES, MOST_CLASSES, ADDS_CLASSES = range(5)
 # The rows of the steps: the event's position, and the row that is scored, or ABSENT.
 POSITION, ROW = range(2)
+# The waiting events, the waiting labels, and the ids that have had both.
+Queues = tuple[Parts, Parts, Parts]
 
 
 @kernel
 def pair(
-    rows: tuple[Integers, Integers, NDArray[np.uint8], Floats],
+    rows: tuple[Integers, Integers, NDArray[np.uint8], Doubles],
     limits: tuple[int, int],
     clock: Integers,
-    queues: tuple[Parts, Parts, Parts],
-    class_marks: Floats,
+    queues: Queues,
+    class_marks: Doubles,
     sizes: Integers,
     steps: Integers,
-    codes: Floats,
+    codes: Doubles,
     notes: Integers,
     tally: Integers,
 ) -> None:
@@ -62,7 +64,7 @@ def pair(
         since_ms = observe(clock, times_ms[row], kind & SCORE != 0, ttl_ms)
         for queue in queues:
             pull_back(queue, since_ms)
-        _evict(events, labels, completed, clock[NOW_MS] - ttl_ms, FARTHEST_MS, sizes, notes, tally)
+        _evict(queues, clock[NOW_MS] - ttl_ms, FARTHEST_MS, sizes, notes, tally)
 
         event = label = ABSENT
         done = False
@@ -110,11 +112,11 @@ def pair(
             if first:
                 remove(events, event)
                 push(completed, first, rest, since_ms)
-        _evict(events, labels, completed, -2 * FARTHEST_MS, most, sizes, notes, tally)
+        _evict(queues, -2 * FARTHEST_MS, most, sizes, notes, tally)
 
 
 @inlined
-def _code_of(mark: float, class_marks: Floats, sizes: Integers) -> float:
+def _code_of(mark: float, class_marks: Doubles, sizes: Integers) -> float:
     if not sizes[MOST_CLASSES]:
         return mark
     for code in range(sizes[CLASSES]):
@@ -124,7 +126,7 @@ def _code_of(mark: float, class_marks: Floats, sizes: Integers) -> float:
 
 
 @inlined
-def _step(steps: Integers, codes: Floats, sizes: Integers, position: int, row: int) -> None:
+def _step(steps: Integers, codes: Doubles, sizes: Integers, position: int, row: int) -> None:
     steps[POSITION, sizes[STEPS]], steps[ROW, sizes[STEPS]], codes[sizes[STEPS]] = position, row, math.nan
     sizes[STEPS] += 1
 
@@ -136,17 +138,9 @@ def _note(notes: Integers, sizes: Integers, what: int, where: int) -> None:
 
 
 @inlined
-def _evict(
-    events: Parts,
-    labels: Parts,
-    completed: Parts,
-    before_ms: int,
-    most: int,
-    sizes: Integers,
-    notes: Integers,
-    tally: Integers,
-) -> None:
+def _evict(queues: Queues, before_ms: int, most: int, sizes: Integers, notes: Integers, tally: Integers) -> None:
     """Drop what came before a time, or is more than the most, oldest first."""
+    events, labels, completed = queues
     while pop(events, before_ms, most) != ABSENT:
         tally[OVERFLOWED_EVENTS if events[3][ALIVE] >= most else EXPIRED_EVENTS] += 1
     position = pop(labels, before_ms, most)

@@ -7,19 +7,20 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
-from streamlearn.shard.forecast import Floats
+from streamlearn.features.columns_kernel import KEY, NONE, fill_index
+from streamlearn.learn.array_types import Doubles
 from streamlearn.shard.late.storage import Growing
 from streamlearn.stored import State, array_of, require
 
 # A queue as compiled code takes it: entries, their details, an index by id, and the marks.
-Parts = tuple[Integers, Floats, NDArray[np.int32], Integers]
+Parts = tuple[Integers, Doubles, NDArray[np.int32], Integers]
 
 # The places in an entry: the two halves of its id's hash, and the time that it has waited since. An entry
 # that was removed keeps its position, with 0 for ID, until the queue is compacted.
-ID, ID_REST, SINCE_MS = range(3)
+ID, ID_REST, SINCE_MS = KEY, 1, 2
 # The places in the marks: no entry before HEAD is alive, and none exists from TAIL on.
 HEAD, TAIL, ALIVE = range(3)
-ABSENT = -1
+ABSENT = NONE
 
 _LEAST_WASTE = 4096
 
@@ -37,7 +38,7 @@ class Queue:
         return int(self._marks[ALIVE])
 
     @property
-    def details(self) -> Floats:
+    def details(self) -> Doubles:
         return self._details.array
 
     @property
@@ -53,7 +54,7 @@ class Queue:
         self._details.fit(tail + room)
         if 2 * (tail + room) >= len(self._index):
             self._index = np.full(2 << (tail + room + _LEAST_WASTE).bit_length(), ABSENT, np.int32)
-            _fill_index(self._entries.array, self._index, tail)
+            fill_index(self._entries.array[:tail], self._index, ID_REST)
         return self._entries.array, self._details.array, self._index, self._marks
 
     def compact(self) -> Integers:
@@ -141,17 +142,7 @@ def pull_back(queue: Parts, time_ms: int) -> None:
 
 
 @kernel
-def _fill_index(entries: Integers, index: NDArray[np.int32], tail: int) -> None:
-    for position in range(tail):
-        if entries[position, ID]:
-            slot = entries[position, ID_REST] & (len(index) - 1)
-            while index[slot] != ABSENT:
-                slot = (slot + 1) & (len(index) - 1)
-            index[slot] = position
-
-
-@kernel
-def _close_up(entries: Integers, details: Floats, kept: Integers) -> None:
+def _close_up(entries: Integers, details: Doubles, kept: Integers) -> None:
     for position in range(len(kept)):
         for place in range(entries.shape[1]):
             entries[position, place] = entries[kept[position], place]
