@@ -9,8 +9,9 @@ from streamlearn.commands.output.plain_text import facts, name_of, percent, tabl
 from streamlearn.commands.output.progress import counted
 from streamlearn.commands.output.scores import Scores, score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
+from streamlearn.features.columns import FieldDescription
 from streamlearn.observe.logs import printable
-from streamlearn.shard.description import Description, FieldDescription
+from streamlearn.shard.description import Description
 from streamlearn.shard.report import Report
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header

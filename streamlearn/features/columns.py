@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
+from msgspec import Struct
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features import columns_kernel as kernel
@@ -20,16 +21,21 @@ _PIECE_VALUES = 32_768
 _DIGITS = re.compile(r"([0-9]+)")
 
 
-class Field(NamedTuple):
-    """One of the user's fields. Its kind is that of most of its values."""
+class FieldDescription(Struct):
+    """One of the user's fields. Its kind is that of most of its values. Only a model with `auto` adds a weight."""
 
     name: str
     kind: Literal["number", "category"]
     categories: int
+    weight: float | None = None
 
 
-class Columns:
-    """Takes in fields and categories as rows that learn bring them. Other rows change nothing."""
+class ColumnMap:
+    """The vocabulary of an `Encoder`: it owns the known fields and categories, and the column of each.
+
+    Rows that learn add columns, within the kernel's limits, and other rows change nothing. A column is never moved or
+    removed. A value without a column is counted and ignored, so only `from_state` raises: StateError.
+    """
 
     def __init__(self, categorical: Iterable[str]) -> None:
         self.categorical = frozenset(categorical)
@@ -48,18 +54,18 @@ class Columns:
         """For each column, its field's place in `fields()`."""
         return self._columns[:, kernel.FIELD]
 
-    def fields(self) -> list[Field]:
+    def fields(self) -> list[FieldDescription]:
         counts = self._fields[:, [kernel.WORDS, kernel.NUMBERS, kernel.CATEGORIES]].tolist()
         return [
-            Field(name, "category" if words > numbers else "number", categories)
+            FieldDescription(name, "category" if words > numbers else "number", categories)
             for name, (words, numbers, categories) in zip(self._names, counts, strict=True)
         ]
 
-    def encode(self, cells: Cells, learns: Flags, events: Flags, tally: Integers) -> Iterator[tuple[int, Doubles]]:
+    def encode(self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers) -> Iterator[tuple[int, Doubles]]:
         """Yield pieces of the rows in order: the first row's number, and the values, NaN where missing.
 
         A row that adds a column starts a piece, and `indicators` is then as wide as that piece. What
-        was missing, of the wrong type or without a column is added to `tally` for the rows in `events`.
+        was missing, of the wrong type or without a column is counted in `bad_values` for the rows in `events`.
         """
         row, old_fields = 0, NONE
         due = np.empty((min(len(cells.names), len(cells.values)), 3), np.int64)
@@ -68,7 +74,7 @@ class Columns:
             width = len(self._columns)
             raw = np.empty((min(len(learns) - row, max(_PIECE_VALUES // (width + 1), 64)), width))
             filled, wanted = kernel.encode(
-                cells[1:], learns, events, row, old_fields, self._tables, self._blank, raw, tally, shortcuts, due
+                cells[1:], learns, events, row, old_fields, self._tables, self._blank, raw, bad_values, shortcuts, due
             )
             if filled:
                 yield row, raw[:filled]

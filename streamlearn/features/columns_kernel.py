@@ -15,8 +15,9 @@ MAX_FIELDS = 2048
 MAX_CATEGORIES = 2048
 MAX_FIELD_CATEGORIES = 256
 
-# The places in a field's row. COLUMN holds its numbers, or is NONE. The rest count what was learned.
-KEY, COLUMN, CATEGORICAL, NUMBERS, WORDS, MISSES, CATEGORIES, UNPROVEN = range(8)
+# The places in a field's row. COLUMN holds its numbers, or is NONE. The rest count what was learned:
+# UNMAPPED, the values that were a category without a column.
+KEY, COLUMN, CATEGORICAL, NUMBERS, WORDS, UNMAPPED, CATEGORIES, UNPROVEN = range(8)
 FIELD_SIZE = 8
 # The places in a column's row, after KEY, which is 0 for numbers. RANK is a category's place in its
 # field until it is proven, and NONE from then on.
@@ -25,11 +26,11 @@ COLUMN_SIZE = 3
 # The places in a candidate's row, after KEY.
 SIGHTINGS, SEEN_AT = 1, 2
 CANDIDATE_SIZE = 3
-# The places in the array of counters.
+# The places in the map's own counters.
 ROWS_LEARNED, ROWS_WITH_NEW_FIELDS, ALL_CATEGORIES = range(3)
-# A tally of what was wrong with events' values, and the places in it.
-TALLY = ("missing_values", "type_changes", "ignored_values", "clipped_values")
-MISSING, TYPE_CHANGES, IGNORED, CLIPPED = range(len(TALLY))
+# The counters of what was wrong with events' values, named as in `Totals`, and their places.
+VALUE_COUNTERS = ("missing_values", "type_changes", "ignored_values", "clipped_values")
+MISSING, TYPE_CHANGES, IGNORED, CLIPPED = range(len(VALUE_COUNTERS))
 NONE = -1
 
 CANDIDATES, CANDIDATES_PER_BUCKET = 4096, 4
@@ -39,7 +40,7 @@ TRUSTED_ROWS = 8
 # A category is proven when it comes back after so many newer ones, which a timestamp never does.
 PROOF_CATEGORIES = 4
 FREE_UNPROVEN = 10
-FREE_MISSES = 256
+FREE_UNMAPPED = 256
 
 
 @kernel
@@ -81,10 +82,10 @@ def _sight(candidates: Integers, key: int, now: int) -> int:
 
 @inlined
 def _sightings_needed(fields: Integers, field: int) -> int:
-    """Two, and more in a field that looks like ids (many misses) or timestamps (nothing comes back)."""
-    needed, misses = 2, fields[field, MISSES]
-    while misses >= FREE_MISSES:
-        needed, misses = needed + 1, misses >> 1
+    """Two, and more in a field that looks like ids (many unmapped) or timestamps (nothing comes back)."""
+    needed, unmapped = 2, fields[field, UNMAPPED]
+    while unmapped >= FREE_UNMAPPED:
+        needed, unmapped = needed + 1, unmapped >> 1
     return int(needed << min(max(fields[field, UNPROVEN] - FREE_UNPROVEN, 0), 40))
 
 
@@ -98,7 +99,7 @@ def encode(
     tables: Tables,
     blank: Doubles,
     raw: Doubles,
-    tally: Integers,
+    bad_values: Integers,
     shortcuts: Indices,
     due: Integers,
 ) -> tuple[int, int]:
@@ -133,14 +134,14 @@ def encode(
                     trusted = counters[ROWS_WITH_NEW_FIELDS] < TRUSTED_ROWS
                     earned = trusted or _sight(candidates, key, counters[ROWS_LEARNED]) > 1
             else:
-                notes = first_visit or (resumed and field >= old_fields)
+                updates = first_visit or (resumed and field >= old_fields)
                 if is_word(value) or fields[field, CATEGORICAL]:
-                    changed += _count_kind(fields, field, WORDS, NUMBERS, notes)
+                    changed += _count_kind(fields, field, WORDS, NUMBERS, updates)
                     category = combine(key, value)
-                    column = _put_category(tables, field, category, notes, out)
-                    earned = notes and column == NONE and _earns(fields, field, category, candidates, counters)
+                    column = _put_category(tables, field, category, updates, out)
+                    earned = updates and column == NONE and _earns(fields, field, category, candidates, counters)
                 else:
-                    changed += _count_kind(fields, field, NUMBERS, WORDS, notes)
+                    changed += _count_kind(fields, field, NUMBERS, WORDS, updates)
                     column = fields[field, COLUMN]
                     earned = column == NONE
                     if column != NONE:
@@ -154,9 +155,9 @@ def encode(
         if wanted:
             return filled, wanted
         if events[row]:
-            tally[MISSING] += len(fields) - found
-            tally[TYPE_CHANGES] += changed
-            tally[IGNORED] += ignored
+            bad_values[MISSING] += len(fields) - found
+            bad_values[TYPE_CHANGES] += changed
+            bad_values[IGNORED] += ignored
     return len(raw), 0
 
 
@@ -166,7 +167,7 @@ def _put_plain_numbers(
     values: Integers,
     start: int,
     stop: int,
-    notes: bool,
+    updates: bool,
     fields: Integers,
     shortcuts: Indices,
     out: Doubles,
@@ -182,7 +183,7 @@ def _put_plain_numbers(
         shortcut = shortcuts[places[cell]]
         if shortcut and not is_word(values[cell]):
             out[shortcut & 0xFFFF] = np.int64(values[cell]).view(np.float64)
-            fields[np.uint64((shortcut >> 16) - 1), NUMBERS] += notes
+            fields[np.uint64((shortcut >> 16) - 1), NUMBERS] += updates
         else:
             others[count, 0] = cell
             count += 1
@@ -190,21 +191,21 @@ def _put_plain_numbers(
 
 
 @inlined
-def _count_kind(fields: Integers, field: int, kind: int, other: int, notes: bool) -> bool:
+def _count_kind(fields: Integers, field: int, kind: int, other: int, updates: bool) -> bool:
     """Count a value of one kind, and say whether its field has held the other kind at least as often."""
-    fields[field, kind] += notes
+    fields[field, kind] += updates
     return bool(fields[field, other] >= max(fields[field, kind], 1))
 
 
 @inlined
-def _put_category(tables: Tables, field: int, category: int, notes: bool, out: Doubles) -> int:
+def _put_category(tables: Tables, field: int, category: int, updates: bool, out: Doubles) -> int:
     """Set a category's column, if it has one. Returns that, or NONE."""
     fields, columns, _, column_index, _, _ = tables
     column = _find(columns, column_index, category)
     if column != NONE:
         out[column] = 1.0
         rank = columns[column, RANK]
-        if notes and rank != NONE and rank + PROOF_CATEGORIES < fields[field, CATEGORIES]:
+        if updates and rank != NONE and rank + PROOF_CATEGORIES < fields[field, CATEGORIES]:
             columns[column, RANK] = NONE
             fields[field, UNPROVEN] -= 1
     return column
@@ -215,5 +216,5 @@ def _earns(fields: Integers, field: int, category: int, candidates: Integers, co
     """Note a category that has no column, and say whether it should get one now."""
     if counters[ALL_CATEGORIES] >= MAX_CATEGORIES or fields[field, CATEGORIES] >= MAX_FIELD_CATEGORIES:
         return False
-    fields[field, MISSES] += 1
+    fields[field, UNMAPPED] += 1
     return _sight(candidates, category, counters[ROWS_LEARNED]) >= _sightings_needed(fields, field)

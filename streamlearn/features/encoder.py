@@ -9,7 +9,7 @@ from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.cells import Cells
-from streamlearn.features.columns import Columns
+from streamlearn.features.columns import ColumnMap
 from streamlearn.features.columns_kernel import CLIPPED
 from streamlearn.features.scaling import Scaler
 from streamlearn.learn.array_types import Doubles, Flags, Singles
@@ -20,22 +20,25 @@ MAX_UNSCALED = 1e15
 
 
 class Encoder:
-    """The model's columns, and their scaling. Only rows that learn change either."""
+    """Turns a `Model`'s raw values into its learner's rows. It owns the column map and the scaler.
+
+    Only rows that learn change either, and they do so as `encode` is iterated: the caller must take every piece.
+    """
 
     def __init__(self, config: FeaturesConfig) -> None:
-        self.columns = Columns(config.categorical)
+        self.columns = ColumnMap(config.categorical)
         self._scaler = Scaler() if config.scale == "standard" else None
 
-    def encode(self, cells: Cells, learns: Flags, events: Flags, tally: Integers) -> Iterator[tuple[int, Singles]]:
-        """Yield pieces of the rows as `Columns.encode` does, scaled and with 0 for what is missing."""
-        for first, raw in self.columns.encode(cells, learns, events, tally):
+    def encode(self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers) -> Iterator[tuple[int, Singles]]:
+        """Yield pieces of the rows as `ColumnMap.encode` does, scaled and with 0 for what is missing."""
+        for first, raw in self.columns.encode(cells, learns, events, bad_values):
             if self._scaler is None:
                 rows = np.empty(raw.shape, np.float32)
                 clipped = _clip(raw, rows)
             else:
                 self._scaler.grow(self.columns.indicators)
                 rows, clipped = self._scaler.transform(raw, learns[first : first + len(raw)])
-            tally[CLIPPED] += clipped
+            bad_values[CLIPPED] += clipped
             yield first, rows
 
     def to_state(self) -> State:
@@ -45,7 +48,7 @@ class Encoder:
     def from_state(cls, config: FeaturesConfig, state: State) -> Self:
         """Raises StateError."""
         encoder = cls(config)
-        encoder.columns = Columns.from_state(config.categorical, part_of(state, "columns"))
+        encoder.columns = ColumnMap.from_state(config.categorical, part_of(state, "columns"))
         if encoder._scaler is not None:
             encoder._scaler = Scaler.from_state(part_of(state, "scaler"))
             flags = encoder._scaler.to_state()["indicators"]

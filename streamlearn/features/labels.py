@@ -13,6 +13,7 @@ from typing import Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
 from streamlearn.errors import ConfigError, quoted
 from streamlearn.records import Label, Reason, Rejection
@@ -28,7 +29,7 @@ UNSEEN = -2.0
 # The code of a label that can't be used.
 REFUSED = -math.inf
 
-_MAX_SPELLINGS = 4096
+_MAX_CACHED = 4096
 _pack = struct.Struct("d").pack
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
@@ -36,7 +37,7 @@ _BOOLEANS = {"true": 1, "false": 0}
 _PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 
 
-def meaning(label: Label) -> float | str:
+def canonical(label: Label) -> float | str:
     """What a label stands for: 1, 1.0, "1", "+1.0", true and "True" all give 1."""
     if not isinstance(label, str):
         return label
@@ -53,6 +54,16 @@ def class_name(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
+def hash_label(label: Label) -> float:
+    """How the join knows a class, even before the model does. These hashes are stored, so they can never change."""
+    if flaw_of(label):
+        return REFUSED
+    value = canonical(label)
+    text = f"={value}" if isinstance(value, str) else str(int(value)) if value == int(value) else float(value).hex()
+    # As many bits as a float64 holds exactly.
+    return float(hash_texts([text])[0, 0] >> 11)
+
+
 def read_targets(labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
     """Return regression labels as numbers, and the rows whose label isn't one. Those get NaN."""
     if _PLAIN_TYPES.issuperset(map(type, labels)):
@@ -63,7 +74,7 @@ def read_targets(labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]
     for row, label in enumerate(labels):
         if label is None:
             continue
-        number = meaning(label) if len(str(label)) <= MAX_LABEL_CHARACTERS else ""
+        number = canonical(label) if len(str(label)) <= MAX_LABEL_CHARACTERS else ""
         if isinstance(number, str) or not abs(number) <= MAX_TARGET:
             detail = f"regression needs a number within ±{MAX_TARGET:g}, and the label is {quoted(label)}"
             rejections.append(Rejection(row, Reason.INVALID_LABEL, detail))
@@ -72,14 +83,17 @@ def read_targets(labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]
     return targets, rejections
 
 
-class Spellings:
-    """A cache of a number for each way of writing a label, so that a batch is read without a Python loop."""
+class LabelCache:
+    """A cache of a number for each way of writing a label, so that a batch is read without a Python loop.
+
+    Its owner, `Classes` or the join, must always give a label the same number, once that isn't UNSEEN or REFUSED.
+    """
 
     def __init__(self) -> None:
         self._packed: dict[Label | None, bytes] = {None: _pack(math.nan)}
 
-    def read(self, labels: Sequence[Label | None], work_out: Callable[[Label], float]) -> Codes:
-        """Return NaN for None. `work_out` is called once for each label that isn't cached, in order."""
+    def read(self, labels: Sequence[Label | None], compute: Callable[[Label], float]) -> Codes:
+        """Return NaN for None. `compute` is called once for each label that isn't cached, in order."""
         # Two more keys, because `itemgetter` gives a tuple only for several.
         look_up = itemgetter(None, None, *labels)
         try:
@@ -88,12 +102,12 @@ class Spellings:
             found: dict[Label | None, bytes] = {None: _pack(math.nan)}
             for label in dict.fromkeys(labels):
                 if label is not None:
-                    found[label] = self._packed.get(label) or self._remember(label, work_out(label))
+                    found[label] = self._packed.get(label) or self._remember(label, compute(label))
             packed = look_up(found)
         return np.frombuffer(bytearray().join(packed), np.float64)[2:]
 
     def _remember(self, label: Label, number: float) -> bytes:
-        if len(self._packed) >= _MAX_SPELLINGS:
+        if len(self._packed) >= _MAX_CACHED:
             self._packed = {None: _pack(math.nan)}
         if number not in (UNSEEN, REFUSED):
             self._packed[label] = _pack(number)
@@ -101,10 +115,13 @@ class Spellings:
 
 
 class Classes:
-    """A task's classes, as configured or in the order first learned, each in its first spelling."""
+    """A model's classes, as configured or in the order first learned, each in its first spelling.
+
+    It owns their codes, which never change. The `Model` and the join add classes, and a label that can't be one gives
+    a `Rejection`, not an exception. Creating one raises ConfigError if the configured classes can't be used.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
-        """Raises ConfigError if the configured classes can't be used."""
         self.labels: list[Label] = []
         self.names: tuple[str, ...] = ()
         # Indexed by code, so that -1 gives None.
@@ -116,7 +133,7 @@ class Classes:
             raise ConfigError(f"model.classes: a {config.task} task can't have more than {most} classes")
         self.limit = len(config.classes) if config.classes else most
         self._codes: dict[float | str, float] = {}
-        self._spellings = Spellings()
+        self._cache = LabelCache()
         for label in config.classes or ():
             if self.code_of(label) != UNSEEN:
                 raise ConfigError(f"model.classes: {quoted(label)} {flaw_of(label) or 'is repeated'}")
@@ -133,16 +150,16 @@ class Classes:
         """The code of a binary task's positive class, while only the first `known` classes are known."""
         if self._declared or not known:
             return 1
-        first = meaning(self.labels[0])
+        first = canonical(self.labels[0])
         if known == 1:
             # A guess that spares the usual pairs, 0 and 1 or -1 and 1, a change of sign.
             return int(not isinstance(first, str) and first <= 0)
-        second = meaning(self.labels[1])
+        second = canonical(self.labels[1])
         return int((isinstance(second, str), second) > (isinstance(first, str), first))
 
     def add(self, label: Label) -> None:
-        """Take in a label whose code is UNSEEN."""
-        self._codes[meaning(label)] = len(self.labels)
+        """Add a label whose code is UNSEEN."""
+        self._codes[canonical(label)] = len(self.labels)
         self.labels.append(label)
         self.names = (*self.names, class_name(label))
         self.by_code = np.array([*self.labels, None], object)
@@ -151,14 +168,14 @@ class Classes:
         """A class's code, UNSEEN or REFUSED."""
         if flaw_of(label):
             return REFUSED
-        return self._codes.get(meaning(label), REFUSED if self.full else UNSEEN)
+        return self._codes.get(canonical(label), REFUSED if self.full else UNSEEN)
 
     def read(self, labels: Sequence[Label | None], *, add: bool) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes, and the rows to reject. Those get NaN.
 
-        With `add`, new classes are taken in, in order, while there is room. Without, they are UNSEEN.
+        With `add`, new classes are added, in order, while there is room. Without, they are UNSEEN.
         """
-        codes = self._spellings.read(labels, self._admit if add else self.code_of)
+        codes = self._cache.read(labels, self._admit if add else self.code_of)
         return codes, self.reject(labels, codes)
 
     def _admit(self, label: Label) -> float:

@@ -15,7 +15,11 @@ from streamlearn.stored import State, array_of, require
 
 
 class Scaler:
-    """Brings each numeric column to about zero mean and unit spread, within ±6. Missing becomes 0."""
+    """Brings each numeric column to about zero mean and unit spread, within ±6. Missing becomes 0.
+
+    It owns each column's running moments. An `Encoder` calls `grow`, and then `transform`, which raises InputError for
+    rows of another width.
+    """
 
     def __init__(self) -> None:
         self._indicators = np.zeros(0, np.bool_)
@@ -51,7 +55,7 @@ class Scaler:
 
 
 class TargetScaler:
-    """Brings regression targets to about zero mean and unit spread, within ±12."""
+    """Brings a `Model`'s regression targets to about zero mean and unit spread, within ±12, by running moments."""
 
     def __init__(self) -> None:
         self._moments, self._start = _blank(1)

@@ -1,7 +1,7 @@
-"""A column's running centre and spread, which wild values can't move and a real change can.
+"""A column's running centre and spread, which outliers can't move and a real change can.
 
 A column starts on the medians of its first values. Once enough differ from the middle one, it goes on
-with running moments of values drawn in to a fence. A long run of values far from the centre, or far closer
+with running moments of values clipped at a fence. A long run of values far from the centre, or far closer
 together than the spread, starts the column afresh, and so does the end of a stuck value that it started on.
 A feature also keeps moments of its logarithm, and leans on them as far as they fit better, so that amounts
 and counts keep their detail near zero.
@@ -31,15 +31,15 @@ LARGEST = 1e150
 # The fences: in median deviations at the start, then in spreads.
 START_FENCE, FENCE = 8.0, 6.0
 # A first value so many median deviations out counts as the median.
-WILD = 1000.0
+OUTLIER = 1000.0
 FAR, FAR_RUN_LIMIT = 4.0, 64
 NEAR, NEAR_RUN_LIMIT = 0.01, 256
 # A first value was stuck if it came so many times, has been gone for so many, and lies so many ranges from the rest.
 STUCK_COUNT, STUCK_GONE_FOR, STUCK_RANGES = 4, 15, 2.0
-# A scaled feature is linear up to the knee, and then bends towards the limit.
+# A scaled feature is linear up to the knee, and then saturates towards the limit.
 KNEE, FEATURE_LIMIT = 3.0, 6.0
 TARGET_LIMIT = 12.0
-# A first target beyond this is more likely wild than typical, and is not served until a second comes.
+# A first target beyond this is more likely an outlier than typical, and is not served until a second comes.
 LARGEST_LONE_TARGET = 1e10
 # Zero stays zero in a feature with fewer other values than the first share, which keeps sparse rows sparse.
 SPARSE_SHARE, DENSE_SHARE = 0.3, 0.6
@@ -110,9 +110,9 @@ def _scaled(column: Doubles, value: float) -> tuple[float, bool]:
         return (math.copysign(1.0, offset) if offset != 0 and column[COUNT] > 0 else 0.0), False
     plain = offset / column[SPREAD]
     if column[LOG_SHARE] == 0:
-        return _bent(plain), abs(plain) > FENCE and column[KEPT] == SETTLED
+        return _soft_clip(plain), abs(plain) > FENCE and column[KEPT] == SETTLED
     logarithmic = (_logarithm(value, column[LOG_UNIT]) - centring * column[LOG_CENTRE]) / column[LOG_SPREAD]
-    mixed = column[LOG_SHARE] * _bent(logarithmic) + (1 - column[LOG_SHARE]) * _bent(plain)
+    mixed = column[LOG_SHARE] * _soft_clip(logarithmic) + (1 - column[LOG_SHARE]) * _soft_clip(plain)
     return mixed, min(abs(plain), abs(logarithmic)) > FENCE
 
 
@@ -131,7 +131,7 @@ def _close_gap(column: Doubles) -> None:
 
 
 @inlined
-def _bent(value: float) -> float:
+def _soft_clip(value: float) -> float:
     if abs(value) <= KNEE:
         return value
     room = FEATURE_LIMIT - KNEE
@@ -194,11 +194,11 @@ def _start(column: Doubles, values: Doubles, counts: Doubles, value: float) -> N
     median, others = values[middle], total - counts[middle]
     deviation = median_distance(values, counts, kept, middle - 1, middle + 1, median, others)
     if others <= 2 and median != 0:
-        # Too few to outvote a wild one.
+        # Too few to outvote an outlier.
         deviation = min(deviation, abs(median))
     first, second = 0.0, 0.0
     for i in range(kept):
-        offset = _tamed(values[i], median, deviation) - median
+        offset = _median_if_outlier(values[i], median, deviation) - median
         offset = min(max(offset, -START_FENCE * deviation), START_FENCE * deviation)
         first += offset * (counts[i] / total)
         second += offset * offset * (counts[i] / total)
@@ -225,8 +225,8 @@ def _was_stuck(values: Doubles, counts: Doubles, kept: int, first: float) -> boo
 
 
 @inlined
-def _tamed(value: float, median: float, deviation: float) -> float:
-    return value if abs(value - median) <= WILD * deviation else median
+def _median_if_outlier(value: float, median: float, deviation: float) -> float:
+    return value if abs(value - median) <= OUTLIER * deviation else median
 
 
 @inlined
@@ -234,7 +234,7 @@ def _start_logarithm(column: Doubles, values: Doubles, counts: Doubles, kept: in
     column[LOG_UNIT] = max(UNIT_SHARE * median_size(values, counts, kept), 1 / LARGEST)
     first, second, sizes = 0.0, 0.0, 0.0
     for i in range(kept):
-        logarithm = _logarithm(_tamed(values[i], column[USUAL], deviation), column[LOG_UNIT])
+        logarithm = _logarithm(_median_if_outlier(values[i], column[USUAL], deviation), column[LOG_UNIT])
         share = counts[i] / column[COUNT]
         first, second, sizes = first + share * logarithm, second + share * logarithm**2, sizes + share * abs(logarithm)
     column[LOG_COUNT], column[LOG_CENTRE], column[LOG_SIZE] = column[COUNT], first, sizes

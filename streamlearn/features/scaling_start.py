@@ -1,4 +1,4 @@
-"""A column's first values, kept with their counts, and the medians of them that outvote a wild one."""
+"""A column's first values, kept with their counts, and the medians of them that outvote an outlier."""
 
 import math
 
@@ -23,7 +23,7 @@ def keep(values: Doubles, counts: Doubles, kept: int, value: float) -> int:
 
 @inlined
 def median_place(values: Doubles, counts: Doubles, kept: int, total: float) -> int:
-    """The median's place. Of two middle values, the one nearer zero is the less likely to be wild."""
+    """The median's place. Of two middle values, the one nearer zero is the less likely to be an outlier."""
     place, below = 0, counts[0]
     while 2 * below < total and place + 1 < kept:
         place += 1

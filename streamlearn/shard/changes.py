@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from streamlearn.config.settings import PAPER_KEYS, ModelConfig, ShardSettings
 from streamlearn.errors import StateError, quoted
-from streamlearn.features.labels import meaning
+from streamlearn.features.labels import canonical
 from streamlearn.learn.paper.settings import LOSSES, rule_for
 
 Change = tuple[str, object, object]
@@ -40,7 +40,7 @@ def _model_changes(stored: ModelConfig, new: ModelConfig) -> Iterator[Change]:
 
 
 def _classes(config: ModelConfig) -> object:
-    return [meaning(label) for label in config.classes or ()]
+    return [canonical(label) for label in config.classes or ()]
 
 
 def _effective(config: ModelConfig) -> dict[str, object]:

@@ -3,20 +3,12 @@
 from msgspec import Struct
 
 from streamlearn.config.settings import LearnerName, TaskName
+from streamlearn.features.columns import FieldDescription
 from streamlearn.records import Label
 
 
-class FieldDescription(Struct):
-    """One of the user's fields. `kind` is "number" or "category". Only `auto` gives a weight."""
-
-    name: str
-    kind: str
-    categories: int
-    weight: float | None
-
-
 class LearnerDescription(Struct):
-    """One learner of `auto`'s bank, and its weight in the blend."""
+    """One learner of `auto`'s ensemble, and its weight in the blend."""
 
     description: str
     weight: float

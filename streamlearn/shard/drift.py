@@ -1,8 +1,8 @@
-"""The drift signal: cumulative-sum tests of whether the odds of a miss have doubled, or quadrupled.
+"""The drift signal: cumulative-sum tests of whether the odds of a mistake have doubled, or quadrupled.
 
-A miss is a mistake or, in regression, an error of over twice the usual size. An error rate that falls, as
-it does while a model learns, never raises it. The second test catches a sharp change that the model
-mends before the first has gathered its evidence.
+In regression a mistake is an error of over twice the usual size. An error rate that falls, as it does while
+a model learns, never raises the signal. The second test catches a sharp change that the model mends
+before the first has gathered its evidence.
 """
 
 import math
@@ -11,7 +11,7 @@ from streamlearn.compiled.compiling import inlined
 from streamlearn.learn.array_types import Doubles
 
 # The places in the detector's array.
-LABELS, MISS_RATE, EVIDENCE, SHARP_EVIDENCE, ERRORS, LOG_ERROR = range(6)
+LABELS, MISTAKE_RATE, EVIDENCE, SHARP_EVIDENCE, ERRORS, LOG_ERROR = range(6)
 SIZE = 6
 
 WARM_UP_LABELS = 200
@@ -20,7 +20,7 @@ REFERENCE_LABELS = 3000
 LEAST_MISTAKE_RATE = 0.01
 # About 30% of steady errors are large. While errors shrink fewer are, and the way back is no change.
 LEAST_LARGE_RATE = 0.35
-# In nats. With independent misses, a false alarm of either test takes more than e to this power of labels.
+# In nats. With independent mistakes, a false alarm of either test takes more than e to this power of labels.
 THRESHOLD = 20.0
 
 _LOG_2 = math.log(2)
@@ -38,15 +38,15 @@ def is_large(drift: Doubles, error: float) -> bool:
 
 
 @inlined
-def alarms(drift: Doubles, missed: bool, least_rate: float) -> bool:
-    """Take in one label. After an alarm the detector starts afresh, and takes the new level as usual."""
+def alarms(drift: Doubles, mistake: bool, least_rate: float) -> bool:
+    """Count one label. After an alarm the detector starts afresh, and takes the new level as usual."""
     drift[LABELS] += 1
     if drift[LABELS] > WARM_UP_LABELS:
-        rate = max(drift[MISS_RATE], least_rate)
-        drift[EVIDENCE] = max(drift[EVIDENCE] + missed * _LOG_2 - math.log1p(rate), 0.0)
-        if missed or drift[SHARP_EVIDENCE]:
-            drift[SHARP_EVIDENCE] = max(drift[SHARP_EVIDENCE] + missed * 2 * _LOG_2 - math.log1p(3 * rate), 0.0)
-    drift[MISS_RATE] += (missed - drift[MISS_RATE]) / min(drift[LABELS], REFERENCE_LABELS)
+        rate = max(drift[MISTAKE_RATE], least_rate)
+        drift[EVIDENCE] = max(drift[EVIDENCE] + mistake * _LOG_2 - math.log1p(rate), 0.0)
+        if mistake or drift[SHARP_EVIDENCE]:
+            drift[SHARP_EVIDENCE] = max(drift[SHARP_EVIDENCE] + mistake * 2 * _LOG_2 - math.log1p(3 * rate), 0.0)
+    drift[MISTAKE_RATE] += (mistake - drift[MISTAKE_RATE]) / min(drift[LABELS], REFERENCE_LABELS)
     if max(drift[EVIDENCE], drift[SHARP_EVIDENCE]) < THRESHOLD:
         return False
     drift.fill(0)

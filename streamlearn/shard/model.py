@@ -10,23 +10,27 @@ from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError, StateError
 from streamlearn.features.cells import Cells, cells_of
-from streamlearn.features.columns_kernel import TALLY
+from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
 from streamlearn.features.scaling import TargetScaler
 from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.learn.factory import create_learner, restore_learner
 from streamlearn.records import Label, Predictions, Rejection, Table
-from streamlearn.shard.description import Description, FieldDescription, LearnerDescription
-from streamlearn.shard.forecast import Forecast, count_steps, decide_binary, decide_multiclass, sign_codes
+from streamlearn.shard.description import Description, LearnerDescription
+from streamlearn.shard.raw_predictions import RawPredictions, count_steps, decide_binary, decide_multiclass, sign_codes
 from streamlearn.stored import State, part_of, require, value_of
 
 
 class Model:
-    """An encoder, classes and a learner. Results don't depend on how rows are cut into calls."""
+    """Predicts and learns in the user's terms. It owns an encoder, the classes, a learner and a target scaler.
+
+    A `Shard` calls `read_labels`, `run` and `predictions` in turn, and the estimators call `predict_then_learn`.
+    Results don't depend on how rows are cut into calls. Creating one raises ConfigError. A bad label gives a
+    `Rejection`, and sizes that disagree raise InputError.
+    """
 
     def __init__(self, settings: ShardSettings) -> None:
-        """Raises ConfigError."""
         self.settings = settings
         self.classes = Classes(settings.model)
         self.encoder = Encoder(settings.features)
@@ -36,7 +40,7 @@ class Model:
         # `auto` has no step size that a user could fit to the targets' unit.
         scaled = settings.features.scale == "standard" or settings.model.learner == "auto"
         self._target_scaler = TargetScaler() if scaled and self._task == "regression" else None
-        # `classes` takes in a whole batch's classes ahead. These are as of the last row learned.
+        # `classes` gets a whole batch's new classes ahead. These are as of the last row learned.
         self._known = len(self.classes)
         self._width = 0
         self.learner.grow(0, self._outputs)
@@ -56,18 +60,19 @@ class Model:
         cells = cells_of(table)
         codes, rejections = self.read_labels(labels)
         events = accepted(len(labels), rejections)
-        forecast = self.run(cells, codes, events, np.zeros(len(TALLY), np.int64))
+        raw = self.run(cells, codes, events, np.zeros(len(VALUE_COUNTERS), np.int64))
         rows = events.nonzero()[0]
-        return self.predictions(forecast, rows, rows), rejections
+        return self.predictions(raw, rows, rows), rejections
 
     def describe(self) -> Description:
         classes, columns = self.classes, self.encoder.columns
         fields = columns.fields()
-        weights: list[float | None] = [None] * len(fields)
         learners = []
         if hasattr(self.learner, "explain"):
             explanation = self.learner.explain()
             weights = np.bincount(columns.owners, explanation.feature_weights, len(fields)).tolist()
+            for field, weight in zip(fields, weights, strict=True):
+                field.weight = weight
             learners = [LearnerDescription(text, float(weight)) for text, weight in explanation.learners]
         settled = self._task == "binary" and classes.full
         return Description(
@@ -77,7 +82,7 @@ class Model:
             classes=list(classes.labels),
             positive_class=classes.labels[classes.positive_among(2)] if settled else None,
             columns=len(columns),
-            fields=[FieldDescription(*field, weight) for field, weight in zip(fields, weights, strict=True)],
+            fields=fields,
             learners=learners,
         )
 
@@ -87,26 +92,26 @@ class Model:
             return read_targets(labels)
         return self.classes.read(labels, add=not self.settings.model.frozen)
 
-    def run(self, cells: Cells, codes: Codes, events: Flags, tally: Integers) -> Forecast:
-        """Score each row and then learn its code. `tally` counts the faults in the rows in `events`."""
+    def run(self, cells: Cells, codes: Codes, events: Flags, bad_values: Integers) -> RawPredictions:
+        """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows in `events`."""
         count = len(codes)
         codes = np.full(count, np.nan) if self.settings.model.frozen else codes
         learns, steps = np.empty(count, np.bool_), np.empty(count, np.int64)
         learned = count_steps(codes, self.learned, learns, steps)
-        chances = np.empty((count, self.chance_columns))
-        forecast = Forecast(np.empty(count), np.empty(count), chances, np.empty(count), steps)
-        for first, rows in self.encoder.encode(cells, learns, events, tally):
+        probabilities = np.empty((count, self.probability_columns))
+        raw = RawPredictions(np.empty(count), np.empty(count), probabilities, np.empty(count), steps)
+        for first, rows in self.encoder.encode(cells, learns, events, bad_values):
             if rows.shape[1] != self._width:
                 self._width = rows.shape[1]
                 self.learner.grow(self._width, self._outputs)
             for start, stop in self._spans(codes, first, first + len(rows)):
-                self._run_span(rows[start - first : stop - first], codes, forecast, slice(start, stop))
+                self._run_span(rows[start - first : stop - first], codes, raw, slice(start, stop))
         self.learned = learned
-        return forecast
+        return raw
 
     @property
-    def chance_columns(self) -> int:
-        """How many probabilities a forecast has for each row."""
+    def probability_columns(self) -> int:
+        """How many probabilities the model gives for each row."""
         if self._task == "regression" or not self.learner.gives_probabilities:
             return 0
         return 2 if self._task == "binary" else len(self.classes)
@@ -119,10 +124,10 @@ class Model:
         new = first + rows[present >= self._known]
         return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
 
-    def _run_span(self, rows: Singles, codes: Codes, out: Forecast, span: slice) -> None:
+    def _run_span(self, rows: Singles, codes: Codes, out: RawPredictions, span: slice) -> None:
         codes = codes[span]
         if self._task == "regression":
-            out.choices[span] = out.scores[span] = self._run_regression(rows, codes)
+            out.predicted[span] = out.scores[span] = self._run_regression(rows, codes)
             return
         known = self._known
         if codes[0] == known:
@@ -130,7 +135,7 @@ class Model:
             self.learner.grow(self._width, self._outputs)
         if self._task == "multiclass":
             outputs = self.learner.run(rows, codes)
-            decide_multiclass(outputs, known, out.choices[span], out.scores[span], out.chances[span])
+            decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return
         # The row that brings the second class is scored and learned under the old sign, or else its
         # score would give its label away.
@@ -138,8 +143,8 @@ class Model:
         signs = np.empty(len(codes))
         sign_codes(codes, positive, signs)
         out.scores[span] = self.learner.run(rows, signs)[:, 0]
-        chances = out.chances[span], out.positive_chances[span]
-        decide_binary(out.scores[span], known, positive, out.choices[span], *chances)
+        probabilities = out.probabilities[span], out.positive_probabilities[span]
+        decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
 
@@ -151,18 +156,18 @@ class Model:
             values = centre + spread * self.learner.run(rows, scaled)[:, 0]
         return np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
 
-    def predictions(self, forecast: Forecast, chosen: Integers, rows: Integers) -> Predictions:
-        """Put the `chosen` rows of a forecast, in rising order, in the user's terms, numbered as `rows`."""
-        if len(chosen) < len(forecast.steps):
-            forecast = Forecast._make(column[chosen] for column in forecast)
-        choices, scores, chances, positive_chances, steps = forecast
+    def predictions(self, raw: RawPredictions, chosen: Integers, rows: Integers) -> Predictions:
+        """Put the `chosen` rows of `raw`, in rising order, in the user's terms, numbered as `rows`."""
+        if len(chosen) < len(raw.steps):
+            raw = RawPredictions._make(column[chosen] for column in raw)
+        predicted, scores, probabilities, positive_probabilities, steps = raw
         if self._task == "regression":
-            return Predictions(rows, choices.tolist(), scores, steps)
-        values = self.classes.by_code[choices.astype(np.int64)].tolist()
-        probabilities = None
+            return Predictions(rows, predicted.tolist(), scores, steps)
+        values = self.classes.by_code[predicted.astype(np.int64)].tolist()
+        served = None
         if self.learner.gives_probabilities:
-            probabilities = positive_chances if self._task == "binary" else chances
-        return Predictions(rows, values, scores, steps, probabilities, self.classes.names)
+            served = positive_probabilities if self._task == "binary" else probabilities
+        return Predictions(rows, values, scores, steps, served, self.classes.names)
 
     def to_state(self) -> State:
         return {

@@ -7,7 +7,7 @@ class Totals(Struct, kw_only=True):
     """Sums over a shard's whole life. None of them ever falls."""
 
     predictions: int = 0
-    # Labels judged against the prediction that was served. A frozen model judges and doesn't learn.
+    # Labels evaluated against the prediction that was served. A frozen model evaluates and doesn't learn.
     labels: int = 0
     learned: int = 0
     mistakes: int = 0

@@ -11,14 +11,18 @@ from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift
 from streamlearn.shard import scores_kernel as kernel
-from streamlearn.shard.forecast import NO_CLASS
+from streamlearn.shard.raw_predictions import NO_CLASS
 from streamlearn.shard.report import ClassTotals, Recent, Totals
 from streamlearn.shard.scores_kernel import BASELINE, LAST_LABEL, MODEL, WINDOW_LABELS
 from streamlearn.stored import State, array_of, require
 
 
 class Scores:
-    """Running scores. A label is judged against what model and baselines said when its event came."""
+    """A shard's prequential scores. It owns their sums, the recent window, the baselines and the drift detector.
+
+    The shard calls `update` after each run of its model. A label is evaluated against what the model and the baselines
+    predicted when its event came. Only `from_state` raises: StateError.
+    """
 
     def __init__(self, regression: bool) -> None:
         self._regression = regression
@@ -31,15 +35,21 @@ class Scores:
         self._classes = np.zeros((0 if regression else MAX_CLASSES, 3), np.int64)
 
     def update(
-        self, choices: Doubles, codes: Doubles, chances: Doubles, events: Flags, served: Doubles, slots: Integers
+        self,
+        predicted: Doubles,
+        codes: Doubles,
+        probabilities: Doubles,
+        events: Flags,
+        served: Doubles,
+        slots: Integers,
     ) -> None:
-        """Go through steps, each of which may serve an event, judge a label's code, or do both.
+        """Go through steps, each of which may serve an event, evaluate a label's code, or do both.
 
-        Serving writes row `slots[step]` of `served`, and judging reads it. `chances` has, for each
-        step that judges, the probabilities that were served.
+        Serving writes row `slots[step]` of `served`, and evaluating reads it. `probabilities` has, for each
+        step that evaluates, the probabilities that were served.
         """
         state = self._counters, self._sums, self._baselines, self._window, self._drift, self._classes
-        kernel.update(self._regression, choices, codes, chances, events, served, slots, state)
+        kernel.update(self._regression, predicted, codes, probabilities, events, served, slots, state)
 
     @property
     def drifting(self) -> bool:
@@ -67,7 +77,7 @@ class Scores:
         count = min(int(self._counters[kernel.LABELS]), WINDOW_LABELS)
         if not count:
             return Recent()
-        # Summed afresh each time, so that a wild error leaves no trace once it is out of the window.
+        # Summed afresh each time, so that an outlier leaves no trace once it is out of the window.
         means = (self._window.sum(axis=1) / count).tolist()
         if not self._regression:
             loss = means[kernel.RECENT_LOG_LOSS] if probabilities else None

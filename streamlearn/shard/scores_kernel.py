@@ -22,7 +22,7 @@ CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS = range(3)
 MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = 0, 3, 4
 BASELINES_SIZE = 5
 
-LEAST_CHANCE = 1e-15
+LEAST_PROBABILITY = 1e-15
 # A mean that is this many times larger than so many targets in a row starts afresh from those.
 DWARF_RATIO, DWARFED_LABELS = 100.0, 50
 
@@ -30,9 +30,9 @@ DWARF_RATIO, DWARFED_LABELS = 100.0, 50
 @kernel
 def update(
     regression: bool,
-    choices: Doubles,
+    predicted: Doubles,
     codes: Doubles,
-    chances: Doubles,
+    probabilities: Doubles,
     events: Flags,
     served: Doubles,
     slots: Integers,
@@ -44,10 +44,10 @@ def update(
         slot, code = slots[step], codes[step]
         if events[step]:
             counters[PREDICTIONS] += 1
-            served[slot, MODEL] = choices[step]
+            served[slot, MODEL] = predicted[step]
             served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
-            if not regression and choices[step] >= 0:
-                classes[int(choices[step]), CLASS_PREDICTIONS] += 1
+            if not regression and predicted[step] >= 0:
+                classes[int(predicted[step]), CLASS_PREDICTIONS] += 1
         if code != code:
             continue
         recent = counters[LABELS] % WINDOW_LABELS
@@ -58,33 +58,33 @@ def update(
                 sums[who] += error
                 sums[SQUARED + who] += error * error
             _follow_mean(code, baselines)
-            missed, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
+            mistake, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
         else:
             for who in range(SERVED_SIZE):
                 window[who, recent] = served[slot, who] != code
                 sums[who] += window[who, recent]
-            window[RECENT_LOG_LOSS, recent] = loss = _log_loss(chances, step, code)
+            window[RECENT_LOG_LOSS, recent] = loss = _log_loss(probabilities, step, code)
             sums[LOG_LOSS] += loss
-            missed, least_rate = served[slot, MODEL] != code, detector.LEAST_MISTAKE_RATE
-            _follow_majority(code, missed, classes, baselines)
-        if detector.alarms(drift, missed, least_rate):
+            mistake, least_rate = served[slot, MODEL] != code, detector.LEAST_MISTAKE_RATE
+            _follow_majority(code, mistake, classes, baselines)
+        if detector.alarms(drift, mistake, least_rate):
             counters[ALARMS] += 1
             counters[LABELS_AT_ALARM] = counters[LABELS]
 
 
 @inlined
-def _log_loss(chances: Doubles, step: int, code: float) -> float:
+def _log_loss(probabilities: Doubles, step: int, code: float) -> float:
     """A class that wasn't known when the prediction was served had no probability, and adds no loss."""
-    chance = chances[step, int(code)] if 0 <= code < chances.shape[1] else math.nan
-    return -math.log(max(chance, LEAST_CHANCE)) if chance == chance else 0.0
+    probability = probabilities[step, int(code)] if 0 <= code < probabilities.shape[1] else math.nan
+    return -math.log(max(probability, LEAST_PROBABILITY)) if probability == probability else 0.0
 
 
 @inlined
-def _follow_majority(code: float, missed: bool, classes: Integers, baselines: Doubles) -> None:
+def _follow_majority(code: float, mistake: bool, classes: Integers, baselines: Doubles) -> None:
     """Count a label in its class, if the model has that class, and keep the baselines."""
     if code >= 0:
         classes[int(code), CLASS_LABELS] += 1
-        classes[int(code), CLASS_HITS] += not missed
+        classes[int(code), CLASS_HITS] += not mistake
         majority = int(baselines[BASELINE])
         if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
             baselines[BASELINE] = code
@@ -93,7 +93,7 @@ def _follow_majority(code: float, missed: bool, classes: Integers, baselines: Do
 
 @inlined
 def _follow_mean(target: float, baselines: Doubles) -> None:
-    """Keep the baselines. The mean can restart, or one wild target would make it useless for ever."""
+    """Keep the baselines. The mean can restart, or one outlier would make it useless for ever."""
     baselines[LAST_LABEL] = target
     baselines[MEAN_COUNT] += 1
     baselines[BASELINE] += (target - baselines[BASELINE]) / baselines[MEAN_COUNT]

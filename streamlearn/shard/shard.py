@@ -8,11 +8,11 @@ import numpy as np
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.cells import cells_of
-from streamlearn.features.columns_kernel import TALLY as VALUE_TALLY
+from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.records import LEARN, Batch, Outcome, Reason, Rejection
 from streamlearn.shard.changes import check_changes
 from streamlearn.shard.late.join import Join
-from streamlearn.shard.late.join_kernel import TALLY as JOIN_TALLY
+from streamlearn.shard.late.join_kernel import JOIN_COUNTERS
 from streamlearn.shard.model import Model, accepted
 from streamlearn.shard.report import Report
 from streamlearn.shard.scores import Scores
@@ -23,18 +23,18 @@ _UNEXPECTED = "a label came without features, and late_labels is off"
 
 
 class Shard:
-    """A model, its running scores, and what waits for a label.
+    """One partition's state machine. It owns a model, its running scores, and the join of late labels.
 
-    It reads no clock. Its outcomes and its state are the same bit for bit wherever batches are cut, and
-    across `to_state` and `from_state`.
+    The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
+    outcomes and its state are the same bit for bit wherever batches are cut, and across `to_state` and `from_state`.
+    A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
     """
 
     def __init__(self, settings: ShardSettings) -> None:
-        """Raises ConfigError."""
         self.model = Model(settings)
         self._scores = Scores(settings.model.task == "regression")
-        self._value_tally = np.zeros(len(VALUE_TALLY), np.int64)
-        self._join_tally = np.zeros(len(JOIN_TALLY), np.int64)
+        self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
+        self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
         self._join = Join() if settings.late_labels.enabled else None
 
     @property
@@ -47,9 +47,9 @@ class Shard:
             return self._apply_inline(batch)
         if self.settings.late_labels.enabled:
             return self._apply_joined(batch, self._join)
-        # Late labels were turned off, and this is the first chance to hand back the labels that waited.
+        # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
         outcome = self._apply_inline(batch)
-        outcome.dead_letters.extend(self._join.give_up(self._join_tally))
+        outcome.dead_letters.extend(self._join.expire_all(self._join_counters))
         self._join = None
         return outcome
 
@@ -64,26 +64,26 @@ class Shard:
         if strays:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
         events = accepted(len(codes), rejections)
-        forecast = self.model.run(cells, codes, events, self._value_tally)
+        raw = self.model.run(cells, codes, events, self._value_counters)
         served, slots = np.empty((1, SERVED_SIZE)), np.zeros(len(codes), np.int64)
-        self._scores.update(forecast.choices, codes, forecast.chances, events, served, slots)
+        self._scores.update(raw.predicted, codes, raw.probabilities, events, served, slots)
         rows = events.nonzero()[0]
-        return Outcome(self.model.predictions(forecast, rows, rows), rejections, [])
+        return Outcome(self.model.predictions(raw, rows, rows), rejections, [])
 
     def _apply_joined(self, batch: Batch, join: Join) -> Outcome:
-        plan = join.plan(batch, self.settings, self.model.classes, self._join_tally)
-        forecast = self.model.run(join.events.cells(plan.positions), plan.codes, plan.scores, self._value_tally)
-        scoring = plan.scores.nonzero()[0]
-        join.events.add_chances(forecast.chances[scoring])
-        chances = join.events.chances(plan.positions, self.model.chance_columns)
+        plan = join.plan(batch, self.settings, self.model.classes, self._join_counters)
+        raw = self.model.run(join.events.cells(plan.positions), plan.codes, plan.scored, self._value_counters)
+        scoring = plan.scored.nonzero()[0]
+        join.events.add_probabilities(raw.probabilities[scoring])
+        probabilities = join.events.probabilities(plan.positions, self.model.probability_columns)
         served = join.events.queue.details
-        self._scores.update(forecast.choices, plan.codes, chances, plan.scores, served, plan.positions)
-        return Outcome(self.model.predictions(forecast, scoring, plan.rows), plan.rejections, plan.dead_letters)
+        self._scores.update(raw.predicted, plan.codes, probabilities, plan.scored, served, plan.positions)
+        return Outcome(self.model.predictions(raw, scoring, plan.rows), plan.rejections, plan.dead_letters)
 
     def report(self) -> Report:
         usage = self.model.learner.usage()
-        counts = dict(zip(VALUE_TALLY, self._value_tally.tolist(), strict=True))
-        counts.update(zip(JOIN_TALLY, self._join_tally.tolist(), strict=True))
+        counts = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
+        counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
         totals = self._scores.totals()
         return Report(
             totals=msgspec.structs.replace(totals, learned=self.model.learned, merges=usage.merges, **counts),
@@ -112,8 +112,8 @@ class Shard:
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
             "scores": self._scores.to_state(),
-            "value_tally": self._value_tally,
-            "join_tally": self._join_tally,
+            "value_tally": self._value_counters,
+            "join_tally": self._join_counters,
             "join": self._join and self._join.to_state(),
         }
 
@@ -128,9 +128,9 @@ class Shard:
             raise StateError(f"the stored state is damaged: settings: {error}") from None
         shard.model = Model.from_state(settings, part_of(state, "model"))
         shard._scores = Scores.from_state(settings.model.task == "regression", part_of(state, "scores"))
-        shard._value_tally = array_of(state, "value_tally", np.int64, (len(VALUE_TALLY),))
-        shard._join_tally = array_of(state, "join_tally", np.int64, (len(JOIN_TALLY),))
-        require(min(*shard._value_tally, *shard._join_tally) >= 0, "a count is negative")
+        shard._value_counters = array_of(state, "value_tally", np.int64, (len(VALUE_COUNTERS),))
+        shard._join_counters = array_of(state, "join_tally", np.int64, (len(JOIN_COUNTERS),))
+        require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if settings.late_labels.enabled or state.get("join") is not None:
-            shard._join = Join.from_state(part_of(state, "join"), shard.model.chance_columns)
+            shard._join = Join.from_state(part_of(state, "join"), shard.model.probability_columns)
         return shard

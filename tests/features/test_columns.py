@@ -7,19 +7,19 @@ from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.errors import InputError
 from streamlearn.features.cells import cells_of
-from streamlearn.features.columns import Columns, Field
-from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, TALLY
+from streamlearn.features.columns import ColumnMap, FieldDescription
+from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, VALUE_COUNTERS
 from streamlearn.features.encoder import MAX_UNSCALED, Encoder
 from streamlearn.records import Table
 from tests.support.batches import table_of
 
 
 def feed(encoder, rows, learn=True):
-    """Returns the pieces that the rows were cut into, and the tally by name."""
-    tally, table = np.zeros(len(TALLY), np.int64), rows if isinstance(rows, Table) else table_of(rows)
+    """Returns the pieces that the rows were cut into, and the value counters by name."""
+    counters, table = np.zeros(len(VALUE_COUNTERS), np.int64), rows if isinstance(rows, Table) else table_of(rows)
     flags = np.ones(len(table.numbers), bool)
-    pieces = [piece for _, piece in encoder.encode(cells_of(table), flags & learn, flags, tally)]
-    return pieces, dict(zip(TALLY, tally.tolist(), strict=True))
+    pieces = [piece for _, piece in encoder.encode(cells_of(table), flags & learn, flags, counters)]
+    return pieces, dict(zip(VALUE_COUNTERS, counters.tolist(), strict=True))
 
 
 def words_of(name, words):
@@ -27,47 +27,47 @@ def words_of(name, words):
 
 
 def test_fields_new_in_one_row_take_columns_in_natural_order():
-    (raw,), _ = feed(Columns([]), [{"f10": 10, "f2": 2, "10": -10, "f1": 1, "9": -9, "g": 11}])
+    (raw,), _ = feed(ColumnMap([]), [{"f10": 10, "f2": 2, "10": -10, "f1": 1, "9": -9, "g": 11}])
     assert raw.tolist() == [[-9, -10, 1, 2, 10, 11]]
 
 
 def test_a_field_that_comes_later_gets_the_next_column_at_that_row():
-    pieces, tally = feed(Columns([]), [{"b": 1}, {"b": 2}, {"a": 3, "b": 4}, {"a": 5}])
+    pieces, counters = feed(ColumnMap([]), [{"b": 1}, {"b": 2}, {"a": 3, "b": 4}, {"a": 5}])
     np.testing.assert_equal(pieces, [[[1], [2]], [[4, 3], [np.nan, 5]]])
-    assert tally["missing_values"] == 1
+    assert counters["missing_values"] == 1
 
 
 def test_a_category_counts_from_its_second_sighting():
-    columns = Columns([])
-    pieces, tally = feed(columns, [{"c": word} for word in "abab"] + [{}, {"c": "a"}])
+    columns = ColumnMap([])
+    pieces, counters = feed(columns, [{"c": word} for word in "abab"] + [{}, {"c": "a"}])
     assert [row for piece in pieces for row in piece.tolist()] == [[], [], [1], [0, 1], [0, 0], [1, 0]]
-    assert tally["ignored_values"] == 2
-    assert columns.fields() == [Field("c", "category", 2)]
+    assert counters["ignored_values"] == 2
+    assert columns.fields() == [FieldDescription("c", "category", 2)]
 
 
 def test_numbers_in_a_categorical_field_are_categories():
-    columns = Columns(["zip"])
-    _, tally = feed(columns, [{"zip": code} for code in (0.0, -0.0, 10115, 10115, "EC1", "EC1")])
-    assert columns.fields() == [Field("zip", "category", 3)]
+    columns = ColumnMap(["zip"])
+    _, counters = feed(columns, [{"zip": code} for code in (0.0, -0.0, 10115, 10115, "EC1", "EC1")])
+    assert columns.fields() == [FieldDescription("zip", "category", 3)]
     assert columns.indicators.tolist() == [True] * 3
-    assert tally["type_changes"] == 0
+    assert counters["type_changes"] == 0
 
 
 def test_a_field_that_starts_with_a_word_still_becomes_numeric():
-    columns = Columns([])
-    pieces, tally = feed(columns, [{"age": value} for value in ("N/A", 30, 40, 50, "unknown", 60)])
+    columns = ColumnMap([])
+    pieces, counters = feed(columns, [{"age": value} for value in ("N/A", 30, 40, 50, "unknown", 60)])
     np.testing.assert_equal(pieces[-1], [[30], [40], [50], [np.nan], [60]])
-    assert columns.fields() == [Field("age", "number", 0)]
-    assert tally["type_changes"] == 2
+    assert columns.fields() == [FieldDescription("age", "number", 0)]
+    assert counters["type_changes"] == 2
 
 
 def test_a_stray_number_among_words_is_counted_once():
-    _, tally = feed(Columns([]), [{"country": value} for value in ["DE"] * 5 + [7] + ["DE"] * 5])
-    assert tally["type_changes"] == 1
+    _, counters = feed(ColumnMap([]), [{"country": value} for value in ["DE"] * 5 + [7] + ["DE"] * 5])
+    assert counters["type_changes"] == 1
 
 
 def test_type_changes_are_counted_in_rows_that_are_only_scored():
-    columns = Columns([])
+    columns = ColumnMap([])
     feed(columns, [{"x": 1}, {"x": 2}])
     assert feed(columns, [{"x": "one"}] * 4, learn=False)[1]["type_changes"] == 4
 
@@ -83,16 +83,16 @@ def test_type_changes_are_counted_in_rows_that_are_only_scored():
     ids=["unique ids", "recurring ids", "timestamps", "timestamps out of order"],
 )
 def test_ids_and_timestamps_take_few_columns_and_leave_room_for_real_categories(words, most_columns):
-    columns, rng = Columns([]), np.random.default_rng(0)
+    columns, rng = ColumnMap([]), np.random.default_rng(0)
     pieces, _ = feed(columns, words_of("noise", words(rng)))
     assert len(columns) <= most_columns
     assert len(pieces) < 60
     feed(columns, [{"noise": f"new{n}", "colour": "rgb"[n % 3]} for n in range(6)])
-    assert columns.fields()[1] == Field("colour", "category", 3)
+    assert columns.fields()[1] == FieldDescription("colour", "category", 3)
 
 
 def test_ids_as_keys_take_few_columns_and_leave_room_for_real_fields():
-    columns = Columns([])
+    columns = ColumnMap([])
     pieces, _ = feed(columns, [{"x": 1, f"order{n}": 1} for n in range(1000)])
     assert len(columns) == len(pieces) + 1 == 9
     feed(columns, [{"y": 1}, {"y": 2}])
@@ -100,17 +100,17 @@ def test_ids_as_keys_take_few_columns_and_leave_room_for_real_fields():
 
 
 def test_a_hundred_ordinary_categories_are_all_taken_in():
-    columns = Columns([])
+    columns = ColumnMap([])
     feed(columns, words_of("airport", [f"a{n}" for n in np.random.default_rng(0).integers(100, size=5000)]))
     assert len(columns) == 100
 
 
 def test_fields_past_the_limit_are_ignored_and_counted_without_cutting_the_batch():
-    columns = Columns([])
+    columns = ColumnMap([])
     wide = Table(tuple(f"f{n}" for n in range(MAX_FIELDS + 10)), np.ones((20, MAX_FIELDS + 10)))
-    pieces, tally = feed(columns, wide)
+    pieces, counters = feed(columns, wide)
     assert [piece.shape for piece in pieces] == [(20, MAX_FIELDS)]
-    assert tally["ignored_values"] == 200
+    assert counters["ignored_values"] == 200
     assert columns.fields()[-1].name == f"f{MAX_FIELDS - 1}"
 
 
@@ -119,15 +119,15 @@ def test_fields_past_the_limit_are_ignored_and_counted_without_cutting_the_batch
 )
 def test_categories_stop_at_their_limits(fields, values, limit):
     names = tuple(f"f{n}" for n in range(fields))
-    columns = Columns(names)
+    columns = ColumnMap(names)
     feed(columns, Table(names, np.random.default_rng(0).integers(values, size=(100 * values, fields)) * 1.0))
     assert len(columns) == limit
 
 
 def test_without_scaling_missing_is_zero_and_huge_values_are_clipped():
-    (rows,), tally = feed(Encoder(FeaturesConfig(scale="none")), [{"a": 1.5, "b": -1e300}, {"b": np.inf}])
+    (rows,), counters = feed(Encoder(FeaturesConfig(scale="none")), [{"a": 1.5, "b": -1e300}, {"b": np.inf}])
     assert rows.tolist() == [[1.5, np.float32(-MAX_UNSCALED)], [0, 0]]
-    assert (tally["clipped_values"], tally["missing_values"]) == (1, 2)
+    assert (counters["clipped_values"], counters["missing_values"]) == (1, 2)
 
 
 def test_a_table_whose_parts_disagree_is_refused_before_compiled_code():
@@ -158,5 +158,5 @@ def test_numpy_strings_hash_like_plain_ones():
 
 
 def test_a_repeated_name_counts_once():
-    (raw,), _ = feed(Columns([]), Table(("a", "a"), np.array([[1.0, 2.0]])))
+    (raw,), _ = feed(ColumnMap([]), Table(("a", "a"), np.array([[1.0, 2.0]])))
     assert raw.tolist() == [[1]]

@@ -7,9 +7,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamlearn.learn.auto import Auto, dual_arrays, linear, rows
-from streamlearn.learn.auto.bank import DESIGNS
-from streamlearn.learn.auto.dual_arrays import BOOST, KNOWN, PENDING, SLOT_PULL, WIDTH, WIDTH_PULL, WIDTH_SQUARES
+from streamlearn.learn.auto.dual_arrays import (
+    BOOST,
+    DISTANCE_GRAD,
+    KNOWN,
+    PENDING,
+    WIDTH,
+    WIDTH_NEG_GRAD,
+    WIDTH_SQUARES,
+)
 from streamlearn.learn.auto.dual_step import run_dual
+from streamlearn.learn.auto.ensemble import DESIGNS
 from tests.support.batches import frozen_state
 
 
@@ -32,13 +40,13 @@ def mistakes(x, truth):
 
 
 def admitted(task, x, targets):
-    census = rows.blank_census(x.shape[1])
-    census.appearances[:] = rows.ADMIT_AFTER
-    return rows.sparse_rows(census, task, x, np.asarray(targets, float))
+    counts = rows.blank_counts(x.shape[1])
+    counts.appearances[:] = rows.ADMIT_AFTER
+    return rows.sparse_rows(counts, task, x, np.asarray(targets, float))
 
 
 class OneDual:
-    """One DualSGD learner of the bank, trained on sparse rows, beside a plain statement of its function."""
+    """One DualSGD learner of the ensemble, trained on sparse rows, beside a plain statement of its function."""
 
     def __init__(self, design):
         self.design, self.dual = design, dual_arrays.blank_dual(design, 4, 1)
@@ -69,11 +77,11 @@ def test_a_dual_learner_scores_by_its_support_vectors_and_provision_vector(desig
 def test_the_gradient_of_the_widths_matches_finite_differences(design):
     one, x = OneDual(design), np.array([[0.5, 0, -1, 0.3]], np.float32)
     dual, widths = one.dual, one.dual.features[:, WIDTH].copy()
-    dual.features[:, WIDTH_PULL] = dual.slots[SLOT_PULL] = dual.clock[PENDING] = 0
+    dual.features[:, WIDTH_NEG_GRAD] = dual.slots[DISTANCE_GRAD] = dual.clock[PENDING] = 0
     nudges = np.exp(1e-5 * np.eye(4))
     slopes = [(one.reference(x[0], widths * nudge) - one.reference(x[0], widths / nudge)) / 2e-5 for nudge in nudges]
     one.run(x, [one.reference(x[0], widths) + 1])
-    gathered = dual.features[:, WIDTH_PULL] - widths**2 * (dual.support**2 @ dual.slots[SLOT_PULL])
+    gathered = dual.features[:, WIDTH_NEG_GRAD] - widths**2 * (dual.support**2 @ dual.slots[DISTANCE_GRAD])
     assert_allclose(gathered, 0.25 * np.array(slopes), atol=1e-3)
 
 
@@ -116,10 +124,10 @@ def test_sharp_edges_in_one_feature_are_learned():
 
 def test_probabilities_match_the_true_odds():
     x = normal(20_000, 4)
-    chances = 1 / (1 + np.exp(3 - 2 * x[:, 0] * x[:, 1] - x[:, 2]))
-    targets = signs(np.random.default_rng(1).random(20_000) < chances)
+    probabilities = 1 / (1 + np.exp(3 - 2 * x[:, 0] * x[:, 1] - x[:, 2]))
+    targets = signs(np.random.default_rng(1).random(20_000) < probabilities)
     served = 1 / (1 + np.exp(-learner("binary", 4).run(x, targets)[:, 0]))
-    assert np.abs(served - chances)[10_000:].mean() < 0.025
+    assert np.abs(served - probabilities)[10_000:].mean() < 0.025
 
 
 def test_a_hundred_classes_are_learned():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from streamlearn.records import Reason
 from streamlearn.shard.late import queue
-from streamlearn.shard.late.join_kernel import TALLY
+from streamlearn.shard.late.join_kernel import JOIN_COUNTERS
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply, frozen_state, messy_records, replay, settings_for
 
@@ -138,7 +138,7 @@ def test_the_join_does_what_dictionaries_do(task, seed, ids, most, cuts, snapsho
     assert all(letter.original.value == b"%d" % letter.offset for letter in result.dead_letters)
     report = joined.report()
     assert (report.waiting_events, report.waiting_labels) == (len(expected.events), len(expected.labels))
-    for name in (*TALLY, "labels", "mistakes", "absolute_error"):
+    for name in (*JOIN_COUNTERS, "labels", "mistakes", "absolute_error"):
         assert getattr(report.totals, name) == expected.counts[name], name
     assert frozen_state(joined.model) == frozen_state(expected.shard.model)
     whole, whole_result = replay(config, records)

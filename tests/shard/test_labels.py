@@ -103,9 +103,9 @@ def test_classes_past_the_limit_are_rejected(late):
 
 def test_multiclass_probabilities_cover_the_classes_known_at_each_row():
     _, result = replay(settings_for("multiclass"), labelled("a", "b", "c", "a"))
-    chances = [prediction[3] for prediction in result.predictions.values()]
-    assert ["".join(row) for row in chances] == ["", "a", "ab", "abc"]
-    assert [sum(row.values()) for row in chances] == pytest.approx([0, 1, 1, 1])
+    probabilities = [prediction[3] for prediction in result.predictions.values()]
+    assert ["".join(row) for row in probabilities] == ["", "a", "ab", "abc"]
+    assert [sum(row.values()) for row in probabilities] == pytest.approx([0, 1, 1, 1])
 
 
 def test_a_loss_without_probabilities_gives_none():

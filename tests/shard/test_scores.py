@@ -39,8 +39,8 @@ def test_classification_scores_match_those_worked_out_from_the_predictions():
     labels = (xs + rng.normal(size=1500) > 0.5).astype(int).tolist()
     shard, result = replay(settings_for(classes=(0, 1)), [Record({"x": x}, y) for x, y in zip(xs, labels, strict=True)])
     wrong = np.array(result.values) != labels
-    chances = np.array([prediction[3] for prediction in result.predictions.values()])
-    losses = -np.log(np.maximum(np.where(labels, chances, 1 - chances), 1e-15))
+    probabilities = np.array([prediction[3] for prediction in result.predictions.values()])
+    losses = -np.log(np.maximum(np.where(labels, probabilities, 1 - probabilities), 1e-15))
     report = shard.report()
     assert (report.totals.mistakes, report.totals.labels, report.totals.learned) == (wrong.sum(), 1500, 1500)
     assert report.recent.mistake_rate == pytest.approx(wrong[-1000:].mean())

@@ -89,10 +89,12 @@ def batch_of(records, first_offset=0, rng=None):
 def apply(shard, records, first_offset=0, rng=None):
     outcome = shard.apply(batch_of(records, first_offset, rng))
     served = outcome.predictions
-    chances = [None] * len(served.rows) if served.probabilities is None else served.probabilities.tolist()
+    probabilities = [None] * len(served.rows) if served.probabilities is None else served.probabilities.tolist()
     if served.probabilities is not None and served.probabilities.ndim == 2:
-        chances = [{c: p for c, p in zip(served.classes, r, strict=True) if not math.isnan(p)} for r in chances]
-    columns = zip(served.values, served.scores.tolist(), served.steps.tolist(), chances, strict=True)
+        probabilities = [
+            {c: p for c, p in zip(served.classes, r, strict=True) if not math.isnan(p)} for r in probabilities
+        ]
+    columns = zip(served.values, served.scores.tolist(), served.steps.tolist(), probabilities, strict=True)
     return Result(
         dict(zip((first_offset + served.rows).tolist(), columns, strict=True)),
         [(first_offset + row, reason, detail) for row, reason, detail in outcome.rejections],

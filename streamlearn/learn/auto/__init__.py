@@ -1,5 +1,5 @@
-"""`auto`: a bank of learners and an online blend of their scores, with nothing to tune."""
+"""`auto`: an ensemble of learners and an online blend of their scores, with nothing to tune."""
 
-from streamlearn.learn.auto.bank import Auto, Explanation
+from streamlearn.learn.auto.ensemble import Auto, Explanation
 
 __all__ = ["Auto", "Explanation"]

@@ -27,16 +27,16 @@ from streamlearn.compiled.vector import (
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto.loss import (
     ABRUPT,
+    CUSUM_SIZE,
     HUBER_CURVATURE,
     NOISE_SIZE,
-    WATCH_SIZE,
-    change_in,
-    find_pulls,
+    detect_drift,
+    negative_gradient,
     precision_after,
 )
 from streamlearn.learn.auto.rows import BINARY, REGRESSION, Rows
 
-PRIOR_VARIANCE, WANDER = 0.1, 1e-6
+PRIOR_VARIANCE, PROCESS_NOISE = 0.1, 1e-6
 MOST_WEIGHT = 10.0
 MULTICLASS_CURVATURE = 0.7
 
@@ -47,14 +47,14 @@ class Blend(NamedTuple):
     weights: Doubles
     covariance: Doubles
     noise: Doubles
-    watch: Doubles
+    cusum: Doubles
 
 
 class BlendScratch(NamedTuple):
     """Working space."""
 
     scores: Singles
-    pulls: Singles
+    neg_grads: Singles
     inputs: Doubles
     gains: Doubles
 
@@ -64,7 +64,7 @@ def blank_blend(learners: int) -> Blend:
         aligned_zeros((LANES,), np.float64),
         aligned_zeros((learners, LANES), np.float64),
         np.zeros(NOISE_SIZE),
-        np.zeros(WATCH_SIZE),
+        np.zeros(CUSUM_SIZE),
     )
     blend.weights[:learners] = 1 / learners
     np.fill_diagonal(blend.covariance, PRIOR_VARIANCE)
@@ -89,20 +89,20 @@ def run_blend(blend: Blend, scratch: BlendScratch, rows: Rows, scores: Singles, 
             blended[row, output] = scratch.scores[output] = score
         if math.isnan(rows.targets[row]):
             continue
-        miss = find_pulls(rows.task, scratch.scores, rows.targets[row], scratch.pulls)
+        error = negative_gradient(rows.task, scratch.scores, rows.targets[row], scratch.neg_grads)
         for learner in range(learners):
             scratch.inputs[learner] = scores[learner, row, 0]
         if rows.task == REGRESSION:
-            residual = scratch.pulls[0] / HUBER_CURVATURE
+            residual = scratch.neg_grads[0] / HUBER_CURVATURE
             curvature = precision_after(blend.noise, residual)
-            pull = residual * curvature
+            neg_grad = residual * curvature
         elif rows.task == BINARY:
-            pull, curvature = scratch.pulls[0], miss * (1 - miss)
+            neg_grad, curvature = scratch.neg_grads[0], error * (1 - error)
         else:
-            _project_on_pulls(scratch, scores, row)
-            pull, curvature = 1.0, MULTICLASS_CURVATURE
-        _newton_step(blend, scratch, pull, curvature)
-        if change_in(blend.watch, miss) == ABRUPT:
+            _project_on_neg_grads(scratch, scores, row)
+            neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
+        _newton_step(blend, scratch, neg_grad, curvature)
+        if detect_drift(blend.cusum, error) == ABRUPT:
             for learner in range(learners):
                 blend.weights[learner] = 1 / learners
                 store(blend.covariance, (learner, 0), widen(splat(0.0)))
@@ -110,32 +110,32 @@ def run_blend(blend: Blend, scratch: BlendScratch, rows: Rows, scores: Singles, 
 
 
 @inlined
-def _project_on_pulls(scratch: BlendScratch, scores: Singles, row: int) -> None:
+def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> None:
     for learner in range(len(scores)):
         projection = 0.0
         for output in range(scores.shape[2]):
-            projection += scratch.pulls[output] * scores[learner, row, output]
+            projection += scratch.neg_grads[output] * scores[learner, row, output]
         scratch.inputs[learner] = projection
 
 
 @inlined
-def _newton_step(blend: Blend, scratch: BlendScratch, pull: float, curvature: float) -> None:
+def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float) -> None:
     covariance, learners = blend.covariance, len(blend.covariance)
     gains = widen(splat(0.0))
     for learner in range(learners):
         gains = fma(load(covariance, (learner, 0)), scratch.inputs[learner], gains)
     store(scratch.gains, 0, gains)
     damping = 1 / (1 + curvature * max(total(gains * load(scratch.inputs, 0)), 0.0))
-    store(blend.weights, 0, fma(gains, pull * damping, load(blend.weights, 0)))
+    store(blend.weights, 0, fma(gains, neg_grad * damping, load(blend.weights, 0)))
     for learner in range(learners):
         shrink = -curvature * damping * scratch.gains[learner]
         store(covariance, (learner, 0), fma(gains, shrink, load(covariance, (learner, 0))))
     for learner in range(learners):
         if covariance[learner, learner] < PRIOR_VARIANCE:
-            covariance[learner, learner] += WANDER
+            covariance[learner, learner] += PROCESS_NOISE
     for learner in range(learners):
         if blend.weights[learner] < 0:
             # The nearest weights in the covariance's metric, so that the others make up for this one.
-            shift = -blend.weights[learner] / max(covariance[learner, learner], WANDER)
+            shift = -blend.weights[learner] / max(covariance[learner, learner], PROCESS_NOISE)
             store(blend.weights, 0, fma(load(covariance, (learner, 0)), shift, load(blend.weights, 0)))
     store(blend.weights, 0, minimum(maximum(load(blend.weights, 0), 0.0), MOST_WEIGHT))

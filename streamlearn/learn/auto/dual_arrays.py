@@ -1,4 +1,4 @@
-"""What a DualSGD learner of the bank is made of. Every array starts as zeros."""
+"""What a DualSGD learner of the ensemble is made of. Every array starts as zeros."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,14 @@ import numpy as np
 
 from streamlearn.compiled.vector import aligned_zeros, padded
 from streamlearn.learn.array_types import Doubles, Indices, Singles
-from streamlearn.learn.auto.loss import WATCH_SIZE
+from streamlearn.learn.auto.loss import CUSUM_SIZE
 
 # The columns of `Dual.features`. A feature is unknown, and has no effect, while its WIDTH_SQUARES is 0.
-LOG_WIDTH, WIDTH, WIDTH_PULL, WIDTH_SQUARES, FREQUENCY_SQUARES, INFLUENCE = range(6)
-# The rows of `Dual.slots`: a support vector's |α|, its ‖s∘x‖², and its share in the widths' next step.
-STRENGTH, NORM, SLOT_PULL = range(3)
+# WIDTH_NEG_GRAD sums -∂loss/∂LOG_WIDTH between refreshes, and the SQUARES are AdaGrad's sums.
+LOG_WIDTH, WIDTH, WIDTH_NEG_GRAD, WIDTH_SQUARES, FREQUENCY_SQUARES, INFLUENCE = range(6)
+# The rows of `Dual.slots`: a support vector's |α|, its ‖s∘x‖², and the sum since the last refresh of
+# +∂loss/∂(d²/2), d being its distance from each row.
+STRENGTH, NORM, DISTANCE_GRAD = range(3)
 # The places in `Dual.clock`. AGE restarts on drift. Weights are stored multiplied by 1 + BOOST, which
 # stands in for their decay between refreshes. A refresh is due by PENDING steps and their values, WORK.
 AGE, BOOST, PENDING, WORK, KNOWN, MERGES = range(6)
@@ -46,7 +48,7 @@ class Dual(NamedTuple):
     features: Doubles
     slots: Singles
     clock: Doubles
-    watch: Doubles
+    cusum: Doubles
 
 
 class DualScratch(NamedTuple):
@@ -54,7 +56,7 @@ class DualScratch(NamedTuple):
 
     # The row's Fourier features and kernel values, laid out like an output's weights.
     basis: Singles
-    # The loss's negative gradient by each of `basis`, and then by phases and squared distances.
+    # -∂loss/∂basis at first. Then -∂loss by the phases, and +∂loss by half the squared distances.
     back: Singles
     # Per support vector, minus twice the kernel's derivative by the squared distance.
     slopes: Singles
@@ -62,7 +64,7 @@ class DualScratch(NamedTuple):
     # Per value of a row, its factors in the phases and in the squared distances.
     factors: Singles
     distance_factors: Singles
-    pulls: Singles
+    neg_grads: Singles
     # By slot, the features in which the support vector isn't 0, and how many those are.
     held: Indices
     held_counts: Indices
@@ -76,7 +78,7 @@ def blank_dual(design: Design, features: int, outputs: int) -> Dual:
         np.zeros((features, 6)),
         aligned_zeros((3, design.budget)),
         np.zeros(6),
-        np.zeros(WATCH_SIZE),
+        np.zeros(CUSUM_SIZE),
     )
 
 

@@ -14,16 +14,16 @@ from streamlearn.learn.auto.draws import draw_frequencies
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
     BOOST,
+    DISTANCE_GRAD,
     FREQUENCY_SQUARES,
     INFLUENCE,
     KNOWN,
     LOG_WIDTH,
     NORM,
     PENDING,
-    SLOT_PULL,
     STRENGTH,
     WIDTH,
-    WIDTH_PULL,
+    WIDTH_NEG_GRAD,
     WIDTH_SQUARES,
     WORK,
     Design,
@@ -47,7 +47,7 @@ NEGLIGIBLE = 1e-10
 def descend(design: Design, dual: Dual, scratch: DualScratch, columns: Indices, values: Singles, fade: float) -> None:
     """Step the frequencies of the row's features, and gather the gradient for their widths."""
     count, back = dual.frequencies.shape[1], scratch.back
-    phase_squares, distance_pull = _back_propagate(dual, scratch, fade)
+    phase_squares, distance_grad = _back_propagate(dual, scratch, fade)
     for entry in range(len(columns)):
         column, value = columns[entry], values[entry]
         width = dual.features[column, WIDTH]
@@ -57,14 +57,14 @@ def descend(design: Design, dual: Dual, scratch: DualScratch, columns: Indices, 
         step = splat(design.frequency_rate * value / math.sqrt(dual.features[column, FREQUENCY_SQUARES]))
         by_phase = by_distance = splat(0.0)
         for at in range(0, count, LANES):
-            frequencies, pulls = load(dual.frequencies, (column, at)), load(back, at)
-            by_phase = fma(frequencies, pulls, by_phase)
-            store(dual.frequencies, (column, at), fma(pulls, step, frequencies))
+            frequencies, neg_grads = load(dual.frequencies, (column, at)), load(back, at)
+            by_phase = fma(frequencies, neg_grads, by_phase)
+            store(dual.frequencies, (column, at), fma(neg_grads, step, frequencies))
         for at in range(0, dual.support.shape[1], LANES):
             by_distance = fma(load(dual.support, (column, at)), load(back, 2 * count + at), by_distance)
-        # The derivative by the value, and then by its log width, less the term that `refresh` adds.
-        slope = width * (total(fma(by_distance, width, by_phase)) - width * value * distance_pull)
-        dual.features[column, WIDTH_PULL] += value * (slope + width * width * total(by_distance))
+        # The negative gradient by the value, and then by its log width, less the term that `refresh` adds.
+        slope = width * (total(fma(by_distance, width, by_phase)) - width * value * distance_grad)
+        dual.features[column, WIDTH_NEG_GRAD] += value * (slope + width * width * total(by_distance))
         dual.features[column, INFLUENCE] += (value * slope) ** 2
 
 
@@ -75,21 +75,21 @@ def _back_propagate(dual: Dual, scratch: DualScratch, fade: float) -> tuple[floa
     for at in range(0, len(back), LANES):
         store(back, at, splat(0.0))
     for output in range(dual.weights.shape[1]):
-        if scratch.pulls[output] != 0:
-            pull = splat(fade * scratch.pulls[output])
+        if scratch.neg_grads[output] != 0:
+            neg_grad = splat(fade * scratch.neg_grads[output])
             for at in range(0, len(back), LANES):
-                store(back, at, fma(load(dual.weights, (0, output, at)), pull, load(back, at)))
+                store(back, at, fma(load(dual.weights, (0, output, at)), neg_grad, load(back, at)))
     squares = sums = splat(0.0)
     for at in range(0, count, LANES):
-        pulls = load(back, count + at) * load(basis, at) - load(back, at) * load(basis, count + at)
-        pulls = _flushed(pulls * math.tau)
-        store(back, at, pulls)
-        squares = fma(pulls, pulls, squares)
+        neg_grads = load(back, count + at) * load(basis, at) - load(back, at) * load(basis, count + at)
+        neg_grads = _flushed(neg_grads * math.tau)
+        store(back, at, neg_grads)
+        squares = fma(neg_grads, neg_grads, squares)
     for at in range(0, len(scratch.slopes), LANES):
-        pulls = _flushed(load(back, 2 * count + at) * load(scratch.slopes, at))
-        store(back, 2 * count + at, pulls)
-        store(dual.slots, (SLOT_PULL, at), load(dual.slots, (SLOT_PULL, at)) + pulls)
-        sums += pulls
+        grads = _flushed(load(back, 2 * count + at) * load(scratch.slopes, at))
+        store(back, 2 * count + at, grads)
+        store(dual.slots, (DISTANCE_GRAD, at), load(dual.slots, (DISTANCE_GRAD, at)) + grads)
+        sums += grads
     return total(squares) / count, total(sums)
 
 
@@ -101,7 +101,7 @@ def _flushed(values: Vector) -> Vector:
 
 @inlined
 def refresh_is_due(seed: int, dual: Dual, columns: Indices) -> bool:
-    """Count a learned row, and take in the features that are new in it."""
+    """Count a learned row, and initialise the features that are new in it."""
     clock, known = dual.clock, dual.clock[KNOWN]
     for entry in range(len(columns)):
         column = columns[entry]
@@ -131,7 +131,7 @@ def refresh(design: Design, dual: Dual, mean_squares: float) -> None:
                 store(dual.slots, (NORM, at), fma(values * values, squared, load(dual.slots, (NORM, at))))
     fade = splat(1 / (1 + dual.clock[BOOST]))
     for at in range(0, budget, LANES):
-        store(dual.slots, (SLOT_PULL, at), splat(0.0))
+        store(dual.slots, (DISTANCE_GRAD, at), splat(0.0))
         store(dual.slots, (STRENGTH, at), _flushed(load(dual.slots, (STRENGTH, at)) * fade))
     span = min(dual.clock[AGE] * AVERAGE_SHARE, AVERAGE_WINDOW)
     rate = splat(dual.clock[PENDING] / max(span, dual.clock[PENDING]))
@@ -150,13 +150,13 @@ def _step_width(design: Design, dual: Dual, column: int, base: float, kept: floa
     feature, owed = dual.features[column], splat(0.0)
     for at in range(0, dual.support.shape[1], LANES):
         values = load(dual.support, (column, at))
-        owed = fma(values * values, load(dual.slots, (SLOT_PULL, at)), owed)
-    pull = feature[WIDTH_PULL] - feature[WIDTH] ** 2 * total(owed)
-    feature[WIDTH_PULL] = 0
-    feature[WIDTH_SQUARES] = max(feature[WIDTH_SQUARES] * kept, LEAST_SQUARES) + pull * pull
+        owed = fma(values * values, load(dual.slots, (DISTANCE_GRAD, at)), owed)
+    neg_grad = feature[WIDTH_NEG_GRAD] - feature[WIDTH] ** 2 * total(owed)
+    feature[WIDTH_NEG_GRAD] = 0
+    feature[WIDTH_SQUARES] = max(feature[WIDTH_SQUARES] * kept, LEAST_SQUARES) + neg_grad * neg_grad
     feature[FREQUENCY_SQUARES] = max(feature[FREQUENCY_SQUARES] * kept, LEAST_SQUARES)
     feature[INFLUENCE] = feature[INFLUENCE] * kept**16 if feature[INFLUENCE] > NEGLIGIBLE**2 else 0.0
-    moved = feature[LOG_WIDTH] + design.width_rate * pull / math.sqrt(feature[WIDTH_SQUARES])
+    moved = feature[LOG_WIDTH] + design.width_rate * neg_grad / math.sqrt(feature[WIDTH_SQUARES])
     feature[LOG_WIDTH] = min(max(moved, LEAST_LOG_WIDTH), MOST_LOG_WIDTH)
     feature[WIDTH] = min(base * math.exp(feature[LOG_WIDTH]), MOST_WIDTH)
     return float(feature[WIDTH])

@@ -1,4 +1,4 @@
-"""One DualSGD learner of the bank: f(x) = Σⱼ αⱼ K(xⱼ, x) + w̃ᵀz(x), with K = (1 + ‖s∘(x - x')‖²/4)⁻².
+"""One DualSGD learner of the ensemble: f(x) = Σⱼ αⱼ K(xⱼ, x) + w̃ᵀz(x), with K = (1 + ‖s∘(x - x')‖²/4)⁻².
 
 The paper's rule with k = 1: whichever of the new record and the support vectors has the least |α| is
 merged into the provision vector w̃. `dual_shape` learns the widths s and the frequencies of z.
@@ -29,23 +29,23 @@ from streamlearn.learn.auto import dual_shape
 from streamlearn.learn.auto.dual_arrays import (
     AGE,
     BOOST,
+    DISTANCE_GRAD,
     MERGES,
     NORM,
-    SLOT_PULL,
     STRENGTH,
     WIDTH,
-    WIDTH_PULL,
+    WIDTH_NEG_GRAD,
     Design,
     Dual,
     DualScratch,
 )
-from streamlearn.learn.auto.loss import ABRUPT, STEADY, change_in, find_pulls
+from streamlearn.learn.auto.loss import ABRUPT, STEADY, detect_drift, negative_gradient
 from streamlearn.learn.auto.rows import REGRESSION, Rows
 
 # Without decay, the step is divided by √(1 + age / SETTLING), and stops shrinking at the oldest age.
 SETTLING, OLDEST_AGE = 3000.0, 200_000.0
-# A class that was given better odds than this says too little about the kernel to be worth the work.
-LEAST_SHAPING_MISS = 0.03
+# A classification error below this says too little about the kernel to be worth the work.
+LEAST_SHAPING_ERROR = 0.03
 
 
 @typed_once
@@ -64,15 +64,15 @@ def run_dual(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: 
                 scores[iterate, row, output] = fade * total(products(weights, scratch.basis))
         if math.isnan(rows.targets[row]):
             continue
-        miss = find_pulls(rows.task, scores[0, row], rows.targets[row], scratch.pulls)
+        error = negative_gradient(rows.task, scores[0, row], rows.targets[row], scratch.neg_grads)
         clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE)
         clock[BOOST] += design.decay * (1 + clock[BOOST])
-        if miss > (0.0 if rows.task == REGRESSION else LEAST_SHAPING_MISS):
+        if error > (0.0 if rows.task == REGRESSION else LEAST_SHAPING_ERROR):
             dual_shape.descend(design, dual, scratch, columns, values, fade)
-        if miss > 0:
+        if error > 0:
             rate = 1 + clock[BOOST] if design.decay else 1 / math.sqrt(1 + clock[AGE] / SETTLING)
-            _add_record(dual, scratch, columns, values, design.step * rate, miss, norm)
-        change = STEADY if design.decay else change_in(dual.watch, miss)
+            _add_record(dual, scratch, columns, values, design.step * rate, error, norm)
+        change = STEADY if design.decay else detect_drift(dual.cusum, error)
         if change != STEADY:
             dual_shape.restart(design, dual, change == ABRUPT)
         if dual_shape.refresh_is_due(seed, dual, columns):
@@ -123,22 +123,22 @@ def _phases_to_features(out: Singles, count: int) -> None:
 
 @inlined
 def _add_record(
-    dual: Dual, scratch: DualScratch, columns: Indices, values: Singles, step: float, miss: float, norm: float
+    dual: Dual, scratch: DualScratch, columns: Indices, values: Singles, step: float, error: float, norm: float
 ) -> None:
     first, outputs = 2 * dual.frequencies.shape[1], dual.weights.shape[1]
     slot = _weakest(dual.slots)
-    if dual.slots[STRENGTH, slot] >= np.float32(step * miss):
+    if dual.slots[STRENGTH, slot] >= np.float32(step * error):
         dual.clock[MERGES] += 1
         for output in range(outputs):
-            _add_provision(dual.weights, 0, output, scratch.basis, first, step * scratch.pulls[output])
+            _add_provision(dual.weights, 0, output, scratch.basis, first, step * scratch.neg_grads[output])
         return
     _merge(dual, scratch, slot)
     for entry in range(len(columns)):
         dual.support[columns[entry], slot], scratch.held[slot, entry] = values[entry], columns[entry]
     scratch.held_counts[slot] = len(columns)
-    dual.slots[STRENGTH, slot], dual.slots[NORM, slot], dual.slots[SLOT_PULL, slot] = step * miss, norm, 0
+    dual.slots[STRENGTH, slot], dual.slots[NORM, slot], dual.slots[DISTANCE_GRAD, slot] = step * error, norm, 0
     for output in range(outputs):
-        dual.weights[0, output, first + slot] = step * scratch.pulls[output]
+        dual.weights[0, output, first + slot] = step * scratch.neg_grads[output]
 
 
 @inlined
@@ -163,7 +163,7 @@ def _merge(dual: Dual, scratch: DualScratch, slot: int) -> None:
     for entry in range(len(columns)):
         column = columns[entry]
         scratch.factors[entry] = weighted = dual.features[column, WIDTH] * dual.support[column, slot]
-        dual.features[column, WIDTH_PULL] -= dual.slots[SLOT_PULL, slot] * weighted * weighted
+        dual.features[column, WIDTH_NEG_GRAD] -= dual.slots[DISTANCE_GRAD, slot] * weighted * weighted
         dual.support[column, slot] = 0
     _combine(dual.frequencies, columns, scratch.factors, leaving)
     _phases_to_features(leaving, count)

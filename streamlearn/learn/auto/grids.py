@@ -1,8 +1,8 @@
 """A learner on random grids, for the sharp edges and fine detail that a few hundred frequencies miss.
 
 These are Rahimi and Recht's random binning features. Each grid cuts a few features at a random pitch and
-offset, and holds a weight per cell and output in a hash table of fixed size. A grid's say in the score is
-learned too, and now and then the one with the least is drawn again, from the features that the others
+offset, and holds a weight per cell and output in a hash table of fixed size. A grid's mixing weight in the score
+is learned too, and now and then the grid with the least is drawn again, from the features that the others
 found useful.
 """
 
@@ -30,7 +30,7 @@ from streamlearn.compiled.vector import (
 )
 from streamlearn.learn.array_types import Doubles, Indices, Singles
 from streamlearn.learn.auto.draws import uniform
-from streamlearn.learn.auto.loss import STEADY, WATCH_SIZE, change_in, find_pulls
+from streamlearn.learn.auto.loss import CUSUM_SIZE, STEADY, detect_drift, negative_gradient
 from streamlearn.learn.auto.rows import MULTICLASS, REGRESSION, Rows
 
 GRIDS = 128
@@ -40,14 +40,14 @@ CELLS, MULTICLASS_CELLS = 1024, 4096
 FEWEST_CUTS, MOST_CUTS = 1.5, 10.0
 COARSEST, FINEST = 0.7, 5.0
 STEP, REGRESSION_STEP, LEAST_SQUARES, MOST_SQUARES = 6.0, 1.5, 0.3, 1000.0
-SAY_RATE, LEAST_SAY, MOST_SAY, SAY_WINDOW = 0.15, 1e-3, 8.0, 50_000.0
+MIX_RATE, LEAST_MIX, MOST_MIX, MIX_WINDOW = 0.15, 1e-3, 8.0, 50_000.0
 # A grid is redrawn every REDRAW_PERIOD records, and a hundredth of the learner's age more.
 REDRAW_PERIOD, OLDEST_AGE, LONGEST_TRIAL = 100.0, 200_000.0, 4000.0
-LEAST_CLASS_PULL = 0.01
+LEAST_CLASS_GRAD = 0.01
 
-# The rows of `Grids.cuts[feature]` and of `Grids.says`, and the places in `Grids.clock`.
+# The rows of `Grids.cuts[feature]` and of `Grids.mixing`, and the places in `Grids.clock`.
 PITCH, OFFSET, STRIDE = range(3)
-SAY, SAY_SQUARES = range(2)
+MIX, MIX_SQUARES = range(2)
 STEPS, AGE, WAITED = range(3)
 
 
@@ -58,24 +58,24 @@ class Grids(NamedTuple):
     cuts: Singles
     # One grid's table after another. A cell is two values: a weight, and AdaGrad's sum of squares.
     cells: Singles
-    says: Singles
+    mixing: Singles
     born: Doubles
     appearances: Doubles
     clock: Doubles
-    watch: Doubles
+    cusum: Doubles
 
 
 class GridScratch(NamedTuple):
-    """Working space: by grid, the row's hash, and its cell's place, weight, squares and agreement with the pulls."""
+    """Working space: by grid, the row's hash, and its cell's place, weight, squares, and -∂loss/∂MIX."""
 
     hashes: NDArray[np.int32]
     places: Indices
     lanes: Singles
-    pulls: Singles
+    neg_grads: Singles
     merits: Doubles
 
 
-WEIGHTS, SQUARES, AGREEMENT = range(3)
+WEIGHTS, SQUARES, MIX_NEG_GRAD = range(3)
 
 
 def blank_grids(task: int, features: int) -> Grids:
@@ -86,14 +86,14 @@ def blank_grids(task: int, features: int) -> Grids:
         np.zeros(GRIDS),
         np.zeros(features),
         np.zeros(3),
-        np.zeros(WATCH_SIZE),
+        np.zeros(CUSUM_SIZE),
     )
 
 
 def grid_scratch(features: int, outputs: int) -> GridScratch:
-    pulls = aligned_zeros((padded(outputs),))
+    neg_grads = aligned_zeros((padded(outputs),))
     return GridScratch(
-        np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS)), pulls, np.zeros(features)
+        np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS)), neg_grads, np.zeros(features)
     )
 
 
@@ -108,15 +108,15 @@ def run_grids(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, scores:
             scores[row, output] = _score(grids, scratch, output)
         if math.isnan(rows.targets[row]):
             continue
-        miss = find_pulls(rows.task, scores[row], rows.targets[row], scratch.pulls)
-        if miss > 0:
+        error = negative_gradient(rows.task, scores[row], rows.targets[row], scratch.neg_grads)
+        if error > 0:
             _descend(grids, scratch, scores.shape[1], step)
         if clock[STEPS] == 0:
-            grids.says[SAY].fill(1)
+            grids.mixing[MIX].fill(1)
         clock[STEPS] += 1
         clock[WAITED] += 1
-        clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE) if change_in(grids.watch, miss) == STEADY else 0
-        _take_in_features(seed, grids, rows, row)
+        clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE) if detect_drift(grids.cusum, error) == STEADY else 0
+        _count_features(seed, grids, rows, row)
         if clock[WAITED] >= REDRAW_PERIOD + clock[AGE] / 100:
             clock[WAITED] = 0
             _redraw_weakest(seed, grids, scratch.merits, rows.mean_values[row])
@@ -151,39 +151,39 @@ def _score(grids: Grids, scratch: GridScratch, output: int) -> float:
     _fetch_weights(grids.cells, scratch, output)
     sums = splat(0.0)
     for at in range(0, GRIDS, LANES):
-        sums = fma(load(scratch.lanes, (WEIGHTS, at)), load(grids.says, (SAY, at)), sums)
+        sums = fma(load(scratch.lanes, (WEIGHTS, at)), load(grids.mixing, (MIX, at)), sums)
     return float(total(sums))
 
 
 @inlined
 def _descend(grids: Grids, scratch: GridScratch, outputs: int, step: float) -> None:
     for at in range(0, GRIDS, LANES):
-        store(scratch.lanes, (AGREEMENT, at), splat(0.0))
+        store(scratch.lanes, (MIX_NEG_GRAD, at), splat(0.0))
     for output in range(outputs):
-        if abs(scratch.pulls[output]) > LEAST_CLASS_PULL * (outputs > 1):
+        if abs(scratch.neg_grads[output]) > LEAST_CLASS_GRAD * (outputs > 1):
             if outputs > 1:
                 _fetch_weights(grids.cells, scratch, output)
             _step_cells(grids, scratch, output, step)
     for at in range(0, GRIDS, LANES):
-        agreement = load(scratch.lanes, (AGREEMENT, at))
-        squares = maximum(load(grids.says, (SAY_SQUARES, at)) * (1 - 1 / SAY_WINDOW), 1e-4)
-        squares = fma(agreement, agreement, squares)
-        store(grids.says, (SAY_SQUARES, at), squares)
-        change = agreement * SAY_RATE / sqrt(squares)
-        says = load(grids.says, (SAY, at)) * fma(fma(change, 0.5, 1.0), change, 1.0)
-        store(grids.says, (SAY, at), minimum(maximum(says, LEAST_SAY), MOST_SAY))
+        neg_grads = load(scratch.lanes, (MIX_NEG_GRAD, at))
+        squares = maximum(load(grids.mixing, (MIX_SQUARES, at)) * (1 - 1 / MIX_WINDOW), 1e-4)
+        squares = fma(neg_grads, neg_grads, squares)
+        store(grids.mixing, (MIX_SQUARES, at), squares)
+        change = neg_grads * MIX_RATE / sqrt(squares)
+        mixing = load(grids.mixing, (MIX, at)) * fma(fma(change, 0.5, 1.0), change, 1.0)
+        store(grids.mixing, (MIX, at), minimum(maximum(mixing, LEAST_MIX), MOST_MIX))
 
 
 @inlined
 def _step_cells(grids: Grids, scratch: GridScratch, output: int, step: float) -> None:
-    lanes, pull, cell_squares = scratch.lanes, splat(scratch.pulls[output]), grids.cells[1:]
+    lanes, neg_grad, cell_squares = scratch.lanes, splat(scratch.neg_grads[output]), grids.cells[1:]
     for grid in range(GRIDS):
         lanes[SQUARES, grid] = cell_squares[scratch.places[grid]]
     for at in range(0, GRIDS, LANES):
         weights = load(lanes, (WEIGHTS, at))
-        squares = minimum(fma(pull, pull, load(lanes, (SQUARES, at))), MOST_SQUARES)
-        store(lanes, (AGREEMENT, at), fma(weights, pull, load(lanes, (AGREEMENT, at))))
-        store(lanes, (WEIGHTS, at), weights + pull * step / sqrt(squares + LEAST_SQUARES))
+        squares = minimum(fma(neg_grad, neg_grad, load(lanes, (SQUARES, at))), MOST_SQUARES)
+        store(lanes, (MIX_NEG_GRAD, at), fma(weights, neg_grad, load(lanes, (MIX_NEG_GRAD, at))))
+        store(lanes, (WEIGHTS, at), weights + neg_grad * step / sqrt(squares + LEAST_SQUARES))
         store(lanes, (SQUARES, at), squares)
     for grid in range(GRIDS):
         place = scratch.places[grid]
@@ -191,7 +191,7 @@ def _step_cells(grids: Grids, scratch: GridScratch, output: int, step: float) ->
 
 
 @inlined
-def _take_in_features(seed: int, grids: Grids, rows: Rows, row: int) -> None:
+def _count_features(seed: int, grids: Grids, rows: Rows, row: int) -> None:
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column = rows.columns[entry]
         if grids.appearances[column] == 0:
@@ -202,7 +202,7 @@ def _take_in_features(seed: int, grids: Grids, rows: Rows, row: int) -> None:
 
 @inlined
 def _draw_cut(seed: int, grids: Grids, grid: int, column: int, share: float, row_values: float) -> None:
-    """Decide whether and how a grid cuts a feature. `share` is the feature's chance per cut."""
+    """Decide whether and how a grid cuts a feature. `share` is the feature's probability per cut."""
     draw = int(grids.born[grid]) * GRIDS + grid
     cuts = FEWEST_CUTS * (MOST_CUTS / FEWEST_CUTS) ** ((grid + 0.5) / GRIDS)
     pitch = COARSEST * (FINEST / COARSEST) ** uniform(seed, draw, 0, 0) / math.sqrt(min(cuts, row_values))
@@ -213,21 +213,21 @@ def _draw_cut(seed: int, grids: Grids, grid: int, column: int, share: float, row
 
 @inlined
 def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float) -> None:
-    steps, says = grids.clock[STEPS], grids.says[SAY]
-    weakest, mean_say = -1, 0.0
+    steps, mixing = grids.clock[STEPS], grids.mixing[MIX]
+    weakest, mean_mix = -1, 0.0
     for grid in range(GRIDS):
-        mean_say += says[grid] / GRIDS
+        mean_mix += mixing[grid] / GRIDS
         tried = steps - grids.born[grid] >= min(grids.clock[AGE] / 5, LONGEST_TRIAL)
-        if tried and (weakest < 0 or says[grid] < says[weakest]):
+        if tried and (weakest < 0 or mixing[grid] < mixing[weakest]):
             weakest = grid
     if weakest < 0:
         return
     row_merit = 0.0
     for column in range(len(merits)):
         if grids.appearances[column]:
-            merits[column] = _merit(grids, column, mean_say)
+            merits[column] = _merit(grids, column, mean_mix)
             row_merit += merits[column] * grids.appearances[column] / steps
-    grids.born[weakest], grids.says[SAY, weakest], grids.says[SAY_SQUARES, weakest] = steps, mean_say, 0
+    grids.born[weakest], grids.mixing[MIX, weakest], grids.mixing[MIX_SQUARES, weakest] = steps, mean_mix, 0
     size = len(grids.cells) // GRIDS
     grids.cells[weakest * size : (weakest + 1) * size].fill(0)
     for column in range(len(merits)):
@@ -236,10 +236,10 @@ def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float)
 
 
 @inlined
-def _merit(grids: Grids, column: int, mean_say: float) -> float:
-    """How much say the grids that cut a feature have, and how many of them have lasted."""
-    says, count = mean_say, 1
+def _merit(grids: Grids, column: int, mean_mix: float) -> float:
+    """The mixing weight of the grids that cut a feature, and how many of them have lasted."""
+    mixing, count = mean_mix, 1
     for grid in range(GRIDS):
         if grids.cuts[column, PITCH, grid] != 0:
-            says, count = says + grids.says[SAY, grid], count + 1
-    return float((says / count) ** 2 * count**0.3)
+            mixing, count = mixing + grids.mixing[MIX, grid], count + 1
+    return float((mixing / count) ** 2 * count**0.3)

@@ -15,13 +15,13 @@ from streamlearn.compiled.vector import LANES, aligned_zeros, fma, load, padded,
 from streamlearn.learn.array_types import Doubles, Indices, Singles
 from streamlearn.learn.auto.loss import (
     ABRUPT,
+    CUSUM_SIZE,
     HUBER_CURVATURE,
     NOISE_SIZE,
+    OBSERVED,
     STEADY,
-    WATCH_SIZE,
-    WATCHED,
-    change_in,
-    find_pulls,
+    detect_drift,
+    negative_gradient,
     precision_after,
 )
 from streamlearn.learn.auto.rows import REGRESSION, Rows
@@ -29,9 +29,9 @@ from streamlearn.learn.auto.rows import REGRESSION, Rows
 BLOCK = 32
 PRIOR_VARIANCE = 1.0
 # Added to a weight's variance per record that could move it, so that the filter never stops adapting.
-WANDER = 1e-6
+PROCESS_NOISE = 1e-6
 # More is added at first, divided by the count of records squared, as the scaling still moves that much.
-EARLY_WANDER = 1.0
+EARLY_PROCESS_NOISE = 1.0
 # A regression record counts for this much of one, since what a line misses is not independent noise.
 TRUST = 0.5
 
@@ -42,7 +42,7 @@ class Linear(NamedTuple):
     weights: Doubles
     # Row i holds the prior's covariance less the present one, of weight i with those of its block.
     certainty: Doubles
-    watch: Doubles
+    cusum: Doubles
     noise: Doubles
 
 
@@ -51,7 +51,7 @@ class LinearScratch(NamedTuple):
 
     gains: Doubles
     blocks: Indices
-    pulls: Singles
+    neg_grads: Singles
 
 
 def blank_linear(features: int, outputs: int) -> Linear:
@@ -59,7 +59,7 @@ def blank_linear(features: int, outputs: int) -> Linear:
     return Linear(
         aligned_zeros((outputs, size), np.float64),
         aligned_zeros((size, BLOCK), np.float64),
-        np.zeros(WATCH_SIZE),
+        np.zeros(CUSUM_SIZE),
         np.zeros(NOISE_SIZE),
     )
 
@@ -84,16 +84,16 @@ def run_linear(linear: Linear, scratch: LinearScratch, rows: Rows, scores: Singl
             scores[row, output] = score
         if math.isnan(rows.targets[row]):
             continue
-        miss = find_pulls(rows.task, scores[row], rows.targets[row], scratch.pulls)
+        error = negative_gradient(rows.task, scores[row], rows.targets[row], scratch.neg_grads)
         if rows.task == REGRESSION:
-            residual = scratch.pulls[0] / HUBER_CURVATURE
+            residual = scratch.neg_grads[0] / HUBER_CURVATURE
             curvature = precision_after(linear.noise, residual) * TRUST
-            scratch.pulls[0] = residual * curvature
+            scratch.neg_grads[0] = residual * curvature
         else:
-            curvature = _curvature(scratch.pulls, outputs)
-        if miss > 0:
+            curvature = _curvature(scratch.neg_grads, outputs)
+        if error > 0:
             _descend(linear, scratch, rows, start, end, curvature)
-        change = change_in(linear.watch, miss)
+        change = detect_drift(linear.cusum, error)
         if change != STEADY:
             _shrink(linear.certainty, 0.0 if change == ABRUPT else 0.9)
         if change == ABRUPT:
@@ -108,10 +108,10 @@ def _shrink(matrix: Doubles, factor: float) -> None:
 
 
 @inlined
-def _curvature(pulls: Singles, outputs: int) -> float:
+def _curvature(neg_grads: Singles, outputs: int) -> float:
     curvature = 0.0
     for output in range(outputs):
-        curvature += abs(pulls[output]) * max(1.0 - abs(pulls[output]), 0.0)
+        curvature += abs(neg_grads[output]) * max(1.0 - abs(neg_grads[output]), 0.0)
     return curvature if outputs == 1 else curvature / 2
 
 
@@ -123,12 +123,12 @@ def _descend(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end
     # A record informs about two classes or so, and the shared covariance shrinks by their share.
     curvature *= min(2 / outputs, 1.0)
     shrink = curvature / (1 + curvature * variance)
-    kept = 1 - WANDER - EARLY_WANDER / (linear.watch[WATCHED] + 4) ** 2
+    kept = 1 - PROCESS_NOISE - EARLY_PROCESS_NOISE / (linear.cusum[OBSERVED] + 4) ** 2
     for block in range(blocks):
         first = scratch.blocks[block]
         for output in range(outputs):
-            if scratch.pulls[output] != 0:
-                _add_block(linear.weights, output, first, gains, first, damping * scratch.pulls[output])
+            if scratch.neg_grads[output] != 0:
+                _add_block(linear.weights, output, first, gains, first, damping * scratch.neg_grads[output])
         for weight in range(first, first + BLOCK):
             if gains[weight] != 0:
                 _add_block(linear.certainty, weight, 0, gains, first, shrink * gains[weight])

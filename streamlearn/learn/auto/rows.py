@@ -1,4 +1,4 @@
-"""Rows as the bank's learners take them: only the values that aren't 0, so that a category costs one."""
+"""Rows as the ensemble's members take them: only the values that aren't 0, so that a category costs one."""
 
 import math
 from typing import NamedTuple
@@ -17,7 +17,7 @@ ADMIT_AFTER = 2
 SMALLEST, LINEAR_UP_TO = 1e-9, 8.0
 LARGEST_TARGET = 1e6
 
-# The places in `Census.totals`: rows that weren't all 0, and their summed squares and counts of values.
+# The places in `FeatureCounts.totals`: rows that weren't all 0, and their summed squares and counts of values.
 ROWS, SQUARES, VALUES = range(3)
 
 
@@ -34,19 +34,19 @@ class Rows(NamedTuple):
     mean_values: Doubles
 
 
-class Census(NamedTuple):
-    """What has been seen of the features."""
+class FeatureCounts(NamedTuple):
+    """How often each feature has been learned, up to ADMIT_AFTER, and sums over all learned rows."""
 
     appearances: Doubles
     totals: Doubles
 
 
-def blank_census(features: int) -> Census:
-    return Census(np.zeros(features), np.zeros(3))
+def blank_counts(features: int) -> FeatureCounts:
+    return FeatureCounts(np.zeros(features), np.zeros(3))
 
 
-def sparse_rows(census: Census, task: int, dense: Singles, targets: Doubles) -> Rows:
-    """Convert finite rows, and count those that learn in the census."""
+def sparse_rows(counts: FeatureCounts, task: int, dense: Singles, targets: Doubles) -> Rows:
+    """Convert finite rows, and add those that learn to the counts."""
     count = len(dense)
     rows = Rows(
         task,
@@ -57,14 +57,14 @@ def sparse_rows(census: Census, task: int, dense: Singles, targets: Doubles) -> 
         np.empty(count),
         np.empty(count),
     )
-    _fill(census, dense, targets, rows)
+    _fill(counts, dense, targets, rows)
     return rows
 
 
 @typed_once
 @kernel
-def _fill(census: Census, dense: Singles, targets: Doubles, rows: Rows) -> None:
-    end, totals = 0, census.totals
+def _fill(counts: FeatureCounts, dense: Singles, targets: Doubles, rows: Rows) -> None:
+    end, totals = 0, counts.totals
     for row in range(len(dense)):
         learns = not math.isnan(targets[row])
         squares, count = 0.0, 0
@@ -75,11 +75,11 @@ def _fill(census: Census, dense: Singles, targets: Doubles, rows: Rows) -> None:
             if abs(value) > LINEAR_UP_TO:
                 value = math.copysign(LINEAR_UP_TO * (1 + math.log(abs(value) / LINEAR_UP_TO)), value)
             squares, count = squares + value * value, count + 1
-            if census.appearances[column] >= ADMIT_AFTER:
+            if counts.appearances[column] >= ADMIT_AFTER:
                 rows.columns[end], rows.values[end] = column, value
                 end += 1
             elif learns:
-                census.appearances[column] += 1
+                counts.appearances[column] += 1
         if learns and count:
             totals[ROWS] += 1
             totals[SQUARES] += squares

@@ -42,8 +42,8 @@ class Arrays(NamedTuple):
     last_lanes: Singles
     # The provision, rounded for scoring.
     rounded: Singles
-    # (budget, 2D): each slot's [cos, sin], kept from scoring for the merge.
-    waves: Singles
+    # (budget, 2D): each slot's random Fourier features, [cos, sin], kept from scoring for the merge.
+    fourier: Singles
     # (B,): each slot's largest |coefficient|.
     strength: Singles
     # From index counts[HELD] on: the free slots, lowest first.
@@ -69,7 +69,7 @@ def empty_arrays(rule: Rule, outputs: int) -> Arrays:
         frequencies=aligned_zeros((width // LANES, 0, LANES)),
         last_lanes=(np.arange(width - LANES, width) < rule.frequencies).astype(np.float32),
         rounded=aligned_zeros((heads, 2 * width)),
-        waves=aligned_zeros((rule.budget, 2 * width)),
+        fourier=aligned_zeros((rule.budget, 2 * width)),
         strength=strength,
         free=np.arange(rule.budget, dtype=np.int64),
         angles=aligned_zeros((ROWS_PROJECTED, width)),

@@ -1,4 +1,4 @@
-"""DualSGD and FOGD as a model's learner: the class that owns the arrays, grows them and stores them."""
+"""DualSGD and FOGD as a model's learner."""
 
 import math
 from typing import Any, Self
@@ -13,13 +13,17 @@ from streamlearn.learn.inputs import MAX_FEATURES, MAX_MAGNITUDE, check_growth, 
 from streamlearn.learn.paper.arrays import BOOST, HARMONIC, HELD, MERGES, STEPS, empty_arrays
 from streamlearn.learn.paper.losses import LOGISTIC
 from streamlearn.learn.paper.settings import rule_for
-from streamlearn.learn.paper.step import refill_waves, run_rows
+from streamlearn.learn.paper.step import refill_fourier, run_rows
 from streamlearn.learn.protocol import Usage
 from streamlearn.stored import State, array_of, require, value_of
 
 
 class DualLearner:
-    """The paper's rule, behind the `Learner` protocol. Raises ConfigError for settings that don't fit."""
+    """The paper's rule as a `Learner`, which a `Model` or a `DualSGD` estimator calls.
+
+    It owns the arrays that the compiled step works on, grows them and stores them. Creating one raises ConfigError for
+    settings that don't fit together, and `grow` and `run` raise InputError for sizes and values that don't.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
@@ -113,7 +117,7 @@ class DualLearner:
         self.grow(len(support), outputs)
         arrays = self._arrays
         arrays.support[:, : rule.budget] = support
-        refill_waves(arrays, support.T.copy())
+        refill_fourier(arrays, support.T.copy())
         arrays.coefficients[:, : rule.budget] = coefficients
         arrays.strength[: rule.budget] = np.abs(coefficients[:: 1 + rule.average]).max(axis=0, initial=0)
         self._unpadded_provision()[:] = provision

@@ -1,4 +1,4 @@
-"""The compiled DualSGD step: score, shrink, join, merge. `dual_arrays` explains the representation."""
+"""The compiled DualSGD step: score, shrink, join, merge. `arrays` explains the representation."""
 
 import math
 from typing import Any
@@ -31,7 +31,7 @@ _NEGLIGIBLE = 1e-30
 def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores: Doubles) -> None:
     """Score each row into `scores`, and then learn it unless its target is NaN."""
     # A model without classes has no head, and then any array of the right length will do.
-    first_provision = model.rounded[0] if len(model.rounded) else model.waves[0]
+    first_provision = model.rounded[0] if len(model.rounded) else model.fourier[0]
     for row in range(len(rows)):
         x = rows[row]
         _project_ahead(model, rows, row)
@@ -40,7 +40,7 @@ def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores:
         if rule.budget > 1:
             squared_distances(model.support, x, model.similarity)
         # Here, so that the CPU has other work while the distances' sums finish.
-        first_merged = _fill_waves(model, row, model.waves[slot], first_provision)
+        first_merged = _fill_fourier(model, row, model.fourier[slot], first_provision)
         if rule.budget > 1:
             _distances_to_kernel(model.similarity, rule.gamma)
         _score(model, rule, slot, first_merged, scores[row])
@@ -58,11 +58,11 @@ def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores:
 
 
 @kernel
-def refill_waves(model: Arrays, rows: Singles) -> None:
-    """Give each slot the waves of its row, with the very bits that scoring that row gave."""
+def refill_fourier(model: Arrays, rows: Singles) -> None:
+    """Give each slot the Fourier features of its row, with the very bits that scoring that row gave."""
     for slot in range(len(rows)):
         _project_ahead(model, rows, slot)
-        _fill_waves(model, slot, model.waves[slot], model.waves[slot])
+        _fill_fourier(model, slot, model.fourier[slot], model.fourier[slot])
 
 
 @inlined
@@ -73,17 +73,17 @@ def _project_ahead(model: Arrays, rows: Singles, row: int) -> None:
 
 
 @inlined
-def _fill_waves(model: Arrays, row: int, waves: Singles, weights: Singles) -> Vector:
-    """Also returns their products with `weights`, which cost less while the waves are in registers."""
+def _fill_fourier(model: Arrays, row: int, fourier: Singles, weights: Singles) -> Vector:
+    """Fill in a row's Fourier features. Returns their products with `weights`, which cost less while in registers."""
     width, ahead = model.angles.shape[1], row % ROWS_PROJECTED
     cosines = sines = splat(0.0)
     for at in range(0, width, LANES):
         cos, sin = cos_sin(load(model.angles, (ahead, at)))
         cosines, sines = fma(cos, load(weights, at), cosines), fma(sin, load(weights, width + at), sines)
-        store(waves, at, cos)
-        store(waves, width + at, sin)
+        store(fourier, at, cos)
+        store(fourier, width + at, sin)
     # Padding has frequency 0, whose cosine would act as a bias.
-    store(waves, width - LANES, load(waves, width - LANES) * load(model.last_lanes, 0))
+    store(fourier, width - LANES, load(fourier, width - LANES) * load(model.last_lanes, 0))
     return cosines + sines
 
 
@@ -100,7 +100,7 @@ def _score(model: Arrays, rule: Rule, slot: np.uint64, first_merged: Vector, sco
     scale = 1.0 / (rule.lam * t * model.factors[BOOST])
     for head in range(len(model.coefficients)):
         exact = products(model.similarity, model.coefficients[head])
-        merged = products(model.waves[slot], model.rounded[head]) if head else first_merged
+        merged = products(model.fourier[slot], model.rounded[head]) if head else first_merged
         score = scale * total(fma(merged, 1.0 / rule.frequencies, exact))
         output = head >> rule.average
         if head & rule.average:
@@ -139,14 +139,14 @@ def _merge(model: Arrays, rule: Rule) -> None:
     if rule.budget > 1:
         choose_weakest(model.strength, model.born, rule.merge, leaving)
     for head in range(len(model.coefficients)):
-        for at in range(0, model.waves.shape[1], 2 * LANES):
+        for at in range(0, model.fourier.shape[1], 2 * LANES):
             first = second = splat(0.0)
             for i in range(len(leaving)):
                 # Unsigned, so that Numba doesn't test it for an index from the end.
                 slot = np.uint64(leaving[i])
                 coefficient = model.coefficients[head, slot]
-                first = fma(load(model.waves, (slot, at)), coefficient, first)
-                second = fma(load(model.waves, (slot, at + LANES)), coefficient, second)
+                first = fma(load(model.fourier, (slot, at)), coefficient, first)
+                second = fma(load(model.fourier, (slot, at + LANES)), coefficient, second)
             _provide(model.provision, model.rounded, head, at, first)
             _provide(model.provision, model.rounded, head, at + LANES, second)
         for i in range(len(leaving)):

@@ -25,7 +25,7 @@ def new_clock() -> Integers:
 
 @inlined
 def observe(clock: Integers, time_ms: int, is_event: bool, ttl_ms: int) -> int:
-    """Take in a record's time. Returns the time that it waits from: its own, or the clock's if later."""
+    """Advance by a record's time. Returns the time that it waits from: its own, or the clock's if later."""
     earliest = latest = time_ms = min(max(time_ms, -FARTHEST_MS), FARTHEST_MS)
     for place in range(SIZE - 1, LATEST_MS, -1):
         clock[place] = clock[place - 1]

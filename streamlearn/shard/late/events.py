@@ -10,7 +10,7 @@ from streamlearn.errors import StateError
 from streamlearn.features.cells import Cells
 from streamlearn.learn.array_types import Doubles
 from streamlearn.shard.late.queue import Queue
-from streamlearn.shard.late.storage import Array, Growing, Ragged
+from streamlearn.shard.late.storage import Array, GrowableArray, Ragged
 from streamlearn.shard.scores_kernel import SERVED_SIZE
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
@@ -21,18 +21,22 @@ _PIECE_VALUES = 2**18
 
 
 class WaitingEvents:
-    """The queue's details are what was served. A value takes 8 bytes, and its field 1 (up to 256 names)."""
+    """The join's store of events: it owns their queue, and by position their raw values and served probabilities.
+
+    Each new position needs `add_cells` and then `add_probabilities`. The queue's details are the served predictions.
+    A value takes 8 bytes, and its field 1 (up to 256 names).
+    """
 
     def __init__(self) -> None:
         self.queue = Queue(SERVED_SIZE)
         self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
-        self._chances = Ragged(np.zeros(1, np.int64), np.zeros(0, np.float32))
+        self._probabilities = Ragged(np.zeros(1, np.int64), np.zeros(0, np.float32))
         self._set_names([])
 
     def _set_names(self, names: list[str]) -> None:
         self._names = names
         self._places = {name: place for place, name in enumerate(names)}
-        self._keys = Growing(hash_texts(names)[:, 0].copy())
+        self._keys = GrowableArray(hash_texts(names)[:, 0].copy())
         self._names_kept = len(names)
 
     def add_cells(self, cells: Cells, rows: Integers) -> None:
@@ -43,9 +47,7 @@ class WaitingEvents:
             self._places.update(zip(new, range(old, len(self._names)), strict=True))
             self._keys.fit(len(self._names))
             self._keys.array[old : len(self._names)] = hash_texts(list(new))[:, 0]
-            if self._cells.part(_FIELDS).dtype != _field_type(len(self._names)):
-                wider = self._cells.part(_FIELDS).astype(_field_type(len(self._names)))
-                self._cells.replace_part(_FIELDS, wider)
+            self._cells.convert_part(_FIELDS, _field_type(len(self._names)))
         places = np.fromiter(map(self._places.get, cells.names), _field_type(len(self._names)))
         self._cells.extend(cells.starts, rows, (places.take(cells.fields), cells.values))
 
@@ -53,25 +55,25 @@ class WaitingEvents:
         starts, (fields, values) = self._cells.take(positions)
         return Cells(self._names, self._keys.array, starts, fields.astype(np.uint32), values)
 
-    def add_chances(self, chances: Doubles) -> None:
+    def add_probabilities(self, probabilities: Doubles) -> None:
         """Keep the probabilities that were served for the same rows, without the NaN that ends a row."""
-        known = chances == chances
-        starts = np.zeros(len(chances) + 1, np.int64)
+        known = probabilities == probabilities
+        starts = np.zeros(len(probabilities) + 1, np.int64)
         np.cumsum(known.sum(axis=1), out=starts[1:])
-        self._chances.extend(starts, np.arange(len(chances)), (chances[known].astype(np.float32),))
+        self._probabilities.extend(starts, np.arange(len(probabilities)), (probabilities[known].astype(np.float32),))
 
-    def chances(self, positions: Integers, classes: int) -> Doubles:
-        starts, (values,) = self._chances.take(positions)
-        chances = np.full((len(positions), classes), np.nan)
-        chances[np.arange(classes) < (starts[1:] - starts[:-1])[:, None]] = values
-        return chances
+    def probabilities(self, positions: Integers, classes: int) -> Doubles:
+        starts, (values,) = self._probabilities.take(positions)
+        probabilities = np.full((len(positions), classes), np.nan)
+        probabilities[np.arange(classes) < (starts[1:] - starts[:-1])[:, None]] = values
+        return probabilities
 
     def compact(self) -> None:
         """Give back the room of events that no longer wait. Positions change."""
         kept = self.queue.compact()
         if len(kept) < self._cells.rows:
             self._cells.keep(kept)
-            self._chances.keep(kept)
+            self._probabilities.keep(kept)
         if len(self._names) > 2 * self._names_kept + 128:
             self._tidy_names()
 
@@ -87,8 +89,7 @@ class WaitingEvents:
             places[kept] = np.arange(len(kept))
             for piece in _pieces(fields):
                 piece[:] = places[piece]
-            if fields.dtype != _field_type(len(kept)):
-                self._cells.replace_part(_FIELDS, fields.astype(_field_type(len(kept))))
+            self._cells.convert_part(_FIELDS, _field_type(len(kept)))
         self._set_names([self._names[place] for place in kept])
 
     def to_state(self) -> State:
@@ -100,8 +101,8 @@ class WaitingEvents:
             "starts": self._cells.starts,
             "fields": self._cells.part(0),
             "values": self._cells.part(1),
-            "chance_starts": self._chances.starts,
-            "chances": self._chances.part(0),
+            "chance_starts": self._probabilities.starts,
+            "chances": self._probabilities.part(0),
         }
 
     @classmethod
@@ -118,7 +119,7 @@ class WaitingEvents:
         require(not len(fields) or fields.max() < len(names), "a waiting value's field")
         require(np.diff(starts).max(initial=0) <= len(names), "a waiting event's length")
         starts = array_of(state, "chance_starts", np.int64, rows)
-        events._chances = Ragged(starts, array_of(state, "chances", np.float32, (None,)))
+        events._probabilities = Ragged(starts, array_of(state, "chances", np.float32, (None,)))
         require(np.diff(starts).max(initial=0) <= classes, "a waiting event's probabilities")
         return events
 

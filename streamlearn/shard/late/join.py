@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.cells import cells_of
-from streamlearn.features.labels import MAX_TARGET, REFUSED, Classes, Codes, Spellings, flaw_of, meaning, read_targets
+from streamlearn.features.labels import MAX_TARGET, Classes, Codes, LabelCache, hash_label, read_targets
 from streamlearn.learn.array_types import Flags
-from streamlearn.records import LEARN, Batch, DeadLetter, Id, Label, Reason, Rejection
+from streamlearn.records import LEARN, Batch, DeadLetter, Id, Reason, Rejection
 from streamlearn.shard.late import clock
 from streamlearn.shard.late import join_kernel as kernel
 from streamlearn.shard.late.events import WaitingEvents
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     positions: Integers
     # NaN where a step only scores.
     codes: Codes
-    scores: Flags
+    scored: Flags
     # The batch's row for each step that scores.
     rows: Integers
     rejections: list[Rejection]
@@ -41,42 +41,47 @@ class Plan(NamedTuple):
 
 
 class Join:
-    """An id is in at most one place: among the waiting events, the waiting labels, or the completed ids."""
+    """Turns a shard's batches into steps for its model. It owns all that waits, and the stream's clock.
+
+    An id is in at most one place: among the waiting events, the waiting labels, or the completed ids. Each holds at
+    most `late_labels.max_waiting`. A label that can't be used becomes a rejection or a dead letter, and only damaged
+    state raises: StateError.
+    """
 
     def __init__(self) -> None:
         self.events = WaitingEvents()
         self.labels = WaitingLabels()
         self._completed = Queue(0)
         self._clock = clock.new_clock()
-        self._label_hashes = Spellings()
+        self._label_hashes = LabelCache()
 
-    def plan(self, batch: Batch, settings: ShardSettings, classes: Classes, tally: Integers) -> Plan:
-        """Take in a batch. The caller must run the plan, and then call `events.add_chances`.
+    def plan(self, batch: Batch, settings: ShardSettings, classes: Classes, counters: Integers) -> Plan:
+        """Join a batch. The caller must run the plan, and then call `events.add_probabilities`.
 
         The classes that the plan brings are added to `classes`.
         """
         cells, ids, count = cells_of(batch.features), _hash_ids(batch.ids), len(batch)
         regression = settings.model.task == "regression"
         if regression:
-            marks, rejections = read_targets(batch.labels)
+            label_hashes, rejections = read_targets(batch.labels)
         else:
-            marks = self._label_hashes.read(batch.labels, _hash_label)
-            rejections = classes.reject(batch.labels, marks)
+            label_hashes = self._label_hashes.read(batch.labels, hash_label)
+            rejections = classes.reject(batch.labels, label_hashes)
         kinds = _usable_kinds(batch, ids, rejections)
         self._compact_if_wasteful()
-        class_marks = np.zeros(classes.limit)
-        class_marks[: len(classes)] = self._label_hashes.read(classes.labels, _hash_label)
+        class_hashes = np.zeros(classes.limit)
+        class_hashes[: len(classes)] = self._label_hashes.read(classes.labels, hash_label)
         adds = not regression and not settings.model.frozen
         sizes = np.array([0, 0, len(classes), classes.limit, adds])
         steps, codes = np.empty((2, 2 * count), np.int64), np.empty(2 * count)
         notes = np.empty((2 * count + len(self.labels.queue), 2), np.int64)
         limits = round(settings.late_labels.ttl_s * 1000), settings.late_labels.max_waiting
         queues = self.events.queue.parts(count), self.labels.queue.parts(count), self._completed.parts(count)
-        records = ids, np.array(batch.times_ms), kinds, marks
-        kernel.pair(records, limits, self._clock, queues, class_marks, sizes, steps, codes, notes, tally)
+        records = ids, np.array(batch.times_ms), kinds, label_hashes
+        kernel.pair(records, limits, self._clock, queues, class_hashes, sizes, steps, codes, notes, counters)
         positions, rows = steps[:, : sizes[kernel.STEPS]]
-        scores = rows != ABSENT
-        plan = Plan(positions, codes[: len(rows)], scores, rows[scores], rejections, [])
+        scored = rows != ABSENT
+        plan = Plan(positions, codes[: len(rows)], scored, rows[scored], rejections, [])
         self.events.add_cells(cells, plan.rows)
         if sizes[kernel.NOTES]:
             self._follow(notes[: sizes[kernel.NOTES]], batch, classes, plan)
@@ -111,11 +116,11 @@ class Join:
         if self._completed.wasteful:
             self._completed.compact()
 
-    def give_up(self, tally: Integers) -> list[DeadLetter]:
+    def expire_all(self, counters: Integers) -> list[DeadLetter]:
         """Count all that waits as expired, and return the labels. The join is not to be used again."""
         self.labels.compact()
-        tally[kernel.EXPIRED_EVENTS] += len(self.events.queue)
-        tally[kernel.EXPIRED_LABELS] += len(self.labels.queue)
+        counters[kernel.EXPIRED_EVENTS] += len(self.events.queue)
+        counters[kernel.EXPIRED_LABELS] += len(self.labels.queue)
         waiting = map(self.labels.at, range(len(self.labels.queue)))
         return [label.dead_letter(Reason.UNMATCHED_LABEL, _TURNED_OFF) for label in waiting]
 
@@ -129,10 +134,10 @@ class Join:
         }
 
     @classmethod
-    def from_state(cls, state: State, chance_columns: int) -> Self:
-        """`chance_columns` is how many probabilities the model gives. Raises StateError."""
+    def from_state(cls, state: State, probability_columns: int) -> Self:
+        """`probability_columns` is how many probabilities the model gives. Raises StateError."""
         join = cls()
-        join.events = WaitingEvents.from_state(part_of(state, "events"), chance_columns)
+        join.events = WaitingEvents.from_state(part_of(state, "events"), probability_columns)
         join.labels = WaitingLabels.from_state(part_of(state, "labels"))
         join._completed = Queue.from_state(0, part_of(state, "completed"))
         join._clock = array_of(state, "clock", np.int64, (clock.SIZE,))
@@ -141,16 +146,6 @@ class Join:
             extremes = queue.details.min(initial=0), queue.details.max(initial=0)
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
         return join
-
-
-def _hash_label(label: Label) -> float:
-    """How the join knows a class, even before the model does. These hashes are stored, so they can never change."""
-    if flaw_of(label):
-        return REFUSED
-    value = meaning(label)
-    text = f"={value}" if isinstance(value, str) else str(int(value)) if value == int(value) else float(value).hex()
-    # As many bits as a float64 holds exactly.
-    return float(hash_texts([text])[0, 0] >> 11)
 
 
 def _hash_ids(ids: list[Id | None]) -> Integers:

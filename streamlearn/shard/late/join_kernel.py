@@ -11,10 +11,10 @@ from streamlearn.features.labels import REFUSED, UNSEEN
 from streamlearn.learn.array_types import Doubles
 from streamlearn.records import LEARN, SCORE
 from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS, observe
-from streamlearn.shard.late.queue import ABSENT, ALIVE, Parts, find, pop, pull_back, push, remove
+from streamlearn.shard.late.queue import ABSENT, ALIVE, Parts, clamp_times, find, pop, push, remove
 
-# A tally of what didn't go as it should, and the places in it.
-TALLY = (
+# The counters of what didn't go as it should, named as in `Totals`, and their places.
+JOIN_COUNTERS = (
     "expired_events",
     "overflowed_events",
     "repeated_events",
@@ -39,32 +39,32 @@ def pair(
     limits: tuple[int, int],
     clock: Integers,
     queues: Queues,
-    class_marks: Doubles,
+    class_hashes: Doubles,
     sizes: Integers,
     steps: Integers,
     codes: Doubles,
     notes: Integers,
-    tally: Integers,
+    counters: Integers,
 ) -> None:
     """Turn rows into the model's steps: score an event, learn a code for one, or both.
 
-    A row's label is given by its mark, which for regression is its value. Rows of kind 0 are skipped.
+    A row's label is given by its hash, or in regression by its value. Rows of kind 0 are skipped.
     Every event takes a position in `events`, in order, and so does every label noted WAITS in `labels`.
     """
-    ids, times_ms, kinds, marks = rows
+    ids, times_ms, kinds, label_hashes = rows
     ttl_ms, most = limits
     events, labels, completed = queues
     for row in range(len(kinds)):
         kind, first, rest = kinds[row], ids[row, 0], ids[row, 1]
-        if kind & LEARN and _code_of(marks[row], class_marks, sizes) == REFUSED:
+        if kind & LEARN and _code_of(label_hashes[row], class_hashes, sizes) == REFUSED:
             _note(notes, sizes, ROW_REFUSED, row)
             continue
         if not kind:
             continue
         since_ms = observe(clock, times_ms[row], kind & SCORE != 0, ttl_ms)
         for queue in queues:
-            pull_back(queue, since_ms)
-        _evict(queues, clock[NOW_MS] - ttl_ms, FARTHEST_MS, sizes, notes, tally)
+            clamp_times(queue, since_ms)
+        _evict(queues, clock[NOW_MS] - ttl_ms, FARTHEST_MS, sizes, notes, counters)
 
         event = label = ABSENT
         done = False
@@ -77,50 +77,50 @@ def pair(
         scored = ABSENT
         if kind & SCORE:
             repeated = done or event != ABSENT
-            tally[REPEATED_EVENTS] += repeated
+            counters[REPEATED_EVENTS] += repeated
             scored = push(events, 0 if repeated else first, rest, since_ms)
             _step(steps, codes, sizes, scored, row)
             event = event if repeated else scored
 
         # The label to learn: one that waited for this event, or else the row's own.
-        mark, adds, source = math.nan, ROW_ADDS_CLASS, row
+        label_hash, adds, source = math.nan, ROW_ADDS_CLASS, row
         if label != ABSENT and scored != ABSENT:
             remove(labels, label)
-            if _code_of(labels[1][label, 0], class_marks, sizes) == REFUSED:
+            if _code_of(labels[1][label, 0], class_hashes, sizes) == REFUSED:
                 _note(notes, sizes, WAITING_REFUSED, label)
                 label = ABSENT
             else:
-                mark, adds, source = labels[1][label, 0], WAITING_ADDS_CLASS, label
+                label_hash, adds, source = labels[1][label, 0], WAITING_ADDS_CLASS, label
         if kind & LEARN:
             if done or label != ABSENT:
-                tally[DUPLICATES] += 1
+                counters[DUPLICATES] += 1
             elif event != ABSENT:
-                mark = marks[row]
+                label_hash = label_hashes[row]
             else:
-                labels[1][push(labels, first, rest, since_ms), 0] = marks[row]
+                labels[1][push(labels, first, rest, since_ms), 0] = label_hashes[row]
                 _note(notes, sizes, WAITS, row)
 
-        if mark == mark:
+        if label_hash == label_hash:
             if event != scored:
                 _step(steps, codes, sizes, event, ABSENT)
-            code = _code_of(mark, class_marks, sizes)
+            code = _code_of(label_hash, class_hashes, sizes)
             if code == UNSEEN and sizes[ADDS_CLASSES]:
-                code, class_marks[sizes[CLASSES]] = sizes[CLASSES], mark
+                code, class_hashes[sizes[CLASSES]] = sizes[CLASSES], label_hash
                 sizes[CLASSES] += 1
                 _note(notes, sizes, adds, source)
             codes[sizes[STEPS] - 1] = code
             if first:
                 remove(events, event)
                 push(completed, first, rest, since_ms)
-        _evict(queues, -2 * FARTHEST_MS, most, sizes, notes, tally)
+        _evict(queues, -2 * FARTHEST_MS, most, sizes, notes, counters)
 
 
 @inlined
-def _code_of(mark: float, class_marks: Doubles, sizes: Integers) -> float:
+def _code_of(label_hash: float, class_hashes: Doubles, sizes: Integers) -> float:
     if not sizes[MOST_CLASSES]:
-        return mark
+        return label_hash
     for code in range(sizes[CLASSES]):
-        if class_marks[code] == mark:
+        if class_hashes[code] == label_hash:
             return code
     return UNSEEN if sizes[CLASSES] < sizes[MOST_CLASSES] else REFUSED
 
@@ -138,15 +138,15 @@ def _note(notes: Integers, sizes: Integers, what: int, where: int) -> None:
 
 
 @inlined
-def _evict(queues: Queues, before_ms: int, most: int, sizes: Integers, notes: Integers, tally: Integers) -> None:
+def _evict(queues: Queues, before_ms: int, most: int, sizes: Integers, notes: Integers, counters: Integers) -> None:
     """Drop what came before a time, or is more than the most, oldest first."""
     events, labels, completed = queues
     while pop(events, before_ms, most) != ABSENT:
-        tally[OVERFLOWED_EVENTS if events[3][ALIVE] >= most else EXPIRED_EVENTS] += 1
+        counters[OVERFLOWED_EVENTS if events[3][ALIVE] >= most else EXPIRED_EVENTS] += 1
     position = pop(labels, before_ms, most)
     while position != ABSENT:
         overflowed = labels[3][ALIVE] >= most
-        tally[OVERFLOWED_LABELS if overflowed else EXPIRED_LABELS] += 1
+        counters[OVERFLOWED_LABELS if overflowed else EXPIRED_LABELS] += 1
         _note(notes, sizes, OVERFLOWED if overflowed else EXPIRED, position)
         position = pop(labels, before_ms, most)
     while pop(completed, before_ms, most) != ABSENT:

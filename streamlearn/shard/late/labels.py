@@ -12,7 +12,7 @@ from streamlearn.shard.late.storage import Ragged
 from streamlearn.stored import State, array_of, part_of
 
 
-class Waiting(msgspec.Struct, array_like=True):
+class WaitingLabel(msgspec.Struct, array_like=True):
     label: Label
     key: bytes | None
     value: bytes
@@ -24,11 +24,14 @@ class Waiting(msgspec.Struct, array_like=True):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Waiting).decode
+_decode = msgspec.msgpack.Decoder(WaitingLabel).decode
 
 
 class WaitingLabels:
-    """The queue's one detail is the label's mark. The records are packed, at a few bytes over their own."""
+    """The join's store of early labels: it owns their queue, and by position their packed records.
+
+    Each new position needs `add`. The queue's one detail is the label's hash, or in regression its value.
+    """
 
     def __init__(self) -> None:
         self.queue = Queue(1)
@@ -41,7 +44,7 @@ class WaitingLabels:
         data = np.frombuffer(bytearray().join(packed), np.uint8)
         self._records.extend(np.cumsum([0, *map(len, packed)]), np.arange(len(rows)), (data,))
 
-    def at(self, position: int) -> Waiting:
+    def at(self, position: int) -> WaitingLabel:
         """Raises StateError if the record was damaged in store."""
         start, stop = self._records.starts[position : position + 2]
         try:

@@ -9,16 +9,16 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns_kernel import KEY, NONE, fill_index
 from streamlearn.learn.array_types import Doubles
-from streamlearn.shard.late.storage import Growing
+from streamlearn.shard.late.storage import GrowableArray
 from streamlearn.stored import State, array_of, require
 
-# A queue as compiled code takes it: entries, their details, an index by id, and the marks.
+# A queue as compiled code takes it: entries, their details, an index by id, and the cursors.
 Parts = tuple[Integers, Doubles, NDArray[np.int32], Integers]
 
 # The places in an entry: the two halves of its id's hash, and the time that it has waited since. An entry
 # that was removed keeps its position, with 0 for ID, until the queue is compacted.
 ID, ID_REST, SINCE_MS = KEY, 1, 2
-# The places in the marks: no entry before HEAD is alive, and none exists from TAIL on.
+# The places in the cursors: no entry before HEAD is alive, and none exists from TAIL on.
 HEAD, TAIL, ALIVE = range(3)
 ABSENT = NONE
 
@@ -26,16 +26,20 @@ _LEAST_WASTE = 4096
 
 
 class Queue:
-    """Each entry has a position, and a row of numbers that is its owner's to use."""
+    """Owns a FIFO of id hashes with an index. Each entry has a position, and a row of details for the caller.
+
+    The join's kernel changes it through the functions below, which check no bounds: call `parts` first to make room.
+    Positions hold until `compact`.
+    """
 
     def __init__(self, details: int) -> None:
-        self._entries = Growing(np.zeros((0, 3), np.int64))
-        self._details = Growing(np.zeros((0, details)))
+        self._entries = GrowableArray(np.zeros((0, 3), np.int64))
+        self._details = GrowableArray(np.zeros((0, details)))
         self._index = np.zeros(0, np.int32)
-        self._marks = np.zeros(3, np.int64)
+        self._cursors = np.zeros(3, np.int64)
 
     def __len__(self) -> int:
-        return int(self._marks[ALIVE])
+        return int(self._cursors[ALIVE])
 
     @property
     def details(self) -> Doubles:
@@ -44,25 +48,25 @@ class Queue:
     @property
     def wasteful(self) -> bool:
         """Whether enough entries were removed to pay for compacting."""
-        _, tail, alive = self._marks.tolist()
+        _, tail, alive = self._cursors.tolist()
         return bool(tail - alive > max(alive // 8, _LEAST_WASTE))
 
     def parts(self, room: int) -> Parts:
         """Make room for so many more entries, and return the arrays."""
-        tail = int(self._marks[TAIL])
+        tail = int(self._cursors[TAIL])
         self._entries.fit(tail + room)
         self._details.fit(tail + room)
         if 2 * (tail + room) >= len(self._index):
             self._index = np.full(2 << (tail + room + _LEAST_WASTE).bit_length(), ABSENT, np.int32)
             fill_index(self._entries.array[:tail], self._index, ID_REST)
-        return self._entries.array, self._details.array, self._index, self._marks
+        return self._entries.array, self._details.array, self._index, self._cursors
 
     def compact(self) -> Integers:
         """Close the gaps. Returns the old position of each entry, for the owner to do the same."""
-        kept = np.flatnonzero(self._entries.array[: self._marks[TAIL], ID])
-        if len(kept) < self._marks[TAIL]:
+        kept = np.flatnonzero(self._entries.array[: self._cursors[TAIL], ID])
+        if len(kept) < self._cursors[TAIL]:
             _close_up(self._entries.array, self._details.array, kept)
-            self._marks[:] = 0, len(kept), len(kept)
+            self._cursors[:] = 0, len(kept), len(kept)
             self._index = np.zeros(0, np.int32)
         return kept
 
@@ -77,18 +81,18 @@ class Queue:
         entries = array_of(state, "entries", np.int64, (None, 3))
         require(entries[:, ID].all(), "a waiting id")
         require((entries[1:, SINCE_MS] >= entries[:-1, SINCE_MS]).all(), "the order of waiting ids")
-        queue._entries = Growing(entries)
-        queue._details = Growing(array_of(state, "details", np.float64, (len(entries), details)))
-        queue._marks[:] = 0, len(entries), len(entries)
+        queue._entries = GrowableArray(entries)
+        queue._details = GrowableArray(array_of(state, "details", np.float64, (len(entries), details)))
+        queue._cursors[:] = 0, len(entries), len(entries)
         return queue
 
 
 @inlined
 def find(queue: Parts, first: int, rest: int) -> int:
     """The position of an id, or ABSENT."""
-    entries, _, index, marks = queue
+    entries, _, index, cursors = queue
     slot = rest & (len(index) - 1)
-    while marks[ALIVE] and index[slot] != ABSENT:
+    while cursors[ALIVE] and index[slot] != ABSENT:
         if entries[index[slot], ID] == first and entries[index[slot], ID_REST] == rest:
             return int(index[slot])
         slot = (slot + 1) & (len(index) - 1)
@@ -98,12 +102,12 @@ def find(queue: Parts, first: int, rest: int) -> int:
 @inlined
 def push(queue: Parts, first: int, rest: int, since_ms: int) -> int:
     """Add an id that is absent, and return its position. With 0 for `first`, only take a position."""
-    entries, _, index, marks = queue
-    position = int(marks[TAIL])
+    entries, _, index, cursors = queue
+    position = int(cursors[TAIL])
     entries[position, ID], entries[position, ID_REST], entries[position, SINCE_MS] = first, rest, since_ms
-    marks[TAIL] += 1
+    cursors[TAIL] += 1
     if first:
-        marks[ALIVE] += 1
+        cursors[ALIVE] += 1
         slot = rest & (len(index) - 1)
         while index[slot] != ABSENT and entries[index[slot], ID]:
             slot = (slot + 1) & (len(index) - 1)
@@ -113,30 +117,30 @@ def push(queue: Parts, first: int, rest: int, since_ms: int) -> int:
 
 @inlined
 def remove(queue: Parts, position: int) -> None:
-    entries, _, _, marks = queue
+    entries, _, _, cursors = queue
     entries[position, ID] = 0
-    marks[ALIVE] -= 1
+    cursors[ALIVE] -= 1
 
 
 @inlined
 def pop(queue: Parts, before_ms: int, most: int) -> int:
     """Remove the oldest entry if it came before a time or is one too many. Returns its position or ABSENT."""
-    entries, _, _, marks = queue
-    while marks[HEAD] < marks[TAIL] and not entries[marks[HEAD], ID]:
-        marks[HEAD] += 1
-    head = int(marks[HEAD])
-    if not marks[ALIVE] or (marks[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
+    entries, _, _, cursors = queue
+    while cursors[HEAD] < cursors[TAIL] and not entries[cursors[HEAD], ID]:
+        cursors[HEAD] += 1
+    head = int(cursors[HEAD])
+    if not cursors[ALIVE] or (cursors[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
         return ABSENT
     remove(queue, head)
     return head
 
 
 @inlined
-def pull_back(queue: Parts, time_ms: int) -> None:
+def clamp_times(queue: Parts, time_ms: int) -> None:
     """Make no entry later than a time. This keeps the entries in the order of their times."""
-    entries, _, _, marks = queue
-    position = marks[TAIL] - 1
-    while position >= marks[HEAD] and entries[position, SINCE_MS] > time_ms:
+    entries, _, _, cursors = queue
+    position = cursors[TAIL] - 1
+    while position >= cursors[HEAD] and entries[position, SINCE_MS] > time_ms:
         entries[position, SINCE_MS] = time_ms
         position -= 1
 

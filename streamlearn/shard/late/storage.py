@@ -15,8 +15,8 @@ Array = NDArray[Any]
 _SPARE_ROWS = 1024
 
 
-class Growing:
-    """An array with room to spare along its first axis."""
+class GrowableArray:
+    """Owns an array with room to spare along its first axis. `fit` may replace it, so keep no view across that."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -35,15 +35,15 @@ class Growing:
 
 
 class Ragged:
-    """Rows of any length. Each item of a row has a value in each of the parts."""
+    """Owns rows of any length, as CSR does. Each item has a value in each part. Row numbers aren't checked."""
 
     def __init__(self, starts: Integers, *parts: Array) -> None:
         """Take over the arrays, in which row i is `starts[i]:starts[i + 1]`. Raises StateError."""
         rising = len(starts) and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
         require(rising and all(len(part) == starts[-1] for part in parts), "the lengths of waiting rows")
         self.rows = len(starts) - 1
-        self._starts = Growing(starts)
-        self._parts = [Growing(part) for part in parts]
+        self._starts = GrowableArray(starts)
+        self._parts = [GrowableArray(part) for part in parts]
 
     @property
     def starts(self) -> Integers:
@@ -52,36 +52,37 @@ class Ragged:
     def part(self, place: int) -> Array:
         return self._parts[place].array[: self._starts.array[self.rows]]
 
-    def replace_part(self, place: int, array: Array) -> None:
-        self._parts[place] = Growing(array)
+    def convert_part(self, place: int, dtype: type[np.generic]) -> None:
+        if self._parts[place].array.dtype != dtype:
+            self._parts[place] = GrowableArray(self.part(place).astype(dtype))
 
     def extend(self, starts: Integers, rows: Integers, parts: Sequence[Array]) -> None:
         """Add the chosen rows of other ragged arrays."""
         self._starts.fit(self.rows + len(rows) + 1)
         end = int(self._starts.array[self.rows])
         new_end = _place_rows(starts, rows, end, self._starts.array[self.rows :])
-        for growing, part in zip(self._parts, parts, strict=True):
-            growing.fit(new_end)
-            _copy_rows(starts, rows, part, growing.array[end:])
+        for growable, part in zip(self._parts, parts, strict=True):
+            growable.fit(new_end)
+            _copy_rows(starts, rows, part, growable.array[end:])
         self.rows += len(rows)
 
     def take(self, rows: Integers) -> tuple[Integers, list[Array]]:
         """Return a copy of the chosen rows: their starts, and the parts."""
         starts = np.empty(len(rows) + 1, np.int64)
         size = _place_rows(self._starts.array, rows, 0, starts)
-        parts = [np.empty(size, growing.array.dtype) for growing in self._parts]
-        for growing, part in zip(self._parts, parts, strict=True):
-            _copy_rows(self._starts.array, rows, growing.array, part)
+        parts = [np.empty(size, growable.array.dtype) for growable in self._parts]
+        for growable, part in zip(self._parts, parts, strict=True):
+            _copy_rows(self._starts.array, rows, growable.array, part)
         return starts, parts
 
     def keep(self, rows: Integers) -> None:
         """Drop all but these rows, which are in rising order."""
-        for growing in self._parts:
-            _copy_rows(self._starts.array, rows, growing.array, growing.array)
+        for growable in self._parts:
+            _copy_rows(self._starts.array, rows, growable.array, growable.array)
         size = _place_rows(self._starts.array, rows, 0, self._starts.array)
         self.rows = len(rows)
-        for growing in self._parts:
-            growing.fit(size)
+        for growable in self._parts:
+            growable.fit(size)
 
 
 @kernel

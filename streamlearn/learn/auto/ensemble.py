@@ -1,4 +1,4 @@
-"""The bank: owns the learners' arrays, and runs rows through each learner and then through the blend."""
+"""`auto`'s ensemble: rows go through each learner and then through the blend."""
 
 from typing import Any, NamedTuple, Self
 
@@ -35,6 +35,8 @@ DESCRIPTIONS = (
     "linear",
 )
 
+# The stored keys of the arrays whose key isn't their name.
+_STORED_KEYS = {"cusum": "watch", "mixing": "says"}
 _TASKS = {"regression": rows.REGRESSION, "binary": rows.BINARY, "multiclass": rows.MULTICLASS}
 # Rows go through the learners this many values at a time, which bounds the memory in between.
 _VALUES_AT_ONCE = 1 << 17
@@ -48,7 +50,11 @@ class Explanation(NamedTuple):
 
 
 class Auto:
-    """The default learner. It implements `Learner`, and works best on features scaled to unit spread."""
+    """The default `Learner`, which a `Model` calls. It works best on features scaled to unit spread.
+
+    It owns the arrays of every member and of the blend, and is the only caller of their kernels. Those check no
+    bounds, so `grow` and `run` raise InputError for what doesn't fit, and `from_state` raises StateError.
+    """
 
     def __init__(self, task: TaskName, seed: int) -> None:
         self.gives_probabilities = task != "regression"
@@ -90,7 +96,7 @@ class Auto:
         )
 
     def explain(self) -> Explanation:
-        """A feature's weight is how far it has lately moved the scores of records that were in doubt."""
+        """A feature's weight is how far it has lately moved the scores of uncertain records."""
         weights = _shares(self._blend.weights[: len(DESCRIPTIONS)])
         features, first = np.zeros(self._features), 0
         for dual in self._duals:
@@ -119,7 +125,7 @@ class Auto:
         return auto
 
     def _run(self, dense: Singles, targets: Doubles, out: Doubles) -> None:
-        sparse = rows.sparse_rows(self._census, _TASKS[self._task], dense, targets)
+        sparse = rows.sparse_rows(self._counts, _TASKS[self._task], dense, targets)
         scores, first = np.empty((len(DESCRIPTIONS), *out.shape), np.float32), 0
         for index, design in enumerate(DESIGNS.values()):
             own = scores[first : first + design.iterates]
@@ -131,13 +137,16 @@ class Auto:
 
     def _arrays(self) -> dict[str, dict[str, NDArray[Any]]]:
         parts: dict[str, Any] = dict(zip(DESIGNS, self._duals, strict=True))
-        parts |= {"census": self._census, "grids": self._grids, "linear": self._linear, "blend": self._blend}
-        return {name: part._asdict() for name, part in parts.items()}
+        parts |= {"census": self._counts, "grids": self._grids, "linear": self._linear, "blend": self._blend}
+        return {
+            name: {_STORED_KEYS.get(field, field): array for field, array in part._asdict().items()}
+            for name, part in parts.items()
+        }
 
     def _allocate(self, features: int, outputs: int, old: dict[str, dict[str, NDArray[Any]]]) -> None:
         """Make arrays for these sizes, with `old` in their corners."""
         capacity, self._outputs = _capacity(features), outputs
-        self._census = rows.blank_census(capacity)
+        self._counts = rows.blank_counts(capacity)
         self._duals = [dual_arrays.blank_dual(design, capacity, outputs) for design in DESIGNS.values()]
         self._grids = grids.blank_grids(_TASKS[self._task], capacity)
         self._linear = linear.blank_linear(capacity, outputs)
