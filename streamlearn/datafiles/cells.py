@@ -78,7 +78,7 @@ def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence
 
 
 class CellReader:
-    """Reads one column, a chunk of cells at a time."""
+    """Converts one column for a text format's reader, chunk by chunk, and remembers its decimal mark. No I/O."""
 
     def __init__(self, name: str, mark: DecimalMark | None, unit: tuple[str, str] | None = None) -> None:
         self._name = name

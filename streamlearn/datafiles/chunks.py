@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from streamlearn.datafiles.rows import Findings, Rows
+from streamlearn.datafiles.rows import Findings, Rows, finite_or_none
 from streamlearn.errors import quoted
 from streamlearn.records import Id, Label
 
@@ -80,7 +80,7 @@ def with_usable_labels(rows: Rows, findings: Findings) -> Rows:
         }
         rows = without(rows, faults, findings)
     if float in types:
-        return replace(rows, labels=[None if type(x) is float and x - x != 0 else x for x in rows.labels])
+        return replace(rows, labels=list(map(finite_or_none, rows.labels)))
     return rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from streamlearn.datafiles.cells import CellReader, cleaned, decimal_mark_of, unit_of, without_unit
-from streamlearn.datafiles.header import column_names, find_top, judged_rows
+from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
 from streamlearn.datafiles.splitting import (
     SEPARATORS,
@@ -14,7 +14,7 @@ from streamlearn.datafiles.splitting import (
     split_records,
     split_regular,
 )
-from streamlearn.datafiles.text import Block, is_remark
+from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError, quoted
 
 _SAMPLE_ROWS = 300
@@ -23,16 +23,18 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 # A label such as `4 stars` is a class. With more distinct values than this, it is a quantity.
 _MAX_CLASSES_WITH_UNIT = 20
 
-Columns = list[Sequence[str]]
+CellsByColumn = list[Sequence[str]]
 
 
 def open_delimited(sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> Reader:
-    table = _Table(sample, rest, options, findings)
+    table = _DelimitedFile(sample, rest, options, findings)
     format_name = SEPARATORS.get(table.separator, "columns between spaces")
     return Reader(format=format_name, names=list(table.kept), read=table.read)
 
 
-class _Table:
+class _DelimitedFile:
+    """Finds the layout in the first block. `read` blocks on the file for the rest. Both raise InputError."""
+
     def __init__(self, sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> None:
         self._options, self._findings, self._rest = options, findings, rest
         self.separator = _separator_of(sample.lines)
@@ -40,7 +42,7 @@ class _Table:
         records = [record for record in records if not _is_comment(record, records)]
         if all(len(record.cells) < 2 for record in records):
             raise InputError("it has only one column, and a feature and a label are needed")
-        self._width, header, start = find_top([record.cells for record in records], options)
+        self._width, header, start = find_table_start([record.cells for record in records], options)
         if start == len(records):
             raise InputError("it has a header and no rows")
         self._sample = judged_rows([record.cells for record in records[start:]], self._width)
@@ -104,7 +106,7 @@ class _Table:
                 self._findings.note(f"Column {quoted(name)} is read as numbers, without {quoted(''.join(unit))}.")
         return {name: CellReader(name, self._options.decimal or marks[name] or common, units[name]) for name in samples}
 
-    def _split_blocks(self) -> Iterator[tuple[Sequence[int], Columns]]:
+    def _split_blocks(self) -> Iterator[tuple[Sequence[int], CellsByColumn]]:
         block: Block | None = self._first
         while block:
             lines: Sequence[int] = range(block.first, block.first + len(block.lines))
@@ -124,7 +126,7 @@ class _Table:
         """Whether a row may be empty, or the header again as in files joined end to end."""
         return not all(map(str.strip, first_column)) or bool(self._header and self._header[0] in first_column)
 
-    def _split_carefully(self, block: Block) -> tuple[list[int], Columns, list[str]]:
+    def _split_carefully(self, block: Block) -> tuple[list[int], CellsByColumn, list[str]]:
         """Return the good rows' line numbers and columns, and the lines of a row that the block cuts."""
         lines, rows, unfinished = [], [], []
         for record in split_records(block.lines, self.separator, self._fits):
@@ -133,7 +135,7 @@ class _Table:
                 break
             row = (record.cells + [""] * (self._width - len(record.cells)))[: self._width]
             if not self._fits(record.cells):
-                if (record.fault or _has_cells(record)) and not is_remark(block.lines[record.start]):
+                if (record.fault or _has_cells(record)) and not is_blank_or_comment(block.lines[record.start]):
                     fault = record.fault or f"it has {len(record.cells):,} cells, not {self._min_width:,}"
                     self._findings.reject(block.first + record.start, fault)
             elif _has_cells(record) and row != self._header:
@@ -154,7 +156,7 @@ def _separator_of(lines: list[str]) -> str:
         lines[0] = ""
         if declared[1] in SEPARATORS:
             return declared[1]
-    judged = list(islice((line for line in lines if not is_remark(line)), _SAMPLE_ROWS))
+    judged = list(islice((line for line in lines if not is_blank_or_comment(line)), _SAMPLE_ROWS))
     return (judged and find_separator(judged)) or ","
 
 
@@ -165,5 +167,5 @@ def _has_cells(record: Record) -> bool:
 def _is_comment(record: Record, records: list[Record]) -> bool:
     """A line that starts like a comment is a header or a row all the same if it has a row's cells."""
     later = records[len(records) * 3 // 4 - 1]
-    starts_so = bool(record.cells[0].strip()) and is_remark(record.cells[0])
+    starts_so = bool(record.cells[0].strip()) and is_blank_or_comment(record.cells[0])
     return starts_so and len(record.cells) != len(later.cells)

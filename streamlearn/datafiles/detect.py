@@ -7,7 +7,7 @@ from itertools import islice
 from streamlearn.datafiles import arff, delimited, jsonl, libsvm, parquet
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader
 from streamlearn.datafiles.source import Source
-from streamlearn.datafiles.text import is_remark, read_blocks
+from streamlearn.datafiles.text import is_blank_or_comment, read_blocks
 from streamlearn.errors import InputError
 
 _JUDGED_LINES = 50
@@ -21,10 +21,10 @@ def open_reader(source: Source, options: FileOptions, findings: Findings, stack:
     if _JSON_ARRAY.match(source.head):
         raise InputError("it is one JSON array, not JSON Lines: pipe `jq -c '.[]'` into `-`")
     blocks = read_blocks(source, findings)
-    sample = next((block for block in blocks if not all(map(is_remark, block.lines))), None)
+    sample = next((block for block in blocks if not all(map(is_blank_or_comment, block.lines))), None)
     if sample is None:
         raise InputError("it is empty")
-    lines = list(islice((line.strip() for line in sample.lines if not is_remark(line)), _JUDGED_LINES))
+    lines = list(islice((line.strip() for line in sample.lines if not is_blank_or_comment(line)), _JUDGED_LINES))
     if lines[0].lower().startswith(("@relation", "@attribute")):
         return arff.open_arff(sample, blocks, findings)
     if lines[0].startswith(("{", "[{")) or 2 * sum(line.startswith("{") for line in lines) >= len(lines):

@@ -10,7 +10,7 @@ from streamlearn.config.settings import TaskName
 from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.detect import open_reader
-from streamlearn.datafiles.labels import LabelTally
+from streamlearn.datafiles.labels import LabelStatistics
 from streamlearn.datafiles.roles import categorical_columns, choose_roles
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.datafiles.source import STANDARD_INPUT, Source
@@ -29,7 +29,7 @@ def open_events(path: str | os.PathLike[str], options: FileOptions | None = None
 
 
 class EventFile:
-    """Iterate once, for chunks of messages. Raises InputError where the file can't be read any further."""
+    """A command iterates once, for chunks of messages. That blocks on the file, and raises InputError."""
 
     def __init__(self, path: str, options: FileOptions, stack: ExitStack) -> None:
         # Safe to print.
@@ -39,7 +39,7 @@ class EventFile:
         # Usable rows read so far.
         self.rows = 0
         self._options, self._stack = options, stack
-        self._labels = LabelTally()
+        self._labels = LabelStatistics()
         with self._named_errors():
             self._source = Source(path, stack)
             self._reader = open_reader(self._source, options, self.findings, stack)
@@ -67,7 +67,7 @@ class EventFile:
         ahead = Spool(self._stack)
         for chunk in self._chunks:
             ahead.write(chunk)
-            if self._labels.settled or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
+            if self._labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
                 break
         self._chunks = chain(ahead, self._chunks)
         with self._named_errors():

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from streamlearn.datafiles.cells import cleaned, is_missing, is_number
 from streamlearn.datafiles.rows import FileOptions, check_width
@@ -14,16 +13,8 @@ _JUDGED_CELLS = 20_000
 Row = Sequence[str]
 
 
-class Top(NamedTuple):
-    """The number of cells in a row, the header's place among the rows, and the first data row's."""
-
-    width: int
-    header: int | None
-    start: int
-
-
-def find_top(rows: Sequence[Row], options: FileOptions) -> Top:
-    """Judge the first non-empty rows of a file. Raises InputError for too many columns."""
+def find_table_start(rows: Sequence[Row], options: FileOptions) -> tuple[int, int | None, int]:
+    """Return a row's width, the header's index and the first data row's. Raises InputError for too many columns."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width = max(widths, key=lambda cells: (widths[cells], cells))
     check_width(width)
@@ -38,11 +29,11 @@ def find_top(rows: Sequence[Row], options: FileOptions) -> Top:
     numeric = [index for index, column in enumerate(columns) if _is_numeric(column)]
     header = None if options.header is False else _find_header(rows, full, numeric, columns, options)
     if header is None:
-        return Top(width, None, next((index for index in full if len(rows[index]) == width), 0))
+        return width, None, next((index for index in full if len(rows[index]) == width), 0)
     start = header + 1
     if start < len(rows) and _is_units_row(rows[start], numeric, columns):
         start += 1
-    return Top(width, header, start)
+    return width, header, start
 
 
 def judged_rows(rows: Sequence[Row], width: int) -> list[Row]:

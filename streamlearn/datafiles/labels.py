@@ -14,8 +14,8 @@ _FEW_CLASSES = 20
 _MIN_SORTED_ROWS = 20
 
 
-class LabelTally:
-    """A summary of labels in file order, in bounded memory."""
+class LabelStatistics:
+    """The counts and order of the labels that `EventFile` adds, in bounded memory. Only `infer_task` raises."""
 
     def __init__(self) -> None:
         self.total = 0
@@ -25,14 +25,14 @@ class LabelTally:
         self._orders = [le, ge]
 
     @property
-    def settled(self) -> bool:
+    def saturated(self) -> bool:
         """Whether there are too many distinct labels for more of them to change the task."""
         return len(self._counts) > _MAX_DISTINCT
 
     def add(self, labels: Sequence[Label | None]) -> None:
         known = [label for label in labels if label is not None]
         self.total += len(known)
-        if not self.settled:
+        if not self.saturated:
             self._counts.update(known)
         run = self._last + known
         self._changes += sum(map(ne, run, run[1:]))
@@ -46,7 +46,7 @@ class LabelTally:
         """Whether the labels only rise, only fall, or come in a few long runs."""
         if self.total < _MIN_SORTED_ROWS or not self._changes:
             return False
-        if self.settled:
+        if self.saturated:
             return bool(self._orders)
         by_chance = self.total * (1 - sum((count / self.total) ** 2 for count in self._counts.values()))
         in_runs = self._changes <= min(by_chance / 5, 3 * len(self._counts))

@@ -17,7 +17,7 @@ from streamlearn.datafiles.rows import (
     Rows,
     rows_from_columns,
 )
-from streamlearn.datafiles.text import Block, is_remark
+from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError
 
 LINE = re.compile(r"([^\s:,;]++\s++)?((\d++|qid):[-+.\w]++\s*+)++(#.*)?", re.ASCII)
@@ -60,7 +60,7 @@ def _widened(indices: range, rows: list[Pairs]) -> range:
 def _parse_block(block: Block, findings: Findings) -> tuple[list[int], list[str], list[Pairs]]:
     lines, labels, rows = [], [], []
     for number, line in enumerate(block.lines, block.first):
-        if is_remark(line):
+        if is_blank_or_comment(line):
             continue
         words = line.partition("#")[0].split()
         label = "" if not words or ":" in words[0] else words.pop(0)

@@ -40,7 +40,7 @@ def open_parquet(source: Source, stack: ExitStack) -> Reader:
 
 def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     """Parquet has its table of contents at the end, so a pipe is first copied to a temporary file."""
-    if source.seekable:
+    if source.file.seekable() and not source.compression:
         return source.file
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     while data := source.read(_BUFFER_BYTES):

@@ -61,7 +61,7 @@ def spaced_times_ms(first_number: int, rows: int) -> range:
 
 
 class Replay:
-    """Holds labels back, and puts them among the events in time order, events first on a tie."""
+    """Holds labels back for `EventFile`, and merges them with the events by time, events first. It never waits."""
 
     def __init__(self, delay_s: float | None) -> None:
         self._delay_ms = round((delay_s or 0) * 1000)
@@ -72,7 +72,7 @@ class Replay:
         self._early_labels = 0
 
     def interleave(self, rows: Rows, ids: Sequence[Id], events: Chunk) -> Chunk:
-        """Return the rows' `events` with the labels that are due before the last of them."""
+        """Return the rows' `events` with the labels that are due before the last of them. Raises InputError."""
         event_times = rows.event_times or ()
         label_times = self._label_times(rows)
         labels = encode_records(ids, [None] * len(ids), rows.labels, written_times(label_times))

@@ -1,5 +1,6 @@
 """What every file format's reader is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -41,7 +42,7 @@ class BadRow(NamedTuple):
 
 @dataclass
 class Findings:
-    """What was noticed while reading. A user's text is quoted in all of it, so it is safe to print."""
+    """The readers add to it, and the commands print it, which is safe: a user's text is quoted in all of it."""
 
     bad_rows: int = 0
     first_bad_rows: list[BadRow] = field(default_factory=list)
@@ -86,7 +87,7 @@ class Rows:
 
 @dataclass(frozen=True, kw_only=True)
 class Reader:
-    """An opened file of one format. `read` can be called once."""
+    """An opened file of one format. `EventFile` calls `read` once: it blocks on the file, and raises InputError."""
 
     format: str
     names: Sequence[str]
@@ -106,6 +107,11 @@ class Reader:
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def finite_or_none(value: Any) -> Any:
+    """NaN and infinity are missing values."""
+    return None if type(value) is float and not math.isfinite(value) else value
 
 
 def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]], roles: Roles) -> Rows:

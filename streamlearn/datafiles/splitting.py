@@ -84,14 +84,10 @@ def _split_record(lines: Sequence[str], start: int, separator: str) -> tuple[Rec
             unfinished = "end of data" in str(error) and len(lines) - start < MAX_ROW_LINES
             return Record(start, [], "a quote isn't closed", unfinished), 1
     # Padding or text after a closing quote.
-    return _split_loosely(line, start, separator), 1
-
-
-def _split_loosely(line: str, start: int, separator: str) -> Record:
     try:
-        return Record(start, next(_parse(iter([line]), separator, strict=False)))
+        return Record(start, next(_parse(iter([line]), separator, strict=False))), 1
     except csv.Error as error:
-        return Record(start, [], str(error))
+        return Record(start, [], str(error)), 1
 
 
 def _parse(lines: Iterator[str], separator: str, *, strict: bool) -> Iterator[list[str]]:

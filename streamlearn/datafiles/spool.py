@@ -11,15 +11,15 @@ import numpy as np
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.errors import StreamlearnError
 
-_PILES = 64
+_BUCKETS = 64
 _CHUNK_RECORDS = 4096
-# A pile larger than this is dealt into piles again.
-_PILE_BYTES = 16 * 2**20
+# A bucket larger than this is split into buckets again.
+_BUCKET_BYTES = 16 * 2**20
 _DECODER = msgspec.msgpack.Decoder(Chunk)
 
 
 class Spool:
-    """A temporary file of chunks, written and then read once. It has no name, so none is left behind."""
+    """A nameless temporary file of chunks: write all, then read once. Blocks on the disk. Raises StreamlearnError."""
 
     def __init__(self, stack: ExitStack) -> None:
         try:
@@ -66,7 +66,7 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 
 def _shuffle(spool: Spool, random: np.random.Generator) -> Iterator[Chunk]:
-    if spool.size <= _PILE_BYTES:
+    if spool.size <= _BUCKET_BYTES:
         whole = Chunk(keys=[], values=[], lines=[])
         for chunk in spool:
             whole.keys += chunk.keys
@@ -77,13 +77,13 @@ def _shuffle(spool: Spool, random: np.random.Generator) -> Iterator[Chunk]:
             yield _pick(whole, order[start : start + _CHUNK_RECORDS])
         return
     with ExitStack() as stack:
-        piles = [Spool(stack) for _ in range(_PILES)]
+        buckets = [Spool(stack) for _ in range(_BUCKETS)]
         for chunk in spool:
-            dealt = (random.random(len(chunk)) * _PILES).astype(np.int64)
-            for pile in np.unique(dealt):
-                piles[pile].write(_pick(chunk, np.flatnonzero(dealt == pile).tolist()))
-        for pile in piles:
-            yield from _shuffle(pile, random)
+            assigned = (random.random(len(chunk)) * _BUCKETS).astype(np.int64)
+            for bucket in np.unique(assigned):
+                buckets[bucket].write(_pick(chunk, np.flatnonzero(assigned == bucket).tolist()))
+        for bucket in buckets:
+            yield from _shuffle(bucket, random)
 
 
 def _pick(chunk: Chunk, rows: list[int]) -> Chunk:

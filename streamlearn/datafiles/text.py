@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import chardet
+
 from streamlearn.datafiles.rows import Findings
 from streamlearn.datafiles.source import Source
 from streamlearn.errors import InputError
@@ -16,17 +18,13 @@ _BLOCK_BYTES = 2**18
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 2 * MAX_LINE_CHARACTERS
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Code pages aren't offered to the detector: it takes a few Windows-1252 letters for those of another.
+_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 # Comments in the styles that turn up in data files, and the fence of a block copied from Markdown.
-_REMARKS = ("#", "//", "%", "```")
+_COMMENT_STARTS = ("#", "//", "%", "```")
 
 
 class Block(NamedTuple):
@@ -37,10 +35,9 @@ class Block(NamedTuple):
     last: bool
 
 
-def is_remark(line: str) -> bool:
-    """Whether a line is blank or a comment."""
+def is_blank_or_comment(line: str) -> bool:
     text = line.strip(" \t\x00\x1a\xa0")
-    return not text or text.startswith(_REMARKS)
+    return not text or text.startswith(_COMMENT_STARTS)
 
 
 def read_blocks(source: Source, findings: Findings) -> Iterator[Block]:
@@ -64,8 +61,13 @@ def read_blocks(source: Source, findings: Findings) -> Iterator[Block]:
 
 
 def _read_text(source: Source, findings: Findings) -> Iterator[str]:
-    encoding = _encoding_of(source.head)
+    # The detector sees only the start, because one broken character would rule the right encoding out.
+    detected = chardet.detect(source.head[:128], include_encodings=_ENCODINGS, no_match_encoding=None)
+    encoding = detected["encoding"] or "utf-8"
     start = source.head.decode(encoding, "replace")
+    # Windows-1252 that is padded with NULs can pass for UTF-16 without a mark, but then has no digits or separators.
+    if encoding.endswith(("-le", "-be")) and len(re.findall("[\t-~]", start)) < len(start.replace("\x00", "")) / 3:
+        encoding, start = "utf-8", source.head.decode("latin-1")
     if len(_CONTROL.findall(start.replace("\x00", ""))) > len(start) / 50 + 1:
         raise InputError("it is binary data, not CSV, TSV, JSON Lines, LIBSVM, ARFF or Parquet")
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
@@ -82,14 +84,3 @@ def _read_text(source: Source, findings: Findings) -> Iterator[str]:
                 findings.note("Bytes that aren't UTF-8 were read as Windows-1252.")
                 text = text.translate(_WINDOWS_1252)
         yield text
-
-
-def _encoding_of(head: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # UTF-16 without a mark: separators and digits have a zero as every other byte.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"

@@ -55,8 +55,10 @@ SAVED_AS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "little-endian utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "windows-1252 padded with NULs": re.sub("(Köln|Bonn)", "\\1\0\0\0", CLEAN).encode("cp1252"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -85,6 +87,7 @@ SAVED_AS = {
     "gzip in two members": gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "gzip of utf-16, padded with zeros": gzip.compress(CLEAN.encode("utf-16")) + bytes(100),
 }
 
 
@@ -167,6 +170,32 @@ def test_a_stray_quote_costs_only_its_own_row(tmp_path, stray):
 def test_a_windows_byte_far_down_the_file_is_read(tmp_path):
     content = b"x,word,label\n" + b"1,plain,0\n" * 30_000 + "2,café,1\n".encode("cp1252")
     assert read(tmp_path, content).features[-1] == {"x": 2, "word": "café"}
+
+
+@pytest.mark.parametrize("word", ["£5", "€9", "café", "São", "Ærø", "œuf", "ß", "ñ", "“x”", "½", "µm", "Škoda", "ÿ"])
+def test_one_windows_1252_word_is_not_taken_for_another_code_page(tmp_path, word):
+    result = read(tmp_path, f"x,word,label\n1,a,0\n2,{word}x,{word}x".encode("cp1252"))
+    assert (result.features[-1]["word"], result.labels[-1]) == (f"{word}x", f"{word}x")
+    assert "Bytes that aren't UTF-8 were read as Windows-1252." in result.file.findings.notes
+
+
+def test_utf_8_and_windows_1252_may_be_joined_in_one_file(tmp_path):
+    content = "x,word,label\n1,Łódź,0\n".encode() + "2,café,1\n".encode("cp1252") + "3,東京,0\n".encode()
+    assert [row["word"] for row in read(tmp_path, content).features] == ["Łódź", "café", "東京"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("rows", [2, 30_000])
+def test_unicode_is_read_whatever_it_starts_with_and_wherever_a_block_cuts_it(tmp_path, encoding, rows):
+    result = read(tmp_path, ("город,x,label\n" + "東京😀,1.5,0\n" * rows).encode(encoding))
+    assert result.features == [{"город": "東京😀", "x": 1.5}] * rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_half_an_emoji_in_utf_16_spoils_only_itself(tmp_path, encoding):
+    content = "x,word,label\n" + "1,Köln,0\n" * 10 + "2,cut\ud83d,1\n"
+    result = read(tmp_path, content.encode(encoding, "surrogatepass"))
+    assert [row["word"] for row in result.features] == ["Köln"] * 10 + ["cut\ufffd"]
 
 
 words = st.text('ab ,;"\né', max_size=8).map(lambda middle: f"w{middle}w")

@@ -1,13 +1,17 @@
 import bz2
 import gzip
 import io
+import lzma
+import os
 import random
 import tarfile
+import threading
 import zipfile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xopen import xopen
 
 from streamlearn.datafiles import event_file, open_events, spool
 from streamlearn.datafiles.chunks import MAX_EVENT_BYTES
@@ -41,6 +45,9 @@ REFUSED = {
     "gzip archive is truncated": gzip.compress(CSV)[:-2000],
     "bzip2 archive is truncated": bz2.compress(CSV)[:-2000],
     "gzip archive is damaged": gzip.compress(CSV)[:-8] + bytes(8),
+    "xz archive is truncated": lzma.compress(CSV)[:-2000],
+    "gzip archive is damaged: .*": gzip.compress(CSV)[:10] + b"\xff" * 100,
+    "Zstandard archive is damaged": b"\x28\xb5\x2f\xfd" + b"\xff" * 100,
     "compressed twice": gzip.compress(gzip.compress(CSV)),
     "a spreadsheet": zipped("xl/workbook.xml"),
     "a zip archive": zipped("data.csv"),
@@ -70,6 +77,40 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
         read_path(tmp_path / "absent")
     with pytest.raises(InputError, match="is a directory"):
         read_path(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "name"),
+    [("csv", "CSV"), ("gz", "CSV, gzip"), ("bz2", "CSV, bzip2"), ("xz", "CSV, xz"), ("zst", "CSV, Zstandard")],
+)
+@pytest.mark.parametrize("misnamed", ["data.gz", "data.xz"])
+def test_the_content_decides_the_compression_and_not_the_name(tmp_path, suffix, name, misnamed):
+    with xopen(tmp_path / f"packed.{suffix}", "wb", threads=0) as file:
+        file.write(CSV)
+    result = read_path((tmp_path / f"packed.{suffix}").rename(tmp_path / misnamed))
+    assert (result.file.format, result.records) == (name, read(tmp_path, CSV).records)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_a_pipe_that_gives_a_byte_at_a_time_is_read_without_progress(tmp_path, pack):
+    def trickle():
+        with open(tmp_path / "pipe", "wb", buffering=0) as pipe:
+            pipe.writelines(bytes([byte]) for byte in pack("x,label\n1,é\n2,b\n".encode("utf-16")))
+
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=trickle, daemon=True).start()
+    with open_events(tmp_path / "pipe") as file:
+        assert [(chunk.values[0].decode(), len(chunk), chunk.progress) for chunk in file] == [
+            ('{"id":"0","features":{"x":1},"label":"é"}', 2, None)
+        ]
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, compresslevel=0)])
+def test_a_long_file_is_streamed_and_its_progress_rises(tmp_path, pack):
+    with open_events(written(tmp_path, pack(learnable_csv("binary", 60_000).encode()))) as file:
+        progress = [chunk.progress for chunk in file]
+    assert progress == sorted(progress)
+    assert 0 < progress[0] < 0.5 < 0.9 < progress[-1] <= 1
 
 
 pieces = [*",;\t\"' \n\n{}[]:#%\x00", "1", "2.5", "1,234", "a", "id", "label", "1:2", '{"features":', '{"x":1}']
@@ -183,9 +224,9 @@ def test_a_file_sorted_by_label_gets_a_warning_and_no_other_does(tmp_path, label
     assert any("--shuffle" in warning for warning in warnings) == warned
 
 
-@pytest.mark.parametrize("pile_bytes", [2**24, 2000])
-def test_shuffling_mixes_every_row_in_the_same_way_each_time(tmp_path, monkeypatch, pile_bytes):
-    monkeypatch.setattr(spool, "_PILE_BYTES", pile_bytes)
+@pytest.mark.parametrize("bucket_bytes", [2**24, 2000])
+def test_shuffling_mixes_every_row_in_the_same_way_each_time(tmp_path, monkeypatch, bucket_bytes):
+    monkeypatch.setattr(spool, "_BUCKET_BYTES", bucket_bytes)
     content = with_labels([0] * 1000 + [1] * 1000)
     result = read(tmp_path, content, shuffle=True)
     assert sorted(result.records, key=lambda record: int(record["id"])) == read(tmp_path, content).records

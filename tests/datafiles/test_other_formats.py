@@ -59,6 +59,17 @@ def test_json_lines_keep_nesting_and_read_python_and_spreadsheet_gaps_as_missing
     assert result.labels == ["u", None]
 
 
+def test_nan_and_infinity_in_json_lines_are_missing_in_every_role(tmp_path):
+    lines = [
+        '{"id": Infinity, "features": {"x": -Infinity, "y": [NaN, 1e999]}, "label": NaN, "time": Infinity}',
+        '{"id": 7, "features": NaN, "label": 1}',
+        '{"id": 8, "label": NaN}',
+    ]
+    result = read(tmp_path, "\n".join([*lines, '{"id": 9, "features": [1]}']))
+    assert result.records[:2] == [{"id": "row-0", "features": {"x": None, "y": [None, None]}}, {"id": 7, "label": 1}]
+    assert result.bad_lines == [3]
+
+
 def test_bad_json_lines_are_rejected_by_line(tmp_path):
     bad = ['{"x": 1, "label', "[1, 2]", '{"x": 1, "label": [1]}', '{"x": "\\ud800"}', '{"x":' + "[" * 100_000]
     result = read(tmp_path, "\n".join(['{"x": 1, "label": 0}', *bad, '{"x": 2, "label": 1}']))
