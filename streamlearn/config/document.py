@@ -1,10 +1,11 @@
 """A YAML file to plain text values."""
 
-import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import chardet
 import yaml
 
 from streamlearn.errors import ConfigError, quoted
@@ -53,7 +54,8 @@ def read_document(path: Path) -> Document:
     return document or {}
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "replace") -> str:
+    """Raises ConfigError, which never shows the content. `errors` is that of `bytes.decode`."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -61,10 +63,14 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"can't be read: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"is larger than {MAX_FILE_BYTES:,} bytes")
+    # UTF-8 needs no detector, whose tables would stay in a worker's memory.
+    with suppress(UnicodeDecodeError):
+        return data.decode("utf-8-sig")
+    encoding = chardet.detect(data, include_encodings=("utf-16", "cp1252"))["encoding"]
     try:
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+        return data.decode(encoding or "cp1252", errors)
     except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+        raise ConfigError("is not text in UTF-8, UTF-16 or Windows-1252") from None
 
 
 def shown_key(key: str) -> str:

@@ -10,10 +10,10 @@ _DEBEZIUM_PATHS = {"id": "after.id", "label": "after.label", "time": "source.ts_
 _DEBEZIUM_ROOTS = ("after", "before", "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns")
 
 
-def settled_records(document: Document) -> Document:
+def records_with_defaults(document: Document) -> Document:
     """The section with both input layouts written out. Raises ConfigError."""
     records = document.get("records", {})
-    events = _settled(records.get("events", {}), "events")
+    events = _with_defaults(records.get("events", {}), "events")
     predictions = records.get("predictions", {})
     for path in predictions.get("copy_fields", ()):
         _check_path(path, events, "records.predictions.copy_fields")
@@ -25,12 +25,12 @@ def settled_records(document: Document) -> Document:
     # Paths into one envelope mean nothing in another.
     shares_paths = (own.get("envelope", events.get("envelope")) == "debezium") == (events.get("envelope") == "debezium")
     shared = LabelLayout.__struct_fields__ if shares_paths else ("format",)
-    labels = _settled({key: events[key] for key in shared if key in events} | own, "labels")
+    labels = _with_defaults({key: events[key] for key in shared if key in events} | own, "labels")
     del labels["features"]
     return {"events": events, "labels": labels, "predictions": predictions}
 
 
-def _settled(given: Document, topic: str) -> Document:
+def _with_defaults(given: Document, topic: str) -> Document:
     layout = (_DEBEZIUM_PATHS if given.get("envelope") == "debezium" else _PLAIN_PATHS) | given
     parts = _PARTS if topic == "events" else _PARTS[:-1]
     for index, part in enumerate(parts):

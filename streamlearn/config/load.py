@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from streamlearn.config.document import Document, read_document
-from streamlearn.config.layouts import settled_records
+from streamlearn.config.layouts import records_with_defaults
 from streamlearn.config.references import client_properties
 from streamlearn.config.sections import read_section
 from streamlearn.config.settings import PAPER_KEYS, Config, ShardSettings, TaskName
@@ -37,7 +37,7 @@ def load_shard_settings(
         document = read_section(read_document(path) if path else {})
         if task:
             document.setdefault("model", {})["task"] = task
-        _settle_shard(document)
+        _fill_shard_defaults(document)
     if path and document.get("records", {}).get("events"):
         _warn_of_layout(path)
     settings = msgspec.convert({key: document.get(key, {}) for key in ShardSettings.__struct_fields__}, ShardSettings)
@@ -60,8 +60,8 @@ def config_from(document: Document) -> Config:
     for section in ("kafka", "schema_registry"):
         document[section] = client_properties(document.get(section, {}), section)
     _check_address(document["kafka"].get("bootstrap.servers", ""))
-    _settle_shard(document)
-    document["records"] = settled_records(document)
+    _fill_shard_defaults(document)
+    document["records"] = records_with_defaults(document)
     document["topics"] = {
         key: f"{document['name']}.{key.replace('_', '-')}" for key in ("events", "predictions", "dead_letters", "state")
     } | document.get("topics", {})
@@ -93,7 +93,7 @@ def _check_address(address: str) -> None:
         raise ConfigError("kafka.bootstrap.servers takes no login: put it in sasl.username and sasl.password")
 
 
-def _settle_shard(document: Document) -> None:
+def _fill_shard_defaults(document: Document) -> None:
     """Fill in the keys whose default depends on other keys."""
     model = document.get("model", {})
     if "task" not in model:

@@ -34,7 +34,7 @@ def _expanded(text: str, place: str) -> str:
             return "${"
         if match[1].startswith("file:"):
             try:
-                return read_text(Path(match[1].removeprefix("file:"))).rstrip("\r\n")
+                return read_text(Path(match[1].removeprefix("file:")), errors="strict").rstrip("\r\n")
             except ConfigError as error:
                 raise ConfigError(f"{place} refers to {quoted(match[1], 300)}, which {error}") from None
         if not (variable := _VARIABLE.fullmatch(match[1])):

@@ -97,6 +97,25 @@ def test_defaults_that_depend_on_other_keys(load):
     assert (config.records.events.features, config.records.labels) == ("after", LabelLayout())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "secret", ["é", "pä£", "ß©é", "+AGE-", "~{ab~}", "GIF89a©", "a\x1b$B\x01€", "# coding: koi8-r ü"]
+)
+def test_a_secret_file_is_read_to_the_letter_and_never_logged(load, tmp_path, caplog, encoding, secret):
+    caplog.set_level(1)
+    (tmp_path / "secret").write_bytes(secret.encode(encoding))
+    assert load(with_property(f"a: ${{file:{tmp_path}/secret}}")).kafka["a"] == secret
+    assert caplog.records == []
+
+
+def test_bytes_of_no_known_encoding_may_stand_in_a_comment_but_not_in_a_secret(load, tmp_path):
+    assert load((BASE + "# 設定、\n").encode("shift_jis")) == load(BASE)
+    (tmp_path / "secret").write_bytes(SECRET.encode() + b"\x81")
+    with pytest.raises(ConfigError, match="which is not text in UTF-8, UTF-16 or Windows-1252") as refusal:
+        load(with_property(f"a: ${{file:{tmp_path}/secret}}"))
+    assert SECRET not in str(refusal.value)
+
+
 def test_references_are_expanded_once_in_client_properties(load, monkeypatch, tmp_path):
     monkeypatch.setenv("SET", "${EMPTY}: #x")
     monkeypatch.setenv("EMPTY", "")
