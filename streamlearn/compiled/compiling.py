@@ -3,36 +3,51 @@
 Nothing here turns on `fastmath`: sums run in the order written, and NaN and infinity keep their meaning.
 """
 
-import ast
 import contextlib
 import functools
 import hashlib
+import os
+import shutil
+import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import numba
+from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_may_compile = ContextVar("may_compile", default=True)
+_PACKAGE = Path(__file__).parents[1]
+# These hold no compiled code, and the layers that do can't import from them.
+NEVER_COMPILED = ("cli", "commands", "worker", "observe", "kafka", "estimators", "datafiles")
+_OLD_FOLDERS_KEPT = 3
+_cached: set[Any] = set()
+
+# Decorates a definition whose first parameter is Numba's own, which callers leave out.
+primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 class NotCached(Exception):
     """A function would have to be compiled, and could be cached."""
 
 
-@contextlib.contextmanager
-def only_from_cache() -> Iterator[None]:
-    """Raise NotCached in place of compiling what another process could."""
-    token = _may_compile.set(False)
-    try:
-        yield
-    finally:
-        _may_compile.reset(token)
+class _RefuseToCompile(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._thread = threading.current_thread()
+
+    def on_start(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"] in _cached and threading.current_thread() is self._thread:
+            raise NotCached
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+def only_from_cache() -> Any:
+    """A context in which this thread raises NotCached in place of compiling what another process could."""
+    return event.install_listener("numba:compile", _RefuseToCompile())
 
 
 def kernel(function: F) -> F:
@@ -40,7 +55,19 @@ def kernel(function: F) -> F:
 
     It can't allocate, and so pays for no reference counts.
     """
-    return _cached(function, njit(function, nogil=True, error_model="numpy", _nrt=False))
+    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    user_wide = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for root in filter(None, [numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_wide]):
+        # Numba raises RuntimeError for a folder that it can't write to.
+        with contextlib.suppress(RuntimeError, OSError):
+            folder = _cache_folder(Path(root)) / f"{function.__module__}.{function.__name__}"
+            with _caching_in(folder):
+                dispatcher = jit(cache=True)
+            if not numba.config.DISABLE_JIT:
+                dispatcher.compile = functools.partial(_compile_despite_cache, dispatcher.compile, folder)
+            _cached.add(dispatcher)
+            return cast(F, dispatcher)
+    return cast(F, jit())
 
 
 def inlined(function: F) -> F:
@@ -48,82 +75,42 @@ def inlined(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
-def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's `intrinsic`. The definition's first parameter is Numba's own, and callers leave it out."""
-    function: Callable[..., Any] = intrinsic(definition)
-    return function
+@functools.cache
+def _cache_folder(root: Path) -> Path:
+    """Make the folder for this source, and delete all but the latest others.
 
-
-class _CacheFiles(IndexDataCacheFile):  # type: ignore[misc]
-    """Each data file says what it holds.
-
-    Numba writes the index first and reuses the data's name, so an interrupted write would pass old code off as new.
+    Numba looks at a function's own file alone, so it would go on running the old code of a changed callee.
     """
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for file in sorted(_PACKAGE.rglob("*.py")):
+        if file.relative_to(_PACKAGE).parts[0] not in NEVER_COMPILED:
+            digest.update(file.read_bytes())
+    folder = root / "streamlearn" / "compiled" / digest.hexdigest()[:32]
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in sorted(set(folder.parent.iterdir()) - {folder}, key=os.path.getmtime)[:-_OLD_FOLDERS_KEPT]:
+        shutil.rmtree(old, ignore_errors=True)
+    return folder
 
-    def save(self, key: Any, data: Any) -> None:
-        super().save(key, ((self._version, self._source_stamp, key), data))
 
-    def load(self, key: Any) -> Any:
-        stored = super().load(key)
-        return stored[1] if stored and stored[0] == (self._version, self._source_stamp, key) else None
+@contextlib.contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    """Numba reads these settings when a function is decorated, so a host program gets its own back at once."""
+    config = numba.config
+    before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
+    try:
+        yield
+    finally:
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, made stale by an edit to any imported file, and never a reason to fail.
-
-    Numba looks at the function's own file alone, so an upgrade that changed only a callee would go
-    on running the old code.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        digest = _source_digest(function.__module__, function.__code__.co_filename)
-        self._cache_file = _CacheFiles(self._cache_path, self._impl.filename_base, digest)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
+def _compile_despite_cache(compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
+    """Numba fails on a damaged file, and again on a full disk, though by then it has the code in memory."""
+    for _ in ("load", "save"):
         try:
-            loaded = super().load_overload(signature, context)
+            return compile_(signature)
+        except (NotCached, numba.NumbaError):
+            raise
         except Exception:  # A damaged file can raise anything while it is read.
-            loaded = None
-            with contextlib.suppress(OSError):
-                self.flush()
-        if loaded is None and not _may_compile.get():
-            raise NotCached
-        return loaded
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, result)
-
-
-def _cached(function: F, dispatcher: Any) -> F:
-    # Numba raises RuntimeError when it finds no folder that it may write to.
-    with contextlib.suppress(RuntimeError, OSError):
-        dispatcher._cache = _Cache(function)
-    return cast(F, dispatcher)
-
-
-@functools.cache
-def _source_digest(module: str, filename: str) -> str:
-    """Digest a module's source and that of all it imports from its own package, directly or not."""
-    path = Path(filename)
-    root = path.parents[module.count(".") + (path.name == "__init__.py")]
-    seen, waiting = {path}, [path]
-    while waiting:
-        found = _imported_files(waiting.pop(), root, module.partition(".")[0]) - seen
-        seen |= found
-        waiting += found
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(seen))).hexdigest()
-
-
-@functools.cache
-def _imported_files(path: Path, root: Path, package: str) -> frozenset[Path]:
-    names = []
-    for node in ast.parse(path.read_bytes()).body:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    stems = [root.joinpath(*name.split(".")) for name in names if name.partition(".")[0] == package]
-    files = [file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py")]
-    return frozenset(file for file in files if file.is_file())
+            shutil.rmtree(folder, ignore_errors=True)
+    return compile_(signature)

@@ -1,39 +1,59 @@
 """When compiled code is reused, and that the cache is never a reason to fail."""
 
+import errno
 import importlib
+import os
+import re
+import shutil
 import sys
+import threading
+from pathlib import Path
 
 import numba
 import pytest
 
+import streamlearn
+from streamlearn.compiled import compiling
 from streamlearn.compiled.compiling import NotCached, only_from_cache
+
+HEADER = "from streamlearn.compiled.compiling import inlined, kernel\nfrom cached_package"
 
 
 @pytest.fixture
 def package(tmp_path, monkeypatch):
-    """A compiled function whose callee takes a constant from a third file."""
+    """In place of streamlearn: a kernel that calls a kernel, whose helper takes a constant from a third file."""
     folder = tmp_path / "cached_package"
-    folder.mkdir()
+    (folder / "worker").mkdir(parents=True)
     (folder / "__init__.py").touch()
     (folder / "constant.py").write_text("VALUE = 1\n")
-    header = "from streamlearn.compiled.compiling import inlined, kernel\nfrom cached_package"
-    (folder / "callee.py").write_text(f"{header}.constant import VALUE\n@inlined\ndef value(): return VALUE\n")
-    (folder / "caller.py").write_text(f"{header} import callee\n@kernel\ndef call(): return callee.value()\n")
+    (folder / "callee.py").write_text(
+        f"{HEADER}.constant import VALUE\n@inlined\ndef helper(): return VALUE\n@kernel\ndef value(): return helper()\n"
+    )
+    (folder / "caller.py").write_text(f"{HEADER} import callee\n@kernel\ndef call(): return callee.value()\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(compiling, "_PACKAGE", folder)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    return folder
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    yield folder
+    compiling._cache_folder.cache_clear()
 
 
 def start_afresh():
     """Import the package as a new process would. Returns the result, and whether it came from the cache."""
-    importlib.import_module("streamlearn.compiled.compiling")._source_digest.cache_clear()
-    call = importlib.import_module("cached_package.caller").call
-    result = call()
-    for name in [name for name in sys.modules if name.startswith("cached_package")]:
-        del sys.modules[name]
-    return result, bool(call.stats.cache_hits)
+    compiling._cache_folder.cache_clear()
+    try:
+        call = importlib.import_module("cached_package.caller").call
+        return call(), bool(call.stats.cache_hits)
+    finally:
+        for name in [name for name in sys.modules if name.startswith("cached_package")]:
+            del sys.modules[name]
+
+
+def cache_files(folder, pattern="*.nb?"):
+    files = list(folder.rglob(pattern))
+    assert files
+    return files
 
 
 def test_the_cache_is_used_until_an_imported_file_changes(package):
@@ -42,14 +62,46 @@ def test_the_cache_is_used_until_an_imported_file_changes(package):
     assert [start_afresh(), start_afresh()] == [(2, False), (2, True)]
 
 
+def test_an_edit_to_a_layer_without_compiled_code_keeps_the_cache(package):
+    start_afresh()
+    (package / "worker" / "loop.py").write_text("EDITED = True\n")
+    assert start_afresh() == (1, True)
+
+
+def test_the_layers_that_the_cache_ignores_hold_no_compiled_code():
+    files = [file for name in compiling.NEVER_COMPILED for file in Path(streamlearn.__path__[0], name).rglob("*.py")]
+    assert len(files) > len(compiling.NEVER_COMPILED)
+    assert [file for file in files if re.search(r"@(kernel|inlined|primitive)\b", file.read_text())] == []
+
+
 def test_a_write_that_stops_after_the_index_does_not_bring_old_code_back(package):
     start_afresh()
-    (data,) = (package / "__pycache__").glob("*.nbc")
-    old = data.read_bytes()
+    old = {file: file.read_bytes() for file in cache_files(package, "*.nbc")}
     (package / "constant.py").write_text("VALUE = 2\n")
     start_afresh()
-    data.write_bytes(old)
+    for file in cache_files(package, "*.nbc"):
+        file.unlink()
+    for file, data in old.items():
+        file.write_bytes(data)
     assert [start_afresh(), start_afresh()] == [(2, False), (2, True)]
+
+
+def test_only_the_latest_folders_are_kept(package):
+    for value in range(6):
+        (package / "constant.py").write_text(f"VALUE = {value}\n")
+        assert start_afresh() == (value, False)
+    assert len(cache_files(package, "caller*.nbc")) == 4
+    assert start_afresh() == (5, True)
+
+
+def test_numba_cache_dir_is_used_and_a_host_program_keeps_its_settings(package, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "chosen"))
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "InTreeCacheLocator")
+    environment = dict(os.environ)
+    start_afresh()
+    assert cache_files(tmp_path) == cache_files(tmp_path / "chosen")
+    settings = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES, dict(os.environ)
+    assert settings == (str(tmp_path / "chosen"), "InTreeCacheLocator", environment)
 
 
 def test_compiling_can_be_refused_without_refusing_the_cache(package):
@@ -60,18 +112,55 @@ def test_compiling_can_be_refused_without_refusing_the_cache(package):
         assert start_afresh() == (1, True)
 
 
+def test_other_threads_and_a_host_programs_functions_may_still_compile(package):
+    results = []
+    with only_from_cache():
+        thread = threading.Thread(target=lambda: results.append(start_afresh()))
+        thread.start()
+        thread.join()
+        results.append(numba.njit(lambda: 7)())
+    assert results == [(1, False), 7]
+
+
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_damaged_cache_is_rebuilt(package, pattern):
     start_afresh()
-    for file in (package / "__pycache__").glob(pattern):
+    for file in cache_files(package, pattern):
         file.write_bytes(file.read_bytes()[:40])
     assert [start_afresh(), start_afresh()] == [(1, False), (1, True)]
 
 
-def test_with_no_folder_to_write_to_it_compiles_each_time(package, monkeypatch):
+@pytest.mark.parametrize("damaged", [False, True])
+def test_on_a_full_disk_it_compiles_each_time(package, monkeypatch, damaged):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    start_afresh()
+    for file in cache_files(package):
+        file.write_bytes(b"") if damaged else file.unlink()
+    with monkeypatch.context() as full:
+        full.setattr(os, "replace", no_space)
+        assert [start_afresh(), start_afresh()] == [(1, False), (1, False)]
+    assert [start_afresh(), start_afresh()] == [(1, False), (1, True)]
+
+
+def test_a_cache_that_is_deleted_while_the_program_runs_does_no_harm(package):
+    start_afresh()
+    call = importlib.import_module("cached_package.caller").call
+    shutil.rmtree(package / "__pycache__")
+    assert call() == 1
+    assert start_afresh()[0] == 1
+
+
+def test_a_package_that_cannot_be_written_to_caches_in_the_users_folder(package, tmp_path):
     # A file where a folder should be stops even root.
     (package / "__pycache__").touch()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(package / "__pycache__"))
-    monkeypatch.setenv("HOME", str(package / "__pycache__"))
+    assert [start_afresh(), start_afresh()] == [(1, False), (1, True)]
+    assert cache_files(tmp_path) == cache_files(tmp_path / "home")
+
+
+def test_with_no_folder_to_write_to_it_compiles_each_time(package, tmp_path):
+    (package / "__pycache__").touch()
+    (tmp_path / "home").touch()
     with only_from_cache():
         assert [start_afresh(), start_afresh()] == [(1, False), (1, False)]

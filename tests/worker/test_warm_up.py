@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.servers import wait_until
 
-# Prints how many functions this process compiled, with a real batch after the warm-up.
+# Prints how many compiler passes this process ran, with a real batch after the warm-up.
 PROGRAM = """
 import sys, threading
 from numba.core import event
@@ -23,7 +23,7 @@ from tests.support.events import messages_of
 settings = ShardSettings(model=ModelConfig(task="multiclass", learner="fogd"), features=FeaturesConfig(scale="none"))
 stop = threading.Event()
 threading.Thread(target=lambda: sys.stdin.readline() and stop.set(), daemon=True).start()
-with event.install_recorder("numba:compile") as compiles:
+with event.install_recorder("numba:run_pass") as compiles:
     warm_up(settings, stop)
     if not stop.is_set():
         records = [{"features": {"a": row, "b": "c"}, "label": row % 3} for row in range(50)]
@@ -71,7 +71,7 @@ def test_a_child_ends_with_its_parent(first_start, tmp_path):
     process.wait()
     child.resume()
     wait_until(lambda: has_ended(child), "the child ending")
-    assert not list(tmp_path.rglob("*run_rows*"))
+    assert not list(tmp_path.rglob("*run_rows*.nbc"))
 
 
 def test_a_stop_ends_the_children_before_they_have_compiled(first_start, tmp_path):
@@ -79,4 +79,4 @@ def test_a_stop_ends_the_children_before_they_have_compiled(first_start, tmp_pat
     child.suspend()
     assert process.communicate(b"stop\n", timeout=60)[0] == b"0\n"
     assert not child.is_running()
-    assert not list(tmp_path.rglob("*write_predictions*"))
+    assert not list(tmp_path.rglob("*write_predictions*.nbc"))
