@@ -5,12 +5,13 @@ registers, needs no remainder loops or aliasing checks, and fixes the order of e
 
 Vectors have `+ - * /`, unary minus and `abs`. Wherever a vector is expected beside another, a
 number stands for 16 copies of itself. An index is an integer or a tuple of them, and names the
-first of 16 neighbours in a C-contiguous array. No bounds are checked: pad with `padded`.
+first of 16 neighbours in a C-contiguous array. Pad with `padded`: only NUMBA_BOUNDSCHECK=1 checks bounds.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -131,8 +132,11 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         raise TypeError(f"{len(indices)} indices for {array_type}")
     array = context.make_array(array_type)(context, builder, values[0])
     offsets = [context.cast(builder, index, kind, types.intp) for index, kind in indices]
-    first = cgutils.get_item_pointer(context, builder, array_type, array, offsets)
-    return builder.bitcast(first, context.get_value_type(_VectorType(array_type.dtype)).as_pointer())
+    pointer_to = partial(cgutils.get_item_pointer, context, builder, array_type, array)
+    if context.enable_boundscheck:
+        for lane in (0, LANES - 1):
+            pointer_to([*offsets[:-1], builder.add(offsets[-1], offsets[-1].type(lane))], boundscheck=True)
+    return builder.bitcast(pointer_to(offsets), context.get_value_type(_VectorType(array_type.dtype)).as_pointer())
 
 
 @primitive

@@ -1,0 +1,124 @@
+"""Takes every kernel through edge cases. `test_bounds.py` runs it with NUMBA_BOUNDSCHECK=1, and reads its report."""
+
+import copy
+import importlib
+import json
+import pkgutil
+
+import numpy as np
+from numba.extending import is_jitted
+
+import streamlearn
+from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
+from streamlearn.compiled.vector import LANES, load, store
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
+from tests.support.batches import messy_records, settings_for
+from tests.support.events import messages_of
+
+BATCH_SIZES = (1, 2, 3, 15, 16, 17, 63, 64, 65, 300)
+TASKS = ("binary", "multiclass", "regression")
+LEARNERS = (
+    {"learner": "auto"},
+    {"learner": "dualsgd", "budget": 17, "merge": 5, "frequencies": 33},
+    {"learner": "dualsgd", "budget": 100, "merge": 100, "frequencies": 1, "average": True},
+    {"learner": "fogd", "frequencies": 16},
+)
+AWKWARD_RECORD = (
+    '{"id": "a\\"\\u00e9é", "features": {"x": -1.5e-320, "y": 1.7976931348623157e308, "z": 123456789012345678901234567,'
+    ' "\\n": "\\ud83d\\ude00", "t": true, "n": null}, "other": [{"a": "]"}], "time": 17e11, "label": 1}'
+).encode()
+
+
+@inlined
+def _element(values, at):
+    return values[at]
+
+
+@kernel
+def read_in_kernel(values, at):
+    return values[at]
+
+
+@kernel
+def read_in_helper(values, at):
+    return _element(values, at)
+
+
+@kernel
+def load_vector(values, at):
+    store(values, 0, load(values, at))
+
+
+@kernel
+def store_vector(values, at):
+    store(values, at, load(values, 0))
+
+
+def first_index_refused(function):
+    """Of an array of 20, with room behind it so that an access which isn't caught does no harm."""
+    values = np.zeros(20 + 2 * LANES, np.float32)[:20]
+    for at in range(len(values) + 1):
+        try:
+            function(values, at)
+        except IndexError:
+            return at
+    return None
+
+
+def stream(task, late):
+    """Messy events. With `late`, a label follows its event, precedes it, comes twice, expires or never comes."""
+    rng, timed = np.random.default_rng(0), []
+    for at, record in enumerate(messy_records(task, 1500, seed=0)):
+        event = {"id": at if at % 2 else f"id-{at}", "features": record.features, "time": 1_700_000_000 + at}
+        timed.append((at, event if late and at % 9 else event | {"label": record.label}))
+        for delay in rng.choice([-3, 0, 5, 40, 400], rng.integers(3) * late).tolist():
+            timed.append((at + delay, {"id": event["id"], "label": record.label, "time": event["time"] + delay}))
+    return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
+
+
+def run(settings, records):
+    """Cut into batches around the vectors' width, and restored from its state now and then."""
+    pipeline, start, predictions = Pipeline(Shard(settings)), 0, 0
+    while start < len(records):
+        for size in BATCH_SIZES:
+            predictions += len(pipeline.process(messages_of(records[start : start + size])).values)
+            start += size
+        pipeline = Pipeline(Shard.from_state(copy.deepcopy(pipeline.shard.to_state())))
+    pipeline.shard.report()
+    return predictions
+
+
+def run_everything():
+    """Returns the number of predictions of each run."""
+    for task in TASKS:
+        for model in LEARNERS:
+            yield run(settings_for(task, categorical=["zip"], **model), stream(task, late=False))
+        for late in ({"ttl_s": 100.0, "max_waiting": 7}, {"ttl_s": 2000.0}):
+            yield run(settings_for(task, late=late), stream(task, late=True))
+    numbers = np.random.default_rng(0).normal(size=(700, 17)) * 10.0 ** np.arange(-40, 45, 5)
+    dense = [{"features": row, "label": row[8]} for row in numbers.tolist()]
+    yield run(settings_for("regression", scale="none"), dense)
+    # Alone in its batch, a record ends where the scanner's buffer does.
+    pipeline = Pipeline(Shard(settings_for("binary")))
+    cut_short = [AWKWARD_RECORD[:end] for end in range(len(AWKWARD_RECORD) + 1)]
+    yield sum(len(pipeline.process(messages_of([record])).values) for record in cut_short)
+
+
+def kernels():
+    for module in pkgutil.walk_packages(streamlearn.__path__, "streamlearn."):
+        if module.name.split(".")[1] not in (*NEVER_COMPILED, "__main__"):
+            for value in vars(importlib.import_module(module.name)).values():
+                function = value if is_jitted(value) else getattr(value, "__wrapped__", None)
+                if is_jitted(function):
+                    yield f"{function.__module__}.{function.__name__}", function
+
+
+if __name__ == "__main__":
+    planted = (read_in_kernel, read_in_helper, load_vector, store_vector)
+    report = {
+        "first index refused": {function.__name__: first_index_refused(function) for function in planted},
+        "predictions": list(run_everything()),
+        "compiled": {name: bool(function.signatures) for name, function in kernels()},
+    }
+    print(json.dumps(report))
