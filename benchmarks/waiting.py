@@ -20,7 +20,8 @@ import psutil
 from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.records import LEARN, SCORE, Batch, Table
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Checkpoint, Header, read_checkpoint, write_checkpoint
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint, read_checkpoint
+from streamlearn.state.files import replacing
 
 NUMERIC, CATEGORICAL, EVENTS_PER_BATCH = 16, 4, 1000
 NAMES = tuple(f"field{number}" for number in range(NUMERIC + CATEGORICAL))
@@ -105,7 +106,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "waiting.checkpoint")
-        write_checkpoint(path, Checkpoint(Header(), busy.shard))
+        with replacing(path) as file:
+            file.writelines(encode_checkpoint(Checkpoint(Header(), busy.shard)))
         print(f"peak after writing a {path.stat().st_size / 1e6:.0f} MB checkpoint: {peak_mb() - base_mb:.0f} MB")
         del busy
         start = time.perf_counter()

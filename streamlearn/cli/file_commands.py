@@ -43,13 +43,13 @@ def demo(
         categorical=option.names_in(categorical),
         ignore=option.names_in(ignore),
         header=header,
-        decimal=decimal.value if decimal else None,
+        decimal=decimal,
         shuffle=shuffle,
     )
     if data is None and options != FileOptions():
         raise ConfigError("these options describe a data file: name it with --data FILE")
     with nullcontext() if data is None else open_events(data, options) as file:
-        summary = run_demo(file, task.value if task else None, records, config, stop_on_signals)
+        summary = run_demo(file, task, records, config, stop_on_signals)
         if file:
             print_findings(file.findings)
     print(summary)
@@ -91,7 +91,7 @@ def evaluate(
         categorical=option.names_in(categorical),
         ignore=option.names_in(ignore),
         header=header,
-        decimal=decimal.value if decimal else None,
+        decimal=decimal,
         shuffle=shuffle,
         event_time=event_time,
         label_time=label_time,
@@ -99,7 +99,7 @@ def evaluate(
     )
     outputs = Outputs(predictions=predictions, save=save, plot=plot)
     outputs.check(file, config)
-    evaluation = run_evaluation(file, options, config, task.value if task else None, outputs)
+    evaluation = run_evaluation(file, options, config, task, outputs)
     show(report_json(evaluation) if as_json else report_text(evaluation))
     print_findings(evaluation.file.findings)
 
@@ -136,7 +136,7 @@ def produce(
         labelled=not no_label,
         ignore=option.names_in(ignore),
         header=header,
-        decimal=decimal.value if decimal else None,
+        decimal=decimal,
         shuffle=shuffle,
         event_time=event_time,
         label_time=label_time,

@@ -1,21 +1,12 @@
 """The commands that work on a deployment in Kafka: their options."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from streamlearn.cli import options as option
 from streamlearn.commands.signals import stop_on_signals
-
-
-class Start(StrEnum):
-    current = "current"
-    checkpoint = "checkpoint"
-    group = "group"
-    earliest = "earliest"
-    latest = "latest"
 
 
 def check(
@@ -54,11 +45,11 @@ def restore(
     checkpoints: Annotated[list[Path], typer.Argument(metavar="CHECKPOINT...", help="One for each partition.")],
     config: option.ConfigFile,
     start: Annotated[
-        Start,
+        Literal["current", "checkpoint", "group", "earliest", "latest"],
         typer.Option(
             "--from", help="Where to resume. `current`, where the workers stopped, skips and repeats no event."
         ),
-    ] = Start.current,
+    ] = "current",
     relearn: Annotated[
         bool, typer.Option("--relearn", help="First learn the records since the checkpoint, publishing nothing.")
     ] = False,
@@ -70,4 +61,4 @@ def restore(
     """Install a checkpoint as the live state. Use it to recover, to roll back, or as a warm start."""
     from streamlearn.commands.restore.run import restore_checkpoints
 
-    restore_checkpoints(config, checkpoints, start.value, relearn, partition)
+    restore_checkpoints(config, checkpoints, start, relearn, partition)

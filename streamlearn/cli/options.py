@@ -1,27 +1,14 @@
 """The arguments and options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from streamlearn.config.settings import parse_duration_s
+from streamlearn.config.settings import TaskName, parse_duration_s
 from streamlearn.errors import ConfigError
 
 _MAX_DELAY_S = 3650 * 86_400
-
-
-class TaskChoice(StrEnum):
-    binary = "binary"
-    multiclass = "multiclass"
-    regression = "regression"
-
-
-class DecimalChoice(StrEnum):
-    point = "point"
-    comma = "comma"
-
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML configuration.")]
 DataFile = Annotated[
@@ -31,7 +18,7 @@ DataFile = Annotated[
         help="CSV, TSV, JSON Lines, LIBSVM, ARFF or Parquet, compressed or not. Use - for standard input.",
     ),
 ]
-Task = Annotated[TaskChoice | None, typer.Option(help="What to learn. Default: inferred from the labels.")]
+Task = Annotated[TaskName | None, typer.Option(help="What to learn. Default: inferred from the labels.")]
 Label = Annotated[
     str | None,
     typer.Option(metavar="COL", help="The label column's name or number. Default: `label`, else the last."),
@@ -44,7 +31,7 @@ Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether a CSV file names its columns. Default: detected."),
 ]
-Decimal = Annotated[DecimalChoice | None, typer.Option(help="The decimal mark. Default: detected.")]
+Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="The decimal mark. Default: detected.")]
 Shuffle = Annotated[bool, typer.Option("--shuffle", help="Take the rows in a random order, always the same.")]
 EventTime = Annotated[
     str | None, typer.Option(metavar="COL", help="The column of each event's time, as epoch or ISO 8601.")

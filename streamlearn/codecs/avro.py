@@ -11,6 +11,7 @@ from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_write
 from fastavro.read import LOGICAL_READERS
 
 from streamlearn.codecs.record import read_decimal
+from streamlearn.features.values import finite_or_none
 from streamlearn.records import Batch, Predictions
 
 _SCALAR = ["null", "string", "boolean", "long", "double"]
@@ -141,7 +142,5 @@ def encode_predictions(
 
 def _as_scalar(value: Any) -> Any:
     """NaN and infinity are null, as in JSON. What no branch of the union holds becomes JSON text."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     fits = not isinstance(value, dict | list) and not (isinstance(value, int) and not -(2**63) <= value < 2**63)
-    return value if fits else msgspec.json.encode(value).decode()
+    return finite_or_none(value) if fits else msgspec.json.encode(value).decode()

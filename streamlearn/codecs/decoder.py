@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.scan import RawBatch, scan
-from streamlearn.codecs.layout import Layout
-from streamlearn.codecs.messages import SCHEMA_HEADER, Messages, all_within
+from streamlearn.codecs.layout import RecordLayout
+from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.codecs.record import (
     MAX_COPIED_BYTES,
     MAX_ID_LENGTH,
@@ -69,8 +69,8 @@ class Decoder:
         # Both by source.
         self._readers = (readers[records.events.format], readers[records.labels.format])
         self._layouts = (
-            Layout(records.events, records.predictions.copy_fields, reads_time),
-            Layout(records.labels, (), reads_time),
+            RecordLayout(records.events, records.predictions.copy_fields, reads_time),
+            RecordLayout(records.labels, (), reads_time),
         )
 
     def parse(self, messages: Messages) -> Messages:
@@ -194,7 +194,8 @@ def _check_size(size: int, limit: int, what_has: str) -> None:
 
 def _are_within_limits(messages: Messages) -> bool:
     longest_headers = max(map(size_of_headers, messages.headers), default=0)
-    return longest_headers <= MAX_COPIED_BYTES and all_within(messages.keys, MAX_KEY_BYTES)
+    longest_key = max(map(len, filter(None, messages.keys)), default=0)
+    return longest_headers <= MAX_COPIED_BYTES and longest_key <= MAX_KEY_BYTES
 
 
 def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:

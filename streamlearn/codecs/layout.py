@@ -1,6 +1,5 @@
 """Finding a record's id, features, label and time where the configuration says that they are."""
 
-import math
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ from streamlearn.codecs.record import IdField, LabelField, Record, Unusable
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.values import flatten
+from streamlearn.features.values import finite_or_none, flatten
 from streamlearn.records import Reason
 
 
@@ -21,7 +20,7 @@ class _Parts(msgspec.Struct, gc=False):
     label: LabelField
 
 
-class Layout:
+class RecordLayout:
     """One topic's envelope and paths. It takes plain values, and so serves every format."""
 
     def __init__(self, config: LabelLayout, copied: tuple[str, ...], reads_time: bool) -> None:
@@ -75,6 +74,4 @@ class Layout:
 
 
 def _at(row: Any, path: str) -> Any:
-    """NaN and infinity are the same as absent."""
-    value = value_at(row, path)
-    return None if type(value) is float and not math.isfinite(value) else value
+    return finite_or_none(value_at(row, path))

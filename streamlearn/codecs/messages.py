@@ -1,10 +1,9 @@
 """Consumed records in columns, before they are decoded."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,11 +93,3 @@ class Messages:
         fits = self.headers and size_of_headers(self.headers[row]) <= MAX_COPIED_BYTES
         headers = tuple(self.headers[row]) if fits else ()
         return DeadLetter(self.original(row), int(self.sources[row]), int(self.offsets[row]), reason, detail, headers)
-
-
-def all_within(items: Sequence[Any], limit_bytes: int) -> bool:
-    """Whether no key or value is longer than the limit. Their sum is quicker to find, and usually settles it."""
-    with contextlib.suppress(TypeError):
-        if sum(map(len, items)) <= limit_bytes:
-            return True
-    return max(map(len, filter(None, items)), default=0) <= limit_bytes

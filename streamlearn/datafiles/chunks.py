@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from streamlearn.datafiles.rows import Findings, Rows, finite_or_none
+from streamlearn.datafiles.rows import Findings, Rows
 from streamlearn.errors import quoted
+from streamlearn.features.values import finite_or_none
 from streamlearn.records import Id, Label
 
 # Kafka's default limit is 1,000,000 bytes for a whole message.

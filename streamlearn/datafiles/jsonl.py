@@ -10,9 +10,10 @@ from typing import Any
 import jiter
 
 from streamlearn.datafiles.cells import MISSING, is_missing
-from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width, finite_or_none
+from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width
 from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError
+from streamlearn.features.values import finite_or_none
 
 _MISSING_MARKER = re.compile('"(?:' + "|".join(map(re.escape, sorted(MISSING - {""}))) + ')"', re.IGNORECASE)
 

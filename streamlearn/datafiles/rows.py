@@ -1,6 +1,5 @@
 """What every file format's reader is given, and what it gives back."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -107,11 +106,6 @@ class Reader:
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
-
-
-def finite_or_none(value: Any) -> Any:
-    """NaN and infinity are missing values."""
-    return None if type(value) is float and not math.isfinite(value) else value
 
 
 def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]], roles: Roles) -> Rows:

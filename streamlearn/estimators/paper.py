@@ -15,7 +15,7 @@ from streamlearn.learn.inputs import as_numbers
 from streamlearn.learn.paper.learner import DualLearner
 from streamlearn.learn.paper.settings import LOSSES
 from streamlearn.state.container import pack, unpack
-from streamlearn.state.files import read_stored, write_atomically
+from streamlearn.state.files import read_stored, replacing
 from streamlearn.state.migrations import Content
 from streamlearn.stored import part_of, value_of
 
@@ -55,7 +55,8 @@ class _ArrayLearner:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the model, atomically. Raises OSError."""
         state = {"model": msgspec.to_builtins(self._config), "learner": self._learner.to_state()}
-        write_atomically(Path(path), pack(state))
+        with replacing(Path(path)) as file:
+            file.writelines(pack(state))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -69,6 +69,11 @@ def _flatten_into(flat: Row, prefix: str, nested: Row | list[Any], depth: int) -
             flat[f"{prefix}{key}"] = value
 
 
+def finite_or_none(value: Any) -> Any:
+    """NaN and infinity are the same as absent."""
+    return None if type(value) is float and not math.isfinite(value) else value
+
+
 def is_dense(cells: int, values: int) -> bool:
     """Whether a table of so many cells is worth making. Keys that never recur, such as ids, make rows × rows."""
     return cells <= max(_SMALL_TABLE_CELLS, _MAX_CELLS_PER_VALUE * values)

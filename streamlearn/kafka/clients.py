@@ -14,7 +14,7 @@ from streamlearn.kafka.secrets import Redactor
 
 log = logging.getLogger(__name__)
 
-Client = TypeVar("Client")
+T = TypeVar("T")
 Properties = dict[str, Any]
 
 _OFFSETS = "offsets are committed in the same transaction as the predictions"
@@ -50,6 +50,18 @@ class Unavailable(BrokerError):
     """Kafka didn't answer in time. Asking again may succeed."""
 
 
+def retrying(request: Callable[[], T], timeout_s: float, go_on: Callable[[], bool] = lambda: True) -> T:
+    """Repeat a request that raises Unavailable, until the time is up or `go_on` is false. Blocks."""
+    deadline_s = time.monotonic() + timeout_s
+    while True:
+        try:
+            return request()
+        except Unavailable:
+            if time.monotonic() >= deadline_s or not go_on():
+                raise
+            time.sleep(0.05)
+
+
 class Clients:
     """Makes clients, and reports what they say without secrets and without repeating itself."""
 
@@ -71,7 +83,7 @@ class Clients:
         self.redact = Redactor(config.kafka)
         self._warned_s = -_REPEAT_WARNINGS_AFTER_S
 
-    def make(self, kind: Callable[[Properties], Client], defaults: Properties, fixed: Properties) -> Client:
+    def make(self, kind: Callable[[Properties], T], defaults: Properties, fixed: Properties) -> T:
         """The user's properties go over `defaults`, and `fixed` over those. Raises ConfigError."""
         base = {"client.id": f"streamlearn-{self.config.name}", "reconnect.backoff.max.ms": 1000}
         # After a full outage the default forgets the brokers, and an idle client then hangs on the old ones.

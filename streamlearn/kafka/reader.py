@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Fetched, in_columns
 
@@ -39,15 +39,8 @@ class Reader:
 
     def committed(self, partition: int) -> list[Committed | None]:
         """The group's offsets by source, once any transaction that is committing them has ended."""
-        deadline_s = time.monotonic() + REQUEST_TIMEOUT_S
-        while True:
-            try:
-                return self._committed(partition)
-            except Unavailable:
-                # The coordinator is moving, or a cluster that was never used is still setting it up.
-                if time.monotonic() > deadline_s:
-                    raise
-                time.sleep(0.05)
+        # The coordinator may be moving, or a cluster that was never used may still be setting it up.
+        return retrying(lambda: self._committed(partition), REQUEST_TIMEOUT_S)
 
     def _committed(self, partition: int) -> list[Committed | None]:
         places = [TopicPartition(topic, partition) for topic in self._cluster.config.topics.inputs]

@@ -15,10 +15,6 @@ from streamlearn.state.chunks import Assembler, Entry, Kind
 log = logging.getLogger(__name__)
 
 
-class SharedTopicError(StateError):
-    """The state topic is another deployment's."""
-
-
 class Mark(msgspec.Struct, frozen=True):
     """The metadata of a committed offset: where to start reading the state, and where it must end."""
 
@@ -73,7 +69,7 @@ class StateTopic:
     ) -> Iterator[Entry | StateError]:
         """Whole entries in order, and an error for each record that fits none.
 
-        Whoever wrote the first record owns the partition. Raises SharedTopicError if that is another.
+        Whoever wrote the first record owns the partition. Raises StateError if that is another.
         """
         name, assembler = self._cluster.config.name.encode(), Assembler()
         is_ours, strangers = False, 0
@@ -92,9 +88,9 @@ class StateTopic:
         if strangers:
             log.warning("something else wrote %d record(s) to %s, which were passed over", strangers, self._topic)
 
-    def _shared(self, key: bytes | None) -> SharedTopicError:
+    def _shared(self, key: bytes | None) -> StateError:
         owner = quoted((key or b"").decode(errors="replace"))
-        return SharedTopicError(
+        return StateError(
             f"the state topic {self._topic} belongs to the deployment {owner}, not to {self._cluster.config.name!r}: "
             "give each deployment a `topics.state` of its own"
         )

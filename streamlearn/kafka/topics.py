@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
-from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster, Topic
 
 log = logging.getLogger(__name__)
@@ -97,20 +97,20 @@ def widen_state(cluster: Cluster) -> int | None:
     if len(found) < 2 or found[state].partitions >= (count := found[events].partitions):
         return None
     cluster.add_partitions(state, count)
-    deadline_s = time.monotonic() + _VISIBLE_WITHIN_S
-    while _visible(cluster, [state])[state].partitions < count and time.monotonic() < deadline_s:
-        time.sleep(0.05)
+    _visible(cluster, [state], count)
     return count
 
 
-def _visible(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
-    """A new topic takes a moment to reach every broker."""
-    deadline_s = time.monotonic() + _VISIBLE_WITHIN_S
-    while missing := set(names) - set(found := cluster.topics(names)):
-        if time.monotonic() > deadline_s:
-            raise BrokerError(f"topic {min(missing)} doesn't exist")
-        time.sleep(0.05)
-    return found
+def _visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[str, Topic]:
+    """A new topic or partition takes a moment to reach every broker."""
+
+    def look() -> dict[str, Topic]:
+        found = cluster.topics(names)
+        if missing := [name for name in names if name not in found or found[name].partitions < partitions]:
+            raise Unavailable(f"topic {missing[0]} doesn't exist, or lacks a partition that was just added")
+        return found
+
+    return retrying(look, _VISIBLE_WITHIN_S)
 
 
 def partition_problems(config: Config, topics: dict[str, Topic]) -> list[str]:

@@ -10,7 +10,7 @@ import msgspec
 from streamlearn.errors import InputError, StateError
 from streamlearn.shard.shard import Shard
 from streamlearn.state.container import Pieces, pack, unpack
-from streamlearn.state.files import read_stored, write_atomically
+from streamlearn.state.files import read_stored
 from streamlearn.stored import part_of, value_of
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -61,11 +61,6 @@ def decode_checkpoint(data: bytes | bytearray) -> Checkpoint:
     """Raises StateError."""
     state = unpack(data)
     return Checkpoint(value_of(state, "header", Header), Shard.from_state(part_of(state, "task")))
-
-
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    """Write atomically. Raises OSError."""
-    write_atomically(path, encode_checkpoint(checkpoint))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -3,20 +3,26 @@
 import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from streamlearn.errors import InputError
-from streamlearn.state.container import MAGIC, Pieces
+from streamlearn.state.container import MAGIC
 
 MAX_FILE_BYTES = 64 * 2**30
+# What a file name's 255 bytes leave.
+_MAX_STEM_BYTES = 237
 
 
-def write_atomically(path: Path, pieces: Pieces) -> None:
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, flush to the device, and rename. Raises OSError, leaving `path` as it was."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    stem = os.fsdecode(os.fsencode(path.name)[:_MAX_STEM_BYTES])
+    partial = path.with_name(f".{stem}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("xb") as file:
-            file.writelines(pieces)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamlearn.errors import StreamlearnError
 from streamlearn.state.checkpoint import Header, decode_header
 from streamlearn.state.container import Pieces
-from streamlearn.state.files import read_stored, write_atomically
+from streamlearn.state.files import read_stored, replacing
 
 
 class CheckpointFolder:
@@ -23,7 +23,8 @@ class CheckpointFolder:
         stamp = f"{moment:%Y%m%dT%H%M%S}.{header.created_ms % 1000:03d}Z"
         path = self._folder / f"{self._name}-{header.partition}-{stamp}.ckpt"
         self._folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, pieces)
+        with replacing(path) as file:
+            file.writelines(pieces)
         return path
 
     def prune(self, partition: int, keep: int, newest: Path) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from streamlearn.config.settings import Config
+from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
@@ -35,25 +35,18 @@ class Worker:
     too, from inside `Group.poll`, where no other part is in the middle of a call.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        layout: Layout,
-        group: Group,
-        producer: TransactionalProducer,
-        restorer: Restorer,
-        monitor: TopicMonitor,
-        metrics: Metrics,
-        health: Health,
-    ) -> None:
-        self._group, self._restorer, self._monitor = group, restorer, monitor
+    def __init__(self, cluster: Cluster, layout: Layout, metrics: Metrics, health: Health, starts_at_end: bool) -> None:
+        """With `starts_at_end`, a new shard skips its inputs' backlog. Raises ConfigError."""
+        config, producer, group = cluster.config, TransactionalProducer(cluster, layout.message_bytes), Group(cluster)
+        self._group, self._monitor = group, TopicMonitor(cluster, layout)
+        self._restorer = Restorer(cluster, layout, starts_at_end)
         self._metrics, self._health = metrics, health
         self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
         self._needs_keys = config.topics.predictions in layout.compacted
         self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
-        self._snapshotter = Snapshotter(config, self._committer, metrics, monitor.trim)
+        self._snapshotter = Snapshotter(config, self._committer, metrics, self._monitor.trim)
         self._intake = Intake(group, self._formats)
-        self._assignment = Assignment(group, self._intake, restorer, self._snapshotter, metrics)
+        self._assignment = Assignment(group, self._intake, self._restorer, self._snapshotter, metrics)
         group.subscribe(self._on_rebalance)
 
     def run(self, stop: threading.Event) -> None:

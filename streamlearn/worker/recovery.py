@@ -44,6 +44,7 @@ class Recovery:
         self._cluster, self._layout, self._reader, self._learns = cluster, layout, reader, learns
         self._config = cluster.config
         self._state = StateTopic(cluster, reader)
+        self.warn: Callable[[str], None] = log.warning
 
     def load(self, number: int, wanted: Callable[[], bool] = lambda: True) -> DurableShard:
         """The shard as of its last commit, under the configured settings, or a new one if there was none."""
@@ -115,10 +116,10 @@ class Recovery:
             self._check_input(shard.number, source, topic)
             if offset is None or offset.offset != source.offset:
                 differ = True
-                log.warning(
-                    "the group's offset for partition %d of %s %s; going on from the stored state's, %d. To move "
-                    "it, use `streamlearn restore --from`",
-                    *(shard.number, topic, f"was reset to {offset.offset}" if offset else "is gone", source.offset),
+                change = f"was reset to {offset.offset}" if offset else "is gone"
+                self.warn(
+                    f"the group's offset for partition {shard.number} of {topic} {change}; going on from the stored "
+                    f"state's, {source.offset}. To move it, use `streamlearn restore --from`"
                 )
         return differ
 

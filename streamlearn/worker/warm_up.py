@@ -1,4 +1,4 @@
-"""Getting a task's compiled code ready.
+"""Getting a shard's compiled code ready.
 
 What Numba's cache lacks is compiled by child processes, because compiling leaves some 150 MiB behind for good.
 Where that fails, or no cache folder is writable, this process compiles it.
@@ -35,11 +35,11 @@ def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hur
     """Blocks until the code is loaded or `stop` is set. With `hurry` it takes a second core, and more memory."""
     settings = replace(settings, model=replace(settings.model, classes=None, frozen=False))
     settings = replace(settings, features=FeaturesConfig(scale=settings.features.scale))
-    if _runs_from_cache(_run_task, settings):
+    if _runs_from_cache(_run_shard, settings):
         return
     stop = stop or threading.Event()
-    # The learner is half of the work. The whole task gets to it last, and then finds it in the cache.
-    for parts in [("learner", "task")] if hurry else [("learner",), ("task",)]:
+    # The learner is half of the work. The whole shard gets to it last, and then finds it in the cache.
+    for parts in [("learner", "shard")] if hurry else [("learner",), ("shard",)]:
         with contextlib.suppress(OSError):
             _run_children(parts, settings, stop)
         if stop.is_set():
@@ -47,7 +47,7 @@ def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hur
         if not _runs_from_cache(_run_learner, settings):
             log.warning("nothing compiled could be cached, so this start is slow: is NUMBA_CACHE_DIR on a full disk?")
             break
-    _run_task(settings)
+    _run_shard(settings)
 
 
 def _runs_from_cache(run: Callable[[ShardSettings], None], settings: ShardSettings) -> bool:
@@ -75,8 +75,8 @@ def _run_learner(settings: ShardSettings) -> None:
     learner.run(np.ones((1, 1), np.float32), np.ones(1))
 
 
-def _run_task(settings: ShardSettings) -> None:
-    """Take a throwaway task through every compiled path that these settings use."""
+def _run_shard(settings: ShardSettings) -> None:
+    """Take a throwaway shard through every compiled path that these settings use."""
     values = [
         b'{"id":%d,"features":{"x":%d,"kind":"k%d"},"label":%s}' % (row, row, row % 2, label)
         for row, label in enumerate([b"1", b"0", b"1", b"0", b"1", b"0", b"null"])
@@ -95,4 +95,4 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    {"learner": _run_learner, "task": _run_task}[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))
+    {"learner": _run_learner, "shard": _run_shard}[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))

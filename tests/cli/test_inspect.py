@@ -1,6 +1,6 @@
 import pytest
 
-from streamlearn.state.checkpoint import Checkpoint, Header, Input, read_checkpoint, write_checkpoint
+from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint, read_checkpoint
 from tests.support.command_line import run_command
 from tests.support.data_files import learnable_csv, written
 
@@ -29,7 +29,7 @@ def test_json_has_the_settings_the_scores_and_what_carries_the_weight(saved):
 def test_a_workers_checkpoint_shows_its_name_and_offsets(saved):
     path, report = saved
     header = Header(name="shop", partition=3, inputs=(Input("shop.events", "id", 1234),), created_ms=86_400_000)
-    write_checkpoint(path, Checkpoint(header, read_checkpoint(path).shard))
+    path.write_bytes(b"".join(encode_checkpoint(Checkpoint(header, read_checkpoint(path).shard))))
     assert run_command("inspect", path, "--json").json()["offsets"] == {"shop.events": 1234}
     shown = run_command("inspect", path).stdout
     assert "1970-01-02 00:00:00 UTC by shop, partition 3" in shown

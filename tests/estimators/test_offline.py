@@ -12,7 +12,7 @@ from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.features.values import table_from_rows
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Checkpoint, Header, write_checkpoint
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 
 ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]
 
@@ -20,7 +20,7 @@ ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]
 def save_trained(path, labels, **model):
     shard = Shard(ShardSettings(model=ModelConfig(**model)))
     shard.model.predict_then_learn(table_from_rows(ROWS * 100), labels * 100)
-    write_checkpoint(path, Checkpoint(Header(), shard))
+    path.write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), shard))))
     return shard.model
 
 

@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewPartitions
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Checkpoint, Header, read_checkpoint, write_checkpoint
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Kind, cut
 from tests.failures.checker import check_promise, wait_until_consumed
 from tests.support.deployment import streamlearn
@@ -208,7 +208,9 @@ def test_a_model_saved_by_evaluate_starts_every_partition_and_frozen_it_measures
 
 def test_a_cut_checkpoint_is_refused_before_kafka_is_touched(tmp_path):
     path = tmp_path / "cut.ckpt"
-    write_checkpoint(path, Checkpoint(Header(), Shard(ShardSettings(model=ModelConfig(task="binary")))))
+    path.write_bytes(
+        b"".join(encode_checkpoint(Checkpoint(Header(), Shard(ShardSettings(model=ModelConfig(task="binary"))))))
+    )
     path.write_bytes(path.read_bytes()[:-100])
     (tmp_path / "c.yaml").write_text(
         f"name: a\nkafka: {{bootstrap.servers: '127.0.0.1:{free_port()}'}}\nmodel: {{task: binary}}"

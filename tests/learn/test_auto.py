@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamlearn.learn.auto import Auto, dual_arrays, linear, rows
+from streamlearn.learn.auto import dual_arrays, linear, rows
 from streamlearn.learn.auto.dual_arrays import (
     BOOST,
     DISTANCE_GRAD,
@@ -17,7 +17,7 @@ from streamlearn.learn.auto.dual_arrays import (
     WIDTH_SQUARES,
 )
 from streamlearn.learn.auto.dual_step import run_dual
-from streamlearn.learn.auto.ensemble import DESIGNS
+from streamlearn.learn.auto.ensemble import DESIGNS, Auto
 from tests.support.batches import frozen_state
 
 

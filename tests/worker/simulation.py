@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -256,9 +257,9 @@ class Member:
     def __init__(self, kafka):
         self.kafka, self.group, self.metrics = kafka, Group(kafka), Metrics(kafka.config)
         self.producer = Producer(kafka, self.group)
-        self.worker = loop.Worker(
-            kafka.config, kafka.layout, self.group, self.producer, self, kafka, self.metrics, Health()
-        )
+        clients = {"Group": self.group, "TransactionalProducer": self.producer, "Restorer": self, "TopicMonitor": kafka}
+        with mock.patch.multiple(loop, **{name: mock.Mock(return_value=own) for name, own in clients.items()}):
+            self.worker = loop.Worker(kafka, kafka.layout, self.metrics, Health(), starts_at_end=False)
         self.committer, self.assignment, self.intake = (
             self.worker._committer,
             self.worker._assignment,

@@ -1,6 +1,5 @@
 """Whether the worker can reach Kafka and the registry, join its group and use transactions."""
 
-import time
 from typing import TYPE_CHECKING
 
 from streamlearn.commands.check.report import CheckReport
@@ -8,7 +7,7 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.advice import connection_advice, is_hopeless
-from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import check_consumer_properties
 from streamlearn.kafka.record_formats import prediction_subject
@@ -75,15 +74,11 @@ def check_group(cluster: Cluster, rights: Rights, report: CheckReport) -> bool:
 
 
 def _held_on_group(rights: Rights) -> Held:
-    deadline_s = time.monotonic() + _COORDINATOR_TIMEOUT_S
-    while True:
-        try:
-            return rights.on_group()
-        except Unavailable as error:
-            if time.monotonic() > deadline_s:
-                advice = "With fewer than three brokers, lower their offsets.topic.replication.factor."
-                raise BrokerError(f"{error}\n{advice}") from None
-            time.sleep(0.1)
+    try:
+        return retrying(rights.on_group, _COORDINATOR_TIMEOUT_S)
+    except Unavailable as error:
+        advice = "With fewer than three brokers, lower their offsets.topic.replication.factor."
+        raise BrokerError(f"{error}\n{advice}") from None
 
 
 def check_transactions(cluster: Cluster, report: CheckReport) -> None:

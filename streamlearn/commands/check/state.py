@@ -1,9 +1,8 @@
 """Whether a worker with this configuration could go on from the stored state."""
 
-import logging
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
+from functools import partial
 
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
@@ -11,7 +10,7 @@ from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES, Layout
 from streamlearn.records import EVENTS
-from streamlearn.worker import recovery
+from streamlearn.worker.recovery import Recovery
 
 _TIME_LIMIT_S = 15.0
 
@@ -27,9 +26,10 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport)
                 report.warn("state", f"there is stored state, which can't be checked until {missing[0]} exists")
         else:
             layout = Layout(topics, topics[names.events].partitions, DEFAULT_MESSAGE_BYTES)
+            recovery = Recovery(cluster, layout, reader, learns=False)
             # A running worker commits between two looks at the offsets, which would read as a reset.
-            with _warnings_to(None if cluster.group().members else report):
-                _load_all(recovery.Recovery(cluster, layout, reader, learns=False), layout, names.state, report)
+            recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
+            _load_all(recovery, layout, names.state, report)
 
 
 def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:
@@ -45,7 +45,7 @@ def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic],
         report.ok("state", "none yet, so the worker will start a new model")
 
 
-def _load_all(loader: recovery.Recovery, layout: Layout, state_topic: str, report: CheckReport) -> None:
+def _load_all(loader: Recovery, layout: Layout, state_topic: str, report: CheckReport) -> None:
     deadline_s = time.monotonic() + _TIME_LIMIT_S
     count, stored = min(layout.partitions, layout.topics[state_topic].partitions), 0
     for number in range(count):
@@ -60,19 +60,3 @@ def _load_all(loader: recovery.Recovery, layout: Layout, state_topic: str, repor
         report.ok("state", f"the stored model of {counted(stored, 'partition')} is whole, and fits the configuration")
     else:
         report.ok("state", "none yet, so the worker will start a new model")
-
-
-@contextmanager
-def _warnings_to(report: CheckReport | None) -> Iterator[None]:
-    """What recovery would log is a finding here."""
-
-    def divert(record: logging.LogRecord) -> bool:
-        if report and record.levelno >= logging.WARNING:
-            report.warn("state", record.getMessage())
-        return False
-
-    recovery.log.addFilter(divert)
-    try:
-        yield
-    finally:
-        recovery.log.removeFilter(divert)

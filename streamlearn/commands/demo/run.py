@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -57,7 +57,8 @@ def run_demo(
         pool = stack.enter_context(ThreadPoolExecutor(1, "worker"))
         stack.callback(finished.set)
         worker = pool.submit(run_worker, EmbeddedCluster(config, broker), metrics, health, finished, hurry=True)
-        view = stack.enter_context(View(config, metrics, health))
+        view = View(config, metrics, health)
+        stack.enter_context(view.live or nullcontext())
 
         def wait_until(condition: Callable[[], bool]) -> bool:
             while not (stop.is_set() or worker.done()):

@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from collections import Counter
-from typing import Self
 
 from rich.console import Console
 from rich.live import Live
@@ -21,7 +20,7 @@ _HISTORY = 50
 
 
 class View:
-    """A live panel on a terminal, and a line every two seconds elsewhere."""
+    """A live panel on a terminal, and a line every two seconds elsewhere. The caller enters `live`, if there is one."""
 
     def __init__(self, config: Config, metrics: Metrics, health: Health) -> None:
         self._metrics, self._health = metrics, health
@@ -29,20 +28,11 @@ class View:
         self._names = ("RMSE", "the mean") if self._regression else ("Mistake rate", "the majority class")
         self._shown = figure if self._regression else percent
         console = Console(stderr=True)
-        self._live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
-        self._every_s = 0.2 if self._live else 2.0
+        self.live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
+        self._every_s = 0.2 if self.live else 2.0
         self._ready_s: float | None = None
         self._last_s, self._last_count = -math.inf, -1
         self._history: list[float] = []
-
-    def __enter__(self) -> Self:
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
 
     def refresh(self) -> None:
         now_s = time.monotonic()
@@ -52,8 +42,8 @@ class View:
             return
         count = self.total("predictions")
         rows = self._rows(count, now_s)
-        if self._live:
-            self._live.update(Text(facts(rows)), refresh=True)
+        if self.live:
+            self.live.update(Text(facts(rows)), refresh=True)
         elif count != self._last_count:
             print(", ".join(f"{topic.lower()} {fact}" for topic, fact in rows[:3]), file=sys.stderr)
         self._last_s, self._last_count = now_s, count

@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from streamlearn.errors import ConfigError, StreamlearnError
+from streamlearn.state.files import replacing
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -48,22 +48,12 @@ class Outputs:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` if all goes well. A pipe or a device is written directly."""
-    target = Path(os.path.realpath(path))
     streams = path.exists() and not path.is_file()
-    partial = path if streams else target.with_name(f".streamlearn.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with partial.open("wb") as file:
+        with path.open("wb") if streams else replacing(Path(os.path.realpath(path))) as file:
             yield file
-            if not streams:
-                file.flush()
-                os.fsync(file.fileno())
-        if not streams:
-            partial.replace(target)
     except OSError as error:
         raise StreamlearnError(f"{path} can't be written: {error.strerror}") from None
-    finally:
-        if not streams:
-            partial.unlink(missing_ok=True)
 
 
 def _identity(file: Path | int) -> object:

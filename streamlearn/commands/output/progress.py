@@ -1,8 +1,6 @@
 """What a command that reads a data file shows on standard error."""
 
 import sys
-from collections.abc import Iterator
-from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -10,12 +8,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from streamlearn.datafiles import Findings
 
 
-class FileProgress:
-    """A bar that is there while the work is, and only on a terminal."""
+class FileProgress(Progress):
+    """A bar that is there while its `with` block runs, and only on a terminal."""
 
     def __init__(self, activity: str) -> None:
         console = Console(stderr=True)
-        self._progress = Progress(
+        super().__init__(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=24),
             TaskProgressColumn(),
@@ -27,27 +25,12 @@ class FileProgress:
             redirect_stdout=False,
             disable=not console.is_terminal,
         )
-        self._task = self._progress.add_task(activity, total=None, detail="")
-
-    def __enter__(self) -> Self:
-        self._progress.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._progress.disable:
-            self._progress.stop()
+        self._bar = self.add_task(activity, total=None, detail="")
 
     def show(self, activity: str, fraction: float | None = None, detail: str = "") -> None:
         """Without a fraction, the bar only shows that work is going on."""
         total = None if fraction is None else 1.0
-        self._progress.update(self._task, description=activity, total=total, completed=fraction, detail=detail)
-
-
-def bad_row_lines(findings: Findings) -> Iterator[str]:
-    for line, reason in findings.first_bad_rows:
-        yield f"line {line:,}: {reason}"
-    if more := findings.bad_rows - len(findings.first_bad_rows):
-        yield f"and {more:,} more"
+        self.update(self._bar, description=activity, total=total, completed=fraction, detail=detail)
 
 
 def print_findings(findings: Findings) -> None:
@@ -55,7 +38,9 @@ def print_findings(findings: Findings) -> None:
     lines = [f"note: {note}" for note in findings.notes]
     if findings.bad_rows:
         lines.append(f"warning: {counted(findings.bad_rows, 'row')} couldn't be used:")
-        lines += [f"  {line}" for line in bad_row_lines(findings)]
+        lines += [f"  line {line:,}: {reason}" for line, reason in findings.first_bad_rows]
+    if more := findings.bad_rows - len(findings.first_bad_rows):
+        lines.append(f"  and {more:,} more")
     lines += [f"warning: {warning}" for warning in findings.warnings]
     for line in lines:
         print(line, file=sys.stderr)
