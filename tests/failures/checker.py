@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from contextlib import closing
+from functools import partial
 
 import msgspec
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import prepare_topics
@@ -50,7 +52,9 @@ def check_promise(deployment):
     topics, cluster = deployment.topics, Cluster(deployment.config)
     layout = prepare_topics(cluster)
     with closing(Reader(cluster)) as reader:
-        shards = [Recovery(cluster, layout, reader).load(n).state for n in range(layout.partitions)]
+        # A running worker may trim the state topic under the reader.
+        recovery = Recovery(cluster, layout, reader)
+        shards = [retrying(partial(recovery.load, number), 120).state for number in range(layout.partitions)]
         events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode
