@@ -92,6 +92,15 @@ def add_broker_option(parser):
     parser.add_argument("--broker", metavar="HOST:PORT", help="use a running broker instead of starting one")
 
 
+def add_before_option(parser):
+    parser.add_argument("--before", metavar="PYTHON", help="also run the streamlearn that this interpreter has")
+
+
+def command_of(python=sys.executable):
+    """`-P` keeps the working directory's streamlearn from standing in for the interpreter's own."""
+    return (os.path.abspath(python), "-P", "-m", "streamlearn")
+
+
 @contextlib.contextmanager
 def open_bench(address=None):
     """Starts a broker, unless given the address of one."""

@@ -2,6 +2,7 @@
 
     python -m benchmarks.compare [--chart OUT.svg]
     python -m benchmarks.compare --contenders bare auto --parts throughput --rounds 1 --records 1500000
+    python -m benchmarks.compare --contenders bare dualsgd auto --before ../earlier-checkout/.venv/bin/python
 
 All read the same cod-rna JSON records and write in transactions, with the worker's commit interval and
 client properties. Each run is a new process with a new model, and is watched only from outside. The forest
@@ -17,9 +18,16 @@ import numpy as np
 
 from benchmarks.compare import report
 from benchmarks.compare.accuracy import mistakes
-from benchmarks.compare.contenders import CONTENDERS, peer_versions, peers_python, running, worker_tuning
+from benchmarks.compare.contenders import (
+    CONTENDERS,
+    peer_versions,
+    peers_python,
+    running,
+    with_earlier_builds,
+    worker_tuning,
+)
 from benchmarks.compare.latency import latencies_ms
-from benchmarks.harness import add_broker_option, fill, hardware, note, open_bench
+from benchmarks.harness import add_before_option, add_broker_option, fill, hardware, note, open_bench
 from streamlearn.datafiles import FileOptions, open_events
 
 PARTS = ("accuracy", "throughput", "latency")
@@ -38,9 +46,12 @@ def parse_arguments():
     parser.add_argument("--prefix", type=int, default=50_000, help="records that all are scored on (%(default)s)")
     parser.add_argument("--data", type=Path, default=DATA_DIR / "paper" / "cod-rna.csv.gz", help="labels are -1 or 1")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="draw error against speed, as SVG or PNG")
+    add_before_option(parser)
     add_broker_option(parser)
     arguments = parser.parse_args()
     arguments.contenders = [name for name in CONTENDERS if name in arguments.contenders]
+    if arguments.before:
+        arguments.contenders = list(with_earlier_builds(arguments.contenders, arguments.before))
     if min(arguments.rounds, arguments.seconds, arguments.records, arguments.prefix) <= 0:
         parser.error("--rounds, --seconds, --records and --prefix must be positive")
     if not arguments.data.is_file():
@@ -48,6 +59,8 @@ def parse_arguments():
     if chart := arguments.chart:
         if not {"accuracy", "throughput"} <= set(arguments.parts) or arguments.contenders == ["bare"]:
             parser.error("--chart needs a learner, and the parts accuracy and throughput")
+        if arguments.before:
+            parser.error("--chart draws one build, so it takes no --before")
         if chart.suffix not in (".svg", ".png") or not chart.parent.is_dir():
             parser.error("--chart needs an .svg or .png in a folder that exists")
     return arguments

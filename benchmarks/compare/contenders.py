@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from benchmarks.harness import Watch, note
+from benchmarks.harness import Watch, command_of, note
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import CONSUMER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
@@ -31,6 +31,7 @@ class Contender(NamedTuple):
     # The worker's configuration, or else River's model, or else neither for the bare loop.
     sections: dict | None = None
     river_model: str | None = None
+    command: tuple[str, ...] = command_of()
 
 
 CONTENDERS = {
@@ -43,6 +44,15 @@ CONTENDERS = {
     ),
     "auto": Contender("streamlearn auto", {"model": {"task": "binary", "learner": "auto"}}),
 }
+
+
+def with_earlier_builds(names, python):
+    """The names, with each of streamlearn's followed by that of the same learner as `python` has it."""
+    for name in names:
+        yield name
+        if (own := CONTENDERS[name]).sections:
+            CONTENDERS[f"{name} before"] = own._replace(title=f"{own.title}, before", command=command_of(python))
+            yield f"{name} before"
 
 
 @functools.cache
@@ -89,7 +99,7 @@ def running(bench, name, events=None):
     topics = {"events": events} if events else {}
     with bench.deployment(topics=topics, **contender.sections or {}) as deployment:
         if contender.sections:
-            deployment.start_worker()
+            deployment.start_worker(contender.command)
         else:
             log = bench.folder / f"{deployment.name}.log"
             deployment.workers.append(Server(_command(contender, deployment), log, cwd=bench.folder))

@@ -13,6 +13,8 @@ THROUGHPUT_TARGETS = (
     ("dualsgd", "logistic", 6),
     ("auto", "bare", 0.25),
     ("auto", "forest", 20),
+    ("dualsgd", "dualsgd before", 1),
+    ("auto", "auto before", 1),
 )
 LATENCY_TARGET = 1.5
 
