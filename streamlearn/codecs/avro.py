@@ -4,13 +4,14 @@ import io
 import json
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_writer
 from fastavro.read import LOGICAL_READERS
 
-from streamlearn.codecs.record import read_decimal
+from streamlearn.codecs.record import encode_copied, read_decimal
 from streamlearn.features.values import finite_or_none
 from streamlearn.records import Batch, Predictions
 
@@ -36,9 +37,9 @@ _PARSED_PREDICTION = parse_schema(PREDICTION_SCHEMA)
 _DECIMAL = "streamlearn-decimal"
 
 
-def _read_decimal(data: bytes, schema: Any, _reader_schema: Any) -> int | float:
+def _read_decimal(data: bytes, schema: Any, _reader_schema: Any) -> object:
     """fastavro's own reader of decimals has no limit, and its time grows with the square of their length."""
-    return read_decimal(data, schema.get("scale", 0))
+    return read_decimal(data, schema.get("scale", 0), Decimal)
 
 
 LOGICAL_READERS.update({f"bytes-{_DECIMAL}": _read_decimal, f"fixed-{_DECIMAL}": _read_decimal})
@@ -63,7 +64,7 @@ def avro_decoder(schema: str, references: dict[str, str]) -> Callable[[bytes], A
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
         # This makes words of bytes, in Base64.
-        return msgspec.to_builtins(record["datum"])
+        return msgspec.to_builtins(record["datum"], builtin_types=[Decimal])
 
     return decode
 
@@ -143,4 +144,4 @@ def encode_predictions(
 def _as_scalar(value: Any) -> Any:
     """NaN and infinity are null, as in JSON. What no branch of the union holds becomes JSON text."""
     fits = not isinstance(value, dict | list) and not (isinstance(value, int) and not -(2**63) <= value < 2**63)
-    return finite_or_none(value) if fits else msgspec.json.encode(value).decode()
+    return finite_or_none(value) if fits else encode_copied(value).decode()

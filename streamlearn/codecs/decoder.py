@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,20 +14,20 @@ from streamlearn.codecs.json.scan import RawBatch, scan
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.codecs.record import (
-    MAX_COPIED_BYTES,
-    MAX_ID_LENGTH,
-    MAX_KEY_BYTES,
     MAX_RECORD_BYTES,
     Record,
     SchemaPending,
     Unusable,
+    check_carried,
+    check_size,
+    id_of_key,
 )
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import FeaturesConfig, RecordsConfig
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.selection import Selection
 from streamlearn.features.values import Row, is_dense, table_from_flat_rows
-from streamlearn.records import EVENTS, LABELS, LEARN, SCORE, Batch, DeadLetter, Reason, size_of_headers
+from streamlearn.records import EVENTS, LABELS, LEARN, SCORE, Batch, DeadLetter, Reason
 
 # Gives a message's plain values, given the header that may name its schema. Raises Unusable or SchemaPending.
 ValueReader = Callable[[bytes, bytes | None], Any]
@@ -100,7 +99,7 @@ class Decoder:
 
     def decode(self, messages: Messages) -> Decoded:
         """What `decode_each` gives, several times as fast when all the records can be scanned."""
-        if self._scans and messages and _are_within_limits(messages) and (raw := scan(messages.values)):
+        if self._scans and messages and messages.are_within_limits() and (raw := scan(messages.values)):
             with contextlib.suppress(InputError):
                 batch = self._batch(messages, raw, self._scanned_times_ms(raw, messages))
                 if np.where(raw.has_features, messages.sources != LABELS, batch.kinds == LEARN).all():
@@ -145,22 +144,20 @@ class Decoder:
             return record
         headers = messages.headers[row] if messages.headers else ()
         try:
-            _check_size(len(value), MAX_RECORD_BYTES, "the record has")
+            check_size(len(value), MAX_RECORD_BYTES, "the record has")
             self._layouts[source].fill(record, self._readers[source](value, dict(headers).get(SCHEMA_HEADER)))
-            _check_size(len(messages.keys[row] or b""), MAX_KEY_BYTES, "the key has")
-            if (record.copied or headers) and source == EVENTS:
-                size = size_of_headers(headers) + len(msgspec.json.encode(record.copied) if record.copied else b"")
-                _check_size(size, MAX_COPIED_BYTES, "the fields and headers to copy have")
+            check_carried(messages.keys[row], headers if source == EVENTS else (), record.copied)
+            return record
         except SchemaPending:
             raise
         except Unusable as error:
-            record.fault = (error.reason, error.detail)
+            fault = (error.reason, error.detail)
         except RecursionError:
-            record.fault = (Reason.TOO_LARGE, "the record is nested too deeply")
+            fault = (Reason.TOO_LARGE, "the record is nested too deeply")
         except Exception as error:
             # A record that raised here would end the worker, and again at every restart.
-            record.fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
-        return record
+            fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
+        return Record(time_ms=record.time_ms, fault=fault)
 
     def _time_of(self, value: bytes | None) -> int | None:
         with contextlib.suppress(Unusable):
@@ -176,7 +173,7 @@ class Decoder:
     def _batch(self, messages: Messages, raw: RawBatch, times_ms: NDArray[np.int64]) -> Batch:
         ids, labels = raw.ids, raw.labels
         if not all(ids):
-            ids = [_id_of(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
+            ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
         kinds = raw.has_features * np.uint8(SCORE)
         if None in set(labels):
             kinds |= np.frombuffer(bytes([0 if label is None else LEARN for label in labels]), np.uint8)
@@ -187,29 +184,9 @@ class Decoder:
         return Batch(ids, times_ms, kinds, table, labels, messages.sources, messages.offsets, originals)
 
 
-def _check_size(size: int, limit: int, what_has: str) -> None:
-    if size > limit:
-        raise Unusable(Reason.TOO_LARGE, f"{what_has} {size:,} bytes; the limit is {limit:,}")
-
-
-def _are_within_limits(messages: Messages) -> bool:
-    longest_headers = max(map(size_of_headers, messages.headers), default=0)
-    longest_key = max(map(len, filter(None, messages.keys)), default=0)
-    return longest_headers <= MAX_COPIED_BYTES and longest_key <= MAX_KEY_BYTES
-
-
 def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:
     pairs = zip(times_ms, messages.timestamps_ms.tolist(), strict=True)
     return np.array([stamp if time is None else time for time, stamp in pairs], np.int64)
-
-
-def _id_of(key: bytes | None) -> str | None:
-    if not key or len(key) > MAX_ID_LENGTH:
-        return None
-    try:
-        return key.decode()
-    except UnicodeDecodeError:
-        return key.hex()
 
 
 def _dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """Finding a record's id, features, label and time where the configuration says that they are."""
 
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -41,7 +42,9 @@ class RecordLayout:
         record.time_ms = self.time_ms(row)
         if self._copied:
             # A deep copy, since the id and the label are about to be taken out of the row.
-            record.copied = msgspec.to_builtins({path: value_at(row, path) for path in self._copied})
+            record.copied = msgspec.to_builtins(
+                {path: value_at(row, path) for path in self._copied}, builtin_types=[Decimal]
+            )
         found = {"id": _at(row, config.id), "label": _at(row, config.label), "features": self._features_of(row)}
         try:
             parts = msgspec.convert(found, _Parts)

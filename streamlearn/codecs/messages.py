@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.record import MAX_COPIED_BYTES, Record
+from streamlearn.codecs.record import MAX_COPIED_BYTES, MAX_KEY_BYTES, Record
 from streamlearn.records import EVENTS, DeadLetter, KafkaHeaders, Original, Reason, size_of_headers
 
 # Names a record's schema, so that a dead letter couldn't be read without it.
@@ -85,6 +85,11 @@ class Messages:
         return (
             raw + sum(map(size_of_headers, self.headers)) + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
         )
+
+    def are_within_limits(self) -> bool:
+        """Whether every key and all headers are small enough to go with a prediction."""
+        longest_key = max(map(len, filter(None, self.keys)), default=0)
+        return longest_key <= MAX_KEY_BYTES and max(map(size_of_headers, self.headers), default=0) <= MAX_COPIED_BYTES
 
     def original(self, row: int) -> Original:
         return Original(self.keys[row], self.values[row] or b"")

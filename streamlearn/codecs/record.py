@@ -1,12 +1,13 @@
 """One event or label in whatever format it came, its limits, and why it can't be used if it can't."""
 
+from decimal import Decimal
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
 from streamlearn.features.values import Row
-from streamlearn.records import Id, Label, Reason
+from streamlearn.records import Id, KafkaHeaders, Label, Reason, size_of_headers
 
 MAX_RECORD_BYTES = 8 * 2**20
 # A prediction carries its event's key, fields and headers. With these it fits the smallest record that a topic takes.
@@ -19,6 +20,9 @@ MAX_DECIMAL_BYTES = 1785
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 IdField = Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | _Int64 | None
 LabelField = str | bool | _Int64 | float | None
+
+# For the fields that a prediction copies, among which an amount of money keeps its digits.
+encode_copied = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class Unusable(Exception):
@@ -46,9 +50,30 @@ class Record(msgspec.Struct, gc=False):
     fault: tuple[Reason, str] | None = None
 
 
-def read_decimal(unscaled: bytes, scale: int) -> int | float:
+def check_size(size: int, limit: int, what_has: str) -> None:
+    if size > limit:
+        raise Unusable(Reason.TOO_LARGE, f"{what_has} {size:,} bytes; the limit is {limit:,}")
+
+
+def check_carried(key: bytes | None, headers: KafkaHeaders, copied: dict[str, Any] | None) -> None:
+    """Raises Unusable if what a prediction takes over from its event is too large."""
+    check_size(len(key or b""), MAX_KEY_BYTES, "the key has")
+    if headers or copied:
+        size = size_of_headers(headers) + len(encode_copied(copied) if copied else b"")
+        check_size(size, MAX_COPIED_BYTES, "the fields and headers to copy have")
+
+
+def id_of_key(key: bytes | None) -> str | None:
+    if not key or len(key) > MAX_ID_LENGTH:
+        return None
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return key.hex()
+
+
+def read_decimal(unscaled: bytes, scale: int, fraction: type[float | Decimal] = float) -> int | float | Decimal:
     """A decimal as Avro, Protobuf and Kafka Connect write it, in two's complement. Raises Unusable."""
-    if len(unscaled) > MAX_DECIMAL_BYTES:
-        raise Unusable(Reason.TOO_LARGE, f"a decimal has {len(unscaled):,} bytes; the limit is {MAX_DECIMAL_BYTES:,}")
+    check_size(len(unscaled), MAX_DECIMAL_BYTES, "a decimal has")
     digits = int.from_bytes(unscaled, signed=True)
-    return float(f"{digits}e{-scale}") if scale else digits
+    return fraction(f"{digits}e{-scale}") if scale else digits

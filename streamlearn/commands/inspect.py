@@ -28,12 +28,12 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "partition": header.partition,
         "created": _created(header).isoformat(),
         "offsets": {source.topic: source.offset for source in header.inputs},
-        "task": description.task,
-        "learner": description.learner,
+        "task": shard.settings.model.task,
+        "learner": shard.settings.model.learner,
         "settings": shard.settings,
         "records": report.totals.predictions,
         "labels": report.totals.labels,
-        "learned": description.learned,
+        "learned": report.totals.learned,
         **_scores(shard, report),
         "positive_class": description.positive_class,
         "features": _by_weight(description),
@@ -100,7 +100,7 @@ def _setting(value: object) -> str:
 def _contents(report: Report, description: Description) -> list[tuple[str, str]]:
     support = f"{report.support:,} of {report.budget:,} support vectors"
     rows = [
-        ("Seen", f"{counted(report.totals.predictions, 'event')}, {description.learned:,} labels learned"),
+        ("Seen", f"{counted(report.totals.predictions, 'event')}, {report.totals.learned:,} labels learned"),
         ("Size", f"{counted(description.columns, 'column')}, {support}"),
     ]
     if report.waiting_events or report.waiting_labels:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -70,7 +71,8 @@ def _flatten_into(flat: Row, prefix: str, nested: Row | list[Any], depth: int) -
 
 
 def finite_or_none(value: Any) -> Any:
-    """NaN and infinity are the same as absent."""
+    """NaN and infinity are the same as absent. A Decimal becomes a float."""
+    value = float(value) if type(value) is Decimal else value
     return None if type(value) is float and not math.isfinite(value) else value
 
 

@@ -43,7 +43,7 @@ class Partition(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """Consecutive records of one partition, or with None its word that it has no more for now."""
+    """Consecutive records of one partition, or None for having reached its end (EOF)."""
 
     partition: Partition
     messages: Messages | None

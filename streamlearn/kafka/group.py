@@ -39,7 +39,7 @@ class Group:
     """The group's consumer, and the owner of which shards Kafka has assigned to it. For one thread.
 
     An input is read only from an offset that `read_from` names, and every rebalance pauses them all. Until
-    that seek an input stands at its beginning, from where a slip can only bring records that are known to be old.
+    that seek an input stands at its first offset, so a seek that fails to hold brings old records and skips none.
     """
 
     def __init__(self, cluster: Cluster) -> None:

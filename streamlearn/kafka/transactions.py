@@ -7,12 +7,14 @@ from collections import deque
 from collections.abc import Callable
 from itertools import repeat
 from operator import length_hint
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
 
 # A killed worker's open transaction holds readers up for this long, and up to 10 s more until the broker's sweep.
@@ -39,15 +41,6 @@ _PERMANENT = frozenset(
 
 class Aborted(Exception):
     """The transaction failed, or its fate is unknown. Only the state topic can say what now holds."""
-
-
-class Position(NamedTuple):
-    """An offset to commit for the group."""
-
-    topic: str
-    partition: int
-    offset: int
-    metadata: str
 
 
 class Receipt:
@@ -123,15 +116,16 @@ class TransactionalProducer:
         if self._attempt(self._producer.flush, self._timeout_s):
             raise Aborted(f"Kafka at {self._cluster.clients.address} didn't take the records in time")
 
-    def commit(self, positions: list[Position], group_metadata: object) -> float:
+    def commit(self, offsets: dict[Partition, Committed], group_metadata: object) -> float:
         """Blocks for the transaction's time-out at most, and gives the seconds that it took.
 
-        The positions are what fences a worker that has lost its partitions, so there must be some.
+        The offsets are what fences a worker that has lost its partitions, so there must be some.
         """
-        assert positions
-        offsets, started_s = [TopicPartition(*position) for position in positions], time.monotonic()
+        assert offsets
+        places = [TopicPartition(*partition, *committed) for partition, committed in offsets.items()]
+        started_s = time.monotonic()
         deadline_s = started_s + self._timeout_s
-        self._repeat(deadline_s, self._producer.send_offsets_to_transaction, offsets, group_metadata)
+        self._repeat(deadline_s, self._producer.send_offsets_to_transaction, places, group_metadata)
         self._repeat(deadline_s, self._producer.commit_transaction)
         return time.monotonic() - started_s
 

@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from streamlearn.config.settings import LearnerName, TaskName
 from streamlearn.features.columns import FieldDescription
 from streamlearn.records import Label
 
@@ -15,11 +14,6 @@ class LearnerDescription(Struct):
 
 
 class Description(Struct, kw_only=True):
-    task: TaskName
-    learner: LearnerName
-    learned: int
-    # In the order of the columns of multiclass probabilities.
-    classes: list[Label]
     # None unless the task is binary and both classes are known.
     positive_class: Label | None
     columns: int

@@ -76,10 +76,6 @@ class Model:
             learners = [LearnerDescription(text, float(weight)) for text, weight in explanation.learners]
         settled = self._task == "binary" and classes.full
         return Description(
-            task=self._task,
-            learner=self.settings.model.learner,
-            learned=self.learned,
-            classes=list(classes.labels),
             positive_class=classes.labels[classes.positive_among(2)] if settled else None,
             columns=len(columns),
             fields=fields,

@@ -1,4 +1,4 @@
-"""The envelope of everything that is stored: a State as bytes, with a version and a checksum.
+"""The container of everything that is stored: a State as bytes, with a version and a checksum.
 
     magic (8) | version u32 | tree length u64 | arrays length u64 | tree | arrays | CRC-32 u32
 

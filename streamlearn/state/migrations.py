@@ -12,7 +12,7 @@ from streamlearn.stored import State
 
 
 class Content(StrEnum):
-    """What an envelope holds, told by a top-level key that it alone has, in every version."""
+    """What a container holds, told by a top-level key that it alone has, in every version."""
 
     CHECKPOINT = "task"
     JOURNAL_ENTRY = "batches"

@@ -151,8 +151,8 @@ class Assignment:
         slot = self._slots.pop(number)
         if slot.job:
             slot.job.cancelled.set()
-        if slot.phase is Phase.RUNNING:
-            self._intake.stop(number)
+        if slot.phase is Phase.RUNNING and slot.shard:
+            self._intake.stop(slot.shard)
         return slot
 
     def _announce(self, shard: DurableShard, took_s: float) -> None:

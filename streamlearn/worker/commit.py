@@ -8,8 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.transactions import Aborted, Position, Receipt, TransactionalProducer
+from streamlearn.kafka.reader import Committed
+from streamlearn.kafka.transactions import Aborted, Receipt, TransactionalProducer
 from streamlearn.observe.metrics import Metrics
+from streamlearn.state.chunks import Kind, cut
 from streamlearn.worker.durable import DurableShard, Snapshot
 from streamlearn.worker.metrics import PendingMetrics
 from streamlearn.worker.pipeline import Processed
@@ -109,9 +111,13 @@ class Committer:
             for shard, snapshot, receipt in transaction.snapshots:
                 shard.snapshot_written(snapshot, receipt.offset)
             # 4. The offsets and the commit. The broker refuses both if the group has moved on from this metadata.
-            positions = [position for shard in transaction.shards for position in _positions(shard)]
+            offsets = {
+                partition: Committed(offset, shard.mark.encode())
+                for shard in transaction.shards
+                for partition, offset in zip(shard.partitions, shard.offsets, strict=True)
+            }
             transaction.metrics.close()
-            result = self._thread.submit(self._producer.commit, positions, self._group_metadata())
+            result = self._thread.submit(self._producer.commit, offsets, self._group_metadata())
             self._in_flight, self._open = (transaction, result), _Transaction()
             self._beat()
         if wait:
@@ -124,7 +130,7 @@ class Committer:
         snapshots = [shard.snapshot(name) for shard in shards]
         for shard, snapshot in zip(shards, snapshots, strict=True):
             receipt = Receipt()
-            for index, value in enumerate(self._publisher.cut_snapshot(snapshot.pieces)):
+            for index, value in enumerate(cut(Kind.SNAPSHOT, snapshot.pieces, self._publisher.chunk_bytes)):
                 if self._open.size_bytes >= self.byte_limit:
                     self.commit()
                 self._open.shards[shard] = 0
@@ -174,10 +180,3 @@ class Committer:
         if entry := shard.journal_entry():
             self._open.shards[shard] = 0
             self._publisher.write_journal(shard.number, entry)
-
-
-def _positions(shard: DurableShard) -> list[Position]:
-    mark = shard.mark.encode()
-    return [
-        Position(*partition, offset, mark) for partition, offset in zip(shard.partitions, shard.offsets, strict=True)
-    ]

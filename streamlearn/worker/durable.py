@@ -74,7 +74,7 @@ class DurableShard:
         return Mark(self.snapshot_offset, self.sequence)
 
     @property
-    def is_unsaved(self) -> bool:
+    def is_ahead_of_checkpoint(self) -> bool:
         return self.unsaved_since_s is not None
 
     @property
@@ -83,7 +83,7 @@ class DurableShard:
         return is_large or self.journal_s > max(JOURNAL_FLOOR_S, _REPLAY_PER_SNAPSHOT_TIME * self._snapshot_s)
 
     def checkpoint_is_due(self, interval_s: float) -> bool:
-        return self.is_unsaved and time.monotonic() - self._checkpointed_s >= interval_s
+        return self.is_ahead_of_checkpoint and time.monotonic() - self._checkpointed_s >= interval_s
 
     def advance(self, offsets: Sequence[int], batches: list[Batch], took_s: float) -> None:
         """Note that `state` has applied these batches, and with them all below these offsets."""

@@ -40,7 +40,7 @@ class InputBuffer:
         return int(self._chunks[0][0].offsets[0]) if self._chunks else self.fetch_offset
 
     def add(self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize) -> None:
-        """Take the records below `next_offset`, or with None the partition's word that it has no more.
+        """Take the records below `next_offset`, or None for the partition's end (EOF).
 
         Those that don't fit in `room_bytes`, and that the merge can do without, are left to be fetched again.
         """

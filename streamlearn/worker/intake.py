@@ -25,24 +25,25 @@ _PATIENCE_S = 10.0
 
 @dataclass(slots=True)
 class _Input:
+    """The flow control of one partition."""
+
     buffer: InputBuffer
     is_labels: bool
     # The client fetches it only after a seek to the buffer's fetch offset, and until it is next paused.
     is_paused: bool = True
-    # Since when the merge has been waiting for it, if it is.
-    heard_s: float = field(default_factory=time.monotonic)
+    # When it last delivered, was resumed, or held enough for the merge to go on.
+    awaited_since_s: float = field(default_factory=time.monotonic)
     # While it waits for a schema: how many answers the registry had given when it began to.
     registry_answers: int | None = None
 
 
 @dataclass(slots=True)
-class _Feed:
+class _ShardInputs:
     inbox: Inbox
-    partitions: list[Partition]
     batch_limit: int = _MIN_BATCH_RECORDS
     # Whether its last batch left records that are ready to be applied.
     has_more: bool = False
-    # Until a record has been read, a backlog is known only to be as old as this feed.
+    # Until a record has been read, a backlog is known only to be as old as the shard's start.
     last_timestamp_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
 
@@ -55,14 +56,14 @@ class Intake:
 
     def __init__(self, group: Group, formats: RecordFormats) -> None:
         self._group, self._formats = group, formats
-        self._feeds: dict[int, _Feed] = {}
+        self._shards: dict[int, _ShardInputs] = {}
         self._inputs: dict[Partition, _Input] = {}
         self._poll_was_full = False
 
     @property
     def has_more(self) -> bool:
         """Whether there is a batch to apply without polling for it."""
-        return any(feed.has_more for feed in self._feeds.values())
+        return any(inputs.has_more for inputs in self._shards.values())
 
     @property
     def is_behind(self) -> bool:
@@ -75,18 +76,20 @@ class Intake:
     @property
     def poll_limit(self) -> int:
         """Enough for a batch. A backlog is left with the client, whose queue has a limit of its own."""
-        batch_limit = max((feed.batch_limit for feed in self._feeds.values()), default=1)
-        return max(1, batch_limit - sum(feed.inbox.count for feed in self._feeds.values() if feed.has_more))
+        batch_limit = max((inputs.batch_limit for inputs in self._shards.values()), default=1)
+        return max(1, batch_limit - sum(inputs.inbox.count for inputs in self._shards.values() if inputs.has_more))
 
     def start(self, shard: DurableShard) -> None:
         """Read the shard's inputs from its offsets on."""
-        feed = self._feeds[shard.number] = _Feed(Inbox(shard.offsets, self._formats.decoder.times_ms), shard.partitions)
-        for partition, buffer in zip(feed.partitions, feed.inbox.buffers, strict=True):
-            self._inputs[partition] = _Input(buffer, is_labels=partition.topic != feed.partitions[EVENTS].topic)
+        inbox = Inbox(shard.offsets, self._formats.decoder.times_ms)
+        self._shards[shard.number] = _ShardInputs(inbox)
+        for partition, buffer in zip(shard.partitions, inbox.buffers, strict=True):
+            self._inputs[partition] = _Input(buffer, is_labels=partition.topic != shard.partitions[EVENTS].topic)
 
-    def stop(self, number: int) -> None:
+    def stop(self, shard: DurableShard) -> None:
         """Pause the shard's inputs, and forget what was fetched for it."""
-        for partition in self._feeds.pop(number).partitions:
+        del self._shards[shard.number]
+        for partition in shard.partitions:
             self._group.pause(partition)
             del self._inputs[partition]
 
@@ -99,16 +102,16 @@ class Intake:
         """Resume the inputs that have room again, and let merges go on without those that have kept them waiting."""
         now_s, buffered = time.monotonic(), self.buffered_bytes
         for partition, source in self._inputs.items():
-            buffer, is_overdue = source.buffer, now_s - source.heard_s > _PATIENCE_S
+            buffer, is_overdue = source.buffer, now_s - source.awaited_since_s > _PATIENCE_S
             if source.registry_answers == self._formats.answers:
                 # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
                 buffer.is_idle = source.is_labels and is_overdue
             elif source.is_paused:
                 has_room = buffer.count < LOOK_AHEAD or self._room(buffer, buffered) > buffer.size_bytes
                 if has_room and self._group.read_from(partition, buffer.fetch_offset):
-                    source.is_paused, source.heard_s = False, now_s
+                    source.is_paused, source.awaited_since_s = False, now_s
             elif buffer.count >= LOOK_AHEAD:
-                source.heard_s = now_s
+                source.awaited_since_s = now_s
             elif is_overdue:
                 buffer.is_idle = True
 
@@ -125,28 +128,28 @@ class Intake:
 
     def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
         """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
-        feed = self._feeds[shard.number]
-        feed.batch_limit = max(_MIN_BATCH_RECORDS, min(feed.batch_limit, int(share * MAX_BATCH_RECORDS)))
-        messages = feed.inbox.take(feed.batch_limit)
-        feed.has_more = len(messages or ()) == feed.batch_limit and feed.inbox.count > 0
+        inputs = self._shards[shard.number]
+        inputs.batch_limit = max(_MIN_BATCH_RECORDS, min(inputs.batch_limit, int(share * MAX_BATCH_RECORDS)))
+        messages = inputs.inbox.take(inputs.batch_limit)
+        inputs.has_more = len(messages or ()) == inputs.batch_limit and inputs.inbox.count > 0
         if messages:
-            feed.last_timestamp_ms = int(messages.timestamps_ms[-1])
-        return messages, feed.inbox.offsets
+            inputs.last_timestamp_ms = int(messages.timestamps_ms[-1])
+        return messages, inputs.inbox.offsets
 
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
-        feed, fitting = self._feeds[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
-        floor = feed.batch_limit // 2 if took_s > _BATCH_TIME_S else feed.batch_limit
-        feed.batch_limit = min(max(floor, fitting), MAX_BATCH_RECORDS)
+        inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
+        floor = inputs.batch_limit // 2 if took_s > _BATCH_TIME_S else inputs.batch_limit
+        inputs.batch_limit = min(max(floor, fitting), MAX_BATCH_RECORDS)
 
     def report_lag(self, shard: DurableShard, series: PartitionMetrics) -> None:
-        feed = self._feeds[shard.number]
-        ends = [self._group.end_offset(partition) for partition in feed.partitions]
-        for partition, end, committed in zip(feed.partitions, ends, series.offsets, strict=True):
+        inputs = self._shards[shard.number]
+        ends = [self._group.end_offset(partition) for partition in shard.partitions]
+        for partition, end, committed in zip(shard.partitions, ends, series.offsets, strict=True):
             if end is not None:
                 series.set("lag_records", max(0, end - committed), partition.topic)
         is_behind = (ends[EVENTS] or 0) > shard.offsets[EVENTS]
-        age_s = time.time() - feed.last_timestamp_ms / 1000 if is_behind and feed.last_timestamp_ms > 0 else 0
+        age_s = time.time() - inputs.last_timestamp_ms / 1000 if is_behind and inputs.last_timestamp_ms > 0 else 0
         series.set("lag_seconds", max(0, age_s))
 
     def _room(self, buffer: InputBuffer, buffered: int) -> int:
@@ -159,7 +162,7 @@ class Intake:
         if messages and messages.offsets[0] < buffer.fetch_offset:
             # The client's look-up of the offset that it was assigned at can finish after a seek, and undo it.
             return False
-        answers, source.heard_s = self._formats.answers, time.monotonic()
+        answers, source.awaited_since_s = self._formats.answers, time.monotonic()
         parsed = messages and self._formats.parse(messages)
         if messages and (count := len(parsed or ())) < len(messages):
             source.registry_answers, next_offset = answers, int(messages.offsets[count])

@@ -107,8 +107,10 @@ class Worker:
             if lost:
                 raise Aborted("the group has given this worker's partitions to another")
             self._committer.commit()
-            unsaved = [shard for shard in self._assignment.running if shard.number in numbers and shard.is_unsaved]
-            self._snapshotter.take(unsaved, handing_over=True)
+            changed = [
+                shard for shard in self._assignment.running if shard.number in numbers and shard.is_ahead_of_checkpoint
+            ]
+            self._snapshotter.take(changed, handing_over=True)
         self._assignment.revoke(numbers)
 
     @contextmanager

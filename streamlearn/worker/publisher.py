@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 
 from streamlearn.config.settings import Config
 from streamlearn.kafka.topics import Layout
@@ -24,7 +23,7 @@ class Publisher:
 
     def __init__(self, config: Config, layout: Layout, producer: TransactionalProducer) -> None:
         self._name, self._topics, self._layout, self._producer = config.name, config.topics, layout, producer
-        self._chunk_bytes = layout.message_bytes // 2
+        self.chunk_bytes = layout.message_bytes // 2
         self._quiet_until_s: dict[Reason, float] = {}
 
     def write_output(self, partition: int, processed: Processed) -> None:
@@ -39,11 +38,8 @@ class Publisher:
             self._warn(partition, letter)
 
     def write_journal(self, shard: int, entry: Pieces) -> None:
-        for value in cut(Kind.JOURNAL, entry, self._chunk_bytes):
+        for value in cut(Kind.JOURNAL, entry, self.chunk_bytes):
             self.write_state(shard, value)
-
-    def cut_snapshot(self, pieces: Pieces) -> Iterator[bytes]:
-        return cut(Kind.SNAPSHOT, pieces, self._chunk_bytes)
 
     def write_state(self, shard: int, value: bytes, receipt: Receipt | None = None) -> None:
         self._producer.write(self._topics.state, self._name.encode(), value, partition=shard, on_delivery=receipt)

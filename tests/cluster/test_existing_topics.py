@@ -112,8 +112,12 @@ def test_a_registry_outage_holds_records_back_while_the_worker_stays_live_and_ca
     assert ((letter.key(), letter.value()), letter.headers()[0]) == (unknown, headers[0])
 
 
-def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(deploy, registry, tmp_path):
+@pytest.mark.parametrize("prediction_format", ["json", "avro"])
+def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(
+    deploy, registry, tmp_path, prediction_format
+):
     records = {"events": FLAT_AVRO | {"time": "at"}, "labels": {"label": "truth"}}
+    records["predictions"] = {"format": prediction_format}
     deployment = deploy(
         topics={"labels": f"labels-{uuid.uuid4().hex}"}, records=records, schema_registry={"url": registry.url}
     )
@@ -128,7 +132,8 @@ def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(d
     deployment.send(labels, deployment.topics.labels)
     with worker_thread(deployment.config) as wait_for:
         wait_for("learned_total", 100)
-    assert [p["step"] for p in deployment.predictions(100)] == [max(0, row - 2) for row in range(100)]
+    if prediction_format == "json":
+        assert [p["step"] for p in deployment.predictions(100)] == [max(0, row - 2) for row in range(100)]
 
     def live_report(folder):
         exported = run_command("export", "--config", deployment.config_path, "--out", tmp_path / folder)

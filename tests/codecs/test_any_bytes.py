@@ -181,3 +181,14 @@ def test_a_fault_that_the_decoder_does_not_know_is_a_dead_letter_too(monkeypatch
         "reading the record failed: ZeroDivisionError('division by zero')"
     ]
     assert rows_of(decoded) == [(None, {"x": 0.5}, None, 0)]
+
+
+def test_an_avro_decimal_is_a_number_to_the_model_and_keeps_its_digits_when_copied(registry):
+    money = AVRO_DECIMAL | {"precision": 30, "scale": 2}
+    row = {"label": Decimal("1.50"), "time": Decimal("2.50"), "x": Decimal("12345678901234567.89")}
+    value = avro_value(registry, dict.fromkeys(row, money), row)
+    formats, config = deployment_of({"format": "avro", "features": "."}, registry, ("x", "label"))
+    assert rows_of(decode(config, [value])) == [(None, {"x": 12345678901234567.89}, 1.5, 2500)]
+    (prediction,) = Pipeline(Shard(config.shard_settings), formats=formats).process(parsed(formats, [value])).values
+    assert prediction.endswith(b'"fields":{"x":12345678901234567.89,"label":1.50}}')
+    assert_all_are_answered(formats, config, [value])

@@ -111,7 +111,7 @@ def flush_and(action):
 
 def make_snapshots_span_transactions():
     commit.MAX_TRANSACTION_BYTES = 4096
-    after_each(Publisher, "__init__", lambda publisher, *_: setattr(publisher, "_chunk_bytes", 2048))
+    after_each(Publisher, "__init__", lambda publisher, *_: setattr(publisher, "chunk_bytes", 2048))
 
 
 def commit_predictions_apart(committer, _shard):

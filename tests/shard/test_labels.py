@@ -29,7 +29,7 @@ def separable(low, high, count=200):
 def test_spellings_of_a_number_are_one_class_in_its_first_spelling(late):
     shard, result = replay(settings_for(late=late), labelled("1", 1, 1.0, True, " +1.0", "TRUE", 0, "false", -0.0))
     assert result.rejections == []
-    assert shard.model.describe().classes == ["1", 0]
+    assert list(shard.model.classes.labels) == ["1", 0]
     assert {name: totals.labels for name, totals in shard.report().classes.items()} == {"1": 6, "0": 3}
 
 

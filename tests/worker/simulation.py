@@ -16,7 +16,6 @@ import numpy as np
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Span, Topic
 from streamlearn.kafka.fetching import Fetched, Partition
-from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, topic_names
 from streamlearn.kafka.transactions import Aborted
@@ -216,18 +215,17 @@ class Producer:
             if receipt:
                 receipt.offset = record[0]
 
-    def commit(self, positions, generation):
+    def commit(self, offsets, generation):
         kafka, self.is_committing = self.kafka, False
-        assert positions
+        assert offsets
         outcome = self.outcomes.pop(0) if self.outcomes else kafka.strikes() and kafka.random.choice(FAILURES)
         if outcome == "fails" or self.group.is_evicted or generation != self.group.generation:
             raise Aborted("refused")
         self._report_deliveries()
         for partition, record, _ in self.written:
             kafka.logs[partition].append(record)
-        for topic, number, offset, metadata in positions:
-            assert kafka.owners[number] is self.group
-            kafka.offsets[topic, number] = Committed(offset, metadata)
+        assert all(kafka.owners[partition.number] is self.group for partition in offsets)
+        kafka.offsets |= offsets
         self.written = []
         if outcome:
             raise Aborted("timed out")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamlearn.errors import StateError
 from streamlearn.kafka.fetching import Partition
 from tests.support.events import ring_events
 from tests.worker.simulation import Member
@@ -76,3 +77,14 @@ def test_a_shard_that_went_to_another_worker_leaves_the_memory_and_the_metrics(s
     kafka.targets.clear()
     member.run()
     assert (member.assignment._slots, member.metrics.partitions, member.group.positions) == ({}, {}, {})
+
+
+def test_a_new_shard_whose_state_topic_another_deployment_took_first_never_runs(simulate):
+    kafka = simulate()
+    member = Member(kafka)
+    kafka.targets[0] = member.group
+    member.run(2, finishing=["restores"])
+    kafka.send(Partition(kafka.config.topics.state, 0), ["another's"])
+    with pytest.raises(StateError, match="belongs to the deployment"):
+        member.run()
+    assert running(member) == []

@@ -1,6 +1,7 @@
 """A commit that runs beside the loop, and what a failure or a revoke in the middle of it does."""
 
 import json
+import threading
 
 import pytest
 
@@ -76,7 +77,39 @@ def test_a_revoke_whose_commit_fails_leaves_the_successor_the_last_one_that_succ
 
 
 def test_nothing_more_is_committed_for_a_lost_shard(member):
+    member.finish("commits")
+    earlier, commits = published(member.kafka), len(member.commits)
     member.group.evict()
     member.kafka.targets.clear()
     member.run(3)
-    assert (published(member.kafka), member.assignment.running, member.producer.written) == ([], [], None)
+    assert (len(member.commits), member.total("aborts_total")) == (commits, 1)
+    assert (published(member.kafka), member.assignment.running, member.producer.written) == (earlier, [], None)
+
+
+def test_a_worker_that_is_stopped_commits_all_that_it_has_applied(member):
+    reached, stop = applied(member), threading.Event()
+    stop.set()
+    member.close = member.group.close = member.kafka.close = lambda: None
+    member.worker.run(stop)
+    assert published(member.kafka) == list(range(reached))
+
+
+def test_a_long_journal_is_replaced_by_a_snapshot_that_is_no_checkpoint(member, monkeypatch, tmp_path):
+    monkeypatch.setattr("streamlearn.worker.durable.JOURNAL_FLOOR_BYTES", 100_000)
+    member.run()
+    successor = member.kafka.load(0)
+    assert successor.offsets[0] > EVENTS
+    assert successor.journal_bytes <= 100_000
+    assert not list(tmp_path.glob("*.ckpt"))
+
+
+def test_the_state_topic_is_trimmed_to_the_oldest_checkpoint_that_is_kept(member):
+    kafka, snapshots = member.kafka, []
+    for _ in range(3):
+        kafka.send(Partition(kafka.config.topics.events, 0), [{"features": [1]}, "no event"])
+        member.run()
+        kafka.now_s += 3600
+        member.run(1)
+        snapshots.append(kafka.load(0).snapshot_offset)
+    assert snapshots[0] < kafka.span(kafka.config.topics.state, 0).first == snapshots[1] < snapshots[2]
+    assert len(kafka.logs[kafka.config.topics.dead_letters, 0]) == 3

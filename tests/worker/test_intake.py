@@ -69,7 +69,7 @@ def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_hap
             consumer.group.settled = False
         if draw.random() < 0.02:
             shard = draw.choice(consumer.shards)
-            consumer.intake.stop(shard.number)
+            consumer.intake.stop(shard)
             consumer.intake.start(shard)
         peaks.append(consumer.turn())
     assert [consumer.times(number) for number in range(3)] == [list(range(600))] * 3
@@ -114,3 +114,29 @@ def test_shards_that_wait_for_a_leaderless_input_starve_no_other_and_go_on_in_th
     for _ in range(100):
         consumer.turn()
     assert len(consumer.times(0)) == 500
+
+
+def test_records_that_wait_for_a_schema_are_fetched_again_once_the_registry_has_answered(simulate):
+    kafka, partition = simulate(late=True), Partition("n.events", 0)
+    send(kafka, partition, range(100))
+    consumer = Consumer(kafka, [partition])
+    formats = consumer.intake._formats = SimpleNamespace(answers=0)
+    formats.parse = lambda messages: messages if formats.answers else messages[: int((messages.offsets < 41).sum())]
+    for _ in range(50):
+        consumer.turn()
+    assert (consumer.times(0), consumer.shards[0].offsets, consumer.group.positions) == (list(range(41)), [41], {})
+    formats.answers = 1
+    for _ in range(50):
+        consumer.turn()
+    assert consumer.times(0) == list(range(100))
+
+
+def test_an_input_that_is_read_to_its_end_holds_nothing_back_although_it_never_reports_the_end(simulate):
+    kafka, partitions = simulate(late=True), [Partition("n.events", 0), Partition("labels", 0)]
+    consumer = Consumer(kafka, partitions)
+    for time, partition in enumerate(partitions):
+        send(kafka, partition, [time])
+        # Without the marker, the record is the partition's last offset.
+        kafka.ends[partition] -= 1
+    consumer.turn()
+    assert consumer.times(0) == [0, 1]

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamlearn.codecs.json.predictions_kernel import HEADER_BYTES, KEYS, Fields, write_predictions
 from streamlearn.codecs.json.text_kernel import MAX_NUMBER_BYTES, text_of
+from streamlearn.codecs.record import encode_copied
 from streamlearn.records import Batch, Predictions
 
 # The keys, the four numbers that are always there, and the closing braces.
@@ -46,4 +47,4 @@ def encode_predictions(
     values = _splitter.decode(out.data[: write_predictions(fields, out)])
     if not copied:
         return values
-    return [b'%s,"fields":%s}' % (value[:-1], _encoder.encode(own)) for value, own in zip(values, copied, strict=True)]
+    return [b'%s,"fields":%s}' % (value[:-1], encode_copied(own)) for value, own in zip(values, copied, strict=True)]

@@ -157,8 +157,11 @@ def _relearn(cluster: Cluster, shard: Shard, number: int, starts: list[int | Non
                 f"{end.offset}, and they aren't there: run the command without it"
             )
         offsets.append(start)
-    settings = shard.settings
-    formats = RecordFormats(replace(cluster.config, features=settings.features, late_labels=settings.late_labels))
+    settings, records = shard.settings, cluster.config.records
+    # Avro predictions would need their schema registered, only to be thrown away.
+    records = replace(records, predictions=replace(records.predictions, format="json"))
+    config = replace(cluster.config, features=settings.features, late_labels=settings.late_labels, records=records)
+    formats = RecordFormats(config)
     inbox, pipeline = Inbox(offsets, formats.decoder.times_ms), Pipeline(shard, number, formats)
     with ExitStack() as stack:
         fetches: list[Iterator[Fetched]] = []
