@@ -31,7 +31,7 @@ def wide_records():
 def fill(source, case):
     """Gives the number of labels in the backlog."""
     if case != "merged":
-        source.send(itertools.islice(wide_records(), WIDE_RECORDS), partition=0)
+        source.send(itertools.islice(wide_records(), WIDE_RECORDS), partition=1)
         return WIDE_RECORDS
     points, first_ms = np.random.default_rng(0).normal(size=(MERGED_EVENTS, 8)).round(5).tolist(), 1_700_000_000_000
     source.send({"id": at, "time": first_ms + at, "features": point} for at, point in enumerate(points))
@@ -47,7 +47,7 @@ def trickling(source):
     def send():
         records = wide_records()
         while not done.wait(1 / QUIET_PER_S):
-            source.send([next(records)], partition=1)
+            source.send([next(records)], partition=0)
 
     (thread := threading.Thread(target=send)).start()
     try:
