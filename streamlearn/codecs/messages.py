@@ -1,9 +1,10 @@
 """Consumed records in columns, before they are decoded."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +81,7 @@ class Messages:
 
     def size_bytes(self) -> int:
         """About the memory that they take. It adds up over any way of cutting them."""
-        raw = sum(map(len, filter(None, self.keys))) + sum(map(len, filter(None, self.values)))
+        raw = _total_bytes(self.keys) + _total_bytes(self.values)
         parsed = sum(len(record.features or ()) + len(record.copied or ()) + 2 for record in self.records)
         return (
             raw + sum(map(size_of_headers, self.headers)) + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
@@ -88,8 +89,9 @@ class Messages:
 
     def are_within_limits(self) -> bool:
         """Whether every key and all headers are small enough to go with a prediction."""
-        longest_key = max(map(len, filter(None, self.keys)), default=0)
-        return longest_key <= MAX_KEY_BYTES and max(map(size_of_headers, self.headers), default=0) <= MAX_COPIED_BYTES
+        if _total_bytes(self.keys) > MAX_KEY_BYTES and max(map(len, filter(None, self.keys))) > MAX_KEY_BYTES:
+            return False
+        return max(map(size_of_headers, self.headers), default=0) <= MAX_COPIED_BYTES
 
     def original(self, row: int) -> Original:
         return Original(self.keys[row], self.values[row] or b"")
@@ -98,3 +100,10 @@ class Messages:
         fits = self.headers and size_of_headers(self.headers[row]) <= MAX_COPIED_BYTES
         headers = tuple(self.headers[row]) if fits else ()
         return DeadLetter(self.original(row), int(self.sources[row]), int(self.offsets[row]), reason, detail, headers)
+
+
+def _total_bytes(items: Sequence[Any]) -> int:
+    """Joining them is quicker than asking each for its length. Filtering out None takes as long again."""
+    with contextlib.suppress(TypeError):
+        return len(b"".join(items))
+    return len(b"".join(filter(None, items)))

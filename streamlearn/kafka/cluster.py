@@ -1,6 +1,5 @@
 """Requests to the cluster about topics, offsets and the group."""
 
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -20,8 +19,6 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Clients, Unavailable
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 

@@ -1,7 +1,6 @@
 """What a consumer returns, in columns."""
 
 import operator
-from array import array
 from collections.abc import Iterator
 from itertools import compress, count, groupby
 from typing import Any, NamedTuple
@@ -54,7 +53,7 @@ class Fetched(NamedTuple):
 def in_columns(polled: list[Message], topics: tuple[str, ...], headers: bool = False) -> Iterator[Fetched | Message]:
     """Group polled messages by input, in order. A message that is an error comes as it is."""
     start = 0
-    for index in compress(count(), map(Message.error, polled)):
+    for index in compress(count(), map(Message.error, polled)) if any(map(Message.error, polled)) else ():
         yield from _records(polled[start:index], topics, headers)
         start, message = index + 1, polled[index]
         if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
@@ -73,7 +72,7 @@ def _records(polled: list[Any], topics: tuple[str, ...], headers: bool) -> Itera
                 list(map(Message.key, run)),
                 list(map(Message.value, run)),
                 _offsets_of(run),
-                np.frombuffer(array("q", [stamp for _, stamp in map(Message.timestamp, run)]), np.int64),
+                np.array([message.timestamp()[1] for message in run], np.int64),
                 np.full(len(run), source, np.uint8),
                 list(map(_headers_of, run)) if headers else (),
             )
