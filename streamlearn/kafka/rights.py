@@ -7,16 +7,10 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from streamlearn.config.settings import Config
-from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, UNAUTHORIZED, Cluster
 
 # What a login holds on a topic or group, in the spelling of Kafka's tools. None where the broker doesn't say.
 Held = frozenset[str] | None
-
-_REFUSALS = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-)
 
 
 def needed_on_topics(config: Config) -> dict[str, tuple[str, ...]]:
@@ -65,7 +59,7 @@ class Rights:
         try:
             operations = future.result().authorized_operations
         except KafkaException as error:
-            if error.args[0].code() not in (absent, *_REFUSALS):
+            if error.args[0].code() not in (absent, *UNAUTHORIZED):
                 raise self._cluster.failure(error.args[0], doing) from None
             return None if error.args[0].code() == absent else frozenset()
         return frozenset(operation.name.title().replace("_", "") for operation in operations) if operations else None

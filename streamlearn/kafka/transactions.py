@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, UNAUTHORIZED, Cluster
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
@@ -26,10 +26,7 @@ _MAX_WAIT_S = 25.0
 # Trying again can't mend these.
 _PERMANENT = frozenset(
     {
-        KafkaError.TOPIC_AUTHORIZATION_FAILED,
-        KafkaError.GROUP_AUTHORIZATION_FAILED,
-        KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-        KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        *UNAUTHORIZED,
         KafkaError.MSG_SIZE_TOO_LARGE,
         KafkaError.RECORD_LIST_TOO_LARGE,
         KafkaError.INVALID_RECORD,
