@@ -60,23 +60,23 @@ def avro_decoder(schema: str, references: dict[str, str]) -> Callable[[bytes], A
 
     def decode(payload: bytes) -> Any:
         stream = io.BytesIO(payload)
-        record = read(stream, parsed)
+        datum = read(stream, parsed)["datum"]
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
         # This makes words of bytes, in Base64.
-        return msgspec.to_builtins(record["datum"], builtin_types=[Decimal])
+        return msgspec.to_builtins(datum, builtin_types=[Decimal]) if survey.has_binary else datum
 
     return decode
 
 
 class _Survey:
-    """Finds what would let a few bytes cost any amount of stack or time."""
+    """Finds a schema's binary values, and what would let a few bytes cost any amount of stack or time."""
 
     def __init__(self, named: dict[str, Any]) -> None:
         self._named = named
         # By record, whether it takes bytes. None while its fields are being walked.
         self._records: dict[str, bool | None] = {}
-        self.is_recursive = False
+        self.is_recursive = self.has_binary = False
 
     def takes_bytes(self, kind: Any) -> bool:
         """Raises ValueError for an array whose items take none, since its count alone could be 2⁶³."""
@@ -93,7 +93,10 @@ class _Survey:
             case list():
                 for branch in kind:
                     self.takes_bytes(branch)
-            case "null" | {"type": "null"} | {"type": "fixed", "size": 0}:
+            case "bytes" | {"type": "bytes" | "fixed"}:
+                self.has_binary = True
+                return bool(kind == "bytes" or kind.get("size") != 0)
+            case "null" | {"type": "null"}:
                 return False
         return True
 

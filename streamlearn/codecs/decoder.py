@@ -145,7 +145,8 @@ class Decoder:
         headers = messages.headers[row] if messages.headers else ()
         try:
             check_size(len(value), MAX_RECORD_BYTES, "the record has")
-            self._layouts[source].fill(record, self._readers[source](value, dict(headers).get(SCHEMA_HEADER)))
+            schema_header = dict(headers).get(SCHEMA_HEADER) if headers else None
+            self._layouts[source].fill(record, self._readers[source](value, schema_header))
             check_carried(messages.keys[row], headers if source == EVENTS else (), record.copied)
             return record
         except SchemaPending:

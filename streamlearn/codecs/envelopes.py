@@ -32,7 +32,7 @@ class Envelope:
             if record["payload"] is None:
                 return None
             record = self._payload(record)
-        if not isinstance(record, dict | list):
+        if not isinstance(record, (dict, list)):
             raise Unusable(Reason.INVALID_RECORD, "the record is a single value, not an object")
         if self._name != "debezium":
             return record

@@ -71,8 +71,7 @@ class RecordLayout:
     def _features_of(self, row: Any) -> Any:
         """None where nothing is left, as in a flat record that holds only an id and a label."""
         features = self._features and _at(row, self._features)
-        for path in self._not_features:
-            remove(features, path)
+        remove(features, self._not_features)
         return None if self._not_features and features == {} else features
 
 

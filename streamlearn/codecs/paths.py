@@ -4,6 +4,7 @@ A path reads as flattening names a feature: `a.b` is the key "a.b" or the key "b
 the first item of a list.
 """
 
+from functools import cache
 from typing import Any
 
 from streamlearn.config.settings import WHOLE_RECORD
@@ -15,31 +16,39 @@ def value_at(record: Any, path: str) -> Any:
         return record
     if "." not in path and isinstance(record, dict):
         return record.get(path)
-    return next((holder[key] for holder, key in _places(record, path)), None)
-
-
-def remove(record: Any, path: str) -> None:
-    """Take out whatever the path can mean. In a list it becomes null, so that the other items keep their names."""
     for holder, key in _places(record, path):
-        if isinstance(holder, dict):
-            del holder[key]
-        else:
-            holder[key] = None
+        return holder[key]
+    return None
+
+
+def remove(record: Any, paths: list[str]) -> None:
+    """Take out whatever each path can mean. In a list it becomes null, so that the other items keep their names."""
+    for path in paths:
+        if "." not in path and isinstance(record, dict):
+            record.pop(path, None)
+            continue
+        for holder, key in _places(record, path):
+            if isinstance(holder, dict):
+                del holder[key]
+            else:
+                holder[key] = None
 
 
 def _places(record: Any, path: str) -> list[tuple[Any, Any]]:
     """Each object or list, with the key in it, that the path leads to."""
-    key = _key_in(record, path)
-    places = [] if key is None else [(record, key)]
-    dot = path.find(".")
-    while dot >= 0:
-        if (key := _key_in(record, path[:dot])) is not None:
-            places += _places(record[key], path[dot + 1 :])
-        dot = path.find(".", dot + 1)
+    places: list[tuple[Any, Any]] = []
+    for name, rest in _splits(path):
+        key = (name if name in record else None) if isinstance(record, dict) else _index_in(record, name)
+        if key is not None:
+            places += [(record, key)] if rest is None else _places(record[key], rest)
     return places
 
 
-def _key_in(holder: Any, name: str) -> str | int | None:
-    if isinstance(holder, dict):
-        return name if name in holder else None
+@cache
+def _splits(path: str) -> list[tuple[str, str | None]]:
+    """Each way to read the path as a first key and the rest. Paths come from the configuration, so they are few."""
+    return [(path, None), *((path[:at], path[at + 1 :]) for at, letter in enumerate(path) if letter == ".")]
+
+
+def _index_in(holder: Any, name: str) -> int | None:
     return int(name) if isinstance(holder, list) and name.isdecimal() and int(name) < len(holder) else None

@@ -47,10 +47,6 @@ def encode_records(*columns: Sequence[Any]) -> list[bytes]:
     return _ENCODER.encode_lines(map(_Record, *columns)).split(b"\n")[:-1]
 
 
-def keys_of(ids: Sequence[Id]) -> list[bytes]:
-    return list(map(str.encode, map(str, ids)))
-
-
 def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
     """Return the rows' own ids, or else their numbers."""
     numbers = range(first_number, first_number + len(rows.lines))

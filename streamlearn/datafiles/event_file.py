@@ -109,7 +109,7 @@ class EventFile:
         if self._replay and rows.event_times is None:
             rows = replace(rows, event_times=replay.spaced_times_ms(self.rows, len(ids)))
         times = absent if rows.event_times is None else replay.written_times(rows.event_times)
-        keys = chunks.keys_of(ids)
+        keys = list(map(str.encode, map(str, ids)))
         values = chunks.encode_records(ids, rows.features, absent if self._replay else rows.labels, times)
         if faults := chunks.oversized(keys, values):
             return self._encode(chunks.without(rows, faults, self.findings))

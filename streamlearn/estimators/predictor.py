@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import plain
-from streamlearn.features.values import table_from_rows
+from streamlearn.features.values import flatten, table_from_flat_rows
 from streamlearn.records import Label, Predictions, Table
 from streamlearn.shard.model import Model
 from streamlearn.state.checkpoint import read_checkpoint
@@ -61,7 +61,7 @@ def table_of(rows: Iterable[Any]) -> Table:
     for number, row in enumerate(features):
         if not isinstance(row, dict | list):
             raise InputError(f"row {number} is {quoted(row)}, not a dict or a list of features")
-    return table_from_rows(features)
+    return table_from_flat_rows(list(map(flatten, features)))
 
 
 def class_probabilities(model: Model, table: Table) -> NDArray[np.float64]:

@@ -31,11 +31,6 @@ _NUMBER = re.compile(
 )
 
 
-def table_from_rows(rows: Sequence[Row | list[Any]]) -> Table:
-    """Read each row's features as an event's are read. Raises InputError past a limit."""
-    return table_from_flat_rows([flatten(row) for row in rows])
-
-
 def flatten(features: Row | list[Any]) -> Row:
     """Name nested values by dotted path, and an array's by position. Raises InputError past a limit."""
     if isinstance(features, dict) and _SCALAR.issuperset(map(type, features.values())):
@@ -64,7 +59,7 @@ def _flatten_into(flat: Row, prefix: str, nested: Row | list[Any], depth: int) -
     for key, value in items:
         if len(flat) > MAX_FIELDS:
             return
-        if isinstance(value, dict | list):
+        if isinstance(value, (dict, list)):
             _flatten_into(flat, f"{prefix}{key}.", value, depth + 1)
         else:
             flat[f"{prefix}{key}"] = value
@@ -83,7 +78,7 @@ def is_dense(cells: int, values: int) -> bool:
 
 def table_from_flat_rows(rows: Sequence[Row]) -> Table:
     names = tuple(dict.fromkeys(chain.from_iterable(rows)))
-    cells = list(chain.from_iterable([map(row.get, names) for row in rows]))
+    cells = list(chain.from_iterable(map(row.get, names) for row in rows))
     return table_from_cells(names, cells, len(rows))
 
 

@@ -173,6 +173,23 @@ def test_avro_bytes_are_words_and_a_whole_decimal_can_be_an_id(registry):
     assert rows_of(decode(config, [value])) == [(7, {"x": "/wA=", "y": "YQ=="}, None, 0)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "given", "features"),
+    [
+        ("bytes", b"a", {"x": "YQ=="}),
+        (["null", {"type": "bytes"}], b"a", {"x": "YQ=="}),
+        ({"type": "fixed", "name": "X", "size": 1}, b"a", {"x": "YQ=="}),
+        ({"type": "array", "items": "bytes"}, [b"a"], {"x.0": "YQ=="}),
+        ({"type": "map", "values": "bytes"}, {"k": b"a"}, {"x.k": "YQ=="}),
+        ({"type": "record", "name": "X", "fields": [{"name": "k", "type": "bytes"}]}, {"k": b"a"}, {"x.k": "YQ=="}),
+    ],
+)
+def test_a_schemas_only_binary_value_is_a_word_wherever_it_is(registry, kind, given, features):
+    value = avro_value(registry, {"id": "int", "x": kind}, {"id": 7, "x": given})
+    _, config = deployment_of({"format": "avro", "features": "."}, registry)
+    assert rows_of(decode(config, [value])) == [(7, features, None, 0)]
+
+
 def test_a_fault_that_the_decoder_does_not_know_is_a_dead_letter_too(monkeypatch):
     monkeypatch.setattr("streamlearn.codecs.layout.flatten", lambda features: {"x": 1 / features["x"]})
 
