@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import streamlearn
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
-from streamlearn.estimators.predictor import table_of
+from streamlearn.features.values import table_from_flat_rows
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 
@@ -19,7 +19,7 @@ ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]
 
 def save_trained(path, labels, **model):
     shard = Shard(ShardSettings(model=ModelConfig(**model)))
-    shard.model.predict_then_learn(table_of(ROWS * 100), labels * 100)
+    shard.model.predict_then_learn(table_from_flat_rows(ROWS * 100), labels * 100)
     path.write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), shard))))
     return shard.model
 
@@ -27,7 +27,7 @@ def save_trained(path, labels, **model):
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("labels", [["fraud", "ok"], ["ok", "fraud"]])
 def test_a_loaded_checkpoint_predicts_as_its_task_did(tmp_path, task, labels):
-    expected = save_trained(tmp_path / "model", labels, task=task).predict(table_of(ROWS))
+    expected = save_trained(tmp_path / "model", labels, task=task).predict(table_from_flat_rows(ROWS))
     predictor = streamlearn.load(str(tmp_path / "model"))
     assert predictor.predict(ROWS) == predictor.predict(pa.Table.from_pylist(ROWS)) == predictor.classes == labels
     assert_array_equal(predictor.scores(ROWS), expected.scores)
