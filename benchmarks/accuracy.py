@@ -57,8 +57,7 @@ def evaluate(path, task_name, categorical, seed):
     pipeline, labels, predictions = Pipeline(shard), [], []
     with open_events(path, FileOptions(categorical=tuple(categorical))) as file:
         for chunk in file:
-            offsets, zeros = len(labels) + np.arange(len(chunk)), np.zeros(len(chunk), np.int64)
-            processed = pipeline.process(Messages(chunk.keys, chunk.values, offsets, zeros, zeros.astype(np.uint8)))
+            processed = pipeline.process(Messages.of_events(chunk.keys, chunk.values, len(labels)))
             labels += [json.loads(value)["label"] for value in chunk.values]
             predictions += map(json.loads, processed.values)
     pairs = list(zip(predictions, labels, strict=True))

@@ -69,6 +69,7 @@ class Traffic:
             features=Table(NAMES, numbers, words),
             labels=[None] * len(events) + (labelled % 2).tolist(),
             sources=np.zeros(count, np.uint8),
+            partitions=np.zeros(count, np.int32),
             offsets=np.arange(count),
         )
 

@@ -66,7 +66,7 @@ class Original(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Decoded records of one partition, in the order in which to apply them."""
+    """Decoded records of one shard, in the order in which to apply them."""
 
     ids: list[Id | None]
     times_ms: NDArray[np.int64]
@@ -75,6 +75,7 @@ class Batch:
     # None exactly where the kind is SCORE. A float is finite, an int fits in 64 bits.
     labels: list[Label | None]
     sources: NDArray[np.uint8]
+    partitions: NDArray[np.int32]
     offsets: NDArray[np.int64]
     # By row, for LEARN rows alone: one may wait, and be dead-lettered long after it was consumed.
     originals: dict[int, Original] = field(default_factory=dict)
@@ -112,6 +113,7 @@ class DeadLetter(NamedTuple):
 
     original: Original
     source: int
+    partition: int
     offset: int
     reason: Reason
     detail: str

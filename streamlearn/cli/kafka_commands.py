@@ -12,7 +12,7 @@ from streamlearn.commands.signals import stop_on_signals
 def check(
     config: option.ConfigFile,
     create_topics: Annotated[
-        bool, typer.Option("--create-topics", help="Create missing topics, and widen the state topic to the events'.")
+        bool, typer.Option("--create-topics", help="Create missing topics, and give the state topic enough partitions.")
     ] = False,
 ) -> None:
     """Say what is right, what is wrong and how to mend it. Changes nothing unless asked to."""
@@ -42,7 +42,7 @@ def export(
 
 
 def restore(
-    checkpoints: Annotated[list[Path], typer.Argument(metavar="CHECKPOINT...", help="One for each partition.")],
+    checkpoints: Annotated[list[Path], typer.Argument(metavar="CHECKPOINT...", help="One for each shard.")],
     config: option.ConfigFile,
     start: Annotated[
         Literal["current", "checkpoint", "group", "earliest", "latest"],
@@ -55,10 +55,17 @@ def restore(
     ] = False,
     partition: Annotated[
         int | None,
-        typer.Option(min=0, help="Default: the checkpoint's own, or every partition for one from `evaluate --save`."),
+        typer.Option(min=0, help="The shard. Default: the checkpoint's own, or all for one from `evaluate --save`."),
     ] = None,
 ) -> None:
     """Install a checkpoint as the live state. Use it to recover, to roll back, or as a warm start."""
     from streamlearn.commands.restore.run import restore_checkpoints
 
     restore_checkpoints(config, checkpoints, start, relearn, partition)
+
+
+def reshard(config: option.ConfigFile) -> None:
+    """Move the stored state to the configuration's `model.shards`. Stop the workers first."""
+    from streamlearn.commands.reshard import reshard_state
+
+    reshard_state(config)

@@ -118,7 +118,7 @@ def _with_plain_types(text: str) -> Any:
 
 
 def encode_predictions(
-    prefix: bytes, batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any] = ()
+    prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()
 ) -> list[bytes]:
     """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
     values = []
@@ -128,7 +128,7 @@ def encode_predictions(
             "prediction": predictions.values[at],
             "score": predictions.scores.item(at),
             "step": predictions.steps.item(at),
-            "partition": partition,
+            "partition": batch.partitions.item(row),
             "offset": batch.offsets.item(row),
             "fields": {path: _as_scalar(value) for path, value in copied[at].items()} if copied else None,
         }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.scan import RawBatch, scan
+from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.codecs.record import (
@@ -58,7 +59,10 @@ class Decoder:
         records: RecordsConfig | None = None,
         readers: Mapping[str, ValueReader] | None = None,
     ) -> None:
-        """Without `reads_time`, a record's time is ignored. `readers` are by format, for those other than JSON."""
+        """`readers` are by format, for those other than JSON.
+
+        Without `reads_time`, a record's time serves only to merge it, and one that can't be read is no fault.
+        """
         records = records or RecordsConfig()
         readers = {"json": lambda value, _: read_json(value), **(readers or {})}
         self._reads_time = reads_time
@@ -92,10 +96,7 @@ class Decoder:
         """Each record's time, or its Kafka timestamp if it has none that can be read."""
         if not self._scans:
             return _or_timestamps([record.time_ms for record in messages.records], messages)
-        if raw := scan(messages.values):
-            with contextlib.suppress(InputError):
-                return self._scanned_times_ms(raw, messages)
-        return _or_timestamps(list(map(self._time_of, messages.values)), messages)
+        return _or_timestamps(read_times_ms(messages.values), messages)
 
     def decode(self, messages: Messages) -> Decoded:
         """What `decode_each` gives, several times as fast when all the records can be scanned."""
@@ -123,7 +124,7 @@ class Decoder:
                 decoded.tombstones += 1
             else:
                 kept.append(row)
-        usable = messages if len(kept) == len(messages) else messages.take(kept)
+        usable = messages if len(kept) == len(messages) else messages.take(np.array(kept, np.int64))
         rows = [record.features or {} for record in usable.records]
         for span in _dense_spans(rows, 0, len(rows)):
             part = usable[span]
@@ -134,7 +135,8 @@ class Decoder:
                 has_features=np.array([record.features is not None for record in part.records]),
                 features=table_from_flat_rows(rows[span]),
             )
-            decoded.parts.append((part, self._batch(part, raw, _or_timestamps(raw.times, part))))
+            times_ms = _or_timestamps(raw.times, part) if self._reads_time else part.timestamps_ms
+            decoded.parts.append((part, self._batch(part, raw, times_ms)))
         return decoded
 
     def _record(self, messages: Messages, row: int) -> Record:
@@ -160,11 +162,6 @@ class Decoder:
             fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
         return Record(time_ms=record.time_ms, fault=fault)
 
-    def _time_of(self, value: bytes | None) -> int | None:
-        with contextlib.suppress(Unusable):
-            return self._layouts[EVENTS].time_ms(read_json(value or b""))
-        return None
-
     def _scanned_times_ms(self, raw: RawBatch, messages: Messages) -> NDArray[np.int64]:
         """Raises InputError."""
         if not self._reads_time:
@@ -182,10 +179,13 @@ class Decoder:
             kinds |= LEARN
         originals = {row: messages.original(row) for row in (kinds == LEARN).nonzero()[0].tolist()}
         table = self._selection.apply(raw.features)
-        return Batch(ids, times_ms, kinds, table, labels, messages.sources, messages.offsets, originals)
+        origins = messages.sources, messages.partitions, messages.offsets
+        return Batch(ids, times_ms, kinds, table, labels, *origins, originals)
 
 
 def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:
+    if None not in times_ms:
+        return np.array(times_ms, np.int64)
     pairs = zip(times_ms, messages.timestamps_ms.tolist(), strict=True)
     return np.array([stamp if time is None else time for time, stamp in pairs], np.int64)
 

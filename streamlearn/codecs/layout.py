@@ -25,7 +25,7 @@ class RecordLayout:
     """One topic's envelope and paths. It takes plain values, and so serves every format."""
 
     def __init__(self, config: LabelLayout, copied: tuple[str, ...], reads_time: bool) -> None:
-        """`copied` are the paths that a prediction gets. Without `reads_time`, the time is ignored."""
+        """`copied` are the paths that a prediction gets. Without `reads_time`, a bad time counts as none."""
         self._config, self._copied, self._reads_time = config, copied, reads_time
         self._envelope = Envelope(config.envelope)
         self._features = config.features if isinstance(config, EventLayout) else None
@@ -39,7 +39,7 @@ class RecordLayout:
         config = self._config
         if (row := self._envelope.open(value)) is None:
             return
-        record.time_ms = self.time_ms(row)
+        record.time_ms = self._time_ms(row)
         if self._copied:
             # A deep copy, since the id and the label are about to be taken out of the row.
             record.copied = msgspec.to_builtins(
@@ -60,12 +60,14 @@ class RecordLayout:
             lacks = f"no features at {quoted(self._features)} and " if self._features else ""
             raise Unusable(Reason.INVALID_RECORD, f"the record has {lacks}no label at {quoted(config.label)}")
 
-    def time_ms(self, row: Any) -> int | None:
+    def _time_ms(self, row: Any) -> int | None:
         """Raises Unusable."""
         try:
-            time = _at(row, self._config.time) if self._reads_time else None
+            time = _at(row, self._config.time)
             return None if time is None else parse_time_ms(time)
         except InputError as error:
+            if not self._reads_time:
+                return None
             raise Unusable(Reason.INVALID_RECORD, f"`time`: {error}") from None
 
     def _features_of(self, row: Any) -> Any:

@@ -29,16 +29,18 @@ class Messages:
     offsets: NDArray[np.int64]
     timestamps_ms: NDArray[np.int64]
     sources: NDArray[np.uint8]
+    partitions: NDArray[np.int32]
     # Each has one for every message or none at all: the first if headers are read, the second once parsed.
     headers: Sequence[KafkaHeaders] = ()
     records: Sequence[Record] = ()
 
     @classmethod
     def of_events(cls, keys: Sequence[bytes | None], values: Sequence[bytes | None], first_offset: int = 0) -> Self:
-        """Records as they would be read from an events topic, at consecutive offsets."""
+        """Records as they would be read from the first partition of an events topic, at consecutive offsets."""
         count = len(values)
         offsets = np.arange(first_offset, first_offset + count, dtype=np.int64)
-        return cls(keys, values, offsets, np.zeros(count, np.int64), np.full(count, EVENTS, np.uint8))
+        sources = np.full(count, EVENTS, np.uint8)
+        return cls(keys, values, offsets, np.zeros(count, np.int64), sources, np.zeros(count, np.int32))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,6 +52,7 @@ class Messages:
             self.offsets[rows],
             self.timestamps_ms[rows],
             self.sources[rows],
+            self.partitions[rows],
             self.headers[rows],
             self.records[rows],
         )
@@ -64,19 +67,22 @@ class Messages:
             np.concatenate([part.offsets for part in parts]),
             np.concatenate([part.timestamps_ms for part in parts]),
             np.concatenate([part.sources for part in parts]),
+            np.concatenate([part.partitions for part in parts]),
             list(chain.from_iterable(part.headers for part in parts)),
             list(chain.from_iterable(part.records for part in parts)),
         )
 
-    def take(self, rows: list[int]) -> "Messages":
+    def take(self, rows: NDArray[np.int64]) -> "Messages":
+        listed = rows.tolist()
         return Messages(
-            [self.keys[row] for row in rows],
-            [self.values[row] for row in rows],
+            [self.keys[row] for row in listed],
+            [self.values[row] for row in listed],
             self.offsets[rows],
             self.timestamps_ms[rows],
             self.sources[rows],
-            self.headers and [self.headers[row] for row in rows],
-            self.records and [self.records[row] for row in rows],
+            self.partitions[rows],
+            self.headers and [self.headers[row] for row in listed],
+            self.records and [self.records[row] for row in listed],
         )
 
     def size_bytes(self) -> int:
@@ -99,7 +105,8 @@ class Messages:
     def dead_letter(self, row: int, reason: Reason, detail: str) -> DeadLetter:
         fits = self.headers and size_of_headers(self.headers[row]) <= MAX_COPIED_BYTES
         headers = tuple(self.headers[row]) if fits else ()
-        return DeadLetter(self.original(row), int(self.sources[row]), int(self.offsets[row]), reason, detail, headers)
+        origin = self.sources.item(row), self.partitions.item(row), self.offsets.item(row)
+        return DeadLetter(self.original(row), *origin, reason, detail, headers)
 
 
 def _total_bytes(items: Sequence[Any]) -> int:

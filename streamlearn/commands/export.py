@@ -30,8 +30,9 @@ def export_snapshots(config: Path, out: Path) -> None:
                 try:
                     if isinstance(entry, StateError):
                         raise entry
-                    if entry.kind == Kind.SNAPSHOT:
-                        show(str(folder.write(decode_header(entry.data), [memoryview(entry.data)])))
+                    # One without inputs only marks a shard that `reshard` has retired.
+                    if entry.kind == Kind.SNAPSHOT and (header := decode_header(entry.data)).inputs:
+                        show(str(folder.write(header, [memoryview(entry.data)])))
                         written += 1
                 except StateError as error:
                     log.warning("partition %d: passing over an entry: %s", number, error)

@@ -2,6 +2,8 @@
 
 import json
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -26,8 +28,10 @@ def summary_json(checkpoint: Checkpoint) -> str:
     summary = {
         "name": header.name or None,
         "partition": header.partition,
+        "shards": header.shards,
         "created": _created(header).isoformat(),
-        "offsets": {source.topic: source.offset for source in header.inputs},
+        "offsets": {source.topic: source.offset for source in header.inputs if source.partition == header.partition},
+        "inputs": [{"topic": own.topic, "partition": own.partition, "offset": own.offset} for own in header.inputs],
         "task": shard.settings.model.task,
         "learner": shard.settings.model.learner,
         "settings": shard.settings,
@@ -70,8 +74,12 @@ def _created(header: Header) -> datetime:
 
 
 def _origin(header: Header) -> list[tuple[str, str]]:
-    writer = f" by {name_of(header.name)}, partition {header.partition}" if header.name else ""
-    offsets = ", ".join(f"{printable(source.topic)} at {source.offset:,}" for source in header.inputs)
+    place = f"shard {header.partition} of {header.shards}" if header.shards else f"partition {header.partition}"
+    writer = f" by {name_of(header.name)}, {place}" if header.name else ""
+    offsets = ", ".join(
+        f"{printable(topic)} at {' / '.join(f'{source.offset:,}' for source in own)}"
+        for topic, own in groupby(header.inputs, attrgetter("topic"))
+    )
     return [
         ("Written", f"{_created(header):%Y-%m-%d %H:%M:%S} UTC{writer}"),
         ("Offsets", offsets or "none: it wasn't trained from Kafka"),

@@ -38,6 +38,7 @@ def load_shard_settings(
         if task:
             document.setdefault("model", {})["task"] = task
         _fill_shard_defaults(document)
+        document["model"].pop("shards", None)
     if path and document.get("records", {}).get("events"):
         _warn_of_layout(path)
     settings = msgspec.convert({key: document.get(key, {}) for key in ShardSettings.__struct_fields__}, ShardSettings)

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from streamlearn.errors import ConfigError, quoted
 
@@ -14,6 +15,7 @@ FormatName = Literal["json", "avro", "protobuf", "json_schema"]
 EnvelopeName = Literal["none", "connect", "debezium"]
 
 MAX_CLASSES = 256
+MAX_PARTITIONS = 4096
 MAX_BUDGET = 65_536
 MAX_FREQUENCIES = 65_536
 
@@ -67,6 +69,7 @@ class ModelConfig(Section, frozen=True, kw_only=True):
     task: TaskName
     classes: Annotated[tuple[str | bool | int | float, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
     learner: LearnerName = "auto"
+    shards: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] | None = None
     frozen: bool = False
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     loss: LossName | None = None
@@ -91,7 +94,7 @@ class FeaturesConfig(Section, frozen=True, kw_only=True):
 
 
 class LateLabelsConfig(Section, frozen=True, kw_only=True):
-    """Whether events wait for their labels, for how long in record time, and how many per partition."""
+    """Whether events wait for their labels, for how long in record time, and how many per shard."""
 
     enabled: bool = False
     ttl_s: Seconds = field(default=7 * 86_400.0, name="ttl")
@@ -114,7 +117,7 @@ class TopicsConfig(Section, frozen=True, kw_only=True):
     dead_letters: TopicName = ""
     state: TopicName = ""
     labels: TopicName | None = None
-    partitions: Annotated[int, Meta(ge=1, le=4096)] = 1
+    partitions: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] = 1
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -200,7 +203,10 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def shard_settings(self) -> ShardSettings:
-        return ShardSettings(model=self.model, features=self.features, late_labels=self.late_labels)
+        """Without `model.shards`, on which no shard's results depend."""
+        return ShardSettings(
+            model=replace(self.model, shards=None), features=self.features, late_labels=self.late_labels
+        )
 
 
 def parse_duration_s(text: str) -> float:

@@ -19,7 +19,7 @@ Properties = dict[str, Any]
 
 _OFFSETS = "offsets are committed in the same transaction as the predictions"
 _ONCE = "a retry could otherwise lose or repeat a record"
-_PAIRS = "only `range` keeps a partition of the events and of the labels on one worker"
+_PAIRS = "only `range` gives one worker all the partitions that stand for a shard"
 # By property: the values that are allowed, and why no other is.
 _GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
     "group.id": ((), "the consumer group is the configuration's `name`"),

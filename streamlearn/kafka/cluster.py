@@ -19,6 +19,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Clients, Unavailable
+from streamlearn.kafka.fetching import Partition
 
 T = TypeVar("T")
 
@@ -61,6 +62,7 @@ UNAUTHORIZED = (
 class Topic(NamedTuple):
     id: str
     partitions: int
+    leaderless: frozenset[int] = frozenset()
 
 
 class Span(NamedTuple):
@@ -73,6 +75,8 @@ class Span(NamedTuple):
 class Membership(NamedTuple):
     members: tuple[str, ...]
     is_stable: bool
+    # Those of which any member is assigned a partition.
+    topics: frozenset[str] = frozenset()
 
 
 class Cluster:
@@ -102,7 +106,7 @@ class Cluster:
             name: self._result(future, f"describing topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART)
             for name, future in futures.items()
         }
-        return {name: Topic(str(topic.topic_id), len(topic.partitions)) for name, topic in found.items() if topic}
+        return {name: _topic_of(topic) for name, topic in found.items() if topic}
 
     def topic_settings(self, name: str) -> dict[str, str] | None:
         """None without the right to read them."""
@@ -124,16 +128,27 @@ class Cluster:
         self._result(future, f"adding partitions to topic {name}")
 
     def span(self, topic: str, partition: int) -> Span:
-        place = TopicPartition(topic, partition)
-        futures = [
+        return self.spans([Partition(topic, partition)])[Partition(topic, partition)]
+
+    def spans(self, partitions: list[Partition]) -> dict[Partition, Span]:
+        """Each of them needs a leader."""
+        if not partitions:
+            return {}
+        places = {partition: TopicPartition(*partition) for partition in partitions}
+        answers = [
             self._admin.list_offsets(
-                {place: spec},
+                dict.fromkeys(places.values(), spec),
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=REQUEST_TIMEOUT_S,
-            )[place]
+            )
             for spec in (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
         ]
-        return Span(*(self._result(future, f"reading the offsets of {topic}").offset for future in futures))
+        return {
+            partition: Span(
+                *(self._result(own[place], f"reading the offsets of {place.topic}").offset for own in answers)
+            )
+            for partition, place in places.items()
+        }
 
     def trim(self, topic: str, partition: int, before: int) -> None:
         """Delete the records below an offset."""
@@ -147,7 +162,11 @@ class Cluster:
         group = self._result(future, f"describing group {name}", KafkaError.GROUP_ID_NOT_FOUND)
         if group is None:
             return Membership((), is_stable=False)
-        return Membership(tuple(member.member_id for member in group.members), group.state == ConsumerGroupState.STABLE)
+        return Membership(
+            tuple(member.member_id for member in group.members),
+            group.state == ConsumerGroupState.STABLE,
+            frozenset(place.topic for member in group.members for place in member.assignment.topic_partitions),
+        )
 
     def failure(self, error: KafkaError, doing: str) -> BrokerError:
         """The error to raise for a client's."""
@@ -170,3 +189,8 @@ class Cluster:
             if error.args[0].code() == absent:
                 return None
             raise self.failure(error.args[0], doing) from None
+
+
+def _topic_of(described: Any) -> Topic:
+    leaderless = frozenset(partition.id for partition in described.partitions if partition.leader is None)
+    return Topic(str(described.topic_id), len(described.partitions), leaderless)

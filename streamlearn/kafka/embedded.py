@@ -10,7 +10,8 @@ from collections.abc import Callable
 from confluent_kafka import Producer
 
 from streamlearn.config.settings import Config
-from streamlearn.kafka.cluster import Cluster, Span, Topic
+from streamlearn.kafka.cluster import Cluster, Membership, Span, Topic
+from streamlearn.kafka.fetching import Partition
 
 _PARTITIONS = 4
 
@@ -48,8 +49,11 @@ class EmbeddedCluster(Cluster):
     def topic_settings(self, name: str) -> dict[str, str] | None:
         return {}
 
-    def span(self, topic: str, partition: int) -> Span:
-        return Span(0, 0)
+    def spans(self, partitions: list[Partition]) -> dict[Partition, Span]:
+        return dict.fromkeys(partitions, Span(0, 0))
+
+    def group(self) -> Membership:
+        return Membership((), is_stable=False)
 
     def trim(self, topic: str, partition: int, before: int) -> None:
         """The broker drops old records by itself."""

@@ -1,5 +1,6 @@
-"""What a consumer returns, in columns."""
+"""What all consumers share: their properties, their errors, and what they return, in columns."""
 
+import logging
 import operator
 from collections.abc import Iterator
 from itertools import compress, count, groupby
@@ -10,17 +11,21 @@ from confluent_kafka import Consumer, KafkaError, Message
 from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import Messages
-from streamlearn.kafka.clients import Clients
+from streamlearn.errors import BrokerError
+from streamlearn.kafka.clients import Clients, Properties
 from streamlearn.records import KafkaHeaders
 
+log = logging.getLogger(__name__)
+
+# Compressed bytes. A fetch is unpacked whole, whatever the queue's limit.
+FETCH_BYTES = 4 * 2**20
 CONSUMER_DEFAULTS = {
     "fetch.wait.max.ms": 100,
     # The default, a second, stalls the consumer whenever its queue has filled.
     "fetch.queue.backoff.ms": 10,
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
-    # Compressed bytes. A fetch is unpacked whole, whatever the queue's limit.
-    "fetch.max.bytes": 4 * 2**20,
+    "fetch.max.bytes": FETCH_BYTES,
 }
 CONSUMER_FIXED = {
     "enable.auto.commit": False,
@@ -29,6 +34,32 @@ CONSUMER_FIXED = {
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
 }
+_OUTSIDE_GROUP = {"group.instance.id": None, "group.protocol": None}
+_REFUSALS = frozenset(
+    {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.GROUP_AUTHORIZATION_FAILED,
+        KafkaError.INVALID_SESSION_TIMEOUT,
+        KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+        KafkaError._BAD_COMPRESSION,
+        KafkaError._NOT_IMPLEMENTED,
+        KafkaError._FATAL,
+    }
+)
+
+
+def new_reader(clients: Clients, defaults: Properties, fixed: Properties | None = None) -> Consumer:
+    """A consumer that never joins the group. Raises ConfigError."""
+    own = CONSUMER_FIXED | _OUTSIDE_GROUP | {"group.id": clients.config.name}
+    return clients.make(Consumer, defaults, own | (fixed or {}))
+
+
+def warn_or_raise(clients: Clients, error: KafkaError) -> None:
+    """For an error that a poll gave. Raises BrokerError unless the client gets over it by itself."""
+    detail = clients.describe(error)
+    if error.fatal() or error.code() in _REFUSALS:
+        raise BrokerError(f"consuming as group {clients.config.name} failed: {detail}")
+    log.warning("consuming: %s", detail)
 
 
 def check_consumer_properties(clients: Clients) -> None:
@@ -74,6 +105,7 @@ def _records(polled: list[Any], topics: tuple[str, ...], headers: bool) -> Itera
                 _offsets_of(run),
                 np.array([message.timestamp()[1] for message in run], np.int64),
                 np.full(len(run), source, np.uint8),
+                np.full(len(run), partition, np.int32),
                 list(map(_headers_of, run)) if headers else (),
             )
             yield Fetched(Partition(topic or "", partition or 0), messages, int(messages.offsets[-1]) + 1)

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Fetched, in_columns
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, Partition, in_columns, new_reader
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
-_SILENCE_TIMEOUT_S = 30.0
+SILENCE_TIMEOUT_S = 30.0
 
 
 class Cancelled(Exception):
@@ -28,22 +28,16 @@ class Reader:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._consumer = cluster.clients.make(
-            Consumer,
-            CONSUMER_DEFAULTS,
-            CONSUMER_FIXED
-            | {"group.id": cluster.config.name, "group.instance.id": None, "group.protocol": None}
-            # A fetch that waits at the end of one partition holds up the first fetch of the next.
-            | {"fetch.wait.max.ms": 5, "fetch.min.bytes": 1},
-        )
+        # A fetch that waits at the end of one partition holds up the first fetch of the next.
+        self._consumer = new_reader(cluster.clients, CONSUMER_DEFAULTS, {"fetch.wait.max.ms": 5, "fetch.min.bytes": 1})
 
-    def committed(self, partition: int) -> list[Committed | None]:
-        """The group's offsets by source, once any transaction that is committing them has ended."""
+    def committed(self, partitions: list[Partition]) -> list[Committed | None]:
+        """The group's offsets for these, once any transaction that is committing them has ended."""
         # The coordinator may be moving, or a cluster that was never used may still be setting it up.
-        return retrying(lambda: self._committed(partition), REQUEST_TIMEOUT_S)
+        return retrying(lambda: self._committed(partitions), REQUEST_TIMEOUT_S)
 
-    def _committed(self, partition: int) -> list[Committed | None]:
-        places = [TopicPartition(topic, partition) for topic in self._cluster.config.topics.inputs]
+    def _committed(self, partitions: list[Partition]) -> list[Committed | None]:
+        places = [TopicPartition(*partition) for partition in partitions]
         doing = f"reading the offsets of group {self._cluster.config.name}"
         self._consumer.poll(0)
         try:
@@ -79,13 +73,13 @@ class Reader:
         self._consumer.close()
 
     def _next(self, topic: str, wanted: Callable[[], bool]) -> Iterator[Fetched]:
-        deadline_s = time.monotonic() + _SILENCE_TIMEOUT_S
+        deadline_s = time.monotonic() + SILENCE_TIMEOUT_S
         first = None
         while first is None:
             if not wanted():
                 raise Cancelled
             if time.monotonic() > deadline_s:
-                raise Unavailable(f"topic {topic} gave nothing for {_SILENCE_TIMEOUT_S:.0f} s: is a transaction open?")
+                raise Unavailable(f"topic {topic} gave nothing for {SILENCE_TIMEOUT_S:.0f} s: is a transaction open?")
             first = self._consumer.poll(0.1)
         config = self._cluster.config
         topics = config.topics.inputs if topic in config.topics.inputs else (topic,)

@@ -71,12 +71,12 @@ class RecordFormats:
                     )
                 time.sleep(0.01)
 
-    def encode(self, batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any]) -> list[bytes]:
+    def encode(self, batch: Batch, predictions: Predictions, copied: Sequence[Any]) -> list[bytes]:
         """The predictions for messages from `parse`, in the configured format."""
         if not (self._registry and self._subject):
-            return encode_predictions(batch, predictions, partition, copied)
+            return encode_predictions(batch, predictions, copied)
         from streamlearn.codecs import avro
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix
-        return avro.encode_predictions(prefix, batch, predictions, partition, copied)
+        return avro.encode_predictions(prefix, batch, predictions, copied)

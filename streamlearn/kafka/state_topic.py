@@ -15,11 +15,15 @@ from streamlearn.state.chunks import Assembler, Entry, Kind
 log = logging.getLogger(__name__)
 
 
-class Mark(msgspec.Struct, frozen=True):
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     """The metadata of a committed offset: where to start reading the state, and where it must end."""
 
     snapshot: int
     sequence: int
+    # `model.shards`, so that a worker with another can tell before it joins the group.
+    shards: int | None = None
+    # With that, the state topic's partitions when the shards were made. All members must agree on it: see `Sharding`.
+    spread: int | None = None
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

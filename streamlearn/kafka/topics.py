@@ -8,6 +8,7 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.sharding import RESHARD, pairing_problem
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ class Layout:
     """A deployment's topics as they were when it started."""
 
     topics: dict[str, Topic]
-    partitions: int
     # The largest record that the client and all the written topics take.
     message_bytes: int
     # The written topics that refuse a record without a key.
@@ -54,7 +54,7 @@ def prepare_topics(cluster: Cluster) -> Layout:
     client_limit = cluster.clients.number("message.max.bytes", DEFAULT_MESSAGE_BYTES)
     message_bytes = min(int(limit or DEFAULT_MESSAGE_BYTES) for limit in [*limits, client_limit, None])
     compacted = frozenset(name for name, values in settings.items() if is_compacted(values or {}))
-    return Layout(topics, topics[config.topics.events].partitions, message_bytes, compacted)
+    return Layout(topics, message_bytes, compacted)
 
 
 def is_compacted(settings: dict[str, str]) -> bool:
@@ -62,7 +62,7 @@ def is_compacted(settings: dict[str, str]) -> bool:
 
 
 def create_missing(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
-    """Create those of `names` that don't exist, with as many partitions as the input has."""
+    """Create those of `names` that don't exist, as `new_topic` says."""
     config = cluster.config
     found = cluster.topics(list(dict.fromkeys([*names, *config.topics.inputs])))
     missing = [name for name in names if name not in found]
@@ -81,8 +81,10 @@ def create_missing(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
 def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, dict[str, str]]:
     """The partitions and the settings that a missing topic gets."""
     counts = [found[source].partitions for source in config.topics.inputs if source in found]
-    count = 1 if name == config.topics.dead_letters else counts[0] if counts else config.topics.partitions
-    return count, STATE_SETTINGS | _STATE_SEGMENT if name == config.topics.state else {}
+    count = counts[0] if counts else max(config.topics.partitions, config.model.shards or 1)
+    if name == config.topics.state:
+        return config.model.shards or count, STATE_SETTINGS | _STATE_SEGMENT
+    return 1 if name == config.topics.dead_letters else count, {}
 
 
 def how_to_create(config: Config, name: str, count: int) -> str:
@@ -91,10 +93,13 @@ def how_to_create(config: Config, name: str, count: int) -> str:
 
 
 def widen_state(cluster: Cluster) -> int | None:
-    """Give the state topic as many partitions as the events have, and return that count, if it had fewer."""
+    """Give the state topic a partition for each shard, and return that count, if it had fewer."""
     events, state = cluster.config.topics.events, cluster.config.topics.state
     found = cluster.topics([events, state])
-    if len(found) < 2 or found[state].partitions >= (count := found[events].partitions):
+    if len(found) < 2:
+        return None
+    count = cluster.config.model.shards or found[events].partitions
+    if not found[state].partitions < count <= found[events].partitions:
         return None
     cluster.add_partitions(state, count)
     _visible(cluster, [state], count)
@@ -114,21 +119,24 @@ def _visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[st
 
 
 def partition_problems(config: Config, topics: dict[str, Topic]) -> list[str]:
-    names = config.topics
+    """The partition counts that a worker refuses."""
+    names, shards = config.topics, config.model.shards
     if names.events not in topics:
         return []
     count = topics[names.events].partitions
     problems = []
-    if names.labels in topics and (other := topics[names.labels].partitions) != count:
+    # With `model.shards`, partitions are added to one topic and then to the other while the workers run.
+    if not shards and (problem := pairing_problem(config, topics)):
+        problems.append(problem)
+    if shards and shards > count:
+        problems.append(f"model.shards is {shards}, and {names.events} has only {count} partition(s) to share out")
+    elif names.state in topics and (other := topics[names.state].partitions) < (shards or count):
         problems.append(
-            f"{names.events} has {count} partition(s) and {names.labels} has {other}: a label must land in the "
-            "same partition as its event, so give both the same count, keys and partitioner"
-        )
-    if names.state in topics and (other := topics[names.state].partitions) < count:
-        problems.append(
-            f"{names.events} has {count} partitions and the state topic {names.state} only {other}: each new "
-            "partition starts a model of its own, and keys move between models. To accept that, run "
-            "`streamlearn check --config FILE --create-topics`"
+            f"model.shards is {shards}, and the state topic {names.state} has only {other} partition(s): {RESHARD}"
+            if shards
+            else f"{names.events} has {count} partitions and the state topic {names.state} only {other}. Set "
+            f"`model.shards: {other}` to read them all with the model(s) that there are. Or, to start a model of its "
+            "own for each new partition, run `streamlearn check --config FILE --create-topics`"
         )
     return problems
 
@@ -150,8 +158,8 @@ def _listed(settings: dict[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
-def verify_unchanged(cluster: Cluster, layout: Layout) -> None:
-    """Raise if a topic was deleted, re-created or widened under a running worker."""
+def verify_unchanged(cluster: Cluster, layout: Layout) -> dict[str, Topic]:
+    """The topics as they are now. Raises if one was deleted or re-created, or has partitions that don't fit."""
     names = topic_names(cluster.config)
     # One broker's metadata can lag the others' for a moment.
     for wait_s in (0, _METADATA_LAG_S):
@@ -166,3 +174,4 @@ def verify_unchanged(cluster: Cluster, layout: Layout) -> None:
         )
     if problems := partition_problems(cluster.config, topics):
         raise BrokerError("; ".join(problems))
+    return topics

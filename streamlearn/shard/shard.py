@@ -1,10 +1,11 @@
-"""One partition's state machine."""
+"""The state machine of one model."""
 
 from typing import Self
 
 import msgspec
 import numpy as np
 
+from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.cells import cells_of
@@ -23,7 +24,7 @@ _UNEXPECTED = "a label came without features, and late_labels is off"
 
 
 class Shard:
-    """One partition's state machine. It owns a model, its running scores, and the join of late labels.
+    """The state machine of one model. It owns a model, its running scores, and the join of late labels.
 
     The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
     outcomes and its state are the same bit for bit wherever batches are cut, and across `to_state` and `from_state`.
@@ -35,7 +36,7 @@ class Shard:
         self._scores = Scores(settings.model.task == "regression")
         self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
         self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
-        self._join = Join() if settings.late_labels.enabled else None
+        self.join = Join() if settings.late_labels.enabled else None
 
     @property
     def settings(self) -> ShardSettings:
@@ -43,14 +44,14 @@ class Shard:
 
     def apply(self, batch: Batch) -> Outcome:
         """Score each event and learn each label, in the batch's order."""
-        if self._join is None:
+        if self.join is None:
             return self._apply_inline(batch)
         if self.settings.late_labels.enabled:
-            return self._apply_joined(batch, self._join)
+            return self.apply_joined(batch, self.join)
         # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
         outcome = self._apply_inline(batch)
-        outcome.dead_letters.extend(self._join.expire_all(self._join_counters))
-        self._join = None
+        outcome.dead_letters.extend(self.join.expire_all(self._join_counters))
+        self.join = None
         return outcome
 
     def _apply_inline(self, batch: Batch) -> Outcome:
@@ -70,8 +71,9 @@ class Shard:
         rows = events.nonzero()[0]
         return Outcome(self.model.predictions(raw, rows, rows), rejections, [])
 
-    def _apply_joined(self, batch: Batch, join: Join) -> Outcome:
-        plan = join.plan(batch, self.settings, self.model.classes, self._join_counters)
+    def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None) -> Outcome:
+        """`id_hashes` stand in for the batch's ids."""
+        plan = join.plan(batch, id_hashes, self.settings, self.model.classes, self._join_counters)
         raw = self.model.run(join.events.cells(plan.positions), plan.codes, plan.scored, self._value_counters)
         scoring = plan.scored.nonzero()[0]
         join.events.add_probabilities(raw.probabilities[scoring])
@@ -93,8 +95,8 @@ class Shard:
             features=len(self.model.encoder.columns),
             support=usage.support,
             budget=usage.budget,
-            waiting_events=len(self._join.events.queue) if self._join else 0,
-            waiting_labels=len(self._join.labels.queue) if self._join else 0,
+            waiting_events=len(self.join.events.queue) if self.join else 0,
+            waiting_labels=len(self.join.labels.queue) if self.join else 0,
         )
 
     def reconfigure(self, settings: ShardSettings) -> None:
@@ -103,8 +105,8 @@ class Shard:
         check_changes(self.settings, settings, [field.name for field in columns.fields()])
         self.model.settings = settings
         columns.categorical = frozenset(settings.features.categorical)
-        if settings.late_labels.enabled and self._join is None:
-            self._join = Join()
+        if settings.late_labels.enabled and self.join is None:
+            self.join = Join()
 
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""
@@ -114,7 +116,7 @@ class Shard:
             "scores": self._scores.to_state(),
             "value_tally": self._value_counters,
             "join_tally": self._join_counters,
-            "join": self._join and self._join.to_state(),
+            "join": self.join and self.join.to_state(),
         }
 
     @classmethod
@@ -132,5 +134,5 @@ class Shard:
         shard._join_counters = array_of(state, "join_tally", np.int64, (len(JOIN_COUNTERS),))
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if settings.late_labels.enabled or state.get("join") is not None:
-            shard._join = Join.from_state(part_of(state, "join"), shard.model.probability_columns)
+            shard.join = Join.from_state(part_of(state, "join"), shard.model.probability_columns)
         return shard

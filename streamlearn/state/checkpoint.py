@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 
+from streamlearn.config.settings import MAX_PARTITIONS
 from streamlearn.errors import InputError, StateError
 from streamlearn.shard.shard import Shard
 from streamlearn.state.container import Pieces, pack, unpack
@@ -14,14 +15,16 @@ from streamlearn.state.files import read_stored
 from streamlearn.stored import part_of, value_of
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+PartitionNumber = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 _YEAR_9000_MS = 221_845_392_000_000
 
 
 class Input(msgspec.Struct, frozen=True):
-    """A consumed topic, and the first offset of it that the state doesn't hold yet."""
+    """A consumed partition, and the first offset of it that the state doesn't hold yet."""
 
     topic: str
     topic_id: str
+    partition: PartitionNumber
     offset: Count
 
 
@@ -29,10 +32,13 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     """Where a shard's state comes from. One from `evaluate --save` has no name and no inputs."""
 
     name: str = ""
-    partition: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
-    # Indexed by a record's source: the events topic, then the labels topic if there is one.
-    inputs: Annotated[tuple[Input, ...], msgspec.Meta(max_length=2)] = ()
-    # Counts the partition's snapshots and journal entries, so that a gap shows.
+    # The shard's number, which is its partition of the state topic.
+    partition: PartitionNumber = 0
+    # `model.shards` when it was written.
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)] | None = None
+    # Its partitions of the events topic in order, and then those of the labels topic.
+    inputs: tuple[Input, ...] = ()
+    # Counts the shard's snapshots and journal entries, so that a gap shows.
     sequence: Count = 0
     # Where the earlier snapshots that are still kept begin in the state topic, oldest first.
     kept: tuple[Count, ...] = ()

@@ -7,13 +7,14 @@ import numpy as np
 from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Id, Label, Original, Table
 from streamlearn.state.checkpoint import Count
 from streamlearn.state.container import Pieces, pack, unpack
+from streamlearn.state.format_2 import OWN_PARTITION
 from streamlearn.stored import State, array_of, require, value_of
 
 
 @dataclass(frozen=True, slots=True)
 class JournalEntry:
     sequence: int
-    # By source, the first offset not yet applied after these batches.
+    # For each of the snapshot's inputs, the first offset not yet applied after these batches.
     offsets: tuple[int, ...]
     batches: list[Batch]
 
@@ -23,11 +24,11 @@ def encode_journal(entry: JournalEntry) -> Pieces:
     return pack({"sequence": entry.sequence, "offsets": entry.offsets, "batches": batches})
 
 
-def decode_journal(data: bytes | bytearray) -> JournalEntry:
-    """Raises StateError."""
+def decode_journal(data: bytes | bytearray, shard: int) -> JournalEntry:
+    """An entry of this shard's journal. Raises StateError."""
     state = unpack(data)
     offsets = value_of(state, "offsets", tuple[Count, ...])
-    batches = [_batch_from(part) for part in value_of(state, "batches", list[State])]
+    batches = [_batch_from(part, shard) for part in value_of(state, "batches", list[State])]
     return JournalEntry(value_of(state, "sequence", Count), offsets, batches)
 
 
@@ -41,12 +42,13 @@ def _batch_state(batch: Batch) -> State:
         "words": list(batch.features.words.items()),
         "labels": batch.labels,
         "sources": batch.sources,
+        "partitions": batch.partitions,
         "offsets": batch.offsets,
         "originals": [(row, *original) for row, original in batch.originals.items()],
     }
 
 
-def _batch_from(state: State) -> Batch:
+def _batch_from(state: State, shard: int) -> Batch:
     ids = value_of(state, "ids", list[Id | None])
     count = len(ids)
     kinds = array_of(state, "kinds", np.uint8, (count,))
@@ -60,7 +62,10 @@ def _batch_from(state: State) -> Batch:
     originals = {row: Original(key, value) for row, key, value in stored}
     require(list(originals) == np.flatnonzero(kinds == LEARN).tolist(), "a label's bytes are missing")
     times_ms, offsets = (array_of(state, key, np.int64, (count,)) for key in ("times_ms", "offsets"))
-    return Batch(ids, times_ms, kinds, _table_from(state, count), labels, sources, offsets, originals)
+    partitions = array_of(state, "partitions", np.int32, (count,))
+    partitions[partitions == OWN_PARTITION] = shard
+    require((partitions >= 0).all(), "a row's partition is negative")
+    return Batch(ids, times_ms, kinds, _table_from(state, count), labels, sources, partitions, offsets, originals)
 
 
 def _table_from(state: State, count: int) -> Table:

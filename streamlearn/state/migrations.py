@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 
 from streamlearn.errors import StateError
+from streamlearn.state import format_2
 from streamlearn.stored import State
 
 
@@ -25,7 +26,9 @@ class Content(StrEnum):
 Migration = Mapping[Content, Callable[[State], State]]
 
 # The first takes version 1 to 2, the second 2 to 3, and so on.
-MIGRATIONS: list[Migration] = []
+MIGRATIONS: list[Migration] = [
+    {Content.CHECKPOINT: format_2.migrate_checkpoint, Content.JOURNAL_ENTRY: format_2.migrate_journal_entry},
+]
 
 
 def current_version() -> int:
@@ -38,6 +41,6 @@ def migrate(state: State, version: int) -> State:
         for migration in MIGRATIONS[version - 1 :]:
             for content in migration.keys() & state.keys():
                 state = migration[content](state)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise StateError(f"the stored state is damaged: it doesn't fit format {version}: {error!r}") from None
     return state

@@ -15,7 +15,7 @@ from typing import Any
 
 from streamlearn.kafka.group import Group
 from streamlearn.observe.metrics import Metrics, PartitionMetrics
-from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.durable import DurableShard, positions_of
 from streamlearn.worker.intake import Intake
 from streamlearn.worker.restore import Job, Restorer
 from streamlearn.worker.snapshots import Snapshotter
@@ -160,10 +160,9 @@ class Assignment:
         series = self._metrics.partitions.setdefault(shard.number, PartitionMetrics(report))
         series.resume_from(report, shard.sequence, shard.offsets)
         series.set("restore_seconds", took_s)
-        places = " and ".join(f"offset {source.offset} of {source.topic}" for source in shard.inputs)
         if shard.kept:
             self._metrics.count("restores")
             model = f"restored a model of {report.totals.learned:,} labels in {took_s:.2f} s"
         else:
             model = "starting a new model"
-        log.info("partition %d: %s, reading from %s", shard.number, model, places)
+        log.info("partition %d: %s, reading from %s", shard.number, model, positions_of(shard.inputs))

@@ -8,11 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.transactions import Aborted, Receipt, TransactionalProducer
 from streamlearn.observe.metrics import Metrics
 from streamlearn.state.chunks import Kind, cut
-from streamlearn.worker.durable import DurableShard, Snapshot
+from streamlearn.worker.durable import DurableShard, Snapshot, offsets_to_commit
 from streamlearn.worker.metrics import PendingMetrics
 from streamlearn.worker.pipeline import Processed
 from streamlearn.worker.publisher import Publisher
@@ -111,11 +110,7 @@ class Committer:
             for shard, snapshot, receipt in transaction.snapshots:
                 shard.snapshot_written(snapshot, receipt.offset)
             # 4. The offsets and the commit. The broker refuses both if the group has moved on from this metadata.
-            offsets = {
-                partition: Committed(offset, shard.mark.encode())
-                for shard in transaction.shards
-                for partition, offset in zip(shard.partitions, shard.offsets, strict=True)
-            }
+            offsets = offsets_to_commit(transaction.shards)
             transaction.metrics.close()
             result = self._thread.submit(self._producer.commit, offsets, self._group_metadata())
             self._in_flight, self._open = (transaction, result), _Transaction()
@@ -123,6 +118,10 @@ class Committer:
         if wait:
             # 5. The metrics, once it has succeeded.
             self._finish_in_flight()
+
+    def renew_offsets(self, shards: list[DurableShard]) -> None:
+        """Have the next commit send the shards' offsets, although they may not have moved."""
+        self._open.shards.update(dict.fromkeys(shards, 0))
 
     def snapshot(self, shards: list[DurableShard], name: str) -> list[Snapshot]:
         """Commit what is open, and then the shards' snapshots, in as many transactions as their size takes. Blocks."""
@@ -172,7 +171,7 @@ class Committer:
         self._begin()
         unwritten, self._open.unwritten = self._open.unwritten, []
         for shard, processed in unwritten:
-            self._publisher.write_output(shard.number, processed)
+            self._publisher.write_output(processed)
             if self._open.shards[shard] >= _JOURNAL_ENTRY_BYTES:
                 self._write_journal(shard)
 

@@ -1,11 +1,16 @@
 """A shard with its place in its inputs and in the state topic."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import Mark
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
@@ -38,6 +43,9 @@ class DurableShard:
 
     # Also its partition of the state topic.
     number: int
+    # As in its Mark.
+    shards: int | None = None
+    spread: int | None = None
     state: Shard
     # Each with the first offset that hasn't been applied.
     inputs: tuple[Input, ...]
@@ -63,7 +71,7 @@ class DurableShard:
     @property
     def partitions(self) -> list[Partition]:
         """The partitions that it reads, in the order of `inputs` and `offsets`."""
-        return [Partition(source.topic, self.number) for source in self.inputs]
+        return [Partition(source.topic, source.partition) for source in self.inputs]
 
     @property
     def offsets(self) -> list[int]:
@@ -71,7 +79,7 @@ class DurableShard:
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.snapshot_offset, self.sequence)
+        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread)
 
     @property
     def is_ahead_of_checkpoint(self) -> bool:
@@ -105,7 +113,12 @@ class DurableShard:
         """Changes nothing: it counts from `snapshot_written` on."""
         started_s = time.monotonic()
         header = Header(
-            name=name, partition=self.number, inputs=self.inputs, sequence=self.sequence + 1, kept=self.kept
+            name=name,
+            partition=self.number,
+            shards=self.shards,
+            inputs=self.inputs,
+            sequence=self.sequence + 1,
+            kept=self.kept,
         )
         return Snapshot(header, encode_checkpoint(Checkpoint(header, self.state)), started_s)
 
@@ -125,5 +138,19 @@ class DurableShard:
             self.unsaved_since_s = None
 
 
+def offsets_to_commit(shards: Iterable[DurableShard]) -> dict[Partition, Committed]:
+    offsets: dict[Partition, Committed] = {}
+    for shard in shards:
+        mark = shard.mark.encode()
+        offsets |= {Partition(own.topic, own.partition): Committed(own.offset, mark) for own in shard.inputs}
+    return offsets
+
+
 def with_offsets(inputs: Sequence[Input], offsets: Sequence[int]) -> tuple[Input, ...]:
-    return tuple(Input(source.topic, source.topic_id, at) for source, at in zip(inputs, offsets, strict=True))
+    return tuple(replace(source, offset=at) for source, at in zip(inputs, offsets, strict=True))
+
+
+def positions_of(inputs: Sequence[Input]) -> str:
+    """In words, for a log line. The offsets of a topic's several partitions are listed in their order."""
+    by_topic = [(topic, [str(source.offset) for source in own]) for topic, own in groupby(inputs, attrgetter("topic"))]
+    return " and ".join(f"offset{'s' * (len(own) > 1)} {', '.join(own)} of {topic}" for topic, own in by_topic)

@@ -4,9 +4,11 @@ Several inputs are merged by record time, the earlier input first on a tie, so t
 happened. A record is held back only while another input may still have an earlier one to deliver.
 """
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +18,30 @@ from streamlearn.codecs.messages import Messages
 # The merge needs a record's successor to know when it is due.
 LOOK_AHEAD = 2
 
-_NEVER = np.iinfo(np.int64)
+_EARLIEST = -(2**63)
+_NO_TIMES = np.zeros(0, np.int64)
 
 TimesOf = Callable[[Messages], NDArray[np.int64]]
 
 
+class _Chunk(NamedTuple):
+    messages: Messages
+    size_bytes: int
+    arrived_s: float
+
+
+class _Run(NamedTuple):
+    """What one merge took. All of it is held until the last record has been given out."""
+
+    messages: Messages
+    # The rows that are left, in their order, and the buffer of each.
+    order: NDArray[np.int64]
+    origins: NDArray[np.int64]
+    size_bytes: int
+
+
 class InputBuffer:
-    """What has been fetched from one partition and not yet given out. It owns the offset to fetch from."""
+    """What has been fetched from one partition and not yet merged. It owns the offset to fetch from."""
 
     def __init__(self, offset: int, times_of: TimesOf, is_merged: bool) -> None:
         """Times are read only for an input that `is_merged` with others."""
@@ -31,15 +50,24 @@ class InputBuffer:
         self.is_idle = False
         self.count = self.size_bytes = 0
         self._times_of = times_of
-        self._chunks: deque[tuple[Messages, int]] = deque()
-        self._times_ms = np.zeros(0, np.int64)
+        self._chunks: deque[_Chunk] = deque()
+        # When each record is due. The last one's may yet fall, once its successor is known.
+        self.due_ms = _NO_TIMES
+        self._last_time_ms = 0
 
     @property
     def next_offset(self) -> int:
         """The first offset that hasn't been given out."""
-        return int(self._chunks[0][0].offsets[0]) if self._chunks else self.fetch_offset
+        return self._chunks[0].messages.offsets.item(0) if self._chunks else self.fetch_offset
 
-    def add(self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize) -> None:
+    @property
+    def horizon_ms(self) -> int:
+        """The earliest that its last record, or any that is yet to come, can be due."""
+        return self.due_ms.item(-2) if self.count >= LOOK_AHEAD else _EARLIEST
+
+    def add(
+        self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize, now_s: float = 0.0
+    ) -> None:
         """Take the records below `next_offset`, or None for the partition's end (EOF).
 
         Those that don't fit in `room_bytes`, and that the merge can do without, are left to be fetched again.
@@ -50,67 +78,112 @@ class InputBuffer:
             messages, next_offset = messages[:half], int(messages.offsets[half])
         self.fetch_offset = max(self.fetch_offset, next_offset)
         if messages:
-            self._chunks.append((messages, size))
-            self.count, self.size_bytes = self.count + len(messages), self.size_bytes + size
             if self.is_merged:
-                self._times_ms = np.concatenate((self._times_ms, self._times_of(messages)))
+                self._extend_due_times(self._times_of(messages))
+            self._chunks.append(_Chunk(messages, size, now_s))
+            self.count, self.size_bytes = self.count + len(messages), self.size_bytes + size
 
     def pop(self, count: int) -> list[Messages]:
-        self.count, self._times_ms, parts = self.count - count, self._times_ms[count:], []
+        self.count, self.due_ms, parts = self.count - count, self.due_ms[count:], []
         while count:
-            chunk, size = self._chunks.popleft()
+            chunk, size, arrived_s = self._chunks.popleft()
             if len(chunk) > count:
                 chunk, rest = chunk[:count], chunk[count:]
                 rest_size = size - chunk.size_bytes()
-                self._chunks.appendleft((rest, rest_size))
+                self._chunks.appendleft(_Chunk(rest, rest_size, arrived_s))
                 size -= rest_size
             parts.append(chunk)
             count, self.size_bytes = count - len(chunk), self.size_bytes - size
         return parts
 
-    def due_times(self, limit: int) -> tuple[NDArray[np.int64], int]:
-        """When the first records are due, and the earliest that any after them can be.
+    def last_due_by(self, moment_s: float) -> int:
+        """When the last of the records that had arrived by then is due."""
+        count = self.count
+        for chunk in reversed(self._chunks):
+            if chunk.arrived_s <= moment_s:
+                return self.due_ms.item(count - 1)
+            count -= len(chunk.messages)
+        return _EARLIEST
 
-        A record is due no later than its successor, so one far in the future can't block its partition,
+    def _extend_due_times(self, times_ms: NDArray[np.int64]) -> None:
+        """A record is due no later than its successor, so one far in the future can't block its partition,
         and no earlier than its predecessor, so a partition's own order stands.
         """
-        times = self._times_ms[: limit + 1]
-        is_whole = self.is_idle and self.count <= limit
-        due = np.minimum(times[:-1], times[1:])
-        due = np.maximum.accumulate(np.concatenate((due, times[-1:])) if is_whole else due)
-        return due, int(_NEVER.max if is_whole else due[-1] if len(due) else _NEVER.min)
+        due = np.concatenate(([self._last_time_ms], times_ms)) if self.count else times_ms.copy()
+        self._last_time_ms = times_ms.item(-1)
+        due[:-1] = np.minimum(due[:-1], due[1:])
+        due[0] = max(due.item(0), self.horizon_ms)
+        self.due_ms = np.concatenate((self.due_ms[:-1], np.maximum.accumulate(due)))
 
 
 class Inbox:
-    """A buffer for each of a shard's inputs, however many, and the merge of them. It reads no clock."""
+    """A buffer for each of a shard's inputs, however many, and the merge of them. It reads no clock.
+
+    A merge takes all that is due at once, so that its cost for each input is shared among many batches.
+    """
 
     def __init__(self, offsets: list[int], times_of: TimesOf) -> None:
         """`offsets` are where each input resumes."""
         self.buffers = [InputBuffer(offset, times_of, is_merged=len(offsets) > 1) for offset in offsets]
+        self._merged: deque[_Run] = deque()
+        self._merged_count = self.merged_bytes = 0
+        self._offsets = np.array(offsets, np.int64)
 
     @property
-    def count(self) -> int:
-        return sum(buffer.count for buffer in self.buffers)
+    def ready(self) -> int:
+        """How many records `take` can give without another `merge`."""
+        return self._merged_count if len(self.buffers) > 1 else self.buffers[0].count
 
     @property
     def offsets(self) -> list[int]:
-        return [buffer.next_offset for buffer in self.buffers]
+        """For each input, the first offset that hasn't been given out."""
+        return self._offsets.tolist() if self._merged else [buffer.next_offset for buffer in self.buffers]
+
+    def merge(self, settled_s: float = math.inf) -> None:
+        """Make ready the records whose turn has come.
+
+        One that arrived after `settled_s` doesn't pass an idle input yet, which may be about to deliver an earlier.
+        """
+        if len(self.buffers) == 1:
+            return
+        if not self._merged:
+            self._offsets = np.array(self.offsets, np.int64)
+        # Nothing may pass the earliest record that is yet to be seen.
+        ends = [(buffer.horizon_ms, at) for at, buffer in enumerate(self.buffers) if not buffer.is_idle]
+        if idle := [buffer.horizon_ms for buffer in self.buffers if buffer.is_idle]:
+            settled_ms = max(buffer.last_due_by(settled_s) for buffer in self.buffers)
+            ends.append((max(settled_ms, min(idle) - 1), len(self.buffers)))
+        horizon_ms, slowest = min(ends)
+        if horizon_ms == _EARLIEST:
+            return
+        due, parts, size = [], [], 0
+        for at, buffer in enumerate(self.buffers):
+            known = buffer.due_ms if buffer.is_idle else buffer.due_ms[:-1]
+            due.append(known[: len(known) and known.searchsorted(horizon_ms, "right" if at <= slowest else "left")])
+            if count := len(due[-1]):
+                size += buffer.size_bytes
+                parts += buffer.pop(count)
+                size -= buffer.size_bytes
+        if parts:
+            order = np.argsort(np.concatenate(due), kind="stable")
+            origins = np.repeat(np.arange(len(due)), list(map(len, due)))
+            self._merged.append(_Run(Messages.concat(parts), order, origins[order], size))
+            self._merged_count, self.merged_bytes = self._merged_count + len(order), self.merged_bytes + size
 
     def take(self, limit: int) -> Messages | None:
-        """Up to `limit` records whose turn has come."""
-        if not (count := self.count):
+        """Up to `limit` of the records that are ready."""
+        if not (count := min(self.ready, limit)):
             return None
         if len(self.buffers) == 1:
-            return Messages.concat(self.buffers[0].pop(min(count, limit)))
-        due, horizons = zip(*(buffer.due_times(limit) for buffer in self.buffers), strict=True)
-        # Nothing may pass the earliest record that is yet to be seen.
-        horizon, slowest = min(zip(horizons, range(len(horizons)), strict=True))
-        ready = [times[times <= horizon if at <= slowest else times < horizon] for at, times in enumerate(due)]
-        order = np.argsort(np.concatenate(ready), kind="stable")[:limit]
-        if not len(order):
-            return None
-        origins = np.repeat(np.arange(len(ready)), list(map(len, ready)))[order]
-        counts = np.bincount(origins, minlength=len(ready)).tolist()
-        parts = [part for buffer, own in zip(self.buffers, counts, strict=True) for part in buffer.pop(own)]
-        # The parts are in the order of the buffers, as `order` would be if it were sorted.
-        return Messages.concat(parts).take(np.searchsorted(np.sort(order), order).tolist())
+            return Messages.concat(self.buffers[0].pop(count))
+        self._merged_count, parts = self._merged_count - count, []
+        while count:
+            messages, order, origins, size = self._merged.popleft()
+            if len(order) > count:
+                self._merged.appendleft(_Run(messages, order[count:], origins[count:], size))
+            else:
+                self.merged_bytes -= size
+            parts.append(messages.take(order[:count]))
+            np.maximum.at(self._offsets, origins[:count], parts[-1].offsets + 1)
+            count -= len(parts[-1])
+        return Messages.concat(parts)

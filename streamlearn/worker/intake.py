@@ -1,14 +1,15 @@
 """From the consumer to each running shard's inbox, and out again in batches of a fitting size."""
 
+import math
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.kafka.fetcher import Fetcher
 from streamlearn.kafka.fetching import Fetched, Partition
-from streamlearn.kafka.group import Group
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
-from streamlearn.records import EVENTS
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.inbox import LOOK_AHEAD, Inbox, InputBuffer
 
@@ -19,20 +20,28 @@ MAX_BUFFERED_BYTES = 64 * 2**20
 MAX_BATCH_RECORDS = 2048
 _MIN_BATCH_RECORDS = 16
 _BATCH_TIME_S = 0.025
-# How long a merge waits for an input that has records but delivers none, as when its leader is down.
+# How long a merge waits for inputs that have records but deliver none, as when their leader is down.
 _PATIENCE_S = 10.0
+# After this long the paused inputs are tried too, so that all of a dead broker's are waited for at the same time.
+_PROBE_AFTER_S = 2.0
+# Producers send each partition's records in batches of their own, so a live stream arrives a little out of order.
+# Where a shard reads several partitions of a topic, a record waits this long for an earlier one on an idle partition.
+_REORDER_S = 0.05
+_MERGE_EVERY_S = 0.01
 
 
 @dataclass(slots=True)
 class _Input:
     """The flow control of one partition."""
 
+    partition: Partition
     buffer: InputBuffer
     is_labels: bool
-    # The client fetches it only after a seek to the buffer's fetch offset, and until it is next paused.
+    # A paused input isn't fetched. It is resumed from its buffer's fetch offset.
     is_paused: bool = True
-    # When it last delivered, was resumed, or held enough for the merge to go on.
-    awaited_since_s: float = field(default_factory=time.monotonic)
+    # When it last delivered or was resumed, and the later of that and when it last held enough for the merge.
+    heard_s: float = 0.0
+    awaited_since_s: float = 0.0
     # While it waits for a schema: how many answers the registry had given when it began to.
     registry_answers: int | None = None
 
@@ -40,7 +49,12 @@ class _Input:
 @dataclass(slots=True)
 class _ShardInputs:
     inbox: Inbox
+    inputs: list[_Input]
+    # Whether it reads several partitions of a topic.
+    is_spread: bool
     batch_limit: int = _MIN_BATCH_RECORDS
+    merged_s: float = -math.inf
+    probed_s: float = -math.inf
     # Whether its last batch left records that are ready to be applied.
     has_more: bool = False
     # Until a record has been read, a backlog is known only to be as old as the shard's start.
@@ -51,69 +65,79 @@ class Intake:
     """Owns which inputs are paused, and what was fetched and not yet applied. It never polls, and never blocks.
 
     Each turn of the loop calls `resume`, hands a poll's records to `receive`, and calls `take` for each shard.
-    Dropping a fetched record is always safe, because an input is resumed only by a seek to what it lacks.
+    Dropping a fetched record is always safe, because a paused input is resumed from the offset that it lacks.
     """
 
-    def __init__(self, group: Group, formats: RecordFormats) -> None:
-        self._group, self._formats = group, formats
+    def __init__(self, fetcher: Fetcher, formats: RecordFormats) -> None:
+        self._fetcher, self._formats = fetcher, formats
         self._shards: dict[int, _ShardInputs] = {}
         self._inputs: dict[Partition, _Input] = {}
         self._poll_was_full = False
 
     @property
-    def has_more(self) -> bool:
-        """Whether there is a batch to apply without polling for it."""
-        return any(inputs.has_more for inputs in self._shards.values())
+    def is_behind(self) -> bool:
+        return self._poll_was_full or any(own.has_more for own in self._shards.values())
 
     @property
-    def is_behind(self) -> bool:
-        return self._poll_was_full or self.has_more
+    def time_left_s(self) -> float:
+        """How long a poll may wait before there may be a batch to apply without it."""
+        shards = self._shards.values()
+        if any(own.has_more for own in shards):
+            return 0.0
+        is_merging = any(own.is_spread and any(source.buffer.count for source in own.inputs) for own in shards)
+        return _MERGE_EVERY_S if is_merging else math.inf
 
     @property
     def buffered_bytes(self) -> int:
-        return sum(source.buffer.size_bytes for source in self._inputs.values())
+        merged = sum(own.inbox.merged_bytes for own in self._shards.values())
+        return merged + sum(source.buffer.size_bytes for source in self._inputs.values())
 
     @property
     def poll_limit(self) -> int:
-        """Enough for a batch. A backlog is left with the client, whose queue has a limit of its own."""
-        batch_limit = max((inputs.batch_limit for inputs in self._shards.values()), default=1)
-        return max(1, batch_limit - sum(inputs.inbox.count for inputs in self._shards.values() if inputs.has_more))
+        """Enough for a batch. A backlog is left with the client, whose queue has a limit of its own.
+
+        A shard with many inputs goes on polling as it applies, so that its next merge is worth its cost.
+        """
+        shards = self._shards.values()
+        batch_limit = max((own.batch_limit for own in shards), default=1)
+        return max(1, batch_limit - sum(own.inbox.ready for own in shards if not own.is_spread))
 
     def start(self, shard: DurableShard) -> None:
         """Read the shard's inputs from its offsets on."""
-        inbox = Inbox(shard.offsets, self._formats.decoder.times_ms)
-        self._shards[shard.number] = _ShardInputs(inbox)
-        for partition, buffer in zip(shard.partitions, inbox.buffers, strict=True):
-            self._inputs[partition] = _Input(buffer, is_labels=partition.topic != shard.partitions[EVENTS].topic)
+        inbox, partitions = Inbox(shard.offsets, self._formats.decoder.times_ms), shard.partitions
+        inputs = [
+            _Input(partition, buffer, is_labels=partition.topic != partitions[0].topic)
+            for partition, buffer in zip(partitions, inbox.buffers, strict=True)
+        ]
+        is_spread = len({partition.topic for partition in partitions}) < len(partitions)
+        self._shards[shard.number] = _ShardInputs(inbox, inputs, is_spread)
+        self._inputs |= {source.partition: source for source in inputs}
 
     def stop(self, shard: DurableShard) -> None:
         """Pause the shard's inputs, and forget what was fetched for it."""
-        del self._shards[shard.number]
-        for partition in shard.partitions:
-            self._group.pause(partition)
-            del self._inputs[partition]
-
-    def forget_positions(self) -> None:
-        """For a rebalance, which pauses every input: drop what the poll in progress brings, and seek again."""
-        for source in self._inputs.values():
-            source.is_paused = True
+        for source in self._shards.pop(shard.number).inputs:
+            if not self._inputs.pop(source.partition).is_paused:
+                self._fetcher.stop(source.partition)
 
     def resume(self) -> None:
         """Resume the inputs that have room again, and let merges go on without those that have kept them waiting."""
-        now_s, buffered = time.monotonic(), self.buffered_bytes
-        for partition, source in self._inputs.items():
-            buffer, is_overdue = source.buffer, now_s - source.awaited_since_s > _PATIENCE_S
-            if source.registry_answers == self._formats.answers:
-                # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
-                buffer.is_idle = source.is_labels and is_overdue
-            elif source.is_paused:
-                has_room = buffer.count < LOOK_AHEAD or self._room(buffer, buffered) > buffer.size_bytes
-                if has_room and self._group.read_from(partition, buffer.fetch_offset):
-                    source.is_paused, source.awaited_since_s = False, now_s
-            elif buffer.count >= LOOK_AHEAD:
-                source.awaited_since_s = now_s
-            elif is_overdue:
-                buffer.is_idle = True
+        now_s, buffered, answers = time.monotonic(), self.buffered_bytes, self._formats.answers
+        for own in self._shards.values():
+            blocked_s = now_s
+            for source in own.inputs:
+                buffer = source.buffer
+                if source.registry_answers == answers:
+                    # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
+                    buffer.is_idle = source.is_labels and now_s - source.awaited_since_s > _PATIENCE_S
+                elif source.is_paused:
+                    if buffer.count < LOOK_AHEAD or self._room(buffer, buffered) > buffer.size_bytes:
+                        self._resume(source, now_s)
+                elif buffer.count >= LOOK_AHEAD:
+                    source.awaited_since_s = now_s
+                elif not buffer.is_idle:
+                    blocked_s = min(blocked_s, source.awaited_since_s)
+            if now_s - blocked_s > _PROBE_AFTER_S:
+                self._unblock(own, blocked_s, now_s)
 
     def receive(self, polled: list[Fetched]) -> None:
         self._poll_was_full = sum(len(fetched.messages or ()) for fetched in polled) >= self.poll_limit
@@ -122,19 +146,22 @@ class Intake:
             if (source := self._inputs.get(fetched.partition)) and not source.is_paused:
                 before = source.buffer.size_bytes
                 if not self._accept(source, fetched, self._room(source.buffer, buffered)):
-                    self._group.pause(fetched.partition)
+                    self._fetcher.stop(fetched.partition)
                     source.is_paused = True
                 buffered += source.buffer.size_bytes - before
 
     def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
         """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
-        inputs = self._shards[shard.number]
-        inputs.batch_limit = max(_MIN_BATCH_RECORDS, min(inputs.batch_limit, int(share * MAX_BATCH_RECORDS)))
-        messages = inputs.inbox.take(inputs.batch_limit)
-        inputs.has_more = len(messages or ()) == inputs.batch_limit and inputs.inbox.count > 0
+        own, now_s = self._shards[shard.number], time.monotonic()
+        own.batch_limit = max(_MIN_BATCH_RECORDS, min(own.batch_limit, int(share * MAX_BATCH_RECORDS)))
+        if own.inbox.ready <= own.batch_limit and not (own.is_spread and now_s - own.merged_s < _MERGE_EVERY_S):
+            own.inbox.merge(now_s - _REORDER_S * own.is_spread)
+            own.merged_s = now_s
+        messages = own.inbox.take(own.batch_limit)
+        own.has_more = own.inbox.ready > 0
         if messages:
-            inputs.last_timestamp_ms = int(messages.timestamps_ms[-1])
-        return messages, inputs.inbox.offsets
+            own.last_timestamp_ms = int(messages.timestamps_ms[-1])
+        return messages, own.inbox.offsets
 
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
@@ -143,14 +170,32 @@ class Intake:
         inputs.batch_limit = min(max(floor, fitting), MAX_BATCH_RECORDS)
 
     def report_lag(self, shard: DurableShard, series: PartitionMetrics) -> None:
-        inputs = self._shards[shard.number]
-        ends = [self._group.end_offset(partition) for partition in shard.partitions]
-        for partition, end, committed in zip(shard.partitions, ends, series.offsets, strict=True):
-            if end is not None:
-                series.set("lag_records", max(0, end - committed), partition.topic)
-        is_behind = (ends[EVENTS] or 0) > shard.offsets[EVENTS]
-        age_s = time.time() - inputs.last_timestamp_ms / 1000 if is_behind and inputs.last_timestamp_ms > 0 else 0
+        """A topic's lag is the sum over the shard's partitions of it."""
+        own, lags, is_behind = self._shards[shard.number], Counter[str](), False
+        # What is only being put in order is no backlog.
+        is_current = not own.has_more and all(source.buffer.is_idle for source in own.inputs)
+        for source, committed, applied in zip(own.inputs, series.offsets, shard.offsets, strict=True):
+            if (end := self._fetcher.end_offset(source.partition)) is not None:
+                lags[source.partition.topic] += max(0, end - committed)
+                is_behind |= not source.is_labels and end > (source.buffer.fetch_offset if is_current else applied)
+        for topic, lag in lags.items():
+            series.set("lag_records", lag, topic)
+        age_s = time.time() - own.last_timestamp_ms / 1000 if is_behind and own.last_timestamp_ms > 0 else 0
         series.set("lag_seconds", max(0, age_s))
+
+    def _resume(self, source: _Input, now_s: float) -> None:
+        self._fetcher.start(source.partition, source.buffer.fetch_offset)
+        source.is_paused, source.heard_s, source.awaited_since_s = False, now_s, now_s
+
+    def _unblock(self, own: _ShardInputs, blocked_s: float, now_s: float) -> None:
+        """For a merge that has waited for an input since `blocked_s`. In the end it gives up on all that are silent."""
+        probes = own.probed_s < blocked_s
+        own.probed_s = now_s
+        for source in own.inputs:
+            if not source.is_paused:
+                source.buffer.is_idle |= now_s - blocked_s > _PATIENCE_S and now_s - source.heard_s > _PATIENCE_S / 2
+            elif probes and source.registry_answers != self._formats.answers:
+                self._resume(source, now_s)
 
     def _room(self, buffer: InputBuffer, buffered: int) -> int:
         half = MAX_BUFFERED_BYTES // 2
@@ -159,15 +204,13 @@ class Intake:
     def _accept(self, source: _Input, fetched: Fetched, room_bytes: int) -> bool:
         """Buffer as much as can be. False if the client's position is no longer the buffer's."""
         buffer, (partition, messages, next_offset) = source.buffer, fetched
-        if messages and messages.offsets[0] < buffer.fetch_offset:
-            # The client's look-up of the offset that it was assigned at can finish after a seek, and undo it.
-            return False
-        answers, source.awaited_since_s = self._formats.answers, time.monotonic()
+        answers, now_s = self._formats.answers, time.monotonic()
+        source.heard_s = source.awaited_since_s = now_s
         parsed = messages and self._formats.parse(messages)
         if messages and (count := len(parsed or ())) < len(messages):
             source.registry_answers, next_offset = answers, int(messages.offsets[count])
-        buffer.add(parsed, next_offset, room_bytes)
+        buffer.add(parsed, next_offset, room_bytes, now_s)
         # A partition that is written to without a break never reports its end.
-        end = self._group.end_offset(partition) if buffer.is_merged else None
+        end = self._fetcher.end_offset(partition) if buffer.is_merged else None
         buffer.is_idle |= end is not None and buffer.fetch_offset >= end
         return buffer.fetch_offset >= fetched.next_offset

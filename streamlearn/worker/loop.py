@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.fetcher import Fetcher
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.topics import Layout
 from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 from streamlearn.observe.health import Health
@@ -26,51 +28,80 @@ from streamlearn.worker.snapshots import Snapshotter
 log = logging.getLogger(__name__)
 
 _POLL_WHILE_RESTORING_S = 0.01
+# Kafka expires a group's offsets for a topic that it doesn't subscribe to, a week after their commit by default.
+_RENEW_OFFSETS_EVERY_S = 600.0
 
 
 class Worker:
     """Consumes, learns and commits until told to stop. It can be run once, and then closes its clients.
 
-    All of its parts are called from the one thread that runs it. Kafka calls `_on_rebalance` on that thread
+    All of its parts are called from the one thread that runs it. Kafka calls `_revoke` on that thread
     too, from inside `Group.poll`, where no other part is in the middle of a call.
     """
 
-    def __init__(self, cluster: Cluster, layout: Layout, metrics: Metrics, health: Health, starts_at_end: bool) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        layout: Layout,
+        sharding: Sharding,
+        metrics: Metrics,
+        health: Health,
+        starts_at_end: bool,
+    ) -> None:
         """With `starts_at_end`, a new shard skips its inputs' backlog. Raises ConfigError."""
-        config, producer, group = cluster.config, TransactionalProducer(cluster, layout.message_bytes), Group(cluster)
-        self._group, self._monitor = group, TopicMonitor(cluster, layout)
+        config, producer = cluster.config, TransactionalProducer(cluster, layout.message_bytes)
+        self._config, self._sharding = config, sharding
+        self._group = group = Group(cluster, self._sharding)
+        self._fetcher, self._monitor = Fetcher(cluster, len(self._sharding.inputs(0))), TopicMonitor(cluster, layout)
+        self._renewed_s = time.monotonic()
         self._restorer = Restorer(cluster, layout, starts_at_end)
         self._metrics, self._health = metrics, health
         self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
         self._needs_keys = config.topics.predictions in layout.compacted
         self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
         self._snapshotter = Snapshotter(config, self._committer, metrics, self._monitor.trim)
-        self._intake = Intake(group, self._formats)
+        self._intake = Intake(self._fetcher, self._formats)
         self._assignment = Assignment(group, self._intake, self._restorer, self._snapshotter, metrics)
-        group.subscribe(self._on_rebalance)
+        group.subscribe(self._revoke)
 
     def run(self, stop: threading.Event) -> None:
-        """Blocks. Raises StateError or BrokerError for what only a person can mend."""
+        """Blocks until `stop` is set, or until there are partitions that take a new Worker to read.
+
+        Raises StateError or BrokerError for what only a person can mend.
+        """
         with ExitStack() as cleanup:
-            for close in (self._monitor.close, self._restorer.close, self._group.close, self._committer.abort):
-                cleanup.callback(close)
+            for part in (self._monitor, self._restorer, self._fetcher, self._group):
+                cleanup.callback(part.close)
+            cleanup.callback(self._committer.abort)
             while not stop.is_set():
                 self._health.beat()
                 if self._committer.prepare():
                     with self._restoring_on_abort():
                         self._turn()
-                self._monitor.check()
+                if (topics := self._monitor.check()) and self._lacks_partitions_of(topics):
+                    log.info("there are further partitions to read: handing over, and joining the group again")
+                    break
                 self._health.ready = self._assignment.is_ready
             self._health.ready = False
             self._revoke(self._group.owned, lost=False)
 
+    def _lacks_partitions_of(self, topics: dict[str, Topic]) -> bool:
+        """Whether some were added, or one has a leader that had none when its shard first met it."""
+        sharding = Sharding(self._config, topics)
+        return sharding.subscription != self._sharding.subscription or any(
+            partition.number not in topics[partition.topic].leaderless
+            for shard in self._assignment.running
+            for partition in set(sharding.inputs(shard.number)).difference(shard.partitions)
+        )
+
     def _turn(self) -> None:
+        self._group.poll()
         self._assignment.update()
         self._intake.resume()
-        timeout_s = 0 if self._intake.has_more else self._committer.time_left_s
+        timeout_s = min(self._intake.time_left_s, self._committer.time_left_s)
         if not self._assignment.is_ready:
             timeout_s = min(timeout_s, _POLL_WHILE_RESTORING_S)
-        self._intake.receive(self._group.poll(self._intake.poll_limit, timeout_s))
+        self._intake.receive(self._fetcher.poll(self._intake.poll_limit, timeout_s))
         for shard in self._assignment.running:
             self._apply_batch(shard)
             if self._committer.time_left_s == 0:
@@ -84,7 +115,7 @@ class Worker:
         messages, offsets = self._intake.take(shard, self._committer.byte_limit / MAX_TRANSACTION_BYTES)
         if messages:
             started_s = time.monotonic()
-            processed = Pipeline(shard.state, shard.number, self._formats, self._needs_keys).process(messages)
+            processed = Pipeline(shard.state, self._formats, self._needs_keys).process(messages)
             self._committer.add(shard, processed, offsets)
             self._intake.pace(shard, len(messages), time.monotonic() - started_s)
         elif offsets != shard.offsets:
@@ -92,14 +123,12 @@ class Worker:
             self._committer.add(shard, Processed(), offsets)
 
     def _commit(self) -> None:
+        if not self._sharding.claims_inputs and time.monotonic() - self._renewed_s >= _RENEW_OFFSETS_EVERY_S:
+            self._renewed_s = time.monotonic()
+            self._committer.renew_offsets(self._assignment.running)
         # With a backlog, the next batches are applied while the broker commits.
         self._committer.commit(wait=not self._intake.is_behind)
         self._snapshotter.take(self._snapshotter.due(self._assignment.running))
-
-    def _on_rebalance(self, revoked: set[int], lost: bool) -> None:
-        self._intake.forget_positions()
-        if revoked:
-            self._revoke(revoked, lost)
 
     def _revoke(self, numbers: set[int], lost: bool) -> None:
         """Commit and hand over the shards, which stay this worker's until the call returns unless they are `lost`."""

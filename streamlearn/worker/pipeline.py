@@ -41,12 +41,10 @@ class Processed:
 class Pipeline:
     """Decodes a shard's messages, applies them to it, and encodes its predictions. It keeps nothing between calls."""
 
-    def __init__(
-        self, shard: Shard, partition: int = 0, formats: RecordFormats | None = None, needs_keys: bool = False
-    ) -> None:
+    def __init__(self, shard: Shard, formats: RecordFormats | None = None, needs_keys: bool = False) -> None:
         """Without `formats`, all is JSON in the default layout. `needs_keys` is for a compacted topic."""
         self.shard, settings = shard, shard.settings
-        self._partition, self._needs_keys = partition, needs_keys
+        self._needs_keys = needs_keys
         self._decoder = formats.decoder if formats else Decoder(settings.late_labels.enabled, settings.features)
         self._encode = formats.encode if formats else encode_predictions
 
@@ -72,12 +70,12 @@ class Pipeline:
         processed.dead_letters += [messages.dead_letter(*rejection) for rejection in outcome.rejections]
         processed.dead_letters += outcome.dead_letters
         rows = outcome.predictions.rows
-        events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
+        events = messages if len(rows) == len(messages) else messages.take(rows)
         processed.keys += [self._key(messages, batch, row) for row in rows] if self._needs_keys else events.keys
         processed.timestamps_ms.append(events.timestamps_ms)
         processed.headers += [[header for header in own if header[0] != SCHEMA_HEADER] for own in events.headers]
         copied = [record.copied for record in events.records if record.copied]
-        values = self._encode(batch, outcome.predictions, self._partition, copied)
+        values = self._encode(batch, outcome.predictions, copied)
         processed.values += values
         processed.row_bytes += batch.features.numbers.nbytes + _BYTES_PER_ROW * len(batch)
         if copied or events.headers:
@@ -87,4 +85,5 @@ class Pipeline:
         """The event's key, or else its id, or else where it was."""
         if (key := messages.keys[row]) is not None:
             return key
-        return str(f"{self._partition}:{batch.offsets[row]}" if batch.ids[row] is None else batch.ids[row]).encode()
+        place = f"{batch.partitions[row]}:{batch.offsets[row]}"
+        return str(place if batch.ids[row] is None else batch.ids[row]).encode()

@@ -26,7 +26,7 @@ class Publisher:
         self.chunk_bytes = layout.message_bytes // 2
         self._quiet_until_s: dict[Reason, float] = {}
 
-    def write_output(self, partition: int, processed: Processed) -> None:
+    def write_output(self, processed: Processed) -> None:
         topic = self._topics.predictions
         if processed.headers:
             for key, value, headers in zip(processed.keys, processed.values, processed.headers, strict=True):
@@ -34,8 +34,8 @@ class Publisher:
         else:
             self._producer.write_all(topic, processed.keys, processed.values)
         for letter in processed.dead_letters:
-            self._write_dead_letter(partition, letter)
-            self._warn(partition, letter)
+            self._write_dead_letter(letter)
+            self._warn(letter)
 
     def write_journal(self, shard: int, entry: Pieces) -> None:
         for value in cut(Kind.JOURNAL, entry, self.chunk_bytes):
@@ -44,19 +44,19 @@ class Publisher:
     def write_state(self, shard: int, value: bytes, receipt: Receipt | None = None) -> None:
         self._producer.write(self._topics.state, self._name.encode(), value, partition=shard, on_delivery=receipt)
 
-    def _write_dead_letter(self, partition: int, letter: DeadLetter) -> None:
+    def _write_dead_letter(self, letter: DeadLetter) -> None:
         """The original bytes, cut if they don't fit, with the reason and their origin in headers."""
         topics, (key, value) = self._topics, letter.original
         # A label can outlive the setting of the topic that it came from.
         topic = topics.inputs[letter.source] if letter.source < len(topics.inputs) else ""
         if key is None and topics.dead_letters in self._layout.compacted:
-            key = f"{topic}:{partition}:{letter.offset}".encode()
+            key = f"{topic}:{letter.partition}:{letter.offset}".encode()
         headers: list[tuple[str, str | bytes | None]] = [
             *letter.headers,
             ("reason", letter.reason.value),
             ("detail", letter.detail[:_MAX_DETAIL_LENGTH].encode(errors="replace")),
             ("topic", topic),
-            ("partition", str(partition)),
+            ("partition", str(letter.partition)),
             ("offset", str(letter.offset)),
         ]
         room = self._layout.message_bytes - _ROOM_FOR_HEADERS - size_of_headers(letter.headers)
@@ -66,11 +66,11 @@ class Publisher:
             headers.append(("truncated_from", str(size)))
         self._producer.write(topics.dead_letters, key, value, headers=headers)
 
-    def _warn(self, partition: int, letter: DeadLetter) -> None:
+    def _warn(self, letter: DeadLetter) -> None:
         now_s = time.monotonic()
         if now_s >= self._quiet_until_s.get(letter.reason, now_s):
             self._quiet_until_s[letter.reason] = now_s + _WARN_EVERY_S
             log.warning(
                 "partition %d: offset %d goes to %s as %s: %s. This is logged once a minute for each reason",
-                *(partition, letter.offset, self._topics.dead_letters, letter.reason, letter.detail),
+                *(letter.partition, letter.offset, self._topics.dead_letters, letter.reason, letter.detail),
             )

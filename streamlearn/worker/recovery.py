@@ -11,11 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.cluster import Cluster, Span, Topic
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Committed, Reader
+from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
-from streamlearn.kafka.topics import Layout
-from streamlearn.records import EVENTS
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.folder import CheckpointFolder
@@ -33,43 +34,61 @@ _EXPORT_AND_RESTORE = "run `streamlearn export --config FILE`, then `streamlearn
 class Recovery:
     """Reads only. Its calls block, and raise StateError, BrokerError, or Cancelled once `wanted` is false."""
 
-    def __init__(
-        self, cluster: Cluster, layout: Layout, reader: Reader, *, learns: bool = True, starts_at_end: bool = False
-    ) -> None:
+    def __init__(self, cluster: Cluster, reader: Reader, *, learns: bool = True, starts_at_end: bool = False) -> None:
         """Without `learns`, the journal is checked and not applied: enough to know that a worker could start.
 
-        With `starts_at_end`, an input that was never read is read from its end.
+        With `starts_at_end`, a new shard reads its inputs from their ends.
         """
-        self._starts_at_end = starts_at_end
-        self._cluster, self._layout, self._reader, self._learns = cluster, layout, reader, learns
+        self._cluster, self._reader, self._learns, self._starts_at_end = cluster, reader, learns, starts_at_end
         self._config = cluster.config
         self._state = StateTopic(cluster, reader)
         self.warn: Callable[[str], None] = log.warning
 
     def load(self, number: int, wanted: Callable[[], bool] = lambda: True) -> DurableShard:
-        """The shard as of its last commit, under the configured settings, or a new one if there was none."""
-        committed = self._reader.committed(number)
-        mark = mark_of(committed[EVENTS])
+        """The shard as of its last commit, under the configured settings, or a new one if there was none.
+
+        A partition that it has never read, and that has no leader now, is left out of its inputs.
+        """
+        topics = self._topics()
+        partitions = Sharding(self._config, topics).inputs(number)
+        committed = dict(zip(partitions, self._reader.committed(partitions), strict=True))
+        mark = mark_of(committed[partitions[0]])
+        sharding = Sharding(self._config, topics, mark)
+        for known in filter(None, map(mark_of, committed.values())):
+            sharding.require_fit(known.shards)
         latest = self._state.latest(number, mark, wanted)
+        spans = self._cluster.spans([own for own in partitions if own.number not in topics[own.topic].leaderless])
         if latest.snapshot is None:
             # A first snapshot can span transactions, whose offsets are committed before it counts.
-            self._refuse_if_lost(number, latest, was_consumed=bool(mark.sequence if mark else committed[EVENTS]))
-            return self._new(number, latest)
-        shard = self._replay(number, latest, mark, wanted)
-        has_new_offsets = self._check_offsets(shard, committed)
-        has_new_settings = self._reconfigure(shard)
-        added = [self._first_input(number, topic) for topic in self._config.topics.inputs[len(shard.inputs) :]]
-        inputs = (*shard.inputs[: len(committed)], *added)
-        return replace(
-            shard, inputs=inputs, needs_snapshot=has_new_offsets or has_new_settings or inputs != shard.inputs
-        )
+            was_consumed = bool(mark.sequence if mark else committed[partitions[0]])
+            self._refuse_if_lost(number, latest, topics, was_consumed)
+            if partitions[0] not in spans:
+                raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
+            return self._new(number, latest, sharding, _unread(topics, spans, self._starts_at_end))
+        shard = self._replay(number, latest, mark, sharding, wanted)
+        stored = self._check_inputs(shard, topics, spans)
+        has_new_offsets = self._check_offsets(stored, committed)
+        has_new_settings = self._reconfigure(shard) or shard.shards != self._config.model.shards
+        order, found = self._config.topics.inputs.index, _unread(topics, spans) | stored
+        inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
+        needs_snapshot = has_new_offsets or has_new_settings or inputs != shard.inputs
+        return replace(shard, shards=self._config.model.shards, inputs=inputs, needs_snapshot=needs_snapshot)
 
-    def _replay(self, number: int, latest: Latest, mark: Mark | None, wanted: Callable[[], bool]) -> DurableShard:
+    def _topics(self) -> dict[str, Topic]:
+        names = [*self._config.topics.inputs, self._config.topics.state]
+        topics = self._cluster.topics(names)
+        if missing := [name for name in names if name not in topics]:
+            raise Unavailable(f"topic {missing[0]} doesn't exist")
+        return topics
+
+    def _replay(
+        self, number: int, latest: Latest, mark: Mark | None, sharding: Sharding, wanted: Callable[[], bool]
+    ) -> DurableShard:
         """The snapshot and then its journal, under the stored settings."""
         try:
-            shard = _replayed(number, latest, wanted, self._learns)
+            shard = _replayed(number, latest, sharding, wanted, self._learns)
             require(not mark or mark.sequence <= shard.sequence, "its latest entries are missing")
-        except NewerFormatError:
+        except (NewerFormatError, OtherShardsError):
             raise
         except StateError as error:
             raise StateError(
@@ -78,10 +97,10 @@ class Recovery:
             ) from None
         return shard
 
-    def _refuse_if_lost(self, number: int, latest: Latest, was_consumed: bool) -> None:
+    def _refuse_if_lost(self, number: int, latest: Latest, topics: dict[str, Topic], was_consumed: bool) -> None:
         config = self._config
         on_disk = CheckpointFolder(Path(config.checkpoint.dir), config.name).newest(number)
-        events_id = self._layout.topics[config.topics.events].id
+        events_id = topics[config.topics.events].id
         if on_disk and [source.topic_id for source in on_disk[1].inputs[:1]] != [events_id]:
             on_disk = None
         if was_consumed or on_disk or latest.journal or latest.damage or latest.span.first > 0:
@@ -92,12 +111,13 @@ class Recovery:
                 f"--relearn to catch up on the labels since. {_START_ANEW}"
             )
 
-    def _new(self, number: int, latest: Latest) -> DurableShard:
-        inputs = tuple(self._first_input(number, topic) for topic in self._config.topics.inputs)
+    def _new(self, number: int, latest: Latest, sharding: Sharding, inputs: dict[Partition, Input]) -> DurableShard:
         return DurableShard(
             number=number,
+            shards=self._config.model.shards,
+            spread=sharding.spread,
             state=Shard(self._config.shard_settings),
-            inputs=inputs,
+            inputs=tuple(inputs.values()),
             sequence=0,
             snapshot_offset=latest.span.end,
             kept=(),
@@ -105,40 +125,28 @@ class Recovery:
             is_new=True,
         )
 
-    def _first_input(self, number: int, topic: str) -> Input:
-        span = self._cluster.span(topic, number)
-        return Input(topic, self._layout.topics[topic].id, span.end if self._starts_at_end else span.first)
+    def _check_inputs(
+        self, shard: DurableShard, topics: dict[str, Topic], spans: dict[Partition, Span]
+    ) -> dict[Partition, Input]:
+        """The stored inputs, without those of a labels topic that is no longer configured."""
+        names = dict(zip(dict.fromkeys(own.topic for own in shard.inputs), self._config.topics.inputs, strict=False))
+        kept = {Partition(names[own.topic], own.partition): own for own in shard.inputs if own.topic in names}
+        for partition, stored in kept.items():
+            _check_input(stored, partition.topic, topics[partition.topic].id, spans.get(partition))
+        return kept
 
-    def _check_offsets(self, shard: DurableShard, committed: list[Committed | None]) -> bool:
+    def _check_offsets(self, stored: dict[Partition, Input], committed: dict[Partition, Committed | None]) -> bool:
         """Whether the group's offsets differ from the stored ones, and so must be committed again."""
         differ = False
-        for source, topic, offset in zip(shard.inputs, self._config.topics.inputs, committed, strict=False):
-            self._check_input(shard.number, source, topic)
-            if offset is None or offset.offset != source.offset:
+        for partition, source in stored.items():
+            if (offset := committed.get(partition)) is None or offset.offset != source.offset:
                 differ = True
                 change = f"was reset to {offset.offset}" if offset else "is gone"
                 self.warn(
-                    f"the group's offset for partition {shard.number} of {topic} {change}; going on from the stored "
-                    f"state's, {source.offset}. To move it, use `streamlearn restore --from`"
+                    f"the group's offset for partition {partition.number} of {partition.topic} {change}; going on from "
+                    f"the stored state's, {source.offset}. To move it, use `streamlearn restore --from`"
                 )
         return differ
-
-    def _check_input(self, number: int, stored: Input, topic: str) -> None:
-        keep_model = f"To keep the model and read what is there now, {_EXPORT_AND_RESTORE} --from earliest`"
-        if stored.topic_id != self._layout.topics[topic].id:
-            change = "was deleted and re-created" if stored.topic == topic else f"is not {stored.topic}"
-            raise StateError(f"topic {topic} {change}, so the stored offsets mean nothing. {keep_model}. {_START_ANEW}")
-        span = self._cluster.span(topic, number)
-        if stored.offset < span.first:
-            raise StateError(
-                f"retention removed offsets {stored.offset} to {span.first - 1} of {topic}, partition {number}, "
-                f"before they were read. {keep_model}"
-            )
-        if stored.offset > span.end:
-            raise StateError(
-                f"partition {number} of {topic} ends at offset {span.end}, before the {stored.offset} already "
-                f"read: the broker has lost records. To keep the model, {_EXPORT_AND_RESTORE} --from latest`"
-            )
 
     def _reconfigure(self, shard: DurableShard) -> bool:
         """Whether the configured settings differ from the stored ones, which they now replace."""
@@ -151,17 +159,45 @@ class Recovery:
         return True
 
 
-def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: bool) -> DurableShard:
+def _check_input(stored: Input, topic: str, topic_id: str, span: Span | None) -> None:
+    """Without a leader there is no `span`, and the first fetch finds out whether the offset is still there."""
+    keep_model = f"To keep the model and read what is there now, {_EXPORT_AND_RESTORE} --from earliest`"
+    if stored.topic_id != topic_id:
+        change = "was deleted and re-created" if stored.topic == topic else f"is not {stored.topic}"
+        raise StateError(f"topic {topic} {change}, so the stored offsets mean nothing. {keep_model}. {_START_ANEW}")
+    if span and stored.offset < span.first:
+        raise StateError(
+            f"retention removed offsets {stored.offset} to {span.first - 1} of {topic}, partition {stored.partition}, "
+            f"before they were read. {keep_model}"
+        )
+    if span and stored.offset > span.end:
+        raise StateError(
+            f"partition {stored.partition} of {topic} ends at offset {span.end}, before the {stored.offset} already "
+            f"read: the broker has lost records. To keep the model, {_EXPORT_AND_RESTORE} --from latest`"
+        )
+
+
+def _unread(topics: dict[str, Topic], spans: dict[Partition, Span], at_end: bool = False) -> dict[Partition, Input]:
+    return {
+        own: Input(own.topic, topics[own.topic].id, own.number, span.end if at_end else span.first)
+        for own, span in spans.items()
+    }
+
+
+def _replayed(
+    number: int, latest: Latest, sharding: Sharding, wanted: Callable[[], bool], learns: bool
+) -> DurableShard:
     if latest.damage or latest.snapshot is None:
         raise latest.damage or StateError("there is no snapshot")
     checkpoint = decode_checkpoint(latest.snapshot.data)
     header, started_s = checkpoint.header, time.monotonic()
+    sharding.require_fit(header.shards)
     require(header.partition == number and header.inputs, "the snapshot is not of this partition")
     inputs, sequence = header.inputs, header.sequence
     for stored in latest.journal:
         if not wanted():
             raise Cancelled
-        entry = decode_journal(stored.data)
+        entry = decode_journal(stored.data, number)
         require(entry.sequence == sequence + 1, f"what precedes offset {stored.offset} is missing")
         require(len(entry.offsets) == len(inputs), f"the entry at offset {stored.offset} has other inputs")
         for batch in entry.batches if learns else ():
@@ -169,6 +205,8 @@ def _replayed(number: int, latest: Latest, wanted: Callable[[], bool], learns: b
         inputs, sequence = with_offsets(inputs, entry.offsets), entry.sequence
     return DurableShard(
         number=number,
+        shards=header.shards,
+        spread=sharding.spread,
         state=checkpoint.shard,
         inputs=inputs,
         sequence=sequence,

@@ -13,7 +13,6 @@ from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, verify_unchanged
-from streamlearn.records import EVENTS
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.recovery import Recovery
 
@@ -51,15 +50,15 @@ class Restorer:
         def load(reader: Reader, wanted: Callable[[], bool]) -> tuple[DurableShard, float]:
             started_s = time.monotonic()
             verify_unchanged(self._cluster, self._layout)
-            recovery = Recovery(self._cluster, self._layout, reader, starts_at_end=self._starts_at_end)
+            recovery = Recovery(self._cluster, reader, starts_at_end=self._starts_at_end)
             return recovery.load(number, wanted), time.monotonic() - started_s
 
         return self._threads["abort" if after_abort else "restore"].submit(number, load)
 
     def is_current(self, shard: DurableShard) -> Job[bool]:
         """Whether the group's last commit for this shard is still the shard's own."""
-        number, mark, thread = shard.number, shard.mark, self._threads["resume"]
-        return thread.submit(number, lambda reader, _: mark_of(reader.committed(number)[EVENTS]) == mark)
+        first, mark, thread = shard.partitions[:1], shard.mark, self._threads["resume"]
+        return thread.submit(shard.number, lambda reader, _: mark_of(reader.committed(first)[0]) == mark)
 
     def close(self) -> None:
         for thread in self._threads.values():

@@ -1,5 +1,6 @@
 """What precedes the loop: checking the settings, reaching Kafka, and compiling."""
 
+import contextlib
 import gc
 import logging
 import threading
@@ -9,16 +10,19 @@ from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Forgotten
 from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.kafka.sharding import Sharding, pairing_problem, split_warning
 from streamlearn.kafka.topics import Layout, prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.shard.shard import Shard
+from streamlearn.worker.joining import current_sharding, wait_for_predecessors
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 20.0
+_RETRY_FOR_S = 1.0
 
 
 def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threading.Event, hurry: bool = False) -> None:
@@ -28,7 +32,8 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     RecordFormats(config)
     try:
         cluster.connect(CONNECT_TIMEOUT_S, lambda: not stop.is_set())
-        layout, starts_at_end = retrying(lambda: _prepare(cluster), CONNECT_TIMEOUT_S, lambda: not stop.is_set())
+        layout, sharding = retrying(lambda: _prepare(cluster), CONNECT_TIMEOUT_S, lambda: not stop.is_set())
+        starts_at_end = retrying(lambda: _starts_at_end(cluster), CONNECT_TIMEOUT_S, lambda: not stop.is_set())
     except Unavailable:
         if stop.is_set():
             return
@@ -45,16 +50,30 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     while not stop.is_set():
         try:
-            Worker(cluster, layout, metrics, health, starts_at_end).run(stop)
+            wait_for_predecessors(cluster, sharding, health, stop)
+            if not stop.is_set():
+                Worker(cluster, layout, sharding, metrics, health, starts_at_end).run(stop)
         except Forgotten as error:
             health.ready = False
             log.warning("joining group %s afresh: %s", config.name, error)
+        while not stop.is_set():
+            health.beat()
+            with contextlib.suppress(Unavailable):
+                layout, sharding = retrying(lambda: _prepare(cluster), _RETRY_FOR_S)
+                break
     log.info("stopped")
 
 
-def _prepare(cluster: Cluster) -> tuple[Layout, bool]:
-    """The topics, and whether to read them from their ends."""
+def _prepare(cluster: Cluster) -> tuple[Layout, Sharding]:
     config, layout = cluster.config, prepare_topics(cluster)
-    # Only on a deployment's first start: a partition or a topic added later would lose its first records.
+    sharding = current_sharding(cluster, layout)
+    for warning in filter(None, (split_warning(config, layout.topics), pairing_problem(config, layout.topics))):
+        log.warning("%s", warning)
+    return layout, sharding
+
+
+def _starts_at_end(cluster: Cluster) -> bool:
+    """Only on a deployment's first start: a partition or a topic added later would lose its first records."""
+    config = cluster.config
     wants_end = config.kafka.get("auto.offset.reset", "").lower() == "latest"
-    return layout, wants_end and cluster.span(config.topics.state, 0).end == 0
+    return wants_end and cluster.span(config.topics.state, 0).end == 0

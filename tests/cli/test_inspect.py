@@ -28,7 +28,7 @@ def test_json_has_the_settings_the_scores_and_what_carries_the_weight(saved):
 
 def test_a_workers_checkpoint_shows_its_name_and_offsets(saved):
     path, report = saved
-    header = Header(name="shop", partition=3, inputs=(Input("shop.events", "id", 1234),), created_ms=86_400_000)
+    header = Header(name="shop", partition=3, inputs=(Input("shop.events", "id", 3, 1234),), created_ms=86_400_000)
     path.write_bytes(b"".join(encode_checkpoint(Checkpoint(header, read_checkpoint(path).shard))))
     assert run_command("inspect", path, "--json").json()["offsets"] == {"shop.events": 1234}
     shown = run_command("inspect", path).stdout

@@ -114,7 +114,7 @@ def test_the_sample_shows_features_labels_and_bad_records_and_nothing_is_consume
     ):
         assert line in output
     reader = Reader(Cluster(deployment.config))
-    assert reader.committed(0) == [None]
+    assert reader.committed([(deployment.topics.events, 0)]) == [None]
     reader.close()
 
 

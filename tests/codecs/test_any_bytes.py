@@ -106,7 +106,7 @@ def assert_all_are_answered(formats, config, values):
     # That is the decoder's last resort, and means a fault that it doesn't know.
     assert not [letter.detail for letter in processed.dead_letters if "reading the record failed" in letter.detail]
     assert all("score" in json.loads(value) for value in processed.values)
-    decode_journal(b"".join(encode_journal(JournalEntry(1, (0,), processed.batches))))
+    decode_journal(b"".join(encode_journal(JournalEntry(1, (0,), processed.batches))), 0)
 
     as_avro = Pipeline(Shard(config.shard_settings), formats=formats)
     as_avro._encode = partial(avro.encode_predictions, b"")

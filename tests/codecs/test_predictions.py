@@ -22,7 +22,7 @@ def written(scores, ids=None, values=None, whole=0, probabilities=None, classes=
     ids, values, numbers = ids or ["a"] * count, values or [1] * count, np.full(count, whole, np.int64)
     predictions = Predictions(np.arange(count), values, np.array(scores, np.float64), numbers, probabilities, classes)
     expected = [
-        {"id": id_, "prediction": value, "score": score, "step": whole, "partition": whole, "offset": whole}
+        {"id": id_, "prediction": value, "score": score, "step": whole, "partition": whole >> 32, "offset": whole}
         for id_, value, score in zip(ids, values, scores, strict=True)
     ]
     for record, row in zip(expected, [] if probabilities is None else probabilities.tolist(), strict=False):
@@ -30,8 +30,8 @@ def written(scores, ids=None, values=None, whole=0, probabilities=None, classes=
             record["probabilities"] = {name: p for name, p in zip(classes, row, strict=True) if not math.isnan(p)}
         else:
             record["probability"] = row
-    events = Events(ids=ids, offsets=numbers)
-    return encode_predictions(events, predictions, whole), list(map(msgspec.json.encode, expected))
+    events = Events(ids=ids, partitions=(numbers >> 32).astype(np.int32), offsets=numbers)
+    return encode_predictions(events, predictions), list(map(msgspec.json.encode, expected))
 
 
 def test_floats_have_the_fewest_digits_that_read_back_the_same():

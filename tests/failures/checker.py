@@ -5,11 +5,13 @@ from contextlib import closing
 from functools import partial
 
 import msgspec
+import numpy as np
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
@@ -24,6 +26,7 @@ class BrokenPromise(AssertionError):
 class Origin(msgspec.Struct, frozen=True, gc=False):
     partition: int
     offset: int
+    step: int
 
 
 def wait_until_consumed(deployment, timeout_s=180):
@@ -46,31 +49,39 @@ def check_promise(deployment):
     """Waits for the workers to catch up, and gives the number of events. Raises BrokenPromise.
 
     One prediction or dead letter per event; each label learned once; and with inline labels, the very
-    bytes of an unbroken run.
+    bytes of an unbroken run over the events in the order that was served, which keeps each partition's.
     """
     wait_until_consumed(deployment)
     topics, cluster = deployment.topics, Cluster(deployment.config)
-    layout = prepare_topics(cluster)
+    sharding = Sharding(deployment.config, prepare_topics(cluster).topics)
     with closing(Reader(cluster)) as reader:
         # A running worker may trim the state topic under the reader.
-        recovery = Recovery(cluster, layout, reader)
-        shards = [retrying(partial(recovery.load, number), 120).state for number in range(layout.partitions)]
+        recovery = Recovery(cluster, reader)
+        shards = [retrying(partial(recovery.load, number), 120).state for number in range(sharding.count)]
         events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode
-    answers, predictions = defaultdict(Counter), defaultdict(dict)
+    answers, predictions = defaultdict(Counter), defaultdict(list)
     for value in (value for runs in published.values() for run in runs for value in run.values):
         origin = decode(value)
         answers[origin.partition][origin.offset] += 1
-        predictions[origin.partition][origin.offset] = value
+        predictions[origin.partition % sharding.count].append((origin, value))
     for headers in (dict(letter.headers()) for letter in _dead_letters(deployment, cluster)):
         _expect(headers["topic"].decode() == topics.events, f"a label was dead-lettered: {headers}")
         answers[int(headers["partition"])][int(headers["offset"])] += 1
+    for number, runs in events.items():
+        _check_answers(number, runs, answers[number])
     for number, shard in enumerate(shards):
-        _check_answers(number, events[number], answers[number])
-        _check_learning(number, events[number] + labels[number], shard)
+        own = [
+            run
+            for topic in (events, labels)
+            for at, runs in topic.items()
+            for run in runs
+            if at % len(shards) == number
+        ]
+        _check_learning(number, own, shard)
         if not topics.labels:
-            _check_bytes(number, events[number], predictions[number], shard)
+            _check_bytes(number, own, predictions[number], shard)
     return sum(map(len, answers.values()))
 
 
@@ -99,21 +110,26 @@ def _check_answers(number, runs, answers):
 def _check_learning(number, runs, shard):
     labels = sum(b'"label"' in value for run in runs for value in run.values if value)
     report = shard.report()
-    _expect(report.totals.learned == labels, f"partition {number} learned {report.totals.learned} of {labels} labels")
+    _expect(report.totals.learned == labels, f"shard {number} learned {report.totals.learned} of {labels} labels")
     again = report.totals.duplicate_labels + report.totals.repeated_events
-    _expect(not again and not report.waiting_events, f"partition {number} was given a record twice, or waits for one")
+    _expect(not again and not report.waiting_events, f"shard {number} was given a record twice, or waits for one")
 
 
 def _check_bytes(number, runs, predictions, shard):
-    unbroken = Pipeline(Shard(shard.settings), number)
-    expected = [value for run in _joined(runs) for value in unbroken.process(run).values]
-    served = [predictions[offset] for offset in sorted(predictions)]
-    _expect(served == expected, f"partition {number} has other predictions than an unbroken run")
-
-
-def _joined(runs, size=16):
-    for start in range(0, len(runs), size):
-        yield Messages.concat(runs[start : start + size])
+    if not predictions:
+        return
+    # Each event brings a label, so the steps give their order.
+    predictions.sort(key=lambda pair: (pair[0].step, pair[0].offset))
+    places = np.array([origin.partition << 40 | origin.offset for origin, _ in predictions])
+    by_partition = places[np.argsort(places >> 40, kind="stable")]
+    _expect((np.diff(by_partition) > 0).all(), f"shard {number} took a partition's events out of order")
+    messages, unbroken = Messages.concat(runs), Pipeline(Shard(shard.settings))
+    rows = np.searchsorted(messages.partitions.astype(np.int64) << 40 | messages.offsets, places)
+    batches = (messages.take(rows[start : start + 4096]) for start in range(0, len(rows), 4096))
+    expected = [value for batch in batches for value in unbroken.process(batch).values]
+    _expect(
+        [value for _, value in predictions] == expected, f"shard {number} has other predictions than an unbroken run"
+    )
 
 
 def _expect(condition, fault):

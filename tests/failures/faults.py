@@ -6,18 +6,28 @@ import time
 import psutil
 
 from tests.failures import faulty
+from tests.support.deployment import PAPER_MODEL
 from tests.support.servers import wait_until
 
 PARTITIONS = 3
+# With `model.shards`.
+SHARDED_PARTITIONS = 12
 
 
-def sections(*, late=False, protocol="classic", name=None, **more):
+def sections(*, late=False, protocol="classic", name=None, shards=None, **more):
     """A deployment that notices failures quickly and takes snapshots often."""
     kafka = {"transaction.timeout.ms": 3000, "group.protocol": protocol}
     if protocol == "classic":
         kafka |= {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
-    topics = {"partitions": PARTITIONS} | ({"labels": f"{name}.labels"} if late else {})
-    return {"name": name, "kafka": kafka, "topics": topics, "checkpoint": {"interval": "1s", "keep": 2}} | more
+    topics = {"partitions": SHARDED_PARTITIONS if shards else PARTITIONS} | (
+        {"labels": f"{name}.labels"} if late else {}
+    )
+    model, checkpoint = PAPER_MODEL | {"shards": shards}, {"interval": "1s", "keep": 2}
+    return {"name": name, "kafka": kafka, "model": model, "topics": topics, "checkpoint": checkpoint} | more
+
+
+def shard_count(deployment):
+    return deployment.config.model.shards or PARTITIONS
 
 
 def running(deployment):
@@ -56,7 +66,7 @@ def wait_until_balanced(deployment):
 
     def balanced():
         counts = [worker.metric("partitions") for worker in workers]
-        return sum(counts) == PARTITIONS and max(counts) - min(counts) <= 1
+        return sum(counts) == shard_count(deployment) and max(counts) - min(counts) <= 1
 
     wait_until(balanced, "an even spread of the partitions", 120)
     wait_for_progress(deployment)
@@ -89,9 +99,16 @@ def replace_cleanly(deployment, worker):
     wait_for_progress(deployment)
 
 
+def start_with_a_shard(deployment, command):
+    """A spare would never meet the fault that is planted in it."""
+    for extra in running(deployment)[shard_count(deployment) - 1 :]:
+        assert extra.wait_ready().stop() == 0, extra.output()
+    return deployment.start_worker(command)
+
+
 def freeze_past_session(deployment):
     """Another worker takes over from one that stopped inside a transaction, which then wakes and tries to commit."""
-    frozen = deployment.start_worker(faulty.command("frozen-inside-transaction"))
+    frozen = start_with_a_shard(deployment, faulty.command("frozen-inside-transaction"))
     frozen.wait_until(lambda: is_stopped(frozen), "the worker freezing", 120)
     if running(deployment) == [frozen]:
         deployment.start_worker()
@@ -107,6 +124,6 @@ def is_stopped(worker):
 
 
 def fail_a_transaction(deployment, how):
-    worker = deployment.start_worker(faulty.command(how)).wait_for("aborts_total", 1)
+    worker = start_with_a_shard(deployment, faulty.command(how)).wait_for("aborts_total", 1)
     wait_for_progress(deployment)
     return worker

@@ -1,6 +1,7 @@
 """Faults drawn at random under load, until enough faults and records have passed: `make soak`.
 
-It runs four deployments in turn: with inline and with late labels, under each group protocol.
+It runs four deployments in turn: with inline and with late labels, under each group protocol. With `--shards`, it runs
+four for each of those counts, on twelve partitions.
 """
 
 import argparse
@@ -58,7 +59,6 @@ def soak(deployment, broker, moments, least_faults, least_records, rate):
         deployment.start_worker()
         while done.total() < least_faults or load.events < least_records:
             faults.wait_for_progress(deployment)
-            # With one more, every worker still has a partition, and so meets the fault planted in it.
             for extra in faults.running(deployment)[: 1 - faults.PARTITIONS]:
                 assert extra.wait_ready().stop() == 0, extra.output()
             deck = deck or moments.sample(whole := fault_deck(deployment, broker, moments), len(whole))
@@ -78,14 +78,17 @@ def main():
     parser.add_argument("--rate", type=int, default=6000, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS, default=PROTOCOLS)
+    parser.add_argument("--shards", nargs="+", type=int, default=[None], help="default: a model for each partition")
     options = parser.parse_args()
     moments, started = random.Random(options.seed), time.monotonic()
-    rounds = list(itertools.product(options.protocols, (False, True)))
+    rounds = list(itertools.product(options.shards, options.protocols, (False, True)))
     all_faults, all_records = Counter(), 0
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker"), properties=BROKER) as broker:
-        for protocol, late in rounds:
-            print(f"{protocol} protocol, {'late' if late else 'inline'} labels", flush=True)
-            sections = faults.sections(name=f"soak-{uuid.uuid4().hex[:8]}", late=late, protocol=protocol)
+        for shards, protocol, late in rounds:
+            print(
+                f"{protocol} protocol, {'late' if late else 'inline'} labels, shards: {shards or 'unset'}", flush=True
+            )
+            sections = faults.sections(name=f"soak-{uuid.uuid4().hex[:8]}", late=late, protocol=protocol, shards=shards)
             with Deployment(broker.address, folder, **sections) as deployment:
                 shares = (-(-total // len(rounds)) for total in (options.faults, options.records))
                 done, records = soak(deployment, broker, moments, *shares, options.rate)

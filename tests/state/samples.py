@@ -52,7 +52,7 @@ def partition_sample(model):
     """A state topic's records, and what the shard that wrote them did next."""
     pipeline = Pipeline(Shard(ShardSettings(model=model, late_labels=LateLabelsConfig(enabled=True))))
     pipeline.process(messages_of(records(0)))
-    header = Header(name="sample", inputs=(Input("sample.events", "id", 32),), sequence=1, created_ms=0)
+    header = Header(name="sample", inputs=(Input("sample.events", "id", 0, 32),), sequence=1, created_ms=0)
     values = list(cut(Kind.SNAPSHOT, encode_checkpoint(Checkpoint(header, pipeline.shard)), 500_000))
     entry = JournalEntry(2, (64,), pipeline.process(messages_of(records(100))).batches)
     values += cut(Kind.JOURNAL, encode_journal(entry), 1000)

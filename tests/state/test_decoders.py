@@ -54,7 +54,7 @@ def sealed(body):
 def test_a_snapshot_and_its_journal_give_the_very_state_that_was_reached(stored):
     snapshot, journal, reached = stored
     shard = decode_checkpoint(snapshot).shard
-    for batch in decode_journal(journal).batches:
+    for batch in decode_journal(journal, 0).batches:
         shard.apply(batch)
     assert b"".join(pack(shard.to_state())) == b"".join(pack(reached.to_state()))
 
@@ -88,7 +88,7 @@ def distortions(value):
 
 def run_with(snapshot, journal):
     shard = decode_checkpoint(snapshot).shard
-    for batch in decode_journal(journal).batches:
+    for batch in decode_journal(journal, 0).batches:
         shard.apply(batch)
     Pipeline(shard).process(messages_of(records(200)))
     shard.report()

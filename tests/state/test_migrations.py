@@ -53,7 +53,7 @@ def test_every_way_of_loading_is_migrated_as_what_it_is(release, tmp_path):
     (tmp_path / "model").write_bytes(estimators["DualSGD"]["file"])
 
     decode_checkpoint(CHECKPOINT)
-    decode_journal(journal.data)
+    decode_journal(journal.data, 0)
     streamlearn.DualSGD.load(tmp_path / "model")
     pickle.loads(estimators["river classifier"]["pickle"])
     assert seen == list(Content)

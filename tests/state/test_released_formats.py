@@ -48,7 +48,7 @@ def test_a_stored_snapshot_and_journal_go_on_as_the_shard_that_wrote_them_did(ve
     sample, assembler = read_samples(version, "journals")["partitions"][name], Assembler()
     snapshot, journal = filter(None, map(assembler.add, range(len(sample["records"])), sample["records"]))
     (tmp_path / "file.ckpt").write_bytes(snapshot.data)
-    checkpoint, entry = read_checkpoint(tmp_path / "file.ckpt"), decode_journal(journal.data)
+    checkpoint, entry = read_checkpoint(tmp_path / "file.ckpt"), decode_journal(journal.data, 0)
     assert (checkpoint.header.name, checkpoint.header.inputs[0].offset, entry.offsets) == ("sample", 32, (64,))
     assert mark_of(Committed(64, sample["mark"])).sequence == entry.sequence
 

@@ -20,6 +20,7 @@ class Record(NamedTuple):
     label: object = None
     id: object = None
     time_ms: int = 0
+    partition: int = 0
 
 
 class Result(NamedTuple):
@@ -77,6 +78,7 @@ def batch_of(records, first_offset=0, rng=None):
         features=table_of([record.features or {} for record in records], rng),
         labels=[record.label for record in records],
         sources=np.array([kind == LEARN for kind in kinds], np.uint8),
+        partitions=np.array([record.partition for record in records], np.int32),
         offsets=first_offset + np.arange(len(records)),
         originals={
             row: Original(None if row + first_offset & 1 else b"key", b"%d" % (first_offset + row))

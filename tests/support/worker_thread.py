@@ -8,6 +8,7 @@ from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
+from streamlearn.worker.joining import current_sharding
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.warm_up import warm_up
 from tests.support.servers import wait_until
@@ -18,7 +19,8 @@ def worker_thread(config, cluster=None):
     """Gives a function that waits until a metric, summed over its series, has reached a value."""
     cluster, metrics, stop = cluster or Cluster(config), Metrics(config), threading.Event()
     warm_up(config.shard_settings)
-    worker = Worker(cluster, prepare_topics(cluster), metrics, Health(), starts_at_end=False)
+    layout = prepare_topics(cluster)
+    worker = Worker(cluster, layout, current_sharding(cluster, layout), metrics, Health(), starts_at_end=False)
 
     def total(name):
         return sum(s.value for family in metrics.collect() for s in family.samples if s.name == f"streamlearn_{name}")

@@ -8,9 +8,16 @@ from tests.worker.simulation import Kafka
 def simulate(monkeypatch, tmp_path):
     """Makes a simulated Kafka for a deployment with a small model, and with a labels topic if it is `late`."""
 
-    def make(late=False, interval="1h", **options):
+    def make(late=False, interval="1h", shards=None, **options):
         config = config_with(
-            model={"task": "binary", "learner": "dualsgd", "budget": 8, "merge": 2, "frequencies": 16},
+            model={
+                "task": "binary",
+                "learner": "dualsgd",
+                "budget": 8,
+                "merge": 2,
+                "frequencies": 16,
+                "shards": shards,
+            },
             topics={"labels": "labels"} if late else {},
             checkpoint={"dir": str(tmp_path), "interval": interval, "keep": 2},
         )

@@ -16,6 +16,7 @@ import numpy as np
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Span, Topic
 from streamlearn.kafka.fetching import Fetched, Partition
+from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, topic_names
 from streamlearn.kafka.transactions import Aborted
@@ -51,13 +52,14 @@ class Later:
 class Kafka:
     """The brokers. It also stands in for `Cluster` and `Reader`, so that the real `Recovery` restores from it."""
 
-    def __init__(self, config, monkeypatch, seed=0, shards=2, is_incremental=True):
-        self.config, self.shards, self.is_incremental = config, shards, is_incremental
+    def __init__(self, config, monkeypatch, seed=0, partitions=2, is_incremental=True):
+        self.config, self.is_incremental = config, is_incremental
         self.random, self.now_s = random.Random(seed), 1e9
         clock = SimpleNamespace(monotonic=lambda: self.now_s, time=lambda: self.now_s, time_ns=lambda: 0)
         for module in (assignment, commit, durable, intake, loop):
             monkeypatch.setattr(module, "time", clock)
-        self.layout = Layout({name: Topic(name, shards) for name in topic_names(config)}, shards, 4000)
+        self.layout = Layout({name: Topic(name, partitions) for name in topic_names(config)}, 4000)
+        self.sharding = Sharding(config, self.layout.topics)
         # By partition: the committed records as (offset, key, value), and its first and end offsets.
         self.logs, self.firsts, self.ends = defaultdict(list), defaultdict(int), defaultdict(int)
         self.offsets = {}
@@ -65,7 +67,7 @@ class Kafka:
         self.owners, self.targets = {}, {}
         # Partitions without a leader.
         self.stalled = set()
-        # How likely a call is to fail, or a consumer to slip back.
+        # How likely a call is to fail.
         self.fault_rate = 0.0
 
     def strikes(self):
@@ -88,7 +90,14 @@ class Kafka:
             return Fetched(partition, None, self.ends[partition])
         offsets, keys, values = map(list, zip(*found, strict=True))
         sources = np.full(len(found), partition.topic == self.config.topics.labels, np.uint8)
-        messages = Messages(keys, values, np.array(offsets), np.zeros(len(found), np.int64), sources)
+        messages = Messages(
+            keys,
+            values,
+            np.array(offsets),
+            np.zeros(len(found), np.int64),
+            sources,
+            np.full(len(found), partition.number, np.int32),
+        )
         return Fetched(partition, messages, offsets[-1] + 1)
 
     def predictions(self):
@@ -97,27 +106,59 @@ class Kafka:
     def span(self, topic, number):
         return Span(self.firsts[topic, number], self.ends[topic, number])
 
+    def spans(self, partitions):
+        assert not self.stalled.intersection(partitions), "this would fail until they have leaders"
+        return {partition: self.span(*partition) for partition in partitions}
+
+    def topics(self, names):
+        leaderless = {name: frozenset(number for topic, number in self.stalled if topic == name) for name in names}
+        return {name: self.layout.topics[name]._replace(leaderless=leaderless[name]) for name in names}
+
     def trim(self, number, before):
         self.firsts[self.config.topics.state, number] = before
 
-    def committed(self, number):
-        return [self.offsets.get((topic, number)) for topic in self.config.topics.inputs]
+    def committed(self, partitions):
+        return list(map(self.offsets.get, partitions))
 
     def read(self, topic, number, start, _end, _wanted):
         yield self.fetch(Partition(topic, number), start)
 
     def load(self, number):
-        return replace(Recovery(self, self.layout, self).load(number), _checkpointed_s=self.now_s)
+        return replace(Recovery(self, self).load(number), _checkpointed_s=self.now_s)
+
+
+class Fetcher:
+    def __init__(self, kafka):
+        # Of the partitions that are being fetched.
+        self.kafka, self.positions = kafka, {}
+
+    def start(self, partition, offset):
+        assert partition not in self.positions
+        self.positions[partition] = offset
+
+    def stop(self, partition):
+        del self.positions[partition]
+
+    def poll(self, limit, _timeout_s):
+        assert limit >= 1
+        kafka, fetched = self.kafka, []
+        for partition in kafka.random.sample(sorted(self.positions), len(self.positions)):
+            if limit and partition not in kafka.stalled:
+                fetched.append(kafka.fetch(partition, self.positions[partition], kafka.random.randint(1, limit)))
+                self.positions[partition] = fetched[-1].next_offset
+                limit -= len(fetched[-1].messages or ())
+        return fetched
+
+    def end_offset(self, partition):
+        return self.kafka.ends[partition]
 
 
 class Group:
-    """One member's consumer."""
+    """One member's place in the group."""
 
     def __init__(self, kafka):
         self.kafka, self.owned, self.assignments, self.settled = kafka, set(), 0, False
         self.generation, self.is_evicted = 0, False
-        # Of the partitions that aren't paused.
-        self.positions = {}
 
     def subscribe(self, listener):
         self._listener = listener
@@ -129,32 +170,7 @@ class Group:
         self.is_evicted = True
         self.kafka.owners = {number: owner for number, owner in self.kafka.owners.items() if owner is not self}
 
-    def poll(self, limit, _timeout_s):
-        assert limit >= 1
-        kafka, fetched = self.kafka, []
-        for partition in kafka.random.sample(sorted(self.positions), len(self.positions)):
-            if limit and partition not in kafka.stalled:
-                start = 0 if kafka.strikes() else self.positions[partition]
-                fetched.append(kafka.fetch(partition, start, kafka.random.randint(1, limit)))
-                self.positions[partition] = fetched[-1].next_offset
-                limit -= len(fetched[-1].messages or ())
-        # A rebalance can fall in the middle of a poll, which then loses some of its records.
-        return fetched if not self._rebalance() else [kafka.fetch(f.partition, f.next_offset, 1) for f in fetched]
-
-    def read_from(self, partition, offset):
-        assert partition.number in self.owned
-        if self.kafka.strikes():
-            return False
-        self.positions[partition] = offset
-        return True
-
-    def pause(self, partition):
-        self.positions.pop(partition, None)
-
-    def end_offset(self, partition):
-        return self.kafka.ends[partition]
-
-    def _rebalance(self):
+    def poll(self):
         kafka, before = self.kafka, self.generation
         wanted = {number for number, target in kafka.targets.items() if target is self}
         if self.is_evicted:
@@ -164,10 +180,9 @@ class Group:
         free = wanted - kafka.owners.keys()
         # The assignment may follow in the same poll, or in a later one.
         if (free or not self.settled) and (before == self.generation or kafka.random.random() < 0.5):
-            self._call_listener(set(), lost=False)
+            self.generation += 1
             kafka.owners |= dict.fromkeys(free, self)
             self.owned, self.assignments, self.settled = self.owned | free, self.assignments + 1, True
-        return before != self.generation
 
     def _revoke(self, numbers, lost):
         self._call_listener(set(numbers), lost)
@@ -176,8 +191,9 @@ class Group:
         self.owned, self.is_evicted, self.settled = self.owned - numbers, False, self.kafka.is_incremental or lost
 
     def _call_listener(self, revoked, lost):
-        self._listener(revoked, lost)
-        self.positions, self.generation = {}, self.generation + 1
+        if revoked:
+            self._listener(revoked, lost)
+        self.generation += 1
 
 
 class Producer:
@@ -224,7 +240,7 @@ class Producer:
         self._report_deliveries()
         for partition, record, _ in self.written:
             kafka.logs[partition].append(record)
-        assert all(kafka.owners[partition.number] is self.group for partition in offsets)
+        assert all(kafka.owners[partition.number % kafka.sharding.count] is self.group for partition in offsets)
         kafka.offsets |= offsets
         self.written = []
         if outcome:
@@ -256,8 +272,9 @@ class Member:
         self.kafka, self.group, self.metrics = kafka, Group(kafka), Metrics(kafka.config)
         self.producer = Producer(kafka, self.group)
         clients = {"Group": self.group, "TransactionalProducer": self.producer, "Restorer": self, "TopicMonitor": kafka}
+        clients["Fetcher"] = self.fetcher = Fetcher(kafka)
         with mock.patch.multiple(loop, **{name: mock.Mock(return_value=own) for name, own in clients.items()}):
-            self.worker = loop.Worker(kafka, kafka.layout, self.metrics, Health(), starts_at_end=False)
+            self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), starts_at_end=False)
         self.committer, self.assignment, self.intake = (
             self.worker._committer,
             self.worker._assignment,
@@ -270,7 +287,7 @@ class Member:
         return self._job(self.restores, lambda: (self.kafka.load(number), 0.0))
 
     def is_current(self, shard):
-        return self._job(self.checks, lambda: mark_of(self.kafka.committed(shard.number)[0]) == shard.mark)
+        return self._job(self.checks, lambda: mark_of(self.kafka.committed(shard.partitions)[0]) == shard.mark)
 
     def submit(self, work, *arguments):
         self.producer.is_committing = True

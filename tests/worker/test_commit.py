@@ -16,7 +16,7 @@ EVENTS = 20_000
 @pytest.fixture
 def member(simulate):
     """In the middle of a backlog: one commit is in flight, and further records have been applied beside it."""
-    kafka = simulate(shards=1)
+    kafka = simulate(partitions=1)
     member = Member(kafka)
     kafka.targets[0] = member.group
     kafka.send(Partition(kafka.config.topics.events, 0), ring_events(EVENTS))
@@ -42,7 +42,7 @@ def test_nothing_is_visible_or_counted_before_its_commit_has_succeeded(member):
     assert 0 < len(published(member.kafka)) < applied(member)
     member.committer.commit()
     assert len(published(member.kafka)) == member.total("predictions_total") == applied(member)
-    assert member.kafka.committed(0)[0].offset == applied(member)
+    assert member.kafka.committed([("n.events", 0)])[0].offset == applied(member)
 
 
 @pytest.mark.parametrize("outcome", FAILURES)

@@ -15,13 +15,19 @@ def new_inbox(inputs=2):
 
 def deliver(inbox, source, times):
     start, count = inbox.buffers[source].fetch_offset, len(times)
-    columns = (np.arange(start, start + count), np.array(times, np.int64), np.full(count, source, np.uint8))
+    columns = (
+        np.arange(start, start + count),
+        np.array(times, np.int64),
+        np.full(count, source, np.uint8),
+        np.zeros(count, np.int32),
+    )
     inbox.buffers[source].add(Messages([None] * count, [b"{}"] * count, *columns) if times else None, start + count)
 
 
-def drain(inbox, limit=100):
+def drain(inbox, limit=100, batches=100):
     taken = []
-    while messages := inbox.take(limit):
+    inbox.merge()
+    for messages in filter(None, map(inbox.take, [limit] * batches)):
         assert len(messages) <= limit
         taken += zip(messages.sources.tolist(), messages.offsets.tolist(), strict=True)
     return taken
@@ -50,8 +56,10 @@ def test_a_backlog_is_merged_in_one_order_however_it_is_fetched(topics, in_time_
         source = random.choice(unfinished)
         start = inbox.buffers[source].fetch_offset
         deliver(inbox, source, topics[source][start : start + random.randint(1, 6)])
-        taken += drain(inbox, random.randint(1, 8))
+        taken += drain(inbox, random.randint(1, 8), batches=random.randint(0, 2))
         assert inbox.offsets == [sum(s == own for s, _ in taken) for own in range(len(topics))]
+    taken += drain(inbox)
+    assert inbox.merged_bytes == 0
     assert taken == plain_merge(topics)
     if in_time_order:
         assert taken == sorted(taken, key=lambda place: (topics[place[0]][place[1]], *place))

@@ -10,7 +10,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.worker import intake as intake_module
 from streamlearn.worker.inbox import LOOK_AHEAD
 from streamlearn.worker.intake import MAX_BATCH_RECORDS, Intake
-from tests.worker.simulation import Group
+from tests.worker.simulation import Fetcher
 
 BUFFERED_BYTES = 200_000
 RECORD_BYTES = 2000
@@ -20,11 +20,8 @@ class Consumer:
     """An Intake whose shards read these partitions, and the records that it has given out for each."""
 
     def __init__(self, kafka, *inputs):
-        self.kafka, self.group = kafka, Group(kafka)
-        self.intake, self.taken = Intake(self.group, RecordFormats(kafka.config)), [[] for _ in inputs]
-        self.group.subscribe(lambda revoked, lost: self.intake.forget_positions())
-        kafka.targets = {partition.number: self.group for own in inputs for partition in own}
-        self.group.poll(1, 0)
+        self.kafka, self.fetcher = kafka, Fetcher(kafka)
+        self.intake, self.taken = Intake(self.fetcher, RecordFormats(kafka.config)), [[] for _ in inputs]
         self.shards = [
             SimpleNamespace(number=n, partitions=own, offsets=[0] * len(own)) for n, own in enumerate(inputs)
         ]
@@ -32,8 +29,9 @@ class Consumer:
             self.intake.start(shard)
 
     def turn(self, cost_s=lambda records: 0.0):
+        self.kafka.now_s += 0.011
         self.intake.resume()
-        self.intake.receive(self.group.poll(self.intake.poll_limit, 0))
+        self.intake.receive(self.fetcher.poll(self.intake.poll_limit, 0))
         peak_bytes = self.intake.buffered_bytes
         for shard, taken in zip(self.shards, self.taken, strict=True):
             messages, shard.offsets = self.intake.take(shard, 1)
@@ -60,13 +58,10 @@ def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_hap
         places = [draw.choice(own) for _ in range(600)]
         for partition in own:
             send(kafka, partition, [time for time in range(600) if places[time] == partition], RECORD_BYTES - 200)
-    consumer, kafka.fault_rate, peaks = Consumer(kafka, *inputs), 0.05, []
+    consumer, peaks = Consumer(kafka, *inputs), []
     for _ in range(1500):
         if draw.random() < 0.05:
             kafka.stalled = set(draw.sample(partitions, draw.randrange(3)))
-        if draw.random() < 0.02:
-            # A rebalance that changes nothing.
-            consumer.group.settled = False
         if draw.random() < 0.02:
             shard = draw.choice(consumer.shards)
             consumer.intake.stop(shard)
@@ -97,7 +92,7 @@ def test_a_slow_model_gets_small_batches_and_its_backlog_stays_with_the_client(s
     for _ in range(40):
         consumer.turn(cost_s=lambda records: records * 0.0005)
     assert max(map(len, consumer.taken[0])) <= 50
-    assert consumer.group.positions[partition] - len(consumer.times(0)) <= 50
+    assert consumer.fetcher.positions[partition] - len(consumer.times(0)) <= 50
 
 
 def test_shards_that_wait_for_a_leaderless_input_starve_no_other_and_go_on_in_the_end(simulate, monkeypatch):
@@ -124,7 +119,7 @@ def test_records_that_wait_for_a_schema_are_fetched_again_once_the_registry_has_
     formats.parse = lambda messages: messages if formats.answers else messages[: int((messages.offsets < 41).sum())]
     for _ in range(50):
         consumer.turn()
-    assert (consumer.times(0), consumer.shards[0].offsets, consumer.group.positions) == (list(range(41)), [41], {})
+    assert (consumer.times(0), consumer.shards[0].offsets, consumer.fetcher.positions) == (list(range(41)), [41], {})
     formats.answers = 1
     for _ in range(50):
         consumer.turn()
@@ -140,3 +135,52 @@ def test_an_input_that_is_read_to_its_end_holds_nothing_back_although_it_never_r
         kafka.ends[partition] -= 1
     consumer.turn()
     assert consumer.times(0) == [0, 1]
+
+
+def test_the_partitions_of_a_dead_broker_hold_up_the_others_for_ten_seconds_in_all(simulate, monkeypatch):
+    monkeypatch.setattr(intake_module, "MAX_BUFFERED_BYTES", BUFFERED_BYTES)
+    kafka, partitions = simulate(), [Partition("n.events", number) for number in range(12)]
+    for partition in partitions:
+        send(kafka, partition, range(partition.number, 2400, 12), RECORD_BYTES)
+    consumer = Consumer(kafka, partitions)
+    while len(consumer.times(0)) < 300:
+        consumer.turn()
+    # Their buffers run dry one after another, and some are paused by now.
+    kafka.stalled, waited_s = set(partitions[:8]), 0.0
+    assert any(partition not in consumer.fetcher.positions for partition in kafka.stalled)
+    while not set(range(2388 + 8, 2400)) <= set(consumer.times(0)):
+        before = len(consumer.taken[0])
+        consumer.turn()
+        if len(consumer.taken[0]) == before:
+            kafka.now_s, waited_s = kafka.now_s + 0.02, waited_s + 0.031
+    assert 10 < waited_s < 13
+    kafka.stalled = set()
+    for _ in range(2000):
+        consumer.turn()
+    assert sorted(consumer.times(0)) == list(range(2400))
+
+
+def test_a_live_record_waits_a_moment_for_an_earlier_one_on_an_idle_partition(simulate):
+    kafka, partitions = simulate(), [Partition("n.events", number) for number in range(3)]
+    consumer = Consumer(kafka, partitions)
+    for partition, times in ((None, []), (partitions[1], [2, 3]), (None, []), (partitions[0], [1])):
+        if partition:
+            send(kafka, partition, times)
+        consumer.turn()
+    assert (consumer.times(0), consumer.intake.time_left_s) == ([], 0.01)
+    for _ in range(5):
+        consumer.turn()
+    assert consumer.times(0) == [1, 2, 3]
+
+
+def test_a_topics_lag_is_summed_over_the_shards_partitions(simulate):
+    kafka = simulate(late=True)
+    partitions = [Partition("n.events", 0), Partition("n.events", 2), Partition("labels", 0)]
+    for count, partition in zip((9, 19, 4), partitions, strict=True):
+        send(kafka, partition, range(count))
+    consumer, values = Consumer(kafka, partitions), {}
+    series = SimpleNamespace(
+        offsets=[1, 2, 3], set=lambda name, value, *labels: values.update({(name, *labels): value})
+    )
+    consumer.intake.report_lag(consumer.shards[0], series)
+    assert (values["lag_records", "n.events"], values["lag_records", "labels"]) == (27, 2)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import signal
 from contextlib import closing
 
@@ -11,11 +12,9 @@ from confluent_kafka.admin import NewTopic
 
 import streamlearn
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.group import Group
-from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.state.checkpoint import Input, read_checkpoint
-from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.intake import Intake
+from streamlearn.kafka.fetcher import Fetcher
+from streamlearn.kafka.fetching import Partition
+from streamlearn.state.checkpoint import read_checkpoint
 from tests.support.events import ring_events, unbroken_run
 from tests.support.servers import wait_until
 
@@ -122,23 +121,17 @@ def test_a_state_topic_that_kafka_would_compact_is_refused_by_name(deploy):
     assert f"state topic {topic.topic} has cleanup.policy=compact" in done.stderr
 
 
-def test_a_client_that_slips_back_to_the_beginning_is_sent_forward_again(deploy):
-    deployment = deploy()
-    deployment.send(ring_events(60))
-    with closing(Group(Cluster(deployment.config))) as group:
-        intake, inputs = Intake(group, RecordFormats(deployment.config)), (Input(deployment.topics.events, "", 50),)
-        shard = DurableShard(number=0, state=None, inputs=inputs, sequence=0, snapshot_offset=0, kept=())
-        group.subscribe(lambda revoked, lost: None)
-        wait_until(lambda: not group.poll(10, 0.1) and group.owned, "the partition")
-        intake.start(shard)
-        wait_until(lambda: intake.resume() or group.read_from(shard.partitions[0], 0), "the slip")
-
-        def next_batch():
-            intake.resume()
-            intake.receive(group.poll(10, 0.1))
-            return intake.take(shard, 1)[0]
-
-        assert wait_until(next_batch, "records").offsets[0] == 50
+def test_an_input_that_is_paused_and_resumed_gives_nothing_that_was_fetched_before(deploy):
+    deployment, draw = deploy(), random.Random(0)
+    deployment.send(ring_events(5000))
+    partition = Partition(deployment.topics.events, 0)
+    with closing(Fetcher(Cluster(deployment.config), 1)) as fetcher:
+        for offset in draw.sample(range(4900), 20):
+            fetcher.start(partition, offset)
+            (fetched,) = wait_until(lambda: fetcher.poll(1, 0.1), "a record")
+            assert fetched.messages.offsets.tolist() == [offset]
+            fetcher.stop(partition)
+        assert not fetcher.poll(10, 0)
 
 
 def test_latest_skips_the_backlog_of_a_first_start_and_nothing_after_it(deploy):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetching import Partition
 from streamlearn.shard.shard import Shard
 from streamlearn.worker import commit, intake
@@ -12,17 +13,18 @@ from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import ring_events
 from tests.worker.simulation import Member
 
-SHARDS = 3
+PARTITIONS = 4
 BUFFERED_BYTES = 30_000
 RECORD_BYTES = 250
 
 
 def send_some(kafka, sent):
-    topics, number = kafka.config.topics, kafka.random.randrange(SHARDS)
+    topics, number = kafka.config.topics, kafka.random.randrange(PARTITIONS)
     events = ring_events(kafka.random.randint(0, 60), seed=len(sent), first_id=len(sent))
-    sent += [number] * len(events)
+    sent += [number % kafka.sharding.count] * len(events)
     if topics.labels:
-        kafka.send(Partition(topics.labels, number), [{"id": e["id"], "label": e.pop("label")} for e in events])
+        other = kafka.random.randrange(number % kafka.sharding.count, PARTITIONS, kafka.sharding.count)
+        kafka.send(Partition(topics.labels, other), [{"id": e["id"], "label": e.pop("label")} for e in events])
     kafka.send(Partition(topics.events, number), events)
 
 
@@ -39,9 +41,11 @@ def take_a_step(kafka, members, sent):
         case "send":
             send_some(kafka, sent)
         case "stall":
-            kafka.stalled = {Partition(draw.choice(kafka.config.topics.inputs), draw.randrange(2 * SHARDS))}
+            # A partition that has no leader before it was ever read takes a new Worker, which `test_shards` covers.
+            partition = Partition(draw.choice(kafka.config.topics.inputs), draw.randrange(2 * PARTITIONS))
+            kafka.stalled = {partition} if kafka.offsets.get(partition, [0])[0] else set()
         case "rebalance":
-            kafka.targets[draw.randrange(SHARDS)] = members[at].group
+            kafka.targets[draw.randrange(kafka.sharding.count)] = members[at].group
         case "evict":
             members[at].group.evict()
         case "crash":
@@ -52,8 +56,10 @@ def take_a_step(kafka, members, sent):
 
 @pytest.mark.parametrize("late", [False, True], ids=["inline", "late"])
 @pytest.mark.parametrize("is_incremental", [False, True], ids=["classic", "kip-848"])
-@pytest.mark.parametrize("seed", range(6))
-def test_each_event_is_predicted_once_and_each_label_learned_once(simulate, monkeypatch, seed, is_incremental, late):
+@pytest.mark.parametrize(("seed", "shards"), list(enumerate([None, None, None, None, 1, 1, 2, 2])))
+def test_each_event_is_predicted_once_and_each_label_learned_once(
+    simulate, monkeypatch, seed, shards, is_incremental, late
+):
     monkeypatch.setattr(intake, "MAX_BUFFERED_BYTES", BUFFERED_BYTES)
     # So that a snapshot spans transactions, and a transaction has several journal entries.
     for name, size in {
@@ -62,19 +68,19 @@ def test_each_event_is_predicted_once_and_each_label_learned_once(simulate, monk
         "_JOURNAL_ENTRY_BYTES": 4000,
     }.items():
         monkeypatch.setattr(commit, name, size)
-    kafka, sent = simulate(late, "2s", seed=seed, shards=SHARDS, is_incremental=is_incremental), []
+    kafka, sent = simulate(late, "2s", shards, seed=seed, partitions=PARTITIONS, is_incremental=is_incremental), []
     members = [Member(kafka), Member(kafka)]
-    kafka.targets, kafka.fault_rate = dict.fromkeys(range(SHARDS), members[0].group), 0.03
+    kafka.targets, kafka.fault_rate = dict.fromkeys(range(kafka.sharding.count), members[0].group), 0.03
     for _ in range(700):
         take_a_step(kafka, members, sent)
         for member in members:
             running = {shard.number for shard in member.assignment.running}
             assert running == member.group.owned if member.assignment.is_ready else running <= member.group.owned
-            assert member.intake.buffered_bytes <= BUFFERED_BYTES + 2 * SHARDS * LOOK_AHEAD * RECORD_BYTES
+            assert member.intake.buffered_bytes <= BUFFERED_BYTES + 2 * PARTITIONS * LOOK_AHEAD * RECORD_BYTES
     assert kafka.predictions(), "the faults left no room for work"
 
     kafka.fault_rate, kafka.stalled = 0.0, set()
-    inputs = [Partition(topic, number) for topic in kafka.config.topics.inputs for number in range(SHARDS)]
+    inputs = [Partition(topic, number) for topic in kafka.config.topics.inputs for number in range(PARTITIONS)]
     for _ in range(200):
         for member in members:
             member.run(5)
@@ -84,9 +90,16 @@ def test_each_event_is_predicted_once_and_each_label_learned_once(simulate, monk
         pytest.fail("the workers never reached the end")
 
     assert sorted(int(json.loads(value)["id"]) for value in kafka.predictions()) == list(range(len(sent)))
-    for number in range(SHARDS):
+    for number in range(kafka.sharding.count):
         totals = kafka.load(number).state.report().totals
         assert (totals.learned, totals.duplicate_labels, totals.repeated_events) == (sent.count(number), 0, 0)
-        if not late and (messages := kafka.fetch(inputs[number], 0).messages):
-            served = [value for value in kafka.predictions() if json.loads(value)["partition"] == number]
-            assert served == Pipeline(Shard(kafka.config.shard_settings), number).process(messages).values
+        served = [
+            value for value in kafka.predictions() if json.loads(value)["partition"] % kafka.sharding.count == number
+        ]
+        places = [(inputs[own["partition"]], own["offset"]) for own in map(json.loads, served)]
+        for partition in inputs[:PARTITIONS]:
+            offsets = [offset for own, offset in places if own == partition]
+            assert offsets == sorted(offsets)
+        if not late and places:
+            messages = Messages.concat([kafka.fetch(*place, 1).messages for place in places])
+            assert served == Pipeline(Shard(kafka.config.shard_settings)).process(messages).values

@@ -18,9 +18,7 @@ _encoder = msgspec.json.Encoder()
 _splitter = msgspec.msgpack.Decoder(list[bytes])
 
 
-def encode_predictions(
-    batch: Batch, predictions: Predictions, partition: int, copied: Sequence[Any] = ()
-) -> list[bytes]:
+def encode_predictions(batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()) -> list[bytes]:
     """One JSON object for each prediction. `copied` has each one's `fields`, if they get any."""
     ids, offsets, count = batch.ids, batch.offsets, len(predictions.rows)
     if count != len(batch):
@@ -33,7 +31,7 @@ def encode_predictions(
         values=text_of(_encoder.encode_lines(predictions.values)),
         scores=predictions.scores,
         steps=predictions.steps,
-        partition=partition,
+        partitions=batch.partitions[predictions.rows],
         offsets=offsets[predictions.rows],
         probabilities=probabilities.reshape(count, 1) if probabilities.ndim == 1 else probabilities,
         by_class=by_class,

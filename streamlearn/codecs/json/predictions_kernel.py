@@ -35,7 +35,7 @@ class Fields(NamedTuple):
     values: Text
     scores: NDArray[np.float64]
     steps: NDArray[np.int64]
-    partition: int
+    partitions: NDArray[np.int32]
     offsets: NDArray[np.int64]
     # With `by_class`, a column for each of `classes`, of which NaN is left out. Otherwise one column or none.
     probabilities: NDArray[np.float64]
@@ -54,7 +54,7 @@ def write_predictions(fields: Fields, out: Text) -> int:
         at, value_at = _copy_line(out, write(out, at, _PREDICTION), fields.values, value_at)
         at = write_float(out, write(out, at, _SCORE), fields.scores[row])
         at = write_integer(out, write(out, at, _STEP), fields.steps[row])
-        at = write_integer(out, write(out, at, _PARTITION), fields.partition)
+        at = write_integer(out, write(out, at, _PARTITION), int(np.int64(fields.partitions[row])))
         at = write_integer(out, write(out, at, _OFFSET), fields.offsets[row])
         if fields.by_class:
             at = _write_by_class(out, write(out, at, _PROBABILITIES), fields.classes, fields.probabilities[row])

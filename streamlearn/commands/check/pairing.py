@@ -1,23 +1,29 @@
-"""Whether a label lands in the partition of its event."""
+"""Whether a label reaches the shard of its event."""
 
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
-from streamlearn.config.settings import TopicsConfig
+from streamlearn.config.settings import Config
 from streamlearn.errors import quoted
 from streamlearn.kafka.partitioners import partitioner_of
 
 # The partition and the key of each sampled id.
 Places = dict[str, tuple[int, bytes | None]]
 
-_MEND = "Give both the same keys and partitioner: for librdkafka, partitioner=murmur2_random matches Java's default."
+_MEND = (
+    "Set `model.shards: 1`, which needs nothing of the keys. Or give both topics the same keys and partitioner: "
+    "for librdkafka, partitioner=murmur2_random matches Java's default."
+)
 
 
-def check_pairing(topics: TopicsConfig, partitions: int, events: Places, labels: Places, report: CheckReport) -> None:
+def check_pairing(config: Config, counts: list[int], events: Places, labels: Places, report: CheckReport) -> None:
+    """`counts` are the partitions of the two topics."""
+    topics, shards = config.topics, config.model.shards or counts[0]
+    place = "shard" if config.model.shards else "partition"
     shared = [id_ for id_ in events if id_ in labels]
-    apart = [id_ for id_ in shared if events[id_][0] != labels[id_][0]]
+    apart = [id_ for id_ in shared if (events[id_][0] - labels[id_][0]) % shards]
     ours, theirs = (
         partitioner_of({key: number for number, key in places.values() if key}, partitions)
-        for places in (events, labels)
+        for places, partitions in zip((events, labels), counts, strict=True)
     )
     seen = (
         f"{topics.events} is partitioned by {ours or 'no known rule'}, {topics.labels} by {theirs or 'no known rule'}"
@@ -28,17 +34,20 @@ def check_pairing(topics: TopicsConfig, partitions: int, events: Places, labels:
             cause = "Records without a key are spread by the partitioner at random"
         elif event_key != label_key:
             cause = f"The partitioner gets different keys, {quoted(event_key)} and {quoted(label_key)}"
+        elif ours and ours == theirs:
+            cause = "The topics have different partition counts"
         else:
             cause = f"The likely cause is the producers' partitioner: {seen}"
         report.fail(
             "pairing",
-            f"{len(apart):,} of {counted(len(shared), 'id')} seen in both topics sit in different partitions, so those "
-            f"labels never meet their events: {quoted(apart[0])} is in {at_event} and {at_label}\n{cause}.\n{_MEND}",
+            f"{len(apart):,} of {counted(len(shared), 'id')} seen in both topics sit in different {place}s, so those "
+            f"labels never meet their events: {quoted(apart[0])} is in partitions {at_event} and {at_label}"
+            f"\n{cause}.\n{_MEND}",
         )
     elif ours and theirs and ours != theirs:
         report.fail("pairing", f"the producers use different partitioners: {seen}\n{_MEND}")
     elif shared:
-        report.ok("pairing", f"{counted(len(shared), 'id')} seen in both topics, each in the same partition of both")
+        report.ok("pairing", f"{counted(len(shared), 'id')} seen in both topics, each in the same {place} of both")
     elif ours and theirs:
         report.ok("pairing", f"the samples share no id, but both topics are partitioned by {ours}")
     elif events and labels:

@@ -31,8 +31,7 @@ _UNEXPECTED = "it has a label and no features, and late_labels is off"
 @dataclass(slots=True)
 class _Sample:
     batches: list[Batch] = field(default_factory=list)
-    # With the partition of each.
-    letters: list[tuple[int, DeadLetter]] = field(default_factory=list)
+    letters: list[DeadLetter] = field(default_factory=list)
     skipped: int = 0
     # The partition and the key of each id.
     places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
@@ -61,11 +60,15 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
-    counts = {readable[config.topics.inputs[source]].partitions for source in samples}
-    if len(samples) == 2 and len(counts) == 1 and (partitions := counts.pop()) > 1:
+    if len(samples) < 2:
+        return
+    counts = [readable[name].partitions for name in config.topics.inputs]
+    if config.model.shards == 1:
+        report.ok("pairing", "one model reads every partition, so labels may have any keys")
+    elif counts[EVENTS] > 1 and (config.model.shards or len(set(counts)) == 1):
         # Labels lag their events, so the oldest records may share ids where the newest don't.
         events, labels = (read(source, newest=False).places | found.places for source, found in samples.items())
-        check_pairing(config.topics, partitions, events, labels, report)
+        check_pairing(config, counts, events, labels, report)
 
 
 def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
@@ -78,7 +81,7 @@ def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages
             keyed = zip(batch.ids, part.keys, strict=True)
             found.places |= {str(id_): (number, key) for id_, key in keyed if id_ is not None}
             found.batches.append(batch)
-        found.letters += [(number, letter) for letter in letters]
+        found.letters += letters
         found.skipped += decoded.tombstones
         found.count += len(messages)
     return found
@@ -103,14 +106,14 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     usable = found.count - found.skipped - len(found.letters)
     skipped = f", and {found.skipped:,} are tombstones or hold no row" if found.skipped else ""
     lines = [f"{usable:,} of the newest {counted(found.count, 'record')} of {topic} can be used{skipped}"]
-    for reason, count in Counter(letter.reason for _, letter in found.letters).most_common():
-        number, letter = next(pair for pair in found.letters if pair[1].reason == reason)
-        place = f"partition {number}, offset {letter.offset}"
+    for reason, count in Counter(letter.reason for letter in found.letters).most_common():
+        letter = next(own for own in found.letters if own.reason == reason)
+        place = f"partition {letter.partition}, offset {letter.offset}"
         lines.append(
             f"{count:,} would be dead-lettered as {reason}, such as {place}: {letter.detail}".replace("\n", " ")
         )
     is_mostly_bad = len(found.letters) > usable
-    if is_mostly_bad and {letter.reason for _, letter in found.letters} & {
+    if is_mostly_bad and {letter.reason for letter in found.letters} & {
         Reason.INVALID_RECORD,
         Reason.UNEXPECTED_LABEL,
     }:

@@ -7,16 +7,16 @@ from functools import partial
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
 from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
-from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES, Layout
-from streamlearn.records import EVENTS
+from streamlearn.kafka.sharding import Sharding
 from streamlearn.worker.recovery import Recovery
 
 _TIME_LIMIT_S = 15.0
 
 
 def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
-    """Raises StateError for the first partition that a worker would refuse."""
+    """Raises StateError for the first shard that a worker would refuse."""
     names = cluster.config.topics
     with closing(Reader(cluster)) as reader:
         if names.state not in topics:
@@ -25,17 +25,17 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport)
             if any(cluster.span(names.state, number).end for number in range(topics[names.state].partitions)):
                 report.warn("state", f"there is stored state, which can't be checked until {missing[0]} exists")
         else:
-            layout = Layout(topics, topics[names.events].partitions, DEFAULT_MESSAGE_BYTES)
-            recovery = Recovery(cluster, layout, reader, learns=False)
+            recovery = Recovery(cluster, reader, learns=False)
             # A running worker commits between two looks at the offsets, which would read as a reset.
             recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
-            _load_all(recovery, layout, names.state, report)
+            sizes = (topics[name].partitions for name in (names.events, names.state))
+            _load_all(recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
 
 
 def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:
     names = cluster.config.topics
     partitions = topics[names.events].partitions if topics.keys() >= set(names.inputs) else 0
-    if any(reader.committed(number)[EVENTS] for number in range(partitions)):
+    if partitions and any(reader.committed([Partition(names.events, number) for number in range(partitions)])):
         report.fail(
             "state",
             f"{cluster.config.name} has run before, but its state topic {names.state} is gone: install a checkpoint "
@@ -45,18 +45,18 @@ def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic],
         report.ok("state", "none yet, so the worker will start a new model")
 
 
-def _load_all(loader: Recovery, layout: Layout, state_topic: str, report: CheckReport) -> None:
+def _load_all(loader: Recovery, count: int, report: CheckReport) -> None:
     deadline_s = time.monotonic() + _TIME_LIMIT_S
-    count, stored = min(layout.partitions, layout.topics[state_topic].partitions), 0
+    stored = 0
     for number in range(count):
         try:
             if time.monotonic() > deadline_s:
                 raise Cancelled
             stored += not loader.load(number, lambda: time.monotonic() < deadline_s).is_new
         except Cancelled:
-            report.warn("state", f"{_TIME_LIMIT_S:.0f} s were enough to check only {number} of {count} partitions")
+            report.warn("state", f"{_TIME_LIMIT_S:.0f} s were enough to check only {number} of {count} shards")
             return
     if stored:
-        report.ok("state", f"the stored model of {counted(stored, 'partition')} is whole, and fits the configuration")
+        report.ok("state", f"the stored model of {counted(stored, 'shard')} is whole, and fits the configuration")
     else:
         report.ok("state", "none yet, so the worker will start a new model")

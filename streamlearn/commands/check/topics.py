@@ -4,6 +4,7 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.rights import Held, Rights, needed_on_topics
+from streamlearn.kafka.sharding import pairing_problem, split_warning
 from streamlearn.kafka.topics import (
     create_missing,
     how_to_create,
@@ -42,8 +43,14 @@ def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple
                 missing.append(name)
     for name in missing:
         _check_missing(cluster, rights, name, found, report)
-    for problem in partition_problems(config, found):
+    for problem in filter(None, dict.fromkeys([*partition_problems(config, found), pairing_problem(config, found)])):
         report.fail("partitions", problem)
+    # An events topic that the worker will create can have several partitions too.
+    events = Topic("", new_topic(config, config.topics.events, found)[0])
+    if warning := split_warning(config, {config.topics.events: events}):
+        report.warn("shards", warning)
+    elif shards := config.model.shards:
+        report.ok("shards", f"{counted(shards, 'model')} for {counted(events.partitions, 'partition')} of events")
     return found, readable
 
 

@@ -96,6 +96,8 @@ def _config(path: Path | None, task: TaskName | None, file: EventFile | None, ad
     late_labels = replace(config.late_labels, enabled=config.late_labels.enabled or bool(file and file.late_labels))
     # Under a name of its own, the demo can't prune a real deployment's checkpoints.
     name = config.name if config.name == "demo" else f"{config.name}-demo"
+    # The embedded broker gives every topic several partitions.
+    config = replace(config, model=replace(config.model, shards=1))
     return replace(config, name=name, features=settings.features, late_labels=late_labels)
 
 

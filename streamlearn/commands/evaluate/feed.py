@@ -1,5 +1,6 @@
 """A file's messages through the worker's pipeline, as one partition would get them."""
 
+from dataclasses import replace
 from math import sqrt
 from time import perf_counter
 
@@ -75,7 +76,7 @@ class Feed:
             rows = np.flatnonzero(sources == source)
             offsets[rows] = np.arange(first, first + len(rows))
             self._next_offsets[source] += len(rows)
-        return Messages(chunk.keys, chunk.values, offsets, np.zeros(len(chunk), np.int64), sources)
+        return replace(Messages.of_events(chunk.keys, chunk.values), offsets=offsets, sources=sources)
 
     def _reject(self, letters: list[DeadLetter], messages: Messages, chunk: Chunk) -> None:
         if not letters:

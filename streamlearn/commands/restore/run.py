@@ -2,35 +2,39 @@
 
 from pathlib import Path
 
+from streamlearn.commands.installing import install, refuse_if_running
 from streamlearn.commands.output.plain_text import show
-from streamlearn.commands.restore.install import Start, install, plan, refuse_if_running
+from streamlearn.commands.restore.plan import Start, plan
 from streamlearn.config.load import load_config
 from streamlearn.errors import ConfigError
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.worker.durable import positions_of
 
 
 def restore_checkpoints(
     config: Path, checkpoints: list[Path], start: Start, relearn: bool, partition: int | None
 ) -> None:
-    """Install the checkpoints, and print where each partition resumes. Raises StreamlearnError."""
+    """Install the checkpoints, and print where each shard resumes. Raises StreamlearnError."""
     cluster = Cluster(load_config(config))
     loaded = [read_checkpoint(path) for path in checkpoints]
     cluster.connect(CONNECT_TIMEOUT_S)
     layout = prepare_topics(cluster)
     refuse_if_running(cluster)
-    targets = {}
+    targets, count = {}, Sharding(cluster.config, layout.topics).count
     for checkpoint in loaded:
-        own = [checkpoint.header.partition] if checkpoint.header.inputs else range(layout.partitions)
+        own = [checkpoint.header.partition] if checkpoint.header.inputs else range(count)
         for number in own if partition is None else [partition]:
             if number in targets:
                 raise ConfigError(f"two of the checkpoints are for partition {number}: give one for each")
             targets[number] = checkpoint
     plans = [plan(cluster, layout, targets[number], number, start, relearn) for number in sorted(targets)]
-    install(cluster, layout, plans)
+    seen = {own: offset for planned in plans for own, offset in planned.committed.items()}
+    install(cluster, layout, [planned.shard for planned in plans], seen, [])
     for planned in plans:
-        places = " and ".join(f"offset {source.offset} of {source.topic}" for source in planned.shard.inputs)
+        places = positions_of(planned.shard.inputs)
         learned = planned.shard.state.report().totals.learned
         show(f"partition {planned.shard.number}: installed a model of {learned:,} labels; resumes from {places}")
         if start == "current" and not planned.has_history:

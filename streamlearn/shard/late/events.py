@@ -14,6 +14,9 @@ from streamlearn.shard.late.storage import Array, GrowableArray, Ragged
 from streamlearn.shard.scores_kernel import SERVED_SIZE
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
+# In the queue's details, the event's partition follows what was served for it.
+PARTITION = SERVED_SIZE
+DETAILS_SIZE = PARTITION + 1
 _FIELDS = 0
 _FIELD_TYPES = (np.uint8, np.uint16, np.uint32)
 # NumPy widens an index to 64 bits, so the fields of all events are gone through so many at a time.
@@ -23,12 +26,12 @@ _PIECE_VALUES = 2**18
 class WaitingEvents:
     """The join's store of events: it owns their queue, and by position their raw values and served probabilities.
 
-    Each new position needs `add_cells` and then `add_probabilities`. The queue's details are the served predictions.
+    Each new position needs `add_cells` and then `add_probabilities`.
     A value takes 8 bytes, and its field 1 (up to 256 names).
     """
 
     def __init__(self) -> None:
-        self.queue = Queue(SERVED_SIZE)
+        self.queue = Queue(DETAILS_SIZE)
         self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
         self._probabilities = Ragged(np.zeros(1, np.int64), np.zeros(0, np.float32))
         self._set_names([])
@@ -109,7 +112,7 @@ class WaitingEvents:
     def from_state(cls, state: State, classes: int) -> Self:
         """`classes` is the most probabilities that an event can have. Raises StateError."""
         events = cls()
-        events.queue = Queue.from_state(SERVED_SIZE, part_of(state, "queue"))
+        events.queue = Queue.from_state(DETAILS_SIZE, part_of(state, "queue"))
         names = [_text(name) for name in value_of(state, "names", list[bytes])]
         events._set_names(names)
         rows = (len(events.queue) + 1,)

@@ -13,7 +13,7 @@ from streamlearn.learn.array_types import Flags
 from streamlearn.records import LEARN, Batch, DeadLetter, Id, Reason, Rejection
 from streamlearn.shard.late import clock
 from streamlearn.shard.late import join_kernel as kernel
-from streamlearn.shard.late.events import WaitingEvents
+from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, Queue
 from streamlearn.stored import State, array_of, part_of, require
@@ -51,16 +51,18 @@ class Join:
     def __init__(self) -> None:
         self.events = WaitingEvents()
         self.labels = WaitingLabels()
-        self._completed = Queue(0)
-        self._clock = clock.new_clock()
+        self.completed = Queue(0)
+        self.clock = clock.new_clock()
         self._label_hashes = LabelCache()
 
-    def plan(self, batch: Batch, settings: ShardSettings, classes: Classes, counters: Integers) -> Plan:
-        """Join a batch. The caller must run the plan, and then call `events.add_probabilities`.
+    def plan(
+        self, batch: Batch, ids: Integers | None, settings: ShardSettings, classes: Classes, counters: Integers
+    ) -> Plan:
+        """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to `classes`.
 
-        The classes that the plan brings are added to `classes`.
+        The caller must run the plan, and then call `events.add_probabilities`.
         """
-        cells, ids, count = cells_of(batch.features), _hash_ids(batch.ids), len(batch)
+        cells, ids, count = cells_of(batch.features), _hash_ids(batch.ids) if ids is None else ids, len(batch)
         regression = settings.model.task == "regression"
         if regression:
             label_hashes, rejections = read_targets(batch.labels)
@@ -76,13 +78,14 @@ class Join:
         steps, codes = np.empty((2, 2 * count), np.int64), np.empty(2 * count)
         notes = np.empty((2 * count + len(self.labels.queue), 2), np.int64)
         limits = round(settings.late_labels.ttl_s * 1000), settings.late_labels.max_waiting
-        queues = self.events.queue.parts(count), self.labels.queue.parts(count), self._completed.parts(count)
+        queues = self.events.queue.parts(count), self.labels.queue.parts(count), self.completed.parts(count)
         records = ids, np.array(batch.times_ms), kinds, label_hashes
-        kernel.pair(records, limits, self._clock, queues, class_hashes, sizes, steps, codes, notes, counters)
+        kernel.pair(records, limits, self.clock, queues, class_hashes, sizes, steps, codes, notes, counters)
         positions, rows = steps[:, : sizes[kernel.STEPS]]
         scored = rows != ABSENT
         plan = Plan(positions, codes[: len(rows)], scored, rows[scored], rejections, [])
         self.events.add_cells(cells, plan.rows)
+        self.events.queue.details[positions[scored], PARTITION] = batch.partitions[plan.rows]
         if sizes[kernel.NOTES]:
             self._follow(notes[: sizes[kernel.NOTES]], batch, classes, plan)
         rejections.sort()
@@ -108,13 +111,17 @@ class Join:
                 letter = self.labels.at(where).dead_letter(Reason.UNMATCHED_LABEL, _GIVEN_UP[what])
                 plan.dead_letters.append(letter)
 
+    def compact(self) -> None:
+        for store in (self.events, self.labels, self.completed):
+            store.compact()
+
     def _compact_if_wasteful(self) -> None:
         if self.events.queue.wasteful:
             self.events.compact()
         if self.labels.queue.wasteful:
             self.labels.compact()
-        if self._completed.wasteful:
-            self._completed.compact()
+        if self.completed.wasteful:
+            self.completed.compact()
 
     def expire_all(self, counters: Integers) -> list[DeadLetter]:
         """Count all that waits as expired, and return the labels. The join is not to be used again."""
@@ -125,12 +132,12 @@ class Join:
         return [label.dead_letter(Reason.UNMATCHED_LABEL, _TURNED_OFF) for label in waiting]
 
     def to_state(self) -> State:
-        self._completed.compact()
+        self.completed.compact()
         return {
             "events": self.events.to_state(),
             "labels": self.labels.to_state(),
-            "completed": self._completed.to_state(),
-            "clock": self._clock,
+            "completed": self.completed.to_state(),
+            "clock": self.clock,
         }
 
     @classmethod
@@ -139,9 +146,9 @@ class Join:
         join = cls()
         join.events = WaitingEvents.from_state(part_of(state, "events"), probability_columns)
         join.labels = WaitingLabels.from_state(part_of(state, "labels"))
-        join._completed = Queue.from_state(0, part_of(state, "completed"))
-        join._clock = array_of(state, "clock", np.int64, (clock.SIZE,))
-        require(((join._clock >= -clock.FARTHEST_MS) & (join._clock <= clock.FARTHEST_MS)).all(), "the clock")
+        join.completed = Queue.from_state(0, part_of(state, "completed"))
+        join.clock = array_of(state, "clock", np.int64, (clock.SIZE,))
+        require(((join.clock >= -clock.FARTHEST_MS) & (join.clock <= clock.FARTHEST_MS)).all(), "the clock")
         for queue in (join.events.queue, join.labels.queue):
             extremes = queue.details.min(initial=0), queue.details.max(initial=0)
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")

@@ -17,10 +17,11 @@ class WaitingLabel(msgspec.Struct, array_like=True):
     key: bytes | None
     value: bytes
     source: int
+    partition: int
     offset: int
 
     def dead_letter(self, reason: Reason, detail: str) -> DeadLetter:
-        return DeadLetter(Original(self.key, self.value), self.source, self.offset, reason, detail)
+        return DeadLetter(Original(self.key, self.value), self.source, self.partition, self.offset, reason, detail)
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -39,7 +40,8 @@ class WaitingLabels:
 
     def add(self, batch: Batch, rows: list[int]) -> None:
         """Keep the rows that have just taken positions in the queue."""
-        origins = zip(rows, batch.sources[rows].tolist(), batch.offsets[rows].tolist(), strict=True)
+        columns = (column[rows].tolist() for column in (batch.sources, batch.partitions, batch.offsets))
+        origins = zip(rows, *columns, strict=True)
         packed = [_encode((batch.labels[row], *batch.originals[row], *origin)) for row, *origin in origins]
         data = np.frombuffer(bytearray().join(packed), np.uint8)
         self._records.extend(np.cumsum([0, *map(len, packed)]), np.arange(len(rows)), (data,))

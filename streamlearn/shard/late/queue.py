@@ -42,6 +42,11 @@ class Queue:
         return int(self._cursors[ALIVE])
 
     @property
+    def entries(self) -> Integers:
+        """The queue must have just been compacted."""
+        return self._entries.array[: len(self)]
+
+    @property
     def details(self) -> Doubles:
         return self._details.array
 
@@ -72,17 +77,21 @@ class Queue:
 
     def to_state(self) -> State:
         """The queue must have just been compacted."""
-        return {"entries": self._entries.array[: len(self)], "details": self.details[: len(self)]}
+        return {"entries": self.entries, "details": self.details[: len(self)]}
 
     @classmethod
     def from_state(cls, details: int, state: State) -> Self:
         """Raises StateError."""
-        queue = cls(details)
         entries = array_of(state, "entries", np.int64, (None, 3))
         require(entries[:, ID].all(), "a waiting id")
         require((entries[1:, SINCE_MS] >= entries[:-1, SINCE_MS]).all(), "the order of waiting ids")
-        queue._entries = GrowableArray(entries)
-        queue._details = GrowableArray(array_of(state, "details", np.float64, (len(entries), details)))
+        return cls.of(entries, array_of(state, "details", np.float64, (len(entries), details)))
+
+    @classmethod
+    def of(cls, entries: Integers, details: Doubles) -> Self:
+        """It takes over the arrays. The entries have distinct ids, and are in the order of their times."""
+        queue = cls(details.shape[1])
+        queue._entries, queue._details = GrowableArray(entries), GrowableArray(details)
         queue._cursors[:] = 0, len(entries), len(entries)
         return queue
 

@@ -1,0 +1,95 @@
+"""`streamlearn reshard`: the stored shards become as many as the configuration says."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streamlearn.commands.installing import group_offsets, install, refuse_if_running
+from streamlearn.commands.output.plain_text import show
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.load import load_config
+from streamlearn.errors import BrokerError, StateError
+from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.state_topic import StateTopic, mark_of
+from streamlearn.kafka.topics import Layout, prepare_topics, widen_state
+from streamlearn.shard.reshard import inherit
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Input, decode_header
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.recovery import Recovery
+
+log = logging.getLogger(__name__)
+
+
+def reshard_state(path: Path) -> None:
+    """Print what each shard has taken over. A second run changes nothing. Raises StreamlearnError."""
+    cluster = Cluster(load_config(path))
+    config = cluster.config
+    cluster.connect(CONNECT_TIMEOUT_S)
+    topics = cluster.topics([*config.topics.inputs, config.topics.state])
+    if missing := [name for name in (*config.topics.inputs, config.topics.state) if name not in topics]:
+        raise StateError(f"topic {missing[0]} doesn't exist, so there is nothing to move")
+    refuse_if_running(cluster)
+    sharding = Sharding(config, topics)
+    partitions = [Partition(name, number) for name in config.topics.inputs for number in range(topics[name].partitions)]
+    with closing(Reader(cluster)) as reader:
+        seen = group_offsets(reader, partitions)
+        first = StateTopic(cluster, reader).latest(0, mark_of(seen[partitions[0]])).snapshot
+        stored = decode_header(first.data).shards if first else None
+        if first and stored == config.model.shards and topics[config.topics.state].partitions >= sharding.count:
+            show(f"The state already has {counted(sharding.count, 'shard')}, so nothing was changed.")
+            return
+        before = Cluster(replace(config, model=replace(config.model, shards=stored)))
+        count = stored or min(topics[name].partitions for name in (config.topics.events, config.topics.state))
+        old = [Recovery(before, reader).load(number) for number in range(count)]
+    heirs = [inherit([shard.state for shard in old], number, sharding.count) for number in range(sharding.count)]
+    widen_state(cluster)
+    layout = prepare_topics(cluster)
+    if all(shard.is_new for shard in old):
+        show("No worker has stored anything yet, so there is nothing to move.")
+        return
+    shards = _placed(cluster, layout, old, [heir.shard for heir in heirs])
+    install(cluster, layout, shards, seen, [letter for heir in heirs for letter in heir.dead_letters])
+    for number, heir in enumerate(heirs):
+        report = heir.shard.report()
+        show(
+            f"shard {number} of {len(heirs)}: the model of shard {heir.origin} of {count}, with "
+            f"{report.totals.learned:,} labels learned; {counted(report.waiting_events, 'event')} and "
+            f"{counted(report.waiting_labels, 'label')} waiting"
+        )
+    for retired in shards[len(heirs) :]:
+        try:
+            cluster.trim(config.topics.state, retired.number, retired.snapshot_offset)
+        except BrokerError as error:
+            log.warning("%s. The retired shard's records stay there, unused", error)
+
+
+def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: list[Shard]) -> list[DurableShard]:
+    """Each new shard, with its inputs where the old ones left them.
+
+    An old shard without a successor gets an empty one with no inputs, which a worker with the old setting refuses.
+    """
+    config, sharding = cluster.config, Sharding(cluster.config, layout.topics)
+    inputs = {own: source for shard in old for own, source in zip(shard.partitions, shard.inputs, strict=True)}
+    unread = [own for number in range(len(states)) for own in sharding.inputs(number) if own not in inputs]
+    for own, span in cluster.spans(unread).items():
+        inputs[own] = Input(own.topic, layout.topics[own.topic].id, own.number, span.first)
+    empty = Shard(config.shard_settings)
+    return [
+        DurableShard(
+            number=number,
+            shards=config.model.shards,
+            spread=sharding.spread,
+            state=states[number] if number < len(states) else empty,
+            inputs=tuple(inputs[own] for own in sharding.inputs(number)) if number < len(states) else (),
+            sequence=max(shard.sequence for shard in old),
+            snapshot_offset=0,
+            kept=(),
+        )
+        for number in range(max(len(old), len(states)))
+    ]

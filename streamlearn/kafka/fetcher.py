@@ -1,0 +1,72 @@
+"""Fetching the partitions that a worker's shards read. The group has no say in which those are."""
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from streamlearn.errors import StateError
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.fetching import (
+    CONSUMER_DEFAULTS,
+    FETCH_BYTES,
+    Fetched,
+    Partition,
+    in_columns,
+    new_reader,
+    warn_or_raise,
+)
+
+# The client's own default, and the least that is worth a request.
+_PARTITION_FETCH_BYTES = range(2**14, 2**20)
+
+
+class Fetcher:
+    """A consumer that is assigned its partitions by hand. For one thread."""
+
+    def __init__(self, cluster: Cluster, merged_partitions: int) -> None:
+        """`merged_partitions` is how many one shard reads. Raises ConfigError."""
+        self._cluster = cluster
+        # A merge needs a little of every partition, and has no room for much of each.
+        share = min(max(FETCH_BYTES // merged_partitions, _PARTITION_FETCH_BYTES.start), _PARTITION_FETCH_BYTES.stop)
+        self._consumer = new_reader(cluster.clients, CONSUMER_DEFAULTS | {"max.partition.fetch.bytes": share})
+
+    def start(self, partition: Partition, offset: int) -> None:
+        """Fetch a partition that is not being fetched."""
+        self._consumer.incremental_assign([TopicPartition(*partition, offset)])
+
+    def stop(self, partition: Partition) -> None:
+        """The client drops what it has fetched ahead."""
+        self._consumer.incremental_unassign([TopicPartition(*partition)])
+
+    def poll(self, limit: int, timeout_s: float) -> list[Fetched]:
+        """Wait for a first record, and take what else is there. Raises StateError or BrokerError."""
+        config = self._cluster.config
+        try:
+            first = self._consumer.poll(timeout_s)
+            polled = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+        except KafkaException as error:
+            raise self._cluster.failure(error.args[0], "consuming") from None
+        fetched = []
+        for item in in_columns(polled, config.topics.inputs, config.records.reads_headers):
+            if isinstance(item, Fetched):
+                fetched.append(item)
+            else:
+                self._on_error(item)
+        return fetched
+
+    def end_offset(self, partition: Partition) -> int | None:
+        """As of the latest fetch, if there was one."""
+        marks = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        return marks[1] if marks and marks[1] >= 0 else None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_error(self, message: Message) -> None:
+        error = message.error()
+        assert error is not None
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise StateError(
+                f"partition {message.partition()} of {message.topic()} no longer has the next unread record "
+                f"({self._cluster.clients.describe(error)}). Retention may have removed it: start the worker again, "
+                "and it will say what it needs"
+            )
+        warn_or_raise(self._cluster.clients, error)

@@ -1,0 +1,94 @@
+"""Sharing out what waits in several joins among another number of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.compiled.hashing import Integers
+from streamlearn.learn.array_types import Doubles
+from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS
+from streamlearn.shard.late.events import PARTITION, WaitingEvents
+from streamlearn.shard.late.join import Join
+from streamlearn.shard.late.labels import WaitingLabel
+from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS, Queue
+
+
+class Share(NamedTuple):
+    """An old shard's join, and its number."""
+
+    join: Join
+    number: int
+    # For each of its classes the code in the new model, or -1 if that lacks it. None in regression.
+    codes: list[int] | None
+
+
+class WaitingLabelRow(NamedTuple):
+    since_ms: int
+    id_hash: tuple[int, int]
+    label: WaitingLabel
+
+
+def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) -> tuple[Join, list[WaitingLabelRow]]:
+    """The join of shard `number` of `count`, and the labels that it has yet to be offered, oldest first.
+
+    It takes the latest of the clocks, and all that waits keeps the time that it had left. Completed ids
+    have no partition, so it takes them all. Of events with the same id it keeps the oldest, as one join would have.
+    """
+    join, pool, labels = Join(), WaitingEvents(), []
+    join.clock = max((share.join.clock for share in shares), key=lambda clock: int(clock[NOW_MS])).copy()
+    columns = max(2, *(max(share.codes or [0]) + 1 for share in shares))
+    entries, details, probabilities, completed = [], [], [], []
+    for old, old_number, codes in shares:
+        old.compact()
+        now_ms = int(old.clock[NOW_MS])
+        shift = np.array([0, 0, join.clock[NOW_MS] - now_ms if now_ms > -FARTHEST_MS else 0])
+        served = old.events.queue.details[: len(old.events.queue)].copy()
+        # An event that came with an installed checkpoint may name a partition that its shard never read.
+        served[served[:, PARTITION] % old_count != old_number, PARTITION] = old_number
+        rows = np.flatnonzero(served[:, PARTITION] % count == number)
+        pool.add_cells(old.events.cells(rows), np.arange(len(rows)))
+        entries.append(old.events.queue.entries[rows] + shift)
+        details.append(_recoded(served[rows], codes))
+        probabilities.append(_probabilities(old.events, rows, codes or [], columns))
+        completed.append(old.completed.entries + shift)
+        for position, (first, rest, since_ms) in enumerate((old.labels.queue.entries + shift).tolist()):
+            label = old.labels.at(position)
+            if (label.partition if label.partition % old_count == old_number else old_number) % count == number:
+                labels.append(WaitingLabelRow(since_ms, (first, rest), label))
+    waiting = np.concatenate(entries)
+    order = _first_of_each(waiting, 0)
+    join.events.queue = Queue.of(waiting[order], np.concatenate(details)[order])
+    join.events.add_cells(pool.cells(order), np.arange(len(order)))
+    join.events.add_probabilities(np.concatenate(probabilities)[order])
+    known = np.concatenate([waiting, *completed])
+    done = known[_first_of_each(known, len(waiting))]
+    join.completed = Queue.of(done, np.zeros((len(done), 0)))
+    return join, sorted(labels, key=lambda row: row.since_ms)
+
+
+def _first_of_each(entries: Integers, start: int) -> Integers:
+    """Oldest first, the rows from `start` on that are the oldest of their id, and whose id no earlier row has."""
+    order = np.lexsort((entries[:, SINCE_MS], np.arange(len(entries)) >= start, entries[:, ID_REST], entries[:, ID]))
+    ids = entries[order][:, [ID, ID_REST]]
+    is_first = np.ones(len(order), np.bool_)
+    is_first[1:] = (ids[1:] != ids[:-1]).any(axis=1)
+    rows = np.sort(order[is_first & (order >= start)])
+    return rows[np.argsort(entries[rows, SINCE_MS], kind="stable")]
+
+
+def _recoded(details: Doubles, codes: list[int] | None) -> Doubles:
+    if codes is not None:
+        # Before any class was known, -1 was served.
+        details[:, :PARTITION] = np.array([*codes, -1])[details[:, :PARTITION].astype(np.int64)]
+    return details
+
+
+def _probabilities(events: WaitingEvents, rows: Integers, codes: list[int], columns: int) -> Doubles:
+    """By the new codes. A row ends before the first class for which nothing was served."""
+    old, new = events.probabilities(rows, max(2, len(codes))), np.full((len(rows), columns), np.nan)
+    for old_code, code in enumerate(codes):
+        if code >= 0:
+            new[:, code] = old[:, old_code]
+    new[np.maximum.accumulate(np.isnan(new), axis=1)] = np.nan
+    return new

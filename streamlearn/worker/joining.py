@@ -1,0 +1,63 @@
+"""What a worker finds out, and waits for, before it joins the group."""
+
+import contextlib
+import logging
+import threading
+from contextlib import closing
+
+from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.reader import Cancelled, Reader
+from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.state_topic import mark_of
+from streamlearn.kafka.topics import Layout
+from streamlearn.observe.health import Health
+from streamlearn.worker.recovery import Recovery
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY_S = 0.1
+
+
+def current_sharding(cluster: Cluster, layout: Layout) -> Sharding:
+    """Raises StateError if the state has other shards, which a spare would find out only once it is needed."""
+    with closing(Reader(cluster)) as reader:
+        mark = mark_of(reader.committed([Partition(cluster.config.topics.events, 0)])[0])
+    sharding = Sharding(cluster.config, layout.topics, mark)
+    if mark:
+        sharding.require_fit(mark.shards)
+    return sharding
+
+
+def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, stop: threading.Event) -> None:
+    """Block while the group has members that this worker can't share it with. Raises StateError or BrokerError.
+
+    Those of the release with format 1 would end on meeting a shard that this one has written. And members that
+    claim shards in different ways could both get one. Meanwhile the worker reports that it is ready, once it
+    has seen that it could load the state, since that is what makes a rolling update stop the others.
+    """
+    topics = cluster.config.topics
+    while not stop.is_set():
+        health.beat()
+        with contextlib.suppress(Unavailable, Cancelled):
+            members, _, assigned = cluster.group()
+            is_alike = topics.state in assigned and (sharding.claims_inputs or topics.events not in assigned)
+            if not members or is_alike:
+                break
+            # In the middle of a rebalance nothing is assigned, and nobody can tell.
+            if assigned and not health.ready:
+                _check_state(cluster, sharding, health, stop)
+                log.info("standing by until the %d worker(s) of the earlier release or layout stop", len(members))
+                health.ready = True
+        stop.wait(_LOOK_EVERY_S)
+
+
+def _check_state(cluster: Cluster, sharding: Sharding, health: Health, stop: threading.Event) -> None:
+    with closing(Reader(cluster)) as reader:
+        recovery = Recovery(cluster, reader, learns=False)
+        # A running worker commits between two looks at the offsets, which would read as a reset.
+        recovery.warn = lambda _: None
+        for number in range(sharding.count):
+            health.beat()
+            recovery.load(number, lambda: not stop.is_set())
