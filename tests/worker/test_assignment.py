@@ -76,7 +76,7 @@ def test_a_shard_that_went_to_another_worker_leaves_the_memory_and_the_metrics(s
     member = owner_of_shard_0(kafka)
     kafka.targets.clear()
     member.run()
-    assert (member.assignment._slots, member.metrics.partitions, member.group.positions) == ({}, {}, {})
+    assert (member.assignment._slots, member.metrics.partitions, member.fetcher.positions) == ({}, {}, {})
 
 
 def test_a_new_shard_whose_state_topic_another_deployment_took_first_never_runs(simulate):
