@@ -94,6 +94,31 @@ def test_keda_watches_the_topic_that_the_worker_derives(tmp_path):
     assert (watched["consumerGroup"], watched["topic"]) == (config.name, config.topics.events)
 
 
+@pytest.mark.parametrize(("shards", "least", "most"), [(None, 1, 8), (1, 1, 1), (1, 2, 2), (3, 1, 3), (20, 1, 8)])
+def test_keda_asks_for_no_more_workers_than_can_have_work(shards, least, most):
+    values = {"keda": {"enabled": True, "minReplicaCount": least}, "config": {"model": {"shards": shards}}}
+    assert only("ScaledObject", render(values))["spec"]["maxReplicaCount"] == most
+
+
+def test_the_example_values_ask_for_one_model_and_the_defaults_change_no_release():
+    example = yaml.safe_load((CHART / "values-example.yaml").read_text())
+    models = (yaml.safe_load(only("ConfigMap", render(own))["data"]["config.yaml"])["model"] for own in (example, {}))
+    assert [model.get("shards") for model in models] == [1, None]
+
+
+def test_resharding_stops_the_workers_and_runs_a_job_with_their_settings():
+    values = {"keda": {"enabled": True}, "existingSecret": "login", "config": {"model": {"shards": 3}}}
+    manifests = render(values | {"reshard": True})
+    deployment, pod = only("Deployment", manifests)["spec"], only("Job", manifests)["spec"]["template"]
+    (worker,), (job,) = deployment["template"]["spec"]["containers"], pod["spec"]["containers"]
+    assert (deployment["replicas"], job["args"]) == (0, ["reshard", *worker["args"][1:]])
+    assert all(job[key] == worker[key] for key in ("image", "env", "envFrom", "volumeMounts", "securityContext"))
+    assert not [key for key in job if key.endswith("Probe")]
+    assert not deployment["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert "ScaledObject" not in dict(objects(manifests).keys())
+    assert "Job" not in dict(objects(render(values)).keys())
+
+
 def test_a_claim_for_one_pod_is_released_before_the_next_pod_starts():
     deployment = only("Deployment", render({"persistence": {"enabled": True}}))
     assert deployment["spec"]["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}

@@ -34,6 +34,15 @@ def test_a_worker_killed_at_each_stage_is_succeeded_from_an_empty_disk(deploy, l
     assert check_promise(deployment) > load.events > 0
 
 
+@pytest.mark.parametrize(("shards", "protocol", "late"), [(1, "consumer", False), (3, "classic", True)])
+def test_shards_of_many_partitions_survive_a_kill_and_fence_a_frozen_worker(deploy, shards, protocol, late):
+    deployment = deploy(**sections(shards=shards, protocol=protocol, late=late))
+    with Load(deployment) as load:
+        faults.die_at(deployment, "after-offsets")
+        faults.freeze_past_session(deployment)
+    assert check_promise(deployment) > load.events > 0
+
+
 def test_a_worker_killed_as_it_starts_new_partitions_beside_busy_ones_repeats_nothing(deploy):
     deployment = deploy(**sections(topics={"partitions": 8}))
     deployment.send(ring_events(20_000))

@@ -83,7 +83,7 @@ def test_a_new_shard_whose_state_topic_another_deployment_took_first_never_runs(
     kafka = simulate()
     member = Member(kafka)
     kafka.targets[0] = member.group
-    member.run(2, finishing=["restores"])
+    member.run(1, finishing=["restores"])
     kafka.send(Partition(kafka.config.topics.state, 0), ["another's"])
     with pytest.raises(StateError, match="belongs to the deployment"):
         member.run()

@@ -89,7 +89,7 @@ def test_nothing_more_is_committed_for_a_lost_shard(member):
 def test_a_worker_that_is_stopped_commits_all_that_it_has_applied(member):
     reached, stop = applied(member), threading.Event()
     stop.set()
-    member.close = member.group.close = member.kafka.close = lambda: None
+    member.close = member.fetcher.close = member.group.close = member.kafka.close = lambda: None
     member.worker.run(stop)
     assert published(member.kafka) == list(range(reached))
 

@@ -6,6 +6,7 @@ config:
     bootstrap.servers: kafka:9092
   model:
     task: binary
+    # Set `shards: 1` in your values, as values-example.yaml does. Left out, each partition has a model of its own.
   metrics:
     # Use "::" in an IPv6 cluster.
     host: 0.0.0.0
@@ -16,8 +17,11 @@ existingSecret: ""
 # -- A Secret whose keys become files in /etc/streamlearn-secrets, for certificates and `${file:...}`.
 mountedSecret: ""
 
-# -- Replicas beyond the number of partitions stand by as spares.
+# -- Replicas beyond the number of shards stand by as spares.
 replicaCount: 1
+
+# -- Stops the workers, and runs a Job that moves the state to `config.model.shards` (docs/shards.md).
+reshard: false
 
 image:
   # Build it with `make image` and push it where your cluster can pull it.
@@ -124,7 +128,7 @@ dashboard:
     grafana_dashboard: "1"
   annotations: {}
 
-# -- Scaling on the lag of the events topic, in place of `replicaCount`. KEDA stops at the number of partitions.
+# -- Scaling on the lag of the events topic, in place of `replicaCount`. It stops at the number of shards.
 keda:
   enabled: false
   minReplicaCount: 1

@@ -40,6 +40,12 @@ labels:
 {{- dig "topics" "events" (printf "%s.events" (include "streamlearn.model" .)) .Values.config }}
 {{- end }}
 
+{{/* A worker beyond the number of shards has no work. Only `minReplicaCount` asks for such standbys. */}}
+{{- define "streamlearn.maxReplicas" -}}
+{{- $keda := .Values.keda }}
+{{- min $keda.maxReplicaCount (max $keda.minReplicaCount (.Values.config.model.shards | default $keda.maxReplicaCount)) }}
+{{- end }}
+
 {{/* A secret must end in a reference, as in `user:${PASSWORD}`. So must a login inside a URL. */}}
 {{- define "streamlearn.refuseSecrets" -}}
 {{- range $section := list "kafka" "schema_registry" }}

@@ -1,4 +1,4 @@
-{{- if .Values.keda.enabled -}}
+{{- if and .Values.keda.enabled (not .Values.reshard) -}}
 {{- $metadata := dict
   "bootstrapServers" (get .Values.config.kafka "bootstrap.servers")
   "consumerGroup" (include "streamlearn.model" .)
@@ -20,7 +20,7 @@ spec:
   scaleTargetRef:
     name: {{ include "streamlearn.fullname" . }}
   minReplicaCount: {{ .Values.keda.minReplicaCount }}
-  maxReplicaCount: {{ .Values.keda.maxReplicaCount }}
+  maxReplicaCount: {{ include "streamlearn.maxReplicas" . }}
   triggers:
     - type: kafka
       metadata:

@@ -1,0 +1,10 @@
+# A start for your own values: helm upgrade --install fraud deploy/helm/streamlearn --values FILE
+image:
+  repository: streamlearn
+config:
+  kafka:
+    bootstrap.servers: kafka:9092
+  model:
+    task: binary
+    # One model, however many partitions the topics have.
+    shards: 1

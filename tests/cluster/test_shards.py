@@ -1,0 +1,199 @@
+"""`model.shards` on real Kafka: any partitions into one model, and moving to another number of them."""
+
+import json
+import uuid
+from contextlib import closing
+
+from confluent_kafka import Consumer
+from confluent_kafka.admin import NewPartitions, NewTopic
+
+from streamlearn.config.load import load_config
+from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.state.checkpoint import read_checkpoint
+from tests.cluster.test_check import check
+from tests.failures.checker import check_promise, wait_until_consumed
+from tests.failures.load import Load
+from tests.support.batches import frozen_state
+from tests.support.command_line import run_command
+from tests.support.deployment import PAPER_MODEL
+from tests.support.events import ring_events
+from tests.support.servers import wait_until
+from tests.support.worker_thread import worker_thread
+
+ONE_MODEL = PAPER_MODEL | {"shards": 1}
+START_MS = 1_700_000_000_000
+
+
+def two_topics(deploy, events, labels, **sections):
+    deployment = deploy(topics={"labels": f"labels-{uuid.uuid4().hex}"}, **sections)
+    topics = [NewTopic(name, count) for name, count in zip(deployment.topics.inputs, (events, labels), strict=True)]
+    for creation in deployment.admin.create_topics(topics).values():
+        creation.result(60)
+    wait_until(lambda: len(Cluster(deployment.config).topics(list(deployment.topics.inputs))) == 2, "the topics")
+    return deployment
+
+
+def send_labels(deployment, events, key="{}"):
+    labels = ((key.format(e["id"]), json.dumps({"id": e["id"], "label": e["label"]})) for e in events)
+    deployment.send(labels, deployment.topics.labels)
+
+
+def unlabelled(events):
+    return [{"id": event["id"], "features": event["features"]} for event in events]
+
+
+def test_a_backlog_on_twelve_partitions_gets_the_predictions_of_evaluate(deploy, data_dir, tmp_path):
+    path, out = data_dir / "streams" / "elec2.csv.gz", tmp_path / "predictions.jsonl"
+    assert run_command("evaluate", path, "--predictions", out).status == 0
+    expected = list(map(json.loads, out.read_text().splitlines()))
+    deployment = deploy(topics={"partitions": 12}, model={"task": "binary", "shards": 1})
+    with open_events(path, FileOptions()) as file:
+        values = [json.loads(value) for chunk in file for value in chunk.values]
+    deployment.send(event | {"time": START_MS + row} for row, event in enumerate(values))
+    with worker_thread(deployment.config) as wait_for:
+        wait_for("predictions_total", len(values))
+    served = sorted(deployment.predictions(len(values)), key=lambda prediction: prediction["step"])
+    elsewhere = {"partition": None, "offset": None}
+    assert [own | elsewhere for own in served] == [own | elsewhere for own in expected]
+    places = {m.key().decode(): (m.partition(), m.offset()) for m in deployment.read(deployment.topics.events)}
+    assert {str(own["id"]): (own["partition"], own["offset"]) for own in served} == places
+    assert len({partition for partition, _ in places.values()}) == 12
+
+
+def test_every_flights_label_is_learned_once_from_other_partitions_and_keys(deploy, data_dir):
+    deployment, options = (
+        two_topics(deploy, 6, 4, model=ONE_MODEL),
+        FileOptions(event_time="event_time", label_time="label_time"),
+    )
+    with open_events(data_dir / "flights-late-labels.csv.gz", options) as file:
+        records = [record for chunk in file for record in zip(chunk.keys, chunk.values, chunk.is_label, strict=True)]
+    deployment.send((key, value) for key, value, is_label in records if not is_label)
+    deployment.send(
+        ((b"landing-" + key, value) for key, value, is_label in records if is_label), deployment.topics.labels
+    )
+    worker = deployment.start_worker().wait_for("learned_total", 327_346)
+    assert check_promise(deployment) == worker.metric("learned_total") == 327_346
+    worker.wait_until(lambda: worker.series("lag_records") == [0, 0], "a lag of nothing in both topics")
+
+
+def test_partitions_that_are_added_are_read_by_the_running_worker_and_its_standby(deploy):
+    deployment, events = two_topics(deploy, 1, 1, model=ONE_MODEL), ring_events(300)
+    deployment.send(unlabelled(events[:100]))
+    workers = [deployment.start_worker().wait_for("predictions_total", 100), deployment.start_worker().wait_ready()]
+    wait_until(lambda: sorted(worker.metric("partitions") for worker in workers) == [0, 1], "one standing by")
+    added = [NewPartitions(deployment.topics.events, 5), NewPartitions(deployment.topics.labels, 3)]
+    for widening in deployment.admin.create_partitions(added).values():
+        widening.result(60)
+    for topic, count in zip(deployment.topics.inputs, (5, 3), strict=True):
+        wait_until(
+            lambda t=topic, n=count: len(deployment._producer.list_topics(t).topics[t].partitions) == n, "it showing"
+        )
+    deployment.send(unlabelled(events[100:]))
+    deployment.send([(None, b"{oops")], partition=4)
+    send_labels(deployment, events, key="other-{}")
+    assert check_promise(deployment) == 301
+    assert {own["partition"] for own in deployment.predictions(300)} == set(range(5))
+    assert dict(deployment.dead_letters(1)[0].headers())["partition"] == b"4"
+    assert [worker.stop() for worker in workers] == [0, 0]
+
+
+def test_a_model_for_each_partition_moves_to_fewer_shards_and_then_to_more(deploy):
+    deployment, events = two_topics(deploy, 4, 4), ring_events(900)
+
+    def reshard(shards):
+        return run_command("reshard", "--config", deployment.write_config(model={"shards": shards}))
+
+    def work(worker, start, labelled):
+        deployment.send(unlabelled(events[start : start + 300]))
+        send_labels(deployment, events[labelled])
+        wait_until_consumed(deployment)
+        worker.wait_for("learned_total", labelled.stop - labelled.start)
+        return worker
+
+    first = work(deployment.start_worker(), 0, slice(0, 100))
+    assert "there are 4 separate models" in first.output()
+    assert "are running" in reshard(1).stderr
+    refused = deployment.start_worker(model={"shards": 1})
+    assert refused.wait_exit() == 1
+    assert "streamlearn reshard" in refused.output()
+    assert first.stop() == 0
+    assert "200 events and 0 labels waiting" in reshard(1).stdout
+    assert "nothing was changed" in reshard(1).stdout
+    assert "was stored with `model.shards: 1`" in check(deployment, status=1)
+
+    one = work(deployment.start_worker(model={"shards": 1}), 300, slice(100, 400))
+    assert "restored a model of" in one.output()
+    assert (one.metric("waiting_events"), one.stop()) == (200, 0)
+    assert "has only 4 partition(s)" in reshard(5).stderr
+    assert reshard(2).stdout.count("the model of shard 0 of 1") == 2
+
+    pair = [deployment.start_worker(model={"shards": 2}) for _ in range(2)]
+    wait_until(lambda: [worker.metric("partitions") for worker in pair] == [1, 1], "a shard each", 120)
+    deployment.send(unlabelled(events[600:]))
+    send_labels(deployment, events[400:])
+    wait_until(lambda: sum(worker.metric("learned_total") for worker in pair) == 500, "the rest of the labels")
+    assert [worker.metric(name) for worker in pair for name in ("waiting_events", "waiting_labels")] == [0] * 4
+    assert sorted(int(own["id"]) for own in deployment.predictions(900)) == list(range(900))
+
+
+def test_a_shard_is_rolled_back_and_relearned_over_all_its_partitions(deploy, tmp_path):
+    deployment = deploy(topics={"partitions": 5}, model=ONE_MODEL)
+    events = [event | {"time": START_MS + row} for row, event in enumerate(ring_events(3000))]
+
+    def newest_export():
+        return run_command("export", "--config", deployment.config_path, "--out", tmp_path).stdout.split()[-1]
+
+    def restore(path, *options):
+        assert run_command("restore", path, "--config", deployment.config_path, *options).status == 0
+        return read_checkpoint(tmp_path / newest_export())
+
+    paths = []
+    for part in (events[:1000], events[1000:]):
+        deployment.send(part)
+        with worker_thread(deployment.config) as wait_for:
+            wait_for("predictions_total", len(part))
+        paths.append(newest_export())
+    lost, rolled_back, relearned = (
+        read_checkpoint(tmp_path / paths[1]),
+        restore(paths[0]),
+        restore(paths[0], "--relearn"),
+    )
+    assert (rolled_back.shard.model.learned, rolled_back.header.inputs) == (1000, lost.header.inputs)
+    assert frozen_state(relearned.shard) == frozen_state(lost.shard)
+
+
+def test_a_worker_stands_by_ready_while_a_member_of_the_first_release_has_the_partitions(deploy):
+    deployment = deploy(model=ONE_MODEL)
+    deployment.send(ring_events(10))
+    properties = {"bootstrap.servers": deployment.address, "group.id": deployment.name, "enable.auto.commit": False}
+    with closing(Consumer(properties | {"partition.assignment.strategy": "range"})) as earlier:
+        earlier.subscribe([deployment.topics.events])
+        wait_until(lambda: earlier.poll(0.1) is not None, "its assignment")
+        worker = deployment.start_worker().wait_ready()
+        assert (len(Cluster(deployment.config).group().members), worker.metric("partitions")) == (1, 0)
+    assert check_promise(deployment) == 10
+
+
+def test_setting_shards_to_the_count_that_there_is_takes_only_a_rolling_update(deploy):
+    deployment = deploy(kafka={"group.protocol": "consumer"})
+    with Load(deployment):
+        first = deployment.start_worker().wait_for("predictions_total", 1)
+        second = deployment.start_worker(model={"shards": 1}).wait_ready()
+        assert first.stop() == 0
+        second.wait_for("predictions_total", 1)
+    check_promise(deployment)
+
+
+def test_check_says_what_the_partitions_become_and_whether_labels_reach_their_shard(deploy):
+    deployment, events = two_topics(deploy, 6, 4, model=ONE_MODEL), ring_events(60)
+    assert "warn shards" in check(deployment, status=1, model={"shards": None})
+    assert "both multiples of 3" in check(deployment, status=1, model={"shards": 3})
+    deployment.sections["model"] = PAPER_MODEL | {"shards": 2}
+    deployment.config = load_config(deployment.write_config())
+    deployment.send(unlabelled(events))
+    send_labels(deployment, events[:30])
+    assert "30 ids seen in both topics, each in the same shard" in check(deployment, status=0)
+    send_labels(deployment, events[30:], key="other-{}")
+    assert "sit in different shards" in check(deployment, status=1)
+    assert "labels may have any keys" in check(deployment, status=0, model={"shards": 1})
