@@ -169,7 +169,7 @@ def test_a_worker_stands_by_ready_while_a_member_of_the_first_release_has_the_pa
     properties = {"bootstrap.servers": deployment.address, "group.id": deployment.name, "enable.auto.commit": False}
     with closing(Consumer(properties | {"partition.assignment.strategy": "range"})) as earlier:
         earlier.subscribe([deployment.topics.events])
-        wait_until(lambda: earlier.poll(0.1) is not None, "its assignment")
+        wait_until(lambda: earlier.poll(0.1) or earlier.assignment(), "its assignment")
         worker = deployment.start_worker().wait_ready()
         assert (len(Cluster(deployment.config).group().members), worker.metric("partitions")) == (1, 0)
     assert check_promise(deployment) == 10
