@@ -48,12 +48,12 @@ def fill(deployment, layout, partitions, count):
 
 
 def catch_up(bench, source, learner, count):
-    """Records a second from the first commit to the last, and the peak memory."""
+    """Records a second over the middle four fifths of the backlog, and the peak memory."""
     topics, model = {"events": source.topics.events}, {"task": "binary", "learner": learner, "shards": 1}
     with bench.deployment(topics=topics, model=model) as deployment:
         worker = deployment.start_worker()
         with Watch(deployment, worker) as watch:
-            first, last = watch.wait_for(1), watch.wait_for(count)
+            first, last = watch.wait_for(count // 10), watch.wait_for(count * 9 // 10)
         return (last.records - first.records) / (last.seen_s - first.seen_s), peak_mib(worker)
 
 

@@ -96,7 +96,7 @@ class Decoder:
         """Each record's time, or its Kafka timestamp if it has none that can be read."""
         if not self._scans:
             return _or_timestamps([record.time_ms for record in messages.records], messages)
-        return _or_timestamps(read_times_ms(messages.values), messages)
+        return read_times_ms(messages.values, messages.timestamps_ms)
 
     def decode(self, messages: Messages) -> Decoded:
         """What `decode_each` gives, several times as fast when all the records can be scanned."""

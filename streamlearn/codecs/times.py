@@ -9,7 +9,7 @@ _MILLISECONDS_FROM = 1e11
 _MICROSECONDS_FROM = 1e14
 _NANOSECONDS_FROM = 1e17
 _LIMIT = 1e20
-_USUAL_MS = (int(_MILLISECONDS_FROM), int(_MICROSECONDS_FROM))
+USUAL_MS = (int(_MILLISECONDS_FROM), int(_MICROSECONDS_FROM))
 
 
 def parse_time_ms(value: object) -> int:
@@ -17,7 +17,7 @@ def parse_time_ms(value: object) -> int:
 
     ISO 8601 without a zone is UTC. Raises InputError.
     """
-    if type(value) is int and _USUAL_MS[0] <= value < _USUAL_MS[1]:
+    if type(value) is int and USUAL_MS[0] <= value < USUAL_MS[1]:
         return value
     if isinstance(value, str):
         text = value

@@ -14,8 +14,8 @@ from streamlearn.kafka.fetching import (
     warn_or_raise,
 )
 
-# The client's own default, and the least that is worth a request.
-_PARTITION_FETCH_BYTES = range(2**14, 2**20)
+_FEW_PARTITIONS = 2
+_MIN_PARTITION_FETCH_BYTES = 2**14
 
 
 class Fetcher:
@@ -24,9 +24,12 @@ class Fetcher:
     def __init__(self, cluster: Cluster, merged_partitions: int) -> None:
         """`merged_partitions` is how many one shard reads. Raises ConfigError."""
         self._cluster = cluster
-        # A merge needs a little of every partition, and has no room for much of each.
-        share = min(max(FETCH_BYTES // merged_partitions, _PARTITION_FETCH_BYTES.start), _PARTITION_FETCH_BYTES.stop)
-        self._consumer = new_reader(cluster.clients, CONSUMER_DEFAULTS | {"max.partition.fetch.bytes": share})
+        defaults = CONSUMER_DEFAULTS
+        if merged_partitions > _FEW_PARTITIONS:
+            # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
+            share = max(FETCH_BYTES // merged_partitions, _MIN_PARTITION_FETCH_BYTES)
+            defaults = defaults | {"max.partition.fetch.bytes": share, "queued.max.messages.kbytes": 1024}
+        self._consumer = new_reader(cluster.clients, defaults)
 
     def start(self, partition: Partition, offset: int) -> None:
         """Fetch a partition that is not being fetched."""

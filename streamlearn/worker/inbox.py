@@ -49,6 +49,8 @@ class InputBuffer:
         # Whether the merge goes on without this input, because it has nothing more to deliver for now.
         self.is_idle = False
         self.count = self.size_bytes = 0
+        # All that it has given out.
+        self.popped_bytes = 0
         self._times_of = times_of
         self._chunks: deque[_Chunk] = deque()
         # When each record is due. The last one's may yet fall, once its successor is known.
@@ -94,6 +96,7 @@ class InputBuffer:
                 size -= rest_size
             parts.append(chunk)
             count, self.size_bytes = count - len(chunk), self.size_bytes - size
+            self.popped_bytes += size
         return parts
 
     def last_due_by(self, moment_s: float) -> int:

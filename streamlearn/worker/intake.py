@@ -13,9 +13,10 @@ from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.inbox import LOOK_AHEAD, Inbox, InputBuffer
 
-# For all inboxes together. Any input may fill the first half. The second is shared out evenly, so that inputs
-# which wait for a merge can't starve the others. Only the LOOK_AHEAD records of each input may go beyond it.
+# For all inboxes together. Half is shared out evenly, so that inputs which wait for a merge can't starve the others,
+# and any input may fill the rest. Only the LOOK_AHEAD records of each input may go beyond it.
 MAX_BUFFERED_BYTES = 64 * 2**20
+_WEIGH_EVERY_S = 0.25
 # Larger batches fall out of the CPU's cache, and a slow model gets smaller ones to keep commits on time.
 MAX_BATCH_RECORDS = 2048
 _MIN_BATCH_RECORDS = 16
@@ -39,6 +40,9 @@ class _Input:
     is_labels: bool
     # A paused input isn't fetched. It is resumed from its buffer's fetch offset.
     is_paused: bool = True
+    # It is paused when it holds more than its window, and resumed at half of that. A busy input has a larger one.
+    weight: float = 0.0
+    weighed_bytes: int = 0
     # When it last delivered or was resumed, and the later of that and when it last held enough for the merge.
     heard_s: float = 0.0
     awaited_since_s: float = 0.0
@@ -73,6 +77,7 @@ class Intake:
         self._shards: dict[int, _ShardInputs] = {}
         self._inputs: dict[Partition, _Input] = {}
         self._poll_was_full = False
+        self._weighed_s = 0.0
 
     @property
     def is_behind(self) -> bool:
@@ -99,6 +104,8 @@ class Intake:
         A shard with many inputs goes on polling as it applies, so that its next merge is worth its cost.
         """
         shards = self._shards.values()
+        if any(own.is_spread and not own.has_more for own in shards):
+            return MAX_BATCH_RECORDS
         batch_limit = max((own.batch_limit for own in shards), default=1)
         return max(1, batch_limit - sum(own.inbox.ready for own in shards if not own.is_spread))
 
@@ -121,7 +128,9 @@ class Intake:
 
     def resume(self) -> None:
         """Resume the inputs that have room again, and let merges go on without those that have kept them waiting."""
-        now_s, buffered, answers = time.monotonic(), self.buffered_bytes, self._formats.answers
+        now_s, answers, spare = time.monotonic(), self._formats.answers, self._spare_bytes()
+        if now_s - self._weighed_s >= _WEIGH_EVERY_S:
+            self._weigh(now_s)
         for own in self._shards.values():
             blocked_s = now_s
             for source in own.inputs:
@@ -130,7 +139,7 @@ class Intake:
                     # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
                     buffer.is_idle = source.is_labels and now_s - source.awaited_since_s > _PATIENCE_S
                 elif source.is_paused:
-                    if buffer.count < LOOK_AHEAD or self._room(buffer, buffered) > buffer.size_bytes:
+                    if buffer.count < LOOK_AHEAD or 2 * buffer.size_bytes < min(self._window(source), self._share + spare):
                         self._resume(source, now_s)
                 elif buffer.count >= LOOK_AHEAD:
                     source.awaited_since_s = now_s
@@ -141,14 +150,17 @@ class Intake:
 
     def receive(self, polled: list[Fetched]) -> None:
         self._poll_was_full = sum(len(fetched.messages or ()) for fetched in polled) >= self.poll_limit
-        buffered = self.buffered_bytes
+        spare = self._spare_bytes()
         for fetched in polled:
             if (source := self._inputs.get(fetched.partition)) and not source.is_paused:
-                before = source.buffer.size_bytes
-                if not self._accept(source, fetched, self._room(source.buffer, buffered)):
+                buffer, share = source.buffer, self._share
+                before = max(buffer.size_bytes, share)
+                is_whole = self._accept(source, fetched, before + spare - buffer.size_bytes)
+                spare -= max(buffer.size_bytes, share) - before
+                # What the client has fetched ahead is lost by a pause, so one comes early, and lasts.
+                if not is_whole or (buffer.size_bytes > self._window(source) and buffer.count >= LOOK_AHEAD):
                     self._fetcher.stop(fetched.partition)
                     source.is_paused = True
-                buffered += source.buffer.size_bytes - before
 
     def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
         """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
@@ -197,9 +209,26 @@ class Intake:
             elif probes and source.registry_answers != self._formats.answers:
                 self._resume(source, now_s)
 
-    def _room(self, buffer: InputBuffer, buffered: int) -> int:
-        half = MAX_BUFFERED_BYTES // 2
-        return min(max(half - buffered, half // len(self._inputs) - buffer.size_bytes), MAX_BUFFERED_BYTES - buffered)
+    @property
+    def _share(self) -> int:
+        return MAX_BUFFERED_BYTES // 2 // max(len(self._inputs), 1)
+
+    def _window(self, source: _Input) -> float:
+        return self._share + source.weight * MAX_BUFFERED_BYTES / 4
+
+    def _spare_bytes(self) -> int:
+        """What is left of the half that any input may fill."""
+        share, merged = self._share, sum(own.inbox.merged_bytes for own in self._shards.values())
+        beyond = sum(max(source.buffer.size_bytes - share, 0) for source in self._inputs.values())
+        return MAX_BUFFERED_BYTES // 2 - merged - beyond
+
+    def _weigh(self, now_s: float) -> None:
+        """Move each input's weight towards its part of what was merged lately."""
+        self._weighed_s, sources = now_s, self._inputs.values()
+        if total := sum(source.buffer.popped_bytes - source.weighed_bytes for source in sources):
+            for source in sources:
+                source.weight += ((source.buffer.popped_bytes - source.weighed_bytes) / total - source.weight) / 2
+                source.weighed_bytes = source.buffer.popped_bytes
 
     def _accept(self, source: _Input, fetched: Fetched, room_bytes: int) -> bool:
         """Buffer as much as can be. False if the client's position is no longer the buffer's."""

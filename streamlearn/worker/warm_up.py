@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
@@ -82,7 +83,9 @@ def _run_shard(settings: ShardSettings) -> None:
         for row, label in enumerate([b"1", b"0", b"1", b"0", b"1", b"0", b"null"])
     ] + [b'{"id":6,"label":1}']
     pipeline = Pipeline(Shard(settings))
-    pipeline.process(Messages.of_events([None] * len(values), values))
+    messages = Messages.of_events([None] * len(values), values)
+    read_times_ms(messages.values, messages.timestamps_ms)
+    pipeline.process(messages)
     decode_checkpoint(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))).shard.report()
 
 

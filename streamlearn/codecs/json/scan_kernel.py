@@ -6,6 +6,7 @@ decoded and validated with that. Whatever is unusual ends the pass, and is left 
 Each record ends with a zero byte. JSON has none, so every loop stops there without knowing the length.
 """
 
+import codecs
 import math
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _MAX_PROBES = 64
 _QUOTE, _BACKSLASH, _COMMA, _COLON = b'"\\,:'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 _ID, _LABEL, _TIME, _FEATURES_KEY = map(text_of, (b'"id"', b'"label"', b'"time"', b'"features"'))
-_TRUE, _FALSE, _NAN = map(text_of, (b"true", b"false", b"NaN"))
+_TRUE, _FALSE, _NAN, _BOM = map(text_of, (b"true", b"false", b"NaN", codecs.BOM_UTF8))
 # By byte.
 _IS_SPACE = np.array([byte in b" \t\n\r" for byte in range(256)])
 _DEEPENS = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)])
@@ -71,6 +72,30 @@ def lay_out(found: Found, numbers: NDArray[np.float64]) -> None:
     for cell in range(found.counts[CELL_COUNT]):
         # Adding zero makes one value of 0.0 and -0.0.
         numbers[found.rows[cell], found.columns[cell]] = found.values[cell] + 0.0
+
+
+@kernel
+def find_times(text: Text, ends: NDArray[np.int64], numbers: NDArray[np.float64], spans: NDArray[np.int64]) -> None:
+    """For the records that end at `ends`: where the value of `time` starts and stops, and the number that it is or NaN.
+
+    It reads no further than that, and checks nothing. The span of a record without a time is left as it is.
+    """
+    for row in range(len(ends)):
+        at, opening, numbers[row] = ends[row - 1] if row else 0, _OPEN_OBJECT, math.nan
+        at = _skip_space(text, at + len(_BOM) * _starts_with(text, at, _BOM))
+        while byte_at(text, at) == opening:
+            key = _skip_space(text, at + 1)
+            at, opening = _string_end(text, key), _COMMA
+            if at == _FAILED or byte_at(text, _skip_space(text, at)) != _COLON:
+                break
+            start = _skip_space(text, _skip_space(text, at) + 1)
+            at = _value_end(text, start)
+            if at == _FAILED:
+                break
+            if _starts_with(text, key, _TIME):
+                numbers[row], spans[row, 0], spans[row, 1] = read_number(text, start)[0], start, at
+                break
+            at = _skip_space(text, at)
 
 
 @inlined
