@@ -1,11 +1,13 @@
 """One shard on many partitions, against one partition, on real Kafka. Linux only.
 
-    python -m benchmarks.shards [--partitions 1 64 256] [--learners auto dualsgd] [--layouts even skewed large]
+    python -m benchmarks.shards [--partitions 1 64 256] [--learners auto dualsgd] [--layouts even skewed large wide]
     python -m benchmarks.shards --live FILE [--rates 2000 20000]
 
 The first catches up on a backlog of events with ten features and distinct times. In `even` they are keyed by id. In
-`skewed` a partition's share falls with its rank, and in `large` the producer fills batches of a megabyte. The
-second sends a file's rows, with their order in `time`, to a worker that is already running, and counts its mistakes.
+`skewed` a partition's share falls with its rank, and in `large` the producer fills batches of a megabyte. `wide` is
+`even` with as many partitions in the predictions topic as in the events topic.
+
+The second sends a file's rows, with their order in `time`, to a worker that is already running, and counts its mistakes.
 """
 
 import argparse
@@ -21,9 +23,10 @@ from confluent_kafka import Producer
 from benchmarks.harness import Watch, add_broker_option, hardware, note, open_bench, print_table, spread
 from benchmarks.memory import peak_mib
 from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
 
-LAYOUTS = ("even", "skewed", "large")
+LAYOUTS = ("even", "skewed", "large", "wide")
 FIRST_MS = 1_700_000_000_000
 
 
@@ -47,10 +50,12 @@ def fill(deployment, layout, partitions, count):
         raise TimeoutError("the broker didn't take the events")
 
 
-def catch_up(bench, source, learner, count):
+def catch_up(bench, source, learner, count, is_wide):
     """Records a second over the middle four fifths of the backlog, and the peak memory."""
     topics, model = {"events": source.topics.events}, {"task": "binary", "learner": learner, "shards": 1}
     with bench.deployment(topics=topics, model=model) as deployment:
+        if is_wide and (wanted := Cluster(source.config).topics([topics["events"]])[topics["events"]].partitions) > 1:
+            Cluster(deployment.config).add_partitions(deployment.topics.predictions, wanted)
         worker = deployment.start_worker()
         with Watch(deployment, worker) as watch:
             first, last = watch.wait_for(count // 10), watch.wait_for(count * 9 // 10)
@@ -69,12 +74,16 @@ def backlogs(bench, arguments):
             for partitions, source in sources.items():
                 fill(source, layout, partitions, arguments.records)
             for _, learner, partitions in itertools.product(range(arguments.repeats), arguments.learners, sources):
-                results[learner, partitions].append(catch_up(bench, sources[partitions], learner, arguments.records))
+                results[learner, partitions].append(
+                    catch_up(bench, sources[partitions], learner, arguments.records, layout == "wide")
+                )
                 note(f"{layout}, {learner}, {partitions}: {results[learner, partitions][-1][0]:,.0f} a second")
         for (learner, partitions), runs in results.items():
             rates, peaks = zip(*runs, strict=True)
             ratios = [rate / alone for rate, (alone, _) in zip(rates, results[learner, 1], strict=True)]
-            rows.append([layout, learner, partitions, spread(rates, ",.0f"), spread(ratios, ".2f"), f"{max(peaks):.0f}"])
+            rows.append(
+                [layout, learner, partitions, spread(rates, ",.0f"), spread(ratios, ".2f"), f"{max(peaks):.0f}"]
+            )
     header = ["Backlog", "Learner", "Partitions", "Records a second", "Against one partition", "Peak memory, MiB"]
     print_table(f"One shard, {arguments.records:,} records. The median and range of {arguments.repeats}.", header, rows)
 

@@ -82,9 +82,10 @@ def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, 
     """The partitions and the settings that a missing topic gets."""
     counts = [found[source].partitions for source in config.topics.inputs if source in found]
     count = counts[0] if counts else max(config.topics.partitions, config.model.shards or 1)
-    if name == config.topics.state:
-        return config.model.shards or count, STATE_SETTINGS | _STATE_SEGMENT
-    return 1 if name == config.topics.dead_letters else count, {}
+    if name not in config.topics.inputs:
+        # One for each model. Every further partition of the predictions would add to the cost of each transaction.
+        count = 1 if name == config.topics.dead_letters else config.model.shards or count
+    return count, STATE_SETTINGS | _STATE_SEGMENT if name == config.topics.state else {}
 
 
 def how_to_create(config: Config, name: str, count: int) -> str:

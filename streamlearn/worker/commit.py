@@ -17,6 +17,7 @@ from streamlearn.worker.pipeline import Processed
 from streamlearn.worker.publisher import Publisher
 
 COMMIT_INTERVAL_S = 0.1
+_LOOK_AGAIN_S = 0.002
 # A larger snapshot spans transactions, so that none comes near its time-out.
 MAX_TRANSACTION_BYTES = 16 * 2**20
 _MIN_TRANSACTION_BYTES = 2**18
@@ -70,10 +71,13 @@ class Committer:
 
     @property
     def time_left_s(self) -> float:
-        """Until the open transaction is due, by its age or its size."""
+        """Until the open transaction is due, by its size, or by its age once the commit before it has ended."""
         if self.is_empty:
             return COMMIT_INTERVAL_S
-        return 0.0 if self._open.size_bytes >= self.byte_limit else max(0.0, self._open.due_s - time.monotonic())
+        if self._open.size_bytes >= self.byte_limit:
+            return 0.0
+        is_committing = self._in_flight and not self._in_flight[1].done()
+        return max(_LOOK_AGAIN_S if is_committing else 0.0, self._open.due_s - time.monotonic())
 
     def prepare(self) -> bool:
         """Whether the producer can be written to. Blocks for a second at most."""

@@ -139,7 +139,9 @@ class Intake:
                     # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
                     buffer.is_idle = source.is_labels and now_s - source.awaited_since_s > _PATIENCE_S
                 elif source.is_paused:
-                    if buffer.count < LOOK_AHEAD or 2 * buffer.size_bytes < min(self._window(source), self._share + spare):
+                    if buffer.count < LOOK_AHEAD or 2 * buffer.size_bytes < min(
+                        self._window(source), self._share + spare
+                    ):
                         self._resume(source, now_s)
                 elif buffer.count >= LOOK_AHEAD:
                     source.awaited_since_s = now_s
