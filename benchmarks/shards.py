@@ -7,7 +7,7 @@ The first catches up on a backlog of events with ten features and distinct times
 `skewed` a partition's share falls with its rank, and in `large` the producer fills batches of a megabyte. `wide` is
 `even` with as many partitions in the predictions topic as in the events topic.
 
-The second sends a file's rows, with their order in `time`, to a worker that is already running, and counts its mistakes.
+The second sends a file's rows, with their order in `time`, to a running worker, and counts its mistakes.
 """
 
 import argparse

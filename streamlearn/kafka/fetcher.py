@@ -6,7 +6,6 @@ from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import (
     CONSUMER_DEFAULTS,
-    FETCH_BYTES,
     Fetched,
     Partition,
     in_columns,
@@ -15,7 +14,9 @@ from streamlearn.kafka.fetching import (
 )
 
 _FEW_PARTITIONS = 2
-_MIN_PARTITION_FETCH_BYTES = 2**14
+# Compressed bytes: what fetching each partition once brings, and the limits for one partition's part of that.
+_ROUND_BYTES = 8 * 2**20
+_PARTITION_BYTES = range(2**14, 2**20)
 
 
 class Fetcher:
@@ -27,7 +28,7 @@ class Fetcher:
         defaults = CONSUMER_DEFAULTS
         if merged_partitions > _FEW_PARTITIONS:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
-            share = max(FETCH_BYTES // merged_partitions, _MIN_PARTITION_FETCH_BYTES)
+            share = min(max(_ROUND_BYTES // merged_partitions, _PARTITION_BYTES.start), _PARTITION_BYTES.stop)
             defaults = defaults | {"max.partition.fetch.bytes": share, "queued.max.messages.kbytes": 1024}
         self._consumer = new_reader(cluster.clients, defaults)
 

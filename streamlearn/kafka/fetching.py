@@ -17,15 +17,14 @@ from streamlearn.records import KafkaHeaders
 
 log = logging.getLogger(__name__)
 
-# Compressed bytes. A fetch is unpacked whole, whatever the queue's limit.
-FETCH_BYTES = 4 * 2**20
 CONSUMER_DEFAULTS = {
     "fetch.wait.max.ms": 100,
     # The default, a second, stalls the consumer whenever its queue has filled.
     "fetch.queue.backoff.ms": 10,
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
-    "fetch.max.bytes": FETCH_BYTES,
+    # Compressed bytes. A fetch is unpacked whole, whatever the queue's limit.
+    "fetch.max.bytes": 4 * 2**20,
 }
 CONSUMER_FIXED = {
     "enable.auto.commit": False,

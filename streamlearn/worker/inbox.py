@@ -90,8 +90,9 @@ class InputBuffer:
         while count:
             chunk, size, arrived_s = self._chunks.popleft()
             if len(chunk) > count:
+                # In proportion, since measuring the parts would cost as much as merging them.
+                rest_size = size - size * count // len(chunk)
                 chunk, rest = chunk[:count], chunk[count:]
-                rest_size = size - chunk.size_bytes()
                 self._chunks.appendleft(_Chunk(rest, rest_size, arrived_s))
                 size -= rest_size
             parts.append(chunk)
