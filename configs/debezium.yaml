@@ -1,8 +1,7 @@
 # Two tables captured by Debezium, with or without the JSON converter's schema wrapper.
 #   loans     {"op": "c", "after": {"loan_id": 1, "amount": 900.0, "purpose": "car"}, "source": {"ts_ms": ...}}
 #   outcomes  {"op": "c", "after": {"loan_id": 1, "defaulted": false}, "source": {"ts_ms": ...}}
-# Both must be keyed by loan_id alone, so that an outcome lands in its loan's partition: see the connector's
-# message.key.columns. With more than one partition, `streamlearn check` says whether it does.
+# Each table has a key of its own, so an outcome may be in any partition. With one shard, that is no matter.
 name: loans
 kafka:
   bootstrap.servers: localhost:9092
@@ -19,3 +18,4 @@ late_labels:
   ttl: 400d
 model:
   task: binary
+  shards: 1

@@ -18,3 +18,4 @@ features:
   categorical: [zip]
 model:
   task: binary
+  shards: 1

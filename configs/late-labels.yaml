@@ -5,10 +5,11 @@ name: fraud
 kafka:
   bootstrap.servers: localhost:9092
 topics:
-  labels: fraud.labels  # It needs the partition count, keys and partitioner of the events.
+  labels: fraud.labels  # With one shard, it may have any partitions and keys.
 late_labels:
   ttl: 45d              # In record time. An event that has waited longer is never learned.
-  max_waiting: 2000000  # For each partition. Past it, the oldest event stops waiting.
+  max_waiting: 2000000  # For each shard. Past it, the oldest event stops waiting.
 model:
   task: binary
+  shards: 1
   classes: [ok, fraud]

@@ -1,6 +1,7 @@
-# The three keys that a worker needs. It reads fraud.events and writes fraud.predictions.
+# What a worker needs. It reads fraud.events and writes fraud.predictions.
 name: fraud
 kafka:
   bootstrap.servers: localhost:9092
 model:
   task: binary  # binary, multiclass or regression
+  shards: 1     # One model, however many partitions the topics have.

@@ -1,4 +1,4 @@
-# Every key, at its default. Those that have no default, or that exclude others, are commented out.
+# Every key, at its default but for `model.shards`. Those that have no default, or that exclude others, are commented out.
 # docs/configuration.md has their limits.
 
 name: fraud                 # The consumer group, the `model` label of metrics, and the start of topic names.
@@ -12,12 +12,13 @@ topics:
   dead_letters: fraud.dead-letters
   state: fraud.state        # Holds the model. One deployment's alone.
   # labels: fraud.labels    # Labels on a topic of their own. Turns late labels on.
-  partitions: 1             # For creating the events topic. Each partition learns a model of its own.
+  partitions: 1             # For creating the events topic.
 
 model:
   task: binary              # binary, multiclass or regression
   # classes: [ok, fraud]    # Other labels become dead letters. For binary, the second is the positive class.
   learner: auto             # auto, dualsgd or fogd
+  shards: 1                 # How many models there are. Left out, each partition has its own.
   frozen: false             # true scores and measures, and learns nothing.
   seed: 0
   # The rest is for dualsgd and fogd.
@@ -41,7 +42,7 @@ features:
 late_labels:
   enabled: false
   ttl: 7d                   # How long an event waits for its label, in record time.
-  max_waiting: 1000000      # For each partition.
+  max_waiting: 1000000      # For each shard.
 
 records:
   events:

@@ -24,3 +24,4 @@ records:
     copy_headers: [traceparent]
 model:
   task: binary
+  shards: 1

@@ -87,9 +87,9 @@ PARTITIONS = (
     Metric("budget_used_ratio", "gauge", _PARTITION, "Support vectors held, as a share of the budget."),
     Metric("waiting_events", "gauge", _PARTITION, "Events that wait for their label."),
     Metric("waiting_labels", "gauge", _PARTITION, "Labels that wait for their event."),
-    Metric("lag_records", "gauge", ("partition", "topic"), "Offsets between the last commit and the topic's end."),
+    Metric("lag_records", "gauge", ("partition", "topic"), "Offsets between the last commit and the ends of its partitions."),
     Metric("lag_seconds", "gauge", _PARTITION, "Age of the last committed event while more are unread, else 0."),
-    Metric("restore_seconds", "gauge", _PARTITION, "How long this worker took to restore the partition."),
+    Metric("restore_seconds", "gauge", _PARTITION, "How long this worker took to restore the shard."),
     Metric("snapshot_bytes", "gauge", _PARTITION, "Size of the newest snapshot."),
     Metric(
         "checkpoint_age_seconds",
@@ -101,11 +101,11 @@ PARTITIONS = (
 
 WORKER = (
     Metric("info", "gauge", ("version", "task", "learner"), "Always 1."),
-    Metric("partitions", "gauge", (), "Partitions that this worker is serving."),
+    Metric("partitions", "gauge", (), "Shards that this worker is serving."),
     Metric("commits", "counter", (), "Transactions committed."),
-    Metric("aborts", "counter", (), "Transactions given up, after which their partitions were restored."),
+    Metric("aborts", "counter", (), "Transactions given up, after which their shards were restored."),
     Metric("rebalances", "counter", (), "Times that the group assigned partitions to this worker."),
-    Metric("restores", "counter", (), "Partitions loaded from the state topic."),
+    Metric("restores", "counter", (), "Shards loaded from the state topic."),
     Metric("checkpoint_errors", "counter", (), "Checkpoints that could not be written to disk."),
     Metric("registry_errors", "counter", (), "Requests to the Schema Registry that failed, and are tried again."),
     Metric(
