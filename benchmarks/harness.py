@@ -163,8 +163,8 @@ class Throughput(NamedTuple):
 class Watch(contextlib.AbstractContextManager):
     """Follows a process by its group's committed offsets, which asks nothing of the process itself."""
 
-    def __init__(self, deployment, server):
-        self._server = server
+    def __init__(self, deployment, server, look_every_s=_LOOK_EVERY_S):
+        self._server, self._look_every_s = server, look_every_s
         # A committed reader would be made to wait while a transaction holds offsets.
         properties = {"group.id": deployment.name, "isolation.level": "read_uncommitted", "enable.auto.commit": False}
         self._consumer = Consumer({"bootstrap.servers": deployment.address, **properties})
@@ -205,7 +205,7 @@ class Watch(contextlib.AbstractContextManager):
             if total > records:
                 records, moved_s = total, time.monotonic()
                 yield Commit(moved_s, records, cpu_s(self._server))
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(self._look_every_s)
         raise RuntimeError(
             f"the process stopped committing after {records:,} records:\n{self._server.output()[-4000:]}"
         )

@@ -57,7 +57,8 @@ def catch_up(bench, source, learner, count, is_wide):
         if is_wide and (wanted := Cluster(source.config).topics([topics["events"]])[topics["events"]].partitions) > 1:
             Cluster(deployment.config).add_partitions(deployment.topics.predictions, wanted)
         worker = deployment.start_worker()
-        with Watch(deployment, worker) as watch:
+        # Each look costs more with more partitions, and takes that from the same cores.
+        with Watch(deployment, worker, look_every_s=0.1) as watch:
             first, last = watch.wait_for(count // 10), watch.wait_for(count * 9 // 10)
         return (last.records - first.records) / (last.seen_s - first.seen_s), peak_mib(worker)
 

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -74,13 +73,17 @@ class Messages:
         )
 
     def take(self, rows: NDArray[np.int64]) -> "Messages":
-        # Two more rows, because `itemgetter` gives a tuple only for several.
-        pick = itemgetter(*rows.tolist(), 0, 0)
-        keys, values, headers, records = (
-            pick(column)[:-2] if column else () for column in (self.keys, self.values, self.headers, self.records)
+        listed = rows.tolist()
+        return Messages(
+            [self.keys[row] for row in listed],
+            [self.values[row] for row in listed],
+            self.offsets[rows],
+            self.timestamps_ms[rows],
+            self.sources[rows],
+            self.partitions[rows],
+            self.headers and [self.headers[row] for row in listed],
+            self.records and [self.records[row] for row in listed],
         )
-        arrays = self.offsets[rows], self.timestamps_ms[rows], self.sources[rows], self.partitions[rows]
-        return Messages(keys, values, *arrays, headers, records)
 
     def size_bytes(self) -> int:
         """About the memory that they take. It adds up over any way of cutting them."""

@@ -87,7 +87,7 @@ PARTITIONS = (
     Metric("budget_used_ratio", "gauge", _PARTITION, "Support vectors held, as a share of the budget."),
     Metric("waiting_events", "gauge", _PARTITION, "Events that wait for their label."),
     Metric("waiting_labels", "gauge", _PARTITION, "Labels that wait for their event."),
-    Metric("lag_records", "gauge", ("partition", "topic"), "Offsets between the last commit and the ends of its partitions."),
+    Metric("lag_records", "gauge", ("partition", "topic"), "Offsets past the last commit, in all its partitions."),
     Metric("lag_seconds", "gauge", _PARTITION, "Age of the last committed event while more are unread, else 0."),
     Metric("restore_seconds", "gauge", _PARTITION, "How long this worker took to restore the shard."),
     Metric("snapshot_bytes", "gauge", _PARTITION, "Size of the newest snapshot."),

@@ -8,12 +8,13 @@ import math
 import sys
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.worker.pool import MessagePool, Slots
 
 # The merge needs a record's successor to know when it is due.
 LOOK_AHEAD = 2
@@ -25,27 +26,18 @@ TimesOf = Callable[[Messages], NDArray[np.int64]]
 
 
 class _Chunk(NamedTuple):
-    messages: Messages
+    # In the pool, if their input is merged with others.
+    messages: Messages | Slots
     size_bytes: int
     arrived_s: float
-
-
-class _Run(NamedTuple):
-    """What one merge took. All of it is held until the last record has been given out."""
-
-    messages: Messages
-    # The rows that are left, in their order, and the buffer of each.
-    order: NDArray[np.int64]
-    origins: NDArray[np.int64]
-    size_bytes: int
 
 
 class InputBuffer:
     """What has been fetched from one partition and not yet merged. It owns the offset to fetch from."""
 
-    def __init__(self, offset: int, times_of: TimesOf, is_merged: bool) -> None:
-        """Times are read only for an input that `is_merged` with others."""
-        self.fetch_offset, self.is_merged = offset, is_merged
+    def __init__(self, offset: int, times_of: TimesOf, pool: MessagePool | None) -> None:
+        """Only an input that is merged with others has a pool, and has its times read."""
+        self.fetch_offset, self.is_merged, self._pool = offset, pool is not None, pool
         # Whether the merge goes on without this input, because it has nothing more to deliver for now.
         self.is_idle = False
         self.count = self.size_bytes = 0
@@ -60,7 +52,14 @@ class InputBuffer:
     @property
     def next_offset(self) -> int:
         """The first offset that hasn't been given out."""
-        return self._chunks[0].messages.offsets.item(0) if self._chunks else self.fetch_offset
+        if not self._chunks:
+            return self.fetch_offset
+        first = self._chunks[0].messages
+        return (
+            first.offsets.item(0)
+            if isinstance(first, Messages)
+            else cast("MessagePool", self._pool).offset_of(first[0])
+        )
 
     @property
     def horizon_ms(self) -> int:
@@ -82,10 +81,10 @@ class InputBuffer:
         if messages:
             if self.is_merged:
                 self._extend_due_times(self._times_of(messages))
-            self._chunks.append(_Chunk(messages, size, now_s))
+            self._chunks.append(_Chunk(self._pool.put(messages) if self._pool else messages, size, now_s))
             self.count, self.size_bytes = self.count + len(messages), self.size_bytes + size
 
-    def pop(self, count: int) -> list[Messages]:
+    def pop(self, count: int) -> list[Messages | Slots]:
         self.count, self.due_ms, parts = self.count - count, self.due_ms[count:], []
         while count:
             chunk, size, arrived_s = self._chunks.popleft()
@@ -128,20 +127,22 @@ class Inbox:
 
     def __init__(self, offsets: list[int], times_of: TimesOf) -> None:
         """`offsets` are where each input resumes."""
-        self.buffers = [InputBuffer(offset, times_of, is_merged=len(offsets) > 1) for offset in offsets]
-        self._merged: deque[_Run] = deque()
-        self._merged_count = self.merged_bytes = 0
+        self._pool = MessagePool()
+        self.buffers = [InputBuffer(offset, times_of, self._pool if len(offsets) > 1 else None) for offset in offsets]
+        # What was merged and not yet given out: each record's slot and buffer, and the size of them all.
+        self._merged = self._origins = np.zeros(0, np.int64)
+        self.merged_bytes = 0
         self._offsets = np.array(offsets, np.int64)
 
     @property
     def ready(self) -> int:
         """How many records `take` can give without another `merge`."""
-        return self._merged_count if len(self.buffers) > 1 else self.buffers[0].count
+        return len(self._merged) if len(self.buffers) > 1 else self.buffers[0].count
 
     @property
     def offsets(self) -> list[int]:
         """For each input, the first offset that hasn't been given out."""
-        return self._offsets.tolist() if self._merged else [buffer.next_offset for buffer in self.buffers]
+        return self._offsets.tolist() if len(self._merged) else [buffer.next_offset for buffer in self.buffers]
 
     def merge(self, settled_s: float = math.inf) -> None:
         """Make ready the records whose turn has come.
@@ -150,7 +151,7 @@ class Inbox:
         """
         if len(self.buffers) == 1:
             return
-        if not self._merged:
+        if not len(self._merged):
             self._offsets = np.array(self.offsets, np.int64)
         # Nothing may pass the earliest record that is yet to be seen.
         ends = [(buffer.horizon_ms, at) for at, buffer in enumerate(self.buffers) if not buffer.is_idle]
@@ -171,23 +172,17 @@ class Inbox:
         if parts:
             order = np.argsort(np.concatenate(due), kind="stable")
             origins = np.repeat(np.arange(len(due)), list(map(len, due)))
-            self._merged.append(_Run(Messages.concat(parts), order, origins[order], size))
-            self._merged_count, self.merged_bytes = self._merged_count + len(order), self.merged_bytes + size
+            self._merged = np.concatenate((self._merged, np.concatenate(cast("list[Slots]", parts))[order]))
+            self._origins, self.merged_bytes = np.concatenate((self._origins, origins[order])), self.merged_bytes + size
 
     def take(self, limit: int) -> Messages | None:
         """Up to `limit` of the records that are ready."""
         if not (count := min(self.ready, limit)):
             return None
         if len(self.buffers) == 1:
-            return Messages.concat(self.buffers[0].pop(count))
-        self._merged_count, parts = self._merged_count - count, []
-        while count:
-            messages, order, origins, size = self._merged.popleft()
-            if len(order) > count:
-                self._merged.appendleft(_Run(messages, order[count:], origins[count:], size))
-            else:
-                self.merged_bytes -= size
-            parts.append(messages.take(order[:count]))
-            np.maximum.at(self._offsets, origins[:count], parts[-1].offsets + 1)
-            count -= len(parts[-1])
-        return Messages.concat(parts)
+            return Messages.concat(cast("list[Messages]", self.buffers[0].pop(count)))
+        messages = self._pool.take(self._merged[:count])
+        np.maximum.at(self._offsets, self._origins[:count], messages.offsets + 1)
+        self.merged_bytes -= self.merged_bytes * count // len(self._merged)
+        self._merged, self._origins = self._merged[count:], self._origins[count:]
+        return messages

@@ -12,7 +12,7 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.codecs.record import MAX_ID_LENGTH, MAX_KEY_BYTES, MAX_RECORD_BYTES
 from streamlearn.codecs.times import parse_time_ms
-from streamlearn.config.settings import FeaturesConfig
+from streamlearn.config.settings import EventLayout, FeaturesConfig, RecordsConfig
 from streamlearn.errors import InputError
 from streamlearn.features.values import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, MAX_WORD_LENGTH
 from streamlearn.records import LABELS
@@ -155,6 +155,18 @@ def test_time_falls_back_on_the_kafka_timestamp_and_is_ignored_without_late_labe
     messages = replace(Messages.of_events([None] * 3, values), timestamps_ms=np.array([7, 8, 9]))
     assert Decoder(True).times_ms(messages).tolist() == [2000, 8, 9]
     assert [row[3] for row in rows_of(Decoder(False).decode(messages))] == [7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    "records", [RecordsConfig(), RecordsConfig(events=EventLayout(id="key"))], ids=["scanned", "parsed"]
+)
+def test_without_late_labels_the_time_orders_records_and_rejects_none(records):
+    times = [1_704_067_200_001, "2024-01-01T00:00:00Z", 1_704_067_200.5, 1_704_067_200_000_000_000, "soon", None]
+    values = [{"features": {"time": 1, "n": {"a": [1]}}, "time": time} for time in times]
+    decoder = Decoder(False, records=records)
+    messages = decoder.parse(replace(messages_of([*values, None, b"{oops"]), timestamps_ms=np.arange(8)))
+    assert (decoder.times_ms(messages) % 1_704_067_200_000).tolist() == [1, 0, 500, 0, 4, 5, 6, 7]
+    assert len(rows_of(decoder.decode(messages))) == len(times)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 import streamlearn
+from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
 from streamlearn.shard.shard import Shard
@@ -102,6 +103,9 @@ def run_everything():
     # Alone in its batch, a record ends where the scanner's buffer does.
     pipeline = Pipeline(Shard(settings_for("binary")))
     cut_short = [AWKWARD_RECORD[:end] for end in range(len(AWKWARD_RECORD) + 1)]
+    for record in cut_short:
+        read_times_ms([record, None], np.zeros(2, np.int64))
+        read_times_ms([record], np.zeros(1, np.int64))
     yield sum(len(pipeline.process(messages_of([record])).values) for record in cut_short)
 
 

@@ -30,10 +30,11 @@ def validate(cluster, manifests):
     "values",
     [
         {},
+        EVERY_OPTION | WITHOUT_OPERATORS | {"reshard": True},
         EVERY_OPTION | WITHOUT_OPERATORS,
         {"persistence": {"enabled": True, "existingClaim": "mine"}, "serviceAccount": {"create": False}},
     ],
-    ids=["defaults", "every option", "the user's own claim and account"],
+    ids=["defaults", "resharding", "every option", "the user's own claim and account"],
 )
 def test_what_the_chart_renders_is_accepted(cluster, values):
     manifests = render(values)

@@ -75,13 +75,14 @@ def lay_out(found: Found, numbers: NDArray[np.float64]) -> None:
 
 
 @kernel
-def find_times(text: Text, ends: NDArray[np.int64], numbers: NDArray[np.float64], spans: NDArray[np.int64]) -> None:
-    """For the records that end at `ends`: where the value of `time` starts and stops, and the number that it is or NaN.
+def find_times(text: Text, sizes: NDArray[np.int64], numbers: NDArray[np.float64], spans: NDArray[np.int64]) -> None:
+    """For records of these sizes: where the value of `time` starts and stops, and the number that it is or NaN.
 
     It reads no further than that, and checks nothing. The span of a record without a time is left as it is.
     """
-    for row in range(len(ends)):
-        at, opening, numbers[row] = ends[row - 1] if row else 0, _OPEN_OBJECT, math.nan
+    following = 0
+    for row in range(len(sizes)):
+        at, following, opening, numbers[row] = following, following + sizes[row] + 1, _OPEN_OBJECT, math.nan
         at = _skip_space(text, at + len(_BOM) * _starts_with(text, at, _BOM))
         while byte_at(text, at) == opening:
             key = _skip_space(text, at + 1)

@@ -15,15 +15,19 @@ from streamlearn.codecs.times import USUAL_MS, parse_time_ms
 from streamlearn.errors import InputError
 
 
-def read_times_ms(values: Sequence[bytes | None], timestamps_ms: NDArray[np.int64]) -> NDArray[np.int64]:
+def read_times_ms(values: Sequence[Any], timestamps_ms: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each record's time, or its timestamp if it has none that can be read."""
-    records: Sequence[Any] = values if all(values) else [value or b"" for value in values]
-    data, count = b"\0".join([*records, b""]), len(records)
-    ends = np.cumsum(np.fromiter(map(len, records), np.int64, count) + 1)
+    try:
+        data, count = b"\0".join([*values, b""]), len(values)
+    except TypeError:
+        return read_times_ms([value or b"" for value in values], timestamps_ms)
+    sizes = np.fromiter(map(len, values), np.int64, count)
     numbers, spans = np.empty(count), np.zeros((count, 2), np.int64)
-    find_times(text_of(data), ends, numbers, spans)
+    find_times(text_of(data), sizes, numbers, spans)
     is_usual = (numbers >= USUAL_MS[0]) & (numbers < USUAL_MS[1])
-    times_ms = np.where(is_usual, numbers.round(), timestamps_ms).astype(np.int64)
+    if is_usual.all():
+        return np.rint(numbers).astype(np.int64)
+    times_ms = np.where(is_usual, np.rint(numbers), timestamps_ms).astype(np.int64)
     others = np.flatnonzero(~is_usual & (spans[:, 1] > 0))
     for row, (start, stop) in zip(others.tolist(), spans[others].tolist(), strict=True):
         with contextlib.suppress(Unusable, InputError):
