@@ -133,7 +133,7 @@ class Assignment:
         owned = self._group.owned
         for _ in range(self._assignments, self._group.assignments):
             self._metrics.count("rebalances")
-            log.info("assigned partitions: %s", ", ".join(map(str, sorted(owned))) or "none, so this is a spare")
+            log.info("assigned shards: %s", ", ".join(map(str, sorted(owned))) or "none, so this is a spare")
         self._assignments = self._group.assignments
         if self._group.settled:
             for number in (self._slots.keys() | self._metrics.partitions.keys()) - owned:
