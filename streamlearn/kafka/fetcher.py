@@ -1,5 +1,7 @@
 """Fetching the partitions that a worker's shards read. The group has no say in which those are."""
 
+import time
+
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamlearn.errors import StateError
@@ -9,10 +11,12 @@ from streamlearn.kafka.fetching import (
     Fetched,
     Partition,
     in_columns,
+    look_up_leaders,
     new_reader,
     warn_or_raise,
 )
 
+_KNOWN_FOR_S = 60.0
 _FEW_PARTITIONS = 2
 # Compressed bytes: what fetching each partition once brings, and the limits for one partition's part of that.
 _ROUND_BYTES = 8 * 2**20
@@ -25,6 +29,7 @@ class Fetcher:
     def __init__(self, cluster: Cluster, merged_partitions: int) -> None:
         """`merged_partitions` is how many one shard reads. Raises ConfigError."""
         self._cluster = cluster
+        self._known_until_s: dict[str, float] = {}
         defaults = CONSUMER_DEFAULTS
         if merged_partitions > _FEW_PARTITIONS:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
@@ -34,6 +39,9 @@ class Fetcher:
 
     def start(self, partition: Partition, offset: int) -> None:
         """Fetch a partition that is not being fetched."""
+        if time.monotonic() >= self._known_until_s.get(partition.topic, 0):
+            look_up_leaders(self._consumer, partition.topic)
+            self._known_until_s[partition.topic] = time.monotonic() + _KNOWN_FOR_S
         self._consumer.incremental_assign([TopicPartition(*partition, offset)])
 
     def stop(self, partition: Partition) -> None:

@@ -1,5 +1,6 @@
 """What all consumers share: their properties, their errors, and what they return, in columns."""
 
+import contextlib
 import logging
 import operator
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from itertools import compress, count, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, Message
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import Messages
@@ -33,6 +34,7 @@ CONSUMER_FIXED = {
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
 }
+_LOOK_UP_TIMEOUT_S = 0.2
 _OUTSIDE_GROUP = {"group.instance.id": None, "group.protocol": None}
 _REFUSALS = frozenset(
     {
@@ -51,6 +53,12 @@ def new_reader(clients: Clients, defaults: Properties, fixed: Properties | None 
     """A consumer that never joins the group. Raises ConfigError."""
     own = CONSUMER_FIXED | _OUTSIDE_GROUP | {"group.id": clients.config.name}
     return clients.make(Consumer, defaults, own | (fixed or {}))
+
+
+def look_up_leaders(consumer: Consumer, topic: str) -> None:
+    """Before assigning a topic's partition. Left to itself, the client looks up a new topic only once a second."""
+    with contextlib.suppress(KafkaException):
+        consumer.list_topics(topic, _LOOK_UP_TIMEOUT_S)
 
 
 def warn_or_raise(clients: Clients, error: KafkaError) -> None:

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, Partition, in_columns, new_reader
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, Partition, in_columns, look_up_leaders, new_reader
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
 SILENCE_TIMEOUT_S = 30.0
@@ -55,6 +55,7 @@ class Reader:
         """The records from `start` up to `end`. Raises Cancelled once `wanted` is false."""
         if start >= end:
             return
+        look_up_leaders(self._consumer, topic)
         self._consumer.assign([TopicPartition(topic, partition, start)])
         try:
             while start < end:

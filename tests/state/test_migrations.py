@@ -7,6 +7,7 @@ import pytest
 
 import streamlearn
 from streamlearn.errors import InputError, StateError
+from streamlearn.shard.late.events import PARTITION
 from streamlearn.state import migrations
 from streamlearn.state.checkpoint import decode_checkpoint
 from streamlearn.state.chunks import Assembler
@@ -57,6 +58,23 @@ def test_every_way_of_loading_is_migrated_as_what_it_is(release, tmp_path):
     streamlearn.DualSGD.load(tmp_path / "model")
     pickle.loads(estimators["river classifier"]["pickle"])
     assert seen == list(Content)
+
+
+def test_what_waited_in_format_1_is_of_its_shards_partition(monkeypatch):
+    records = read_samples(1, "journals")["partitions"]["fogd"]["records"]
+    snapshot, journal = filter(None, map(Assembler().add, range(len(records)), records))
+    with monkeypatch.context() as first_release:
+        first_release.setattr(migrations, "MIGRATIONS", [])
+        state = unpack(snapshot.data)
+        data = b"".join(pack(state | {"header": state["header"] | {"partition": 7}}))
+    checkpoint = decode_checkpoint(data)
+    for batch in decode_journal(journal.data, 7).batches:
+        checkpoint.shard.apply(batch)
+    join = checkpoint.shard.join
+    join.compact()
+    assert [source.partition for source in checkpoint.header.inputs] == [7]
+    assert join.events.queue.details[: len(join.events.queue), PARTITION].tolist() == [7] * 18
+    assert [(label.partition, label.offset) for label in map(join.labels.at, range(2))] == [(7, 31)] * 2
 
 
 def test_state_that_a_migration_cannot_take_is_damaged(release):

@@ -79,6 +79,18 @@ def test_a_shard_that_went_to_another_worker_leaves_the_memory_and_the_metrics(s
     assert (member.assignment._slots, member.metrics.partitions, member.fetcher.positions) == ({}, {}, {})
 
 
+def test_a_shard_starts_without_a_leaderless_partition_and_takes_it_up_once_it_has_a_leader(simulate):
+    kafka = simulate(shards=1)
+    member, kafka.stalled = Member(kafka), {Partition("n.events", 1)}
+    kafka.targets[0] = member.group
+    member.run()
+    assert [shard.partitions for shard in member.assignment.running] == [[("n.events", 0)]]
+    assert not member.worker._lacks_partitions_of(kafka.topics(kafka.layout.topics))
+    kafka.stalled = set()
+    assert member.worker._lacks_partitions_of(kafka.topics(kafka.layout.topics))
+    assert kafka.load(0).partitions == [("n.events", 0), ("n.events", 1)]
+
+
 def test_a_new_shard_whose_state_topic_another_deployment_took_first_never_runs(simulate):
     kafka = simulate()
     member = Member(kafka)

@@ -86,6 +86,19 @@ def test_nothing_more_is_committed_for_a_lost_shard(member):
     assert (published(member.kafka), member.assignment.running, member.producer.written) == (earlier, [], None)
 
 
+def test_an_idle_shard_commits_its_offsets_again_before_kafka_would_expire_them(simulate):
+    kafka = simulate(shards=1)
+    member = Member(kafka)
+    kafka.targets[0] = member.group
+    member.run()
+    offsets, kafka.offsets, written = kafka.offsets, {}, kafka.ends["n.state", 0]
+    member.run()
+    assert (len(offsets), kafka.offsets) == (2, {})
+    kafka.now_s += 600
+    member.run()
+    assert (kafka.offsets, kafka.ends["n.state", 0]) == (offsets, written)
+
+
 def test_a_worker_that_is_stopped_commits_all_that_it_has_applied(member):
     reached, stop = applied(member), threading.Event()
     stop.set()

@@ -41,7 +41,7 @@ def take_a_step(kafka, members, sent):
         case "send":
             send_some(kafka, sent)
         case "stall":
-            # A partition that has no leader before it was ever read takes a new Worker, which `test_shards` covers.
+            # A partition that has no leader before it was ever read takes a new Worker, which isn't simulated.
             partition = Partition(draw.choice(kafka.config.topics.inputs), draw.randrange(2 * PARTITIONS))
             kafka.stalled = {partition} if kafka.offsets.get(partition, [0])[0] else set()
         case "rebalance":
