@@ -6,6 +6,7 @@ import random
 import struct
 import tracemalloc
 import zlib
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -62,7 +63,7 @@ def test_a_snapshot_and_its_journal_give_the_very_state_that_was_reached(stored)
 @seeded
 @given(st.data())
 def test_any_flipped_bit_or_cut_is_detected(stored, data):
-    for whole, decode in ((stored[0], decode_checkpoint), (stored[1], decode_journal)):
+    for whole, decode in ((stored[0], decode_checkpoint), (stored[1], partial(decode_journal, shard=0))):
         at = data.draw(st.integers(0, 40) | st.integers(0, len(whole) - 1))
         flipped = bytearray(whole)
         flipped[at] ^= 1 << data.draw(st.integers(0, 7))
@@ -120,7 +121,7 @@ def test_random_bytes_in_the_tree_under_a_true_checksum_raise_nothing_but_state_
     for _ in range(data.draw(st.integers(1, 3))):
         body[data.draw(st.integers(8, 27 + tree_size))] = data.draw(st.integers(0, 255))
     with contextlib.suppress(StateError):
-        decoded = (decode_checkpoint, decode_journal)[which](sealed(body))
+        decoded = (decode_checkpoint, partial(decode_journal, shard=0))[which](sealed(body))
         assert isinstance(decoded, Checkpoint | JournalEntry)
 
 

@@ -7,13 +7,16 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.state.migrations import current_version
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import ring_events
 
+# The samples of all versions are put on one broker.
+NAME = f"released-{current_version()}"
 SECTIONS = {
     "model": {"task": "binary"},
-    "topics": {"partitions": 2, "labels": "released.labels"},
+    "topics": {"partitions": 2, "labels": f"{NAME}.labels"},
     "checkpoint": {"interval": "1h"},
 }
 EVENTS = ring_events(120)
@@ -42,7 +45,7 @@ def topics_sample():
     with (
         tempfile.TemporaryDirectory() as folder,
         Broker(Path(folder, "broker")) as broker,
-        Deployment(broker.address, folder, name="released", **SECTIONS) as deployment,
+        Deployment(broker.address, folder, name=NAME, **SECTIONS) as deployment,
     ):
         first = deployment.start_worker()
         send(deployment, first.wait_for, EVENTS[:50], EVENTS[:30])
