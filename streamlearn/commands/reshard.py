@@ -1,6 +1,5 @@
 """`streamlearn reshard`: the stored shards become as many as the configuration says."""
 
-import logging
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.sharding import Sharding, pairing_problem
 from streamlearn.kafka.state_topic import StateTopic, mark_of
 from streamlearn.kafka.topics import Layout, prepare_topics, widen_state
 from streamlearn.shard.reshard import inherit
@@ -22,8 +21,6 @@ from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_header
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.recovery import Recovery
-
-log = logging.getLogger(__name__)
 
 
 def reshard_state(path: Path) -> None:
@@ -34,6 +31,8 @@ def reshard_state(path: Path) -> None:
     topics = cluster.topics([*config.topics.inputs, config.topics.state])
     if missing := [name for name in (*config.topics.inputs, config.topics.state) if name not in topics]:
         raise StateError(f"topic {missing[0]} doesn't exist, so there is nothing to move")
+    if problem := pairing_problem(config, topics):
+        raise BrokerError(problem)
     refuse_if_running(cluster)
     sharding = Sharding(config, topics)
     partitions = [Partition(name, number) for name in config.topics.inputs for number in range(topics[name].partitions)]
@@ -62,11 +61,6 @@ def reshard_state(path: Path) -> None:
             f"{report.totals.learned:,} labels learned; {counted(report.waiting_events, 'event')} and "
             f"{counted(report.waiting_labels, 'label')} waiting"
         )
-    for retired in shards[len(heirs) :]:
-        try:
-            cluster.trim(config.topics.state, retired.number, retired.snapshot_offset)
-        except BrokerError as error:
-            log.warning("%s. The retired shard's records stay there, unused", error)
 
 
 def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: list[Shard]) -> list[DurableShard]:

@@ -84,8 +84,9 @@ class Sharding:
 
 def split_warning(config: Config, topics: dict[str, Topic]) -> str | None:
     """For several partitions that are several models without anyone having asked for that."""
-    events = topics.get(config.topics.events)
-    if config.model.shards or not events or events.partitions == 1:
+    events, state = topics.get(config.topics.events), topics.get(config.topics.state)
+    # With too few partitions in the state topic nothing runs, and `partition_problems` says what to set.
+    if config.model.shards or not events or not 1 < events.partitions <= (state or events).partitions:
         return None
     count = events.partitions
     return (

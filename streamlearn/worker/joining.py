@@ -42,8 +42,8 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
         health.beat()
         with contextlib.suppress(Unavailable, Cancelled):
             members, _, assigned = cluster.group()
-            is_alike = topics.state in assigned and (sharding.claims_inputs or topics.events not in assigned)
-            if not members or is_alike:
+            is_alike = sharding.claims_inputs or topics.events not in assigned
+            if not members or (topics.state in assigned and (is_alike or _all_have_the_setting(cluster, sharding))):
                 break
             # In the middle of a rebalance nothing is assigned, and nobody can tell.
             if assigned and not health.ready:
@@ -51,6 +51,13 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
                 log.info("standing by until the %d worker(s) of the earlier release or layout stop", len(members))
                 health.ready = True
         stop.wait(_LOOK_EVERY_S)
+
+
+def _all_have_the_setting(cluster: Cluster, sharding: Sharding) -> bool:
+    """Whether each shard's last owner had `model.shards`, and so claimed it in the state topic as well."""
+    with closing(Reader(cluster)) as reader:
+        marks = map(mark_of, reader.committed([sharding.inputs(number)[0] for number in range(sharding.count)]))
+    return all(mark and mark.shards for mark in marks)
 
 
 def _check_state(cluster: Cluster, sharding: Sharding, health: Health, stop: threading.Event) -> None:

@@ -54,7 +54,8 @@ class Recovery:
         committed = dict(zip(partitions, self._reader.committed(partitions), strict=True))
         mark = mark_of(committed[partitions[0]])
         sharding = Sharding(self._config, topics, mark)
-        for known in filter(None, map(mark_of, committed.values())):
+        # A labels topic that was left out for a while keeps the marks that it had.
+        for known in filter(None, (mark_of(committed[own]) for own in partitions if own.topic == partitions[0].topic)):
             sharding.require_fit(known.shards)
         latest = self._state.latest(number, mark, wanted)
         spans = self._cluster.spans([own for own in partitions if own.number not in topics[own.topic].leaderless])

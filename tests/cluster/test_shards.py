@@ -34,6 +34,17 @@ def two_topics(deploy, events, labels, **sections):
     return deployment
 
 
+def widen(deployment, counts):
+    """Returns once the deployment's producer knows."""
+    for widening in deployment.admin.create_partitions([NewPartitions(*pair) for pair in counts.items()]).values():
+        widening.result(60)
+
+    def known():
+        return {topic: len(deployment._producer.list_topics(topic, 60).topics[topic].partitions) for topic in counts}
+
+    wait_until(lambda: known() == counts, "the partitions showing")
+
+
 def send_labels(deployment, events, key="{}"):
     labels = ((key.format(e["id"]), json.dumps({"id": e["id"], "label": e["label"]})) for e in events)
     deployment.send(labels, deployment.topics.labels)
@@ -80,15 +91,11 @@ def test_every_flights_label_is_learned_once_from_other_partitions_and_keys(depl
 def test_partitions_that_are_added_are_read_by_the_running_worker_and_its_standby(deploy):
     deployment, events = two_topics(deploy, 1, 1, model=ONE_MODEL), ring_events(300)
     deployment.send(unlabelled(events[:100]))
-    workers = [deployment.start_worker().wait_for("predictions_total", 100), deployment.start_worker().wait_ready()]
+    # A static member stays in the group when it leaves, and nobody must wait for that.
+    first = deployment.start_worker(kafka={"group.instance.id": "first"}).wait_for("predictions_total", 100)
+    workers = [first, deployment.start_worker().wait_ready()]
     wait_until(lambda: sorted(worker.metric("partitions") for worker in workers) == [0, 1], "one standing by")
-    added = [NewPartitions(deployment.topics.events, 5), NewPartitions(deployment.topics.labels, 3)]
-    for widening in deployment.admin.create_partitions(added).values():
-        widening.result(60)
-    for topic, count in zip(deployment.topics.inputs, (5, 3), strict=True):
-        wait_until(
-            lambda t=topic, n=count: len(deployment._producer.list_topics(t).topics[t].partitions) == n, "it showing"
-        )
+    widen(deployment, {deployment.topics.events: 5, deployment.topics.labels: 3})
     deployment.send(unlabelled(events[100:]))
     deployment.send([(None, b"{oops")], partition=4)
     send_labels(deployment, events, key="other-{}")
@@ -96,6 +103,7 @@ def test_partitions_that_are_added_are_read_by_the_running_worker_and_its_standb
     assert {own["partition"] for own in deployment.predictions(300)} == set(range(5))
     assert dict(deployment.dead_letters(1)[0].headers())["partition"] == b"4"
     assert [worker.stop() for worker in workers] == [0, 0]
+    assert not any("standing by" in worker.output() for worker in workers)
 
 
 def test_a_model_for_each_partition_moves_to_fewer_shards_and_then_to_more(deploy):
@@ -197,3 +205,47 @@ def test_check_says_what_the_partitions_become_and_whether_labels_reach_their_sh
     send_labels(deployment, events[30:], key="other-{}")
     assert "sit in different shards" in check(deployment, status=1)
     assert "labels may have any keys" in check(deployment, status=0, model={"shards": 1})
+
+
+def test_a_checkpoint_from_before_the_topic_was_widened_is_relearned_into_one_shard(deploy, tmp_path):
+    deployment, events = deploy(), ring_events(60)
+    deployment.send(events[:30])
+    with worker_thread(deployment.config) as wait_for:
+        wait_for("predictions_total", 30)
+    path = run_command("export", "--config", deployment.config_path, "--out", tmp_path).stdout.split()[-1]
+    widen(deployment, {deployment.topics.events: 3})
+    said = check(deployment, status=1)
+    assert "Set `model.shards: 1` to read them all" in said
+    assert "separate models" not in said
+    deployment.send(events[30:])
+    config = deployment.write_config(model={"shards": 1})
+    with worker_thread(load_config(config)) as wait_for:
+        wait_for("predictions_total", 30)
+    assert "a model of 60 labels" in run_command("restore", path, "--config", config, "--relearn").stdout
+
+
+def test_neither_a_labels_topic_that_comes_back_nor_a_smaller_events_topic_is_a_dead_end(deploy, tmp_path):
+    deployment = two_topics(deploy, 4, 2, model=PAPER_MODEL | {"shards": 2}, late_labels={"enabled": True})
+    deployment.send(ring_events(30))
+    with worker_thread(deployment.config) as wait_for:
+        wait_for("predictions_total", 30)
+
+    def command(*arguments, shards, **changes):
+        return run_command(*arguments, "--config", deployment.write_config(model={"shards": shards}, **changes))
+
+    assert "both multiples of 4" in command("reshard", shards=4).stderr
+    assert command("reshard", shards=1, topics={"labels": None}).status == 0
+    assert "the stored model of 1 shard is whole" in check(deployment, status=0, model={"shards": 1})
+    assert command("reshard", shards=2).status == 0
+
+    first = [
+        path
+        for path in command("export", "--out", tmp_path, shards=2).stdout.split()
+        if f"{deployment.name}-0-" in path
+    ]
+    deployment.admin.delete_topics([deployment.topics.events])[deployment.topics.events].result(60)
+    wait_until(lambda: not Cluster(deployment.config).topics([deployment.topics.events]), "the topic going")
+    deployment.admin.create_topics([NewTopic(deployment.topics.events, 1)])[deployment.topics.events].result(60)
+    wait_until(lambda: Cluster(deployment.config).topics([deployment.topics.events]), "the topic showing")
+    assert command("restore", first[-1], "--from", "earliest", shards=1).status == 0
+    check(deployment, status=0, model={"shards": 1})

@@ -47,7 +47,7 @@ def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple
         report.fail("partitions", problem)
     # An events topic that the worker will create can have several partitions too.
     events = Topic("", new_topic(config, config.topics.events, found)[0])
-    if warning := split_warning(config, {config.topics.events: events}):
+    if warning := split_warning(config, found | {config.topics.events: events}):
         report.warn("shards", warning)
     elif shards := config.model.shards:
         report.ok("shards", f"{counted(shards, 'model')} for {counted(events.partitions, 'partition')} of events")

@@ -47,11 +47,16 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         committed = group_offsets(reader, partitions)
         mark = mark_of(committed[partitions[0]])
         live = _live(StateTopic(cluster, reader).latest(number, mark), number)
-    if live.sequence:
-        sharding.require_fit(live.shards)
     spans, live_offsets = cluster.spans(partitions), _offsets_in(layout, live.inputs)
+    # Where the events topic is a new one, the old shards have no offsets that could be read twice.
+    if live.sequence and (not live.inputs or _offsets_in(layout, live.inputs[:1])):
+        sharding.require_fit(live.shards)
     own_offsets = _offsets_in(layout, header.inputs if header.partition == number else ())
-    if own_offsets and header.shards == config.model.shards:
+    if own_offsets and relearns and not sharding.fits(header.shards):
+        raise StateError(
+            "--relearn can't go on from a checkpoint of another number of shards: run the command without it"
+        )
+    if own_offsets and sharding.fits(header.shards):
         # A partition that was added after the checkpoint is all still to be read.
         topics = {partition.topic for partition in own_offsets}
         own_offsets = {own: spans[own].first for own in partitions if own.topic in topics} | own_offsets
