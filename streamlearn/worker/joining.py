@@ -1,8 +1,8 @@
 """What a worker finds out, and waits for, before it joins the group."""
 
-import contextlib
 import logging
 import threading
+import time
 from contextlib import closing
 
 from streamlearn.kafka.clients import Unavailable
@@ -18,6 +18,7 @@ from streamlearn.worker.recovery import Recovery
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 0.1
+_WARN_EVERY_S = 10.0
 
 
 def current_sharding(cluster: Cluster, layout: Layout) -> Sharding:
@@ -37,10 +38,10 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
     claim shards in different ways could both get one. Meanwhile the worker reports that it is ready, once it
     has seen that it could load the state, since that is what makes a rolling update stop the others.
     """
-    topics = cluster.config.topics
+    topics, warned_s = cluster.config.topics, time.monotonic()
     while not stop.is_set():
         health.beat()
-        with contextlib.suppress(Unavailable, Cancelled):
+        try:
             members, _, assigned = cluster.group()
             is_alike = sharding.claims_inputs or topics.events not in assigned
             if not members or (topics.state in assigned and (is_alike or _all_have_the_setting(cluster, sharding))):
@@ -50,6 +51,10 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
                 _check_state(cluster, sharding, health, stop)
                 log.info("standing by until the %d worker(s) of the earlier release or layout stop", len(members))
                 health.ready = True
+        except (Unavailable, Cancelled) as error:
+            if time.monotonic() - warned_s >= _WARN_EVERY_S:
+                warned_s = time.monotonic()
+                log.warning("waiting to join group %s: %s", cluster.config.name, error)
         stop.wait(_LOOK_EVERY_S)
 
 

@@ -1,6 +1,5 @@
 """What precedes the loop: checking the settings, reaching Kafka, and compiling."""
 
-import contextlib
 import gc
 import logging
 import threading
@@ -22,7 +21,7 @@ from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 20.0
-_RETRY_FOR_S = 1.0
+_WARN_EVERY_S = 10.0
 
 
 def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threading.Event, hurry: bool = False) -> None:
@@ -58,9 +57,11 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
             log.warning("joining group %s afresh: %s", config.name, error)
         while not stop.is_set():
             health.beat()
-            with contextlib.suppress(Unavailable):
-                layout, sharding = retrying(lambda: _prepare(cluster), _RETRY_FOR_S)
+            try:
+                layout, sharding = retrying(lambda: _prepare(cluster), _WARN_EVERY_S, lambda: not stop.is_set())
                 break
+            except Unavailable as error:
+                log.warning("waiting to join group %s: %s", config.name, error)
     log.info("stopped")
 
 

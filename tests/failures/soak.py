@@ -91,7 +91,11 @@ def main():
             sections = faults.sections(name=f"soak-{uuid.uuid4().hex[:8]}", late=late, protocol=protocol, shards=shards)
             with Deployment(broker.address, folder, **sections) as deployment:
                 shares = (-(-total // len(rounds)) for total in (options.faults, options.records))
-                done, records = soak(deployment, broker, moments, *shares, options.rate)
+                try:
+                    done, records = soak(deployment, broker, moments, *shares, options.rate)
+                except TimeoutError as error:
+                    error.add_note(f"The broker said:\n{broker.output()[-8000:]}")
+                    raise
                 first, end = Cluster(deployment.config).span(deployment.topics.state, 0)
             assert end - first < MAX_STATE_RECORDS, f"the state topic holds offsets {first} to {end}"
             print(

@@ -1,6 +1,5 @@
 """A deployment on a real broker: its configuration, workers as real processes, and its topics."""
 
-import contextlib
 import json
 import subprocess
 import sys
@@ -133,13 +132,20 @@ class Deployment:
             properties = {"group.id": self.name, "isolation.level": "read_uncommitted", **RECONNECTING}
             self._observer = Consumer({"bootstrap.servers": self.address, **properties})
 
+        failures = [None]
+
         def answer():
-            with contextlib.suppress(KafkaException):
+            try:
                 topics = [self._observer.list_topics(name, timeout=5).topics[name] for name in self.topics.inputs]
                 places = [TopicPartition(topic.topic, number) for topic in topics for number in topic.partitions]
                 return places and self._observer.committed(places, 5)
+            except KafkaException as error:
+                return failures.append(error)
 
-        return {(p.topic, p.partition): max(p.offset, 0) for p in wait_until(answer, "the group's offsets")}
+        try:
+            return {(p.topic, p.partition): max(p.offset, 0) for p in wait_until(answer, "the group's offsets")}
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {failures[-1]}") from None
 
     def send(self, records, topic=None, **options):
         """Sends dicts as JSON keyed by their id, and (key, value) pairs as they are."""
