@@ -88,6 +88,10 @@ class Cluster:
         self.clients = Clients(config)
         self._admin = self.clients.make(AdminClient, {}, {})
 
+    def reconnect(self) -> None:
+        """Go on with a new client, since one that has been through an outage doesn't always find its way back."""
+        self._admin = self.clients.make(AdminClient, {}, {})
+
     def connect(self, timeout_s: float, go_on: Callable[[], bool] = lambda: True) -> int:
         """Wait for an answer while `go_on` holds, and give the number of brokers."""
         deadline_s = time.monotonic() + timeout_s

@@ -55,6 +55,7 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
             if time.monotonic() - warned_s >= _WARN_EVERY_S:
                 warned_s = time.monotonic()
                 log.warning("waiting to join group %s: %s", cluster.config.name, error)
+                cluster.reconnect()
         stop.wait(_LOOK_EVERY_S)
 
 

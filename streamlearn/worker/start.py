@@ -62,6 +62,7 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
                 break
             except Unavailable as error:
                 log.warning("waiting to join group %s: %s", config.name, error)
+                cluster.reconnect()
     log.info("stopped")
 
 

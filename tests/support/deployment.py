@@ -128,18 +128,20 @@ class Deployment:
 
     def committed_offsets(self):
         """The group's, by topic and partition. The admin call for this can crash the client after an outage."""
-        if self._observer is None:
-            properties = {"group.id": self.name, "isolation.level": "read_uncommitted", **RECONNECTING}
-            self._observer = Consumer({"bootstrap.servers": self.address, **properties})
-
+        properties = {"group.id": self.name, "isolation.level": "read_uncommitted", **RECONNECTING}
         failures = [None]
 
         def answer():
+            if self._observer is None:
+                self._observer = Consumer({"bootstrap.servers": self.address, **properties})
             try:
                 topics = [self._observer.list_topics(name, timeout=5).topics[name] for name in self.topics.inputs]
                 places = [TopicPartition(topic.topic, number) for topic in topics for number in topic.partitions]
                 return places and self._observer.committed(places, 5)
             except KafkaException as error:
+                # A client that has been through an outage doesn't always find its way back.
+                self._observer.close()
+                self._observer = None
                 return failures.append(error)
 
         try:
