@@ -45,7 +45,7 @@ def test_missing_topics_are_no_failure_and_are_made_only_when_asked(deploy):
         deployment, status=0
     )
     assert partitions(deployment) == {}
-    assert "Ready for `streamlearn run`." in check(deployment, "--create-topics", status=0)
+    assert "Ready for `streamlearn run`, with 1 warning." in check(deployment, "--create-topics", status=0)
     assert partitions(deployment) == {"events": 2, "predictions": 2, "dead-letters": 1, "state": 2}
 
     widened = deployment.admin.create_partitions([NewPartitions(deployment.topics.events, 3)])
@@ -148,7 +148,7 @@ def test_stored_state_is_checked_against_the_configuration(deploy):
         wait_for("predictions_total", 20)
         output = check(deployment, status=0)
     assert "has 1 member now" in output
-    assert "ok state the stored model of 1 partition is whole, and fits the configuration" in output
+    assert "ok state the stored model of 1 shard is whole, and fits the configuration" in output
     assert "model.gamma was 1.0 and is now 2.0" in check(deployment, status=1, model={"gamma": 2})
     other = {"events": deployment.topics.events, "state": deployment.topics.state}
     assert "belongs to the deployment" in check(deployment, status=1, name=f"{deployment.name}-2", topics=other)

@@ -72,7 +72,7 @@ def test_workers_take_turns_over_every_listener_with_only_the_documented_acls(se
     wait_until(lambda: cluster.span(administered.topics.state, 0).first > first_kept, "the state topic being trimmed")
     assert run_command("export", "--config", path, "--out", tmp_path / "exported").status == 0
     checked = run_command("check", "--config", path)
-    assert "the stored model of 1 partition is whole" in checked.stdout
+    assert "the stored model of 1 shard is whole" in checked.stdout
     assert "allow this login DescribeConfigs" in checked.stdout
 
 

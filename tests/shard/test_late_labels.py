@@ -82,7 +82,7 @@ def test_a_label_that_finds_no_event_takes_no_class_and_a_refused_one_leaves_its
 def test_an_unmatched_label_is_dead_lettered_as_it_was_consumed_even_after_a_restore():
     shard, result = replay(late(), [label("a"), *events("e", 5, NOW_MS + 2 * HOUR_MS)], snapshots=[1])
     (letter,) = result.dead_letters
-    assert letter[:4] == (Original(b"key", b"0"), LABELS, 0, Reason.UNMATCHED_LABEL)
+    assert letter[:5] == (Original(b"key", b"0"), LABELS, 0, 0, Reason.UNMATCHED_LABEL)
     assert "late_labels.ttl" in letter.detail
     assert shard.report().totals.expired_labels == 1
 
