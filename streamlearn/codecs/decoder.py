@@ -124,7 +124,7 @@ class Decoder:
                 decoded.tombstones += 1
             else:
                 kept.append(row)
-        usable = messages if len(kept) == len(messages) else messages.take(np.array(kept, np.int64))
+        usable = messages if len(kept) == len(messages) else messages.take(kept)
         rows = [record.features or {} for record in usable.records]
         for span in _dense_spans(rows, 0, len(rows)):
             part = usable[span]

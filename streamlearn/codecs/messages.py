@@ -72,17 +72,16 @@ class Messages:
             list(chain.from_iterable(part.records for part in parts)),
         )
 
-    def take(self, rows: NDArray[np.int64]) -> "Messages":
-        listed = rows.tolist()
+    def take(self, rows: list[int]) -> "Messages":
         return Messages(
-            [self.keys[row] for row in listed],
-            [self.values[row] for row in listed],
+            [self.keys[row] for row in rows],
+            [self.values[row] for row in rows],
             self.offsets[rows],
             self.timestamps_ms[rows],
             self.sources[rows],
             self.partitions[rows],
-            self.headers and [self.headers[row] for row in listed],
-            self.records and [self.records[row] for row in listed],
+            self.headers and [self.headers[row] for row in rows],
+            self.records and [self.records[row] for row in rows],
         )
 
     def size_bytes(self) -> int:

@@ -18,9 +18,9 @@ from streamlearn.kafka.state_topic import StateTopic, mark_of
 from streamlearn.kafka.topics import Layout, prepare_topics, widen_state
 from streamlearn.shard.reshard import inherit
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Input, decode_header
+from streamlearn.state.checkpoint import decode_header
 from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.recovery import Recovery
+from streamlearn.worker.recovery import Recovery, unread_inputs
 
 
 def reshard_state(path: Path) -> None:
@@ -71,8 +71,7 @@ def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: l
     config, sharding = cluster.config, Sharding(cluster.config, layout.topics)
     inputs = {own: source for shard in old for own, source in zip(shard.partitions, shard.inputs, strict=True)}
     unread = [own for number in range(len(states)) for own in sharding.inputs(number) if own not in inputs]
-    for own, span in cluster.spans(unread).items():
-        inputs[own] = Input(own.topic, layout.topics[own.topic].id, own.number, span.first)
+    inputs |= unread_inputs(layout.topics, cluster.spans(unread))
     empty = Shard(config.shard_settings)
     return [
         DurableShard(

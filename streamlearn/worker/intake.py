@@ -66,7 +66,7 @@ class _ShardInputs:
 
 
 class Intake:
-    """Owns which inputs are paused, and what was fetched and not yet applied. It never polls, and never blocks.
+    """Owns which inputs are paused, and what was fetched and not yet applied. It never polls.
 
     Each turn of the loop calls `resume`, hands a poll's records to `receive`, and calls `take` for each shard.
     Dropping a fetched record is always safe, because a paused input is resumed from the offset that it lacks.
@@ -91,11 +91,6 @@ class Intake:
             return 0.0
         is_merging = any(own.is_spread and any(source.buffer.count for source in own.inputs) for own in shards)
         return _MERGE_EVERY_S if is_merging else math.inf
-
-    @property
-    def buffered_bytes(self) -> int:
-        merged = sum(own.inbox.merged_bytes for own in self._shards.values())
-        return merged + sum(source.buffer.size_bytes for source in self._inputs.values())
 
     @property
     def poll_limit(self) -> int:

@@ -70,7 +70,7 @@ class Pipeline:
         processed.dead_letters += [messages.dead_letter(*rejection) for rejection in outcome.rejections]
         processed.dead_letters += outcome.dead_letters
         rows = outcome.predictions.rows
-        events = messages if len(rows) == len(messages) else messages.take(rows)
+        events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
         processed.keys += [self._key(messages, batch, row) for row in rows] if self._needs_keys else events.keys
         processed.timestamps_ms.append(events.timestamps_ms)
         processed.headers += [[header for header in own if header[0] != SCHEMA_HEADER] for own in events.headers]

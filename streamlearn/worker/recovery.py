@@ -65,12 +65,12 @@ class Recovery:
             self._refuse_if_lost(number, latest, topics, was_consumed)
             if partitions[0] not in spans:
                 raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
-            return self._new(number, latest, sharding, _unread(topics, spans, self._starts_at_end))
+            return self._new(number, latest, sharding, unread_inputs(topics, spans, self._starts_at_end))
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
         has_new_settings = self._reconfigure(shard) or shard.shards != self._config.model.shards
-        order, found = self._config.topics.inputs.index, _unread(topics, spans) | stored
+        order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
         inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
         needs_snapshot = has_new_offsets or has_new_settings or inputs != shard.inputs
         return replace(shard, shards=self._config.model.shards, inputs=inputs, needs_snapshot=needs_snapshot)
@@ -178,7 +178,9 @@ def _check_input(stored: Input, topic: str, topic_id: str, span: Span | None) ->
         )
 
 
-def _unread(topics: dict[str, Topic], spans: dict[Partition, Span], at_end: bool = False) -> dict[Partition, Input]:
+def unread_inputs(
+    topics: dict[str, Topic], spans: dict[Partition, Span], at_end: bool = False
+) -> dict[Partition, Input]:
     return {
         own: Input(own.topic, topics[own.topic].id, own.number, span.end if at_end else span.first)
         for own, span in spans.items()

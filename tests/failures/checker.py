@@ -124,7 +124,7 @@ def _check_bytes(number, runs, predictions, shard):
     by_partition = places[np.argsort(places >> 40, kind="stable")]
     _expect((np.diff(by_partition) > 0).all(), f"shard {number} took a partition's events out of order")
     messages, unbroken = Messages.concat(runs), Pipeline(Shard(shard.settings))
-    rows = np.searchsorted(messages.partitions.astype(np.int64) << 40 | messages.offsets, places)
+    rows = np.searchsorted(messages.partitions.astype(np.int64) << 40 | messages.offsets, places).tolist()
     batches = (messages.take(rows[start : start + 4096]) for start in range(0, len(rows), 4096))
     expected = [value for batch in batches for value in unbroken.process(batch).values]
     _expect(

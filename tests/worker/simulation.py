@@ -27,6 +27,11 @@ from streamlearn.worker.recovery import Recovery
 from streamlearn.worker.restore import Job
 
 
+def buffered_bytes(intake):
+    inboxes = [own.inbox for own in intake._shards.values()]
+    return sum(inbox.merged_bytes + sum(buffer.size_bytes for buffer in inbox.buffers) for inbox in inboxes)
+
+
 class Later:
     """A future that runs when the test says so, or when its result is waited for."""
 

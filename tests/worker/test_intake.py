@@ -10,7 +10,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.worker import intake as intake_module
 from streamlearn.worker.inbox import LOOK_AHEAD
 from streamlearn.worker.intake import MAX_BATCH_RECORDS, Intake
-from tests.worker.simulation import Fetcher
+from tests.worker.simulation import Fetcher, buffered_bytes
 
 BUFFERED_BYTES = 200_000
 RECORD_BYTES = 2000
@@ -32,7 +32,7 @@ class Consumer:
         self.kafka.now_s += 0.011
         self.intake.resume()
         self.intake.receive(self.fetcher.poll(self.intake.poll_limit, 0))
-        peak_bytes = self.intake.buffered_bytes
+        peak_bytes = buffered_bytes(self.intake)
         for shard, taken in zip(self.shards, self.taken, strict=True):
             messages, shard.offsets = self.intake.take(shard, 1)
             if messages:
