@@ -1,10 +1,12 @@
 """The transactional producer: what is written between two commits appears together or not at all."""
 
 import contextlib
+import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from itertools import repeat
 from operator import length_hint
 from typing import Any
@@ -23,6 +25,8 @@ _TRANSACTION_TIMEOUT_MS = 4000
 _LESSER_TIMEOUTS = ("socket.timeout.ms", "message.timeout.ms", "delivery.timeout.ms")
 # No call waits longer than this, whatever that time-out, so that liveness and a stop don't depend on it.
 _MAX_WAIT_S = 25.0
+# The client looks at its requests' time-outs only once a second.
+_OVERRUN_S = 2.0
 # Trying again can't mend these.
 _PERMANENT = frozenset(
     {
@@ -114,7 +118,7 @@ class TransactionalProducer:
             raise Aborted(f"Kafka at {self._cluster.clients.address} didn't take the records in time")
 
     def commit(self, offsets: dict[Partition, Committed], group_metadata: object) -> float:
-        """Blocks for the transaction's time-out at most, and gives the seconds that it took.
+        """Blocks for about the transaction's time-out at most, and gives the seconds that it took.
 
         The offsets are what fences a worker that has lost its partitions, so there must be some.
         """
@@ -122,7 +126,7 @@ class TransactionalProducer:
         places = [TopicPartition(*partition, *committed) for partition, committed in offsets.items()]
         started_s = time.monotonic()
         deadline_s = started_s + self._timeout_s
-        self._repeat(deadline_s, self._producer.send_offsets_to_transaction, places, group_metadata)
+        self._repeat(deadline_s, self._send_offsets, places, group_metadata)
         self._repeat(deadline_s, self._producer.commit_transaction)
         return time.monotonic() - started_s
 
@@ -132,6 +136,26 @@ class TransactionalProducer:
             self._producer.abort_transaction(REQUEST_TIMEOUT_S)
         except KafkaException:
             self._replace_producer()
+
+    def _send_offsets(self, places: list[TopicPartition], group_metadata: object, timeout_s: float) -> None:
+        """librdkafka ignores this call's time-out while the group's coordinator is away, so it gets a thread.
+
+        One that is left behind commits nothing. It makes `abort` fail, which replaces the producer and fences it.
+        """
+        call, sent = self._producer.send_offsets_to_transaction, Future[None]()
+
+        def send() -> None:
+            try:
+                sent.set_result(call(places, group_metadata, timeout_s))
+            except Exception as error:
+                sent.set_exception(error)
+
+        # An executor's thread would keep the process from ending.
+        threading.Thread(target=send, name="offsets", daemon=True).start()
+        try:
+            sent.result(timeout_s + _OVERRUN_S)
+        except TimeoutError:
+            raise Aborted(f"Kafka at {self._cluster.clients.address} didn't take the offsets in time") from None
 
     def _replace_producer(self) -> None:
         """A producer with the same id fences this one, and has the broker finish its transaction."""

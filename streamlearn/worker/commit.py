@@ -56,7 +56,7 @@ class Committer:
         metrics: Metrics,
         beat: Callable[[], None] = lambda: None,
     ) -> None:
-        """`beat` is called at each commit, so that a snapshot of many transactions doesn't look like a hang."""
+        """`beat` is called as each commit starts and ends, so that several waits in a row don't look like a hang."""
         self._producer, self._publisher, self._group_metadata = producer, publisher, group_metadata
         self._metrics, self._beat = metrics, beat
         self._thread = ThreadPoolExecutor(1, "commit")
@@ -162,7 +162,10 @@ class Committer:
         """Blocks. A commit that failed stays in flight, for `abort` to find."""
         if self._in_flight:
             transaction, result = self._in_flight
-            took_s = result.result()
+            try:
+                took_s = result.result()
+            finally:
+                self._beat()
             self._in_flight, self.byte_limit = None, min(self.byte_limit * 21 // 20, MAX_TRANSACTION_BYTES)
             transaction.metrics.count(self._metrics, took_s)
 

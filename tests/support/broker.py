@@ -63,17 +63,28 @@ class Broker:
 
     `directory` holds its data and log, and must hold every file that `properties` names. `listeners`
     maps more listeners' names to their protocols, as in `{"SECURE": "SASL_SSL"}`; their addresses are in
-    `addresses`. `address` is always plain text. `format_arguments` go to Kafka's storage tool, as in
-    `["--add-scram", "SCRAM-SHA-256=[name=a,password=b]"]`. Raises NoKafkaError where Kafka cannot run.
+    `addresses`, and `advertised` has any that clients are told instead. `address` is always plain text.
+    `format_arguments` go to Kafka's storage tool, as in `["--add-scram", "SCRAM-SHA-256=[name=a,password=b]"]`.
+    Raises NoKafkaError where Kafka cannot run.
     """
 
-    def __init__(self, directory, *, properties=None, listeners=None, format_arguments=(), port=None, jvm=LIGHT_JVM):
+    def __init__(
+        self,
+        directory,
+        *,
+        properties=None,
+        listeners=None,
+        advertised=None,
+        format_arguments=(),
+        port=None,
+        jvm=LIGHT_JVM,
+    ):
         self.directory = Path(directory).resolve()
         self.properties = {**PROPERTIES, **(properties or {})}
         self._runtime = find_runtime()
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._ports = {name: free_port() for name in self._protocols} | ({"PLAINTEXT": port} if port else {})
-        self._format_arguments = format_arguments
+        self._advertised, self._format_arguments = advertised or {}, format_arguments
         self._jvm = (*jvm, f"-Dlog4j2.configurationFile={self.directory}/log4j2.properties")
         self._server = None
         self.addresses = {name: f"127.0.0.1:{port}" for name, port in self._ports.items()}
@@ -141,10 +152,10 @@ class Broker:
         return server
 
     def _write_properties(self):
-        host = self._runtime.listen_host
+        host, advertised = self._runtime.listen_host, self.addresses | self._advertised
         properties = {
             "listeners": ",".join(f"{name}://{host}:{port}" for name, port in self._ports.items()),
-            "advertised.listeners": ",".join(f"{name}://{where}" for name, where in self.addresses.items()),
+            "advertised.listeners": ",".join(f"{name}://{where}" for name, where in advertised.items()),
             "listener.security.protocol.map": ",".join(map(":".join, self._protocols.items())),
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
             "log.dirs": self.directory / "data",
