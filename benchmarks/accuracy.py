@@ -3,9 +3,9 @@
     python benchmarks/accuracy.py [--data DIR] [--seed N] [--only A,B]
     python benchmarks/accuracy.py --recovery [--data DIR] [--records N]
 
-DIR holds streams/, with each stream as NAME.csv.gz, index.json and peers.json, and paper/cod-rna.csv.gz. A stream
-goes through the worker's own pipeline as JSON events, each predicted and then learned. The model is told the task
-and the categorical columns, and nothing else.
+DIR holds streams/, with each stream as NAME.csv.gz, index.json, peers.json and retrained.json, and
+paper/cod-rna.csv.gz. A stream goes through the worker's own pipeline as JSON events, each predicted and then learned.
+The model is told the task and the categorical columns, and nothing else.
 """
 
 import argparse
@@ -70,20 +70,24 @@ def evaluate(path, task_name, categorical, seed):
 
 
 def compare(folder, only, seed):
-    index, peers = (json.loads((folder / name).read_text()) for name in ("index.json", "peers.json"))
-    print("| Stream | Task | Best peer | Its error | `auto` | Ratio | Log loss | Calibration error |")
-    print("|---" * 8 + "|")
+    index, peers, retrained = (
+        json.loads((folder / f"{name}.json").read_text()) for name in ("index", "peers", "retrained")
+    )
+    print("| Stream | Task | Best peer | Its error | `auto` | Ratio | To LightGBM | Log loss | Calibration error |")
+    print("|---" * 9 + "|")
     ratios = []
     for name in only or index:
         errors = {peer: error for peer, error in peers[name].items() if peer not in BASELINES and error}
         best, task_name = min(errors, key=errors.get), index[name]["task"]
         result = evaluate(folder / f"{name}.csv.gz", task_name, index[name]["categorical"], seed)
-        ratios.append(result.error / errors[best])
-        figures = [f"{errors[best]:.5g}", f"{float(f'{result.error:.4g}'):g}", f"{ratios[-1]:.2f}"]
+        ratios.append((result.error / errors[best], result.error / retrained[name]))
+        figures = [f"{errors[best]:.5g}", f"{float(f'{result.error:.4g}'):g}", *(f"{own:.2f}" for own in ratios[-1])]
         figures += ["" if figure is None else f"{figure:.3f}" for figure in result[1:]]
         print(f"| {name} | {task_name} | {best} | {' | '.join(figures)} |", flush=True)
-    wins = sum(ratio < 1 for ratio in ratios)
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.3f}. Best on {wins} of {len(ratios)}.")
+    rivals = ("the best online peer", "retrained LightGBM", "the better of those")
+    for rival, own in zip(rivals, (*zip(*ratios, strict=True), list(map(max, ratios))), strict=True):
+        mean, wins = statistics.geometric_mean(own), sum(ratio < 1 for ratio in own)
+        print(f"\nAgainst {rival}: a geometric mean of {mean:.3f}, and better on {wins} of {len(own)}.")
 
 
 def changes(data, count):

@@ -30,6 +30,7 @@ JVM = ("-XX:+UseParallelGC", "-Xms1g", "-Xmx1g")
 # A deleted topic then leaves before the system spends time on writing it out.
 BROKER_PROPERTIES = {"log.segment.delete.delay.ms": 500}
 
+DATA_DIR = Path(os.environ.get("STREAMLEARN_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 STEADY_RECORDS_PER_S = 10_000
 _SEND_EVERY_S = 0.002
 _LOOK_EVERY_S = 0.025

@@ -38,6 +38,9 @@ features:
   categorical: []           # Numeric codes that are categories. Words always are.
   include: []               # Only these, if any are named. `*` stands for any text.
   exclude: []
+  text: []                  # Always read as words. Strings with spaces are anyway.
+  entities: []              # Ids whose recent events count, such as a customer's or a card's.
+  max_table_mib: 12         # For each of a shard's four tables of ids and words.
 
 late_labels:
   enabled: false

@@ -53,8 +53,32 @@ class Table:
     names: tuple[str, ...]
     # Finite, or NaN where the value is missing or a word. Booleans and numbers in strings are numbers.
     numbers: NDArray[np.float64]
-    # By column, for those that hold any word: the word in each row, or None.
+    # By column, for those that hold any word: the word in each row, or None. A number that doesn't say all of its
+    # spelling has that too, as do 007, 1.10, an id of 19 digits and a Python date.
     words: dict[int, list[str | None]] = field(default_factory=dict)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.numbers.nbytes
+
+
+class Cells(NamedTuple):
+    """Feature values as a model has read them, with hashes for words. Row i holds `values[starts[i]:starts[i + 1]]`.
+
+    Neither a row's values nor their order depend on the table that it was in. `features/cells.py` has their form.
+    """
+
+    names: Sequence[str]
+    # The hash of each name.
+    keys: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    # For each value, its field's place in `names`.
+    fields: NDArray[np.uint32]
+    values: NDArray[np.int64]
+
+    @property
+    def size_bytes(self) -> int:
+        return self.fields.nbytes + self.values.nbytes
 
 
 class Original(NamedTuple):
@@ -71,7 +95,7 @@ class Batch:
     ids: list[Id | None]
     times_ms: NDArray[np.int64]
     kinds: NDArray[np.uint8]
-    features: Table
+    features: Table | Cells
     # None exactly where the kind is SCORE. A float is finite, an int fits in 64 bits.
     labels: list[Label | None]
     sources: NDArray[np.uint8]
@@ -79,6 +103,10 @@ class Batch:
     offsets: NDArray[np.int64]
     # By row, for LEARN rows alone: one may wait, and be dead-lettered long after it was consumed.
     originals: dict[int, Original] = field(default_factory=dict)
+    # Which rows have a time of their own, and not their Kafka timestamp. None if no row has.
+    timed: NDArray[np.bool_] | None = None
+    # One from a journal of format 1 is applied again as it was then, without tokens or history.
+    is_of_format_1: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -129,3 +157,11 @@ class Outcome:
     rejections: list[Rejection]
     # Labels from this batch or an earlier one that waited and were given up on.
     dead_letters: list[DeadLetter]
+
+
+class TableUsage(NamedTuple):
+    """How full one of a model's tables is, and how many keys it has forgotten."""
+
+    keys: int
+    most_keys: int
+    forgotten: int

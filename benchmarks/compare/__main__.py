@@ -11,7 +11,6 @@ peers into the user's cache folder.
 """
 
 import argparse
-import os
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +26,10 @@ from benchmarks.compare.contenders import (
     worker_tuning,
 )
 from benchmarks.compare.latency import latencies_ms
-from benchmarks.harness import add_before_option, add_broker_option, fill, hardware, note, open_bench
+from benchmarks.harness import DATA_DIR, add_before_option, add_broker_option, fill, hardware, note, open_bench
 from streamlearn.datafiles import FileOptions, open_events
 
 PARTS = ("accuracy", "throughput", "latency")
-DATA_DIR = Path(os.environ.get("STREAMLEARN_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
 
 
 def parse_arguments():

@@ -229,7 +229,7 @@ def state():
     )
     yield chart(
         "Model columns",
-        "Numeric fields and categories. Steady growth means that an id is being read as a category.",
+        "Numeric fields and common categories. Steady growth means that ids are being sent as the names of fields.",
         "short",
         Query("columns", q.highest("features")),
     ).decimals(0)
@@ -239,6 +239,21 @@ def state():
         "bytes",
         Query("memory", f"max(process_resident_memory_bytes and on (job, instance) {q.series('info')})"),
         Query("snapshot", q.highest("snapshot_bytes")),
+    )
+    yield chart(
+        "Tables",
+        "How full the fullest shard's tables of ids and words are. A full one forgets its stalest keys, "
+        "and features.max_table_mib sets its size. For the auto learner only.",
+        "percentunit",
+        Query("{{table}}", q.highest("table_used_ratio", "table")),
+        width=12,
+    ).max(1)
+    yield chart(
+        "Forgotten keys",
+        "Keys a second that full tables forgot. That is harmless while they are ids or pairs that would not return.",
+        "cps",
+        Query("{{table}}", q.rate("forgotten_keys", "table")),
+        width=12,
     )
 
 

@@ -126,7 +126,7 @@ spec:
               memory: 1Gi
             requests:
               cpu: 500m
-              memory: 512Mi
+              memory: 640Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

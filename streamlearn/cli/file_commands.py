@@ -131,9 +131,11 @@ def produce(
 
     if rate is not None and not rate >= _MIN_RATE:
         raise ConfigError(f"--rate must be at least {_MIN_RATE}. Leave it out for no limit")
+    settings = load_config(config)
     options = FileOptions(
         label=label,
         labelled=not no_label,
+        declared=settings.features.categories,
         ignore=option.names_in(ignore),
         header=header,
         decimal=decimal,
@@ -142,7 +144,6 @@ def produce(
         label_time=label_time,
         label_delay_s=option.delay_s_of(label_delay),
     )
-    settings = load_config(config)
     with open_events(file, options) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)

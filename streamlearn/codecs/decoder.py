@@ -23,7 +23,7 @@ from streamlearn.codecs.record import (
     check_size,
     id_of_key,
 )
-from streamlearn.codecs.times import parse_time_ms
+from streamlearn.codecs.times import parse_time_ms, time_ms_or_none
 from streamlearn.config.settings import FeaturesConfig, RecordsConfig
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.selection import Selection
@@ -61,7 +61,7 @@ class Decoder:
     ) -> None:
         """`readers` are by format, for those other than JSON.
 
-        Without `reads_time`, a record's time serves only to merge it, and one that can't be read is no fault.
+        Without `reads_time`, a record's time that can't be read is no fault, and counts as none.
         """
         records = records or RecordsConfig()
         readers = {"json": lambda value, _: read_json(value), **(readers or {})}
@@ -102,7 +102,7 @@ class Decoder:
         """What `decode_each` gives, several times as fast when all the records can be scanned."""
         if self._scans and messages and messages.are_within_limits() and (raw := scan(messages.values)):
             with contextlib.suppress(InputError):
-                batch = self._batch(messages, raw, self._scanned_times_ms(raw, messages))
+                batch = self._batch(messages, raw._replace(times=self._scanned_times_ms(raw.times)))
                 if np.where(raw.has_features, messages.sources != LABELS, batch.kinds == LEARN).all():
                     return Decoded([(messages, batch)])
         if self._scans and messages.size_bytes() > MAX_RECORD_BYTES and (half := len(messages) // 2):
@@ -135,8 +135,7 @@ class Decoder:
                 has_features=np.array([record.features is not None for record in part.records]),
                 features=table_from_flat_rows(rows[span]),
             )
-            times_ms = _or_timestamps(raw.times, part) if self._reads_time else part.timestamps_ms
-            decoded.parts.append((part, self._batch(part, raw, times_ms)))
+            decoded.parts.append((part, self._batch(part, raw)))
         return decoded
 
     def _record(self, messages: Messages, row: int) -> Record:
@@ -162,13 +161,15 @@ class Decoder:
             fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
         return Record(time_ms=record.time_ms, fault=fault)
 
-    def _scanned_times_ms(self, raw: RawBatch, messages: Messages) -> NDArray[np.int64]:
+    def _scanned_times_ms(self, times: list[Any]) -> list[int | None]:
         """Raises InputError."""
-        if not self._reads_time:
-            return messages.timestamps_ms
-        return _or_timestamps([None if time is None else parse_time_ms(time) for time in raw.times], messages)
+        if times.count(None) == len(times):
+            return times
+        parse = parse_time_ms if self._reads_time else time_ms_or_none
+        return [None if time is None else parse(time) for time in times]
 
-    def _batch(self, messages: Messages, raw: RawBatch, times_ms: NDArray[np.int64]) -> Batch:
+    def _batch(self, messages: Messages, raw: RawBatch) -> Batch:
+        """The raw batch's times are milliseconds or None."""
         ids, labels = raw.ids, raw.labels
         if not all(ids):
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
@@ -180,7 +181,10 @@ class Decoder:
         originals = {row: messages.original(row) for row in (kinds == LEARN).nonzero()[0].tolist()}
         table = self._selection.apply(raw.features)
         origins = messages.sources, messages.partitions, messages.offsets
-        return Batch(ids, times_ms, kinds, table, labels, *origins, originals)
+        if (untimed := raw.times.count(None)) == len(ids):
+            return Batch(ids, messages.timestamps_ms, kinds, table, labels, *origins, originals)
+        timed = np.array([time is not None for time in raw.times]) if untimed else np.ones(len(ids), np.bool_)
+        return Batch(ids, _or_timestamps(raw.times, messages), kinds, table, labels, *origins, originals, timed)
 
 
 def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:

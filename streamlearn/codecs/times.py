@@ -35,6 +35,13 @@ def parse_time_ms(value: object) -> int:
     return int(value // (1000 if size < _NANOSECONDS_FROM else 1_000_000))
 
 
+def time_ms_or_none(value: object) -> int | None:
+    try:
+        return parse_time_ms(value)
+    except InputError:
+        return None
+
+
 def _iso_ms(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.strip())

@@ -44,6 +44,7 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "learners": description.learners,
         "support_vectors": report.support,
         "budget": report.budget,
+        "tables": {name: usage._asdict() for name, usage in report.tables.items()},
         "waiting_events": report.waiting_events,
         "waiting_labels": report.waiting_labels,
         "totals": report.totals,
@@ -59,6 +60,9 @@ def summary_text(checkpoint: Checkpoint) -> str:
         parts += score_tables(_scores(shard, report))
     if description.fields:
         parts.append(_feature_table(_by_weight(description)))
+    if used := {name: usage for name, usage in report.tables.items() if usage.keys}:
+        rows = [[name, *(f"{count:,}" for count in usage)] for name, usage in used.items()]
+        parts.append(table([["Table", "Keys", "Most keys", "Forgotten"], *rows]))
     if description.learners:
         rows = [[learner.description, f"{learner.weight:.3f}"] for learner in description.learners]
         parts.append(table([["Learner", "Weight in the blend"], *rows]))
@@ -127,13 +131,18 @@ def _by_weight(description: Description) -> list[FieldDescription]:
     return sorted(description.fields, key=lambda field: -(field.weight or 0))
 
 
+def _kind(field: FieldDescription) -> str:
+    if field.kind == "category":
+        return f"{'entity' if field.is_entity else 'category'}, {counted(field.categories, 'value')}"
+    return "unique to each event, left out" if field.kind == "unique" else field.kind
+
+
 def _feature_table(fields: list[FieldDescription]) -> str:
     heaviest = fields[0].weight
     rows = [["Feature", "Kind", "Weight", ""]]
     for field in fields[:_FEATURES_SHOWN]:
-        kind = f"category, {counted(field.categories, 'value')}" if field.kind == "category" else field.kind
         bar = "#" * round(_BAR_CHARACTERS * (field.weight or 0) / (heaviest or 1))
-        rows.append([name_of(field.name), kind, percent(field.weight), bar.ljust(_BAR_CHARACTERS)])
+        rows.append([name_of(field.name), _kind(field), percent(field.weight), bar.ljust(_BAR_CHARACTERS)])
     more = len(fields) - _FEATURES_SHOWN
     rest = f"\nand {more:,} more, which --json lists" if more > 0 else ""
     return table([row[:2] if heaviest is None else row for row in rows], text_columns=2) + rest

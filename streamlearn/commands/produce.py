@@ -50,7 +50,7 @@ def _check_fit(file: EventFile, config: Config) -> None:
             "these labels would be sent after their events, and the configuration has late labels off, so the "
             "worker would dead-letter them: set `late_labels: {enabled: true}` or topics.labels"
         )
-    if undeclared := [name for name in file.categorical if name not in config.features.categorical]:
+    if undeclared := [name for name in file.categorical if name not in config.features.categories]:
         file.findings.warnings.append(
             f"The file declares {', '.join(map(quoted, undeclared))} to hold categories, but the worker reads "
             "the codes as numbers unless features.categorical lists them."

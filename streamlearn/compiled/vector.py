@@ -269,3 +269,18 @@ def as_exponent(_: Any, a: Any) -> Any:
 def count_bits(_: Any, bits: Any) -> Any:
     """How many bits of an int64 are set."""
     return types.int64(types.int64), lambda _context, builder, _signature, values: builder.ctpop(values[0])
+
+
+@primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask the CPU to start loading the item at a flat offset. One outside the array does no harm."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        item = builder.gep(data, [context.cast(builder, values[1], offset, types.intp)])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # To read, into every level of the cache, as data.
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.none(array, offset), lower

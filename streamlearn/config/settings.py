@@ -16,6 +16,8 @@ EnvelopeName = Literal["none", "connect", "debezium"]
 
 MAX_CLASSES = 256
 MAX_PARTITIONS = 4096
+MAX_ENTITIES = 8
+DEFAULT_TABLE_MIB = 12
 MAX_BUDGET = 65_536
 MAX_FREQUENCIES = 65_536
 
@@ -91,6 +93,14 @@ class FeaturesConfig(Section, frozen=True, kw_only=True):
     categorical: FeatureNames = ()
     include: FeatureNames = ()
     exclude: FeatureNames = ()
+    text: FeatureNames = ()
+    entities: Annotated[tuple[str, ...], Meta(max_length=MAX_ENTITIES)] = ()
+    max_table_mib: Annotated[int, Meta(ge=1, le=1024)] = DEFAULT_TABLE_MIB
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The fields that are declared to hold categories."""
+        return self.categorical + self.entities
 
 
 class LateLabelsConfig(Section, frozen=True, kw_only=True):

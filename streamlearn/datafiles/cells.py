@@ -9,6 +9,7 @@ import msgspec
 
 from streamlearn.datafiles.rows import DecimalMark
 from streamlearn.errors import InputError, quoted
+from streamlearn.features.values import is_plain_spelling
 
 Value = int | float | bool | str | None
 
@@ -32,6 +33,7 @@ _TO_PLAIN: dict[DecimalMark, dict[int, int | None]] = {
     "comma": str.maketrans(",", ".", ". '"),
 }
 _TYPOGRAPHY = str.maketrans("−’", "-'")
+_FRACTION = re.compile(r"\d+\.\d+|\d+[eE]\d+", re.A)
 _WITH_UNIT = re.compile(r"([$€£¥] ?)?([+-]?\d(?:[\d.,' ]*\d)?)( ?[%$€£¥°]\S{0,3}| [^\d\s]\S{0,9})?")
 
 
@@ -75,6 +77,16 @@ def unit_of(cells: Iterable[str], min_distinct: int) -> tuple[str, str] | None:
 def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence[str]:
     before, after = unit or ("", "")
     return [cleaned(cell).removeprefix(before).removesuffix(after) for cell in cells]
+
+
+def as_codes(cells: Sequence[str], values: Sequence[Value]) -> Sequence[Value]:
+    """Put back the text of each fraction that says more than its number, as the version 1.10 does."""
+    if float not in set(map(type, values)):
+        return values
+    return [
+        text if type(value) is float and _FRACTION.fullmatch(text) and not is_plain_spelling(text, value) else value
+        for text, value in zip(map(cleaned, cells), values, strict=True)
+    ]
 
 
 class CellReader:

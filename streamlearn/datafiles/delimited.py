@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from streamlearn.datafiles.cells import CellReader, cleaned, decimal_mark_of, unit_of, without_unit
+from streamlearn.datafiles.cells import CellReader, as_codes, cleaned, decimal_mark_of, unit_of, without_unit
 from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
 from streamlearn.datafiles.splitting import (
@@ -61,6 +61,8 @@ class _DelimitedFile:
         readers = self._cell_readers(roles)
         for lines, columns in self._split_blocks():
             values = {name: reader.read(columns[self.kept[name]], lines) for name, reader in readers.items()}
+            for name in roles.codes & values.keys():
+                values[name] = as_codes(columns[self.kept[name]], values[name])
             if roles.id:
                 values[roles.id] = list(map(str.strip, columns[self.kept[roles.id]]))
             yield rows_from_columns(lines, values, roles)

@@ -46,6 +46,8 @@ class EventFile:
             self._roles = choose_roles(self._reader, options)
             # Features that are categories although they may look like numbers.
             self.categorical = categorical_columns(self._reader, options, self._roles)
+        codes = {*self.categorical, *options.declared} - {self._roles.label}
+        self._roles = replace(self._roles, codes=frozenset(codes))
         self.format = ", ".join(filter(None, [self._reader.format, self._source.compression]))
         self.label_column = self._roles.label
         if options.label is None and (self.label_column or "label").casefold() != "label":

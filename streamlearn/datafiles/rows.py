@@ -25,6 +25,8 @@ class FileOptions:
     # False sends every row without a label, and takes no column for one unless it is named.
     labelled: bool = True
     categorical: tuple[str, ...] = ()
+    # Further columns that hold categories, by their exact names, if the file has them.
+    declared: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     header: bool | None = None
     decimal: DecimalMark | None = None
@@ -62,13 +64,14 @@ class Findings:
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """The columns that aren't features."""
+    """The columns that aren't features, and the features whose numbers are codes, which keep their spelling."""
 
     label: str | None
     id: str | None = None
     event_time: str | None = None
     label_time: str | None = None
     ignored: frozenset[str] = frozenset()
+    codes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

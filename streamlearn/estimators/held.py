@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
-from streamlearn.features.cells import cells_of
 from streamlearn.records import Label, Table
-from streamlearn.shard.model import Model
+from streamlearn.shard.model import Model, Times
 from streamlearn.state.container import pack, unpack
 from streamlearn.stored import part_of, value_of
 
@@ -19,16 +18,15 @@ from streamlearn.stored import part_of, value_of
 class HeldModel(Model):
     """Copying or pickling it goes through its checked state, which restores the arrays that compiled code needs."""
 
-    def learn(self, table: Table, labels: Sequence[Label]) -> None:
+    def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
-        if rejections := self.predict_then_learn(table, labels)[1]:
+        if rejections := self.predict_then_learn(table, labels, times)[1]:
             raise InputError(rejections[0].detail)
 
-    def class_scores(self, table: Table) -> NDArray[np.float64]:
+    def class_scores(self, table: Table, times: Times = None) -> NDArray[np.float64]:
         """The learner's scores: a column for each class, or the margin alone if binary. Changes nothing."""
-        nobody = np.zeros(len(table.numbers), np.bool_)
-        pieces = self.encoder.encode(cells_of(table), nobody, nobody, np.zeros(4, np.int64))
-        return np.concatenate([self.learner.run(rows, np.full(len(rows), np.nan)) for _, rows in pieces])
+        raw = self.score(table, times)
+        return raw.class_scores if self.settings.model.task == "multiclass" else raw.scores[:, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"settings": msgspec.to_builtins(self.settings), "model": self.to_state()}

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamlearn.config.settings import LearnerName, LossName
+from streamlearn.config.settings import DEFAULT_TABLE_MIB, LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import plain, shard_settings
+from streamlearn.estimators.arguments import LaterParameters, plain, shard_settings
 from streamlearn.estimators.held import HeldModel
-from streamlearn.estimators.predictor import class_probabilities, table_of
+from streamlearn.estimators.inputs import table_of
+from streamlearn.estimators.predictor import class_probabilities
 from streamlearn.records import Label
 
 try:
@@ -16,7 +17,7 @@ except ImportError as error:
     raise ImportError("these estimators need River: pip install 'streamlearn[river]'") from error
 
 
-class _Estimator:
+class _Estimator(LaterParameters):
     _model: HeldModel
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
@@ -25,16 +26,18 @@ class _Estimator:
         # To the model, a NaN target is a row without a label.
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
-        self._model.learn(table_of([x]), [label])
+        table, times = table_of([x], self.time)
+        self._model.learn(table, [label], times)
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
-        return self._model.predict(table_of([x])).values[0]
+        return self._model.predict(*table_of([x], self.time)).values[0]
 
 
 class Classifier(_Estimator, base.Classifier):
     """The worker's classifier. The parameters are those of a configuration file. Raises ConfigError.
 
+    `time` names the feature that holds the record time. An event enters its entities' history when it is learned.
     With two classes, `task="binary"` is quicker and learns one margin for both.
     """
 
@@ -46,6 +49,10 @@ class Classifier(_Estimator, base.Classifier):
         learner: LearnerName = "auto",
         scale: str = "standard",
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
+        entities: Sequence[str] | None = None,
+        time: str | None = None,
+        max_table_mib: int = DEFAULT_TABLE_MIB,
         seed: int = 0,
         loss: LossName | None = None,
         gamma: float | None = None,
@@ -62,6 +69,7 @@ class Classifier(_Estimator, base.Classifier):
         self.loss, self.gamma, self.lam, self.tau = loss, gamma, lam, tau
         self.budget, self.merge, self.frequencies = budget, merge, frequencies
         self.horizon, self.average = horizon, average
+        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
         if task not in ("binary", "multiclass"):
             raise ConfigError(f"task must be binary or multiclass, not {quoted(task)}")
         self._model = HeldModel(shard_settings(self, task, classes, seed))
@@ -75,7 +83,7 @@ class Classifier(_Estimator, base.Classifier):
         if not self._model.learner.gives_probabilities:
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
-        probabilities = class_probabilities(self._model, table_of([x]))[0]
+        probabilities = class_probabilities(self._model, *table_of([x], self.time))[0]
         return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
 
 
@@ -88,6 +96,10 @@ class Regressor(_Estimator, base.Regressor):
         learner: LearnerName = "auto",
         scale: str = "standard",
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
+        entities: Sequence[str] | None = None,
+        time: str | None = None,
+        max_table_mib: int = DEFAULT_TABLE_MIB,
         seed: int = 0,
         loss: LossName | None = None,
         gamma: float | None = None,
@@ -103,4 +115,5 @@ class Regressor(_Estimator, base.Regressor):
         self.loss, self.gamma, self.lam, self.epsilon = loss, gamma, lam, epsilon
         self.budget, self.merge, self.frequencies = budget, merge, frequencies
         self.horizon, self.average = horizon, average
+        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
         self._model = HeldModel(shard_settings(self, "regression", None, seed))

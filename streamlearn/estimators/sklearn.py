@@ -1,18 +1,21 @@
 """scikit-learn estimators on the worker's own model, scaling included."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.config.settings import MAX_CLASSES, LearnerName, LossName
+from streamlearn.config.settings import DEFAULT_TABLE_MIB, MAX_CLASSES, LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import shard_settings
+from streamlearn.estimators.arguments import LaterParameters, shard_settings
 from streamlearn.estimators.held import HeldModel
+from streamlearn.estimators.inputs import table_of
 from streamlearn.features.columns_kernel import MAX_FIELDS
 from streamlearn.features.labels import MAX_TARGET
 from streamlearn.records import Table
+from streamlearn.shard.model import Times
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -25,16 +28,21 @@ except ImportError as error:
 
 # Rows are copied and learned this many at a time, so that `fit` needs little memory beyond X.
 _ROWS_AT_ONCE = 8192
-_X_RULES = {"dtype": np.float64, "order": "C", "force_writeable": True, "ensure_all_finite": "allow-nan"}
+_NUMBER_RULES = {"dtype": np.float64, "order": "C", "force_writeable": True, "ensure_all_finite": "allow-nan"}
+_OBJECT_RULES = {"dtype": object, "ensure_all_finite": False}
 
 
-class _Estimator(BaseEstimator):  # type: ignore[misc]
+class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
         learner: LearnerName = "auto",
         scale: str = "standard",
         categorical: Sequence[int | str] | None = None,
+        text: Sequence[int | str] | None = None,
+        entities: Sequence[int | str] | None = None,
+        time: int | str | None = None,
+        max_table_mib: int = DEFAULT_TABLE_MIB,
         shuffle: bool = True,
         random_state: Any = 0,
         loss: LossName | None = None,
@@ -49,6 +57,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         epsilon: float | None = None,
     ) -> None:
         self.learner, self.scale, self.categorical = learner, scale, categorical
+        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
         self.shuffle, self.random_state = shuffle, random_state
         self.loss, self.gamma, self.lam, self.tau, self.epsilon = loss, gamma, lam, tau, epsilon
         self.budget, self.merge, self.frequencies = budget, merge, frequencies
@@ -56,7 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -69,37 +78,74 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         settings = shard_settings(self, task, classes, seed)
-        if unknown := set(settings.features.categorical) - set(self._names()):
-            raise ConfigError(
-                f"categorical: X has no column {quoted(min(unknown))}. Give names for a data frame, else positions"
-            )
+        named = {key: getattr(settings.features, key) for key in ("categorical", "text", "entities")}
+        for key, names in (named | {"time": () if self.time is None else (str(self.time),)}).items():
+            if unknown := set(names) - set(self._names()):
+                raise ConfigError(
+                    f"{key}: X has no column {quoted(min(unknown))}. Give names for a data frame, else positions"
+                )
         self._model = HeldModel(settings)
 
     def _forget(self) -> None:
         if self.__sklearn_is_fitted__():
             del self._model
 
-    def _learn(self, X: NDArray[np.float64], labels: NDArray[Any], *, shuffle: bool) -> Self:
+    def _learn(self, X: NDArray[Any], labels: NDArray[Any], *, shuffle: bool) -> Self:
         seed = self._model.settings.model.seed
+        # An entity's history is that of the rows before.
+        shuffle = shuffle and not self._model.settings.features.entities
         order = np.random.default_rng(seed).permutation(len(X)) if shuffle else np.arange(len(X))
         for start in range(0, len(X), _ROWS_AT_ONCE):
             rows = order[start : start + _ROWS_AT_ONCE]
-            self._model.learn(Table(self._names(), X[rows]), labels[rows].tolist())
+            table, times = self._table_of(X[rows])
+            self._model.learn(table, labels[rows].tolist(), times)
         return self
 
-    def _table(self, X: ArrayLike) -> Table:
+    def _table(self, X: ArrayLike) -> tuple[Table, Times]:
         check_is_fitted(self)
-        return Table(self._names(), validate_data(self, X, reset=False, **_X_RULES))
+        return self._table_of(self._validated(X, reset=False))
+
+    def _validated(self, X: Any, *y: ArrayLike, **options: bool) -> Any:
+        """X as floats, or else as objects if it holds words, lists, dates or codes that a float might round."""
+        if isinstance(X, list | tuple) and any(isinstance(row, list | tuple) for row in X[:1]):
+            plain = all(isinstance(value, Real | np.bool_) for row in X if np.iterable(row) for value in row)
+        else:
+            kinds = _dtypes_of(X)
+            plain = not any(getattr(kind, "kind", "f") in "OUSMT" for kind in kinds)
+            plain = plain and not (self._declares_codes() and any(getattr(kind, "kind", "f") in "iu" for kind in kinds))
+        if isinstance(X, np.ndarray) and X.dtype.kind == "M":
+            # As objects, nanoseconds would be integers.
+            X = X.astype("datetime64[us]")
+        if not plain and hasattr(X, "notna"):
+            X = X.astype(object).where(X.notna(), None)
+        return validate_data(self, X, *y, **options, **(_NUMBER_RULES if plain else _OBJECT_RULES))
+
+    def _declares_codes(self) -> bool:
+        return self.categorical is not None or self.entities is not None
+
+    def _table_of(self, X: NDArray[Any]) -> tuple[Table, Times]:
+        names = self._names()
+        if X.dtype != object and self.time is None:
+            return Table(names, X), None
+        rows = (dict(zip(names, row, strict=True)) for row in X.tolist())
+        return table_of(rows, None if self.time is None else str(self.time))
 
     def _names(self) -> tuple[str, ...]:
         return tuple(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
 
-class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """The worker's classifier. NaN in X is a missing value.
+def _dtypes_of(X: Any) -> list[Any]:
+    if hasattr(X, "columns"):
+        return list(X.dtypes) if hasattr(X, "notna") else [np.asarray(X).dtype]
+    return [getattr(X, "dtype", None)]
 
-    The parameters are those of a configuration file, with `random_state` for `seed`. `fit` makes one pass,
-    in random order unless `shuffle` is false, and `partial_fit` always keeps the order given.
+
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """The worker's classifier. X may hold words, text, lists and dates, and NaN is a missing value.
+
+    The parameters are those of a configuration file, with `random_state` for `seed`, and `time` for the column of
+    record times. `fit` makes one pass, in random order unless `shuffle` is false or there are `entities`.
+    `partial_fit` always keeps the order given.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -117,8 +163,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The margin of `classes_[1]`, or with more classes a score for each."""
-        table = self._table(X)
-        scores = self._model.class_scores(table)
+        table, times = self._table(X)
+        scores = self._model.class_scores(table, times)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -137,7 +183,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def _fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None, *, shuffle: bool) -> Self:
         first = not self.__sklearn_is_fitted__()
-        rows, labels = validate_data(self, X, y, reset=first, **_X_RULES)
+        rows, labels = self._validated(X, y, reset=first)
         if first:
             check_classification_targets(labels)
             self.classes_ = unique_labels(labels if classes is None else classes)
@@ -163,12 +209,12 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._fit(X, y, shuffle=False)
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
-        table = self._table(X)
-        return self._model.predict(table).scores
+        table, times = self._table(X)
+        return self._model.predict(table, times).scores
 
     def _fit(self, X: ArrayLike, y: ArrayLike, *, shuffle: bool) -> Self:
         first = not self.__sklearn_is_fitted__()
-        rows, targets = validate_data(self, X, y, reset=first, y_numeric=True, **_X_RULES)
+        rows, targets = self._validated(X, y, reset=first, y_numeric=True)
         targets = targets.astype(np.float64)
         if not (np.abs(targets) <= MAX_TARGET).all():
             raise InputError(f"y must be within ±{MAX_TARGET:g}")

@@ -1,8 +1,8 @@
 """Rows as the values that they hold, in a form that doesn't depend on their table's columns."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,66 +10,97 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import InputError
 from streamlearn.learn.array_types import Doubles, Indices
-from streamlearn.records import Table
+from streamlearn.records import Cells, Table
 
-# A value is the bits of a float64. A word is a NaN whose 51 spare bits are the word's hash.
-_WORD = 0x7FF8 << 48
-_WORD_HASH = 2**51 - 1
-_NO_WORDS = np.zeros((0, 2), np.int64)
-
-
-class Cells(NamedTuple):
-    """Row i holds `values[starts[i]:starts[i + 1]]`, in the order of their fields' keys."""
-
-    names: Sequence[str]
-    # The hash of each name.
-    keys: Integers
-    starts: Integers
-    # For each value, its field's place in `names`.
-    fields: Indices
-    values: Integers
+# A cell holds the bits of a float64, which is a number or one of two kinds of NaN. A category has its hash in the 51
+# spare bits. A term, which only `auto` reads, has the sign set too, then its kind, and then its payload.
+_CATEGORY = 0x7FF8 << 48
+_CATEGORY_HASH = 2**51 - 1
+PAYLOAD_BITS = 48
+PAYLOAD = 2**PAYLOAD_BITS - 1
+# The kinds of cell. A CODE is a category beside the number that spells it. A SHAPE is that of a word with digits.
+# A date such as 01/02/2024 gives a MONTH_FIRST and then a DAY_FIRST, as far as they are dates.
+CODE, TAG, WORD, SHAPE, TIME, MONTH_FIRST, DAY_FIRST, RECORD_TIME, CATEGORY, NUMBER = range(10)
+TERM_KINDS = 8
+# A category is told apart by so many characters, unless it is read for `auto`.
+_CATEGORY_CHARACTERS = 256
 
 
 def cells_of(table: Table) -> Cells:
-    """Keep the values that a table holds. Raises InputError if its parts disagree in size."""
+    """Keep the numbers and categories that a table holds. Raises InputError if its parts disagree in size."""
+    check_sizes(table)
+    hashes = {}
+    for column, words in table.words.items():
+        if max(map(len, filter(None, words)), default=0) > _CATEGORY_CHARACTERS:
+            words = [word and word[:_CATEGORY_CHARACTERS] for word in words]
+        hashes[column] = hash_texts(words)[:, 0]
+    return pack_cells(table.names, table.numbers, hashes)
+
+
+def check_sizes(table: Table) -> None:
     rows, width = table.numbers.shape
     if width != len(table.names) or any(len(words) != rows for words in table.words.values()):
         raise InputError("a table's names, numbers and words differ in size")
-    keys, order = _keys_of(table.names)
-    word_starts, words = np.empty(width, np.int64), _NO_WORDS
-    word_starts.fill(-1)
-    if table.words:
-        texts: list[str | None] = []
-        for column, column_words in table.words.items():
-            word_starts[column] = len(texts)
-            texts += column_words
-        words = hash_texts(texts)
+
+
+def pack_cells(names: tuple[str, ...], numbers: Doubles, hashes: Mapping[int, Integers]) -> Cells:
+    """`hashes` has by column each row's category, or 0. It counts where the row has no number."""
+    rows, width = numbers.shape
+    keys, order = keys_of(names)
+    hash_starts = np.empty(width, np.int64)
+    hash_starts.fill(-1)
+    for place, column in enumerate(hashes):
+        hash_starts[column] = place * rows
+    all_hashes = np.concatenate(list(hashes.values())) if hashes else np.empty(0, np.int64)
     starts = np.empty(rows + 1, np.int64)
     fields, values = np.empty(rows * width, np.uint32), np.empty(rows * width, np.int64)
-    numbers = np.ascontiguousarray(table.numbers, np.float64)
+    numbers = np.ascontiguousarray(numbers, np.float64)
     # Numba would compile a second time for an array that is read-only.
     numbers = numbers if numbers.flags.writeable else numbers.copy()
-    count = _pack(numbers, word_starts, words, order, starts, fields, values)
-    return Cells(table.names, keys, starts, fields[:count], values[:count])
-
-
-@inlined
-def is_word(value: int) -> bool:
-    return value & _WORD == _WORD
+    count = _pack(numbers, hash_starts, all_hashes, order, starts, fields, values)
+    return Cells(names, keys, starts, fields[:count], values[:count])
 
 
 @functools.lru_cache(maxsize=16)
-def _keys_of(names: tuple[str, ...]) -> tuple[Integers, Indices]:
+def keys_of(names: tuple[str, ...]) -> tuple[Integers, Indices]:
+    """The hash of each name, and the names' places in the order of those."""
     keys = hash_texts(names)[:, 0].copy()
-    # A name that is repeated counts once, so that no row has more values than there are names.
+    # A name that is repeated counts once.
     return keys, np.unique(keys, return_index=True)[1].astype(np.uint32)
+
+
+@inlined
+def term(kind: int, payload: Any) -> Any:
+    """The cell of a term. An array of payloads gives an array."""
+    return (kind - TERM_KINDS) << PAYLOAD_BITS | payload & PAYLOAD
+
+
+@inlined
+def is_number(value: Any) -> Any:
+    """Of one cell, or of an array of them."""
+    return value & _CATEGORY != _CATEGORY
+
+
+@inlined
+def is_term(value: Any) -> Any:
+    return value >> 51 == -1
+
+
+@inlined
+def kind_of(value: int) -> int:
+    return NUMBER if is_number(value) else (value >> PAYLOAD_BITS) + TERM_KINDS if is_term(value) else CATEGORY
+
+
+@inlined
+def is_category(value: int) -> bool:
+    return value >> 51 == _CATEGORY >> 51 or value >> PAYLOAD_BITS == CODE - TERM_KINDS
 
 
 @kernel
 def _pack(
     numbers: Doubles,
-    word_starts: Integers,
-    words: Integers,
+    hash_starts: Integers,
+    hashes: Integers,
     order: Indices,
     starts: Integers,
     fields: Indices,
@@ -85,8 +116,8 @@ def _pack(
             if abs(number) < np.inf:
                 # Adding zero makes one value of 0.0 and -0.0.
                 values[count] = np.float64(number + 0.0).view(np.int64)
-            elif word_starts[column] >= 0 and words[word_starts[column] + row, 0] != 0:
-                values[count] = _WORD | words[word_starts[column] + row, 0] & _WORD_HASH
+            elif hash_starts[column] >= 0 and hashes[hash_starts[column] + row] != 0:
+                values[count] = _CATEGORY | hashes[hash_starts[column] + row] & _CATEGORY_HASH
             else:
                 continue
             fields[count] = column

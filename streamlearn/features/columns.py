@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features import columns_kernel as kernel
-from streamlearn.features.cells import Cells, is_word
+from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.records import Cells
 from streamlearn.stored import State, array_of, require, value_of
 
 # A field is known by the hash of its whole name. This much of the name is kept to show.
@@ -20,14 +21,18 @@ NAME_CHARACTERS = 256
 _PIECE_VALUES = 32_768
 _DIGITS = re.compile(r"([0-9]+)")
 
+# The values of a unique field never recur, so it is left out.
+Kind = Literal["number", "category", "text", "tags", "time", "unique"]
+
 
 class FieldDescription(Struct):
-    """One of the user's fields. Its kind is that of most of its values. Only a model with `auto` adds a weight."""
+    """One of the user's fields. Its kind is that of most of its values. Only `auto` adds the rest."""
 
     name: str
-    kind: Literal["number", "category"]
+    kind: Kind
     categories: int
     weight: float | None = None
+    is_entity: bool = False
 
 
 class ColumnMap:
@@ -39,6 +44,7 @@ class ColumnMap:
 
     def __init__(self, categorical: Iterable[str]) -> None:
         self.categorical = frozenset(categorical)
+        self.limits = kernel.Limits()
         self._names: list[str] = []
         self._fields = np.zeros((0, kernel.FIELD_SIZE), np.int64)
         self._columns = np.zeros((0, kernel.COLUMN_SIZE), np.int64)
@@ -68,14 +74,13 @@ class ColumnMap:
         was missing, of the wrong type or without a column is counted in `bad_values` for the rows in `events`.
         """
         row, old_fields = 0, NONE
-        due = np.empty((min(len(cells.names), len(cells.values)), 3), np.int64)
+        due = np.empty(((cells.starts[1:] - cells.starts[:-1]).max(initial=0), 3), np.int64)
         shortcuts = np.zeros(len(cells.names), np.uint32)
         while row < len(learns):
             width = len(self._columns)
             raw = np.empty((min(len(learns) - row, max(_PIECE_VALUES // (width + 1), 64)), width))
-            filled, wanted = kernel.encode(
-                cells[1:], learns, events, row, old_fields, self._tables, self._blank, raw, bad_values, shortcuts, due
-            )
+            known = old_fields, self.limits, self._tables, self._blank
+            filled, wanted = kernel.encode(cells[1:], learns, events, row, *known, raw, bad_values, shortcuts, due)
             if filled:
                 yield row, raw[:filled]
             row, old_fields = row + filled, len(self._fields) if wanted else NONE
@@ -85,7 +90,7 @@ class ColumnMap:
     def _admit(self, cells: Cells, due: list[list[int]]) -> None:
         """Add what one row has earned, as far as there is room, in the natural order of its names."""
         new_fields, new_columns = [], []
-        for cell, field, category in sorted(due, key=lambda d: _natural(cells.names[cells.fields[d[0]]])):
+        for cell, field, category in sorted(due, key=lambda d: natural_order(cells.names[cells.fields[d[0]]])):
             if field != NONE:
                 row = self._fields[field]
             elif len(self._names) < kernel.MAX_FIELDS:
@@ -93,15 +98,15 @@ class ColumnMap:
                 row = np.zeros(kernel.FIELD_SIZE, np.int64)
                 row[kernel.KEY], row[kernel.COLUMN] = cells.keys[cells.fields[cell]], NONE
                 row[kernel.CATEGORICAL] = name in self.categorical
-                self._names.append(name[:NAME_CHARACTERS].encode(errors="backslashreplace").decode())
+                self._names.append(shown_name(name))
                 new_fields.append(row)
             else:
                 continue
-            if category and self._counters[kernel.ALL_CATEGORIES] < kernel.MAX_CATEGORIES:
+            if category and self._counters[kernel.ALL_CATEGORIES] < self.limits.categories:
                 new_columns.append([category, field, row[kernel.CATEGORIES]])
                 row[[kernel.CATEGORIES, kernel.UNPROVEN]] += 1
                 self._counters[kernel.ALL_CATEGORIES] += 1
-            elif not row[kernel.CATEGORICAL] and not is_word(cells.values[cell]):
+            elif not row[kernel.CATEGORICAL] and is_number(cells.values[cell]):
                 row[kernel.COLUMN] = len(self._columns) + len(new_columns)
                 new_columns.append([0, field, NONE])
         self._counters[kernel.ROWS_WITH_NEW_FIELDS] += bool(new_fields)
@@ -135,17 +140,21 @@ class ColumnMap:
         self._columns = array_of(state, "columns", np.int64, (None, kernel.COLUMN_SIZE))
         self._counters = array_of(state, "counters", np.int64, (3,))
         used = array_of(state, "candidate_slots", np.int64, (None,))
-        require(_within(used, 0, kernel.CANDIDATES), "a candidate's slot")
+        require(within(used, 0, kernel.CANDIDATES), "a candidate's slot")
         self._candidates[used] = array_of(state, "candidates", np.int64, (len(used), kernel.CANDIDATE_SIZE))
         require(len(self._fields) <= kernel.MAX_FIELDS, "too many fields")
         require(len(self._columns) <= kernel.MAX_FIELDS + kernel.MAX_CATEGORIES, "too many columns")
-        require(_within(self._fields[:, kernel.COLUMN], NONE, len(self._columns)), "a field's column")
-        require(_within(self.owners, 0, len(self._fields)), "a column's field")
+        require(within(self._fields[:, kernel.COLUMN], NONE, len(self._columns)), "a field's column")
+        require(within(self.owners, 0, len(self._fields)), "a column's field")
         self._derive()
         return self
 
 
-def _within(values: Integers, low: int, high: int) -> bool:
+def shown_name(name: str) -> str:
+    return name[:NAME_CHARACTERS].encode(errors="backslashreplace").decode()
+
+
+def within(values: Integers, low: int, high: int) -> bool:
     return bool(((values >= low) & (values < high)).all())
 
 
@@ -156,7 +165,7 @@ def _index_of(table: Integers) -> Integers:
     return index
 
 
-def _natural(name: str) -> tuple[list[tuple[int, str]], str]:
+def natural_order(name: str) -> tuple[list[tuple[int, str]], str]:
     """A sort key that puts f2 before f10."""
     parts = _DIGITS.split(name)
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], name

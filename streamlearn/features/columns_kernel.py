@@ -1,11 +1,13 @@
 """The loop that puts values in their columns, and notices which fields and categories have earned one."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
-from streamlearn.features.cells import is_word
+from streamlearn.features.cells import is_number, is_term
 from streamlearn.learn.array_types import Doubles, Flags, Indices
 
 # The fields, the columns, an index by key for each of those, the candidates and the counters.
@@ -14,6 +16,8 @@ Tables = tuple[Integers, Integers, Integers, Integers, Integers, Integers]
 MAX_FIELDS = 2048
 MAX_CATEGORIES = 2048
 MAX_FIELD_CATEGORIES = 256
+# `auto` learns every category as a token, and gives a column only to the first that recur.
+AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES = 128, 32
 
 # The places in a field's row. COLUMN holds its numbers, or is NONE. The rest count what was learned:
 # UNMAPPED, the values that were a category without a column.
@@ -41,6 +45,14 @@ TRUSTED_ROWS = 8
 PROOF_CATEGORIES = 4
 FREE_UNPROVEN = 10
 FREE_UNMAPPED = 256
+
+
+class Limits(NamedTuple):
+    """How many categories get a column, and whether the values of the others count as ignored."""
+
+    categories: int = MAX_CATEGORIES
+    field_categories: int = MAX_FIELD_CATEGORIES
+    ignores_the_rest: bool = True
 
 
 @kernel
@@ -96,6 +108,7 @@ def encode(
     events: Flags,
     first_row: int,
     old_fields: int,
+    limits: Limits,
     tables: Tables,
     blank: Doubles,
     raw: Doubles,
@@ -121,8 +134,8 @@ def encode(
             out[column] = blank[column]
         start, stop = starts[row], starts[row + 1]
         # `due` first lists the cells that need a closer look, and is then overwritten from its start.
-        others = _put_plain_numbers(places, values, start, stop, first_visit, fields, shortcuts, out, due)
-        found, changed, ignored, wanted = stop - start, 0, 0, 0
+        others, terms = _put_plain_numbers(places, values, start, stop, first_visit, fields, shortcuts, out, due)
+        found, changed, ignored, wanted = stop - start - terms, 0, 0, 0
         for other in range(others):
             cell = due[other, 0]
             key, value = keys[places[cell]], values[cell]
@@ -135,11 +148,11 @@ def encode(
                     earned = trusted or _sight(candidates, key, counters[ROWS_LEARNED]) > 1
             else:
                 updates = first_visit or (resumed and field >= old_fields)
-                if is_word(value) or fields[field, CATEGORICAL]:
+                if not is_number(value) or fields[field, CATEGORICAL]:
                     changed += _count_kind(fields, field, WORDS, NUMBERS, updates)
                     category = combine(key, value)
                     column = _put_category(tables, field, category, updates, out)
-                    earned = updates and column == NONE and _earns(fields, field, category, candidates, counters)
+                    earned = updates and column == NONE and _earns(tables, field, category, limits)
                 else:
                     changed += _count_kind(fields, field, NUMBERS, WORDS, updates)
                     column = fields[field, COLUMN]
@@ -148,7 +161,7 @@ def encode(
                         out[column] = np.int64(value).view(np.float64)
                 plain = column != NONE and not category and not fields[field, WORDS]
                 shortcuts[places[cell]] = (field + 1) << 16 | column if plain else 0
-            ignored += column == NONE
+            ignored += column == NONE and (limits.ignores_the_rest or is_number(value))
             if earned and first_visit:
                 due[wanted, 0], due[wanted, 1], due[wanted, 2] = cell, field, category
                 wanted += 1
@@ -172,22 +185,24 @@ def _put_plain_numbers(
     shortcuts: Indices,
     out: Doubles,
     others: Integers,
-) -> int:
-    """Place the numbers of fields that have held nothing else. List the other cells, and count those.
+) -> tuple[int, int]:
+    """Place the numbers of fields that have held nothing else, and list the rest but for terms. Counts both of those.
 
     A shortcut holds its field plus one, above the column's 16 bits. Unsigned indexes spare this loop,
     which most values take, Numba's checks for negative ones.
     """
-    count = 0
+    count = terms = 0
     for cell in range(np.uint64(start), np.uint64(stop)):
         shortcut = shortcuts[places[cell]]
-        if shortcut and not is_word(values[cell]):
+        if shortcut and is_number(values[cell]):
             out[shortcut & 0xFFFF] = np.int64(values[cell]).view(np.float64)
             fields[np.uint64((shortcut >> 16) - 1), NUMBERS] += updates
+        elif is_term(values[cell]):
+            terms += 1
         else:
             others[count, 0] = cell
             count += 1
-    return count
+    return count, terms
 
 
 @inlined
@@ -212,9 +227,10 @@ def _put_category(tables: Tables, field: int, category: int, updates: bool, out:
 
 
 @inlined
-def _earns(fields: Integers, field: int, category: int, candidates: Integers, counters: Integers) -> bool:
+def _earns(tables: Tables, field: int, category: int, limits: Limits) -> bool:
     """Note a category that has no column, and say whether it should get one now."""
-    if counters[ALL_CATEGORIES] >= MAX_CATEGORIES or fields[field, CATEGORIES] >= MAX_FIELD_CATEGORIES:
+    fields, _, _, _, candidates, counters = tables
+    if counters[ALL_CATEGORIES] >= limits.categories or fields[field, CATEGORIES] >= limits.field_categories:
         return False
     fields[field, UNMAPPED] += 1
     return _sight(candidates, category, counters[ROWS_LEARNED]) >= _sightings_needed(fields, field)

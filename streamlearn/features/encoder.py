@@ -8,11 +8,11 @@ import numpy as np
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
-from streamlearn.features.cells import Cells
 from streamlearn.features.columns import ColumnMap
 from streamlearn.features.columns_kernel import CLIPPED
 from streamlearn.features.scaling import Scaler
 from streamlearn.learn.array_types import Doubles, Flags, Singles
+from streamlearn.records import Cells
 from streamlearn.stored import State, part_of, require
 
 # Without scaling: thousands of such values can be squared and summed in float32.

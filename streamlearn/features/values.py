@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from streamlearn.records import Table
 MAX_FIELDS = 16_384
 MAX_NAME_LENGTH = 512
 MAX_DEPTH = 32
-# A longer word is cut to this length: as a category, it is told apart by its beginning.
-MAX_WORD_LENGTH = 256
+# A longer string is cut to this length.
+MAX_WORD_LENGTH = 4096
+# From here on, a float can't tell every integer from the next.
+EXACT_BELOW = 2**53
 
 # A table may be nearly empty only while it is small.
 _SMALL_TABLE_CELLS = 16_384
@@ -29,6 +31,13 @@ _SCALAR = _PLAIN | {str}
 _NUMBER = re.compile(
     r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
 )
+
+
+class Moment(NamedTuple):
+    """A Python date or time, which is a number and a word at once."""
+
+    epoch_s: float
+    spelling: str
 
 
 def flatten(features: Row | list[Any]) -> Row:
@@ -93,33 +102,55 @@ def _table_from_numbers(names: tuple[str, ...], cells: Iterable[float | None], r
 
 def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Table:
     """Build a table from cells, row after row, of any scalar type. Overwrites `cells`."""
-    words = {}
+    width, words = len(names), {}
+
+    def read(column: int) -> None:
+        values = cells[column::width]
+        number_of, word_of = _read_distinct(values)
+        cells[column::width] = map(number_of.get, values)
+        if word_of:
+            words[column] = [None if type(value) is float else word_of.get(value) for value in values]
+
     if not _PLAIN.issuperset(map(type, cells)):
-        for column in range(len(names)):
-            values = cells[column :: len(names)]
-            if _PLAIN.issuperset(map(type, values)):
-                continue
-            number_of, word_of = _read_distinct(values)
-            cells[column :: len(names)] = map(number_of.get, values)
-            if word_of:
-                words[column] = list(map(word_of.get, values))
+        for column in range(width):
+            if not _PLAIN.issuperset(map(type, cells[column::width])):
+                read(column)
     try:
-        table = _table_from_numbers(names, cells, rows)
+        numbers = _table_from_numbers(names, cells, rows).numbers
     except OverflowError:
-        table = _table_from_numbers(names, map(_as_float, cells), rows)
-    return Table(names, table.numbers, words)
+        numbers = _table_from_numbers(names, map(_as_float, cells), rows).numbers
+    for column in np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0)).tolist():
+        if int in set(map(type, cells[column::width])):
+            read(column)
+    return Table(names, numbers, words)
 
 
 def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
-    number_of, word_of = {}, {}
-    for value in set(values):
-        if not isinstance(value, str):
-            number_of[value] = _as_float(value)
+    number_of: dict[Any, float] = {}
+    word_of: dict[Any, str] = {}
+    distinct: Iterable[Any] = set(values)
+    if float in set(map(type, distinct)):
+        # A float has no spelling, and the set may have kept it in place of a long integer that equals it.
+        distinct = [*distinct, *(value for value in values if type(value) is int)]
+    for value in distinct:
+        if type(value) is Moment:
+            number_of[value], word_of[value] = value
+        elif not isinstance(value, str):
+            number_of[value] = number = _as_float(value)
+            if type(value) is int and abs(number) >= EXACT_BELOW:
+                word_of[value] = str(value)
         elif _NUMBER.fullmatch(value):
-            number_of[value] = float(value.strip() or "nan")
+            number_of[value] = number = float((text := value.strip()) or "nan")
+            if math.isfinite(number) and not is_plain_spelling(text, number):
+                word_of[value] = text[:MAX_WORD_LENGTH]
         else:
             word_of[value] = value[:MAX_WORD_LENGTH]
     return number_of, word_of
+
+
+def is_plain_spelling(text: str, number: float) -> bool:
+    """Whether the number says all that its text does. As codes, 007 isn't 7 and 1.10 isn't 1.1, but 7.0 is 7."""
+    return abs(number) < EXACT_BELOW and repr(number) in (text, f"{text}.0")
 
 
 def _as_float(value: Any) -> float:

@@ -19,6 +19,7 @@ class Metric(NamedTuple):
 
 _PARTITION = ("partition",)
 _CLASS = ("partition", "class")
+_TABLE = ("partition", "table")
 _STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
 LATENCY_BUCKETS = (
     0.01,
@@ -50,7 +51,7 @@ TOTALS = (
     Metric("missing_values", "counter", _PARTITION, "Known features that an event lacked."),
     Metric("clipped_values", "counter", _PARTITION, "Values so far out that they were clipped."),
     Metric("type_changes", "counter", _PARTITION, "Words in a numeric field, and numbers in a field of words."),
-    Metric("ignored_values", "counter", _PARTITION, "Values of fields and categories past the limits."),
+    Metric("ignored_values", "counter", _PARTITION, "Values that were left out for lack of a column."),
     Metric("merges", "counter", _PARTITION, "Times that a full budget was merged into the provision vector."),
     Metric("drift_alarms", "counter", _PARTITION, "Times that the error rose beyond chance."),
     Metric("expired_events", "counter", _PARTITION, "Events whose label did not come within the time to live."),
@@ -83,8 +84,11 @@ PARTITIONS = (
     Metric("dead_letters", "counter", ("partition", "reason"), "Records sent to the dead-letter topic."),
     Metric("tombstones", "counter", _PARTITION, "Records without a value, which are skipped."),
     Metric("drift", "gauge", _PARTITION, "1 while a drift alarm is recent, else 0."),
-    Metric("features", "gauge", _PARTITION, "Columns of the model: numeric fields and categories."),
+    Metric("features", "gauge", _PARTITION, "Columns of the model: numeric fields and common categories."),
     Metric("budget_used_ratio", "gauge", _PARTITION, "Support vectors held, as a share of the budget."),
+    Metric("table_keys", "gauge", _TABLE, "Keys in a table of the `auto` learner."),
+    Metric("table_used_ratio", "gauge", _TABLE, "The same as a share of the table's bound. At 1 it forgets."),
+    Metric("forgotten_keys", "counter", _TABLE, "Keys that a full table forgot, to make room for new ones."),
     Metric("waiting_events", "gauge", _PARTITION, "Events that wait for their label."),
     Metric("waiting_labels", "gauge", _PARTITION, "Labels that wait for their event."),
     Metric("lag_records", "gauge", ("partition", "topic"), "Offsets past the last commit, in all its partitions."),

@@ -54,6 +54,8 @@ class PartitionMetrics:
             before = last.classes.get(name) or ClassTotals()
             for field in ClassTotals.__struct_fields__:
                 add(getattr(totals, field) - getattr(before, field), f"class_{field}", name[:_MAX_CLASS_LENGTH])
+        for name, usage in report.tables.items():
+            add(usage.forgotten - last.tables[name].forgotten, "forgotten_keys", name)
         for reason, count in dead_letters.items():
             add(count, "dead_letters", reason)
         add(tombstones, "tombstones")
@@ -71,7 +73,10 @@ def _gauges(report: Report) -> Values:
         "waiting_events": report.waiting_events,
         "waiting_labels": report.waiting_labels,
     }
-    return {(name,): value for name, value in gauges.items() if value is not None}
+    values: Values = {(name,): value for name, value in gauges.items() if value is not None}
+    for table, usage in report.tables.items():
+        values |= {("table_keys", table): usage.keys, ("table_used_ratio", table): usage.keys / usage.most_keys}
+    return values
 
 
 class _Histogram:

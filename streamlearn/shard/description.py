@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
-from streamlearn.features.columns import FieldDescription
+from streamlearn.features.columns import ColumnMap, FieldDescription
 from streamlearn.records import Label
+from streamlearn.shard.stacked import Stacked
 
 
 class LearnerDescription(Struct):
@@ -19,3 +20,16 @@ class Description(Struct, kw_only=True):
     columns: int
     fields: list[FieldDescription]
     learners: list[LearnerDescription]
+
+
+def describe_fields(
+    columns: ColumnMap, stacked: Stacked | None
+) -> tuple[list[FieldDescription], list[LearnerDescription]]:
+    """The fields, and with `auto` their weights and its learners."""
+    if stacked is None:
+        return columns.fields(), []
+    fields = {field.name: field for field in (*columns.fields(), *stacked.enricher.describe())}
+    weights, learners = stacked.explain(columns)
+    for name, field in fields.items():
+        field.weight = weights[name]
+    return list(fields.values()), [LearnerDescription(text, float(weight)) for text, weight in learners]

@@ -1,6 +1,6 @@
 """Raw values and labels in, predictions in the user's own terms out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -8,26 +8,35 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
-from streamlearn.errors import InputError, StateError
-from streamlearn.features.cells import Cells, cells_of
-from streamlearn.features.columns_kernel import VALUE_COUNTERS
+from streamlearn.errors import ConfigError, InputError, StateError
+from streamlearn.features.cells import cells_of
+from streamlearn.features.columns_kernel import AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES, VALUE_COUNTERS, Limits
 from streamlearn.features.encoder import Encoder
+from streamlearn.features.enricher import Steps
+from streamlearn.features.entity_history import NO_TIME
 from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
+from streamlearn.features.reading import Reader
 from streamlearn.features.scaling import TargetScaler
 from streamlearn.learn.array_types import Doubles, Flags, Singles
+from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.learn.factory import create_learner, restore_learner
-from streamlearn.records import Label, Predictions, Rejection, Table
-from streamlearn.shard.description import Description, LearnerDescription
+from streamlearn.records import Cells, Label, Predictions, Rejection, Table
+from streamlearn.shard.as_scored import AsScored
+from streamlearn.shard.description import Description, describe_fields
 from streamlearn.shard.raw_predictions import RawPredictions, count_steps, decide_binary, decide_multiclass, sign_codes
+from streamlearn.shard.stacked import Call, Stacked
 from streamlearn.stored import State, part_of, require, value_of
+
+# For each row its record time in milliseconds, or None.
+Times = Sequence[int | None] | None
 
 
 class Model:
     """Predicts and learns in the user's terms. It owns an encoder, the classes, a learner and a target scaler.
 
-    A `Shard` calls `read_labels`, `run` and `predictions` in turn, and the estimators call `predict_then_learn`.
-    Results don't depend on how rows are cut into calls. Creating one raises ConfigError. A bad label gives a
-    `Rejection`, and sizes that disagree raise InputError.
+    A `Shard` calls `read`, `read_labels`, `run` and `predictions` in turn, and the estimators call
+    `predict_then_learn`. Results don't depend on how rows are cut into calls. Creating one raises ConfigError. A bad
+    label gives a `Rejection`, and sizes that disagree raise InputError.
     """
 
     def __init__(self, settings: ShardSettings) -> None:
@@ -43,41 +52,81 @@ class Model:
         # `classes` gets a whole batch's new classes ahead. These are as of the last row learned.
         self._known = len(self.classes)
         self._width = 0
-        self.learner.grow(0, self._outputs)
+        self.stacked = Stacked(settings, self.learner) if isinstance(self.learner, Auto) else None
+        self._keeps_format_1 = False
+        self._grow()
+        self.configure(settings)
+
+    def configure(self, settings: ShardSettings) -> None:
+        """Go on under settings that `check_changes` has allowed. Raises ConfigError."""
+        features, columns = settings.features, self.encoder.columns
+        if self.stacked is None and (features.entities or features.text):
+            raise ConfigError(f"features.{'entities' if features.entities else 'text'} needs `learner: auto`")
+        self.settings, columns.categorical = settings, frozenset(features.categorical)
+        self._reader = Reader(features, self._keeps_format_1)
+        if self.stacked is not None:
+            sizes = () if self._keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
+            columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
+            self.stacked.configure(settings, self.learned)
+
+    def _grow(self) -> None:
+        if self.stacked is None:
+            self.learner.grow(self._width, self._outputs)
+        else:
+            self.stacked.grow(self.encoder.columns.indicators[: self._width], self._outputs)
 
     @property
     def _outputs(self) -> int:
         return self._known if self._task == "multiclass" else 1
 
-    def predict(self, table: Table) -> Predictions:
-        """Score each row. Changes nothing."""
-        return self.predict_then_learn(table, [None] * len(table.numbers))[0]
+    @property
+    def derived_sizes(self) -> tuple[int, int]:
+        """The widths of an `AsScored`."""
+        return self.stacked.derived_sizes if self.stacked else (0, 0)
 
-    def predict_then_learn(self, table: Table, labels: Sequence[Label | None]) -> tuple[Predictions, list[Rejection]]:
+    def read(self, features: Table | Cells, times_ms: Integers | None = None, timed: Flags | None = None) -> Cells:
+        """`timed` flags the rows that have a time of their own. Changes nothing."""
+        if isinstance(features, Cells):
+            return features
+        return self._reader.read(features, times_ms, timed) if self.stacked else cells_of(features)
+
+    def predict(self, table: Table, times: Times = None) -> Predictions:
+        """Score each row. Changes nothing."""
+        rows = np.arange(len(table.numbers))
+        return self.predictions(self.score(table, times), rows, rows)
+
+    def score(self, table: Table, times: Times = None) -> RawPredictions:
+        """`predict`, with classes still as codes."""
+        events = accepted(len(table.numbers), [])
+        steps = self._steps(table, times, events, ~events)
+        return self.run(steps, np.full(len(events), np.nan), np.zeros(len(VALUE_COUNTERS), np.int64))
+
+    def predict_then_learn(
+        self, table: Table, labels: Sequence[Label | None], times: Times = None
+    ) -> tuple[Predictions, list[Rejection]]:
         """Score each row and then learn its label, if it has one. A rejected row gets neither."""
         if len(labels) != len(table.numbers):
             raise InputError(f"there are {len(table.numbers)} rows and {len(labels)} labels")
-        cells = cells_of(table)
+        events = accepted(len(labels), [])
+        steps = self._steps(table, times, events, events)
         codes, rejections = self.read_labels(labels)
-        events = accepted(len(labels), rejections)
-        raw = self.run(cells, codes, events, np.zeros(len(VALUE_COUNTERS), np.int64))
+        events[:] = accepted(len(labels), rejections)
+        raw = self.run(steps, codes, np.zeros(len(VALUE_COUNTERS), np.int64))
         rows = events.nonzero()[0]
         return self.predictions(raw, rows, rows), rejections
 
+    def _steps(self, table: Table, times: Times, events: Flags, records: Flags) -> Steps:
+        if times is None:
+            return Steps(self.read(table), np.full(len(events), NO_TIME), events, records)
+        times_ms = np.array([NO_TIME if time is None else time for time in times], np.int64)
+        return Steps(self.read(table, times_ms, times_ms != NO_TIME), times_ms, events, records)
+
     def describe(self) -> Description:
-        classes, columns = self.classes, self.encoder.columns
-        fields = columns.fields()
-        learners = []
-        if hasattr(self.learner, "explain"):
-            explanation = self.learner.explain()
-            weights = np.bincount(columns.owners, explanation.feature_weights, len(fields)).tolist()
-            for field, weight in zip(fields, weights, strict=True):
-                field.weight = weight
-            learners = [LearnerDescription(text, float(weight)) for text, weight in explanation.learners]
-        settled = self._task == "binary" and classes.full
+        classes, settled = self.classes, self._task == "binary" and self.classes.full
+        fields, learners = describe_fields(self.encoder.columns, self.stacked)
         return Description(
             positive_class=classes.labels[classes.positive_among(2)] if settled else None,
-            columns=len(columns),
+            columns=len(self.encoder.columns),
             fields=fields,
             learners=learners,
         )
@@ -88,20 +137,24 @@ class Model:
             return read_targets(labels)
         return self.classes.read(labels, add=not self.settings.model.frozen)
 
-    def run(self, cells: Cells, codes: Codes, events: Flags, bad_values: Integers) -> RawPredictions:
-        """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows in `events`."""
+    def run(
+        self, steps: Steps, codes: Codes, bad_values: Integers, as_scored: AsScored | None = None
+    ) -> RawPredictions:
+        """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows that are events."""
         count = len(codes)
         codes = np.full(count, np.nan) if self.settings.model.frozen else codes
-        learns, steps = np.empty(count, np.bool_), np.empty(count, np.int64)
-        learned = count_steps(codes, self.learned, learns, steps)
+        learns, before = np.empty(count, np.bool_), np.empty(count, np.int64)
+        learned = count_steps(codes, self.learned, learns, before)
         probabilities = np.empty((count, self.probability_columns))
-        raw = RawPredictions(np.empty(count), np.empty(count), probabilities, np.empty(count), steps)
-        for first, rows in self.encoder.encode(cells, learns, events, bad_values):
+        class_scores = np.empty((count, len(self.classes) * (self._task == "multiclass")))
+        raw = RawPredictions(np.empty(count), np.empty(count), probabilities, np.empty(count), before, class_scores)
+        call = Call(steps, before, as_scored)
+        for first, rows in self.encoder.encode(steps.cells, learns, steps.events, bad_values):
             if rows.shape[1] != self._width:
                 self._width = rows.shape[1]
-                self.learner.grow(self._width, self._outputs)
+                self._grow()
             for start, stop in self._spans(codes, first, first + len(rows)):
-                self._run_span(rows[start - first : stop - first], codes, raw, slice(start, stop))
+                self._run_span(rows[start - first : stop - first], codes, call, raw, slice(start, stop))
         self.learned = learned
         return raw
 
@@ -120,17 +173,22 @@ class Model:
         new = first + rows[present >= self._known]
         return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
 
-    def _run_span(self, rows: Singles, codes: Codes, out: RawPredictions, span: slice) -> None:
-        codes = codes[span]
+    def _run_span(self, rows: Singles, codes: Codes, call: Call, out: RawPredictions, span: slice) -> None:
+        codes, known = codes[span], self._known
+
+        def run(targets: Doubles) -> Doubles:
+            if self.stacked is None:
+                return self.learner.run(rows, targets)
+            return self.stacked.run(rows, targets, call, span.start, is_settled=self._task != "binary" or known == 2)
+
         if self._task == "regression":
-            out.predicted[span] = out.scores[span] = self._run_regression(rows, codes)
+            out.predicted[span] = out.scores[span] = self._run_regression(run, codes)
             return
-        known = self._known
         if codes[0] == known:
             self._known += 1
-            self.learner.grow(self._width, self._outputs)
+            self._grow()
         if self._task == "multiclass":
-            outputs = self.learner.run(rows, codes)
+            out.class_scores[span, : self._known] = outputs = run(codes)
             decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return
         # The row that brings the second class is scored and learned under the old sign, or else its
@@ -138,25 +196,25 @@ class Model:
         positive = self.classes.positive_among(max(known, 1) if self._known else 0)
         signs = np.empty(len(codes))
         sign_codes(codes, positive, signs)
-        out.scores[span] = self.learner.run(rows, signs)[:, 0]
+        out.scores[span] = run(signs)[:, 0]
         probabilities = out.probabilities[span], out.positive_probabilities[span]
         decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
 
-    def _run_regression(self, rows: Singles, targets: Doubles) -> Doubles:
+    def _run_regression(self, run: Callable[[Doubles], Doubles], targets: Doubles) -> Doubles:
         if self._target_scaler is None:
-            values = self.learner.run(rows, targets)[:, 0]
+            values = run(targets)[:, 0]
         else:
             scaled, centre, spread = self._target_scaler.transform(targets)
-            values = centre + spread * self.learner.run(rows, scaled)[:, 0]
+            values = centre + spread * run(scaled)[:, 0]
         return np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
 
     def predictions(self, raw: RawPredictions, chosen: Integers, rows: Integers) -> Predictions:
         """Put the `chosen` rows of `raw`, in rising order, in the user's terms, numbered as `rows`."""
         if len(chosen) < len(raw.steps):
             raw = RawPredictions._make(column[chosen] for column in raw)
-        predicted, scores, probabilities, positive_probabilities, steps = raw
+        predicted, scores, probabilities, positive_probabilities, steps, _ = raw
         if self._task == "regression":
             return Predictions(rows, predicted.tolist(), scores, steps)
         values = self.classes.by_code[predicted.astype(np.int64)].tolist()
@@ -172,6 +230,8 @@ class Model:
             "encoder": self.encoder.to_state(),
             "target_scaler": self._target_scaler and self._target_scaler.to_state(),
             "learner": self.learner.to_state(),
+            "stacked": self.stacked and self.stacked.to_state(),
+            "keeps_format_1": self._keeps_format_1,
         }
 
     @classmethod
@@ -186,11 +246,17 @@ class Model:
             model._target_scaler = TargetScaler.from_state(part_of(state, "target_scaler"))
         model.learner = restore_learner(settings.model, part_of(state, "learner"))
         model._known, model._width = len(model.classes), len(model.encoder.columns)
+        if isinstance(model.learner, Auto):
+            stored = None if state.get("stacked") is None else part_of(state, "stacked")
+            sizes = model.encoder.columns.indicators, model._outputs
+            model.stacked = Stacked.from_state(settings, model.learner, *sizes, stored)
         try:
             outputs = model.learner.run(np.zeros((0, model._width), np.float32), np.zeros(0)).shape[1]
         except InputError:
             raise StateError("the stored state is damaged: the learner has other columns") from None
         require(outputs == model._outputs, "the learner has other classes")
+        model._keeps_format_1 = value_of(state, "keeps_format_1", bool)
+        model.configure(settings)
         return model
 
 

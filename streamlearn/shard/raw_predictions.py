@@ -24,6 +24,8 @@ class RawPredictions(NamedTuple):
     # Binary alone: the probability of the class that was the positive one at the time.
     positive_probabilities: Doubles
     steps: NDArray[np.int64]
+    # Multiclass alone: by row and class code, for the classes known at the time.
+    class_scores: Doubles
 
 
 @kernel

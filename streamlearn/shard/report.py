@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from streamlearn.records import TableUsage
+
 
 class Totals(Struct, kw_only=True):
     """Sums over a shard's whole life. None of them ever falls."""
@@ -25,7 +27,7 @@ class Totals(Struct, kw_only=True):
     clipped_values: int = 0
     # Words in a field that has held mostly numbers, and the reverse.
     type_changes: int = 0
-    # Values whose field or category has no column: too new, too rare, or past the limits.
+    # Values whose field has no column, or without `auto` whose category has none: too new, too rare, or past a limit.
     ignored_values: int = 0
     merges: int = 0
     drift_alarms: int = 0
@@ -70,3 +72,5 @@ class Report(Struct, kw_only=True):
     budget: int
     waiting_events: int
     waiting_labels: int
+    # By name. Only `auto` has any.
+    tables: dict[str, TableUsage] = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.compiled.hashing import Integers
 from streamlearn.errors import StateError
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
 from streamlearn.shard.late.regroup import Share, WaitingLabelRow, regroup
@@ -32,7 +33,11 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
     if not old[origin].model.learned:
         origin = max(range(len(old)), key=lambda at: (old[at].model.learned, at == origin))
     shard = Shard.from_state(old[origin].to_state())
-    shares = [Share(join, at, _class_codes(old[at], shard)) for at in related if (join := old[at].join) is not None]
+    shares = [
+        Share(join, at, _class_codes(own, shard), _feature_places(own, shard), own.model.derived_sizes[1], at == origin)
+        for at in related
+        if (join := (own := old[at]).join) is not None
+    ]
     shard.join, labels = regroup(shares, len(old), number, count) if shares else (None, [])
     if shard.join is None:
         return Heir(shard, origin, [])
@@ -46,6 +51,20 @@ def _class_codes(old: Shard, new: Shard) -> list[int] | None:
     if new.settings.model.task == "regression":
         return None
     return [int(max(new.model.classes.code_of(label), -1)) for label in old.model.classes.labels]
+
+
+def _feature_places(old: Shard, new: Shard) -> Integers:
+    """For each derived feature of the old model its place in the new, or -1."""
+    before, after, count = old.model.stacked, new.model.stacked, old.model.derived_sizes[0]
+    if before is None or after is None or not count or not new.model.derived_sizes[0]:
+        return np.full(count, -1)
+    places = before.enricher.fields.features_in(after.enricher.fields)
+    # The sparse scores come first, in multiclass by class.
+    scores = np.count_nonzero(before.enricher.fields.owners < 0)
+    codes = _class_codes(old, new) if new.settings.model.task == "multiclass" else None
+    for place, code in enumerate((range(scores) if codes is None else codes)[:scores]):
+        places[place] = code if code < scores else -1
+    return places
 
 
 def _offer(shard: Shard, rows: list[WaitingLabelRow]) -> list[DeadLetter]:

@@ -8,8 +8,8 @@ import numpy as np
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
-from streamlearn.features.cells import cells_of
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
+from streamlearn.features.enricher import Steps
 from streamlearn.records import LEARN, Batch, Outcome, Reason, Rejection
 from streamlearn.shard.changes import check_changes
 from streamlearn.shard.late.join import Join
@@ -60,12 +60,13 @@ class Shard:
             labels = list(labels)
             for row in strays:
                 labels[row] = None
-        cells = cells_of(batch.features)
+        cells = self.model.read(batch.features, batch.times_ms, batch.timed)
         codes, rejections = self.model.read_labels(labels)
         if strays:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
         events = accepted(len(codes), rejections)
-        raw = self.model.run(cells, codes, events, self._value_counters)
+        steps = Steps(cells, np.array(batch.times_ms), events, events, not batch.is_of_format_1)
+        raw = self.model.run(steps, codes, self._value_counters)
         served, slots = np.empty((1, SERVED_SIZE)), np.zeros(len(codes), np.int64)
         self._scores.update(raw.predicted, codes, raw.probabilities, events, served, slots)
         rows = events.nonzero()[0]
@@ -73,17 +74,21 @@ class Shard:
 
     def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None) -> Outcome:
         """`id_hashes` stand in for the batch's ids."""
-        plan = join.plan(batch, id_hashes, self.settings, self.model.classes, self._join_counters)
-        raw = self.model.run(join.events.cells(plan.positions), plan.codes, plan.scored, self._value_counters)
-        scoring = plan.scored.nonzero()[0]
-        join.events.add_probabilities(raw.probabilities[scoring])
+        cells = self.model.read(batch.features, batch.times_ms, batch.timed)
+        plan = join.plan(batch, cells, id_hashes, self.settings, self.model.classes, self._join_counters)
+        scoring, times_ms = plan.scored.nonzero()[0], np.zeros(len(plan.scored), np.int64)
+        times_ms[scoring] = batch.times_ms[plan.rows]
+        steps = Steps(join.events.cells(plan.positions), times_ms, plan.scored, plan.scored, not batch.is_of_format_1)
+        as_scored = join.events.as_scored(plan.positions, scoring, self.model.derived_sizes)
+        raw = self.model.run(steps, plan.codes, self._value_counters, as_scored)
+        join.events.add_served(raw.probabilities[scoring], as_scored.features[scoring], as_scored.scores[scoring])
         probabilities = join.events.probabilities(plan.positions, self.model.probability_columns)
         served = join.events.queue.details
         self._scores.update(raw.predicted, plan.codes, probabilities, plan.scored, served, plan.positions)
         return Outcome(self.model.predictions(raw, scoring, plan.rows), plan.rejections, plan.dead_letters)
 
     def report(self) -> Report:
-        usage = self.model.learner.usage()
+        usage, stacked = self.model.learner.usage(), self.model.stacked
         counts = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
         counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
         totals = self._scores.totals()
@@ -97,14 +102,13 @@ class Shard:
             budget=usage.budget,
             waiting_events=len(self.join.events.queue) if self.join else 0,
             waiting_labels=len(self.join.labels.queue) if self.join else 0,
+            tables={name: table.usage() for name, table in stacked.tables.items()} if stacked else {},
         )
 
     def reconfigure(self, settings: ShardSettings) -> None:
         """Go on under new settings. Raises StateError, naming each key that no longer fits the model."""
-        columns = self.model.encoder.columns
-        check_changes(self.settings, settings, [field.name for field in columns.fields()])
-        self.model.settings = settings
-        columns.categorical = frozenset(settings.features.categorical)
+        check_changes(self.settings, settings, [field.name for field in self.model.encoder.columns.fields()])
+        self.model.configure(settings)
         if settings.late_labels.enabled and self.join is None:
             self.join = Join()
 
@@ -134,5 +138,6 @@ class Shard:
         shard._join_counters = array_of(state, "join_tally", np.int64, (len(JOIN_COUNTERS),))
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if settings.late_labels.enabled or state.get("join") is not None:
-            shard.join = Join.from_state(part_of(state, "join"), shard.model.probability_columns)
+            widths = shard.model.probability_columns, *shard.model.derived_sizes
+            shard.join = Join.from_state(part_of(state, "join"), widths)
         return shard

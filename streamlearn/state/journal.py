@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Id, Label, Original, Table
+from streamlearn.features.cells import keys_of
+from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Cells, Id, Label, Original, Table
 from streamlearn.state.checkpoint import Count
 from streamlearn.state.container import Pieces, pack, unpack
 from streamlearn.state.format_2 import OWN_PARTITION
@@ -37,15 +38,20 @@ def _batch_state(batch: Batch) -> State:
         "ids": batch.ids,
         "times_ms": batch.times_ms,
         "kinds": batch.kinds,
-        "names": batch.features.names,
-        "numbers": batch.features.numbers,
-        "words": list(batch.features.words.items()),
+        "timed": batch.timed,
+        **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
         "partitions": batch.partitions,
         "offsets": batch.offsets,
         "originals": [(row, *original) for row, original in batch.originals.items()],
     }
+
+
+def _features_state(features: Table | Cells) -> State:
+    if isinstance(features, Table):
+        return {"names": features.names, "numbers": features.numbers, "words": list(features.words.items())}
+    return {"names": features.names, "starts": features.starts, "fields": features.fields, "cells": features.values}
 
 
 def _batch_from(state: State, shard: int) -> Batch:
@@ -65,7 +71,19 @@ def _batch_from(state: State, shard: int) -> Batch:
     partitions = array_of(state, "partitions", np.int32, (count,))
     partitions[partitions == OWN_PARTITION] = shard
     require((partitions >= 0).all(), "a row's partition is negative")
-    return Batch(ids, times_ms, kinds, _table_from(state, count), labels, sources, partitions, offsets, originals)
+    timed = None if state.get("timed") is None else array_of(state, "timed", np.bool_, (count,))
+    features = _cells_from(state, count) if "cells" in state else _table_from(state, count)
+    origins = sources, partitions, offsets
+    return Batch(ids, times_ms, kinds, features, labels, *origins, originals, timed, "is_of_format_1" in state)
+
+
+def _cells_from(state: State, count: int) -> Cells:
+    names, starts = value_of(state, "names", tuple[str, ...]), array_of(state, "starts", np.int64, (count + 1,))
+    require(len(set(names)) == len(names), "a feature is named twice")
+    require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "the lengths of rows")
+    fields = array_of(state, "fields", np.uint32, (int(starts[-1]),))
+    require((fields < len(names)).all(), "a value's field")
+    return Cells(names, keys_of(names)[0], starts, fields, array_of(state, "cells", np.int64, fields.shape))
 
 
 def _table_from(state: State, count: int) -> Table:

@@ -27,7 +27,11 @@ Migration = Mapping[Content, Callable[[State], State]]
 
 # The first takes version 1 to 2, the second 2 to 3, and so on.
 MIGRATIONS: list[Migration] = [
-    {Content.CHECKPOINT: format_2.migrate_checkpoint, Content.JOURNAL_ENTRY: format_2.migrate_journal_entry},
+    {
+        Content.CHECKPOINT: format_2.migrate_checkpoint,
+        Content.JOURNAL_ENTRY: format_2.migrate_journal_entry,
+        Content.PICKLED_ESTIMATOR: format_2.migrate_model,
+    },
 ]
 
 

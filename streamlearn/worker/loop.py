@@ -23,7 +23,7 @@ from streamlearn.worker.intake import Intake
 from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.restore import Restorer
-from streamlearn.worker.snapshots import Snapshotter
+from streamlearn.worker.snapshots import Snapshotter, due_for_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +128,7 @@ class Worker:
             self._committer.renew_offsets(self._assignment.running)
         # With a backlog, the next batches are applied while the broker commits.
         self._committer.commit(wait=not self._intake.is_behind)
-        self._snapshotter.take(self._snapshotter.due(self._assignment.running))
+        self._snapshotter.take(due_for_snapshot(self._assignment.running, self._config.checkpoint.interval_s))
 
     def _revoke(self, numbers: set[int], lost: bool) -> None:
         """Commit and hand over the shards, which stay this worker's until the call returns unless they are `lost`."""

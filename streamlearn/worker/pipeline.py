@@ -1,6 +1,6 @@
 """Record bytes in, prediction bytes out: the one path of the worker and of `evaluate`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 import numpy as np
@@ -10,7 +10,7 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.records import Batch, DeadLetter, KafkaHeaders, size_of_headers
+from streamlearn.records import Batch, DeadLetter, KafkaHeaders, Table, size_of_headers
 from streamlearn.shard.shard import Shard
 
 # A prediction, and a journal row besides its features.
@@ -45,6 +45,7 @@ class Pipeline:
         """Without `formats`, all is JSON in the default layout. `needs_keys` is for a compacted topic."""
         self.shard, settings = shard, shard.settings
         self._needs_keys = needs_keys
+        self._has_codes = bool(settings.features.categories)
         self._decoder = formats.decoder if formats else Decoder(settings.late_labels.enabled, settings.features)
         self._encode = formats.encode if formats else encode_predictions
 
@@ -64,6 +65,9 @@ class Pipeline:
 
     def _apply(self, messages: Messages, batch: Batch, processed: Processed) -> None:
         started = perf_counter()
+        if isinstance(batch.features, Table) and (batch.features.words or self._has_codes):
+            # The journal then holds hashes in place of ids and text.
+            batch = replace(batch, features=self.shard.model.read(batch.features, batch.times_ms, batch.timed))
         outcome = self.shard.apply(batch)
         processed.model_s += perf_counter() - started
         processed.batches.append(batch)
@@ -77,7 +81,7 @@ class Pipeline:
         copied = [record.copied for record in events.records if record.copied]
         values = self._encode(batch, outcome.predictions, copied)
         processed.values += values
-        processed.row_bytes += batch.features.numbers.nbytes + _BYTES_PER_ROW * len(batch)
+        processed.row_bytes += batch.features.size_bytes + _BYTES_PER_ROW * len(batch)
         if copied or events.headers:
             processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, events.headers))
 

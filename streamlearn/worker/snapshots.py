@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 
 from streamlearn.config.settings import Config
@@ -11,6 +12,16 @@ from streamlearn.worker.commit import Committer
 from streamlearn.worker.durable import DurableShard, Snapshot
 
 log = logging.getLogger(__name__)
+
+BYTES_AT_ONCE = 64 * 2**20
+
+
+def due_for_snapshot(shards: list[DurableShard], interval_s: float) -> list[DurableShard]:
+    """The shards to take now. Where large ones fall due together, the rest wait while records are served."""
+    due = [shard for shard in shards if shard.journal_is_long or shard.checkpoint_is_due(interval_s)]
+    due.sort(key=lambda shard: shard.unsaved_since_s or 0)
+    fitting = sum(total <= BYTES_AT_ONCE for total in accumulate(shard.snapshot_bytes for shard in due))
+    return due[: max(fitting, 1)]
 
 
 class Snapshotter:
@@ -23,11 +34,6 @@ class Snapshotter:
         self._name, self._settings = config.name, config.checkpoint
         self._folder = CheckpointFolder(Path(config.checkpoint.dir), config.name)
         self._committer, self._metrics, self._trim = committer, metrics, trim
-
-    def due(self, shards: list[DurableShard]) -> list[DurableShard]:
-        return [
-            shard for shard in shards if shard.journal_is_long or shard.checkpoint_is_due(self._settings.interval_s)
-        ]
 
     def take(self, shards: list[DurableShard], *, handing_over: bool = False) -> None:
         """Blocks, and raises as the Committer does. One that is due by the interval, or hands over, is a checkpoint."""

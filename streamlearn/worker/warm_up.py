@@ -21,6 +21,7 @@ from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
+from streamlearn.learn.factory import create_learner
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
@@ -35,7 +36,11 @@ _LOOK_EVERY_S = 0.05
 def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
     """Blocks until the code is loaded or `stop` is set. With `hurry` it takes a second core, and more memory."""
     settings = replace(settings, model=replace(settings.model, classes=None, frozen=False))
-    settings = replace(settings, features=FeaturesConfig(scale=settings.features.scale))
+    # Only whether there are entities decides what is compiled.
+    entities = ("kind",) if settings.features.entities else ()
+    settings = replace(
+        settings, features=FeaturesConfig(scale=settings.features.scale, categorical=("code",), entities=entities)
+    )
     if _runs_from_cache(_run_shard, settings):
         return
     stop = stop or threading.Event()
@@ -71,7 +76,7 @@ def _run_children(parts: tuple[str, ...], settings: ShardSettings, stop: threadi
 
 
 def _run_learner(settings: ShardSettings) -> None:
-    learner = Shard(settings).model.learner
+    learner = create_learner(settings.model)
     learner.grow(1, 2 if settings.model.task == "multiclass" else 1)
     learner.run(np.ones((1, 1), np.float32), np.ones(1))
 
@@ -79,7 +84,7 @@ def _run_learner(settings: ShardSettings) -> None:
 def _run_shard(settings: ShardSettings) -> None:
     """Take a throwaway shard through every compiled path that these settings use."""
     values = [
-        b'{"id":%d,"features":{"x":%d,"kind":"k%d"},"label":%s}' % (row, row, row % 2, label)
+        b'{"id":%d,"features":{"x":%d,"kind":"k%d","code":1,"text":"a b"},"label":%s}' % (row, row, row % 2, label)
         for row, label in enumerate([b"1", b"0", b"1", b"0", b"1", b"0", b"null"])
     ] + [b'{"id":6,"label":1}']
     pipeline = Pipeline(Shard(settings))

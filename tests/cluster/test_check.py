@@ -18,6 +18,7 @@ from tests.support.events import ring_events
 from tests.support.foreign import avro_writer, flat
 from tests.support.registry import LoopbackRegistry
 from tests.support.servers import wait_until
+from tests.support.shop import shop_events
 from tests.support.worker_thread import worker_thread
 
 
@@ -116,6 +117,25 @@ def test_the_sample_shows_features_labels_and_bad_records_and_nothing_is_consume
     reader = Reader(Cluster(deployment.config))
     assert reader.committed([(deployment.topics.events, 0)]) == [None]
     reader.close()
+
+
+def test_the_sample_shows_how_auto_reads_each_field_and_names_numbers_that_look_like_ids(deploy):
+    deployment = deploy(model={"task": "binary"}, features={"entities": ["customer"], "text": ["title"]})
+    deployment.send(shop_events("binary", 300))
+    output = check(deployment, status=0)
+    for line in (
+        "customer entity 40 values",
+        "merchant category 30 values",
+        "note text such as",
+        "tags tags such as",
+        "joined time such as",
+        "request category all different so far",
+        "The record's time is read too",
+        "'zip' looks like ids or codes",
+        "features.text names 'title', which no sampled event has",
+    ):
+        assert line in output
+    assert "'amount' looks" not in output
 
 
 def test_records_that_the_configuration_cannot_read_fail_until_it_describes_them(deploy):

@@ -55,18 +55,21 @@ def unlabelled(events):
 
 
 def test_a_backlog_on_twelve_partitions_gets_the_predictions_of_evaluate(deploy, data_dir, tmp_path):
-    path, out = data_dir / "streams" / "elec2.csv.gz", tmp_path / "predictions.jsonl"
+    path, out = tmp_path / "events.jsonl", tmp_path / "predictions.jsonl"
+    with open_events(data_dir / "streams" / "elec2.csv.gz", FileOptions()) as file:
+        events = [json.loads(value) for chunk in file for value in chunk.values]
+    values = [event | {"time": START_MS + row} for row, event in enumerate(events)]
+    path.write_text("".join(json.dumps(event) + "\n" for event in values))
     assert run_command("evaluate", path, "--predictions", out).status == 0
     expected = list(map(json.loads, out.read_text().splitlines()))
     deployment = deploy(topics={"partitions": 12}, model={"task": "binary", "shards": 1})
-    with open_events(path, FileOptions()) as file:
-        values = [json.loads(value) for chunk in file for value in chunk.values]
-    deployment.send(event | {"time": START_MS + row} for row, event in enumerate(values))
+    deployment.send(values)
     with worker_thread(deployment.config) as wait_for:
         wait_for("predictions_total", len(values))
     served = sorted(deployment.predictions(len(values)), key=lambda prediction: prediction["step"])
     elsewhere = {"partition": None, "offset": None}
-    assert [own | elsewhere for own in served] == [own | elsewhere for own in expected]
+    for own, wanted in zip(served, expected, strict=True):
+        assert own | elsewhere == wanted | elsewhere
     places = {m.key().decode(): (m.partition(), m.offset()) for m in deployment.read(deployment.topics.events)}
     assert {str(own["id"]): (own["partition"], own["offset"]) for own in served} == places
     assert len({partition for partition, _ in places.values()}) == 12

@@ -44,18 +44,23 @@ def test_any_bytes_become_exactly_one_row_or_dead_letter_with_a_readable_time(da
 @pytest.mark.parametrize(
     ("features", "read"),
     [
-        ('{"a": 1, "b": true, "c": " -1.5e1 ", "d": "DE", "e": null, "f": ""}', {"a": 1, "b": 1, "c": -15, "d": "DE"}),
+        ('{"a": 1, "b": true, "c": " -15 ", "d": "DE", "e": null, "f": ""}', {"a": 1, "b": 1, "c": -15, "d": "DE"}),
         ('{"a": NaN, "b": Infinity, "c": -Infinity, "d": 1e999, "e": "inf", "f": 2}', {"f": 2}),
         ('{"a": "NaN wins", "b": "say \\"Infinity\\"", "c": NaN}', {"a": "NaN wins", "b": 'say "Infinity"'}),
         ('{"a": {"b": [1, {"c": "x"}]}, "e": {}}', {"a.b.0": 1, "a.b.1.c": "x"}),
         ("[1.5, null, 3]", {"0": 1.5, "2": 3}),
         ('{"a": "1,5", "b": "0x10", "c": "1_000", "d": "١"}', {"a": "1,5", "b": "0x10", "c": "1_000", "d": "١"}),
-        (json.dumps({"a": "w" * 1000, "b": 10**400}), {"a": "w" * MAX_WORD_LENGTH}),
+        (json.dumps({"a": "w" * 5000, "b": 10**400}), {"a": "w" * MAX_WORD_LENGTH}),
         ("{}", {}),
     ],
 )
 def test_feature_values_are_read_as_numbers_words_or_missing(features, read):
     assert rows_of(decode_one(b'\xef\xbb\xbf {"features": %s}\r\n' % features.encode())) == [(None, read, None, 0)]
+
+
+def test_a_number_in_an_unusual_spelling_keeps_it_in_case_it_is_a_code():
+    ((_, batch),) = decode_one({"features": {"a": " -1.5e1 "}}).parts
+    assert (batch.features.numbers.tolist(), batch.features.words) == ([[-15]], {0: ["-1.5e1"]})
 
 
 def test_a_label_of_nan_is_no_label():
@@ -150,11 +155,11 @@ def test_include_and_exclude_choose_features_by_name_parent_or_pattern(selection
         assert found == {name: read[name] for name in names}
 
 
-def test_time_falls_back_on_the_kafka_timestamp_and_is_ignored_without_late_labels():
+def test_time_falls_back_on_the_kafka_timestamp_also_where_it_is_unreadable_without_late_labels():
     values = messages_of([{"features": [1], "time": 2}, {"features": [1]}, {"features": [1], "time": "soon"}]).values
     messages = replace(Messages.of_events([None] * 3, values), timestamps_ms=np.array([7, 8, 9]))
     assert Decoder(True).times_ms(messages).tolist() == [2000, 8, 9]
-    assert [row[3] for row in rows_of(Decoder(False).decode(messages))] == [7, 8, 9]
+    assert [row[3] for row in rows_of(Decoder(False).decode(messages))] == [2000, 8, 9]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import messy_records, settings_for
 from tests.support.events import messages_of
+from tests.support.shop import shop_events, shop_settings, with_late_labels
 
 BATCH_SIZES = (1, 2, 3, 15, 16, 17, 63, 64, 65, 300)
 TASKS = ("binary", "multiclass", "regression")
@@ -78,6 +79,13 @@ def stream(task, late):
     return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
 
 
+def past_every_limit(at):
+    """An event with more fields of each sort than get history, and more words than are read."""
+    values = {"word": f"w{at % 3}", "number": at, "date": "1/2/2024", "text": "a b2 字"}
+    features = {f"{sort}{place}": value for place in range(70) for sort, value in values.items()}
+    return {"features": features | {"long": "b52 " * 300, "customer": 1, "tags": ["a"] * 300}, "label": at % 2}
+
+
 def run(settings, records):
     """Cut into batches around the vectors' width, and restored from its state now and then."""
     pipeline, start, predictions = Pipeline(Shard(settings)), 0, 0
@@ -97,6 +105,9 @@ def run_everything():
             yield run(settings_for(task, categorical=["zip"], **model), stream(task, late=False))
         for late in ({"ttl_s": 100.0, "max_waiting": 7}, {"ttl_s": 2000.0}):
             yield run(settings_for(task, late=late), stream(task, late=True))
+        yield run(shop_settings(task, max_table_mib=1), shop_events(task, 2500))
+        yield run(shop_settings(task, late={}), with_late_labels(shop_events(task, 600), 40))
+    yield run(shop_settings(text=("long",)), [past_every_limit(at) for at in range(12)])
     numbers = np.random.default_rng(0).normal(size=(700, 17)) * 10.0 ** np.arange(-40, 45, 5)
     dense = [{"features": row, "label": row[8]} for row in numbers.tolist()]
     yield run(settings_for("regression", scale="none"), dense)

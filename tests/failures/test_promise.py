@@ -13,7 +13,9 @@ from tests.failures.checker import BrokenPromise, check_promise
 from tests.failures.load import Load
 from tests.support.deployment import Deployment
 from tests.support.events import ring_events
+from tests.support.relay import TXN_OFFSET_COMMIT, Relay
 from tests.support.servers import wait_until
+from tests.support.shop import shop_events
 
 
 def sections(**options):
@@ -49,6 +51,18 @@ def test_a_worker_killed_as_it_starts_new_partitions_beside_busy_ones_repeats_no
     faults.die_at(deployment, "starting-beside-busy-shards")
     deployment.start_worker()
     assert check_promise(deployment) == 20_000
+
+
+def test_tokens_and_entities_are_restored_from_the_journal_of_a_killed_worker(deploy):
+    features = {"categorical": ["zip"], "entities": ["customer"]}
+    more = {"model": {"task": "binary", "shards": 1}, "features": features, "checkpoint": {"interval": "1h"}}
+    deployment = deploy(**sections(**more))
+    deployment.send(shop_events("binary", 1500))
+    worker = deployment.start_worker().wait_for("predictions_total", 1500)
+    worker.kill()
+    deployment.send(shop_events("binary", 1500, seed=1, first_id=1500))
+    deployment.start_worker()
+    assert check_promise(deployment) == 3000
 
 
 def test_workers_killed_at_random_lose_nothing_of_an_input_that_aborts_transactions(deploy):
@@ -187,6 +201,30 @@ def test_a_killed_broker_leaves_the_worker_alive_and_it_goes_on_when_the_broker_
             broker.start()
             worker.wait_for("commits_total", worker.metric("commits_total") + 2)
         check_promise(deployment)
+
+
+def test_a_broker_lost_as_the_offsets_are_sent_hangs_neither_the_worker_nor_its_stop(start_broker, tmp_path):
+    """At that moment the client would wait for the group's coordinator, whatever its time-out."""
+    with Relay() as relay:
+        broker = start_broker(listeners={"RELAYED": "PLAINTEXT"}, advertised={"RELAYED": relay.address})
+        relay.come_up(broker.addresses["RELAYED"])
+        with Deployment(broker.address, tmp_path, **sections()) as deployment:
+            with Load(deployment):
+                worker = deployment.start_worker(kafka={"bootstrap.servers": relay.address})
+
+                def lose_the_broker():
+                    faults.wait_for_progress(deployment)
+                    aborts = worker.metric("aborts_total")
+                    relay.go_down_at(TXN_OFFSET_COMMIT)
+                    wait_until(lambda: relay.is_down, "the offsets being sent")
+                    worker.wait_until(lambda: worker.metric("aborts_total") > aborts, "the commit being given up", 60)
+
+                lose_the_broker()
+                relay.come_up(broker.addresses["RELAYED"])
+                lose_the_broker()
+                assert worker.stop() == 0, worker.output()
+                deployment.start_worker()
+            check_promise(deployment)
 
 
 def test_the_checker_catches_predictions_committed_apart_from_their_offsets(deploy):

@@ -14,11 +14,12 @@ from streamlearn.records import Reason
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import messages_of, ring_events
+from tests.support.shop import shop_events
 
 
-def observed(task="binary"):
-    model = {"task": task, "learner": "dualsgd"}
-    config = config_from({"name": "m", "kafka": {"bootstrap.servers": "unused:1"}, "model": model})
+def observed(task="binary", learner="dualsgd", **sections):
+    model = {"task": task, "learner": learner}
+    config = config_from({"name": "m", "kafka": {"bootstrap.servers": "unused:1"}, "model": model, **sections})
     registry, metrics = CollectorRegistry(), Metrics(config)
     registry.register(metrics)
 
@@ -49,6 +50,20 @@ def test_counters_hold_what_this_worker_committed_and_go_with_their_partition():
     assert sum(value("class_labels_total", partition="3", **{"class": name}) for name in "01") == 20
     del metrics.partitions[3]
     assert value("predictions_total", partition="3") is None
+
+
+def test_each_table_shows_how_full_it_is_and_what_it_forgot():
+    pipeline, metrics, value = observed(learner="auto", features={"max_table_mib": 1, "entities": ["customer"]})
+    series = metrics.partitions[0] = PartitionMetrics(pipeline.shard.report())
+    pipeline.process(messages_of(shop_events("binary", 2000)))
+    series.committed(pipeline.shard.report(), Counter(), 0)
+    entities, pairs = (
+        [value(name, partition="0", table=table) for name in ("table_keys", "table_used_ratio", "forgotten_keys_total")]
+        for table in ("entities", "pairs")
+    )
+    assert entities == [40, 40 / (2**20 // 96), 0]
+    assert pairs == [2**20 // 40, 1, pipeline.shard.report().tables["pairs"].forgotten]
+    assert pairs[2] > 0
 
 
 def test_regression_has_rmse_and_mae_and_no_mistake_rate():

@@ -24,6 +24,7 @@ from streamlearn.state.migrations import current_version
 from streamlearn.worker.pipeline import Pipeline
 from tests.state.topic_samples import topics_sample
 from tests.support.events import messages_of, ring_events
+from tests.support.shop import shop_events, shop_settings, with_late_labels
 
 FOLDER = Path(__file__).parent / "released"
 SMALL = {"budget": 8, "merge": 2, "frequencies": 16}
@@ -34,7 +35,8 @@ MODELS = {
     "dualsgd": ModelConfig(task="multiclass", learner="dualsgd", average=True, **SMALL),
     "fogd": ModelConfig(task="regression", learner="fogd", frequencies=16),
 }
-TASKS_AND_LEARNERS = list(itertools.product(("binary", "multiclass", "regression"), ("auto", "dualsgd", "fogd")))
+TASKS = ("binary", "multiclass", "regression")
+TASKS_AND_LEARNERS = list(itertools.product(TASKS, ("auto", "dualsgd", "fogd")))
 ROWS = [[0.1, 0.2], [1.5, -1.0], [-0.3, 0.9], [0.0, 2.0]]
 
 
@@ -87,6 +89,17 @@ def checkpoint_sample(task, learner):
     return {"file": file, "probe": probe, "predictions": predictions}
 
 
+def tokens_sample(task):
+    """A snapshot and a journal with text, tags, times and entities, and what their shard predicted next."""
+    stream = with_late_labels(shop_events(task, 100), 15)
+    pipeline = Pipeline(Shard(shop_settings(task, late={})))
+    pipeline.process(messages_of(stream[:100]))
+    snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
+    journal = b"".join(encode_journal(JournalEntry(1, (), pipeline.process(messages_of(stream[100:140])).batches)))
+    predictions = [msgspec.json.decode(value) for value in pipeline.process(messages_of(stream[140:])).values]
+    return {"snapshot": snapshot, "journal": journal, "probe": stream[140:], "predictions": predictions}
+
+
 def library_sample(kind=streamlearn.DualSGD, **settings):
     model = kind(**settings or SMALL)
     model.predict_then_learn(ROWS * 5, [-1, 1, -1, 1] * 5)
@@ -134,6 +147,7 @@ WRITERS = {
     "checkpoints": lambda: {" ".join(pair): checkpoint_sample(*pair) for pair in TASKS_AND_LEARNERS},
     "estimators": estimator_samples,
     "topics": topics_sample,
+    "tokens": lambda: {task: tokens_sample(task) for task in TASKS},
 }
 
 

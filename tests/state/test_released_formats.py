@@ -3,17 +3,18 @@
 import pickle
 
 import msgspec
+import numpy as np
 import pytest
 
 import streamlearn
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import mark_of
-from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.state.checkpoint import decode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Assembler
 from streamlearn.state.journal import decode_journal
 from streamlearn.state.migrations import current_version
 from streamlearn.worker.pipeline import Pipeline
-from tests.state.samples import MODELS, ROWS, TASKS_AND_LEARNERS, go_on, read_samples
+from tests.state.samples import MODELS, ROWS, TASKS, TASKS_AND_LEARNERS, go_on, read_samples
 from tests.state.topic_samples import go_on_from, load_topics
 from tests.support.events import messages_of
 from tests.support.worker_thread import worker_thread
@@ -60,6 +61,25 @@ def test_a_stored_snapshot_and_journal_go_on_as_the_shard_that_wrote_them_did(ve
     for key, total in sample["report"]["totals"].items():
         assert getattr(report.totals, key) == pytest.approx(total, **ROUNDING)
     assert (report.waiting_events, report.waiting_labels) == (17, 1)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("since_2", range(2, current_version() + 1))
+def test_stored_tokens_and_history_go_on_as_they_did(since_2, task):
+    sample = read_samples(since_2, "tokens")[task]
+    shard = decode_checkpoint(sample["snapshot"]).shard
+    for batch in decode_journal(sample["journal"], 0).batches:
+        shard.apply(batch)
+    served = map(msgspec.json.decode, Pipeline(shard).process(messages_of(sample["probe"])).values)
+    assert_same(served, sample["predictions"])
+
+
+def test_a_model_of_format_1_goes_on_to_learn_any_number_of_ids():
+    pipeline = Pipeline(decode_checkpoint(read_samples(1, "checkpoints")["binary auto"]["file"]).shard)
+    shops = np.random.default_rng(0).integers(1000, size=12_000).tolist()
+    events = [{"features": {"shop": f"s{shop}"}, "label": ("no", "yes")[shop % 2]} for shop in shops]
+    pipeline.process(messages_of(events))
+    assert pipeline.shard.report().recent.mistake_rate < 0.02
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ serviceAccount:
 resources:
   requests:
     cpu: 500m
-    memory: 512Mi
+    memory: 640Mi
   limits:
     memory: 1Gi
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.json.text_kernel import NULL, Text, byte_at, copy, put, read_number, text_of, write
 from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.features.values import EXACT_BELOW
 
 # The arrays of copied values. The first three have one for each record.
 IDS, LABELS, TIMES, NAMES, CELLS, IGNORED = ARRAYS = range(6)
@@ -181,7 +182,9 @@ def _features(text: Text, at: int, row: int, found: Found) -> int:
 @inlined
 def _cell(text: Text, at: int, row: int, column: int, found: Found) -> int:
     value, end = read_number(text, at)
-    if math.isnan(value):
+    # A long integer may be an id, whose every digit counts.
+    if not abs(value) < EXACT_BELOW:
+        value = math.nan
         is_null = _starts_with(text, at, NULL)
         if is_null or _starts_with(text, at, _NAN):
             found.counts[MISSING_COUNT] += 1

@@ -7,13 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.commands.check.features import report_features
 from streamlearn.commands.check.pairing import check_pairing
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.output.plain_text import name_of, table
+from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
 from streamlearn.errors import quoted
-from streamlearn.features.selection import Selection, pattern_of
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
@@ -21,10 +21,7 @@ from streamlearn.records import EVENTS, LEARN, Batch, DeadLetter, Reason, Reject
 from streamlearn.shard.model import Model
 
 _REGISTRY_PATIENCE_S = 6.0
-_MAX_FEATURES_SHOWN = 40
 _MAX_CLASSES_SHOWN = 10
-# From this many records on, a word that never recurs is taken for an id.
-_MIN_ROWS_FOR_IDS = 50
 _UNEXPECTED = "it has a label and no features, and late_labels is off"
 
 
@@ -54,7 +51,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
     for source, found in samples.items():
         _report_records(config, source, found, report)
         if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
-            _report_features(config.features, found.batches, report)
+            report_features(config.shard_settings, found.batches, report)
         elif source == EVENTS and found.batches and config.late_labels.enabled:
             # On a topic that is meant to hold both, labels may just have come in a burst.
             (report.fail if config.topics.labels else report.warn)(
@@ -135,43 +132,3 @@ def _report_labels(config: Config, source: int, found: _Sample, report: CheckRep
         report.warn("labels", f"none at {path}, so nothing would be learned: set records.events.label or topics.labels")
     if source == EVENTS and config.late_labels.enabled and any(None in batch.ids for batch in found.batches):
         report.warn("sample", "some events have no id and no key, so no label can find them: set records.events.id")
-
-
-def _report_features(config: FeaturesConfig, batches: list[Batch], report: CheckReport) -> None:
-    numbers: dict[str, list[float]] = {}
-    words: dict[str, list[str]] = {}
-    for features in (batch.features for batch in batches):
-        for column, name in enumerate(features.names):
-            values = features.numbers[:, column]
-            numbers.setdefault(name, []).extend(values[~np.isnan(values)].tolist())
-            words.setdefault(name, []).extend(filter(None, features.words.get(column, ())))
-    names = list(filter(Selection(config).keeps, numbers))
-    events = sum(int((batch.kinds != LEARN).sum()) for batch in batches)
-    rows = [
-        (name_of(name), *_kind(numbers[name], words[name], name in config.categorical, events))
-        for name in names[:_MAX_FEATURES_SHOWN]
-    ]
-    if names:
-        more = f"\nand {len(names) - len(rows):,} more" if len(names) > len(rows) else ""
-        report.ok("features", f"{len(names):,} found\n{table(rows, text_columns=4)}{more}")
-    else:
-        report.fail("features", "none found: check records.events.features, features.include and features.exclude")
-    for key in ("include", "exclude", "categorical"):
-        for wanted in getattr(config, key):
-            if not (wanted in numbers if key == "categorical" else any(map(pattern_of((wanted,)).match, numbers))):
-                report.warn("features", f"features.{key} names {quoted(wanted)}, which no sampled event has")
-
-
-def _kind(numbers: list[float], words: list[str], is_categorical: bool, events: int) -> tuple[str, str, str]:
-    """The feature's kind, its values and how often it is missing."""
-    missing = events - len(numbers) - len(words)
-    gaps = f"missing in {missing:,}" if missing else ""
-    if not numbers and not words:
-        return "empty", "", gaps
-    if numbers and not is_categorical:
-        stray = f", and {counted(len(words), 'word')} such as {name_of(words[0])}" if words else ""
-        return "mixed" if words else "number", f"{min(numbers):g} to {max(numbers):g}{stray}", gaps
-    distinct = list(dict.fromkeys([*words, *(f"{number:.15g}" for number in numbers)]))
-    if len(distinct) == len(words) + len(numbers) >= _MIN_ROWS_FOR_IDS:
-        return "category", "all different, like ids: features.exclude leaves it out", gaps
-    return "category", f"{counted(len(distinct), 'value')}, such as {name_of(distinct[0])}", gaps

@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.commands.field_sample import FieldSample
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
@@ -22,6 +23,7 @@ class Feed:
     def __init__(self, settings: ShardSettings, findings: Findings, *, one_topic: bool, keeps_curve: bool) -> None:
         """With `one_topic`, label records take offsets among the events. Dead letters go to `findings`."""
         self.shard = Shard(settings)
+        self.sample = FieldSample(self.shard.model)
         self.model_s = 0.0
         self.met_unknown_class = False
         self._pipeline = Pipeline(self.shard)
@@ -45,6 +47,8 @@ class Feed:
             part = messages[start : start + size]
             processed = self._pipeline.process(part)
             values += processed.values
+            for batch in processed.batches:
+                self.sample.add(batch)
             self.model_s += processed.model_s
             self._reject(processed.dead_letters, messages, chunk)
             self._fed += len(part)

@@ -1,14 +1,15 @@
 """One run of `evaluate`: settle the settings, replay the file, write the outputs."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from streamlearn.commands.evaluate.fields import field_notes, field_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.progress import FileProgress, counted
 from streamlearn.config.document import read_document
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from streamlearn.commands.evaluate.feed import Feed
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Evaluation:
     file: EventFile
     settings: ShardSettings
@@ -39,7 +40,8 @@ def run_evaluation(
 ) -> Evaluation:
     inferred = task is None and configured_task(config) is None
     # A fault in the configuration shows before a long look at the labels.
-    load_shard_settings(config, "multiclass" if inferred else task)
+    configured = load_shard_settings(config, "multiclass" if inferred else task)
+    options = dataclasses.replace(options, declared=configured.features.categories)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(path, options) as file:
         settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
@@ -57,7 +59,8 @@ def run_evaluation(
             if not report.totals.predictions:
                 reasons = [f": line {line:,}: {why}" for line, why in file.findings.first_bad_rows[:1]]
                 raise InputError(f"{file.name}: no row fits a {settings.model.task} task" + "".join(reasons))
-    file.findings.warnings += _warnings(report, feed)
+    file.findings.warnings += [*_warnings(report, feed), *field_warnings(feed.sample, feed.shard.model)]
+    file.findings.notes += field_notes(feed.shard.model)
     _write_model_and_plot(feed, file, outputs)
     return Evaluation(
         file=file,
@@ -111,10 +114,10 @@ def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
             "among numbers."
         )
     # Early on, any new category is ignored once or twice. A column of ids is ignored on every row.
-    if totals.ignored_values > max(totals.predictions / 2, 1000):
+    if feed.shard.settings.model.learner != "auto" and totals.ignored_values > max(totals.predictions / 2, 1000):
         yield (
-            f"{totals.ignored_values:,} values were of categories too rare to learn from, as ids, dates and "
-            "free text are. --ignore leaves such columns out."
+            f"{totals.ignored_values:,} values were of categories too rare for this learner, as ids, dates and "
+            "free text are. The learner auto takes them, and --ignore leaves such columns out."
         )
     if totals.expired_events or totals.overflowed_events:
         yield (

@@ -34,11 +34,21 @@ from streamlearn.learn.auto.loss import (
     negative_gradient,
     precision_after,
 )
-from streamlearn.learn.auto.rows import BINARY, REGRESSION, Rows
+from streamlearn.learn.auto.rows import BINARY, REGRESSION
 
 PRIOR_VARIANCE, PROCESS_NOISE = 0.1, 1e-6
 MOST_WEIGHT = 10.0
 MULTICLASS_CURVATURE = 0.7
+
+
+class Prior(NamedTuple):
+    """Where a blend starts, and starts again after an abrupt change."""
+
+    weights: Doubles
+    variance: float
+    # Whether binary gradients count however small, and residuals however large. That keeps the mean prediction true
+    # where a class is rare or a target has a long tail.
+    is_exact: bool = False
 
 
 class Blend(NamedTuple):
@@ -59,15 +69,20 @@ class BlendScratch(NamedTuple):
     gains: Doubles
 
 
-def blank_blend(learners: int) -> Blend:
+def even_prior(learners: int) -> Prior:
+    return Prior(np.full(learners, 1 / learners), PRIOR_VARIANCE)
+
+
+def blank_blend(prior: Prior) -> Blend:
+    learners = len(prior.weights)
     blend = Blend(
         aligned_zeros((LANES,), np.float64),
         aligned_zeros((learners, LANES), np.float64),
         np.zeros(NOISE_SIZE),
         np.zeros(CUSUM_SIZE),
     )
-    blend.weights[:learners] = 1 / learners
-    np.fill_diagonal(blend.covariance, PRIOR_VARIANCE)
+    blend.weights[:learners] = prior.weights
+    np.fill_diagonal(blend.covariance, prior.variance)
     return blend
 
 
@@ -78,35 +93,41 @@ def blend_scratch(outputs: int) -> BlendScratch:
 
 @typed_once
 @kernel
-def run_blend(blend: Blend, scratch: BlendScratch, rows: Rows, scores: Singles, blended: Doubles) -> None:
+def run_blend(
+    prior: Prior, blend: Blend, scratch: BlendScratch, task: int, targets: Doubles, scores: Singles, blended: Doubles
+) -> None:
     """Blend `scores`, of shape (learners, rows, outputs), into `blended`, learning after each row."""
     learners, _, outputs = scores.shape
-    for row in range(len(rows.targets)):
+    for row in range(len(targets)):
         for output in range(outputs):
             score = 0.0
             for learner in range(learners):
                 score += blend.weights[learner] * scores[learner, row, output]
             blended[row, output] = scratch.scores[output] = score
-        if math.isnan(rows.targets[row]):
+        if math.isnan(targets[row]):
             continue
-        error = negative_gradient(rows.task, scratch.scores, rows.targets[row], scratch.neg_grads)
+        error = negative_gradient(task, scratch.scores, targets[row], scratch.neg_grads)
         for learner in range(learners):
             scratch.inputs[learner] = scores[learner, row, 0]
-        if rows.task == REGRESSION:
+        if task == REGRESSION:
             residual = scratch.neg_grads[0] / HUBER_CURVATURE
             curvature = precision_after(blend.noise, residual)
+            residual = targets[row] - blended[row, 0] if prior.is_exact else residual
             neg_grad = residual * curvature
-        elif rows.task == BINARY:
+        elif task == BINARY and prior.is_exact:
+            miss = 1 / (1 + math.exp(min(targets[row] * blended[row, 0], 50.0)))
+            neg_grad, curvature = targets[row] * miss, miss * (1 - miss)
+        elif task == BINARY:
             neg_grad, curvature = scratch.neg_grads[0], error * (1 - error)
         else:
             _project_on_neg_grads(scratch, scores, row)
             neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
-        _newton_step(blend, scratch, neg_grad, curvature)
+        _newton_step(blend, scratch, neg_grad, curvature, prior.variance)
         if detect_drift(blend.cusum, error) == ABRUPT:
             for learner in range(learners):
-                blend.weights[learner] = 1 / learners
+                blend.weights[learner] = prior.weights[learner]
                 store(blend.covariance, (learner, 0), widen(splat(0.0)))
-                blend.covariance[learner, learner] = PRIOR_VARIANCE
+                blend.covariance[learner, learner] = prior.variance
 
 
 @inlined
@@ -119,7 +140,7 @@ def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> N
 
 
 @inlined
-def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float) -> None:
+def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float, most_variance: float) -> None:
     covariance, learners = blend.covariance, len(blend.covariance)
     gains = widen(splat(0.0))
     for learner in range(learners):
@@ -131,7 +152,7 @@ def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature
         shrink = -curvature * damping * scratch.gains[learner]
         store(covariance, (learner, 0), fma(gains, shrink, load(covariance, (learner, 0))))
     for learner in range(learners):
-        if covariance[learner, learner] < PRIOR_VARIANCE:
+        if covariance[learner, learner] < most_variance:
             covariance[learner, learner] += PROCESS_NOISE
     for learner in range(learners):
         if blend.weights[learner] < 0:

@@ -10,6 +10,7 @@ from streamlearn.compiled.compiling import kernel
 from streamlearn.learn.array_types import Doubles, Indices, Singles
 
 REGRESSION, BINARY, MULTICLASS = range(3)
+TASKS = {"regression": REGRESSION, "binary": BINARY, "multiclass": MULTICLASS}
 
 # A feature is passed on once it has been learned this often, which keeps one-off categories out.
 ADMIT_AFTER = 2

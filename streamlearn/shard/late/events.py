@@ -1,4 +1,4 @@
-"""Events that wait for their labels: their raw values, and what was served for them."""
+"""Events that wait for their labels: their values, and what was derived and served for them."""
 
 from itertools import filterfalse
 from typing import Self
@@ -7,10 +7,11 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import StateError
-from streamlearn.features.cells import Cells
-from streamlearn.learn.array_types import Doubles
+from streamlearn.learn.array_types import Doubles, Singles
+from streamlearn.records import Cells
+from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.late.queue import Queue
-from streamlearn.shard.late.storage import Array, GrowableArray, Ragged
+from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
 from streamlearn.shard.scores_kernel import SERVED_SIZE
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
@@ -18,22 +19,23 @@ from streamlearn.stored import State, array_of, part_of, require, value_of
 PARTITION = SERVED_SIZE
 DETAILS_SIZE = PARTITION + 1
 _FIELDS = 0
+# The stored names of the probabilities, the derived features and the members' scores.
+_SERVED_KEYS = ("chance", "feature", "score")
 _FIELD_TYPES = (np.uint8, np.uint16, np.uint32)
 # NumPy widens an index to 64 bits, so the fields of all events are gone through so many at a time.
 _PIECE_VALUES = 2**18
 
 
 class WaitingEvents:
-    """The join's store of events: it owns their queue, and by position their raw values and served probabilities.
+    """The join's store of events: it owns their queue, and by position their cells and what the model gave.
 
-    Each new position needs `add_cells` and then `add_probabilities`.
-    A value takes 8 bytes, and its field 1 (up to 256 names).
+    Each new position needs `add_cells` and then `add_served`. A cell takes 8 bytes, and its field 1 (up to 256 names).
     """
 
     def __init__(self) -> None:
         self.queue = Queue(DETAILS_SIZE)
         self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
-        self._probabilities = Ragged(np.zeros(1, np.int64), np.zeros(0, np.float32))
+        self._served = [RaggedSingles() for _ in _SERVED_KEYS]
         self._set_names([])
 
     def _set_names(self, names: list[str]) -> None:
@@ -58,25 +60,30 @@ class WaitingEvents:
         starts, (fields, values) = self._cells.take(positions)
         return Cells(self._names, self._keys.array, starts, fields.astype(np.uint32), values)
 
-    def add_probabilities(self, probabilities: Doubles) -> None:
-        """Keep the probabilities that were served for the same rows, without the NaN that ends a row."""
-        known = probabilities == probabilities
-        starts = np.zeros(len(probabilities) + 1, np.int64)
-        np.cumsum(known.sum(axis=1), out=starts[1:])
-        self._probabilities.extend(starts, np.arange(len(probabilities)), (probabilities[known].astype(np.float32),))
+    def add_served(self, probabilities: Doubles | Singles, features: Singles, scores: Singles) -> None:
+        """Keep what the model gave for the same rows."""
+        for store, matrix in zip(self._served, (probabilities, features, scores), strict=True):
+            store.add(matrix)
 
     def probabilities(self, positions: Integers, classes: int) -> Doubles:
-        starts, (values,) = self._probabilities.take(positions)
-        probabilities = np.full((len(positions), classes), np.nan)
-        probabilities[np.arange(classes) < (starts[1:] - starts[:-1])[:, None]] = values
-        return probabilities
+        return self._served[0].matrix(positions, classes).astype(np.float64)
+
+    def as_scored(self, positions: Integers, scoring: Integers, widths: tuple[int, int]) -> AsScored:
+        """For steps at these positions. Those in `scoring` score the events for which `add_served` is still due."""
+        _, features, scores = self._served
+        sources, is_old = np.arange(len(positions)), positions < features.rows
+        sources[~is_old] = scoring[positions[~is_old] - features.rows]
+        matrices = [np.full((len(positions), width), np.nan, np.float32) for width in widths]
+        for matrix, store in zip(matrices, (features, scores), strict=True):
+            matrix[is_old] = store.matrix(positions[is_old], matrix.shape[1])
+        return AsScored(sources, *matrices)
 
     def compact(self) -> None:
         """Give back the room of events that no longer wait. Positions change."""
         kept = self.queue.compact()
         if len(kept) < self._cells.rows:
-            self._cells.keep(kept)
-            self._probabilities.keep(kept)
+            for store in (self._cells, *self._served):
+                store.keep(kept)
         if len(self._names) > 2 * self._names_kept + 128:
             self._tidy_names()
 
@@ -104,13 +111,13 @@ class WaitingEvents:
             "starts": self._cells.starts,
             "fields": self._cells.part(0),
             "values": self._cells.part(1),
-            "chance_starts": self._probabilities.starts,
-            "chances": self._probabilities.part(0),
+            **{f"{key}_starts": store.starts for key, store in zip(_SERVED_KEYS, self._served, strict=True)},
+            **{f"{key}s": store.part(0) for key, store in zip(_SERVED_KEYS, self._served, strict=True)},
         }
 
     @classmethod
-    def from_state(cls, state: State, classes: int) -> Self:
-        """`classes` is the most probabilities that an event can have. Raises StateError."""
+    def from_state(cls, state: State, widths: tuple[int, int, int]) -> Self:
+        """`widths` are the most probabilities, derived features and scores of an event. Raises StateError."""
         events = cls()
         events.queue = Queue.from_state(DETAILS_SIZE, part_of(state, "queue"))
         names = [_text(name) for name in value_of(state, "names", list[bytes])]
@@ -120,10 +127,12 @@ class WaitingEvents:
         fields = array_of(state, "fields", _field_type(len(names)), (None,))
         events._cells = Ragged(starts, fields, array_of(state, "values", np.int64, (None,)))
         require(not len(fields) or fields.max() < len(names), "a waiting value's field")
-        require(np.diff(starts).max(initial=0) <= len(names), "a waiting event's length")
-        starts = array_of(state, "chance_starts", np.int64, rows)
-        events._probabilities = Ragged(starts, array_of(state, "chances", np.float32, (None,)))
-        require(np.diff(starts).max(initial=0) <= classes, "a waiting event's probabilities")
+        for place, (key, width) in enumerate(zip(_SERVED_KEYS, widths, strict=True)):
+            starts = array_of(state, f"{key}_starts", np.int64, rows)
+            values = array_of(state, f"{key}s", np.float32, (None,), finite=key == "chance")
+            events._served[place] = RaggedSingles(starts, values)
+            fits = np.diff(starts).max(initial=0) <= width and not np.isinf(values).any()
+            require(fits, "a waiting event's probabilities or derived values")
         return events
 
 

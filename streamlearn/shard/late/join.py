@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings
-from streamlearn.features.cells import cells_of
 from streamlearn.features.labels import MAX_TARGET, Classes, Codes, LabelCache, hash_label, read_targets
 from streamlearn.learn.array_types import Flags
-from streamlearn.records import LEARN, Batch, DeadLetter, Id, Reason, Rejection
+from streamlearn.records import LEARN, Batch, Cells, DeadLetter, Id, Reason, Rejection
 from streamlearn.shard.late import clock
 from streamlearn.shard.late import join_kernel as kernel
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
@@ -56,13 +55,19 @@ class Join:
         self._label_hashes = LabelCache()
 
     def plan(
-        self, batch: Batch, ids: Integers | None, settings: ShardSettings, classes: Classes, counters: Integers
+        self,
+        batch: Batch,
+        cells: Cells,
+        ids: Integers | None,
+        settings: ShardSettings,
+        classes: Classes,
+        counters: Integers,
     ) -> Plan:
         """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to `classes`.
 
-        The caller must run the plan, and then call `events.add_probabilities`.
+        The caller must run the plan, and then call `events.add_served`.
         """
-        cells, ids, count = cells_of(batch.features), _hash_ids(batch.ids) if ids is None else ids, len(batch)
+        ids, count = _hash_ids(batch.ids) if ids is None else ids, len(batch)
         regression = settings.model.task == "regression"
         if regression:
             label_hashes, rejections = read_targets(batch.labels)
@@ -141,10 +146,10 @@ class Join:
         }
 
     @classmethod
-    def from_state(cls, state: State, probability_columns: int) -> Self:
-        """`probability_columns` is how many probabilities the model gives. Raises StateError."""
+    def from_state(cls, state: State, widths: tuple[int, int, int]) -> Self:
+        """`widths` are how many probabilities, derived features and scores the model gives. Raises StateError."""
         join = cls()
-        join.events = WaitingEvents.from_state(part_of(state, "events"), probability_columns)
+        join.events = WaitingEvents.from_state(part_of(state, "events"), widths)
         join.labels = WaitingLabels.from_state(part_of(state, "labels"))
         join.completed = Queue.from_state(0, part_of(state, "completed"))
         join.clock = array_of(state, "clock", np.int64, (clock.SIZE,))

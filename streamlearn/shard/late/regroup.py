@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled.hashing import Integers
-from streamlearn.learn.array_types import Doubles
+from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
@@ -21,6 +21,11 @@ class Share(NamedTuple):
     number: int
     # For each of its classes the code in the new model, or -1 if that lacks it. None in regression.
     codes: list[int] | None
+    # For each of its derived features the place in the new model, or -1.
+    feature_places: Integers
+    # How many members' scores it keeps for an event. They say nothing of another model's members, and are then left.
+    scores: int
+    is_origin: bool
 
 
 class WaitingLabelRow(NamedTuple):
@@ -38,8 +43,10 @@ def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) ->
     join, pool, labels = Join(), WaitingEvents(), []
     join.clock = max((share.join.clock for share in shares), key=lambda clock: int(clock[NOW_MS])).copy()
     columns = max(2, *(max(share.codes or [0]) + 1 for share in shares))
-    entries, details, probabilities, completed = [], [], [], []
-    for old, old_number, codes in shares:
+    entries, details, served_parts, completed = [], [], [], []
+    widths = max(int(share.feature_places.max(initial=-1)) + 1 for share in shares), max(s.scores for s in shares)
+    for share in shares:
+        old, old_number, codes = share[:3]
         old.compact()
         now_ms = int(old.clock[NOW_MS])
         shift = np.array([0, 0, join.clock[NOW_MS] - now_ms if now_ms > -FARTHEST_MS else 0])
@@ -50,7 +57,7 @@ def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) ->
         pool.add_cells(old.events.cells(rows), np.arange(len(rows)))
         entries.append(old.events.queue.entries[rows] + shift)
         details.append(_recoded(served[rows], codes))
-        probabilities.append(_probabilities(old.events, rows, codes or [], columns))
+        served_parts.append((_probabilities(old.events, rows, codes or [], columns), *_derived(share, rows, widths)))
         completed.append(old.completed.entries + shift)
         for position, (first, rest, since_ms) in enumerate((old.labels.queue.entries + shift).tolist()):
             label = old.labels.at(position)
@@ -60,7 +67,7 @@ def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) ->
     order = _first_of_each(waiting, 0)
     join.events.queue = Queue.of(waiting[order], np.concatenate(details)[order])
     join.events.add_cells(pool.cells(order), np.arange(len(order)))
-    join.events.add_probabilities(np.concatenate(probabilities)[order])
+    join.events.add_served(*(np.concatenate(parts)[order] for parts in zip(*served_parts, strict=True)))
     known = np.concatenate([waiting, *completed])
     done = known[_first_of_each(known, len(waiting))]
     join.completed = Queue.of(done, np.zeros((len(done), 0)))
@@ -82,6 +89,16 @@ def _recoded(details: Doubles, codes: list[int] | None) -> Doubles:
         # Before any class was known, -1 was served.
         details[:, :PARTITION] = np.array([*codes, -1])[details[:, :PARTITION].astype(np.int64)]
     return details
+
+
+def _derived(share: Share, rows: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
+    places = share.feature_places
+    old = share.join.events.as_scored(rows, rows[:0], (len(places), share.scores))
+    features, scores = (np.full((len(rows), width), np.nan, np.float32) for width in widths)
+    features[:, places[places >= 0]] = old.features[:, places >= 0]
+    if share.is_origin:
+        scores[:, : share.scores] = old.scores
+    return features, scores
 
 
 def _probabilities(events: WaitingEvents, rows: Integers, codes: list[int], columns: int) -> Doubles:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
+from streamlearn.learn.array_types import Singles
 from streamlearn.stored import require
 
 Array = NDArray[Any]
@@ -83,6 +84,29 @@ class Ragged:
         self.rows = len(rows)
         for growable in self._parts:
             growable.fit(size)
+
+
+class RaggedSingles(Ragged):
+    """Holds the rows of float matrices of any width, in single precision and without the NaN that ends each."""
+
+    def __init__(self, starts: Integers | None = None, values: Singles | None = None) -> None:
+        super().__init__(
+            np.zeros(1, np.int64) if starts is None else starts, np.zeros(0, np.float32) if values is None else values
+        )
+
+    def add(self, matrix: Array) -> None:
+        kept = np.logical_or.accumulate((matrix == matrix)[:, ::-1], axis=1)[:, ::-1]
+        starts = np.zeros(len(matrix) + 1, np.int64)
+        np.cumsum(kept.sum(axis=1), out=starts[1:])
+        self.extend(starts, np.arange(len(matrix)), (matrix[kept].astype(np.float32),))
+
+    def matrix(self, rows: Integers, width: int) -> Singles:
+        """No chosen row may be longer than `width`."""
+        matrix = np.full((len(rows), width), np.nan, np.float32)
+        if width:
+            starts, (values,) = self.take(rows)
+            matrix[np.arange(width) < (starts[1:] - starts[:-1])[:, None]] = values
+        return matrix
 
 
 @kernel

@@ -1,0 +1,94 @@
+"""The features of sampled events, and how the model would read each."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.field_sample import FieldSample
+from streamlearn.commands.output.plain_text import name_of, table
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.settings import ShardSettings
+from streamlearn.errors import quoted
+from streamlearn.features.reading import RECORD_TIME_FIELD, list_field_of
+from streamlearn.features.selection import Selection, pattern_of
+from streamlearn.records import LEARN, Batch, Table
+from streamlearn.shard.model import Model
+
+_MAX_FEATURES_SHOWN = 40
+
+
+@dataclass(slots=True)
+class _Values:
+    numbers: list[float] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    # Of the numbers and the words alike.
+    spellings: list[str] = field(default_factory=list)
+
+
+def report_features(settings: ShardSettings, batches: list[Batch], report: CheckReport) -> None:
+    """The batches hold every feature, whatever `include` and `exclude` say."""
+    config, sample, values = settings.features, FieldSample(Model(settings)), dict[str, _Values]()
+    selection = Selection(config)
+    for batch in batches:
+        assert isinstance(batch.features, Table)
+        sample.add(replace(batch, features=selection.apply(batch.features)))
+        _gather(batch.features, values)
+    kinds, events = sample.kinds(), sum(int((batch.kinds != LEARN).sum()) for batch in batches)
+    rows: dict[str, tuple[str, str, str]] = {}
+    for name in filter(selection.keeps, values):
+        if name not in kinds and (listed := list_field_of(name)) in kinds and values[name].spellings:
+            rows.setdefault(listed, (kinds[listed], f"such as {name_of(values[name].spellings[0])}", ""))
+        else:
+            missing = events - len(values[name].spellings)
+            described = _described(name, kinds.get(name, "empty"), values[name], settings)
+            rows[name] = (*described, f"missing in {missing:,}" if missing else "")
+    if not rows:
+        report.fail("features", "none found: check records.events.features, features.include and features.exclude")
+    else:
+        shown = [(name_of(name), *row) for name, row in list(rows.items())[:_MAX_FEATURES_SHOWN]]
+        more = f"\nand {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
+        timed = "\nThe record's time is read too, as hour, weekday and season." * (RECORD_TIME_FIELD in kinds)
+        report.ok("features", f"{len(rows):,} found\n{table(shown, text_columns=4)}{more}{timed}")
+    for name in sample.id_like()[:_MAX_FEATURES_SHOWN]:
+        advice = "list it under features.categorical, or else features.exclude"
+        report.warn("features", f"{quoted(name)} looks like ids or codes, and is read as a quantity: {advice}")
+    for name in config.entities:
+        if kinds.get(name) == "tags":
+            report.warn(
+                "features", f"the entity {quoted(name)} holds lists, and only a single value is given a history"
+            )
+    for key in ("include", "exclude", "categorical", "entities", "text"):
+        for wanted in filter(RECORD_TIME_FIELD.__ne__, getattr(config, key)):
+            is_pattern = key in ("include", "exclude")
+            if not (any(map(pattern_of((wanted,)).match, values)) if is_pattern else wanted in {*values, *kinds}):
+                report.warn("features", f"features.{key} names {quoted(wanted)}, which no sampled event has")
+
+
+def _gather(features: Table, values: dict[str, _Values]) -> None:
+    for column, name in enumerate(features.names):
+        own, numbers = values.setdefault(name, _Values()), features.numbers[:, column]
+        own.numbers += numbers[~np.isnan(numbers)].tolist()
+        for number, word in zip(numbers.tolist(), features.words.get(column) or [None] * len(numbers), strict=True):
+            if word and number != number:
+                own.words.append(word)
+            if word or number == number:
+                own.spellings.append(word or f"{number:.15g}")
+
+
+def _described(name: str, kind: str, values: _Values, settings: ShardSettings) -> tuple[str, str]:
+    """The feature's kind, and its values."""
+    numbers, words, distinct = values.numbers, values.words, list(dict.fromkeys(values.spellings))
+    if kind == "empty" or not distinct:
+        return "empty", ""
+    if kind in ("text", "time"):
+        return kind, f"such as {name_of(distinct[0])}"
+    if numbers and name not in settings.features.categories:
+        stray = f", and {counted(len(words), 'word')} such as {name_of(words[0])}" if words else ""
+        return "mixed" if words else "number", f"{min(numbers):g} to {max(numbers):g}{stray}"
+    role = "entity" if name in settings.features.entities else "category"
+    if kind == "unique" and settings.model.learner == "auto":
+        return role, "all different so far: it is learned once values recur"
+    if kind == "unique":
+        return role, "all different, like ids: features.exclude leaves it out"
+    return role, f"{counted(len(distinct), 'value')}, such as {name_of(distinct[0])}"

@@ -1,0 +1,54 @@
+"""What `evaluate` says of how a file's columns were read."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from streamlearn.errors import quoted
+
+if TYPE_CHECKING:
+    from streamlearn.commands.field_sample import FieldSample
+    from streamlearn.shard.model import Model
+
+_NAMES_SHOWN = 10
+_READ_AS = {
+    "text": "Read as words",
+    "tags": "Read as tags",
+    "time": "Read as times",
+    "unique": "Left out, because no value comes twice",
+}
+
+
+def field_notes(model: "Model") -> Iterator[str]:
+    fields = model.describe().fields
+    for kind, read_as in _READ_AS.items():
+        if names := [field.name for field in fields if field.kind == kind]:
+            yield f"{read_as}: {_listed(names)}."
+
+
+def field_warnings(sample: "FieldSample", model: "Model") -> Iterator[str]:
+    if names := sample.id_like():
+        yield (
+            f"The numbers in {_listed(names)} look like ids or codes, and were read as quantities. "
+            "--categorical has them learned one by one, and --ignore leaves them out."
+        )
+    kinds, entities = sample.kinds(), model.settings.features.entities
+    met = {field.name for field in model.describe().fields if field.kind != "number" and field.categories}
+    for key in ("entities", "text"):
+        if absent := set(getattr(model.settings.features, key)) - met - kinds.keys():
+            yield f"features.{key} names {_listed(sorted(absent))}, which no row has."
+    if lists := [name for name in entities if kinds.get(name) == "tags"]:
+        yield f"features.entities names {_listed(lists)}, which holds lists. Only a single value is given a history."
+    if entities and not sample.has_times:
+        yield "The rows have no time, so what each entity did lately is unknown. --event-time names its column."
+    for name, table in model.stacked.tables.items() if model.stacked else ():
+        # Pairs that never recur fill their table soon, and are no loss.
+        if name != "pairs" and (usage := table.usage()).forgotten:
+            yield (
+                f"The table {quoted(name)} is full at {usage.keys:,} keys, and has forgotten {usage.forgotten:,}. "
+                "A larger features.max_table_mib may learn more."
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more

@@ -1,0 +1,95 @@
+"""What each customer, card or device did lately, in record time."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled import key_table
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
+from streamlearn.features.cells import is_category, is_number
+from streamlearn.features.columns_kernel import NONE
+from streamlearn.features.fields import ACTIVITY, COMPARED, DEVIATIONS, IS_ENTITY, MAX_COMPARED, CellArrays
+from streamlearn.learn.array_types import Doubles, Flags, Singles
+
+# Counts of events fade by e in an hour, a day, a week and 30 days.
+WINDOWS_S = (3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0)
+# The places in an entity's row. Its last time takes two floats. Each compared number has a mean and a count.
+LAST_DAY, LAST_SECOND, RECENT = range(FIRST, FIRST + 3)
+USUAL = RECENT + len(WINDOWS_S)
+WIDTH = USUAL + 2 * MAX_COMPARED - FIRST
+USUAL_WINDOW = 20.0
+# A new entity was last seen so long ago.
+NEVER_S = 2 * 365 * 86_400.0
+# The time of a row that has none, which counts as the latest that was recorded.
+NO_TIME = -(2**63)
+_DAY_MS = 86_400_000
+
+
+@typed_once
+@kernel
+def describe_entities(
+    cells: CellArrays,
+    field_of: Integers,
+    fields: Integers,
+    table: Parts,
+    latest_ms: Integers,
+    steps: tuple[Integers, Flags, Flags],
+    features: Singles,
+    numbers: Doubles,
+) -> None:
+    """Fill in each event's features from those before it. `steps` has the times, the events, and which to record."""
+    keys, starts, places, values = cells
+    times_ms, events, records = steps
+    for row in range(len(features)):
+        if not events[row]:
+            continue
+        time_ms = latest_ms[0] if times_ms[row] == NO_TIME else times_ms[row]
+        latest_ms[0] = time_ms if records[row] else latest_ms[0]
+        numbers.fill(math.nan)
+        for cell in range(starts[row], starts[row + 1]):
+            field = field_of[places[cell]]
+            if field != NONE and fields[field, COMPARED] != NONE and is_number(values[cell]):
+                number = np.int64(values[cell]).view(np.float64)
+                numbers[fields[field, COMPARED]] = math.copysign(math.log1p(abs(number)), number)
+        for cell in range(starts[row], starts[row + 1]):
+            field = field_of[places[cell]]
+            if field != NONE and fields[field, IS_ENTITY] and is_category(values[cell]):
+                key = combine(keys[places[cell]], values[cell])
+                _visit(table, key, fields[field], time_ms, records[row], numbers, features[row])
+
+
+@inlined
+def _visit(
+    table: Parts, key: int, field: Integers, time_ms: int, records: bool, numbers: Doubles, features: Singles
+) -> None:
+    row, first = key_table.find(table, key), field[ACTIVITY]
+    day, second, gap_s = np.float32(time_ms // _DAY_MS), np.float32(time_ms % _DAY_MS / 1000), NEVER_S
+    if row != ABSENT:
+        gap_s = 86_400.0 * (day - table.values[row, LAST_DAY]) + (second - table.values[row, LAST_SECOND])
+    # An event that is a little late counts as simultaneous. One far back shows that the last time was wrong.
+    is_late, gap_s = -WINDOWS_S[-1] < gap_s < 0, max(gap_s, 0.0)
+    # A stream without times has a count of events alone.
+    features[first] = math.log1p(min(gap_s, NEVER_S)) if time_ms else math.nan
+    if records and row == ABSENT:
+        row = key_table.insert(table, key)
+    elif records:
+        key_table.use(table, row)
+    for place in range(len(WINDOWS_S)):
+        count = 0.0 if row == ABSENT else table.values[row, RECENT + place] * math.exp(-gap_s / WINDOWS_S[place])
+        features[first + 1 + place] = math.log1p(max(count, 0.0)) if time_ms or not place else math.nan
+        if records:
+            table.values[row, RECENT + place] = count + 1
+    if records and not is_late:
+        table.values[row, LAST_DAY], table.values[row, LAST_SECOND] = day, second
+    for place in range(len(numbers)):
+        if math.isnan(numbers[place]) or field[DEVIATIONS + place] == NONE:
+            continue
+        mean, seen = USUAL + 2 * place, USUAL + 2 * place + 1
+        is_known = row != ABSENT and table.values[row, seen] > 0
+        features[field[DEVIATIONS + place]] = numbers[place] - table.values[row, mean] if is_known else 0.0
+        if records:
+            table.values[row, seen] = min(max(table.values[row, seen] + 1, 1.0), USUAL_WINDOW)
+            table.values[row, mean] += (numbers[place] - table.values[row, mean]) / table.values[row, seen]

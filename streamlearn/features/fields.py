@@ -1,0 +1,223 @@
+"""The fields that `auto` keeps more than a column for, and the places of what it derives from them."""
+
+from typing import Self
+
+import numpy as np
+
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.config.settings import MAX_ENTITIES
+from streamlearn.features import cells as kinds
+from streamlearn.features.cells import is_category, kind_of
+from streamlearn.features.columns import natural_order, shown_name, within
+from streamlearn.features.columns_kernel import NONE
+from streamlearn.learn.array_types import Flags, Indices
+from streamlearn.records import Cells
+from streamlearn.stored import State, array_of, require, value_of
+
+# Cells as compiled code takes them: the names' keys, the starts, the places of names, and the values.
+CellArrays = tuple[Integers, Integers, Indices, Integers]
+
+MAX_FIELDS = 256
+MAX_HISTORIES, MAX_CALENDARS, MAX_BUCKETED, MAX_COMPARED = 32, 8, 32, 8
+# So many tokens of a row are crossed with each other. Numbers leave the last places to categories that come later.
+MAX_PAIRED, MAX_PAIRED_WITH_NUMBERS = 14, 12
+# How many derived features each use of a field gives.
+HISTORY_SIZE, CALENDAR_SIZE, ACTIVITY_SIZE = 4, 5, 5
+KERNEL_HISTORIES = 4
+
+# The places in a field's row. ROLES has the bits of those that it has been considered for. HISTORY, CALENDAR and
+# ACTIVITY are its first derived feature of each sort, and DEVIATIONS those of an entity, for each compared number.
+# COMPARED is a number's place among those. All are NONE where there is none.
+KEY, ROLES, BUCKETED, PAIRED, IS_ENTITY, COMPARED, HISTORY, CALENDAR, ACTIVITY, DEVIATIONS = range(10)
+# The rest count what was learned: categories in a row that were new, all new ones, and the cells of each kind.
+NOVEL_RUN, DISTINCT, COUNTS = range(DEVIATIONS + MAX_COMPARED, DEVIATIONS + MAX_COMPARED + 3)
+FIELD_SIZE = COUNTS + kinds.NUMBER + 1
+AS_CATEGORY, AS_TERMS, AS_TIME, AS_NUMBER, AS_COMPARED = 1, 2, 4, 8, 16
+
+_SIZES = {HISTORY: HISTORY_SIZE, CALENDAR: CALENDAR_SIZE, ACTIVITY: ACTIVITY_SIZE}
+_SIZES |= dict.fromkeys(range(DEVIATIONS, NOVEL_RUN), 1)
+
+
+class Fields:
+    """The vocabulary of an `Enricher`. It stays empty on a stream of plain numbers.
+
+    Rows that learn add fields, and so do events where there are entities. Nothing is moved or removed. A field past
+    a limit still gives its tokens. Only `from_state` raises: StateError.
+    """
+
+    def __init__(self, first_feature: int) -> None:
+        """The derived features before `first_feature` are the caller's."""
+        self.names: list[str] = []
+        self.table = np.zeros((0, FIELD_SIZE), np.int64)
+        # For each derived feature, its field or NONE.
+        self.owners = np.full(first_feature, NONE)
+        self._derive()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def places_of(self, cells: Cells) -> Integers:
+        """For each of the cells' names, its field or NONE."""
+        at = np.searchsorted(self._keys[:-1], cells.keys)
+        return np.where(self._keys[at] == cells.keys, self._order[at], NONE)
+
+    def next_due(self, cells: Cells, learns: Flags, records: Flags, start: int, stop: int) -> int:
+        """The first of these rows that `admit` must see, or `stop`."""
+        rules = self._open_roles, len(self) < MAX_FIELDS
+        return _next_due(cells[1:], self.places_of(cells), self.table, rules, learns, records, start, stop)
+
+    def admit(self, cells: Cells, row: int, *, learns: bool, records: bool) -> None:
+        """Give a row's fields their roles, as far as there is room: numbers last, else in the natural order."""
+        own = slice(cells.starts[row], cells.starts[row + 1])
+        found = set(zip(map(_role_of, cells.values[own].tolist()), cells.fields[own].tolist(), strict=True))
+        wanted = list(found) if learns else []
+        wanted += [(AS_COMPARED, place) for role, place in found if role == AS_NUMBER and records]
+        for role, place in sorted(wanted, key=lambda pair: (pair[0], natural_order(cells.names[pair[1]]))):
+            if role & self._open_roles and (field := self._field_of(cells.names[place])) != NONE:
+                self._give(field, role)
+
+    def set_entities(self, names: tuple[str, ...]) -> None:
+        """A field that was an entity keeps its features' places. Those beyond the limits get none."""
+        self.table[:, IS_ENTITY] = 0
+        for name in names:
+            if (field := self._field_of(name, MAX_FIELDS + 4 * MAX_ENTITIES)) != NONE:
+                self.table[field, IS_ENTITY] = 1
+                if self.table[field, ACTIVITY] == NONE:
+                    self._place(field, ACTIVITY)
+        self._place_deviations()
+        self._derive()
+
+    def for_trees_alone(self) -> Flags:
+        """Flag the label history that would cost a kernel more than it tells: all but the first fields' two means."""
+        flags, firsts = np.zeros(len(self.owners), np.bool_), self.table[self.table[:, HISTORY] != NONE, HISTORY]
+        flags[firsts[:, None] + np.arange(HISTORY_SIZE)] = True
+        flags[np.sort(firsts)[:KERNEL_HISTORIES, None] + [1, 2]] = False
+        return flags
+
+    def features_in(self, other: "Fields") -> Integers:
+        """For each derived feature, the same one's place among those of another vocabulary, or NONE."""
+        places = np.full(len(self.owners), NONE)
+        theirs = {row[KEY]: row for row in other.table.tolist()}
+        absent = [NONE] * FIELD_SIZE
+        for row in self.table.tolist():
+            twin = theirs.get(row[KEY], absent)
+            pairs = [(row[use], twin[use], _SIZES[use]) for use in (HISTORY, CALENDAR, ACTIVITY)]
+            for number in self.table[self.table[:, COMPARED] != NONE].tolist():
+                if (their_place := theirs.get(number[KEY], absent)[COMPARED]) != NONE:
+                    pairs.append((row[DEVIATIONS + number[COMPARED]], twin[DEVIATIONS + their_place], 1))
+            for first, their_first, size in pairs:
+                if NONE not in (first, their_first):
+                    places[first : first + size] = range(their_first, their_first + size)
+        return places
+
+    def _field_of(self, name: str, limit: int = MAX_FIELDS) -> int:
+        """Adds the field if it is new. NONE if there is no room."""
+        key = hash_texts([name])[0, 0]
+        if len(known := np.flatnonzero(self.table[:, KEY] == key)):
+            return int(known[0])
+        if len(self) >= limit:
+            return NONE
+        row = np.zeros(FIELD_SIZE, np.int64)
+        row[KEY], row[COMPARED:NOVEL_RUN] = key, NONE
+        self.names.append(shown_name(name))
+        self.table = np.vstack([self.table, row])
+        return len(self) - 1
+
+    def _give(self, field: int, role: int) -> None:
+        row, paired = self.table[field], self.table[:, PAIRED].sum()
+        if row[ROLES] & role:
+            return
+        row[ROLES] |= role
+        if role == AS_CATEGORY and self._count(HISTORY) < MAX_HISTORIES:
+            self._place(field, HISTORY)
+        elif role == AS_TIME and self._count(CALENDAR) < MAX_CALENDARS:
+            self._place(field, CALENDAR)
+        elif role == AS_COMPARED:
+            row[COMPARED] = self._count(COMPARED)
+            self._place_deviations()
+        row[BUCKETED] |= role == AS_NUMBER
+        tokens = {AS_CATEGORY: 1, AS_TIME: 2, AS_NUMBER: 1}.get(role, 0)
+        if not row[PAIRED] and paired + tokens <= (MAX_PAIRED_WITH_NUMBERS if role == AS_NUMBER else MAX_PAIRED):
+            row[PAIRED] = tokens
+        self._derive()
+
+    def _count(self, use: int) -> int:
+        return int(np.count_nonzero(self.table[:, use] != NONE))
+
+    def _place(self, field: int, use: int, owner: int | None = None) -> None:
+        self.table[field, use] = len(self.owners)
+        self.owners = np.append(self.owners, [field if owner is None else owner] * _SIZES[use])
+
+    def _place_deviations(self) -> None:
+        for entity in np.flatnonzero(self.table[:, IS_ENTITY]).tolist():
+            for number in np.flatnonzero(self.table[:, COMPARED] != NONE).tolist():
+                if self.table[entity, use := DEVIATIONS + int(self.table[number, COMPARED])] == NONE:
+                    self._place(entity, use, owner=number)
+
+    def _derive(self) -> None:
+        order = np.argsort(self.table[:, KEY])
+        # No name's key is 0, which stands after the last.
+        self._keys, self._order = np.append(self.table[order, KEY], 0), np.append(order, NONE)
+        self.has_entities = bool(self.table[:, IS_ENTITY].any())
+        self._open_roles = AS_CATEGORY | AS_TERMS | AS_TIME
+        self._open_roles |= AS_NUMBER * (len(self) > 0 and int(self.table[:, BUCKETED].sum()) < MAX_BUCKETED)
+        self._open_roles |= AS_COMPARED * (self.has_entities and self._count(COMPARED) < MAX_COMPARED)
+
+    def to_state(self) -> State:
+        return {"names": list(self.names), "table": self.table, "owners": self.owners}
+
+    @classmethod
+    def from_state(cls, first_feature: int, state: State) -> Self:
+        """Raises StateError."""
+        fields = cls(first_feature)
+        fields.names = value_of(state, "names", list[str])
+        fields.table = table = array_of(state, "table", np.int64, (len(fields), FIELD_SIZE))
+        fields.owners = array_of(state, "owners", np.int64, (None,))
+        require(len(fields) <= MAX_FIELDS + 4 * MAX_ENTITIES, "too many fields")
+        require(len(fields.owners) >= first_feature and within(fields.owners, NONE, len(fields)), "a feature's field")
+        for use, size in _SIZES.items():
+            placed = table[table[:, use] != NONE, use]
+            require(within(placed, 0, len(fields.owners) - size + 1), "a derived feature's place")
+        require(within(table[:, COMPARED], NONE, MAX_COMPARED), "a compared number's place")
+        require((table[table[:, IS_ENTITY] != 0, ACTIVITY] != NONE).all(), "an entity's features")
+        fields._derive()
+        return fields
+
+
+@inlined
+def _role_of(value: int) -> int:
+    kind = kind_of(value)
+    if kind == kinds.NUMBER:
+        return AS_NUMBER
+    if is_category(value):
+        return AS_CATEGORY
+    return AS_TERMS if kind < kinds.TIME else AS_TIME
+
+
+@kernel
+def _next_due(
+    cells: CellArrays,
+    field_of: Integers,
+    fields: Integers,
+    rules: tuple[int, bool],
+    learns: Flags,
+    records: Flags,
+    start: int,
+    stop: int,
+) -> int:
+    _, starts, places, values = cells
+    open_roles, has_room = rules
+    for row in range(start, stop):
+        roles = open_roles & (learns[row] * (AS_COMPARED - 1) | records[row] * AS_COMPARED)
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1] if roles else 0)):
+            role = _role_of(values[cell])
+            wanted = roles & (role | AS_COMPARED * (role == AS_NUMBER))
+            if not wanted:
+                continue
+            field = field_of[places[cell]]
+            if field == NONE and has_room:
+                return row
+            if field != NONE and wanted & ~fields[field, ROLES]:
+                return row
+    return stop

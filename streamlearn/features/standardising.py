@@ -1,0 +1,34 @@
+"""Scaling for derived features, which have no outliers or odd units, and so need nothing of `scaling.py`'s care."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled.compiling import kernel
+from streamlearn.learn.array_types import Doubles, Singles
+
+# The rows of the moments, which have a column for each feature and start as zeros.
+COUNT, MEAN, VARIANCE = range(3)
+MOMENTS = 3
+HORIZON = 10_000.0
+# A scaled value stays within this.
+LIMIT = 6.0
+_LEAST_VARIANCE = 1e-12
+
+
+@kernel
+def standardise(moments: Doubles, targets: Doubles, features: Singles) -> None:
+    """Scale each row in place by the rows before it that have a target. NaN is missing, and becomes 0."""
+    counts, means, variances = moments[COUNT], moments[MEAN], moments[VARIANCE]
+    for row in range(len(features)):
+        values, learns = features[row], 1.0 * (targets[row] == targets[row])
+        for at in range(len(values)):
+            is_present = 1.0 * (values[at] == values[at])
+            offset = np.float64(values[at]) - means[at] if is_present else 0.0
+            scaled = offset / math.sqrt(variances[at]) if variances[at] > _LEAST_VARIANCE else 0.0
+            # Linear near 0, and then bent towards the limit.
+            values[at] = scaled / math.sqrt(1 + scaled * scaled / LIMIT**2)
+            counts[at] = min(counts[at] + learns * is_present, HORIZON)
+            rate = learns * is_present / max(counts[at], 1.0)
+            means[at] += rate * offset
+            variances[at] = (1 - rate) * (variances[at] + rate * offset * offset)

@@ -1,0 +1,96 @@
+"""Free text to the hashes of its words, in any script.
+
+Scripts are told by fixed ranges of code points, so that no stored model depends on a version of Unicode's tables.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.features.cells import SHAPE, WORD, term
+
+# A value's later words are left out.
+MAX_WORDS = 256
+# A word's payload is its hash above that of its stem, which is its first letters. A short word's stem is 0.
+STEM_BITS, STEM_LETTERS = 18, 4
+
+# Thai to Myanmar, Khmer, kana and Han. They have no spaces, so each character counts as a word.
+_UNSPACED = ((0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
+_HALF_WIDTH_KANA = (0xFF66, 0xFF9F)
+# Currency signs, other symbols and emoji, which count as words too.
+_EMOJI = (0x1F000, 0x1FAFF)
+_SYMBOLS = ((0xA2, 0xA5), (0x20A0, 0x2BFF), _EMOJI)
+_PUNCTUATION = (
+    *((0x80, 0xBF), (0xD7, 0xD7), (0x589, 0x58A), (0x5BE, 0x5BE), (0x60C, 0x61F), (0x6D4, 0x6D4), (0x964, 0x965)),
+    *((0x1360, 0x1368), (0x2000, 0x200B), (0x200E, 0x206F), (0x3000, 0x303F), (0x30FB, 0x30FB), (0xFE00, 0xFE0F)),
+)
+_GAP, _LETTER, _DIGIT, _ALONE = range(4)
+
+# What makes a string text, besides a category: a separator, a script without spaces, an emoji, or being a path or an
+# address. One slash, as in N/A, isn't enough.
+_SIGNS_OF_TEXT = "".join(f"{chr(low)}-{chr(high)}" for low, high in (*_UNSPACED, _HALF_WIDTH_KANA, _EMOJI))
+LOOKS_LIKE_TEXT = re.compile(rf"[\s|,;@\\{_SIGNS_OF_TEXT}]|/(?:(?<![^:\0]/)|[^/\0]*/)|\.[a-z]{{2,6}}/")
+
+
+def _classes() -> NDArray[np.uint8]:
+    classes = np.full(0x40001, _LETTER, np.uint8)
+    for kind, ranges in ((_ALONE, _UNSPACED + _SYMBOLS), (_GAP, _PUNCTUATION)):
+        for low, high in ranges:
+            classes[low : high + 1] = kind
+    classes[0xA2:0xA6] = _ALONE
+    for code, sign in enumerate(map(chr, range(128))):
+        classes[code] = _DIGIT if sign.isdigit() else _LETTER if sign.isalpha() else _ALONE if sign in "$!?%" else _GAP
+    return classes
+
+
+_CLASSES = _classes()
+
+
+def word_terms(texts: Sequence[str]) -> tuple[Integers, Integers]:
+    """The cells of all the texts' words in order, and how many each text has. Letter case doesn't count."""
+    folded = [text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    sizes = np.fromiter(map(len, folded), np.int64, len(folded))
+    codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
+    values = np.empty(np.minimum(sizes + 1, 2 * MAX_WORDS).sum(), np.int64)
+    counts = np.empty(len(texts), np.int64)
+    return values[: _split(codes, sizes, _CLASSES, values, counts)], counts
+
+
+@kernel
+def _split(
+    codes: NDArray[np.uint32], sizes: Integers, classes: NDArray[np.uint8], values: Integers, counts: Integers
+) -> int:
+    stop = end = 0
+    for text in range(len(sizes)):
+        at, stop, first, words = stop, stop + sizes[text], end, 0
+        while at < stop and words < MAX_WORDS:
+            kind, start = classes[min(codes[at], len(classes) - 1)], at
+            at += 1
+            if kind == _GAP:
+                continue
+            while kind != _ALONE and at < stop and _GAP < classes[min(codes[at], len(classes) - 1)] < _ALONE:
+                at += 1
+            end, words = _add_word(codes[start:at], values, end), words + 1
+        counts[text] = end - first
+    return end
+
+
+@inlined
+def _add_word(codes: NDArray[np.uint32], values: Integers, end: int) -> int:
+    """A word of several characters with a digit among them also gives its shape: `b52` has that of `c17`."""
+    whole = stem = shape = digits = 0
+    for at in range(len(codes)):
+        if at == STEM_LETTERS:
+            stem = combine(whole, 0) & (2**STEM_BITS - 1)
+        is_digit = ord("0") <= codes[at] <= ord("9")
+        whole, shape, digits = combine(whole, codes[at]), 3 * shape + 1 + is_digit, digits + is_digit
+    values[end] = term(WORD, whole << STEM_BITS | stem)
+    if digits and len(codes) > 1:
+        values[end + 1] = term(SHAPE, shape)
+        return end + 2
+    return end + 1

@@ -1,0 +1,227 @@
+"""The loop that turns cells into tokens, and into the features of label history and of the calendar."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.compiled import key_table
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.key_table import ABSENT, Parts
+from streamlearn.features import label_history
+from streamlearn.features.cells import (
+    CODE,
+    DAY_FIRST,
+    MONTH_FIRST,
+    NUMBER,
+    PAYLOAD,
+    RECORD_TIME,
+    TIME,
+    WORD,
+    is_category,
+    kind_of,
+)
+from streamlearn.features.columns_kernel import NONE
+from streamlearn.features.fields import BUCKETED, CALENDAR, COUNTS, HISTORY, MAX_PAIRED, NOVEL_RUN, PAIRED, CellArrays
+from streamlearn.features.text import STEM_BITS
+from streamlearn.learn.array_types import Doubles, Singles
+from streamlearn.learn.auto.rows import BINARY, MULTICLASS
+from streamlearn.learn.auto.sparse import Tokens
+
+# Every row has the bias as a token, with this value.
+BIAS_KEY, BIAS = 4, 3.0
+# Each word of a text of so many has the value 1, and those of a longer one less.
+USUAL_WORDS = 8
+# A number's bucket is its sign, its exponent and two more bits: a quarter of an octave.
+_BUCKET_SHIFT = 50
+_DAY_S = 86_400
+_TIME_TOKENS = 5
+_SEEN_SIZE = 4096
+
+
+class Found(NamedTuple):
+    """What the loop fills in for each row."""
+
+    singles: Tokens
+    pairs: Tokens
+    # NaN where the row has none.
+    features: Singles
+    # By output: the scores of the stream's totals, and in multiclass the categories' votes.
+    base_scores: Singles
+    votes: Singles
+
+
+class Scratch(NamedTuple):
+    """Working space: the keys and the fields of a row's tokens that are crossed, and the terms that it has had."""
+
+    paired: Integers
+    seen: Integers
+
+
+def blank_found(cells: CellArrays, features: int, outputs: int) -> tuple[Found, Scratch]:
+    starts = cells[1]
+    rows, count = len(starts) - 1, int(starts[-1] - starts[0])
+    found = Found(
+        _blank_tokens(rows, _TIME_TOKENS * count + rows),
+        _blank_tokens(rows, count + rows * MAX_PAIRED * (MAX_PAIRED - 1) // 2),
+        np.full((rows, features), np.nan, np.float32),
+        *np.zeros((2, rows, outputs), np.float32),
+    )
+    return found, Scratch(np.empty((2, MAX_PAIRED), np.int64), np.zeros(_SEEN_SIZE, np.int64))
+
+
+def _blank_tokens(rows: int, room: int) -> Tokens:
+    return Tokens(
+        np.zeros(rows + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room, np.float32),
+        np.empty((room, 2), np.int16),
+    )
+
+
+@typed_once
+@kernel
+def tokenise(
+    cells: CellArrays,
+    field_of: Integers,
+    fields: Integers,
+    history: tuple[Parts, Doubles],
+    task: int,
+    targets: Doubles,
+    found: Found,
+    scratch: Scratch,
+) -> None:
+    """Describe each row by the labels before it, and then add its target, unless that is NaN, to their history."""
+    keys, starts, places, values = cells
+    labels, totals = history
+    for row in range(len(targets)):
+        found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
+        label_history.score_by_totals(totals, task == MULTICLASS, task == BINARY, found.base_scores[row])
+        _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
+        _describe(cells, field_of, fields, history, task, row, found, scratch)
+        if math.isnan(targets[row]):
+            continue
+        for cell in range(starts[row], starts[row + 1]):
+            field, kind = field_of[places[cell]], kind_of(values[cell])
+            if field != NONE:
+                fields[field, COUNTS + kind] += 1
+                if is_category(values[cell]):
+                    key = combine(keys[places[cell]], values[cell])
+                    label_history.learn(labels, key, targets[row], task == MULTICLASS, fields[field])
+        label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.votes.shape[1])
+
+
+@inlined
+def _describe(
+    cells: CellArrays,
+    field_of: Integers,
+    fields: Integers,
+    history: tuple[Parts, Doubles],
+    task: int,
+    row: int,
+    found: Found,
+    scratch: Scratch,
+) -> None:
+    keys, starts, places, values = cells
+    cell, stop, paired, now_s = starts[row], starts[row + 1], 0, -1
+    while cell < stop:
+        value, name, field = values[cell], keys[places[cell]], field_of[places[cell]]
+        kind, end, given = kind_of(value), cell + 1, 0
+        if kind == NUMBER:
+            if field != NONE and fields[field, BUCKETED]:
+                _add(found.singles, row, combine(name, value >> _BUCKET_SHIFT), 1.0, field, field)
+                given = 1
+        elif is_category(value):
+            key = combine(name, value)
+            if field == NONE or _look_back(history, key, fields[field], task, row, found):
+                _add(found.singles, row, key, 1.0, field, field)
+                given = 1
+        elif kind < TIME:
+            while end < stop and places[end] == places[cell] and CODE < kind_of(values[end]) < TIME:
+                end += 1
+            _add_terms(values[cell:end], name, field, row, found, scratch.seen)
+        else:
+            if kind == MONTH_FIRST and end < stop and places[end] == places[cell] and kind_of(values[end]) == DAY_FIRST:
+                # Either may be meant. The order that has fitted more of the field's dates decides.
+                is_day_first = field != NONE and fields[field, COUNTS + DAY_FIRST] > fields[field, COUNTS + MONTH_FIRST]
+                value, end = values[end] if is_day_first else value, end + 1
+            now_s, given = value & PAYLOAD if kind == RECORD_TIME else now_s, 2
+            _add_time(found.singles, row, name, field, value & PAYLOAD)
+            if field != NONE and fields[field, CALENDAR] != NONE:
+                _describe_time(value & PAYLOAD, now_s, found.features[row, fields[field, CALENDAR] :])
+        for back in range(min(given, fields[field, PAIRED], MAX_PAIRED - paired) if field != NONE else 0):
+            key = found.singles.keys[found.singles.starts[row + 1] - 1 - back]
+            for other in range(paired):
+                _add(found.pairs, row, combine(scratch.paired[0, other], key), 1.0, scratch.paired[1, other], field)
+            scratch.paired[0, paired], scratch.paired[1, paired] = key, field
+            paired += 1
+        cell = end
+
+
+@inlined
+def _add(tokens: Tokens, row: int, key: int, value: float, field: int, other_field: int) -> None:
+    at = np.uint64(tokens.starts[row + 1])
+    tokens.keys[at], tokens.values[at], tokens.fields[at, 0], tokens.fields[at, 1] = key, value, field, other_field
+    tokens.starts[row + 1] += 1
+
+
+@inlined
+def _look_back(history: tuple[Parts, Doubles], key: int, field: Integers, task: int, row: int, found: Found) -> bool:
+    """Describe a category's labels. Returns whether it is worth a token."""
+    labels, totals = history
+    recurs = field[NOVEL_RUN] < label_history.UNIQUE_AFTER
+    if field[HISTORY] != NONE:
+        own, features = key_table.find(labels, key) if recurs else ABSENT, found.features[row, field[HISTORY] :]
+        if task == MULTICLASS:
+            label_history.describe_classes(labels, own, features, found.votes[row])
+        else:
+            label_history.describe(labels, own, totals, features)
+    return bool(recurs)
+
+
+@inlined
+def _add_terms(terms: Integers, name: int, field: int, row: int, found: Found, seen: Integers) -> None:
+    """Tags, shapes, words, their stems, and each word with the one before it. One that is repeated counts once."""
+    weight, before = math.sqrt(math.sqrt(USUAL_WORDS / max(len(terms), USUAL_WORDS / 2))), 0
+    for value in terms:
+        key, is_word = combine(name, value), kind_of(value) == WORD
+        if _is_first(seen, key, row):
+            _add(found.singles, row, key, weight, field, field)
+        stem = value & (2**STEM_BITS - 1)
+        if is_word and stem and _is_first(seen, combine(name, stem), row):
+            _add(found.singles, row, combine(name, stem), weight, field, field)
+        if is_word and before and _is_first(seen, combine(before, key), row):
+            _add(found.pairs, row, combine(before, key), weight, field, field)
+        before = key if is_word else before
+
+
+@inlined
+def _is_first(seen: Integers, key: int, row: int) -> bool:
+    place = key & (_SEEN_SIZE - 1)
+    is_first, seen[place] = seen[place] != key ^ row, key ^ row
+    return bool(is_first)
+
+
+@inlined
+def _add_time(tokens: Tokens, row: int, name: int, field: int, seconds: int) -> None:
+    """The date, the month and its day, and last the two that are crossed: the weekday and the hour."""
+    day = seconds // _DAY_S
+    # Hinnant's civil_from_days, in years that start in March.
+    of_era = (day + 306) % 146_097
+    year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
+    of_year = of_era - (365 * year + year // 4 - year // 100)
+    month = (5 * of_year + 2) // 153
+    parts = (day, month, of_year - (153 * month + 2) // 5, day % 7, seconds // 3600 % 24)
+    for place in range(_TIME_TOKENS):
+        _add(tokens, row, combine(name + 1 + place, parts[place]), 1.0, field, field)
+
+
+@inlined
+def _describe_time(seconds: int, now_s: int, features: Singles) -> None:
+    """Its place in the day and in the week, and its age if the record has a time, or else the date itself."""
+    for place, period_s in enumerate((_DAY_S, 7 * _DAY_S)):
+        angle = math.tau * (seconds % period_s) / period_s
+        features[2 * place], features[2 * place + 1] = math.sin(angle), math.cos(angle)
+    features[4] = seconds / _DAY_S if now_s < 0 else math.asinh((now_s - seconds) / 60)

@@ -1,0 +1,38 @@
+"""What was derived for events when they were scored, from which their late labels are learned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamlearn.compiled.hashing import Integers
+from streamlearn.learn.array_types import Flags, Singles
+
+
+@dataclass(slots=True)
+class AsScored:
+    """A row for each of a model's steps, with NaN for what is absent.
+
+    The join fills in the rows of events from earlier batches, and the model those that it scores.
+    """
+
+    # For each step, the row that holds its event's values.
+    sources: Integers
+    features: Singles
+    # The blend's inputs: each member's score for the first output, then for the second, and so on.
+    scores: Singles
+
+    def recall_features(self, span: slice, events: Flags, fresh: Singles) -> Singles:
+        """Keep the fresh values of the span's events, and return for each step those of its event."""
+        self.features = self._kept(self.features, span, events, fresh)
+        return self.features[self.sources[span]]
+
+    def recall_scores(self, span: slice, events: Flags, fresh: Singles) -> Singles:
+        self.scores = self._kept(self.scores, span, events, fresh)
+        return self.scores[self.sources[span]]
+
+    @staticmethod
+    def _kept(kept: Singles, span: slice, events: Flags, fresh: Singles) -> Singles:
+        if missing := fresh.shape[1] - kept.shape[1]:
+            kept = np.hstack([kept, np.full((len(kept), missing), np.nan, np.float32)])
+        kept[span][events] = fresh[events]
+        return kept
