@@ -125,11 +125,12 @@ def _looks_like_ids(name: str, numbers: Doubles, targets: Doubles) -> bool:
 def _neighbours_are_strangers(numbers: Doubles, targets: Doubles) -> bool:
     """Whether a value says much about the label, and nothing about that of the next value."""
     _, codes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    means = (np.bincount(codes, targets, len(counts)) / counts)[counts > 2]
+    all_means, is_common = np.bincount(codes, targets, len(counts)) / counts, counts > 2
+    means, sizes = all_means[is_common], counts[is_common]
     if len(means) < _LEAST_BY_LABELS:
         return False
-    noise = np.sum((targets - (np.bincount(codes, targets) / counts)[codes]) ** 2) / (len(targets) - len(counts))
+    noise = np.sum((targets - all_means[codes]) ** 2) / (len(targets) - len(counts))
     steps = np.diff(means) ** 2
-    chance = noise * (1 / counts[counts > 2][1:] + 1 / counts[counts > 2][:-1])
+    chance = noise * (1 / sizes[1:] + 1 / sizes[:-1])
     # Between unrelated values, the mean square of the steps is twice the variance.
     return bool(np.mean(steps > 4 * chance + 1e-12) > 0.35 and steps.mean() > 1.5 * means.var())

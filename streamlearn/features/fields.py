@@ -19,6 +19,8 @@ from streamlearn.stored import State, array_of, require, value_of
 CellArrays = tuple[Integers, Integers, Indices, Integers]
 
 MAX_FIELDS = 256
+# Entities that are named later find room in a full vocabulary too.
+_MAX_FIELDS_WITH_ENTITIES = MAX_FIELDS + 4 * MAX_ENTITIES
 MAX_HISTORIES, MAX_CALENDARS, MAX_BUCKETED, MAX_COMPARED = 32, 8, 32, 8
 # So many tokens of a row are crossed with each other. Numbers leave the last places to categories that come later.
 MAX_PAIRED, MAX_PAIRED_WITH_NUMBERS = 14, 12
@@ -81,7 +83,7 @@ class Fields:
         """A field that was an entity keeps its features' places. Those beyond the limits get none."""
         self.table[:, IS_ENTITY] = 0
         for name in names:
-            if (field := self._field_of(name, MAX_FIELDS + 4 * MAX_ENTITIES)) != NONE:
+            if (field := self._field_of(name, _MAX_FIELDS_WITH_ENTITIES)) != NONE:
                 self.table[field, IS_ENTITY] = 1
                 if self.table[field, ACTIVITY] == NONE:
                     self._place(field, ACTIVITY)
@@ -174,7 +176,7 @@ class Fields:
         fields.names = value_of(state, "names", list[str])
         fields.table = table = array_of(state, "table", np.int64, (len(fields), FIELD_SIZE))
         fields.owners = array_of(state, "owners", np.int64, (None,))
-        require(len(fields) <= MAX_FIELDS + 4 * MAX_ENTITIES, "too many fields")
+        require(len(fields) <= _MAX_FIELDS_WITH_ENTITIES, "too many fields")
         require(len(fields.owners) >= first_feature and within(fields.owners, NONE, len(fields)), "a feature's field")
         for use, size in _SIZES.items():
             placed = table[table[:, use] != NONE, use]

@@ -58,10 +58,11 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
             report.warn(
                 "features", f"the entity {quoted(name)} holds lists, and only a single value is given a history"
             )
+    names = {*values, *kinds}
     for key in ("include", "exclude", "categorical", "entities", "text"):
         for wanted in filter(RECORD_TIME_FIELD.__ne__, getattr(config, key)):
             is_pattern = key in ("include", "exclude")
-            if not (any(map(pattern_of((wanted,)).match, values)) if is_pattern else wanted in {*values, *kinds}):
+            if not (any(map(pattern_of((wanted,)).match, values)) if is_pattern else wanted in names):
                 report.warn("features", f"features.{key} names {quoted(wanted)}, which no sampled event has")
 
 
