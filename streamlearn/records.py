@@ -1,9 +1,10 @@
 """Records in columns: what the decoders give a shard, and what a shard gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Final, NamedTuple
+from itertools import accumulate
+from typing import Any, Final, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ class Reason(StrEnum):
     MISSING_ID = "missing_id"
     UNEXPECTED_LABEL = "unexpected_label"
     UNMATCHED_LABEL = "unmatched_label"
+    LATE_LABEL = "late_label"
 
 
 def size_of_headers(headers: KafkaHeaders) -> int:
@@ -107,9 +109,18 @@ class Batch:
     timed: NDArray[np.bool_] | None = None
     # One from a journal of format 1 is applied again as it was then, without tokens or history.
     is_of_format_1: bool = False
+    # Set while labels may exist that the worker can't read: it has read all those up to this record time.
+    labels_until_ms: int | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+class Effect(TypedDict):
+    """One of a prediction's reasons: a field, and how far it moved the score."""
+
+    feature: str
+    effect: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,10 +137,31 @@ class Predictions:
     # wasn't known yet at that row. None when the loss gives no probability.
     probabilities: NDArray[np.float64] | None = None
     classes: tuple[str, ...] = ()
+    # Regression with an interval: shape (n, 2), the lower and the upper bound.
+    bounds: NDArray[np.float64] | None = None
+    # By place among the predictions, for those that get any.
+    reasons: dict[int, list[Effect]] = field(default_factory=dict)
+
+    @classmethod
+    def concat(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Of one batch, in order."""
+        if len(parts) == 1:
+            return parts[0]
+        firsts = accumulate((len(part.rows) for part in parts), initial=0)
+        arrays = [name for name in cls.__slots__ if isinstance(getattr(parts[0], name), np.ndarray)]
+        joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+        return replace(
+            parts[0],
+            values=[value for part in parts for value in part.values],
+            reasons={
+                first + at: own for first, part in zip(firsts, parts, strict=False) for at, own in part.reasons.items()
+            },
+            **joined,
+        )
 
 
 class Rejection(NamedTuple):
-    """A row of the batch in hand that can't be used, and changed nothing."""
+    """A row of the batch in hand that can't be used, and changed nothing. An event whose label is late is scored."""
 
     row: int
     reason: Reason

@@ -5,10 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from streamlearn.config.settings import TaskName, parse_duration_s
+from streamlearn.config.settings import MAX_DURATION_S, TaskName, parse_duration_s
 from streamlearn.errors import ConfigError
-
-_MAX_DELAY_S = 3650 * 86_400
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML configuration.")]
 DataFile = Annotated[
@@ -61,6 +59,6 @@ def delay_s_of(option: str | None) -> float | None:
         delay_s = parse_duration_s(option)
     except ConfigError as error:
         raise ConfigError(f"--label-delay: {error}") from None
-    if delay_s > _MAX_DELAY_S:
+    if delay_s > MAX_DURATION_S:
         raise ConfigError("--label-delay is at most 3650d")
     return delay_s

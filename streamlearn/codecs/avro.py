@@ -16,7 +16,7 @@ from streamlearn.features.values import finite_or_none
 from streamlearn.records import Batch, Predictions
 
 _SCALAR = ["null", "string", "boolean", "long", "double"]
-PREDICTION_SCHEMA = {
+PREDICTION_SCHEMA: dict[str, Any] = {
     "type": "record",
     "name": "Prediction",
     "namespace": "streamlearn",
@@ -32,7 +32,22 @@ PREDICTION_SCHEMA = {
         {"name": "fields", "type": ["null", {"type": "map", "values": _SCALAR}], "default": None},
     ],
 }
-_PARSED_PREDICTION = parse_schema(PREDICTION_SCHEMA)
+_REASON = {
+    "type": "record",
+    "name": "Reason",
+    "fields": [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}],
+}
+# Its new fields have defaults, so either schema reads what the other wrote. A deployment that uses none of them keeps
+# the first, and needs no right to register another.
+EXTENDED_PREDICTION_SCHEMA = PREDICTION_SCHEMA | {
+    "fields": [
+        *PREDICTION_SCHEMA["fields"],
+        {"name": "lower", "type": ["null", "double"], "default": None},
+        {"name": "upper", "type": ["null", "double"], "default": None},
+        {"name": "reasons", "type": ["null", {"type": "array", "items": _REASON}], "default": None},
+    ]
+}
+_PARSED_PREDICTIONS = parse_schema(PREDICTION_SCHEMA), parse_schema(EXTENDED_PREDICTION_SCHEMA)
 
 _DECIMAL = "streamlearn-decimal"
 
@@ -118,7 +133,7 @@ def _with_plain_types(text: str) -> Any:
 
 
 def encode_predictions(
-    prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()
+    prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = (), *, is_extended: bool = False
 ) -> list[bytes]:
     """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
     values = []
@@ -131,7 +146,10 @@ def encode_predictions(
             "partition": batch.partitions.item(row),
             "offset": batch.offsets.item(row),
             "fields": {path: _as_scalar(value) for path, value in copied[at].items()} if copied else None,
+            "reasons": predictions.reasons.get(at),
         }
+        if predictions.bounds is not None:
+            record["lower"], record["upper"] = predictions.bounds[at].tolist()
         probability = None if predictions.probabilities is None else predictions.probabilities[at].tolist()
         if isinstance(probability, list):
             by_class = zip(predictions.classes, probability, strict=True)
@@ -139,7 +157,7 @@ def encode_predictions(
         else:
             record["probability"] = _as_scalar(probability)
         stream = io.BytesIO()
-        schemaless_writer(stream, _PARSED_PREDICTION, record)
+        schemaless_writer(stream, _PARSED_PREDICTIONS[is_extended], record)
         values.append(prefix + stream.getvalue())
     return values
 

@@ -9,13 +9,12 @@ import msgspec
 
 from streamlearn.commands.output.plain_text import facts, name_of, percent, table
 from streamlearn.commands.output.progress import counted
-from streamlearn.commands.output.scores import Scores, score_tables, scores_of
+from streamlearn.commands.output.scores import score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.columns import FieldDescription
 from streamlearn.observe.logs import printable
 from streamlearn.shard.description import Description
 from streamlearn.shard.report import Report
-from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header
 
 _FEATURES_SHOWN = 20
@@ -38,7 +37,7 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "records": report.totals.predictions,
         "labels": report.totals.labels,
         "learned": report.totals.learned,
-        **_scores(shard, report),
+        **scores_of(shard),
         "positive_class": description.positive_class,
         "features": _by_weight(description),
         "learners": description.learners,
@@ -57,7 +56,7 @@ def summary_text(checkpoint: Checkpoint) -> str:
     report, description = shard.report(), shard.model.describe()
     parts = [facts([*_origin(checkpoint.header), *_settings(shard.settings), *_contents(report, description)])]
     if report.totals.labels:
-        parts += score_tables(_scores(shard, report))
+        parts += score_tables(scores_of(shard))
     if description.fields:
         parts.append(_feature_table(_by_weight(description)))
     if used := {name: usage for name, usage in report.tables.items() if usage.keys}:
@@ -67,10 +66,6 @@ def summary_text(checkpoint: Checkpoint) -> str:
         rows = [[learner.description, f"{learner.weight:.3f}"] for learner in description.learners]
         parts.append(table([["Learner", "Weight in the blend"], *rows]))
     return "\n\n".join(parts)
-
-
-def _scores(shard: Shard, report: Report) -> Scores:
-    return scores_of(report, shard.settings.model.task, probabilities=shard.model.learner.gives_probabilities)
 
 
 def _created(header: Header) -> datetime:
@@ -98,6 +93,9 @@ def _settings(settings: ShardSettings) -> list[tuple[str, str]]:
 
     late = settings.late_labels
     waits = f"ttl: {late.ttl_s:,.10g}s, max_waiting: {late.max_waiting:,}" if late.enabled else "off"
+    if late.window_s:
+        default = "" if late.default is None else f"default: {name_of(late.default)}, "
+        waits = f"window: {late.window_s:,.10g}s, {default}{waits}"
     return [
         ("Model", listed(settings.model)),
         ("Features", listed(settings.features)),

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, compress
 from operator import not_
 
@@ -11,6 +12,7 @@ from streamlearn.config.settings import Config, TopicsConfig
 from streamlearn.datafiles import Chunk, EventFile
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.kafka.sender import Sender
+from streamlearn.shard.one_class import one_class_warning
 
 # With a rate, a second's events go in this many parts.
 _PARTS_PER_SECOND = 100
@@ -35,6 +37,7 @@ def send_file(file: EventFile, config: Config, rate: float | None) -> str:
         except InputError as error:
             sender.flush()
             raise InputError(f"{error}. Sent before that: {stream.summary()}") from None
+    file.findings.warnings += _label_warnings(file, config)
     return facts(
         [
             ("File", f"{file.name} ({file.format})"),
@@ -55,6 +58,15 @@ def _check_fit(file: EventFile, config: Config) -> None:
             f"The file declares {', '.join(map(quoted, undeclared))} to hold categories, but the worker reads "
             "the codes as numbers unless features.categorical lists them."
         )
+
+
+def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
+    late, only = config.late_labels, file.only_label
+    if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels}, 2)):
+        yield lone
+    if file.label_delay_s > (late.window_s or late.ttl_s):
+        key = "window" if late.window_s else "ttl"
+        yield f"--label-delay is longer than late_labels.{key}, so the worker will dead-letter the labels."
 
 
 class _Stream:

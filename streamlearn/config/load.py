@@ -14,7 +14,7 @@ from streamlearn.config.document import Document, read_document
 from streamlearn.config.layouts import records_with_defaults
 from streamlearn.config.references import client_properties
 from streamlearn.config.sections import read_section
-from streamlearn.config.settings import PAPER_KEYS, Config, ShardSettings, TaskName
+from streamlearn.config.settings import PAPER_KEYS, Config, PredictionExtras, ShardSettings, TaskName
 from streamlearn.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,8 @@ def load_shard_settings(
         document["model"].pop("shards", None)
     if path and document.get("records", {}).get("events"):
         _warn_of_layout(path)
+    extras = document.get("records", {}).get("predictions", {})
+    document["predictions"] = {key: extras[key] for key in PredictionExtras.__struct_fields__ if key in extras}
     settings = msgspec.convert({key: document.get(key, {}) for key in ShardSettings.__struct_fields__}, ShardSettings)
     names = tuple(dict.fromkeys(settings.features.categorical + categorical))
     return replace(settings, features=replace(settings.features, categorical=names))
@@ -102,8 +104,15 @@ def _fill_shard_defaults(document: Document) -> None:
     paper_keys = [key for key in PAPER_KEYS if key in model]
     if paper_keys and model.setdefault("learner", "dualsgd") == "auto":
         raise ConfigError(f"model.{paper_keys[0]} is for `learner: dualsgd` or `fogd`; auto sets its own")
-    if "labels" in document.get("topics", {}):
-        document.setdefault("late_labels", {})["enabled"] = True
+    late = document.setdefault("late_labels", {})
+    if "window" in late:
+        if late.get("enabled") is False and "labels" not in document.get("topics", {}):
+            raise ConfigError("late_labels.window is set and late_labels.enabled is false: remove one of them")
+        late.setdefault("ttl", late["window"])
+    elif "default" in late:
+        raise ConfigError("late_labels.default needs late_labels.window, which says how long a label may take")
+    if "window" in late or "labels" in document.get("topics", {}):
+        late["enabled"] = True
 
 
 @functools.cache

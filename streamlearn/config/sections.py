@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import inspect
@@ -44,7 +44,8 @@ def expected(field: FieldInfo) -> str:
 def _type_of(field: FieldInfo) -> inspect.Type:
     """Without the None of an optional key."""
     info = inspect.type_info(field.type)
-    return info.types[0] if isinstance(info, inspect.UnionType) else info
+    is_optional = isinstance(info, inspect.UnionType) and len(info.types) == 2
+    return cast("inspect.UnionType", info).types[0] if is_optional else info
 
 
 def _read(value: Any, field: FieldInfo, path: str) -> Any:

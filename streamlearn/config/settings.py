@@ -20,12 +20,15 @@ MAX_ENTITIES = 8
 DEFAULT_TABLE_MIB = 12
 MAX_BUDGET = 65_536
 MAX_FREQUENCIES = 65_536
+MAX_REASONS = 100
+MAX_DURATION_S = 3650 * 86_400
 
 _AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
 _UNITS_S = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
-Seconds = Annotated[float, Meta(gt=0, le=3650 * 86_400)]
+LabelValue = str | bool | int | float
+Seconds = Annotated[float, Meta(gt=0, le=MAX_DURATION_S)]
 # A pattern's description is what an error says was expected.
 TopicName = Annotated[
     str,
@@ -69,10 +72,12 @@ class ModelConfig(Section, frozen=True, kw_only=True):
     """What to learn, and with which learner. None is the learner's own default."""
 
     task: TaskName
-    classes: Annotated[tuple[str | bool | int | float, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
+    classes: Annotated[tuple[LabelValue, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
     learner: LearnerName = "auto"
     shards: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] | None = None
     frozen: bool = False
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    flag_rate: Annotated[float, Meta(ge=1e-6, le=0.999)] | None = None
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     loss: LossName | None = None
     gamma: Positive | None = None
@@ -107,8 +112,17 @@ class LateLabelsConfig(Section, frozen=True, kw_only=True):
     """Whether events wait for their labels, for how long in record time, and how many per shard."""
 
     enabled: bool = False
+    window_s: Seconds | None = field(default=None, name="window")
+    default: LabelValue | None = None
     ttl_s: Seconds = field(default=7 * 86_400.0, name="ttl")
     max_waiting: Annotated[int, Meta(ge=1, le=100_000_000)] = 1_000_000
+
+
+class PredictionExtras(Section, frozen=True, kw_only=True):
+    """What the shard adds to a prediction: the share of labels that an interval should hold, and how many reasons."""
+
+    interval: Annotated[float, Meta(ge=0.01, le=0.9999)] | None = None
+    reasons: Annotated[int, Meta(ge=0, le=MAX_REASONS)] = 0
 
 
 class ShardSettings(Section, frozen=True, kw_only=True):
@@ -117,6 +131,7 @@ class ShardSettings(Section, frozen=True, kw_only=True):
     model: ModelConfig
     features: FeaturesConfig = FeaturesConfig()
     late_labels: LateLabelsConfig = LateLabelsConfig()
+    predictions: PredictionExtras = PredictionExtras()
 
 
 class TopicsConfig(Section, frozen=True, kw_only=True):
@@ -149,12 +164,20 @@ class EventLayout(LabelLayout, frozen=True, kw_only=True):
     features: FieldPath = "features"
 
 
-class PredictionLayout(Section, frozen=True, kw_only=True):
+class PredictionLayout(PredictionExtras, frozen=True, kw_only=True):
     """How predictions are encoded, and what they take over from their events."""
 
     format: Literal["json", "avro"] = "json"
     copy_fields: Annotated[tuple[FieldPath, ...], Meta(max_length=256)] = ()
     copy_headers: Annotated[tuple[HeaderName, ...], Meta(max_length=256)] = ()
+
+    @property
+    def extras(self) -> PredictionExtras:
+        return PredictionExtras(interval=self.interval, reasons=self.reasons)
+
+    @property
+    def has_extras(self) -> bool:
+        return self.extras != PredictionExtras()
 
 
 class RecordsConfig(Section, frozen=True, kw_only=True):
@@ -215,7 +238,10 @@ class Config(Section, frozen=True, kw_only=True):
     def shard_settings(self) -> ShardSettings:
         """Without `model.shards`, on which no shard's results depend."""
         return ShardSettings(
-            model=replace(self.model, shards=None), features=self.features, late_labels=self.late_labels
+            model=replace(self.model, shards=None),
+            features=self.features,
+            late_labels=self.late_labels,
+            predictions=self.records.predictions.extras,
         )
 
 

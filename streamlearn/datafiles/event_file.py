@@ -16,6 +16,7 @@ from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.datafiles.source import STANDARD_INPUT, Source
 from streamlearn.datafiles.spool import Spool, shuffled
 from streamlearn.errors import ConfigError, InputError, quoted
+from streamlearn.records import Label
 
 # How far `infer_task` looks ahead, in bytes of events.
 LOOK_AHEAD_BYTES = 256 * 2**20
@@ -54,7 +55,7 @@ class EventFile:
             self.findings.note(
                 f"The last column, {quoted(self.label_column)}, was taken as the label. --label names another."
             )
-        self._replay = self._plan_replay()
+        self._replay, self.label_delay_s = self._plan_replay(), options.label_delay_s or 0.0
         # Whether labels come as records of their own, which only a shard with late labels can use.
         self.late_labels = self._replay is not None or self._reader.has_label_records
         if options.shuffle and self.late_labels:
@@ -63,6 +64,16 @@ class EventFile:
 
     def __iter__(self) -> Iterator[Chunk]:
         return self._chunks
+
+    @property
+    def labels(self) -> int:
+        """How many have been read so far."""
+        return self._labels.total
+
+    @property
+    def only_label(self) -> Label | None:
+        """The label of all labelled rows so far, if they have the same."""
+        return self._labels.only()
 
     def infer_task(self) -> TaskName:
         """Look ahead at the labels, and return the task that they pose. Call it before iterating."""
@@ -129,7 +140,7 @@ class EventFile:
                 "The file is sorted by label, so a score on it means nothing: repeating the last label is "
                 "nearly always right. Pass --shuffle."
             )
-        if self._labels.distinct() == 1 and self._labels.total > 1:
+        if self.only_label is not None and self.labels == self.rows > 1:
             yield f"Every label in column {quoted(self.label_column)} is the same. Is --label another column?"
         if self._replay:
             yield from self._replay.warnings()

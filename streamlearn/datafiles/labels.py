@@ -52,8 +52,9 @@ class LabelStatistics:
         in_runs = self._changes <= min(by_chance / 5, 3 * len(self._counts))
         return in_runs or (bool(self._orders) and by_chance >= _MIN_SORTED_ROWS / 2)
 
-    def distinct(self) -> int:
-        return len(self._classes())
+    def only(self) -> Label | None:
+        """The first label, if all are the same."""
+        return next(iter(self._counts)) if len(self._classes()) == 1 else None
 
     def infer_task(self, column: str | None, *, nominal: bool) -> TaskName:
         """`nominal` says that the file declares the labels to be classes. Raises InputError."""

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.errors import ConfigError
+from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.inputs import table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
-from streamlearn.records import Label, Table
+from streamlearn.records import Effect, Label, Table
 from streamlearn.shard.model import Model, Times
+from streamlearn.shard.reasons import reasons_for
 from streamlearn.state.checkpoint import read_checkpoint
+
+_USUAL_REASONS = 3
 
 
 class Predictor:
@@ -45,6 +48,20 @@ class Predictor:
     def predict_proba(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Shape (rows, classes). Raises InputError, or ConfigError if the model gives no probabilities."""
         return class_probabilities(self._model, *table_of(rows, time or self._time))
+
+    def explain(
+        self, rows: Iterable[Any], reasons: int | None = None, *, time: str | None = None
+    ) -> list[list[Effect]]:
+        """Each row's `reasons`, as in a published prediction, whichever class is predicted. Raises InputError.
+
+        `reasons` is how many at most: by default the model's `records.predictions.reasons`, or else 3.
+        """
+        count = self._model.settings.predictions.reasons or _USUAL_REASONS if reasons is None else reasons
+        if not isinstance(count, int) or count < 1:
+            raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
+        cells, times_ms = self._model.read_rows(*table_of(rows, time or self._time))
+        predicted = self._model.score_cells(cells, times_ms).predicted
+        return reasons_for(self._model, cells, times_ms, predicted, np.arange(len(predicted)), count)
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:

@@ -134,6 +134,8 @@ class Classes:
         self.limit = len(config.classes) if config.classes else most
         self._codes: dict[float | str, float] = {}
         self._cache = LabelCache()
+        # The code of a word that came as the default label, and is negative however the two words sort.
+        self._negative: int | None = None
         for label in config.classes or ():
             if self.code_of(label) != UNSEEN:
                 raise ConfigError(f"model.classes: {quoted(label)} {flaw_of(label) or 'is repeated'}")
@@ -150,6 +152,8 @@ class Classes:
         """The code of a binary task's positive class, while only the first `known` classes are known."""
         if self._declared or not known:
             return 1
+        if self._negative is not None and self._negative < known:
+            return 1 - self._negative
         first = canonical(self.labels[0])
         if known == 1:
             # A guess that spares the usual pairs, 0 and 1 or -1 and 1, a change of sign.
@@ -157,8 +161,10 @@ class Classes:
         second = canonical(self.labels[1])
         return int((isinstance(second, str), second) > (isinstance(first, str), first))
 
-    def add(self, label: Label) -> None:
+    def add(self, label: Label, *, is_default: bool = False) -> None:
         """Add a label whose code is UNSEEN."""
+        if is_default and self._binary and isinstance(canonical(label), str):
+            self._negative = len(self.labels)
         self._codes[canonical(label)] = len(self.labels)
         self.labels.append(label)
         self.names = (*self.names, class_name(label))
@@ -204,7 +210,7 @@ class Classes:
         return Reason.UNKNOWN_CLASS, f"the label {quoted(label)} {why}"
 
     def to_state(self) -> State:
-        return {"labels": list(self.labels)}
+        return {"labels": list(self.labels), "negative": self._negative}
 
     @classmethod
     def from_state(cls, config: ModelConfig, state: State) -> Self:
@@ -216,6 +222,9 @@ class Classes:
                 classes.add(label)
             require(classes.code_of(label) == code, f"the class {quoted(label)}")
         require(len(labels) == len(classes), "a configured class is missing")
+        if state.get("negative") is not None:
+            classes._negative = value_of(state, "negative", int)
+            require(classes._negative in (0, 1), "the negative class")
         return classes
 
 

@@ -24,7 +24,7 @@ def registry_client(config: Config) -> "RegistryClient":
         from streamlearn.kafka.registry_client import RegistryClient
     except ImportError:
         raise ConfigError("formats other than json need an extra: pip install 'streamlearn[registry]'") from None
-    return RegistryClient(config.schema_registry)
+    return RegistryClient(config.schema_registry, config.records.predictions.has_extras)
 
 
 def prediction_subject(config: Config) -> str:
@@ -46,6 +46,7 @@ class RecordFormats:
             readers = {name: partial(self._registry.read, name) for name in _REGISTRY_FORMATS}
         self.decoder = Decoder(config.late_labels.enabled, config.features, config.records, readers)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
+        self._is_extended = config.records.predictions.has_extras
 
     @property
     def answers(self) -> int:
@@ -79,4 +80,4 @@ class RecordFormats:
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix
-        return avro.encode_predictions(prefix, batch, predictions, copied)
+        return avro.encode_predictions(prefix, batch, predictions, copied, is_extended=self._is_extended)

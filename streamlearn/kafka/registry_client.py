@@ -11,7 +11,7 @@ import confluent_kafka.schema_registry.protobuf  # noqa: F401
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from streamlearn.codecs.avro import PREDICTION_SCHEMA, avro_decoder
+from streamlearn.codecs.avro import EXTENDED_PREDICTION_SCHEMA, PREDICTION_SCHEMA, avro_decoder
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.protobuf import protobuf_decoder
 from streamlearn.errors import BrokerError, ConfigError, quoted
@@ -56,8 +56,9 @@ class SchemaKey(NamedTuple):
 class RegistryClient:
     """Each call blocks for up to the `timeout` property a request, and raises RegistryError."""
 
-    def __init__(self, properties: dict[str, str]) -> None:
-        """Doesn't connect yet. Raises ConfigError."""
+    def __init__(self, properties: dict[str, str], is_extended: bool) -> None:
+        """`is_extended` chooses the predictions' schema. Doesn't connect yet. Raises ConfigError."""
+        self._prediction_schema = EXTENDED_PREDICTION_SCHEMA if is_extended else PREDICTION_SCHEMA
         self.address = without_login(properties["url"])
         self._redact = Redactor(properties)
         settings: dict[str, Any] = _DEFAULTS | properties | {"url": self.address}
@@ -99,7 +100,7 @@ class RegistryClient:
 
     def prediction_schema_id(self, subject: str, *, register: bool) -> int | None:
         """Looking comes first, so that a worker needs no right to write where the schema is in place."""
-        schema = Schema(json.dumps(PREDICTION_SCHEMA), "AVRO")
+        schema = Schema(json.dumps(self._prediction_schema), "AVRO")
         try:
             with self._asking(f"looking up subject {subject}", "absent"):
                 return self._client.lookup_schema(subject, schema).schema_id

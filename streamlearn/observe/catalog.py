@@ -48,18 +48,24 @@ TOTALS = (
     Metric("learned", "counter", _PARTITION, "Labels learned."),
     Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),
     Metric("baseline_mistakes", "counter", _PARTITION, "Labels that differed from the majority class so far."),
+    Metric("intervals", "counter", _PARTITION, "Labels whose prediction had an interval."),
+    Metric("interval_hits", "counter", _PARTITION, "Labels within their interval. Over the intervals, the coverage."),
+    Metric("interval_width", "counter", _PARTITION, "Sum of the widths of those intervals, in the labels' units."),
     Metric("missing_values", "counter", _PARTITION, "Known features that an event lacked."),
     Metric("clipped_values", "counter", _PARTITION, "Values so far out that they were clipped."),
     Metric("type_changes", "counter", _PARTITION, "Words in a numeric field, and numbers in a field of words."),
     Metric("ignored_values", "counter", _PARTITION, "Values that were left out for lack of a column."),
     Metric("merges", "counter", _PARTITION, "Times that a full budget was merged into the provision vector."),
     Metric("drift_alarms", "counter", _PARTITION, "Times that the error rose beyond chance."),
-    Metric("expired_events", "counter", _PARTITION, "Events whose label did not come within the time to live."),
+    Metric("expired_events", "counter", _PARTITION, "Events whose label did not come within the window or ttl."),
     Metric("overflowed_events", "counter", _PARTITION, "Events that stopped waiting because too many were."),
     Metric("repeated_events", "counter", _PARTITION, "Events whose id was already waiting or completed."),
     Metric("expired_labels", "counter", _PARTITION, "Labels whose event did not come within the time to live."),
     Metric("overflowed_labels", "counter", _PARTITION, "Labels that stopped waiting because too many were."),
-    Metric("duplicate_labels", "counter", _PARTITION, "Second labels for an id, which are not learned."),
+    Metric("duplicate_labels", "counter", _PARTITION, "Labels that repeated the one that their id had."),
+    Metric("corrected_labels", "counter", _PARTITION, "Labels that replaced another within the window."),
+    Metric("too_late_labels", "counter", _PARTITION, "Labels that came too late to count, and were dead-lettered."),
+    Metric("default_labels", "counter", _PARTITION, "Events whose window closed with the default label."),
 )
 
 # These follow the fields of shard.report.Recent, and exist only where the task has such a score.
@@ -67,6 +73,11 @@ RECENT = (
     Metric("mistake_rate", "gauge", _PARTITION, "Share of the latest labels that were mispredicted."),
     Metric("baseline_mistake_rate", "gauge", _PARTITION, "The same for always predicting the majority class."),
     Metric("log_loss", "gauge", _PARTITION, "Mean log loss over the latest labels, in nats."),
+    Metric("baseline_log_loss", "gauge", _PARTITION, "The same for always predicting the share of positives so far."),
+    Metric("roc_auc", "gauge", _PARTITION, "Area under the ROC curve of the recent scores."),
+    Metric("average_precision", "gauge", _PARTITION, "Average precision of the recent scores."),
+    Metric("precision", "gauge", _PARTITION, "Share of the recent positive predictions that were right."),
+    Metric("recall", "gauge", _PARTITION, "Share of the recent positive labels that were predicted."),
     Metric("rmse", "gauge", _PARTITION, "Root mean squared error over the latest labels, in their units."),
     Metric("baseline_rmse", "gauge", _PARTITION, "The same for always predicting the mean."),
     Metric("mae", "gauge", _PARTITION, "Mean absolute error over the latest labels, in their units."),
@@ -78,6 +89,9 @@ CLASSES = (
     Metric("class_labels", "counter", _CLASS, "Labels of a class."),
     Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted. Over the labels, its recall."),
     Metric("class_predictions", "counter", _CLASS, "Predictions of a class."),
+    Metric(
+        "class_labelled_predictions", "counter", _CLASS, "Those that got a label. Hits over these are its precision."
+    ),
 )
 
 PARTITIONS = (
@@ -91,6 +105,10 @@ PARTITIONS = (
     Metric("forgotten_keys", "counter", _TABLE, "Keys that a full table forgot, to make room for new ones."),
     Metric("waiting_events", "gauge", _PARTITION, "Events that wait for their label."),
     Metric("waiting_labels", "gauge", _PARTITION, "Labels that wait for their event."),
+    Metric(
+        "window_overdue_seconds", "gauge", _PARTITION, "Record time for which the oldest window has been held open."
+    ),
+    Metric("threshold", "gauge", _PARTITION, "Probability from which a binary prediction is positive."),
     Metric("lag_records", "gauge", ("partition", "topic"), "Offsets past the last commit, in all its partitions."),
     Metric("lag_seconds", "gauge", _PARTITION, "Age of the last committed event while more are unread, else 0."),
     Metric("restore_seconds", "gauge", _PARTITION, "How long this worker took to restore the shard."),

@@ -72,6 +72,8 @@ def _gauges(report: Report) -> Values:
         "budget_used_ratio": report.support / report.budget if report.budget else None,
         "waiting_events": report.waiting_events,
         "waiting_labels": report.waiting_labels,
+        "window_overdue_seconds": report.overdue_s,
+        "threshold": report.threshold,
     }
     values: Values = {(name,): value for name, value in gauges.items() if value is not None}
     for table, usage in report.tables.items():

@@ -13,8 +13,8 @@ Change = tuple[str, object, object]
 def check_changes(stored: ShardSettings, new: ShardSettings, fields: Collection[str]) -> None:
     """Raise StateError unless a model that has these fields can go on under the new settings.
 
-    Free to change are `model.frozen`, all of `late_labels`, and all of `features` but `scale` and, for these fields,
-    `categorical`.
+    Free to change are `model.frozen`, `threshold` and `flag_rate`, all of `late_labels` and `predictions`, and all of
+    `features` but `scale` and, for these fields, `categorical`.
     """
     changes = [*_model_changes(stored.model, new.model)]
     if stored.features.scale != new.features.scale:

@@ -22,6 +22,7 @@ from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.learn.factory import create_learner, restore_learner
 from streamlearn.records import Cells, Label, Predictions, Rejection, Table
 from streamlearn.shard.as_scored import AsScored
+from streamlearn.shard.cut import Cut
 from streamlearn.shard.description import Description, describe_fields
 from streamlearn.shard.raw_predictions import RawPredictions, count_steps, decide_binary, decide_multiclass, sign_codes
 from streamlearn.shard.stacked import Call, Stacked
@@ -54,6 +55,7 @@ class Model:
         self._width = 0
         self.stacked = Stacked(settings, self.learner) if isinstance(self.learner, Auto) else None
         self._keeps_format_1 = False
+        self.cut = Cut()
         self._grow()
         self.configure(settings)
 
@@ -62,12 +64,26 @@ class Model:
         features, columns = settings.features, self.encoder.columns
         if self.stacked is None and (features.entities or features.text):
             raise ConfigError(f"features.{'entities' if features.entities else 'text'} needs `learner: auto`")
+        self._check_default(settings.late_labels.default)
+        if settings.predictions.interval and self._task != "regression":
+            raise ConfigError(f"records.predictions.interval is for regression, and the task is {self._task}")
+        self.cut.configure(settings.model, self.learner.gives_probabilities)
         self.settings, columns.categorical = settings, frozenset(features.categorical)
         self._reader = Reader(features, self._keeps_format_1)
         if self.stacked is not None:
             sizes = () if self._keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
             columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
             self.stacked.configure(settings, self.learned)
+
+    def _check_default(self, label: Label | None) -> None:
+        _, faults = read_targets([label]) if self._task == "regression" else self.classes.read([label], add=False)
+        if faults:
+            raise ConfigError(f"late_labels.default: {faults[0].detail}")
+
+    @property
+    def positive(self) -> int | None:
+        """The code of the positive class. None unless the task is binary and both classes are known."""
+        return self.classes.positive_among(2) if self._task == "binary" and self.classes.full else None
 
     def _grow(self) -> None:
         if self.stacked is None:
@@ -97,9 +113,13 @@ class Model:
 
     def score(self, table: Table, times: Times = None) -> RawPredictions:
         """`predict`, with classes still as codes."""
-        events = accepted(len(table.numbers), [])
-        steps = self._steps(table, times, events, ~events)
-        return self.run(steps, np.full(len(events), np.nan), np.zeros(len(VALUE_COUNTERS), np.int64))
+        return self.score_cells(*self.read_rows(table, times))
+
+    def score_cells(self, cells: Cells, times_ms: Integers, history: Singles | None = None) -> RawPredictions:
+        """`history` has derived features to use in place of today's, where a row has such a feature at all."""
+        events, bad_values = accepted(len(times_ms), []), np.zeros(len(VALUE_COUNTERS), np.int64)
+        steps = Steps(cells, times_ms, events, ~events)
+        return self.run(steps, np.full(len(events), np.nan), bad_values, history=history)
 
     def predict_then_learn(
         self, table: Table, labels: Sequence[Label | None], times: Times = None
@@ -108,24 +128,24 @@ class Model:
         if len(labels) != len(table.numbers):
             raise InputError(f"there are {len(table.numbers)} rows and {len(labels)} labels")
         events = accepted(len(labels), [])
-        steps = self._steps(table, times, events, events)
+        steps = Steps(*self.read_rows(table, times), events, events)
         codes, rejections = self.read_labels(labels)
         events[:] = accepted(len(labels), rejections)
         raw = self.run(steps, codes, np.zeros(len(VALUE_COUNTERS), np.int64))
         rows = events.nonzero()[0]
         return self.predictions(raw, rows, rows), rejections
 
-    def _steps(self, table: Table, times: Times, events: Flags, records: Flags) -> Steps:
+    def read_rows(self, table: Table, times: Times) -> tuple[Cells, Integers]:
+        """`read`, for rows that come from a program. Also gives their times."""
         if times is None:
-            return Steps(self.read(table), np.full(len(events), NO_TIME), events, records)
+            return self.read(table), np.full(len(table.numbers), NO_TIME)
         times_ms = np.array([NO_TIME if time is None else time for time in times], np.int64)
-        return Steps(self.read(table, times_ms, times_ms != NO_TIME), times_ms, events, records)
+        return self.read(table, times_ms, times_ms != NO_TIME), times_ms
 
     def describe(self) -> Description:
-        classes, settled = self.classes, self._task == "binary" and self.classes.full
         fields, learners = describe_fields(self.encoder.columns, self.stacked)
         return Description(
-            positive_class=classes.labels[classes.positive_among(2)] if settled else None,
+            positive_class=None if self.positive is None else self.classes.labels[self.positive],
             columns=len(self.encoder.columns),
             fields=fields,
             learners=learners,
@@ -138,23 +158,35 @@ class Model:
         return self.classes.read(labels, add=not self.settings.model.frozen)
 
     def run(
-        self, steps: Steps, codes: Codes, bad_values: Integers, as_scored: AsScored | None = None
+        self,
+        steps: Steps,
+        codes: Codes,
+        bad_values: Integers,
+        as_scored: AsScored | None = None,
+        *,
+        new_classes: Codes | None = None,
+        history: Singles | None = None,
     ) -> RawPredictions:
-        """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows that are events."""
+        """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows that are events.
+
+        A class is known from the first row that learns it, or that has its code in `new_classes` if those are given.
+        """
         count = len(codes)
         codes = np.full(count, np.nan) if self.settings.model.frozen else codes
+        new_classes = codes if new_classes is None else new_classes
         learns, before = np.empty(count, np.bool_), np.empty(count, np.int64)
         learned = count_steps(codes, self.learned, learns, before)
         probabilities = np.empty((count, self.probability_columns))
         class_scores = np.empty((count, len(self.classes) * (self._task == "multiclass")))
         raw = RawPredictions(np.empty(count), np.empty(count), probabilities, np.empty(count), before, class_scores)
-        call = Call(steps, before, as_scored)
+        call = Call(steps, before, as_scored, history)
         for first, rows in self.encoder.encode(steps.cells, learns, steps.events, bad_values):
             if rows.shape[1] != self._width:
                 self._width = rows.shape[1]
                 self._grow()
-            for start, stop in self._spans(codes, first, first + len(rows)):
-                self._run_span(rows[start - first : stop - first], codes, call, raw, slice(start, stop))
+            for start, stop in self._spans(new_classes, first, first + len(rows)):
+                brings_class = new_classes[start] == self._known
+                self._run_span(rows[start - first : stop - first], codes, brings_class, call, raw, slice(start, stop))
         self.learned = learned
         return raw
 
@@ -173,7 +205,9 @@ class Model:
         new = first + rows[present >= self._known]
         return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
 
-    def _run_span(self, rows: Singles, codes: Codes, call: Call, out: RawPredictions, span: slice) -> None:
+    def _run_span(
+        self, rows: Singles, codes: Codes, brings_class: bool, call: Call, out: RawPredictions, span: slice
+    ) -> None:
         codes, known = codes[span], self._known
 
         def run(targets: Doubles) -> Doubles:
@@ -184,7 +218,7 @@ class Model:
         if self._task == "regression":
             out.predicted[span] = out.scores[span] = self._run_regression(run, codes)
             return
-        if codes[0] == known:
+        if brings_class:
             self._known += 1
             self._grow()
         if self._task == "multiclass":
@@ -199,6 +233,8 @@ class Model:
         out.scores[span] = run(signs)[:, 0]
         probabilities = out.probabilities[span], out.positive_probabilities[span]
         decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
+        if known == 2:
+            self.cut.apply(out.scores[span], probabilities[1], call.steps.records[span], positive, out.predicted[span])
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
 
@@ -232,6 +268,7 @@ class Model:
             "learner": self.learner.to_state(),
             "stacked": self.stacked and self.stacked.to_state(),
             "keeps_format_1": self._keeps_format_1,
+            "cut": self.cut.to_state(),
         }
 
     @classmethod
@@ -256,6 +293,7 @@ class Model:
             raise StateError("the stored state is damaged: the learner has other columns") from None
         require(outputs == model._outputs, "the learner has other classes")
         model._keeps_format_1 = value_of(state, "keeps_format_1", bool)
+        model.cut = Cut(None if state.get("cut") is None else part_of(state, "cut"))
         model.configure(settings)
         return model
 

@@ -17,12 +17,18 @@ class Totals(Struct, kw_only=True):
     baseline_mistakes: int = 0
     last_label_mistakes: int = 0
     log_loss: float = 0.0
+    # Binary: of always giving the positive class its share of the labels so far.
+    baseline_log_loss: float = 0.0
     squared_error: float = 0.0
     absolute_error: float = 0.0
     baseline_squared_error: float = 0.0
     baseline_absolute_error: float = 0.0
     last_label_squared_error: float = 0.0
     last_label_absolute_error: float = 0.0
+    # Labels whose prediction had an interval, those that it held, and the sum of those intervals' widths.
+    intervals: int = 0
+    interval_hits: int = 0
+    interval_width: float = 0.0
     missing_values: int = 0
     clipped_values: int = 0
     # Words in a field that has held mostly numbers, and the reverse.
@@ -37,14 +43,18 @@ class Totals(Struct, kw_only=True):
     expired_labels: int = 0
     overflowed_labels: int = 0
     duplicate_labels: int = 0
+    corrected_labels: int = 0
+    too_late_labels: int = 0
+    default_labels: int = 0
 
 
-class ClassTotals(Struct, kw_only=True):
-    """How often one class was the label, was the label and predicted, and was predicted."""
+class ClassTotals(Struct):
+    """How often one class was the label, was the label and predicted, was predicted, and was so with a label."""
 
     labels: int = 0
     hits: int = 0
     predictions: int = 0
+    labelled_predictions: int = 0
 
 
 class Recent(Struct, kw_only=True):
@@ -53,6 +63,12 @@ class Recent(Struct, kw_only=True):
     mistake_rate: float | None = None
     baseline_mistake_rate: float | None = None
     log_loss: float | None = None
+    baseline_log_loss: float | None = None
+    # These four are over as many labels as it takes to hold hundreds of the rarer class.
+    roc_auc: float | None = None
+    average_precision: float | None = None
+    precision: float | None = None
+    recall: float | None = None
     rmse: float | None = None
     baseline_rmse: float | None = None
     mae: float | None = None
@@ -72,5 +88,10 @@ class Report(Struct, kw_only=True):
     budget: int
     waiting_events: int
     waiting_labels: int
+    # How long ago, in record time, the oldest waiting event's window should have closed. None without a window.
+    overdue_s: float | None = None
+    # Binary: the positive class's name once both are known, and the probability from which it is predicted now.
+    positive_class: str | None = None
+    threshold: float | None = None
     # By name. Only `auto` has any.
     tables: dict[str, TableUsage] = {}

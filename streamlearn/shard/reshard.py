@@ -38,7 +38,7 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
         for at in related
         if (join := (own := old[at]).join) is not None
     ]
-    shard.join, labels = regroup(shares, len(old), number, count) if shares else (None, [])
+    shard.join, labels = regroup(shard.settings.model.task, shares, len(old), number, count) if shares else (None, [])
     if shard.join is None:
         return Heir(shard, origin, [])
     if (waiting := max(len(shard.join.events.queue), len(labels))) > shard.settings.late_labels.max_waiting:

@@ -7,14 +7,16 @@ from typing import Self
 import numpy as np
 
 from streamlearn.compiled.hashing import Integers
-from streamlearn.config.settings import MAX_CLASSES
+from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift
 from streamlearn.shard import scores_kernel as kernel
-from streamlearn.shard.raw_predictions import NO_CLASS
+from streamlearn.shard.ranking import ALL, RECENT, Curve, Ranking
+from streamlearn.shard.raw_predictions import NO_CLASS, RawPredictions
 from streamlearn.shard.report import ClassTotals, Recent, Totals
-from streamlearn.shard.scores_kernel import BASELINE, LAST_LABEL, MODEL, WINDOW_LABELS
-from streamlearn.stored import State, array_of, require
+from streamlearn.shard.scores_kernel import WINDOW_LABELS
+from streamlearn.shard.served import BASELINE, LAST_LABEL, MODEL, PREDICTORS
+from streamlearn.stored import State, array_of, part_of, require
 
 
 class Scores:
@@ -24,19 +26,20 @@ class Scores:
     predicted when its event came. Only `from_state` raises: StateError.
     """
 
-    def __init__(self, regression: bool) -> None:
-        self._regression = regression
+    def __init__(self, task: TaskName) -> None:
+        self._regression = regression = task == "regression"
         self._counters = np.zeros(4, np.int64)
         self._sums = np.zeros(kernel.SUMS_SIZE)
         self._baselines = np.zeros(kernel.BASELINES_SIZE)
         self._baselines[[BASELINE, LAST_LABEL]] = 0.0 if regression else NO_CLASS
-        self._window = np.zeros((kernel.SERVED_SIZE, WINDOW_LABELS))
+        self._window = np.zeros((kernel.WINDOW_SIZE, WINDOW_LABELS))
         self._drift = np.zeros(drift.SIZE)
-        self._classes = np.zeros((0 if regression else MAX_CLASSES, 3), np.int64)
+        self._classes = np.zeros((0 if regression else MAX_CLASSES, len(ClassTotals.__struct_fields__)), np.int64)
+        self._ranking = Ranking() if task == "binary" else None
 
     def update(
         self,
-        predicted: Doubles,
+        raw: RawPredictions,
         codes: Doubles,
         probabilities: Doubles,
         events: Flags,
@@ -49,7 +52,9 @@ class Scores:
         step that evaluates, the probabilities that were served.
         """
         state = self._counters, self._sums, self._baselines, self._window, self._drift, self._classes
-        kernel.update(self._regression, predicted, codes, probabilities, events, served, slots, state)
+        kernel.update(self._regression, raw.predicted, codes, probabilities, events, served, slots, state)
+        if self._ranking:
+            self._ranking.update(raw.scores, codes, events, served, slots)
 
     @property
     def drifting(self) -> bool:
@@ -67,25 +72,46 @@ class Scores:
         else:
             totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes = map(int, sums[:3])
             totals.log_loss = sums[kernel.LOG_LOSS]
+        if self._ranking:
+            # The sum of the baseline's losses doesn't depend on the labels' order.
+            counts = self._classes[:2, kernel.CLASS_LABELS].tolist()
+            each = sum(math.lgamma(count + 0.5) - math.lgamma(0.5) for count in counts)
+            totals.baseline_log_loss = math.lgamma(sum(counts) + 1) - each
         return totals
 
     def by_class(self, names: Sequence[str]) -> dict[str, ClassTotals]:
-        rows = zip(names, self._classes[: len(names)].tolist(), strict=True)
-        return {name: ClassTotals(labels=row[0], hits=row[1], predictions=row[2]) for name, row in rows}
+        return {name: ClassTotals(*row) for name, row in zip(names, self._classes[: len(names)].tolist(), strict=True)}
 
-    def recent(self, probabilities: bool) -> Recent:
+    def recent(self, probabilities: bool, positive: int | None) -> Recent:
+        """`positive` is the positive class's code, if there is one."""
         count = min(int(self._counters[kernel.LABELS]), WINDOW_LABELS)
         if not count:
             return Recent()
         # Summed afresh each time, so that an outlier leaves no trace once it is out of the window.
         means = (self._window.sum(axis=1) / count).tolist()
-        if not self._regression:
-            loss = means[kernel.RECENT_LOG_LOSS] if probabilities else None
-            return Recent(mistake_rate=means[MODEL], baseline_mistake_rate=means[BASELINE], log_loss=loss)
-        rmse, baseline_rmse, _ = map(math.sqrt, np.square(self._window).sum(axis=1) / count)
-        return Recent(rmse=rmse, baseline_rmse=baseline_rmse, mae=means[MODEL], baseline_mae=means[BASELINE])
+        if self._regression:
+            rmse, baseline_rmse, _ = map(math.sqrt, np.square(self._window[:PREDICTORS]).sum(axis=1) / count)
+            return Recent(rmse=rmse, baseline_rmse=baseline_rmse, mae=means[MODEL], baseline_mae=means[BASELINE])
+        recent = Recent(mistake_rate=means[MODEL], baseline_mistake_rate=means[BASELINE])
+        if probabilities:
+            recent.log_loss = means[kernel.RECENT_LOG_LOSS]
+            recent.baseline_log_loss = means[kernel.RECENT_BASELINE_LOG_LOSS] if self._ranking else None
+        if self._ranking and positive is not None:
+            recent.roc_auc, recent.average_precision = self._ranking.areas(RECENT, positive)
+            recent.precision, recent.recall = self._ranking.recent_decisions(positive)
+        return recent
 
-    def to_state(self) -> State:
+    def areas(self, positive: int | None) -> tuple[float | None, float | None]:
+        """ROC AUC and average precision over all labels, if there are such."""
+        return self._ranking.areas(ALL, positive) if self._ranking and positive is not None else (None, None)
+
+    def curve(self, positive: int | None) -> Curve:
+        """Only where there are `areas`."""
+        assert self._ranking
+        assert positive is not None
+        return self._ranking.curve(positive)
+
+    def _arrays(self) -> State:
         return {
             "counters": self._counters,
             "sums": self._sums,
@@ -95,13 +121,18 @@ class Scores:
             "classes": self._classes,
         }
 
+    def to_state(self) -> State:
+        return self._arrays() | {"ranking": self._ranking and self._ranking.to_state()}
+
     @classmethod
-    def from_state(cls, regression: bool, state: State) -> Self:
+    def from_state(cls, task: TaskName, state: State) -> Self:
         """Raises StateError."""
-        scores = cls(regression)
-        for key, array in scores.to_state().items():
+        scores = cls(task)
+        for key, array in scores._arrays().items():
             array[...] = array_of(state, key, array.dtype, array.shape)
         counts = scores._counters, scores._sums, scores._window, scores._classes
         require(all((array >= 0).all() for array in counts), "a running score is negative")
-        require(regression or NO_CLASS <= scores._baselines[BASELINE] < MAX_CLASSES, "the majority class")
+        require(scores._regression or NO_CLASS <= scores._baselines[BASELINE] < MAX_CLASSES, "the majority class")
+        if scores._ranking and state.get("ranking") is not None:
+            scores._ranking = Ranking.from_state(part_of(state, "ranking"))
         return scores

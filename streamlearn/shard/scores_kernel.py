@@ -6,18 +6,17 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift as detector
+from streamlearn.shard.served import BASELINE, LAST_LABEL, MODEL, PREDICTORS
 
 WINDOW_LABELS = 1000
-# Who predicts: the places in a row of what was served, and the first places in the sums and the window.
-MODEL, BASELINE, LAST_LABEL = range(3)
-SERVED_SIZE = 3
-# The sums go on with the three squared errors, or with the log loss, which is third in the window.
+# The sums and the window start with each predictor's errors. The sums go on with the three squared errors, or with
+# the log loss. In the window that takes the third place, and the baseline's the fourth.
 SQUARED = LOG_LOSS = 3
-RECENT_LOG_LOSS = 2
-SUMS_SIZE = 6
+RECENT_LOG_LOSS, RECENT_BASELINE_LOG_LOSS = 2, 3
+SUMS_SIZE, WINDOW_SIZE = 6, 4
 # The places in the counters, and in a class's row.
 PREDICTIONS, LABELS, ALARMS, LABELS_AT_ALARM = range(4)
-CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS = range(3)
+CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS, CLASS_LABELLED_PREDICTIONS = range(4)
 # The places in the baselines' array, where BASELINE and LAST_LABEL hold what they would predict now.
 MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = 0, 3, 4
 BASELINES_SIZE = 5
@@ -46,25 +45,33 @@ def update(
             counters[PREDICTIONS] += 1
             served[slot, MODEL] = predicted[step]
             served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+            if regression and not counters[LABELS]:
+                served[slot, BASELINE] = served[slot, LAST_LABEL] = math.nan
             if not regression and predicted[step] >= 0:
                 classes[int(predicted[step]), CLASS_PREDICTIONS] += 1
         if code != code:
             continue
         recent = counters[LABELS] % WINDOW_LABELS
         counters[LABELS] += 1
+        if math.isnan(served[slot, BASELINE]) if regression else served[slot, BASELINE] < 0:
+            # The baselines had nothing to go by when this event came. Any real one would have, so they answer now.
+            served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
         if regression:
-            for who in range(SERVED_SIZE):
+            for who in range(PREDICTORS):
                 window[who, recent] = error = abs(served[slot, who] - code)
                 sums[who] += error
                 sums[SQUARED + who] += error * error
             _follow_mean(code, baselines)
             mistake, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
         else:
-            for who in range(SERVED_SIZE):
+            for who in range(PREDICTORS):
                 window[who, recent] = served[slot, who] != code
                 sums[who] += window[who, recent]
             window[RECENT_LOG_LOSS, recent] = loss = _log_loss(probabilities, step, code)
             sums[LOG_LOSS] += loss
+            window[RECENT_BASELINE_LOG_LOSS, recent] = _baseline_log_loss(classes, code)
+            if 0 <= served[slot, MODEL] < len(classes):
+                classes[int(served[slot, MODEL]), CLASS_LABELLED_PREDICTIONS] += 1
             mistake, least_rate = served[slot, MODEL] != code, detector.LEAST_MISTAKE_RATE
             _follow_majority(code, mistake, classes, baselines)
         if detector.alarms(drift, mistake, least_rate):
@@ -77,6 +84,15 @@ def _log_loss(probabilities: Doubles, step: int, code: float) -> float:
     """A class that wasn't known when the prediction was served had no probability, and adds no loss."""
     probability = probabilities[step, int(code)] if 0 <= code < probabilities.shape[1] else math.nan
     return -math.log(max(probability, LEAST_PROBABILITY)) if probability == probability else 0.0
+
+
+@inlined
+def _baseline_log_loss(classes: Integers, code: float) -> float:
+    """Of a binary task: the loss of giving each class its share of the labels so far, which starts at half a label."""
+    if not 0 <= code <= 1:
+        return 0.0
+    both = classes[0, CLASS_LABELS] + classes[1, CLASS_LABELS]
+    return -math.log((classes[int(code), CLASS_LABELS] + 0.5) / (both + 1))
 
 
 @inlined

@@ -1,5 +1,6 @@
 """The state machine of one model."""
 
+from dataclasses import replace
 from typing import Self
 
 import msgspec
@@ -10,51 +11,60 @@ from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
-from streamlearn.records import LEARN, Batch, Outcome, Reason, Rejection
+from streamlearn.learn.array_types import Doubles
+from streamlearn.records import LEARN, Batch, Outcome, Predictions, Reason, Rejection
+from streamlearn.shard import served as kept
+from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.changes import check_changes
-from streamlearn.shard.late.join import Join
-from streamlearn.shard.late.join_kernel import JOIN_COUNTERS
+from streamlearn.shard.intervals import Intervals
+from streamlearn.shard.late.join import Join, Plan
+from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
+from streamlearn.shard.late.queue import ABSENT
 from streamlearn.shard.model import Model, accepted
+from streamlearn.shard.raw_predictions import RawPredictions
+from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.report import Report
 from streamlearn.shard.scores import Scores
-from streamlearn.shard.scores_kernel import SERVED_SIZE
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
 _UNEXPECTED = "a label came without features, and late_labels is off"
+# One record can close many windows, so a plan is run in parts. That bounds the memory.
+_STEPS_AT_ONCE = 8192
 
 
 class Shard:
-    """The state machine of one model. It owns a model, its running scores, and the join of late labels.
+    """The state machine of one model. It owns a model, its running scores, its intervals and the join of late labels.
 
     The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
-    outcomes and its state are the same bit for bit wherever batches are cut, and across `to_state` and `from_state`.
-    A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
+    state and its outcomes, but for their reasons, are the same bit for bit wherever batches are cut, and across
+    `to_state` and `from_state`. A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
     """
 
     def __init__(self, settings: ShardSettings) -> None:
         self.model = Model(settings)
-        self._scores = Scores(settings.model.task == "regression")
+        self.scores = Scores(settings.model.task)
+        self._intervals = Intervals() if settings.predictions.interval else None
         self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
         self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
-        self.join = Join() if settings.late_labels.enabled else None
+        self.join = Join(settings.model.task) if settings.late_labels.enabled else None
 
     @property
     def settings(self) -> ShardSettings:
         return self.model.settings
 
-    def apply(self, batch: Batch) -> Outcome:
-        """Score each event and learn each label, in the batch's order."""
-        if self.join is None:
-            return self._apply_inline(batch)
-        if self.settings.late_labels.enabled:
-            return self.apply_joined(batch, self.join)
-        # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
-        outcome = self._apply_inline(batch)
-        outcome.dead_letters.extend(self.join.expire_all(self._join_counters))
-        self.join = None
+    def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
+        """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
+        reasons = self.settings.predictions.reasons * explains
+        if self.join and self.settings.late_labels.enabled:
+            return self.apply_joined(batch, self.join, reasons=reasons)
+        outcome = self._apply_inline(batch, reasons)
+        if self.join:
+            # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
+            outcome.dead_letters.extend(self.join.expire_all(self._join_counters))
+            self.join = None
         return outcome
 
-    def _apply_inline(self, batch: Batch) -> Outcome:
+    def _apply_inline(self, batch: Batch, reasons: int) -> Outcome:
         labels, strays = batch.labels, (batch.kinds == LEARN).nonzero()[0].tolist()
         if strays:
             labels = list(labels)
@@ -64,60 +74,106 @@ class Shard:
         codes, rejections = self.model.read_labels(labels)
         if strays:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
-        events = accepted(len(codes), rejections)
+        events, slots = accepted(len(codes), rejections), np.arange(len(codes))
         steps = Steps(cells, np.array(batch.times_ms), events, events, not batch.is_of_format_1)
-        raw = self.model.run(steps, codes, self._value_counters)
-        served, slots = np.empty((1, SERVED_SIZE)), np.zeros(len(codes), np.int64)
-        self._scores.update(raw.predicted, codes, raw.probabilities, events, served, slots)
-        rows = events.nonzero()[0]
-        return Outcome(self.model.predictions(raw, rows, rows), rejections, [])
+        as_scored = AsScored(slots, *np.empty((2, len(codes), 0), np.float32)) if reasons else None
+        raw = self.model.run(steps, codes, self._value_counters, as_scored)
+        served = np.zeros((len(codes), kept.SIZES[self.settings.model.task]))
+        predictions = self._serve(steps, raw, codes, raw.probabilities, served, slots, slots[events])
+        return Outcome(self._explained(predictions, steps, raw, as_scored, reasons), rejections, [])
 
-    def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None) -> Outcome:
+    def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None, reasons: int = 0) -> Outcome:
         """`id_hashes` stand in for the batch's ids."""
         cells = self.model.read(batch.features, batch.times_ms, batch.timed)
         plan = join.plan(batch, cells, id_hashes, self.settings, self.model.classes, self._join_counters)
-        scoring, times_ms = plan.scored.nonzero()[0], np.zeros(len(plan.scored), np.int64)
-        times_ms[scoring] = batch.times_ms[plan.rows]
-        steps = Steps(join.events.cells(plan.positions), times_ms, plan.scored, plan.scored, not batch.is_of_format_1)
-        as_scored = join.events.as_scored(plan.positions, scoring, self.model.derived_sizes)
-        raw = self.model.run(steps, plan.codes, self._value_counters, as_scored)
+        starts = range(0, max(len(plan.rows), 1), _STEPS_AT_ONCE)
+        parts = [self._run_part(batch, join, plan, slice(start, start + _STEPS_AT_ONCE), reasons) for start in starts]
+        return Outcome(Predictions.concat(parts), plan.rejections, plan.dead_letters)
+
+    def _run_part(self, batch: Batch, join: Join, plan: Plan, part: slice, reasons: int) -> Predictions:
+        positions, codes, events = plan.positions[part], plan.codes[part], plan.rows[part] != ABSENT
+        scoring, rows, times_ms = events.nonzero()[0], plan.rows[part][events], np.zeros(len(events), np.int64)
+        times_ms[scoring] = batch.times_ms[rows]
+        steps = Steps(join.events.cells(positions), times_ms, events, events, not batch.is_of_format_1)
+        as_scored = join.events.as_scored(positions, scoring, self.model.derived_sizes)
+        raw = self.model.run(steps, codes, self._value_counters, as_scored, new_classes=plan.new_classes[part])
         join.events.add_served(raw.probabilities[scoring], as_scored.features[scoring], as_scored.scores[scoring])
-        probabilities = join.events.probabilities(plan.positions, self.model.probability_columns)
-        served = join.events.queue.details
-        self._scores.update(raw.predicted, plan.codes, probabilities, plan.scored, served, plan.positions)
-        return Outcome(self.model.predictions(raw, scoring, plan.rows), plan.rejections, plan.dead_letters)
+        probabilities = join.events.probabilities(positions, self.model.probability_columns)
+        predictions = self._serve(steps, raw, codes, probabilities, join.events.queue.details, positions, rows)
+        return self._explained(predictions, steps, raw, as_scored, reasons)
+
+    def _serve(
+        self,
+        steps: Steps,
+        raw: RawPredictions,
+        codes: Doubles,
+        probabilities: Doubles,
+        served: Doubles,
+        slots: Integers,
+        rows: Integers,
+    ) -> Predictions:
+        """Evaluate the steps as `Scores.update` does, and give the events' predictions, numbered as `rows`."""
+        self.scores.update(raw, codes, probabilities, steps.events, served, slots)
+        predictions = self.model.predictions(raw, steps.events.nonzero()[0], rows)
+        if self._intervals and (coverage := self.settings.predictions.interval):
+            return replace(predictions, bounds=self._intervals.update(coverage, codes, steps.events, served, slots))
+        return predictions
+
+    def _explained(
+        self, predictions: Predictions, steps: Steps, raw: RawPredictions, as_scored: AsScored | None, count: int
+    ) -> Predictions:
+        if not count or as_scored is None:
+            return predictions
+        events = steps.events.nonzero()[0]
+        places = np.arange(len(events))
+        if self.settings.model.task == "binary":
+            places = places[raw.predicted[events] == self.model.classes.positive_among(len(self.model.classes))]
+        if not len(places):
+            return predictions
+        found = reasons_for(self.model, *steps[:2], raw.predicted, events[places], count, as_scored.features)
+        return replace(predictions, reasons=dict(zip(places.tolist(), found, strict=True)))
 
     def report(self) -> Report:
-        usage, stacked = self.model.learner.usage(), self.model.stacked
-        counts = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
+        model, window_s = self.model, self.settings.late_labels.window_s
+        usage, probabilities = model.learner.usage(), model.learner.gives_probabilities
+        counts: dict[str, float] = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
         counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
-        totals = self._scores.totals()
+        counts.update(self._intervals.totals() if self._intervals else {})
         return Report(
-            totals=msgspec.structs.replace(totals, learned=self.model.learned, merges=usage.merges, **counts),
-            classes=self._scores.by_class(self.model.classes.names),
-            recent=self._scores.recent(self.model.learner.gives_probabilities),
-            drifting=self._scores.drifting,
-            features=len(self.model.encoder.columns),
+            totals=msgspec.structs.replace(self.scores.totals(), learned=model.learned, merges=usage.merges, **counts),
+            classes=self.scores.by_class(model.classes.names),
+            recent=self.scores.recent(probabilities, model.positive),
+            drifting=self.scores.drifting,
+            features=len(model.encoder.columns),
             support=usage.support,
             budget=usage.budget,
             waiting_events=len(self.join.events.queue) if self.join else 0,
             waiting_labels=len(self.join.labels.queue) if self.join else 0,
-            tables={name: table.usage() for name, table in stacked.tables.items()} if stacked else {},
+            overdue_s=self.join.overdue_s(window_s) if self.join and window_s else None,
+            positive_class=None if model.positive is None else model.classes.names[model.positive],
+            threshold=model.cut.threshold if probabilities and self.settings.model.task == "binary" else None,
+            tables={name: table.usage() for name, table in model.stacked.tables.items()} if model.stacked else {},
         )
 
     def reconfigure(self, settings: ShardSettings) -> None:
         """Go on under new settings. Raises StateError, naming each key that no longer fits the model."""
         check_changes(self.settings, settings, [field.name for field in self.model.encoder.columns.fields()])
-        self.model.configure(settings)
+        try:
+            self.model.configure(settings)
+        except ConfigError as error:
+            raise StateError(f"the configuration doesn't fit the stored model: {error}. Change that key") from None
         if settings.late_labels.enabled and self.join is None:
-            self.join = Join()
+            self.join = Join(settings.model.task)
+        if settings.predictions.interval and self._intervals is None:
+            self._intervals = Intervals()
 
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""
         return {
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
-            "scores": self._scores.to_state(),
+            "scores": self.scores.to_state(),
+            "intervals": self._intervals and self._intervals.to_state(),
             "value_tally": self._value_counters,
             "join_tally": self._join_counters,
             "join": self.join and self.join.to_state(),
@@ -133,11 +189,13 @@ class Shard:
         except (ConfigError, msgspec.DecodeError) as error:
             raise StateError(f"the stored state is damaged: settings: {error}") from None
         shard.model = Model.from_state(settings, part_of(state, "model"))
-        shard._scores = Scores.from_state(settings.model.task == "regression", part_of(state, "scores"))
+        shard.scores = Scores.from_state(settings.model.task, part_of(state, "scores"))
+        if shard._intervals or state.get("intervals") is not None:
+            shard._intervals = Intervals.from_state(part_of(state, "intervals"))
         shard._value_counters = array_of(state, "value_tally", np.int64, (len(VALUE_COUNTERS),))
         shard._join_counters = array_of(state, "join_tally", np.int64, (len(JOIN_COUNTERS),))
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if settings.late_labels.enabled or state.get("join") is not None:
             widths = shard.model.probability_columns, *shard.model.derived_sizes
-            shard.join = Join.from_state(part_of(state, "join"), widths)
+            shard.join = Join.from_state(settings.model.task, part_of(state, "join"), widths)
         return shard

@@ -34,6 +34,8 @@ class Call(NamedTuple):
     steps: Steps
     learned: Integers
     as_scored: AsScored | None
+    # For rows that are scored again: the derived features that each one's event had.
+    history: Singles | None = None
 
 
 class Stacked:
@@ -125,6 +127,9 @@ class Stacked:
         sparse, features = self._sparse.run(found.singles, found.pairs, targets), found.features
         inputs = sparse[:, :SCORED_CLASSES, 0] if self._task == MULTICLASS else sparse[:, 0]
         features[:, : inputs.shape[1]] = inputs
+        if call.history is not None:
+            own, earlier = features[:, self._first_feature :], call.history[span, self._first_feature :]
+            np.copyto(own, earlier, where=own == own)
         if call.as_scored:
             features = call.as_scored.recall_features(span, events, features)
         standardise(self._moments, targets, features)

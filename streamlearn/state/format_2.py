@@ -2,6 +2,7 @@
 
 In format 1 a shard read only the partitions with its own number, so nothing that it stored named one. And `auto`
 had no tokens or history: a model gains those as it learns, and goes on reading values as it did besides.
+It kept no margins, and didn't count the predictions of a class that got a label.
 """
 
 from itertools import pairwise
@@ -13,15 +14,26 @@ from streamlearn.stored import State
 
 # A journal entry doesn't know whose it is, so its reader puts the shard's number in place of this.
 OWN_PARTITION = -1
+_UNKNOWN_LABEL = np.inf
+# How many more numbers are kept of a served prediction.
+_MORE_SERVED = {"multiclass": 0, "binary": 1, "regression": 4}
 
 
 def migrate_checkpoint(state: State) -> State:
-    header, join = state["header"], state["task"]["join"]
-    partition = header["partition"]
+    header, shard = state["header"], state["task"]
+    partition, join, task = header["partition"], shard["join"], msgspec.json.decode(shard["settings"])["model"]["task"]
     header = header | {"inputs": [source | {"partition": partition} for source in header["inputs"]]}
     if join:
-        join = join | {"events": _events(join["events"], partition), "labels": _labels(join["labels"], partition)}
-    return state | {"header": header, "task": migrate_model(state["task"]) | {"join": join}}
+        unknown = np.full((len(join["completed"]["entries"]), 1), _UNKNOWN_LABEL)
+        join = join | {
+            "events": _events(join["events"], partition, _MORE_SERVED[task]),
+            "labels": _labels(join["labels"], partition),
+            "completed": join["completed"] | {"details": unknown},
+            "watch": np.array([-(2**61), 0, 0, 0, 0, 32_768]),
+        }
+    tally = np.concatenate((shard["join_tally"], np.zeros(3, np.int64)))
+    shard = migrate_model(shard) | {"join": join, "join_tally": tally, "scores": _scores(shard["scores"], task)}
+    return state | {"header": header, "task": shard}
 
 
 def migrate_model(state: State) -> State:
@@ -37,9 +49,26 @@ def migrate_journal_entry(state: State) -> State:
     return state | {"batches": batches}
 
 
-def _events(events: State, partition: int) -> State:
+def _scores(scores: State, task: str) -> State:
+    labels, hits, predictions = scores["classes"].T
+    if task == "binary":
+        # A mistake on one class predicted the other.
+        labelled = np.minimum(hits + np.pad((labels - hits)[1::-1], (0, len(labels) - 2)), predictions)
+    else:
+        # The mistakes are shared out among the classes as their other predictions are.
+        others = predictions - hits
+        labelled = hits + np.rint(others * ((labels - hits).sum() / max(others.sum(), 1))).astype(np.int64)
+    # Each recent label gets the baseline's mean log loss.
+    shares = (labels[:2].clip(0) + 0.5) / (labels[:2].clip(0).sum() + 1)
+    is_filled = np.arange(scores["window"].shape[1]) < scores["counters"][1]
+    window = np.vstack((scores["window"], is_filled * abs(shares @ np.log(shares))))
+    return scores | {"classes": np.column_stack((scores["classes"], labelled)), "window": window}
+
+
+def _events(events: State, partition: int, more_served: int) -> State:
     served = events["queue"]["details"]
-    details = np.column_stack((served, np.full(len(served), float(partition))))
+    details = np.column_stack((served, np.full((len(served), more_served + 2), np.nan)))
+    details[:, -2] = partition
     starts, nothing = np.zeros(len(served) + 1, np.int64), np.zeros(0, np.float32)
     derived = {"feature_starts": starts, "features": nothing, "score_starts": starts, "scores": nothing}
     return events | derived | {"queue": events["queue"] | {"details": details}}

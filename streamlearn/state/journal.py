@@ -1,7 +1,9 @@
 """The journal: what one transaction applied to one shard, so that recovery can apply it again."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from streamlearn.features.cells import keys_of
@@ -10,6 +12,8 @@ from streamlearn.state.checkpoint import Count
 from streamlearn.state.container import Pieces, pack, unpack
 from streamlearn.state.format_2 import OWN_PARTITION
 from streamlearn.stored import State, array_of, require, value_of
+
+_Time = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,7 @@ def _batch_state(batch: Batch) -> State:
         "times_ms": batch.times_ms,
         "kinds": batch.kinds,
         "timed": batch.timed,
+        "labels_until_ms": batch.labels_until_ms,
         **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
@@ -73,8 +78,9 @@ def _batch_from(state: State, shard: int) -> Batch:
     require((partitions >= 0).all(), "a row's partition is negative")
     timed = None if state.get("timed") is None else array_of(state, "timed", np.bool_, (count,))
     features = _cells_from(state, count) if "cells" in state else _table_from(state, count)
-    origins = sources, partitions, offsets
-    return Batch(ids, times_ms, kinds, features, labels, *origins, originals, timed, "is_of_format_1" in state)
+    origins, is_of_format_1 = (sources, partitions, offsets), "is_of_format_1" in state
+    until_ms = None if state.get("labels_until_ms") is None else value_of(state, "labels_until_ms", _Time)
+    return Batch(ids, times_ms, kinds, features, labels, *origins, originals, timed, is_of_format_1, until_ms)
 
 
 def _cells_from(state: State, count: int) -> Cells:

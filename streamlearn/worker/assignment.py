@@ -17,6 +17,7 @@ from streamlearn.kafka.group import Group
 from streamlearn.observe.metrics import Metrics, PartitionMetrics
 from streamlearn.worker.durable import DurableShard, positions_of
 from streamlearn.worker.intake import Intake
+from streamlearn.worker.label_warnings import LabelWarnings
 from streamlearn.worker.restore import Job, Restorer
 from streamlearn.worker.snapshots import Snapshotter
 
@@ -58,6 +59,7 @@ class Assignment:
         self._slots: dict[int, _Slot] = {}
         self._assignments = 0
         self._reported_s = 0.0
+        self._label_warnings = LabelWarnings()
 
     @property
     def running(self) -> list[DurableShard]:
@@ -128,6 +130,7 @@ class Assignment:
                 series.set("checkpoint_age_seconds", now_s - (slot.shard.unsaved_since_s or now_s))
                 series.set("snapshot_bytes", slot.shard.snapshot_bytes)
                 self._intake.report_lag(slot.shard, series)
+                self._label_warnings.review(slot.shard, series.report)
 
     def _follow_group(self) -> None:
         owned = self._group.owned

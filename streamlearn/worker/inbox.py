@@ -19,7 +19,7 @@ from streamlearn.worker.pool import MessagePool, Slots
 # The merge needs a record's successor to know when it is due.
 LOOK_AHEAD = 2
 
-_EARLIEST = -(2**63)
+EARLIEST = -(2**63)
 _NO_TIMES = np.zeros(0, np.int64)
 
 TimesOf = Callable[[Messages], NDArray[np.int64]]
@@ -47,7 +47,8 @@ class InputBuffer:
         self._chunks: deque[_Chunk] = deque()
         # When each record is due. The last one's may yet fall, once its successor is known.
         self.due_ms = _NO_TIMES
-        self._last_time_ms = 0
+        # The time of the last record that it has taken.
+        self.last_time_ms = EARLIEST
 
     @property
     def next_offset(self) -> int:
@@ -64,7 +65,7 @@ class InputBuffer:
     @property
     def horizon_ms(self) -> int:
         """The earliest that its last record, or any that is yet to come, can be due."""
-        return self.due_ms.item(-2) if self.count >= LOOK_AHEAD else _EARLIEST
+        return self.due_ms.item(-2) if self.count >= LOOK_AHEAD else EARLIEST
 
     def add(
         self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize, now_s: float = 0.0
@@ -106,14 +107,14 @@ class InputBuffer:
             if chunk.arrived_s <= moment_s:
                 return self.due_ms.item(count - 1)
             count -= len(chunk.messages)
-        return _EARLIEST
+        return EARLIEST
 
     def _extend_due_times(self, times_ms: NDArray[np.int64]) -> None:
         """A record is due no later than its successor, so one far in the future can't block its partition,
         and no earlier than its predecessor, so a partition's own order stands.
         """
-        due = np.concatenate(([self._last_time_ms], times_ms)) if self.count else times_ms.copy()
-        self._last_time_ms = times_ms.item(-1)
+        due = np.concatenate(([self.last_time_ms], times_ms)) if self.count else times_ms.copy()
+        self.last_time_ms = times_ms.item(-1)
         due[:-1] = np.minimum(due[:-1], due[1:])
         due[0] = max(due.item(0), self.horizon_ms)
         self.due_ms = np.concatenate((self.due_ms[:-1], np.maximum.accumulate(due)))
@@ -159,7 +160,7 @@ class Inbox:
             settled_ms = max(buffer.last_due_by(settled_s) for buffer in self.buffers)
             ends.append((max(settled_ms, min(idle) - 1), len(self.buffers)))
         horizon_ms, slowest = min(ends)
-        if horizon_ms == _EARLIEST:
+        if horizon_ms == EARLIEST:
             return
         due, parts, size = [], [], 0
         for at, buffer in enumerate(self.buffers):

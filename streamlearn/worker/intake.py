@@ -11,7 +11,7 @@ from streamlearn.kafka.fetching import Fetched, Partition
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.inbox import LOOK_AHEAD, Inbox, InputBuffer
+from streamlearn.worker.inbox import EARLIEST, LOOK_AHEAD, Inbox, InputBuffer
 
 # For all inboxes together. Half is shared out evenly, so that inputs which wait for a merge can't starve the others,
 # and any input may fill the rest. Only the LOOK_AHEAD records of each input may go beyond it.
@@ -48,6 +48,8 @@ class _Input:
     awaited_since_s: float = 0.0
     # While it waits for a schema: how many answers the registry had given when it began to.
     registry_answers: int | None = None
+    # Whether it has stayed silent, or lost its leader, since it last delivered.
+    is_unreachable: bool = False
 
 
 @dataclass(slots=True)
@@ -61,6 +63,9 @@ class _ShardInputs:
     probed_s: float = -math.inf
     # Whether its last batch left records that are ready to be applied.
     has_more: bool = False
+    # The next so many records were merged while labels after this time may have been missing.
+    blind_records: int = 0
+    labels_until_ms: int = 0
     # Until a record has been read, a backlog is known only to be as old as the shard's start.
     last_timestamp_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
@@ -172,6 +177,31 @@ class Intake:
             own.last_timestamp_ms = int(messages.timestamps_ms[-1])
         return messages, own.inbox.offsets
 
+    def labels_until_ms(self, shard: DurableShard, taken: int) -> int | None:
+        """For the batch that `take` has just given: up to when it has had all labels, if it may lack later ones.
+
+        The merge goes on without labels that can't be read, or that are behind an open transaction. A labels topic
+        that has never had a record is not taken for silence either.
+        """
+        own = self._shards[shard.number]
+        labels = [source for source in own.inputs if source.is_labels]
+        times_ms = [source.buffer.last_time_ms for source in labels if self._may_hide_records(source)]
+        if labels and not any(source.buffer.fetch_offset for source in labels):
+            times_ms.append(EARLIEST)
+        if times_ms:
+            own.labels_until_ms = min(times_ms + [own.labels_until_ms] * (own.blind_records > 0))
+            own.blind_records = taken + own.inbox.ready
+        is_blind, own.blind_records = own.blind_records > 0, max(own.blind_records - taken, 0)
+        return own.labels_until_ms if is_blind else None
+
+    def lost_leader(self, partition: Partition) -> None:
+        """An input at its end shows no sign of that. Fetching it afresh makes it report its end once it is back."""
+        if (source := self._inputs.get(partition)) and source.buffer.is_idle and not source.is_unreachable:
+            source.is_unreachable = True
+            if not source.is_paused:
+                self._fetcher.stop(partition)
+                source.is_paused = True
+
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
         inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
@@ -202,9 +232,17 @@ class Intake:
         own.probed_s = now_s
         for source in own.inputs:
             if not source.is_paused:
-                source.buffer.is_idle |= now_s - blocked_s > _PATIENCE_S and now_s - source.heard_s > _PATIENCE_S / 2
+                is_silent = now_s - blocked_s > _PATIENCE_S and now_s - source.heard_s > _PATIENCE_S / 2
+                if is_silent and not source.buffer.is_idle:
+                    source.buffer.is_idle = source.is_unreachable = True
             elif probes and source.registry_answers != self._formats.answers:
                 self._resume(source, now_s)
+
+    def _may_hide_records(self, source: _Input) -> bool:
+        buffer = source.buffer
+        return buffer.is_idle and (
+            source.is_unreachable or buffer.fetch_offset < (self._fetcher.end_offset(source.partition) or 0)
+        )
 
     @property
     def _share(self) -> int:
@@ -232,6 +270,7 @@ class Intake:
         buffer, (partition, messages, next_offset) = source.buffer, fetched
         answers, now_s = self._formats.answers, time.monotonic()
         source.heard_s = source.awaited_since_s = now_s
+        source.is_unreachable = False
         parsed = messages and self._formats.parse(messages)
         if messages and (count := len(parsed or ())) < len(messages):
             source.registry_answers, next_offset = answers, int(messages.offsets[count])

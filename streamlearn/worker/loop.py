@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetcher import Fetcher
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
@@ -19,6 +20,7 @@ from streamlearn.observe.metrics import Metrics
 from streamlearn.worker.assignment import Assignment
 from streamlearn.worker.commit import MAX_TRANSACTION_BYTES, Committer
 from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.inbox import EARLIEST
 from streamlearn.worker.intake import Intake
 from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
@@ -81,6 +83,9 @@ class Worker:
                 if (topics := self._monitor.check()) and self._lacks_partitions_of(topics):
                     log.info("there are further partitions to read: handing over, and joining the group again")
                     break
+                if topics and (labels := self._config.topics.labels):
+                    for number in topics[labels].leaderless:
+                        self._intake.lost_leader(Partition(labels, number))
                 self._health.ready = self._assignment.is_ready
             self._health.ready = False
             self._revoke(self._group.owned, lost=False)
@@ -115,12 +120,21 @@ class Worker:
         messages, offsets = self._intake.take(shard, self._committer.byte_limit / MAX_TRANSACTION_BYTES)
         if messages:
             started_s = time.monotonic()
-            processed = Pipeline(shard.state, self._formats, self._needs_keys).process(messages)
+            pipeline = Pipeline(shard.state, self._formats, self._needs_keys)
+            processed = pipeline.process(messages, self._labels_until_ms(shard, len(messages)))
             self._committer.add(shard, processed, offsets)
             self._intake.pace(shard, len(messages), time.monotonic() - started_s)
         elif offsets != shard.offsets:
             # Transaction markers take offsets too, and lag would otherwise never reach zero.
             self._committer.add(shard, Processed(), offsets)
+
+    def _labels_until_ms(self, shard: DurableShard, taken: int) -> int | None:
+        if not self._config.late_labels.window_s:
+            return None
+        until_ms, labels = self._intake.labels_until_ms(shard, taken), self._config.topics.labels
+        # A partition that had no leader when the shard first met it is not among its inputs yet.
+        unread = set(self._sharding.inputs(shard.number)).difference(shard.partitions)
+        return EARLIEST if any(partition.topic == labels for partition in unread) else until_ms
 
     def _commit(self) -> None:
         if not self._sharding.claims_inputs and time.monotonic() - self._renewed_s >= _RENEW_OFFSETS_EVERY_S:

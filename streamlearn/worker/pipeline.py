@@ -49,8 +49,11 @@ class Pipeline:
         self._decoder = formats.decoder if formats else Decoder(settings.late_labels.enabled, settings.features)
         self._encode = formats.encode if formats else encode_predictions
 
-    def process(self, messages: Messages) -> Processed:
-        """Advance the shard. A record that can't be used becomes a dead letter, and never raises."""
+    def process(self, messages: Messages, labels_until_ms: int | None = None) -> Processed:
+        """Advance the shard. A record that can't be used becomes a dead letter, and never raises.
+
+        `labels_until_ms` is as in a `Batch`.
+        """
         started = perf_counter()
         decoded = self._decoder.decode(messages)
         processed = Processed(
@@ -59,7 +62,8 @@ class Pipeline:
             decode_s=perf_counter() - started,
         )
         for part, batch in decoded.parts:
-            self._apply(part, batch, processed)
+            own = batch if labels_until_ms is None else replace(batch, labels_until_ms=labels_until_ms)
+            self._apply(part, own, processed)
         processed.extra_bytes += sum(len(letter.original.value) for letter in processed.dead_letters)
         return processed
 
@@ -82,7 +86,7 @@ class Pipeline:
         values = self._encode(batch, outcome.predictions, copied)
         processed.values += values
         processed.row_bytes += batch.features.size_bytes + _BYTES_PER_ROW * len(batch)
-        if copied or events.headers:
+        if copied or events.headers or outcome.predictions.reasons:
             processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, events.headers))
 
     def _key(self, messages: Messages, batch: Batch, row: int) -> bytes:

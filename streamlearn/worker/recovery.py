@@ -204,7 +204,7 @@ def _replayed(
         require(entry.sequence == sequence + 1, f"what precedes offset {stored.offset} is missing")
         require(len(entry.offsets) == len(inputs), f"the entry at offset {stored.offset} has other inputs")
         for batch in entry.batches if learns else ():
-            checkpoint.shard.apply(batch)
+            checkpoint.shard.apply(batch, explains=False)
         inputs, sequence = with_offsets(inputs, entry.offsets), entry.sequence
     return DurableShard(
         number=number,

@@ -22,6 +22,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
 from streamlearn.learn.factory import create_learner
+from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
@@ -35,7 +36,8 @@ _LOOK_EVERY_S = 0.05
 
 def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
     """Blocks until the code is loaded or `stop` is set. With `hurry` it takes a second core, and more memory."""
-    settings = replace(settings, model=replace(settings.model, classes=None, frozen=False))
+    model, late = replace(settings.model, classes=None, frozen=False), replace(settings.late_labels, default=None)
+    settings = replace(settings, model=model, late_labels=late)
     # Only whether there are entities decides what is compiled.
     entities = ("kind",) if settings.features.entities else ()
     settings = replace(
@@ -90,7 +92,10 @@ def _run_shard(settings: ShardSettings) -> None:
     pipeline = Pipeline(Shard(settings))
     messages = Messages.of_events([None] * len(values), values)
     read_times_ms(messages.values, messages.timestamps_ms)
-    pipeline.process(messages)
+    (batch,) = pipeline.process(messages).batches
+    if settings.predictions.reasons:
+        cells, rows = pipeline.shard.model.read(batch.features), np.arange(1)
+        reasons_for(pipeline.shard.model, cells, np.array(batch.times_ms), np.zeros(1), rows, 1)
     decode_checkpoint(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))).shard.report()
 
 

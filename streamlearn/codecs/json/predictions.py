@@ -11,8 +11,8 @@ from streamlearn.codecs.json.text_kernel import MAX_NUMBER_BYTES, text_of
 from streamlearn.codecs.record import encode_copied
 from streamlearn.records import Batch, Predictions
 
-# The keys, the four numbers that are always there, and the closing braces.
-_FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 4 * MAX_NUMBER_BYTES + 2
+# The keys, the four numbers that are always there, the two bounds, and the closing braces.
+_FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 6 * MAX_NUMBER_BYTES + 2
 
 _encoder = msgspec.json.Encoder()
 _splitter = msgspec.msgpack.Decoder(list[bytes])
@@ -36,13 +36,17 @@ def encode_predictions(batch: Batch, predictions: Predictions, copied: Sequence[
         probabilities=probabilities.reshape(count, 1) if probabilities.ndim == 1 else probabilities,
         by_class=by_class,
         classes=text_of(_encoder.encode_lines(classes)),
+        bounds=np.empty((count, 0)) if predictions.bounds is None else predictions.bounds,
     )
     # Compiled code checks no bounds.
     assert len(predictions.values) == len(fields.scores) == len(fields.steps) == len(probabilities) == count
+    assert fields.bounds.shape in ((count, 0), (count, 2))
     assert not by_class or len(classes) == probabilities.shape[1]
     row_bytes = _FIXED_BYTES + len(fields.classes) + fields.probabilities.shape[1] * (MAX_NUMBER_BYTES + 2)
     out = np.empty(HEADER_BYTES + len(fields.ids) + len(fields.values) + count * row_bytes, np.uint8)
     values = _splitter.decode(out.data[: write_predictions(fields, out)])
+    for at, reasons in predictions.reasons.items():
+        values[at] = b'%s,"reasons":%s}' % (values[at][:-1], _encoder.encode(reasons))
     if not copied:
         return values
     return [b'%s,"fields":%s}' % (value[:-1], encode_copied(own)) for value, own in zip(values, copied, strict=True)]

@@ -16,7 +16,7 @@ HEADER_BYTES = 5
 _ARRAY_32, _BIN_32 = 0xDD, 0xC6
 _NEWLINE, _COMMA, _COLON, _CLOSE = b"\n,:}"
 
-_ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITIES = KEYS = (
+_ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITIES, _LOWER, _UPPER = KEYS = (
     text_of(b'{"id":'),
     text_of(b',"prediction":'),
     text_of(b',"score":'),
@@ -25,6 +25,8 @@ _ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITI
     text_of(b',"offset":'),
     text_of(b',"probability":'),
     text_of(b',"probabilities":{'),
+    text_of(b',"lower":'),
+    text_of(b',"upper":'),
 )
 
 
@@ -41,6 +43,8 @@ class Fields(NamedTuple):
     probabilities: NDArray[np.float64]
     by_class: bool
     classes: Text
+    # The lower and the upper bound, or no column.
+    bounds: NDArray[np.float64]
 
 
 @kernel
@@ -60,6 +64,9 @@ def write_predictions(fields: Fields, out: Text) -> int:
             at = _write_by_class(out, write(out, at, _PROBABILITIES), fields.classes, fields.probabilities[row])
         elif fields.probabilities.shape[1]:
             at = write_float(out, write(out, at, _PROBABILITY), fields.probabilities[row, 0])
+        if fields.bounds.shape[1]:
+            at = write_float(out, write(out, at, _LOWER), fields.bounds[row, 0])
+            at = write_float(out, write(out, at, _UPPER), fields.bounds[row, 1])
         at = put(out, at, _CLOSE)
         _write_header(out, start - HEADER_BYTES, _BIN_32, at - start)
     return at

@@ -1,6 +1,7 @@
 """Real records, decoded as the worker would: what it would make of them, and the features in them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,14 +15,17 @@ from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
 from streamlearn.errors import quoted
+from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
 from streamlearn.records import EVENTS, LEARN, Batch, DeadLetter, Reason, Rejection
 from streamlearn.shard.model import Model
+from streamlearn.shard.one_class import one_class_warning
 
 _REGISTRY_PATIENCE_S = 6.0
 _MAX_CLASSES_SHOWN = 10
+_LEAST_ALIKE = 5
 _UNEXPECTED = "it has a label and no features, and late_labels is off"
 
 
@@ -57,6 +61,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
+    _report_one_class(config, samples.values(), report)
     if len(samples) < 2:
         return
     counts = [readable[name].partitions for name in config.topics.inputs]
@@ -70,6 +75,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
 
 def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
     found, model = _Sample(), Model(config.shard_settings)
+    model.read_labels([config.late_labels.default])
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -118,6 +124,14 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     (report.fail if is_mostly_bad else report.warn if found.letters else report.ok)("sample", "\n".join(lines))
     if usable:
         _report_labels(config, source, found, report)
+
+
+def _report_one_class(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
+    labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
+    names = {canonical(label): name_of(label) for label in labels}
+    counts = Counter(names[canonical(label)] for label in labels)
+    if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
+        report.warn("labels", lone)
 
 
 def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:

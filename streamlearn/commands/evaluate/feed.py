@@ -87,7 +87,12 @@ class Feed:
             return
         places = zip(messages.sources.tolist(), messages.offsets.tolist(), strict=True)
         lines = dict(zip(places, chunk.lines, strict=True))
+        late = self.shard.settings.late_labels
+        is_sampling = late.window_s and self.shard.report().totals.overflowed_events
         for letter in letters:
+            # These rows were used. A warning counts the labels that came too late, and the events that were dropped.
+            if letter.reason == Reason.LATE_LABEL or (is_sampling and letter.reason == Reason.UNMATCHED_LABEL):
+                continue
             self.met_unknown_class |= letter.reason == Reason.UNKNOWN_CLASS
             if line := lines.get((letter.source, letter.offset)):
                 self._findings.reject(line, letter.detail)

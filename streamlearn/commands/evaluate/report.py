@@ -3,9 +3,9 @@
 import json
 
 from streamlearn.commands.evaluate.run import Evaluation
-from streamlearn.commands.output.plain_text import facts, name_of
+from streamlearn.commands.output.plain_text import facts, name_of, percent
 from streamlearn.commands.output.progress import counted
-from streamlearn.commands.output.scores import Scores, score_tables, scores_of
+from streamlearn.commands.output.scores import score_tables
 
 
 def report_json(evaluation: Evaluation) -> str:
@@ -22,7 +22,10 @@ def report_json(evaluation: Evaluation) -> str:
         "rejected": file.findings.bad_rows,
         "labels": totals.labels,
         "learned": totals.learned,
-        **_scores(evaluation),
+        "default_labels": totals.default_labels,
+        "too_late_labels": totals.too_late_labels,
+        "waiting_events": evaluation.report.waiting_events,
+        **evaluation.scores,
         "seconds": evaluation.total_s,
         "model_seconds": evaluation.model_s,
         "records_per_second": totals.predictions / evaluation.total_s,
@@ -45,18 +48,19 @@ def report_text(evaluation: Evaluation) -> str:
         ("Rows", _rows(evaluation)),
         ("Speed", _speed(evaluation)),
     ]
-    tables = score_tables(_scores(evaluation)) if evaluation.report.totals.labels else []
+    if positive := evaluation.report.positive_class:
+        head.insert(
+            3, ("Positive", f"{name_of(positive)}, {percent(evaluation.scores['positive_rate'])} of the labels")
+        )
+    tables = score_tables(evaluation.scores) if evaluation.report.totals.labels else []
     return "\n\n".join([facts(head), *tables])
-
-
-def _scores(evaluation: Evaluation) -> Scores:
-    return scores_of(evaluation.report, evaluation.settings.model.task, probabilities=evaluation.probabilities)
 
 
 def _rows(evaluation: Evaluation) -> str:
     totals = evaluation.report.totals
     unlabelled = totals.predictions - totals.labels
-    only_scored = f" ({unlabelled:,} without a label, only scored)" if unlabelled > 0 else ""
+    why = "not learned" if evaluation.settings.late_labels.window_s else "without a label"
+    only_scored = f" ({unlabelled:,} {why}, only scored)" if unlabelled > 0 else ""
     return f"{totals.predictions:,} used{only_scored}, {evaluation.file.findings.bad_rows:,} rejected"
 
 

@@ -1,7 +1,7 @@
 """One run of `evaluate`: settle the settings, replay the file, write the outputs."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from time import perf_counter
@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from streamlearn.commands.evaluate.fields import field_notes, field_warnings
+from streamlearn.commands.evaluate.label_findings import label_notes, label_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.progress import FileProgress, counted
+from streamlearn.commands.output.scores import Scores, scores_of
 from streamlearn.config.document import read_document
 from streamlearn.config.load import configured_task, load_shard_settings
-from streamlearn.config.settings import ShardSettings, TaskName
+from streamlearn.config.settings import MAX_DURATION_S, LateLabelsConfig, ShardSettings, TaskName
 from streamlearn.datafiles import EventFile, FileOptions, open_events
+from streamlearn.datafiles.replay import MAX_PENDING_LABELS
 from streamlearn.errors import InputError
 from streamlearn.shard.report import Report
 
@@ -29,7 +32,7 @@ class Evaluation:
     settings: ShardSettings
     task_inferred: bool
     report: Report
-    probabilities: bool
+    scores: Scores
     # From opening the file to its last prediction, without loading and compiling the model's code.
     total_s: float
     model_s: float
@@ -47,7 +50,7 @@ def run_evaluation(
         settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
         opening_s = perf_counter() - started
         progress.show("Loading the model", detail="(the first run compiles it)")
-        feed = _feed_for(file, settings, config, outputs)
+        feed = _feed_for(file, options, settings, config, outputs)
         with writing(outputs.predictions) if outputs.predictions else nullcontext() as predictions:
             for chunk in file:
                 values = feed.process(chunk)
@@ -59,53 +62,67 @@ def run_evaluation(
             if not report.totals.predictions:
                 reasons = [f": line {line:,}: {why}" for line, why in file.findings.first_bad_rows[:1]]
                 raise InputError(f"{file.name}: no row fits a {settings.model.task} task" + "".join(reasons))
+    settings, scores = feed.shard.settings, scores_of(feed.shard)
+    file.findings.warnings += label_warnings(settings, report, file)
     file.findings.warnings += [*_warnings(report, feed), *field_warnings(feed.sample, feed.shard.model)]
-    file.findings.notes += field_notes(feed.shard.model)
-    _write_model_and_plot(feed, file, outputs)
+    file.findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model)]
+    _write_model_and_plot(feed, file, scores, outputs)
     return Evaluation(
         file=file,
-        settings=feed.shard.settings,
+        settings=settings,
         task_inferred=inferred,
         report=report,
-        probabilities=feed.shard.model.learner.gives_probabilities,
+        scores=scores,
         total_s=total_s,
         model_s=feed.model_s,
     )
 
 
-def _feed_for(file: EventFile, settings: ShardSettings, config: Path | None, outputs: Outputs) -> "Feed":
+def _feed_for(
+    file: EventFile, options: FileOptions, settings: ShardSettings, config: Path | None, outputs: Outputs
+) -> "Feed":
     # Numba loads only now, so that a file that can't be read is refused at once.
     from streamlearn.commands.evaluate.feed import Feed
 
     # Offsets are those that `produce` would give under this configuration, or else with a labels topic.
     one_topic = bool(config and settings.late_labels.enabled and not _names_labels_topic(config))
-    if file.late_labels:
-        settings = replace(settings, late_labels=replace(settings.late_labels, enabled=True))
+    if file.late_labels and not settings.late_labels.enabled:
+        given = (read_document(config).get("late_labels") or {}) if config else {}
+        settings = replace(settings, late_labels=_with_room_for(options, settings.late_labels, given))
     return Feed(settings, file.findings, one_topic=one_topic, keeps_curve=outputs.plot is not None)
+
+
+def _with_room_for(options: FileOptions, late: LateLabelsConfig, given: Collection[str]) -> LateLabelsConfig:
+    """Late labels for a file that needs them, with the limits that aren't `given` raised to fit its replay."""
+    delay_s = MAX_DURATION_S if options.label_time else options.label_delay_s or 0
+    return replace(
+        late,
+        enabled=True,
+        ttl_s=late.ttl_s if "ttl" in given else min(max(late.ttl_s, 2 * delay_s), MAX_DURATION_S),
+        max_waiting=MAX_PENDING_LABELS if options.label_delay_s and "max_waiting" not in given else late.max_waiting,
+    )
 
 
 def _names_labels_topic(config: Path) -> bool:
     return bool((read_document(config).get("topics") or {}).get("labels"))
 
 
-def _write_model_and_plot(feed: "Feed", file: EventFile, outputs: Outputs) -> None:
+def _write_model_and_plot(feed: "Feed", file: EventFile, scores: Scores, outputs: Outputs) -> None:
     if outputs.save:
         from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 
         with writing(outputs.save) as out:
             out.writelines(encode_checkpoint(Checkpoint(Header(), feed.shard)))
     if outputs.plot:
-        from streamlearn.commands.evaluate.plot import draw_curve
+        from streamlearn.commands.evaluate.plot import draw_curves
 
         with writing(outputs.plot) as out:
-            regression = feed.shard.settings.model.task == "regression"
-            draw_curve(feed.curve(), regression, Path(file.name).name, out, outputs.plot.suffix[1:].lower())
+            cuts = None if scores.get("roc_auc") is None else feed.shard.scores.curve(feed.shard.model.positive)
+            draw_curves(feed.curve(), scores, cuts, Path(file.name).name, out, outputs.plot.suffix[1:].lower())
 
 
 def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
     totals = report.totals
-    if not totals.labels:
-        yield "No label was found, so the rows were only scored. Name the label column with --label."
     if feed.met_unknown_class and feed.shard.settings.model.task == "binary":
         yield "There are more than two labels. Pass --task multiclass or --task regression."
     if totals.type_changes:
@@ -119,10 +136,3 @@ def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
             f"{totals.ignored_values:,} values were of categories too rare for this learner, as ids, dates and "
             "free text are. The learner auto takes them, and --ignore leaves such columns out."
         )
-    if totals.expired_events or totals.overflowed_events:
-        yield (
-            f"{counted(totals.expired_events + totals.overflowed_events, 'event')} stopped waiting before a "
-            "label came. Raise late_labels.ttl or late_labels.max_waiting in a --config file."
-        )
-    if totals.repeated_events:
-        yield f"{counted(totals.repeated_events, 'event')} repeated an id, and labels are matched by id."

@@ -1,77 +1,169 @@
 """A shard's running totals as the scores that `evaluate` and `inspect` report."""
 
 from math import sqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamlearn.commands.output.plain_text import figure, name_of, percent, table
-from streamlearn.config.settings import TaskName
-from streamlearn.shard.report import Report
 
+if TYPE_CHECKING:
+    from streamlearn.shard.shard import Shard
+
+# With fewer positives than this, a mistake rate says little.
+_RARE_SHARE = 0.1
 _CLASSES_SHOWN = 30
+# The cuts that are offered flag about these multiples of the share of positives.
+_CUT_MULTIPLES = (0.25, 0.5, 1, 2, 4)
+_TITLES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "mistake_rate": "Mistake rate",
+    "log_loss": "Log loss",
+    "roc_auc": "ROC AUC",
+    "average_precision": "Avg. precision",
+    "precision": "Precision",
+    "recall": "Recall",
+}
+_RANKING = ("roc_auc", "average_precision", "precision", "recall")
 
 Scores = dict[str, Any]
 
 
-def scores_of(report: Report, task: TaskName, *, probabilities: bool) -> Scores:
+def scores_of(shard: "Shard") -> Scores:
     """Return the scores over all labels so far. Each is None before the first label."""
-    totals = report.totals
-
-    def mean(total: float) -> float | None:
-        return total / totals.labels if totals.labels else None
+    report, probabilities = shard.report(), shard.model.learner.gives_probabilities
+    totals, recent = report.totals, report.recent
 
     def errors(squared: float, absolute: float) -> Scores:
-        return {"rmse": sqrt(squared / totals.labels) if totals.labels else None, "mae": mean(absolute)}
+        rmse = sqrt(squared / totals.labels) if totals.labels else None
+        return {"rmse": rmse, "mae": _ratio(absolute, totals.labels)}
 
-    if task == "regression":
+    if shard.settings.model.task == "regression":
+        interval = {
+            "level": shard.settings.predictions.interval,
+            "coverage": _ratio(totals.interval_hits, totals.intervals),
+            "mean_width": _ratio(totals.interval_width, totals.intervals),
+        }
         return {
             **errors(totals.squared_error, totals.absolute_error),
             "baselines": {
                 "mean": errors(totals.baseline_squared_error, totals.baseline_absolute_error),
                 "last_label": errors(totals.last_label_squared_error, totals.last_label_absolute_error),
             },
-            "recent": {"rmse": report.recent.rmse, "mae": report.recent.mae},
+            "recent": {"rmse": recent.rmse, "mae": recent.mae},
+            "interval": interval if interval["level"] else None,
         }
-    return {
-        "mistake_rate": mean(totals.mistakes),
-        "log_loss": mean(totals.log_loss) if probabilities else None,
+    scores: Scores = {
+        "mistake_rate": _ratio(totals.mistakes, totals.labels),
+        "log_loss": _ratio(totals.log_loss, totals.labels) if probabilities else None,
         "baselines": {
-            "majority": {"mistake_rate": mean(totals.baseline_mistakes)},
-            "last_label": {"mistake_rate": mean(totals.last_label_mistakes)},
+            "majority": {"mistake_rate": _ratio(totals.baseline_mistakes, totals.labels)},
+            "last_label": {"mistake_rate": _ratio(totals.last_label_mistakes, totals.labels)},
         },
-        "recent": {"mistake_rate": report.recent.mistake_rate, "log_loss": report.recent.log_loss},
+        "recent": {"mistake_rate": recent.mistake_rate, "log_loss": recent.log_loss},
         "classes": {
             name: {
                 "labels": counts.labels,
-                "recall": counts.hits / counts.labels if counts.labels else None,
-                "precision": counts.hits / counts.predictions if counts.predictions else None,
+                "recall": _ratio(counts.hits, counts.labels),
+                "precision": _ratio(counts.hits, counts.labelled_predictions),
             }
             for name, counts in sorted(report.classes.items(), key=lambda item: (-item[1].labels, item[0]))
         },
     }
+    if shard.settings.model.task != "binary":
+        return scores
+    positive = scores["classes"].get(report.positive_class, {})
+    rate = _ratio(positive["labels"], totals.labels) if positive else None
+    auc, average_precision = shard.scores.areas(shard.model.positive)
+    scores["recent"] |= {key: getattr(recent, key) for key in _RANKING}
+    scores["baselines"]["majority"]["log_loss"] = _ratio(totals.baseline_log_loss, totals.labels)
+    if auc is not None:
+        scores["baselines"]["majority"] |= {"roc_auc": 0.5, "average_precision": rate}
+    return scores | {
+        "roc_auc": auc,
+        "average_precision": average_precision,
+        "precision": positive.get("precision"),
+        "recall": positive.get("recall"),
+        "positive_rate": rate,
+        "threshold": report.threshold,
+        "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
+    }
+
+
+def is_rare(scores: Scores) -> bool:
+    """Whether the task is binary, and its positives are rare."""
+    return scores.get("roc_auc") is not None and scores["positive_rate"] < _RARE_SHARE
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _cuts(shard: "Shard", positive_rate: float) -> list[Scores]:
+    curve = shard.scores.curve(shard.model.positive)
+    multiples = _CUT_MULTIPLES if positive_rate < _RARE_SHARE else (0.25, 0.5, 0.75, 1, 1.5)
+    wanted = [float(f"{multiple * positive_rate:.1g}") for multiple in multiples]
+    places = sorted({int(abs(curve.flag_rates - rate).argmin()) for rate in wanted if rate < 1})
+    return [
+        {
+            "threshold": curve.thresholds.item(at) if shard.model.learner.gives_probabilities else None,
+            "flag_rate": curve.flag_rates.item(at),
+            "precision": curve.precisions.item(at),
+            "recall": curve.recalls.item(at),
+        }
+        for at in places
+    ]
 
 
 def score_tables(scores: Scores) -> list[str]:
-    """Return the errors beside those of the baselines, and the classes, most common first."""
-    regression = "rmse" in scores
-    columns = {"rmse": "RMSE", "mae": "MAE"} if regression else {"mistake_rate": "Mistake rate"}
-    if scores.get("log_loss") is not None:
-        columns["log_loss"] = "Log loss"
+    """Return the errors beside those of the baselines, and the classes, most common first.
+
+    Where positives are rare, how well they are found comes first, with the cuts to choose from.
+    """
+    if "rmse" in scores:
+        interval = scores["interval"]
+        return [_beside_baselines(scores, ["rmse", "mae"]), *([_interval_line(interval)] if interval else [])]
+    errors = ["mistake_rate", "log_loss"] if scores["log_loss"] is not None else ["mistake_rate"]
+    tables = [_beside_baselines(scores, errors), *([_class_table(scores["classes"])] if scores["classes"] else [])]
+    if scores.get("roc_auc") is None:
+        return tables
+    ranking = [_beside_baselines(scores, list(_RANKING)), _cut_table(scores)]
+    return ranking + tables if is_rare(scores) else tables + ranking
+
+
+def _beside_baselines(scores: Scores, keys: list[str]) -> str:
     usual, last_label = scores["baselines"].values()
+    constant = "Always the mean so far" if "rmse" in scores else "Always the majority class"
     rows = {
         "streamlearn": scores,
         "  on the latest labels": scores["recent"],
-        "Always the mean so far" if regression else "Always the majority class": usual,
+        "A constant score" if "roc_auc" in keys else constant: usual,
         "Always the last label": last_label,
     }
-    errors = [[name, *(_shown(row, key) for key in columns)] for name, row in rows.items()]
-    tables = [table([["", *columns.values()], *errors])]
-    return [*tables, _class_table(scores["classes"])] if scores.get("classes") else tables
+    lines = [[name, *(_shown(row, key) for key in keys)] for name, row in rows.items() if keys[0] in row]
+    return table([["", *map(_TITLES.__getitem__, keys)], *lines])
 
 
 def _shown(scores: Scores, key: str) -> str:
     if key not in scores:
         return ""
-    return percent(scores[key]) if key == "mistake_rate" else figure(scores[key])
+    return percent(scores[key]) if key in ("mistake_rate", "precision", "recall") else figure(scores[key])
+
+
+def _interval_line(interval: Scores) -> str:
+    return (
+        f"The {interval['level'] * 100:g}% intervals held {percent(interval['coverage'])} of the labels, "
+        f"and were {figure(interval['mean_width'])} wide on average."
+    )
+
+
+def _cut_table(scores: Scores) -> str:
+    rows = [
+        [figure(cut["threshold"]), f"{cut['flag_rate']:.3g}", percent(cut["precision"]), percent(cut["recall"])]
+        for cut in scores["cuts"]
+    ]
+    rows = [["model.threshold", "model.flag_rate", "Precision", "Recall"], *rows]
+    now = "" if scores["threshold"] is None else f" The threshold is now {scores['threshold']:.4g}."
+    return f"Cuts to choose from, by either key.{now}\n" + table([row[not now :] for row in rows], text_columns=0)
 
 
 def _class_table(classes: dict[str, Scores]) -> str:

@@ -6,18 +6,18 @@ from typing import Self
 import numpy as np
 
 from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.config.settings import TaskName
 from streamlearn.errors import StateError
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.records import Cells
+from streamlearn.shard import served
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
-from streamlearn.shard.scores_kernel import SERVED_SIZE
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
-# In the queue's details, the event's partition follows what was served for it.
-PARTITION = SERVED_SIZE
-DETAILS_SIZE = PARTITION + 1
+# In the queue's details, what was served for an event is followed by its partition and its label.
+PARTITION = -2
 _FIELDS = 0
 # The stored names of the probabilities, the derived features and the members' scores.
 _SERVED_KEYS = ("chance", "feature", "score")
@@ -32,8 +32,8 @@ class WaitingEvents:
     Each new position needs `add_cells` and then `add_served`. A cell takes 8 bytes, and its field 1 (up to 256 names).
     """
 
-    def __init__(self) -> None:
-        self.queue = Queue(DETAILS_SIZE)
+    def __init__(self, task: TaskName) -> None:
+        self.queue = Queue(served.SIZES[task] - PARTITION)
         self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
         self._served = [RaggedSingles() for _ in _SERVED_KEYS]
         self._set_names([])
@@ -116,10 +116,11 @@ class WaitingEvents:
         }
 
     @classmethod
-    def from_state(cls, state: State, widths: tuple[int, int, int]) -> Self:
+    def from_state(cls, task: TaskName, state: State, widths: tuple[int, int, int]) -> Self:
         """`widths` are the most probabilities, derived features and scores of an event. Raises StateError."""
-        events = cls()
-        events.queue = Queue.from_state(DETAILS_SIZE, part_of(state, "queue"))
+        events = cls(task)
+        events.queue = Queue.from_state(events.queue.details.shape[1], part_of(state, "queue"))
+        require(not np.isnan(events.queue.details[:, [served.MODEL, PARTITION]]).any(), "a waiting prediction")
         names = [_text(name) for name in value_of(state, "names", list[bytes])]
         events._set_names(names)
         rows = (len(events.queue) + 1,)

@@ -1,18 +1,19 @@
 """Pairs labels with events by id, within a time to live and a count."""
 
-from typing import NamedTuple, Self
+import math
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers, hash_texts
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.labels import MAX_TARGET, Classes, Codes, LabelCache, hash_label, read_targets
-from streamlearn.learn.array_types import Flags
-from streamlearn.records import LEARN, Batch, Cells, DeadLetter, Id, Reason, Rejection
-from streamlearn.shard.late import clock
-from streamlearn.shard.late import join_kernel as kernel
+from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
+from streamlearn.shard.late import clock, windows
+from streamlearn.shard.late import plan_kernel as kernel
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
+from streamlearn.shard.late.join_kernel import Rows, Rules, pair
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, Queue
 from streamlearn.stored import State, array_of, part_of, require
@@ -23,18 +24,20 @@ _GIVEN_UP = {
     kernel.OVERFLOWED: "no event with this id had come when late_labels.max_waiting newer labels were waiting",
 }
 _TURNED_OFF = "no event with this id had come when late_labels was turned off"
+_AFTER_WINDOW = "the label came after its event's late_labels.window had ended"
+_SECOND_LABEL = "this id has had another label, and without late_labels.window the first one counts"
 
 
 class Plan(NamedTuple):
-    """The model's steps for a batch. Each scores an event, learns a label for one, or does both."""
+    """The model's steps for a batch. Each scores an event, learns a label for one, brings a class, or does several."""
 
     # Where each step's event is in `Join.events`, until the next batch.
     positions: Integers
-    # NaN where a step only scores.
-    codes: Codes
-    scored: Flags
-    # The batch's row for each step that scores.
+    # The batch's row that a step scores, or ABSENT.
     rows: Integers
+    # The code that a step learns, and that of a class that it brings, or NaN.
+    codes: Codes
+    new_classes: Codes
     rejections: list[Rejection]
     dead_letters: list[DeadLetter]
 
@@ -47,11 +50,12 @@ class Join:
     state raises: StateError.
     """
 
-    def __init__(self) -> None:
-        self.events = WaitingEvents()
+    def __init__(self, task: TaskName) -> None:
+        self.events = WaitingEvents(task)
         self.labels = WaitingLabels()
-        self.completed = Queue(0)
+        self.completed = Queue(1)
         self.clock = clock.new_clock()
+        self.watch = windows.new_watch()
         self._label_hashes = LabelCache()
 
     def plan(
@@ -65,10 +69,10 @@ class Join:
     ) -> Plan:
         """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to `classes`.
 
-        The caller must run the plan, and then call `events.add_served`.
+        The caller must run the plan, and call `events.add_served` for the steps that score.
         """
-        ids, count = _hash_ids(batch.ids) if ids is None else ids, len(batch)
-        regression = settings.model.task == "regression"
+        late, count, regression = settings.late_labels, len(batch), settings.model.task == "regression"
+        ids = _hash_ids(batch, late.window_s is not None) if ids is None else ids
         if regression:
             label_hashes, rejections = read_targets(batch.labels)
         else:
@@ -78,35 +82,40 @@ class Join:
         self._compact_if_wasteful()
         class_hashes = np.zeros(classes.limit)
         class_hashes[: len(classes)] = self._label_hashes.read(classes.labels, hash_label)
-        adds = not regression and not settings.model.frozen
-        sizes = np.array([0, 0, len(classes), classes.limit, adds])
-        steps, codes = np.empty((2, 2 * count), np.int64), np.empty(2 * count)
-        notes = np.empty((2 * count + len(self.labels.queue), 2), np.int64)
-        limits = round(settings.late_labels.ttl_s * 1000), settings.late_labels.max_waiting
-        queues = self.events.queue.parts(count), self.labels.queue.parts(count), self.completed.parts(count)
-        records = ids, np.array(batch.times_ms), kinds, label_hashes
-        kernel.pair(records, limits, self.clock, queues, class_hashes, sizes, steps, codes, notes, counters)
-        positions, rows = steps[:, : sizes[kernel.STEPS]]
-        scored = rows != ABSENT
-        plan = Plan(positions, codes[: len(rows)], scored, rows[scored], rejections, [])
-        self.events.add_cells(cells, plan.rows)
-        self.events.queue.details[positions[scored], PARTITION] = batch.partitions[plan.rows]
+        sizes = np.array([0, 0, len(classes), classes.limit, not regression and not settings.model.frozen])
+        closings = min(len(self.events.queue) + count, windows.BURST + count * windows.CLOSINGS_PER_RECORD)
+        room = 2 * count + closings + classes.limit
+        notes = np.empty((2 * count + len(self.labels.queue) + classes.limit, 2), np.int64)
+        draft = kernel.Draft(class_hashes, sizes, np.empty((2, room), np.int64), np.empty((2, room)), notes, counters)
+        queues = self.events.queue.parts(count), self.labels.queue.parts(count), self.completed.parts(count + closings)
+        rows = Rows(ids, np.array(batch.times_ms), kinds, np.array(batch.sources), label_hashes)
+        pair(rows, _rules(settings, batch), self.clock, self.watch, queues, draft, np.empty(windows.RANKS, np.int64))
+        positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
+        codes, new_classes = draft.codes[:, : sizes[kernel.STEPS]]
+        plan = Plan(positions, scored_rows, codes, new_classes, rejections, [])
+        scored = plan.rows != ABSENT
+        self.events.add_cells(cells, plan.rows[scored])
+        self.events.queue.details[plan.positions[scored], PARTITION] = batch.partitions[plan.rows[scored]]
         if sizes[kernel.NOTES]:
-            self._follow(notes[: sizes[kernel.NOTES]], batch, classes, plan)
+            self._follow(notes[: sizes[kernel.NOTES]], batch, settings, classes, plan)
         rejections.sort()
         return plan
 
-    def _follow(self, notes: Integers, batch: Batch, classes: Classes, plan: Plan) -> None:
+    def _follow(self, notes: Integers, batch: Batch, settings: ShardSettings, classes: Classes, plan: Plan) -> None:
         """Do what the compiled loop noted and left to Python."""
-        waits = notes[:, 0] == kernel.WAITS
+        waits, late = notes[:, 0] == kernel.WAITS, settings.late_labels
         if waits.any():
             self.labels.add(batch, notes[waits, 1].tolist())
         for what, where in notes[~waits].tolist():
-            own = batch.labels[where] if what in (kernel.ROW_ADDS_CLASS, kernel.ROW_REFUSED) else None
-            if own is not None and what == kernel.ROW_ADDS_CLASS:
-                classes.add(own)
-            elif own is not None:
-                plan.rejections.append(Rejection(where, *classes.refusal(own)))
+            if what == kernel.DEFAULT_ADDS_CLASS:
+                classes.add(cast("Label", late.default), is_default=True)
+            elif what == kernel.ROW_ADDS_CLASS:
+                classes.add(cast("Label", batch.labels[where]))
+            elif what == kernel.ROW_REFUSED:
+                plan.rejections.append(Rejection(where, *classes.refusal(cast("Label", batch.labels[where]))))
+            elif what == kernel.ROW_TOO_LATE:
+                detail = _AFTER_WINDOW if late.window_s else _SECOND_LABEL
+                plan.rejections.append(Rejection(where, Reason.LATE_LABEL, detail))
             elif what == kernel.WAITING_ADDS_CLASS:
                 classes.add(self.labels.at(where).label)
             elif what == kernel.WAITING_REFUSED:
@@ -115,6 +124,11 @@ class Join:
             else:
                 letter = self.labels.at(where).dead_letter(Reason.UNMATCHED_LABEL, _GIVEN_UP[what])
                 plan.dead_letters.append(letter)
+
+    def overdue_s(self, window_s: float) -> float:
+        """How long ago the oldest event's window ended."""
+        since_ms = self.events.queue.oldest_since_ms
+        return 0.0 if since_ms is None else max((int(self.clock[clock.NOW_MS]) - since_ms) / 1000 - window_s, 0.0)
 
     def compact(self) -> None:
         for store in (self.events, self.labels, self.completed):
@@ -143,25 +157,43 @@ class Join:
             "labels": self.labels.to_state(),
             "completed": self.completed.to_state(),
             "clock": self.clock,
+            "watch": self.watch,
         }
 
     @classmethod
-    def from_state(cls, state: State, widths: tuple[int, int, int]) -> Self:
+    def from_state(cls, task: TaskName, state: State, widths: tuple[int, int, int]) -> Self:
         """`widths` are how many probabilities, derived features and scores the model gives. Raises StateError."""
-        join = cls()
-        join.events = WaitingEvents.from_state(part_of(state, "events"), widths)
+        join = cls(task)
+        join.events = WaitingEvents.from_state(task, part_of(state, "events"), widths)
         join.labels = WaitingLabels.from_state(part_of(state, "labels"))
-        join.completed = Queue.from_state(0, part_of(state, "completed"))
+        join.completed = Queue.from_state(1, part_of(state, "completed"))
         join.clock = array_of(state, "clock", np.int64, (clock.SIZE,))
-        require(((join.clock >= -clock.FARTHEST_MS) & (join.clock <= clock.FARTHEST_MS)).all(), "the clock")
+        join.watch = array_of(state, "watch", np.int64, join.watch.shape)
+        for times in (join.clock, join.watch):
+            require(((times >= -clock.FARTHEST_MS) & (times <= clock.FARTHEST_MS)).all(), "the clock")
+        require(0 <= join.watch[windows.CREDIT] <= windows.BURST, "the credit for closing windows")
         for queue in (join.events.queue, join.labels.queue):
-            extremes = queue.details.min(initial=0), queue.details.max(initial=0)
+            extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
+        require(not np.isnan(join.labels.queue.details).any(), "a waiting label")
         return join
 
 
-def _hash_ids(ids: list[Id | None]) -> Integers:
-    """Hash ids as text, so that 7 and "7" match."""
+def _rules(settings: ShardSettings, batch: Batch) -> Rules:
+    late, default = settings.late_labels, math.nan
+    if late.default is not None:
+        is_number = settings.model.task == "regression"
+        default = float(read_targets([late.default])[0][0]) if is_number else hash_label(late.default)
+    until_ms = clock.FARTHEST_MS if batch.labels_until_ms is None else max(batch.labels_until_ms, -clock.FARTHEST_MS)
+    return Rules(round(late.ttl_s * 1000), late.max_waiting, math.ceil((late.window_s or 0) * 1000), default, until_ms)
+
+
+def _hash_ids(batch: Batch, all_events_wait: bool) -> Integers:
+    """Hash ids as text, so that 7 and "7" match. An event that must wait and has none is known by its offset."""
+    ids: list[Id | None] = batch.ids
+    if all_events_wait and None in ids:
+        rows = zip(ids, batch.kinds.tolist(), batch.partitions.tolist(), batch.offsets.tolist(), strict=True)
+        ids = [f"\0{part}:{offset}" if id_ is None and kind & SCORE else id_ for id_, kind, part, offset in rows]
     if int in set(map(type, ids)):
         return hash_texts([None if id_ is None else str(id_) for id_ in ids])
     return hash_texts(ids)  # type: ignore[arg-type]

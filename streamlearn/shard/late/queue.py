@@ -51,6 +51,12 @@ class Queue:
         return self._details.array
 
     @property
+    def oldest_since_ms(self) -> int | None:
+        """As of the kernel's last look at the oldest entry."""
+        head = self._cursors[HEAD]
+        return int(self._entries.array[head, SINCE_MS]) if len(self) else None
+
+    @property
     def wasteful(self) -> bool:
         """Whether enough entries were removed to pay for compacting."""
         _, tail, alive = self._cursors.tolist()
@@ -81,11 +87,11 @@ class Queue:
 
     @classmethod
     def from_state(cls, details: int, state: State) -> Self:
-        """Raises StateError."""
+        """The owner checks the details. Raises StateError."""
         entries = array_of(state, "entries", np.int64, (None, 3))
         require(entries[:, ID].all(), "a waiting id")
         require((entries[1:, SINCE_MS] >= entries[:-1, SINCE_MS]).all(), "the order of waiting ids")
-        return cls.of(entries, array_of(state, "details", np.float64, (len(entries), details)))
+        return cls.of(entries, array_of(state, "details", np.float64, (len(entries), details), finite=False))
 
     @classmethod
     def of(cls, entries: Integers, details: Doubles) -> Self:
@@ -132,13 +138,20 @@ def remove(queue: Parts, position: int) -> None:
 
 
 @inlined
-def pop(queue: Parts, before_ms: int, most: int) -> int:
-    """Remove the oldest entry if it came before a time or is one too many. Returns its position or ABSENT."""
+def oldest(queue: Parts) -> int:
+    """The position of the oldest entry, or ABSENT."""
     entries, _, _, cursors = queue
     while cursors[HEAD] < cursors[TAIL] and not entries[cursors[HEAD], ID]:
         cursors[HEAD] += 1
-    head = int(cursors[HEAD])
-    if not cursors[ALIVE] or (cursors[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
+    return int(cursors[HEAD]) if cursors[ALIVE] else ABSENT
+
+
+@inlined
+def pop(queue: Parts, before_ms: int, most: int) -> int:
+    """Remove the oldest entry if it came before a time or is one too many. Returns its position or ABSENT."""
+    entries, _, _, cursors = queue
+    head = oldest(queue)
+    if head == ABSENT or (cursors[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
         return ABSENT
     remove(queue, head)
     return head

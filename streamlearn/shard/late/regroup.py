@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled.hashing import Integers
+from streamlearn.config.settings import TaskName
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.labels import WaitingLabel
 from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS, Queue
+from streamlearn.shard.served import PREDICTORS
 
 
 class Share(NamedTuple):
@@ -34,16 +36,19 @@ class WaitingLabelRow(NamedTuple):
     label: WaitingLabel
 
 
-def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) -> tuple[Join, list[WaitingLabelRow]]:
+def regroup(
+    task: TaskName, shares: Sequence[Share], old_count: int, number: int, count: int
+) -> tuple[Join, list[WaitingLabelRow]]:
     """The join of shard `number` of `count`, and the labels that it has yet to be offered, oldest first.
 
     It takes the latest of the clocks, and all that waits keeps the time that it had left. Completed ids
     have no partition, so it takes them all. Of events with the same id it keeps the oldest, as one join would have.
     """
-    join, pool, labels = Join(), WaitingEvents(), []
-    join.clock = max((share.join.clock for share in shares), key=lambda clock: int(clock[NOW_MS])).copy()
+    join, pool, labels = Join(task), WaitingEvents(task), []
+    latest = max((share.join for share in shares), key=lambda own: int(own.clock[NOW_MS]))
+    join.clock, join.watch = latest.clock.copy(), latest.watch.copy()
     columns = max(2, *(max(share.codes or [0]) + 1 for share in shares))
-    entries, details, served_parts, completed = [], [], [], []
+    entries, details, served_parts, completed, outcomes = [], [], [], [], []
     widths = max(int(share.feature_places.max(initial=-1)) + 1 for share in shares), max(s.scores for s in shares)
     for share in shares:
         old, old_number, codes = share[:3]
@@ -59,6 +64,7 @@ def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) ->
         details.append(_recoded(served[rows], codes))
         served_parts.append((_probabilities(old.events, rows, codes or [], columns), *_derived(share, rows, widths)))
         completed.append(old.completed.entries + shift)
+        outcomes.append(old.completed.details[: len(old.completed)])
         for position, (first, rest, since_ms) in enumerate((old.labels.queue.entries + shift).tolist()):
             label = old.labels.at(position)
             if (label.partition if label.partition % old_count == old_number else old_number) % count == number:
@@ -69,8 +75,8 @@ def regroup(shares: Sequence[Share], old_count: int, number: int, count: int) ->
     join.events.add_cells(pool.cells(order), np.arange(len(order)))
     join.events.add_served(*(np.concatenate(parts)[order] for parts in zip(*served_parts, strict=True)))
     known = np.concatenate([waiting, *completed])
-    done = known[_first_of_each(known, len(waiting))]
-    join.completed = Queue.of(done, np.zeros((len(done), 0)))
+    done = _first_of_each(known, len(waiting))
+    join.completed = Queue.of(known[done], np.concatenate(outcomes)[done - len(waiting)])
     return join, sorted(labels, key=lambda row: row.since_ms)
 
 
@@ -87,7 +93,7 @@ def _first_of_each(entries: Integers, start: int) -> Integers:
 def _recoded(details: Doubles, codes: list[int] | None) -> Doubles:
     if codes is not None:
         # Before any class was known, -1 was served.
-        details[:, :PARTITION] = np.array([*codes, -1])[details[:, :PARTITION].astype(np.int64)]
+        details[:, :PREDICTORS] = np.array([*codes, -1])[details[:, :PREDICTORS].astype(np.int64)]
     return details
 
 

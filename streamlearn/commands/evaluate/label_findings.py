@@ -1,0 +1,48 @@
+"""What `evaluate` says about labels that were missing, late or all alike."""
+
+from collections.abc import Iterator
+
+from streamlearn.commands.output.plain_text import name_of
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.settings import ShardSettings
+from streamlearn.datafiles import EventFile
+from streamlearn.shard.one_class import one_class_warning
+from streamlearn.shard.report import Report
+
+
+def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> Iterator[str]:
+    totals, late = report.totals, settings.late_labels
+    unmatched = totals.expired_labels + totals.overflowed_labels + report.waiting_labels
+    if not file.labels:
+        yield "No label was found, so the rows were only scored. Name the label column with --label."
+    elif late.window_s and not totals.labels:
+        yield "No window had closed with a label by the file's last record, so nothing was learned or scored."
+    if file.only_label is not None and (
+        lone := one_class_warning(settings, {name_of(file.only_label): file.labels}, 2)
+    ):
+        yield lone
+    elif late.default is not None and totals.labels and totals.labels == totals.default_labels:
+        yield "Every event that was learned got the default label."
+    if totals.too_late_labels:
+        cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
+        yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."
+    if late.window_s and totals.overflowed_events:
+        yield (
+            f"More events waited than late_labels.max_waiting allows, so {totals.overflowed_events:,} were dropped, "
+            "and a uniform sample was learned."
+        )
+    elif not late.window_s and unmatched and (dropped := totals.expired_events + totals.overflowed_events):
+        yield (
+            f"{counted(dropped, 'event')} stopped waiting before a label came. In a --config file, raise "
+            "late_labels.ttl or late_labels.max_waiting, or set late_labels.window to learn from a sample."
+        )
+    if totals.repeated_events:
+        yield f"{counted(totals.repeated_events, 'event')} repeated an id, and labels are matched by id."
+
+
+def label_notes(settings: ShardSettings, report: Report) -> Iterator[str]:
+    if settings.late_labels.window_s and report.waiting_events:
+        yield (
+            f"{counted(report.waiting_events, 'event')} still had an open window at the file's last record. "
+            "As in a worker, those are not learned yet, and are not in the scores."
+        )

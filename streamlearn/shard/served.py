@@ -1,0 +1,13 @@
+"""What is kept of a prediction until its label is evaluated: a row of numbers, whose length depends on the task."""
+
+from streamlearn.config.settings import TaskName
+
+# Who predicted what. A baseline that had seen no label has NO_CLASS, or NaN in regression.
+MODEL, BASELINE, LAST_LABEL = range(3)
+PREDICTORS = 3
+# A binary task goes on with the margin.
+SCORE = PREDICTORS
+# Regression goes on with the interval, or NaN: how far it reached, the factor of those two, and the errors seen.
+BELOW, ABOVE, FACTOR, ERRORS_SEEN = range(PREDICTORS, PREDICTORS + 4)
+
+SIZES: dict[TaskName, int] = {"multiclass": PREDICTORS, "binary": SCORE + 1, "regression": ERRORS_SEEN + 1}

@@ -1,0 +1,45 @@
+"""What the log says when a shard's labels can't be what its user meant."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from streamlearn.features.labels import canonical
+from streamlearn.shard.one_class import one_class_warning
+from streamlearn.shard.report import Report
+from streamlearn.worker.durable import DurableShard
+
+log = logging.getLogger(__name__)
+
+_REPEAT_AFTER_S = 3600.0
+# Where positives are rare, a stream with all its labels starts with a long run of negatives.
+_LEAST_LABELS, _LEAST_NEGATIVES = 20, 2000
+_OVERDUE_SHARE = 0.25
+
+
+class LabelWarnings:
+    """Logs each warning at most once an hour for a shard."""
+
+    def __init__(self) -> None:
+        self._quiet_until_s: dict[tuple[int, str], float] = {}
+
+    def review(self, shard: DurableShard, report: Report) -> None:
+        for kind, text in _warnings(shard, report):
+            now_s = time.monotonic()
+            if now_s >= self._quiet_until_s.get((shard.number, kind), now_s):
+                self._quiet_until_s[shard.number, kind] = now_s + _REPEAT_AFTER_S
+                log.warning("partition %d: %s", shard.number, text)
+
+
+def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
+    settings, labels = shard.state.settings, {name: own.labels for name, own in report.classes.items()}
+    first = next(iter(labels), "")
+    is_negative = labels.get(first) and (settings.model.classes or canonical(first) in (0, -1))
+    if text := one_class_warning(settings, labels, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
+        yield "one class", text
+    if report.overdue_s and report.overdue_s > _OVERDUE_SHARE * (settings.late_labels.window_s or 0):
+        yield (
+            "overdue",
+            f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels topic "
+            "is empty, behind or unreadable. Predictions go on, and learning will when labels do",
+        )
