@@ -1,4 +1,4 @@
-# Payments are scored at once, and chargebacks arrive weeks later.
+# Payments are scored at once. A chargeback arrives weeks later, and for a good payment nothing does.
 #   fraud.events  {"id": "p1", "features": {"amount": 12.5, "country": "DE"}}
 #   fraud.labels  {"id": "p1", "label": "fraud"}
 name: fraud
@@ -7,9 +7,14 @@ kafka:
 topics:
   labels: fraud.labels  # With one shard, it may have any partitions and keys.
 late_labels:
-  ttl: 45d              # In record time. An event that has waited longer is never learned.
-  max_waiting: 2000000  # For each shard. Past it, the oldest event stops waiting.
+  window: 45d           # In record time. Each event is learned when its window closes, with its last label.
+  default: ok           # The label of an event that got none. Leave it out if every event gets one.
+  max_waiting: 2000000  # For each shard. If more events wait, a uniform sample of them is learned.
 model:
   task: binary
   shards: 1
   classes: [ok, fraud]
+  flag_rate: 0.01       # Predict fraud for the highest 1% of scores. Or set `threshold`, a probability.
+records:
+  predictions:
+    reasons: 3          # The fields that moved the score most, on each prediction of fraud.

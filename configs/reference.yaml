@@ -20,6 +20,8 @@ model:
   learner: auto             # auto, dualsgd or fogd
   shards: 1                 # How many models there are. Left out, each partition has its own.
   frozen: false             # true scores and measures, and learns nothing.
+  # threshold: 0.5          # Binary: the probability from which the positive class is predicted.
+  # flag_rate: 0.01         # Binary, in place of a threshold: the share of events that is predicted positive.
   seed: 0
   # The rest is for dualsgd and fogd.
   # loss: logistic          # logistic, hinge, smooth_hinge; for regression epsilon_insensitive, l1
@@ -44,7 +46,9 @@ features:
 
 late_labels:
   enabled: false
-  ttl: 7d                   # How long an event waits for its label, in record time.
+  # window: 7d              # Learn each event this long after it, with its last label. Turns late labels on.
+  # default: ok             # The label of an event whose window closes without one.
+  ttl: 7d                   # How long an event waits for its label, in record time. Left out, it follows the window.
   max_waiting: 1000000      # For each shard.
 
 records:
@@ -65,6 +69,8 @@ records:
     format: json            # json or avro
     copy_fields: []         # Paths in the event, copied to the prediction's `fields`.
     copy_headers: []
+    # interval: 0.9         # Regression: add `lower` and `upper`, which hold this share of the labels.
+    reasons: 0              # Add the fields that moved a prediction most, up to so many.
 
 # schema_registry:          # The properties of Confluent's client, for every format but json.
 #   url: http://localhost:8081

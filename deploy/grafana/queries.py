@@ -52,9 +52,10 @@ def mistakes_share(name: str) -> str:
 
 
 def against_baseline(by: str = "") -> str:
-    """The recent error over the baseline's, for either kind of task."""
+    """The recent error over the baseline's: the log loss where there is one for both, else as the task has it."""
     return (
-        f"{mean('mistake_rate', by)} / ({mean('baseline_mistake_rate', by)} > 0)"
+        f"{mean('log_loss', by)} / ({mean('baseline_log_loss', by)} > 0)"
+        f" or {mean('mistake_rate', by)} / ({mean('baseline_mistake_rate', by)} > 0)"
         f" or {root_mean_square('rmse', by)} / ({root_mean_square('baseline_rmse', by)} > 0)"
     )
 

@@ -4,12 +4,14 @@ from deploy.grafana import queries as q
 from deploy.grafana.panels import Query, chart, figure
 
 CLASSIFIERS_ONLY = "No classes predicted in this period"
+BINARY_ONLY = "For a binary model, once both classes have had labels"
+INTERVALS_ONLY = "For regression with records.predictions.interval"
 
 
 def glance():
     yield figure(
         "Error against baseline",
-        "The recent error as a share of a constant guess's: the majority class, or the mean. "
+        "The recent error as a share of a constant guess's: log loss for a binary model, else mistakes or RMSE. "
         "Lower is better, and at 100% the model has learned nothing.",
         "percentunit",
         Query("of the baseline's error", q.against_baseline()),
@@ -67,6 +69,7 @@ def quality():
         Query("log loss", q.mean("log_loss")),
         Query("MAE", q.mean("mae")),
         Query("MAE of the mean", q.mean("baseline_mae"), baseline=True),
+        Query("log loss of a constant", q.mean("baseline_log_loss"), baseline=True),
         width=12,
     )
     yield chart(
@@ -91,32 +94,64 @@ def quality():
         Query("changed type", q.share("type_changes", "predictions")),
         Query("past the limits", q.share("ignored_values", "predictions")),
     )
-    yield (
-        chart(
+
+
+def decisions():
+    for title, description, *queries in (
+        (
+            "Ranking",
+            "How well recent scores put positives above negatives. By chance ROC AUC is 50%, "
+            "and average precision is the share of positives.",
+            Query("ROC AUC", q.mean("roc_auc")),
+            Query("average precision", q.mean("average_precision")),
+        ),
+        (
+            "Precision and recall",
+            "Of the positive class, over the recent labels and at the cut that was in use.",
+            Query("precision", q.mean("precision")),
+            Query("recall", q.mean("recall")),
+        ),
+    ):
+        yield chart(title, description, "percentunit", *queries).max(1).no_value(BINARY_ONLY)
+    yield chart(
+        "Threshold",
+        "The probability from which a prediction is positive. With model.flag_rate it follows the scores.",
+        "percentunit",
+        Query("partition {{partition}}", q.mean("threshold", "partition")),
+    ).no_value(BINARY_ONLY)
+    for title, description, expression in (
+        (
             "Recall by class",
-            "Of the labels of each class, the share that was predicted. For classification only.",
-            "percentunit",
-            Query("{{class}}", q.share("class_hits", "class_labels", "class")),
-            width=12,
-        )
-        .max(1)
-        .no_value(CLASSIFIERS_ONLY)
-    )
-    yield (
-        chart(
+            "Of the labels of each class, the share that was predicted.",
+            q.share("class_hits", "class_labels", "class"),
+        ),
+        (
+            "Precision by class",
+            "Of each class's predictions that got a label, the share that was right.",
+            q.share("class_hits", "class_labelled_predictions", "class"),
+        ),
+        (
             "Mix of predictions",
-            "Each class's share of the predictions. It moves before late labels show a change. "
-            "For classification only.",
-            "percentunit",
-            Query(
-                "{{class}}",
-                f"{q.rate('class_predictions', 'class')} / on () group_left () ({q.rate('predictions')} > 0)",
-            ),
-            width=12,
-        )
-        .max(1)
-        .no_value(CLASSIFIERS_ONLY)
-    )
+            "Each class's share of the predictions. It moves before late labels show a change.",
+            f"{q.rate('class_predictions', 'class')} / on () group_left () ({q.rate('predictions')} > 0)",
+        ),
+    ):
+        panel = chart(title, f"{description} For classification only.", "percentunit", Query("{{class}}", expression))
+        yield panel.max(1).no_value(CLASSIFIERS_ONLY)
+    yield chart(
+        "Interval coverage",
+        "The share of labels that lay within their prediction's interval.",
+        "percentunit",
+        Query("coverage", q.share("interval_hits", "intervals")),
+        width=12,
+    ).no_value(INTERVALS_ONLY)
+    yield chart(
+        "Interval width",
+        "The mean width of those intervals, in the label's units.",
+        "short",
+        Query("width", q.share("interval_width", "intervals")),
+        width=12,
+    ).no_value(INTERVALS_ONLY)
 
 
 def flow():
@@ -177,7 +212,7 @@ def labels():
     yield chart(
         "Events left without a label",
         "Events a second that were predicted and won't be learned. "
-        "Expiry is set by late_labels.ttl, overflow by late_labels.max_waiting.",
+        "Expiry is set by late_labels.window or ttl, overflow by late_labels.max_waiting.",
         "cps",
         Query("expired", q.rate("expired_events")),
         Query("overflowed", q.rate("overflowed_events")),
@@ -191,6 +226,23 @@ def labels():
         Query("overflowed", q.rate("overflowed_labels")),
         Query("duplicate", q.rate("duplicate_labels")),
     )
+    yield chart(
+        "Defaults, corrections and late labels",
+        "Windows a second that closed with the default label, labels that replaced another, and labels that came "
+        "too late to count. Many of the last call for a longer late_labels.window.",
+        "cps",
+        Query("default", q.rate("default_labels")),
+        Query("corrected", q.rate("corrected_labels")),
+        Query("too late", q.rate("too_late_labels")),
+        width=12,
+    )
+    yield chart(
+        "Windows held open",
+        "How long ago, in record time, the oldest window should have closed. It grows while the labels topic is behind.",
+        "s",
+        Query("partition {{partition}}", q.highest("window_overdue_seconds", "partition")),
+        width=12,
+    ).no_value("No late_labels.window")
 
 
 def state():
@@ -257,4 +309,4 @@ def state():
     )
 
 
-ROWS = {"Quality": quality, "Flow": flow, "Late labels": labels, "State": state}
+ROWS = {"Quality": quality, "Decisions": decisions, "Flow": flow, "Late labels": labels, "State": state}

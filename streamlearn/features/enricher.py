@@ -47,15 +47,15 @@ class Enricher:
         self._totals = np.zeros(label_history.MEANS + MAX_CLASSES)
         self._latest_ms = np.zeros(1, np.int64)
 
-    def enrich(self, steps: Steps, span: slice, targets: Doubles, outputs: int) -> Found:
-        """Describe these rows, and learn their targets. The first features are left NaN, for the caller."""
+    def enrich(self, steps: Steps, span: slice, targets: Doubles, remembered: Doubles, outputs: int) -> Found:
+        """Describe these rows, and learn as `tokenise` does. The first features are left NaN, for the caller."""
         _, keys, starts, places, values = steps.cells
         cells = keys, starts[span.start : span.stop + 1], places, values
         known = cells, self.fields.places_of(steps.cells), self.fields.table
         found, scratch = blank_found(cells, len(self.fields.owners), outputs)
         room = int(starts[span.stop] - starts[span.start])
-        history = self.labels.parts(0 if np.isnan(targets).all() else room), self._totals
-        tokenise(*known, history, self._task, targets, found, scratch)
+        history = self.labels.parts(0 if np.isnan(remembered).all() else room), self._totals
+        tokenise(*known, history, self._task, targets, remembered, found, scratch)
         if self.fields.has_entities:
             own = steps.times_ms[span], steps.events[span], steps.records[span]
             table = self.entities.parts(room if own[2].any() else 0)

@@ -90,10 +90,13 @@ def tokenise(
     history: tuple[Parts, Doubles],
     task: int,
     targets: Doubles,
+    remembered: Doubles,
     found: Found,
     scratch: Scratch,
 ) -> None:
-    """Describe each row by the labels before it, and then add its target, unless that is NaN, to their history."""
+    """Describe each row by the labels before it. Then add its target to the stream's totals, and what it has in
+    `remembered` to its categories' history. NaN adds nothing.
+    """
     keys, starts, places, values = cells
     labels, totals = history
     for row in range(len(targets)):
@@ -101,16 +104,16 @@ def tokenise(
         label_history.score_by_totals(totals, task == MULTICLASS, task == BINARY, found.base_scores[row])
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
         _describe(cells, field_of, fields, history, task, row, found, scratch)
-        if math.isnan(targets[row]):
-            continue
-        for cell in range(starts[row], starts[row + 1]):
+        learns, remembers = not math.isnan(targets[row]), not math.isnan(remembered[row])
+        for cell in range(starts[row], starts[row + 1] if learns or remembers else 0):
             field, kind = field_of[places[cell]], kind_of(values[cell])
             if field != NONE:
-                fields[field, COUNTS + kind] += 1
-                if is_category(values[cell]):
+                fields[field, COUNTS + kind] += learns
+                if remembers and is_category(values[cell]):
                     key = combine(keys[places[cell]], values[cell])
-                    label_history.learn(labels, key, targets[row], task == MULTICLASS, fields[field])
-        label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.votes.shape[1])
+                    label_history.learn(labels, key, remembered[row], task == MULTICLASS, fields[field])
+        if learns:
+            label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.votes.shape[1])
 
 
 @inlined

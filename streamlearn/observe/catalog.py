@@ -105,6 +105,7 @@ PARTITIONS = (
     Metric("forgotten_keys", "counter", _TABLE, "Keys that a full table forgot, to make room for new ones."),
     Metric("waiting_events", "gauge", _PARTITION, "Events that wait for their label."),
     Metric("waiting_labels", "gauge", _PARTITION, "Labels that wait for their event."),
+    Metric("window_seconds", "gauge", _PARTITION, "The length of the label window, if there is one."),
     Metric(
         "window_overdue_seconds", "gauge", _PARTITION, "Record time for which the oldest window has been held open."
     ),

@@ -72,6 +72,7 @@ def _gauges(report: Report) -> Values:
         "budget_used_ratio": report.support / report.budget if report.budget else None,
         "waiting_events": report.waiting_events,
         "waiting_labels": report.waiting_labels,
+        "window_seconds": report.window_s,
         "window_overdue_seconds": report.overdue_s,
         "threshold": report.threshold,
     }

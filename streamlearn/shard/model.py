@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,15 @@ from streamlearn.stored import State, part_of, require, value_of
 
 # For each row its record time in milliseconds, or None.
 Times = Sequence[int | None] | None
+
+
+class CodesAhead(NamedTuple):
+    """What a class's label does as soon as it comes, although it may be learned later. NaN for a row that does none."""
+
+    # The class becomes known.
+    new_classes: Codes
+    # The label enters the history of the row's categories. Regression remembers a label when it learns it.
+    remembered: Codes
 
 
 class Model:
@@ -164,16 +173,16 @@ class Model:
         bad_values: Integers,
         as_scored: AsScored | None = None,
         *,
-        new_classes: Codes | None = None,
+        ahead: CodesAhead | None = None,
         history: Singles | None = None,
     ) -> RawPredictions:
         """Score each row and then learn its code. `bad_values` has the VALUE_COUNTERS, for the rows that are events.
 
-        A class is known from the first row that learns it, or that has its code in `new_classes` if those are given.
+        Without `ahead`, a label does all in the row that learns it.
         """
         count = len(codes)
         codes = np.full(count, np.nan) if self.settings.model.frozen else codes
-        new_classes = codes if new_classes is None else new_classes
+        new_classes, remembered = (codes, codes) if ahead is None or self.settings.model.frozen else ahead
         learns, before = np.empty(count, np.bool_), np.empty(count, np.int64)
         learned = count_steps(codes, self.learned, learns, before)
         probabilities = np.empty((count, self.probability_columns))
@@ -185,8 +194,9 @@ class Model:
                 self._width = rows.shape[1]
                 self._grow()
             for start, stop in self._spans(new_classes, first, first + len(rows)):
-                brings_class = new_classes[start] == self._known
-                self._run_span(rows[start - first : stop - first], codes, brings_class, call, raw, slice(start, stop))
+                span, brings_class = slice(start, stop), new_classes[start] == self._known
+                own_codes = codes[span], remembered[span]
+                self._run_span(rows[start - first : stop - first], own_codes, brings_class, call, raw, span)
         self.learned = learned
         return raw
 
@@ -206,14 +216,15 @@ class Model:
         return list(pairwise(sorted({first, last, *new.tolist(), *(new + 1).tolist()})))
 
     def _run_span(
-        self, rows: Singles, codes: Codes, brings_class: bool, call: Call, out: RawPredictions, span: slice
+        self, rows: Singles, both: tuple[Codes, Codes], brings_class: bool, call: Call, out: RawPredictions, span: slice
     ) -> None:
-        codes, known = codes[span], self._known
+        (codes, remembered), known = both, self._known
 
-        def run(targets: Doubles) -> Doubles:
+        def run(targets: Doubles, to_remember: Doubles | None = None) -> Doubles:
             if self.stacked is None:
                 return self.learner.run(rows, targets)
-            return self.stacked.run(rows, targets, call, span.start, is_settled=self._task != "binary" or known == 2)
+            own = targets, targets if to_remember is None else to_remember
+            return self.stacked.run(rows, *own, call, span.start, is_settled=self._task != "binary" or known == 2)
 
         if self._task == "regression":
             out.predicted[span] = out.scores[span] = self._run_regression(run, codes)
@@ -222,15 +233,15 @@ class Model:
             self._known += 1
             self._grow()
         if self._task == "multiclass":
-            out.class_scores[span, : self._known] = outputs = run(codes)
+            out.class_scores[span, : self._known] = outputs = run(codes, remembered)
             decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return
         # The row that brings the second class is scored and learned under the old sign, or else its
         # score would give its label away.
         positive = self.classes.positive_among(max(known, 1) if self._known else 0)
-        signs = np.empty(len(codes))
-        sign_codes(codes, positive, signs)
-        out.scores[span] = run(signs)[:, 0]
+        signs = np.empty((2, len(codes)))
+        sign_codes(codes, remembered, positive, signs)
+        out.scores[span] = run(signs[0], signs[1])[:, 0]
         probabilities = out.probabilities[span], out.positive_probabilities[span]
         decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
         if known == 2:

@@ -38,10 +38,11 @@ def count_steps(codes: Doubles, learned: int, learns: Flags, steps: NDArray[np.i
 
 
 @kernel
-def sign_codes(codes: Doubles, positive: int, signs: Doubles) -> None:
-    """Turn a binary task's codes into +1 and -1. NaN stays."""
-    for row in range(len(codes)):
-        signs[row] = (2 * codes[row] - 1) * (2 * positive - 1)
+def sign_codes(learned: Doubles, remembered: Doubles, positive: int, signs: Doubles) -> None:
+    """Turn a binary task's codes into +1 and -1, in the two rows of `signs`. NaN stays."""
+    for row in range(len(learned)):
+        signs[0, row] = (2 * learned[row] - 1) * (2 * positive - 1)
+        signs[1, row] = (2 * remembered[row] - 1) * (2 * positive - 1)
 
 
 @kernel

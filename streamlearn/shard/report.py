@@ -88,7 +88,8 @@ class Report(Struct, kw_only=True):
     budget: int
     waiting_events: int
     waiting_labels: int
-    # How long ago, in record time, the oldest waiting event's window should have closed. None without a window.
+    # The label window, and how long ago in record time the oldest one should have closed. None without a window.
+    window_s: float | None = None
     overdue_s: float | None = None
     # Binary: the positive class's name once both are known, and the probability from which it is predicted now.
     positive_class: str | None = None

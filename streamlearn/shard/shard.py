@@ -20,7 +20,7 @@ from streamlearn.shard.intervals import Intervals
 from streamlearn.shard.late.join import Join, Plan
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
-from streamlearn.shard.model import Model, accepted
+from streamlearn.shard.model import CodesAhead, Model, accepted
 from streamlearn.shard.raw_predictions import RawPredictions
 from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.report import Report
@@ -96,7 +96,8 @@ class Shard:
         times_ms[scoring] = batch.times_ms[rows]
         steps = Steps(join.events.cells(positions), times_ms, events, events, not batch.is_of_format_1)
         as_scored = join.events.as_scored(positions, scoring, self.model.derived_sizes)
-        raw = self.model.run(steps, codes, self._value_counters, as_scored, new_classes=plan.new_classes[part])
+        ahead = CodesAhead(plan.new_classes[part], plan.remembered[part])
+        raw = self.model.run(steps, codes, self._value_counters, as_scored, ahead=ahead)
         join.events.add_served(raw.probabilities[scoring], as_scored.features[scoring], as_scored.scores[scoring])
         probabilities = join.events.probabilities(positions, self.model.probability_columns)
         predictions = self._serve(steps, raw, codes, probabilities, join.events.queue.details, positions, rows)
@@ -149,6 +150,7 @@ class Shard:
             budget=usage.budget,
             waiting_events=len(self.join.events.queue) if self.join else 0,
             waiting_labels=len(self.join.labels.queue) if self.join else 0,
+            window_s=window_s,
             overdue_s=self.join.overdue_s(window_s) if self.join and window_s else None,
             positive_class=None if model.positive is None else model.classes.names[model.positive],
             threshold=model.cut.threshold if probabilities and self.settings.model.task == "binary" else None,

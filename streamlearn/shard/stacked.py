@@ -87,15 +87,17 @@ class Stacked:
         self._sparse.grow(outputs)
         self._fit_learners()
 
-    def run(self, rows: Singles, targets: Doubles, call: Call, first: int, *, is_settled: bool) -> Doubles:
-        """Score and then learn the call's rows from `first` on, as a `Learner` does.
+    def run(
+        self, rows: Singles, targets: Doubles, remembered: Doubles, call: Call, first: int, *, is_settled: bool
+    ) -> Doubles:
+        """Score and then learn the call's rows from `first` on, as a `Learner` does. Label history takes `remembered`.
 
         While a binary task's sign may still change it is not settled, and only the ensemble learns.
         """
         steps, fields, stop = call.steps, self.enricher.fields, first + len(rows)
-        own_targets = targets if is_settled else np.full(len(rows), np.nan)
+        own_targets, remembered = (targets, remembered) if is_settled else np.full((2, len(rows)), np.nan)
         learns = np.zeros(len(steps.events), np.bool_)
-        learns[first:stop] = (own_targets == own_targets) & steps.admits_fields
+        learns[first:stop] = ((own_targets == own_targets) | (remembered == remembered)) & steps.admits_fields
         start, parts = first, []
         due = fields.next_due(steps.cells, learns, steps.records, start, stop)
         while start < stop:
@@ -108,8 +110,8 @@ class Stacked:
             if self._stack is None:
                 parts.append(self._ensemble.run(rows[part], targets[part]))
             else:
-                both = targets[part], own_targets[part]
-                parts.append(self._run_stack(self._stack, rows[part], both, call, slice(start, end), is_settled))
+                labels = targets[part], own_targets[part], remembered[part]
+                parts.append(self._run_stack(self._stack, rows[part], labels, call, slice(start, end), is_settled))
             start = end
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -117,13 +119,13 @@ class Stacked:
         self,
         top: stack.Stack,
         rows: Singles,
-        both_targets: tuple[Doubles, Doubles],
+        labels: tuple[Doubles, Doubles, Doubles],
         call: Call,
         span: slice,
         is_settled: bool,
     ) -> Doubles:
-        (ensemble_targets, targets), events = both_targets, call.steps.events[span]
-        found = self.enricher.enrich(call.steps, span, targets, self._outputs)
+        (ensemble_targets, targets, remembered), events = labels, call.steps.events[span]
+        found = self.enricher.enrich(call.steps, span, targets, remembered, self._outputs)
         sparse, features = self._sparse.run(found.singles, found.pairs, targets), found.features
         inputs = sparse[:, :SCORED_CLASSES, 0] if self._task == MULTICLASS else sparse[:, 0]
         features[:, : inputs.shape[1]] = inputs

@@ -37,7 +37,7 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     is_negative = labels.get(first) and (settings.model.classes or canonical(first) in (0, -1))
     if text := one_class_warning(settings, labels, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
         yield "one class", text
-    if report.overdue_s and report.overdue_s > _OVERDUE_SHARE * (settings.late_labels.window_s or 0):
+    if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
         yield (
             "overdue",
             f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels topic "

@@ -1,15 +1,18 @@
 """Avro, Protobuf and JSON Schema, from Confluent's own serialisers and a registry on loopback."""
 
+import io
 import json
 import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import fastavro
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from streamlearn.codecs.avro import EXTENDED_PREDICTION_SCHEMA, PREDICTION_SCHEMA
 from streamlearn.errors import BrokerError, ConfigError
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.shard.shard import Shard
@@ -179,10 +182,16 @@ def test_a_schema_that_a_lagging_registry_at_first_denies_is_waited_for():
 
 
 @pytest.mark.parametrize(
-    ("task", "labels"), [("binary", [True, False]), ("multiclass", "abc"), ("regression", [1, 2.5])]
+    ("task", "labels", "extras"),
+    [
+        ("binary", [True, False], {}),
+        ("multiclass", "abc", {"reasons": 1}),
+        ("regression", [1, 2.5], {"interval": 0.9, "reasons": 2}),
+    ],
 )
-def test_avro_predictions_hold_what_json_ones_do(registry, task, labels):
-    records = {"events": {"features": "."}, "predictions": {"format": "avro", "copy_fields": ["x", "who", "gone"]}}
+def test_avro_predictions_hold_what_json_ones_do(registry, task, labels, extras):
+    predictions = {"format": "avro", "copy_fields": ["x", "who", "gone"]} | extras
+    records = {"events": {"features": "."}, "predictions": predictions}
     config = config_for(registry, records=records, model={"task": task, "learner": "dualsgd"})
     formats = RecordFormats(config)
     events = messages_of(
@@ -197,11 +206,27 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels):
 
     read = AvroDeserializer(client_of(registry), conf=BY_TOPIC)
     for row, (text, avro) in enumerate(zip(texts, values, strict=True)):
-        expected = {"probability": None, "probabilities": None} | json.loads(text)
+        optional = ["probability", "probabilities"] + ["lower", "upper", "reasons"] * bool(extras)
+        expected = dict.fromkeys(optional) | json.loads(text)
         expected["fields"] = {"x": row, "who": '{"a":1}', "gone": None}
         found = read(avro, SerializationContext("n.predictions", MessageField.VALUE))
         assert (found, type(found["prediction"])) == (expected, type(expected["prediction"]))
-    assert registry.requests.count("POST /subjects/n.predictions-value/versions?normalize=False") == 1
+    registered = registry.requests.count("POST /subjects/n.predictions-value/versions?normalize=False")
+    assert registered == len(registry.subjects["n.predictions-value"])
+    assert bool(found.get("reasons")) == bool(extras)
+
+
+def test_either_schema_of_predictions_reads_what_the_other_wrote():
+    """A registry calls that full compatibility."""
+    plain = {"id": "a", "prediction": 1.5, "score": 1.5, "step": 1, "partition": 2, "offset": 3}
+    plain |= dict.fromkeys(["probability", "probabilities", "fields"])
+    extras = {"lower": 1.0, "upper": 2.0, "reasons": [{"feature": "x", "effect": 0.5}]}
+    for writer, record, reader, expected in (
+        (PREDICTION_SCHEMA, plain, EXTENDED_PREDICTION_SCHEMA, plain | dict.fromkeys(extras)),
+        (EXTENDED_PREDICTION_SCHEMA, plain | extras, PREDICTION_SCHEMA, plain),
+    ):
+        fastavro.schemaless_writer(stream := io.BytesIO(), writer, record)
+        assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), writer, reader) == expected
 
 
 def test_without_the_extra_the_error_says_what_to_install(registry, monkeypatch):

@@ -6,16 +6,18 @@ import json
 import pkgutil
 
 import numpy as np
+from msgspec.structs import replace
 from numba.extending import is_jitted
 
 import streamlearn
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
+from streamlearn.config.settings import PredictionExtras
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import messy_records, settings_for
-from tests.support.events import messages_of
+from tests.support.events import messages_of, ring_events
 from tests.support.shop import shop_events, shop_settings, with_late_labels
 
 BATCH_SIZES = (1, 2, 3, 15, 16, 17, 63, 64, 65, 300)
@@ -103,10 +105,15 @@ def run_everything():
     for task in TASKS:
         for model in LEARNERS:
             yield run(settings_for(task, categorical=["zip"], **model), stream(task, late=False))
-        for late in ({"ttl_s": 100.0, "max_waiting": 7}, {"ttl_s": 2000.0}):
+        window = {"window_s": 50.0, "ttl_s": 50.0, "default": 0}
+        for late in ({"ttl_s": 100.0, "max_waiting": 7}, {"ttl_s": 2000.0}, window, window | {"max_waiting": 20}):
             yield run(settings_for(task, late=late), stream(task, late=True))
         yield run(shop_settings(task, max_table_mib=1), shop_events(task, 2500))
-        yield run(shop_settings(task, late={}), with_late_labels(shop_events(task, 600), 40))
+        extras = PredictionExtras(reasons=2, interval=0.9 if task == "regression" else None)
+        for late in ({}, {"window_s": 30_000.0}):
+            explained = replace(shop_settings(task, late=late), predictions=extras)
+            yield run(explained, with_late_labels(shop_events(task, 600), 40))
+    yield run(settings_for(flag_rate=0.3), ring_events(3000))
     yield run(shop_settings(text=("long",)), [past_every_limit(at) for at in range(12)])
     numbers = np.random.default_rng(0).normal(size=(700, 17)) * 10.0 ** np.arange(-40, 45, 5)
     dense = [{"features": row, "label": row[8]} for row in numbers.tolist()]

@@ -92,6 +92,26 @@ tests:
           - exp_labels: {model: bad, namespace: regression, severity: warning}
             exp_annotations: *baseline
 
+  - name: rare positives by log loss, however many mistakes their cut makes
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_labels_total{model="bad"}', values: 0+1000x70}
+      - {series: 'streamlearn_mistakes_total{model="bad"}', values: 0+9x70}
+      - {series: 'streamlearn_baseline_mistakes_total{model="bad"}', values: 0+10x70}
+      - {series: 'streamlearn_log_loss{model="bad"}', values: 0.055x70}
+      - {series: 'streamlearn_baseline_log_loss{model="bad"}', values: 0.05x70}
+      - {series: 'streamlearn_labels_total{model="ranks-well"}', values: 0+1000x70}
+      - {series: 'streamlearn_mistakes_total{model="ranks-well"}', values: 0+40x70}
+      - {series: 'streamlearn_baseline_mistakes_total{model="ranks-well"}', values: 0+10x70}
+      - {series: 'streamlearn_log_loss{model="ranks-well"}', values: 0.03x70}
+      - {series: 'streamlearn_baseline_log_loss{model="ranks-well"}', values: 0.05x70}
+    alert_rule_test:
+      - alertname: StreamlearnNoBetterThanBaseline
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {model: bad, severity: warning}
+            exp_annotations: *baseline
+
   - name: a new drift alarm for a while, but not an old one
     interval: 1m
     input_series:
@@ -151,6 +171,23 @@ tests:
               runbook: docs/alerts.md#streamlearnlabelsnotmatching
           - exp_labels: {model: bad, namespace: expiring, severity: warning}
             exp_annotations: *labels
+
+  - name: windows held open for a quarter of their length, but not for a little
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_window_overdue_seconds{model="bad", partition="0"}', values: 0+60x60}
+      - {series: 'streamlearn_window_seconds{model="bad", partition="0"}', values: 3600x60}
+      - {series: 'streamlearn_window_overdue_seconds{model="long", partition="0"}', values: 0+60x60}
+      - {series: 'streamlearn_window_seconds{model="long", partition="0"}', values: 604800x60}
+    alert_rule_test:
+      - {alertname: StreamlearnWindowsHeldOpen, eval_time: 30m}
+      - alertname: StreamlearnWindowsHeldOpen
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {model: bad, partition: "0", severity: warning}
+            exp_annotations:
+              summary: Partition 0 of bad has waited 35m 0s for its labels topic, and learns nothing meanwhile.
+              runbook: docs/alerts.md#streamlearnwindowsheldopen
 
   - name: commits that no checkpoint holds, but not an idle partition or a steady one
     interval: 1m

@@ -1,6 +1,7 @@
 """The dashboard's queries, on a real Prometheus that scrapes live workers.
 
-A classifier runs on two workers with a partition each. A regressor gets its labels late, on a topic of their own.
+A classifier runs on two workers with a partition each. A regressor gets its labels late, on a topic of their own,
+and gives intervals. A detector gets only its positive labels, within a window.
 """
 
 import json
@@ -17,6 +18,7 @@ from streamlearn.commands.demo.synthetic import synthetic_events
 from streamlearn.shard.scores_kernel import WINDOW_LABELS
 from tests.support.chart import CHART, run
 from tests.support.deployment import Deployment
+from tests.support.events import ring_events
 from tests.support.prometheus import Prometheus
 from tests.support.servers import program
 
@@ -25,6 +27,7 @@ TARGETS = [(panel["title"], target) for panel in DASHBOARD["panels"] for target 
 ALERTS = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())["groups"][0]["rules"]
 EVENTS = 6000
 UNMATCHED_LABELS = 1000
+WINDOW_S = 100
 
 CLASSIFIERS_ONLY = {
     ("Recent error", "A"),
@@ -33,7 +36,14 @@ CLASSIFIERS_ONLY = {
     ("Error and baseline", "B"),
     ("Log loss or MAE", "A"),
     ("Recall by class", "A"),
+    ("Precision by class", "A"),
     ("Mix of predictions", "A"),
+}
+DETECTORS_ONLY = {
+    ("Log loss or MAE", "D"),
+    *((title, reference) for title in ("Ranking", "Precision and recall") for reference in "AB"),
+    ("Threshold", "A"),
+    ("Windows held open", "A"),
 }
 REGRESSORS_ONLY = {
     ("Recent error", "C"),
@@ -42,6 +52,8 @@ REGRESSORS_ONLY = {
     ("Error and baseline", "D"),
     ("Log loss or MAE", "B"),
     ("Log loss or MAE", "C"),
+    ("Interval coverage", "A"),
+    ("Interval width", "A"),
 }
 
 
@@ -49,6 +61,7 @@ class Live(NamedTuple):
     prometheus: Prometheus
     classifier: Deployment
     regressor: Deployment
+    detector: Deployment
 
     def ask(self, expression, deployment, partition=".*"):
         """Fills in the variables as Grafana would, with a window for rates that spans the whole run."""
@@ -66,13 +79,18 @@ def events_for(task):
 
 
 def send(live, rows):
-    """Sends some of the events to both models, and waits until Prometheus has seen them judged."""
+    """Sends some of the events to each model, and waits until Prometheus has seen them judged."""
     live.classifier.send(events_for("multiclass")[rows])
     events = events_for("regression")[rows]
     live.regressor.send({"id": event["id"], "features": event["features"]} for event in events)
     labels = [{"id": event["id"], "label": event["label"]} for event in events]
     live.regressor.send(labels, live.regressor.topics.labels)
+    live.detector.send(
+        event | {"time": 1_700_000_000 + int(event["id"]), "label": 1 if event["features"]["x"] > 1.6 else None}
+        for event in ring_events(EVENTS)[rows]
+    )
     live.prometheus.wait_for(f"count(sum by (model) (streamlearn_labels_total) == {rows.stop}) == 2")
+    live.prometheus.wait_for(f"sum by (model) (streamlearn_labels_total) == {rows.stop - WINDOW_S - 1}")
 
 
 @pytest.fixture(scope="module")
@@ -80,27 +98,39 @@ def live(broker, tmp_path_factory):
     program("prometheus", "Prometheus")
     folder = tmp_path_factory.mktemp("live")
     labels_topic = {"labels": f"labels-{uuid.uuid4().hex}"}
+    intervals, window = {"predictions": {"interval": 0.9}}, {"window": WINDOW_S, "default": 0}
     with (
         Deployment(broker.address, folder, model={"task": "multiclass"}, topics={"partitions": 2}) as classifier,
-        Deployment(broker.address, folder, model={"task": "regression"}, topics=labels_topic) as regressor,
+        Deployment(
+            broker.address, folder, model={"task": "regression"}, topics=labels_topic, records=intervals
+        ) as regressor,
+        Deployment(broker.address, folder, model={"task": "binary", "flag_rate": 0.2}, late_labels=window) as detector,
     ):
         workers = [classifier.create_topics().start_worker(), regressor.start_worker(), classifier.start_worker()]
+        workers.append(detector.start_worker())
         with Prometheus(folder, [worker.url for worker in workers]) as prometheus:
             for worker in workers:
                 worker.wait_ready()
-            prometheus.wait_for("count(streamlearn_partitions == 1) == 3")
-            live = Live(prometheus, classifier, regressor)
+            prometheus.wait_for("count(streamlearn_partitions == 1) == 4")
+            live = Live(prometheus, classifier, regressor, detector)
             send(live, slice(0, EVENTS // 2))
             classifier.send([(str(key), "not JSON") for key in range(100)])
             strays = ({"id": f"stray-{row}", "label": 1.0} for row in range(UNMATCHED_LABELS))
             regressor.send(strays, regressor.topics.labels)
             send(live, slice(EVENTS // 2, EVENTS))
-            prometheus.wait_for("count(sum by (model) (streamlearn_lag_records) == 0) == 2")
+            prometheus.wait_for("count(sum by (model) (streamlearn_lag_records) == 0) == 3")
             yield live
 
 
-@pytest.mark.parametrize(("kind", "absent"), [("classifier", REGRESSORS_ONLY), ("regressor", CLASSIFIERS_ONLY)])
-def test_every_query_has_finite_data_unless_it_is_for_the_other_kind_of_task(live, kind, absent):
+@pytest.mark.parametrize(
+    ("kind", "absent"),
+    [
+        ("classifier", REGRESSORS_ONLY | DETECTORS_ONLY),
+        ("regressor", CLASSIFIERS_ONLY | DETECTORS_ONLY),
+        ("detector", REGRESSORS_ONLY),
+    ],
+)
+def test_every_query_has_finite_data_unless_it_is_for_another_kind_of_task(live, kind, absent):
     empty = set()
     for title, target in TARGETS:
         rows = live.ask(target["expr"], getattr(live, kind))
@@ -114,7 +144,7 @@ def test_every_query_has_finite_data_unless_it_is_for_the_other_kind_of_task(liv
 
 def test_the_variables_find_the_models_and_their_partitions(live):
     queries = {variable["name"]: variable["query"] for variable in DASHBOARD["templating"]["list"]}
-    for name, expected in {"model": {live.classifier.name, live.regressor.name}, "partition": {"0", "1"}}.items():
+    for name, expected in {"model": {deployment.name for deployment in live[1:]}, "partition": {"0", "1"}}.items():
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", queries[name]).groups()
         assert {labels[label] for labels, _ in live.ask(series, live.classifier)} == expected
 
@@ -142,6 +172,13 @@ def test_the_rmse_of_late_labels_agrees_with_the_predictions_topic(live):
     assert live.shown("Waiting", "B", live.regressor) == [({}, UNMATCHED_LABELS)]
 
 
+def test_a_detector_that_flags_more_than_there_are_positives_is_judged_by_log_loss(live):
+    ((_, mistakes),), ((_, baseline),) = (live.shown("Recent error", own, live.detector) for own in "AB")
+    ((_, against),) = live.shown("Error against baseline", "A", live.detector)
+    assert mistakes > baseline
+    assert against < 0.5
+
+
 def test_the_alerts_conditions_hold_for_the_faults_that_were_sent_and_no_others(live):
     # Whether the drift test fires depends on how events and labels happened to interleave.
     rules = [rule for rule in ALERTS if rule["alert"] != "StreamlearnDrift"]
@@ -153,7 +190,7 @@ def test_the_alerts_conditions_hold_for_the_faults_that_were_sent_and_no_others(
 
 
 def test_promtool_finds_no_fault_in_the_metrics(live):
-    for worker in (*live.classifier.workers, *live.regressor.workers):
+    for worker in (*live.classifier.workers, *live.regressor.workers, *live.detector.workers):
         status, text = worker.get("/metrics")
         assert status == 200
         assert run(program("promtool", "Prometheus"), "check", "metrics", stdin=text) == ""

@@ -1,99 +1,24 @@
 """The join against plain dictionaries, over random orders, cuts and snapshot points."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.records import Reason
 from streamlearn.shard.late import queue
-from streamlearn.shard.late.join_kernel import JOIN_COUNTERS
-from streamlearn.shard.shard import Shard
-from tests.support.batches import Record, apply, frozen_state, messy_records, replay, settings_for
+from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
+from tests.support.batches import Record, frozen_state, messy_records, replay, settings_for
+from tests.support.reference_join import TTL_MS, Dictionaries, Windows
 
-TTL_MS = 1000
-
-
-class Dictionaries:
-    """The rules of docs/late-labels.md, one record at a time, around a shard that knows only inline labels."""
-
-    def __init__(self, shard, most):
-        self.shard, self.most = Shard(settings_for(shard)), most
-        self.class_limit = {"binary": 2, "multiclass": 256, "regression": None}[shard]
-        self.events, self.labels, self.completed = {}, {}, {}
-        self.now, self.times = -np.inf, [-np.inf] * 4
-        self.classes, self.counts = set(), Counter()
-        self.predictions, self.rejections, self.dead_letters = {}, [], []
-
-    def refuses(self, label):
-        return len(self.classes) == self.class_limit and label not in self.classes
-
-    def take(self, offset, record):
-        if record.features is None and record.id is None:
-            return self.rejections.append((offset, Reason.MISSING_ID))
-        if record.label is not None and self.refuses(record.label):
-            return self.rejections.append((offset, Reason.UNKNOWN_CLASS))
-        since = self.tell_time(record.time_ms)
-        self.drop("expired", lambda _, oldest: oldest["since"] < self.now - TTL_MS)
-        self.pair(offset, record, None if record.id is None else str(record.id), since)
-        return self.drop("overflowed", lambda waiting, _: len(waiting) > self.most)
-
-    def tell_time(self, time):
-        self.times.append(time)
-        self.now = max(self.now, min(self.times[-5:]))
-        if time <= self.now + TTL_MS / 10:
-            self.now = max(self.now, time)
-        since = max(self.now, time)
-        for entry in [*self.events.values(), *self.labels.values(), *self.completed.values()]:
-            entry["since"] = min(entry["since"], since)
-        return since
-
-    def drop(self, why, is_due):
-        for name, waiting in ("events", self.events), ("labels", self.labels), ("ids", self.completed):
-            while waiting and is_due(waiting, next(iter(waiting.values()))):
-                entry = waiting.pop(next(iter(waiting)))
-                self.counts[f"{why}_{name}"] += 1
-                if name == "labels":
-                    self.dead_letters.append((entry["offset"], Reason.UNMATCHED_LABEL))
-
-    def pair(self, offset, record, key, since):
-        is_event, label = record.features is not None, record.label
-        early = self.labels.pop(key, None) if is_event else None
-        if early and self.refuses(early["label"]):
-            self.dead_letters.append((early["offset"], Reason.UNKNOWN_CLASS))
-            early = None
-        if label is not None and (early or key in self.completed or key in self.labels):
-            self.counts["duplicate_labels"] += 1
-            label = None
-        label = early["label"] if early else label
-        repeated = is_event and (key in self.events or key in self.completed)
-        self.counts["repeated_events"] += repeated
-        if is_event:
-            own_label = None if repeated else label
-            self.predictions |= apply(self.shard, [Record(record.features, own_label)], offset).predictions
-            if own_label is not None:
-                return self.complete(key, self.predictions[offset][0], label, since)
-            if key is not None and not repeated:
-                self.events[key] = {"since": since, "features": record.features, "offset": offset}
-        if label is not None and key in self.events:
-            event = self.events.pop(key)
-            apply(self.shard, [Record(event["features"], label)])
-            self.complete(key, self.predictions[event["offset"]][0], label, since)
-        elif label is not None:
-            self.labels[key] = {"since": since, "label": label, "offset": offset}
-        return None
-
-    def complete(self, key, served, label, since):
-        self.classes.add(label)
-        self.counts["labels"] += 1
-        if self.class_limit:
-            self.counts["mistakes"] += served != label
-        else:
-            self.counts["absolute_error"] += abs(served - label)
-        if key is not None:
-            self.completed[key] = {"since": since}
+SEEDED = settings(derandomize=True, deadline=None, max_examples=100, database=None)
+ANY_STREAM = {
+    "task": st.sampled_from(["binary", "multiclass", "regression"]),
+    "seed": st.integers(0, 2**32),
+    "ids": st.sampled_from([3, 12, 40]),
+    "most": st.sampled_from([1, 3, 100]),
+    "cuts": st.sets(st.integers(0, 80), max_size=20),
+    "snapshots": st.sets(st.integers(0, 80), max_size=3),
+}
 
 
 def random_records(rng, count, ids):
@@ -111,23 +36,41 @@ def random_records(rng, count, ids):
     return records
 
 
-@settings(derandomize=True, deadline=None, max_examples=100, database=None)
-@given(
-    task=st.sampled_from(["binary", "multiclass", "regression"]),
-    seed=st.integers(0, 2**32),
-    ids=st.sampled_from([3, 12, 40]),
-    most=st.sampled_from([1, 3, 100]),
-    cuts=st.sets(st.integers(0, 80), max_size=20),
-    snapshots=st.sets(st.integers(0, 80), max_size=3),
-)
+@SEEDED
+@given(**ANY_STREAM)
 def test_the_join_does_what_dictionaries_do(task, seed, ids, most, cuts, snapshots):
+    config = settings_for(task, late={"ttl_s": TTL_MS / 1000, "max_waiting": most})
+    assert_agrees(Dictionaries(settings_for(task), most), config, seed, ids, cuts, snapshots)
+
+
+@SEEDED
+@given(**ANY_STREAM, default=st.sampled_from([None, 0]))
+def test_windows_do_what_dictionaries_do(task, seed, ids, most, cuts, snapshots, default):
+    classes = {"binary": {"classes": (0, 1)}, "multiclass": {"classes": (0, 1, 2)}}.get(task, {})
+    late = {"ttl_s": TTL_MS / 1000, "window_s": TTL_MS / 1000, "default": default, "max_waiting": most}
+    expected = Windows(settings_for(task, **classes), most, default)
+    assert_agrees(expected, settings_for(task, late=late, **classes), seed, ids, cuts, snapshots)
+
+
+@settings(SEEDED, max_examples=40)
+@given(**ANY_STREAM, default=st.sampled_from([None, 0, 7]))
+def test_windows_that_bring_classes_and_label_history_are_the_same_wherever_cut(
+    task, seed, ids, most, cuts, snapshots, default
+):
     rng = np.random.default_rng(seed)
     records = random_records(rng, 80, ids)
-    expected = Dictionaries(task, most)
+    late = {"window_s": TTL_MS / 1000, "default": default, "max_waiting": most}
+    config = settings_for(task, late=late, learner="auto")
+    (whole, expected), (cut, result) = replay(config, records), replay(config, records, cuts, snapshots, rng)
+    assert result == expected
+    assert frozen_state(cut) == frozen_state(whole)
+
+
+def assert_agrees(expected, config, seed, ids, cuts, snapshots):
+    rng = np.random.default_rng(seed)
+    records = random_records(rng, 80, ids)
     for offset, record in enumerate(records):
         expected.take(offset, record)
-
-    config = settings_for(task, late={"ttl_s": TTL_MS / 1000, "max_waiting": most})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(queue, "_LEAST_WASTE", 2)
         joined, result = replay(config, records, cuts, snapshots, rng)

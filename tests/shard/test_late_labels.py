@@ -35,7 +35,7 @@ def test_a_label_is_judged_against_what_was_served_for_model_and_baselines():
     shard, result = replay(late(), [event("a"), *taught, event("b"), label("a", "spam"), label("b", "spam")])
     assert (result.values[0], result.values[-1]) == (None, "spam")
     totals = shard.report().totals
-    assert (totals.labels, totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes) == (22, 2, 2, 2)
+    assert (totals.labels, totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes) == (22, 2, 1, 1)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])

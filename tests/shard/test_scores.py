@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from streamlearn.shard.raw_predictions import RawPredictions
 from streamlearn.shard.report import ClassTotals, Recent
 from streamlearn.shard.scores import Scores
 from tests.support.batches import Record, apply, replay, settings_for
@@ -13,18 +14,19 @@ from tests.support.batches import Record, apply, replay, settings_for
 def judge(scores, choices, labels):
     count = len(labels)
     served, slots = np.empty((1, 3)), np.zeros(count, np.int64)
-    scores.update(choices * 1.0, labels * 1.0, np.empty((count, 0)), np.ones(count, bool), served, slots)
+    raw = RawPredictions(choices * 1.0, *[None] * 5)
+    scores.update(raw, labels * 1.0, np.empty((count, 0)), np.ones(count, bool), served, slots)
     return scores
 
 
 def with_mistakes(*stretches):
     rng = np.random.default_rng(0)
     missed = np.concatenate([rng.random(count) < rate for count, rate in stretches])
-    return judge(Scores(regression=False), missed, np.zeros(len(missed)))
+    return judge(Scores("multiclass"), missed, np.zeros(len(missed)))
 
 
 def with_errors(errors):
-    return judge(Scores(regression=True), errors, np.zeros(len(errors)))
+    return judge(Scores("regression"), errors, np.zeros(len(errors)))
 
 
 def test_nothing_is_reported_before_the_first_label():
@@ -48,11 +50,31 @@ def test_classification_scores_match_those_worked_out_from_the_predictions():
     assert report.recent.log_loss == pytest.approx(losses[-1000:].mean())
     assert report.totals.last_label_mistakes == 1 + np.count_nonzero(np.diff(labels))
     hits = np.sum(~wrong * labels)
-    assert report.classes["1"] == ClassTotals(labels=sum(labels), hits=hits, predictions=sum(result.values))
+    assert report.classes["1"] == ClassTotals(sum(labels), hits, sum(result.values), sum(result.values))
+    shares = (np.cumsum([0, *labels[:-1]]) + 0.5) / np.arange(1, 1501)
+    baseline_losses = -np.log(np.where(labels, shares, 1 - shares))
+    assert report.totals.baseline_log_loss == pytest.approx(baseline_losses.sum())
+    assert report.recent.baseline_log_loss == pytest.approx(baseline_losses[-1000:].mean())
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_the_baseline_is_not_charged_for_events_that_came_before_the_first_late_label(task):
+    labels = [0 if at % 100 == 50 else 1 for at in range(1000)]
+    records = [Record({"x": 1.0}, None, at) for at in range(1000)]
+    shard, _ = replay(settings_for(task, late={}), records + [Record(None, y, at) for at, y in enumerate(labels)])
+    totals = shard.report().totals
+    assert totals.baseline_mistakes + totals.baseline_squared_error == pytest.approx(11, abs=0.2)
+
+
+def test_predictions_without_a_label_do_not_count_against_a_class():
+    records = [Record({"x": at % 2}, at % 2 if at % 8 < 2 else None) for at in range(2000)]
+    own = replay(settings_for(classes=(0, 1)), records)[0].report().classes["1"]
+    assert own.predictions > 3.9 * own.labelled_predictions
+    assert own.hits / own.labelled_predictions > 0.98
 
 
 def test_regression_baselines_are_the_mean_so_far_and_the_last_label():
-    totals = judge(Scores(regression=True), np.array([1, 1, 1]), np.array([2, 4, 9])).totals()
+    totals = judge(Scores("regression"), np.array([1, 1, 1]), np.array([2, 4, 9])).totals()
     assert (totals.absolute_error, totals.squared_error) == (1 + 3 + 8, 1 + 9 + 64)
     assert (totals.baseline_absolute_error, totals.baseline_squared_error) == (2 + 2 + 6, 4 + 4 + 36)
     assert (totals.last_label_absolute_error, totals.last_label_squared_error) == (2 + 2 + 5, 4 + 4 + 25)
@@ -62,7 +84,7 @@ def test_regression_baselines_are_the_mean_so_far_and_the_last_label():
 def test_recent_scores_and_the_baseline_recover_from_a_wild_target(at):
     targets = np.random.default_rng(0).normal(10, 1, 1700)
     targets[at] = 1e30
-    recent = judge(Scores(regression=True), np.full(1700, 10), targets).recent(probabilities=False)
+    recent = judge(Scores("regression"), np.full(1700, 10), targets).recent(False, None)
     assert recent.rmse == pytest.approx(math.sqrt(np.mean((targets[-1000:] - 10) ** 2)))
     assert recent.baseline_rmse == pytest.approx(recent.rmse, rel=0.02)
 

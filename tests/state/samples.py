@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 import streamlearn
-from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
+from streamlearn.config.settings import LateLabelsConfig, ModelConfig, PredictionExtras, ShardSettings
 from streamlearn.estimators import river, sklearn
 from streamlearn.kafka.state_topic import Mark
 from streamlearn.shard.shard import Shard
@@ -90,9 +91,18 @@ def checkpoint_sample(task, learner):
 
 
 def tokens_sample(task):
-    """A snapshot and a journal with text, tags, times and entities, and what their shard predicted next."""
-    stream = with_late_labels(shop_events(task, 100), 15)
-    pipeline = Pipeline(Shard(shop_settings(task, late={})))
+    """A snapshot and a journal with text, tags, times and entities, and what their shard predicted next.
+
+    The binary one has open windows and a flag rate, and the regression one has intervals.
+    """
+    stream, settings = with_late_labels(shop_events(task, 100), 15), shop_settings(task, late={})
+    if task == "binary":
+        stream = [record for record in stream if record.get("label") != 0 or "features" in record]
+        settings = shop_settings(task, late={"window_s": 12_000.0, "default": 0})
+        settings = replace(settings, model=ModelConfig(task=task, flag_rate=0.3))
+    elif task == "regression":
+        settings = replace(settings, predictions=PredictionExtras(interval=0.9))
+    pipeline = Pipeline(Shard(settings))
     pipeline.process(messages_of(stream[:100]))
     snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
     journal = b"".join(encode_journal(JournalEntry(1, (), pipeline.process(messages_of(stream[100:140])).batches)))

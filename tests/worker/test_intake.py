@@ -8,7 +8,7 @@ import pytest
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.worker import intake as intake_module
-from streamlearn.worker.inbox import LOOK_AHEAD
+from streamlearn.worker.inbox import EARLIEST, LOOK_AHEAD
 from streamlearn.worker.intake import MAX_BATCH_RECORDS, Intake
 from tests.worker.simulation import Fetcher, buffered_bytes
 
@@ -184,3 +184,43 @@ def test_a_topics_lag_is_summed_over_the_shards_partitions(simulate):
     )
     consumer.intake.report_lag(consumer.shards[0], series)
     assert (values["lag_records", "n.events"], values["lag_records", "labels"]) == (27, 2)
+
+
+def labels_seen_until(consumer, turns):
+    """What goes with each batch that the next turns give out."""
+    found = []
+    for _ in range(turns):
+        before = len(consumer.taken[0])
+        consumer.turn()
+        if len(consumer.taken[0]) > before:
+            found.append(consumer.intake.labels_until_ms(consumer.shards[0], len(consumer.taken[0][-1])))
+    return set(found)
+
+
+@pytest.mark.parametrize("is_at_its_end", [False, True])
+def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_was_read(simulate, is_at_its_end):
+    kafka, (events, labels) = simulate(late=True), (partitions := [Partition("n.events", 0), Partition("labels", 0)])
+    send(kafka, labels, [5, 7])
+    send(kafka, events, range(10))
+    consumer = Consumer(kafka, partitions)
+    assert labels_seen_until(consumer, 20) == {None}
+
+    kafka.stalled = {labels}
+    if is_at_its_end:
+        consumer.intake.lost_leader(labels)
+    else:
+        send(kafka, labels, [15])
+    send(kafka, events, range(10, 3000))
+    assert labels_seen_until(consumer, 2000) == {7000}
+    assert consumer.times(0)[-1] == 2999
+
+    kafka.stalled = set()
+    labels_seen_until(consumer, 20)
+    send(kafka, events, [3000])
+    assert labels_seen_until(consumer, 20) == {None}
+
+
+def test_a_labels_topic_that_never_had_a_record_is_not_taken_for_silence(simulate):
+    kafka, partitions = simulate(late=True), [Partition("n.events", 0), Partition("labels", 0)]
+    send(kafka, partitions[0], range(10))
+    assert labels_seen_until(Consumer(kafka, partitions), 20) == {EARLIEST}

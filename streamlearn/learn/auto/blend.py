@@ -1,7 +1,7 @@
 """The blend: a weight per learner on the raw scores, by online Newton steps that never stop adapting.
 
-No weight is negative. Otherwise the blend could bet against a learner that echoes the last few labels,
-which would be reading a pattern in the labels' order, and none in the features.
+No weight is negative, but for the mean label's. Otherwise the blend could bet against a learner that echoes the last
+few labels, which would be reading a pattern in the labels' order, and none in the features.
 """
 
 import math
@@ -38,6 +38,9 @@ from streamlearn.learn.auto.rows import BINARY, REGRESSION
 
 PRIOR_VARIANCE, PROCESS_NOISE = 0.1, 1e-6
 MOST_WEIGHT = 10.0
+# Sharpening timid scores lowers a rare class's mean probability, and only a weight below 0 on the mean can raise it
+# again. With more room than this, late labels make the blend correct what its learners have corrected since.
+LEAST_MEAN_WEIGHT = -0.1
 MULTICLASS_CURVATURE = 0.7
 
 
@@ -49,6 +52,8 @@ class Prior(NamedTuple):
     # Whether binary gradients count however small, and residuals however large. That keeps the mean prediction true
     # where a class is rare or a target has a long tail.
     is_exact: bool = False
+    # The learner that gives the mean label, if its weight may go down to LEAST_MEAN_WEIGHT.
+    mean_learner: int = -1
 
 
 class Blend(NamedTuple):
@@ -122,7 +127,7 @@ def run_blend(
         else:
             _project_on_neg_grads(scratch, scores, row)
             neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
-        _newton_step(blend, scratch, neg_grad, curvature, prior.variance)
+        _newton_step(blend, scratch, neg_grad, curvature, prior)
         if detect_drift(blend.cusum, error) == ABRUPT:
             for learner in range(learners):
                 blend.weights[learner] = prior.weights[learner]
@@ -140,7 +145,7 @@ def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> N
 
 
 @inlined
-def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float, most_variance: float) -> None:
+def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float, prior: Prior) -> None:
     covariance, learners = blend.covariance, len(blend.covariance)
     gains = widen(splat(0.0))
     for learner in range(learners):
@@ -152,11 +157,21 @@ def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature
         shrink = -curvature * damping * scratch.gains[learner]
         store(covariance, (learner, 0), fma(gains, shrink, load(covariance, (learner, 0))))
     for learner in range(learners):
-        if covariance[learner, learner] < most_variance:
+        if covariance[learner, learner] < prior.variance:
             covariance[learner, learner] += PROCESS_NOISE
     for learner in range(learners):
-        if blend.weights[learner] < 0:
+        if blend.weights[learner] < _least_weight(prior, learner):
             # The nearest weights in the covariance's metric, so that the others make up for this one.
-            shift = -blend.weights[learner] / max(covariance[learner, learner], PROCESS_NOISE)
+            shift = (_least_weight(prior, learner) - blend.weights[learner]) / max(
+                covariance[learner, learner], PROCESS_NOISE
+            )
             store(blend.weights, 0, fma(load(covariance, (learner, 0)), shift, load(blend.weights, 0)))
+    own = min(max(blend.weights[prior.mean_learner], LEAST_MEAN_WEIGHT), MOST_WEIGHT)
     store(blend.weights, 0, minimum(maximum(load(blend.weights, 0), 0.0), MOST_WEIGHT))
+    if prior.mean_learner >= 0:
+        blend.weights[prior.mean_learner] = own
+
+
+@inlined
+def _least_weight(prior: Prior, learner: int) -> float:
+    return LEAST_MEAN_WEIGHT if learner == prior.mean_learner else 0.0

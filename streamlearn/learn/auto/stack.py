@@ -57,7 +57,8 @@ class Stack:
         self._task, self._seed = rows.TASKS[task], seed
         self.descriptions = DESCRIPTIONS[self._task]
         self._enriched = Auto(task, seed, ENRICHED_DUALS)
-        self._prior = blend.Prior(np.array(_FIRST_WEIGHTS[self._task], np.float64), PRIOR_VARIANCE, is_exact=True)
+        first, mean = np.array(_FIRST_WEIGHTS[self._task], np.float64), BASE if self._task == BINARY else -1
+        self._prior = blend.Prior(first, PRIOR_VARIANCE, is_exact=True, mean_learner=mean)
         self._parts: dict[str, Any] = {"blend": blend.blank_blend(self._prior), "floor": Floor(np.zeros(1))}
         if trusts_ensemble:
             self._parts["blend"].weights[: len(self.descriptions)] = np.arange(len(self.descriptions)) == ENSEMBLE
@@ -66,7 +67,7 @@ class Stack:
 
     @property
     def weights(self) -> Doubles:
-        return np.array(self._parts["blend"].weights[: len(self.descriptions)])
+        return np.maximum(self._parts["blend"].weights[: len(self.descriptions)], 0.0)
 
     def grow(self, roles: Roles, outputs: int) -> None:
         """Widen to one column for each role, of which one is derived at least."""

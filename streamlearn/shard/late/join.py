@@ -35,9 +35,10 @@ class Plan(NamedTuple):
     positions: Integers
     # The batch's row that a step scores, or ABSENT.
     rows: Integers
-    # The code that a step learns, and that of a class that it brings, or NaN.
+    # The code that a step learns, that of a class that it brings, and the one that it adds to label history, or NaN.
     codes: Codes
     new_classes: Codes
+    remembered: Codes
     rejections: list[Rejection]
     dead_letters: list[DeadLetter]
 
@@ -86,13 +87,13 @@ class Join:
         closings = min(len(self.events.queue) + count, windows.BURST + count * windows.CLOSINGS_PER_RECORD)
         room = 2 * count + closings + classes.limit
         notes = np.empty((2 * count + len(self.labels.queue) + classes.limit, 2), np.int64)
-        draft = kernel.Draft(class_hashes, sizes, np.empty((2, room), np.int64), np.empty((2, room)), notes, counters)
+        draft = kernel.Draft(class_hashes, sizes, np.empty((2, room), np.int64), np.empty((3, room)), notes, counters)
         queues = self.events.queue.parts(count), self.labels.queue.parts(count), self.completed.parts(count + closings)
         rows = Rows(ids, np.array(batch.times_ms), kinds, np.array(batch.sources), label_hashes)
         pair(rows, _rules(settings, batch), self.clock, self.watch, queues, draft, np.empty(windows.RANKS, np.int64))
         positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
-        codes, new_classes = draft.codes[:, : sizes[kernel.STEPS]]
-        plan = Plan(positions, scored_rows, codes, new_classes, rejections, [])
+        codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]
+        plan = Plan(positions, scored_rows, codes, new_classes, remembered, rejections, [])
         scored = plan.rows != ABSENT
         self.events.add_cells(cells, plan.rows[scored])
         self.events.queue.details[plan.positions[scored], PARTITION] = batch.partitions[plan.rows[scored]]

@@ -15,7 +15,7 @@ from streamlearn.records import LABELS, LEARN, SCORE
 from streamlearn.shard.late import plan_kernel as plan
 from streamlearn.shard.late import windows
 from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS, observe
-from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, step
+from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import (
     ABSENT,
     ALIVE,
@@ -157,11 +157,13 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
                 note(draft, plan.WAITS, row)
 
     if is_fresh:
+        # A step brings one class at most, and the one that scores may have brought the default.
         is_new = is_new_class(draft, label)
-        if is_new if rules.window_ms else event != scored:
+        if event != scored or (is_new and rules.window_ms):
             step(draft, event, ABSENT)
         if is_new:
             bring_class(draft, label, adds, source)
+        remember(draft, code_of(draft, label))
         events[1][event, LABEL] = label
         if not rules.window_ms:
             learn(draft, code_of(draft, label))
@@ -189,6 +191,7 @@ def _close(queues: Queues, rules: Rules, before_ms: int, since_ms: int, watch: I
         else:
             step(draft, event, ABSENT)
             learn(draft, code_of(draft, label))
+            remember(draft, code_of(draft, label) if is_silent else math.nan)
             draft.counters[plan.DEFAULTS] += is_silent
         if rules.window_ms or not is_silent:
             watch[windows.CREDIT] -= 1

@@ -30,8 +30,9 @@ DEFAULT_ADDS_CLASS = 8
 STEPS, NOTES, CLASSES, MOST_CLASSES, ADDS_CLASSES = range(5)
 # The rows of the steps: the event's position, and the row that is scored, or ABSENT.
 POSITION, ROW = range(2)
-# The rows of the codes, NaN where there is none: the one that a step learns, and that of a class that it brings.
-LEARNED, BROUGHT = range(2)
+# The rows of the codes, NaN where there is none: the one that a step learns, that of a class that it brings, and the
+# one that it adds to the label history of its event's categories.
+LEARNED, BROUGHT, REMEMBERED = range(3)
 
 
 class Draft(NamedTuple):
@@ -75,7 +76,7 @@ def bring_class(draft: Draft, label_hash: float, what: int, where: int) -> None:
 def step(draft: Draft, position: int, row: int) -> None:
     at = draft.sizes[STEPS]
     draft.steps[POSITION, at], draft.steps[ROW, at] = position, row
-    draft.codes[LEARNED, at] = draft.codes[BROUGHT, at] = math.nan
+    draft.codes[LEARNED, at] = draft.codes[BROUGHT, at] = draft.codes[REMEMBERED, at] = math.nan
     draft.sizes[STEPS] += 1
 
 
@@ -83,6 +84,12 @@ def step(draft: Draft, position: int, row: int) -> None:
 def learn(draft: Draft, code: float) -> None:
     """Have the last step learn."""
     draft.codes[LEARNED, draft.sizes[STEPS] - 1] = code
+
+
+@inlined
+def remember(draft: Draft, code: float) -> None:
+    """Have the last step add to label history, which may take a label before its window closes."""
+    draft.codes[REMEMBERED, draft.sizes[STEPS] - 1] = code
 
 
 @inlined

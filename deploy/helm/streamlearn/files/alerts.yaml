@@ -30,17 +30,22 @@ groups:
             and not catching up.
           runbook: docs/alerts.md#streamlearnlaggrowing
 
+      # A binary model that gives probabilities goes by log loss alone, since its cut may well make more mistakes.
       - alert: StreamlearnNoBetterThanBaseline
         expr: |
           (
-            sum by (namespace, model) (increase(streamlearn_mistakes_total{model!=""}[30m]))
-              / (sum by (namespace, model) (increase(streamlearn_baseline_mistakes_total{model!=""}[30m])) >= 20)
-              >= 1
+            (
+              avg by (namespace, model) (avg_over_time(streamlearn_log_loss{model!=""}[30m]))
+                / avg by (namespace, model) (avg_over_time(streamlearn_baseline_log_loss{model!=""}[30m]))
+              or
+              sum by (namespace, model) (increase(streamlearn_mistakes_total{model!=""}[30m]))
+                / sum by (namespace, model) (increase(streamlearn_baseline_mistakes_total{model!=""}[30m]))
+            )
+            and sum by (namespace, model) (increase(streamlearn_baseline_mistakes_total{model!=""}[30m])) >= 20
             or
             avg by (namespace, model) (avg_over_time(streamlearn_rmse{model!=""}[30m]))
               / (avg by (namespace, model) (avg_over_time(streamlearn_baseline_rmse{model!=""}[30m])) > 0)
-              >= 1
-          )
+          ) >= 1
           and sum by (namespace, model) (increase(streamlearn_labels_total{model!=""}[30m])) >= 100
         for: 30m
         labels: {severity: warning}
@@ -82,6 +87,18 @@ groups:
         annotations:
           summary: '{{ $value | printf "%.0f" }} labels of {{ $labels.model }} found no event in 30 minutes.'
           runbook: docs/alerts.md#streamlearnlabelsnotmatching
+
+      - alert: StreamlearnWindowsHeldOpen
+        expr: |
+          max by (namespace, model, partition) (streamlearn_window_overdue_seconds{model!=""})
+            > 0.25 * max by (namespace, model, partition) (streamlearn_window_seconds{model!=""})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Partition {{ $labels.partition }} of {{ $labels.model }} has waited {{ $value | humanizeDuration }}
+            for its labels topic, and learns nothing meanwhile.
+          runbook: docs/alerts.md#streamlearnwindowsheldopen
 
       - alert: StreamlearnCheckpointStale
         expr: |

@@ -1,0 +1,74 @@
+"""The fields that moved a prediction."""
+
+import json
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import streamlearn
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, PredictionExtras, ShardSettings
+from streamlearn.errors import InputError
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
+from streamlearn.worker.pipeline import Pipeline
+from tests.support.batches import frozen_state
+from tests.support.causes import STREAMS, caused_events
+from tests.support.events import messages_of
+from tests.support.shop import shop_events, shop_settings, with_late_labels
+
+TASKS = ("binary", "multiclass", "regression")
+
+
+def served(settings, records, reasons, size=1000):
+    pipeline = Pipeline(Shard(replace(settings, predictions=PredictionExtras(reasons=reasons))))
+    batches = (messages_of(records[start : start + size]) for start in range(0, len(records), size))
+    return pipeline.shard, [json.loads(value) for batch in batches for value in pipeline.process(batch).values]
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_the_first_reason_is_the_true_cause(name):
+    events, causes = caused_events(name, 20_000)
+    features = FeaturesConfig(entities=("card",) * (name == "burst"))
+    _, predictions = served(ShardSettings(model=ModelConfig(task="binary"), features=features), events, 3)
+    assert all(("reasons" in own) == (own["prediction"] == 1) for own in predictions[1000:])
+    firsts = [
+        (own["reasons"][0], cause) for own, cause in zip(predictions, causes, strict=True) if cause and "reasons" in own
+    ]
+    assert len(firsts) > sum(map(bool, causes)) / 2
+    assert np.mean([first["feature"] in cause and first["effect"] > 0 for first, cause in firsts]) > 0.9
+
+
+@pytest.mark.parametrize("late", [None, {}], ids=["inline", "late"])
+@pytest.mark.parametrize("task", TASKS)
+def test_reasons_name_the_users_fields_and_change_nothing_else(task, late):
+    records = shop_events(task, 1200) if late is None else with_late_labels(shop_events(task, 1200), 30)
+    (plain, expected), (shard, predictions) = (served(shop_settings(task, late=late), records, n, 200) for n in (0, 2))
+    reasons = [found for own in predictions if (found := own.pop("reasons", None))][-200:]
+    assert predictions == expected
+    assert frozen_state(shard.model) == frozen_state(plain.model)
+    assert all(len(own) == 2 and abs(own[0]["effect"]) >= abs(own[1]["effect"]) for own in reasons)
+    # Two of the nine fields matter.
+    assert np.mean([own[0]["feature"] in ("merchant", "note") for own in reasons]) > 0.6
+
+
+@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
+def test_explain_gives_what_a_prediction_has_and_an_effect_is_what_a_field_adds(learner, tmp_path):
+    rows = [{"a": {"b": b}, 'c"\n': c, "d": d} for b, c, d in np.random.default_rng(0).normal(size=(3000, 3)).tolist()]
+    events = [{"features": row, "label": 5 * row["a"]["b"] - 2 * row['c"\n']} for row in rows]
+    row = {"a": {"b": 1.0}, 'c"\n': 1.0, "d": 1.0}
+    settings = ShardSettings(model=ModelConfig(task="regression", learner=learner))
+    shard, predictions = served(settings, [*events, {"features": row}], 2)
+    (tmp_path / "model").write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), shard))))
+    predictor = streamlearn.load(tmp_path / "model")
+
+    reasons, nothing = predictor.explain([row, {}])
+    assert (reasons, nothing) == (predictions[-1]["reasons"], [])
+    whole, *without = predictor.scores([row, row | {"a": None}, row | {'c"\n': None}])
+    assert reasons == [
+        {"feature": name, "effect": pytest.approx(whole - score, rel=1e-3)}
+        for name, score in zip(["a.b", 'c"\n'], without, strict=True)
+    ]
+    assert (len(predictor.explain([row], 3)[0]), predictor.explain([])) == (3, [])
+    with pytest.raises(InputError, match="reasons is 0"):
+        predictor.explain([row], 0)

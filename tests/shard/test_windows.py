@@ -1,0 +1,183 @@
+"""What users see of label windows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from streamlearn.errors import ConfigError
+from streamlearn.records import Reason
+from streamlearn.shard.late import windows
+from streamlearn.shard.reshard import inherit
+from streamlearn.shard.shard import Shard
+from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for
+
+WINDOW_MS = 1000
+
+
+def windowed(task="binary", *, default="ok", max_waiting=10**6, **model):
+    late = {"window_s": WINDOW_MS / 1000, "ttl_s": WINDOW_MS / 1000, "default": default, "max_waiting": max_waiting}
+    return settings_for(task, late=late, **model)
+
+
+def event(id_, time_ms=None):
+    """A whole number is its own time."""
+    return Record({"x": 1.0}, None, id_, id_ if time_ms is None else time_ms)
+
+
+def events(start, stop, step=10):
+    return list(map(event, range(start, stop, step)))
+
+
+def label(id_, time_ms, value="fraud"):
+    return Record(None, value, id_, time_ms)
+
+
+def in_time_order(*parts):
+    return sorted((record for part in parts for record in part), key=lambda record: record.time_ms)
+
+
+def learned(shard):
+    return {name: own.labels for name, own in shard.report().classes.items()}
+
+
+def test_silence_becomes_the_default_and_nothing_is_learned_before_the_window_closes():
+    shard, _ = replay(windowed(), in_time_order(events(0, 1001), [label(20, 990)]))
+    assert learned(shard) == {"ok": 0, "fraud": 0}
+    apply(shard, events(1010, 1051))
+    assert learned(shard) == {"ok": 4, "fraud": 1}
+    assert (shard.report().totals.default_labels, shard.report().positive_class) == (4, "fraud")
+
+
+@pytest.mark.parametrize(("default", "positive"), [("ok", "fraud"), ("valid", "fraud"), (0, 1), (False, True)])
+def test_the_default_is_the_negative_class_whatever_its_name(default, positive):
+    shard, result = replay(windowed(default=default), [event(0), event(1), label(0, 5, positive)])
+    assert (result.values, shard.model.describe().positive_class) == ([None, default], positive)
+
+
+def test_in_regression_silence_is_a_number():
+    shard, _ = replay(windowed("regression", default=0), in_time_order(events(0, 1101), [label(0, 999, 50.0)]))
+    totals = shard.report().totals
+    assert (totals.learned, totals.default_labels, totals.absolute_error) == (10, 9, 50)
+
+
+@pytest.mark.parametrize(("task", "more"), [("regression", {}), ("binary", {"classes": (0, 1)})])
+def test_a_default_that_can_be_no_label_is_refused(task, more):
+    with pytest.raises(ConfigError, match=r"late_labels\.default"):
+        Shard(windowed(task, **more))
+
+
+def test_the_last_label_within_the_window_wins_and_a_later_one_is_a_dead_letter():
+    labels = [label(0, 100), label(0, 200), label(0, 995, "ok"), label(0, 1105), label(10, 1105), label(20, 1105, "ok")]
+    records = in_time_order(events(0, 1200), labels)
+    shard, result = replay(windowed(), records)
+    assert [(records[row], reason) for row, reason, _ in result.rejections] == [
+        (late, Reason.LATE_LABEL) for late in labels[3:]
+    ]
+    totals = shard.report().totals
+    assert (totals.duplicate_labels, totals.corrected_labels, totals.too_late_labels) == (1, 1, 3)
+    assert learned(shard)["fraud"] == 0
+
+
+def test_without_a_window_a_correction_is_a_dead_letter():
+    _, result = replay(settings_for(late={}), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")])
+    assert [rejection[:2] for rejection in result.rejections] == [(3, Reason.LATE_LABEL)]
+
+
+def test_events_without_ids_are_learned_too():
+    shard, _ = replay(windowed(), [event(None, time_ms) for time_ms in range(0, 2000, 10)])
+    assert shard.report().totals.default_labels == 99
+
+
+def fraud_labels(start, stop):
+    """Every tenth event's label, 800 ms after it."""
+    return [label(id_, id_ + 800) for id_ in range(start, stop, 100)]
+
+
+def test_labels_that_come_ever_further_behind_their_time_hold_the_windows_open():
+    arrivals = [(record.time_ms, record) for record in events(0, 30_000)]
+    arrivals += [(2 * record.time_ms - 800, record) for record in fraud_labels(0, 10_000)]
+    shard, result = replay(windowed(), [record for _, record in sorted(arrivals, key=lambda pair: pair[0])])
+    assert (result.rejections, result.dead_letters) == ([], [])
+    assert learned(shard) == {"ok": 873, "fraud": 97}
+    assert shard.report().overdue_s == pytest.approx(19.3, abs=0.1)
+
+
+def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_is_back():
+    def dense(start, stop):
+        return events(start, stop, 1), [label(id_, id_ + 100) for id_ in range(start, stop, 10)]
+
+    shard, _ = replay(windowed(), in_time_order(*dense(0, 2000)))
+    later_events, later_labels = dense(2000, 9000)
+    apply(shard, later_events)
+    assert shard.report().totals.learned < 2000
+    assert apply(shard, [*later_labels, *events(9090, 9100, 1)]).rejections == []
+    assert learned(shard) == {"ok": 7289, "fraud": 810}
+
+
+def test_no_window_closes_that_ends_after_the_labels_that_the_worker_could_read():
+    shard = Shard(windowed())
+    shard.apply(replace(batch_of(events(0, 5000)), labels_until_ms=1100))
+    assert shard.report().totals.learned == 10
+    assert apply(shard, [*fraud_labels(400, 4300), event(5000)]).rejections == []
+    assert learned(shard) == {"ok": 364, "fraud": 36}
+
+
+def test_one_time_far_in_the_future_closes_no_window():
+    shard, _ = replay(windowed(), [*events(0, 500), event("wild", 10**15), label(0, 10**15), *events(500, 900)])
+    assert shard.report().totals.learned == 0
+
+
+def test_after_a_long_pause_windows_close_a_part_at_a_time_wherever_batches_are_cut():
+    records = [event(n, 0) for n in range(40_000)] + [event(f"later-{n}", 10**6) for n in range(600)]
+    shard, _ = replay(windowed(), records[:40_005])
+    assert shard.report().totals.learned == windows.BURST
+    apply(shard, records[40_005:], 40_005)
+    assert shard.report().totals.learned == 40_000
+    assert frozen_state(shard) == frozen_state(replay(windowed(), records, snapshots=[40_100])[0])
+
+
+def test_with_room_for_a_fifth_a_uniform_sample_is_learned():
+    is_fraud = np.random.default_rng(0).random(60_000) < 0.2
+    own = [event(n, n // 5) for n in range(60_000)]
+    labels = [label(n, n // 5 + 1 + n % 900) for n in np.flatnonzero(is_fraud).tolist()]
+    shard, result = replay(
+        windowed(max_waiting=1000, learner="auto"), in_time_order(own, labels), range(0, 70_000, 500)
+    )
+    report = shard.report()
+    assert report.waiting_events <= 1000
+    assert 0.16 * 55_000 < report.totals.learned < 0.21 * 60_000
+    assert learned(shard)["fraud"] / report.totals.learned == pytest.approx(0.2, abs=0.012)
+    assert np.mean([served[3] for served in result.predictions.values()][30_000:]) == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_a_label_counts_in_its_categorys_history_before_its_window_closes(task):
+    """Each shop is seen four times within 400 ms, and never again. One in five is bad."""
+    is_bad = np.random.default_rng(0).random(2000) < 0.2
+    visits = [(shop, visit, 5 * shop + 100 * visit) for shop in range(2000) for visit in range(4)]
+    own = [Record({"shop": f"s{shop}"}, None, f"{shop}-{visit}", time_ms) for shop, visit, time_ms in visits]
+    labels = [label(f"{shop}-{visit}", time_ms + 50) for shop, visit, time_ms in visits if is_bad[shop]]
+    shard, _ = replay(windowed(task, learner="auto"), in_time_order(own, labels))
+    # Only a bad shop's first visit can't be known.
+    assert shard.report().recent.mistake_rate < 0.07
+
+
+def test_a_window_can_be_set_changed_and_removed_at_a_restart():
+    shard, _ = replay(settings_for(late={}), events(0, 500))
+    shard.reconfigure(windowed())
+    apply(shard, in_time_order(events(500, 1101), [label(200, 1090)]))
+    assert learned(shard) == {"ok": 10, "fraud": 0}
+    shard.reconfigure(settings_for(late={"ttl_s": 0.5}))
+    apply(shard, [event(1110)])
+    assert learned(shard) == {"ok": 10, "fraud": 1}
+
+
+def test_open_windows_and_their_labels_go_with_their_partitions():
+    old = [Shard(windowed()) for _ in range(2)]
+    for number, shard in enumerate(old):
+        own = [*events(number, 900), label(number, 890), label(10 + number, 890), label(10 + number, 890, "ok")]
+        apply(shard, [record._replace(partition=number) for record in own])
+    shard = Shard.from_state(inherit(old, 0, 1).shard.to_state())
+    apply(shard, in_time_order(events(900, 1906), [label(895, 1800), label(891, 1800)]))
+    assert learned(shard) == {"ok": 177, "fraud": 3}

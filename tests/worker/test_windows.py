@@ -1,0 +1,98 @@
+"""Positive labels alone, on real Kafka."""
+
+import csv
+import gzip
+import json
+import uuid
+
+from confluent_kafka import Producer
+
+from streamlearn.state.checkpoint import read_checkpoint
+from tests.failures import faults
+from tests.failures.checker import wait_until_consumed
+from tests.support.command_line import run_command
+
+START_S = 1_700_000_000
+
+
+def with_window(deploy, window, **sections):
+    name = f"test-{uuid.uuid4().hex[:10]}"
+    own = {"topics": {"labels": f"{name}.labels"}, "late_labels": {"window": window, "default": 0}, **sections}
+    return deploy(**faults.sections(name=name, **own))
+
+
+def test_a_worker_that_is_killed_twice_predicts_chargebacks_as_evaluate_does(deploy, data_dir, tmp_path):
+    with gzip.open(data_dir / "company" / "fraud-handbook.csv.gz", "rt") as file:
+        rows = [[*row[:-1], row[-1].replace("0", "")] for row in csv.reader(file)]
+    with (tmp_path / "positives.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    ids, count = ["customer", "terminal"], len(rows) - 1
+    model, features = {"task": "binary", "shards": 1, "flag_rate": 0.01}, {"categorical": ids, "entities": ids}
+    deployment = with_window(deploy, "7d", model=model, features=features)
+    replay = (tmp_path / "positives.csv", "--event-time", "time", "--label-delay", "6d", "--config")
+    assert run_command("produce", *replay, deployment.config_path).status == 0
+    for share in (0.2, 0.3):
+        worker = deployment.start_worker().wait_for("predictions_total", share * count)
+        worker.kill()
+    assert deployment.committed_offsets()[deployment.topics.events, 0] < count
+    worker = deployment.start_worker()
+    outputs = ("--json", "--predictions", tmp_path / "expected.jsonl")
+    report = run_command("evaluate", *replay, deployment.config_path, *outputs).json()
+    assert report["recent"]["roc_auc"] > 0.8
+
+    wait_until_consumed(deployment)
+    served = [message.value() for message in deployment.read_at_least(deployment.topics.predictions, count)]
+    assert served == (tmp_path / "expected.jsonl").read_bytes().splitlines()
+    assert worker.stop() == 0
+    totals = read_checkpoint(worker.checkpoints()[-1]).shard.report().totals
+    assert (totals.learned, totals.default_labels) == (report["learned"], report["default_labels"])
+    assert deployment.dead_letters() == []
+
+
+def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_late_is_a_dead_letter(deploy):
+    deployment = with_window(deploy, "100s")
+
+    def send_events(start, stop):
+        deployment.send({"id": at, "features": {"x": at % 10}, "time": START_S + at} for at in range(start, stop))
+
+    def chargeback(at, delay_s=50):
+        return str(at), json.dumps({"id": at, "label": 1, "time": START_S + at + delay_s})
+
+    send_events(0, 300)
+    worker = deployment.start_worker().wait_for("predictions_total", 300)
+    worker.wait_until(lambda: "windows are held open" in worker.output(), "a warning of the empty labels topic")
+    assert worker.metric("learned_total") == 0
+
+    producer = Producer({"bootstrap.servers": deployment.address, "transactional.id": f"labels-{deployment.name}"})
+    producer.init_transactions(60)
+    for first, last in ((0, 250), (250, 550)):
+        producer.begin_transaction()
+        for key, value in map(chargeback, range(first, last, 10)):
+            producer.produce(deployment.topics.labels, value, key)
+        assert producer.flush(60) == 0
+        if not first:
+            producer.commit_transaction(60)
+    worker.wait_for("learned_total", 190).wait_for("lag_records", 30, topic=deployment.topics.labels)
+    send_events(300, 600)
+    worker.wait_for("predictions_total", 600)
+    assert worker.metric("learned_total") == 190
+
+    producer.commit_transaction(60)
+    worker.wait_for("learned_total", 490)
+    assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (49, 441)
+    deployment.send([chargeback(481, 118)], deployment.topics.labels)
+    worker.wait_for("too_late_labels_total", 1)
+    (letter,) = deployment.dead_letters(1)
+    assert (letter.key(), dict(letter.headers())["reason"]) == (b"481", b"late_label")
+
+
+def test_check_and_the_log_say_so_when_only_one_class_comes_and_there_is_no_default(deploy):
+    deployment = deploy(late_labels={"enabled": True})
+    deployment.send({"id": at, "features": {"x": at}} for at in range(300))
+    deployment.send({"id": at, "label": 1} for at in range(0, 300, 10))
+    worker = deployment.start_worker()
+    warning = "All 30 labels are of one class"
+    assert warning in " ".join(run_command("check", "--config", deployment.config_path).stdout.split())
+    mended = deployment.write_config(late_labels={"window": "1d", "default": 0})
+    assert "one class" not in " ".join(run_command("check", "--config", mended).stdout.split())
+    worker.wait_until(lambda: "labels are of one class" in worker.output(), "the warning")
