@@ -238,7 +238,7 @@ def labels():
     )
     yield chart(
         "Windows held open",
-        "How long ago, in record time, the oldest window should have closed. It grows while the labels topic is behind.",
+        "How long ago, in record time, the oldest window should have closed. It grows while labels are behind.",
         "s",
         Query("partition {{partition}}", q.highest("window_overdue_seconds", "partition")),
         width=12,

@@ -60,6 +60,12 @@ class ColumnMap:
         """For each column, its field's place in `fields()`."""
         return self._columns[:, kernel.FIELD]
 
+    def numeric_columns(self, keys: Integers) -> Integers:
+        """For the field of each key its numeric column, or NONE. There must be a field."""
+        known = self._fields[np.argsort(self._fields[:, kernel.KEY])]
+        found = known[known[:-1, kernel.KEY].searchsorted(keys)]
+        return np.where(found[:, kernel.KEY] == keys, found[:, kernel.COLUMN], NONE)
+
     def fields(self) -> list[FieldDescription]:
         counts = self._fields[:, [kernel.WORDS, kernel.NUMBERS, kernel.CATEGORIES]].tolist()
         return [

@@ -221,12 +221,12 @@ def test_either_schema_of_predictions_reads_what_the_other_wrote():
     plain = {"id": "a", "prediction": 1.5, "score": 1.5, "step": 1, "partition": 2, "offset": 3}
     plain |= dict.fromkeys(["probability", "probabilities", "fields"])
     extras = {"lower": 1.0, "upper": 2.0, "reasons": [{"feature": "x", "effect": 0.5}]}
-    for writer, record, reader, expected in (
+    for old, record, new, expected in (
         (PREDICTION_SCHEMA, plain, EXTENDED_PREDICTION_SCHEMA, plain | dict.fromkeys(extras)),
         (EXTENDED_PREDICTION_SCHEMA, plain | extras, PREDICTION_SCHEMA, plain),
     ):
-        fastavro.schemaless_writer(stream := io.BytesIO(), writer, record)
-        assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), writer, reader) == expected
+        fastavro.schemaless_writer(stream := io.BytesIO(), old, record)
+        assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), old, new) == expected
 
 
 def test_without_the_extra_the_error_says_what_to_install(registry, monkeypatch):

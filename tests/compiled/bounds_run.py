@@ -114,7 +114,8 @@ def run_everything():
             explained = replace(shop_settings(task, late=late), predictions=extras)
             yield run(explained, with_late_labels(shop_events(task, 600), 40))
     yield run(settings_for(flag_rate=0.3), ring_events(3000))
-    yield run(shop_settings(text=("long",)), [past_every_limit(at) for at in range(12)])
+    explained = replace(shop_settings(text=("long",)), predictions=PredictionExtras(reasons=3))
+    yield run(explained, [past_every_limit(at) for at in range(12)])
     numbers = np.random.default_rng(0).normal(size=(700, 17)) * 10.0 ** np.arange(-40, 45, 5)
     dense = [{"features": row, "label": row[8]} for row in numbers.tolist()]
     yield run(settings_for("regression", scale="none"), dense)

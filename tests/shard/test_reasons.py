@@ -9,6 +9,8 @@ from msgspec.structs import replace
 import streamlearn
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, PredictionExtras, ShardSettings
 from streamlearn.errors import InputError
+from streamlearn.shard.model import Model
+from streamlearn.shard.reasons import NUMBERS_TRIED
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
@@ -72,3 +74,13 @@ def test_explain_gives_what_a_prediction_has_and_an_effect_is_what_a_field_adds(
     assert (len(predictor.explain([row], 3)[0]), predictor.explain([])) == (3, [])
     with pytest.raises(InputError, match="reasons is 0"):
         predictor.explain([row], 0)
+
+
+def test_of_a_hundred_numbers_few_are_tried_and_the_cause_is_still_found(monkeypatch):
+    events, causes = caused_events("thresholds", 20_000, width=100)
+    scored, score_cells = [], Model.score_cells
+    monkeypatch.setattr(Model, "score_cells", lambda *own: scored.append(len(own[2])) or score_cells(*own))
+    _, predictions = served(ShardSettings(model=ModelConfig(task="binary", flag_rate=0.01)), events, 3)
+    assert sum(scored) <= (NUMBERS_TRIED + 1) * sum("reasons" in own for own in predictions)
+    pairs = zip(predictions[10_000:], causes[10_000:], strict=True)
+    assert np.mean([own["reasons"][0]["feature"] in cause for own, cause in pairs if cause and "reasons" in own]) > 0.9

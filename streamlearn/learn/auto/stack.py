@@ -67,7 +67,7 @@ class Stack:
 
     @property
     def weights(self) -> Doubles:
-        return np.maximum(self._parts["blend"].weights[: len(self.descriptions)], 0.0)
+        return np.array(self._parts["blend"].weights[: len(self.descriptions)]).clip(0)
 
     def grow(self, roles: Roles, outputs: int) -> None:
         """Widen to one column for each role, of which one is derived at least."""
