@@ -30,18 +30,19 @@ TIMED = [("thresholds", {"width": width}) for width in (8, 22, 100)] + [("mixed"
 COST_HEADER = ["Stream", "Fields", "Records a second without reasons", "With them, as a share"]
 
 
-def run(name, messages, reasons, *, late=False, **model):
-    """The predictions, and the seconds that they took."""
+def new_pipeline(name, reasons, *, late=False, **model):
     settings = ShardSettings(
         model=ModelConfig(task="binary", classes=(0, 1), **model),
         features=FeaturesConfig(entities=("card",) * (name == "burst")),
         late_labels=LateLabelsConfig(enabled=late),
         predictions=PredictionExtras(reasons=reasons),
     )
-    process, values, started_s = Pipeline(Shard(settings)).process, [], time.perf_counter()
-    for start in range(0, len(messages), MAX_BATCH_RECORDS):
-        values += process(messages[start : start + MAX_BATCH_RECORDS]).values
-    return values, time.perf_counter() - started_s
+    return Pipeline(Shard(settings))
+
+
+def batches_of(records):
+    messages = messages_of(records)
+    return [messages[start : start + MAX_BATCH_RECORDS] for start in range(0, len(messages), MAX_BATCH_RECORDS)]
 
 
 def with_delay(events):
@@ -56,7 +57,8 @@ def causes(_):
     for name in STREAMS:
         events, true_causes = caused_events(name, EVENTS)
         for late in (False, True):
-            values, _ = run(name, messages_of(with_delay(events) if late else events), 3, late=late)
+            own_pipeline, batches = new_pipeline(name, 3, late=late), batches_of(with_delay(events) if late else events)
+            values = [value for batch in batches for value in own_pipeline.process(batch).values]
             pairs = zip(map(json.loads, values), true_causes, strict=True)
             found = [(served["reasons"], own) for served, own in pairs if own and served["prediction"] == 1]
             right = statistics.mean(bool(reasons) and reasons[0]["feature"] in own for reasons, own in found)
@@ -85,10 +87,17 @@ def pipeline(rounds):
     table = []
     for name, options in TIMED:
         events, _ = caused_events(name, EVENTS, **options)
-        messages = messages_of(events)
-        # A first round compiles and warms.
-        times = [[run(name, messages, own, flag_rate=0.01)[1] for own in (0, 3)] for _ in range(rounds + 1)][1:]
-        table.append(cost_row(name, events, [[EVENTS / own for own in pair] for pair in times]))
+        batches, rates = batches_of(events), []
+        for _ in range(rounds + 1):
+            sides, seconds = [new_pipeline(name, own, flag_rate=0.01) for own in (0, 3)], [0.0, 0.0]
+            for number, batch in enumerate(batches):
+                for side in (number % 2, 1 - number % 2):
+                    started_s = time.perf_counter()
+                    sides[side].process(batch)
+                    seconds[side] += time.perf_counter() - started_s
+            rates.append([EVENTS / own for own in seconds])
+        # The first round compiled and warmed.
+        table.append(cost_row(name, events, rates[1:]))
     print_table(hardware(), COST_HEADER, table)
 
 

@@ -1,4 +1,4 @@
-# Payments are scored at once. A chargeback arrives weeks later, and for a good payment nothing does.
+# Payments are scored at once. A chargeback arrives days later, and for a good payment nothing does.
 #   fraud.events  {"id": "p1", "features": {"amount": 12.5, "country": "DE"}}
 #   fraud.labels  {"id": "p1", "label": "fraud"}
 name: fraud
@@ -7,7 +7,7 @@ kafka:
 topics:
   labels: fraud.labels  # With one shard, it may have any partitions and keys.
 late_labels:
-  window: 45d           # In record time. Each event is learned when its window closes, with its last label.
+  window: 14d           # Longer than nearly all labels take. An event is learned when it ends, with its last label.
   default: ok           # The label of an event that got none. Leave it out if every event gets one.
   max_waiting: 2000000  # For each shard. If more events wait, a uniform sample of them is learned.
 model:

@@ -24,7 +24,14 @@ from streamlearn.records import Cells, Label, Predictions, Rejection, Table
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.cut import Cut
 from streamlearn.shard.description import Description, describe_fields
-from streamlearn.shard.raw_predictions import RawPredictions, count_steps, decide_binary, decide_multiclass, sign_codes
+from streamlearn.shard.raw_predictions import (
+    DEFAULT_MARGIN,
+    RawPredictions,
+    count_steps,
+    decide_binary,
+    decide_multiclass,
+    sign_codes,
+)
 from streamlearn.shard.stacked import Call, Stacked
 from streamlearn.stored import State, part_of, require, value_of
 
@@ -233,7 +240,10 @@ class Model:
             self._known += 1
             self._grow()
         if self._task == "multiclass":
-            out.class_scores[span, : self._known] = outputs = run(codes, remembered)
+            outputs = run(codes, remembered)
+            if (default := self._default_code(call.learned[span.start], known)) is not None:
+                outputs[call.learned[span] == 0, default] = DEFAULT_MARGIN
+            out.class_scores[span, : self._known] = outputs
             decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return
         # The row that brings the second class is scored and learned under the old sign, or else its
@@ -242,12 +252,21 @@ class Model:
         signs = np.empty((2, len(codes)))
         sign_codes(codes, remembered, positive, signs)
         out.scores[span] = run(signs[0], signs[1])[:, 0]
+        if (default := self._default_code(call.learned[span.start], known)) is not None:
+            out.scores[span][call.learned[span] == 0] = DEFAULT_MARGIN if default == positive else -DEFAULT_MARGIN
         probabilities = out.probabilities[span], out.positive_probabilities[span]
         decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
         if known == 2:
             self.cut.apply(out.scores[span], probabilities[1], call.steps.records[span], positive, out.predicted[span])
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
+
+    def _default_code(self, learned: int, known: int) -> int | None:
+        """The default label's code, while nothing has been learned."""
+        if learned or self.settings.late_labels.default is None:
+            return None
+        (code,), _ = self.classes.read([self.settings.late_labels.default], add=False)
+        return int(code) if 0 <= code < known else None
 
     def _run_regression(self, run: Callable[[Doubles], Doubles], targets: Doubles) -> Doubles:
         if self._target_scaler is None:

@@ -11,6 +11,8 @@ from streamlearn.learn.array_types import Doubles, Flags
 
 # The prediction of a model that knows no class yet.
 NO_CLASS = -1.0
+# The log odds of `late_labels.default` until a label is learned: silence is the usual thing.
+DEFAULT_MARGIN = math.log(99)
 
 
 class RawPredictions(NamedTuple):

@@ -105,6 +105,11 @@ class Scores:
         """ROC AUC and average precision over all labels, if there are such."""
         return self._ranking.areas(ALL, positive) if self._ranking and positive is not None else (None, None)
 
+    @property
+    def untrained_labels(self) -> int:
+        """Those that the `curve` leaves out."""
+        return self._ranking.untrained_labels if self._ranking else 0
+
     def curve(self, positive: int | None) -> Curve:
         """Only where there are `areas`."""
         assert self._ranking

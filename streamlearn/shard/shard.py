@@ -76,7 +76,7 @@ class Shard:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
         events, slots = accepted(len(codes), rejections), np.arange(len(codes))
         steps = Steps(cells, np.array(batch.times_ms), events, events, not batch.is_of_format_1)
-        as_scored = AsScored(slots, *np.empty((2, len(codes), 0), np.float32)) if reasons else None
+        as_scored = AsScored(None, *np.empty((2, len(codes), 0), np.float32)) if reasons else None
         raw = self.model.run(steps, codes, self._value_counters, as_scored)
         served = np.zeros((len(codes), kept.SIZES[self.settings.model.task]))
         predictions = self._serve(steps, raw, codes, raw.probabilities, served, slots, slots[events])

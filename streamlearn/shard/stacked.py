@@ -141,7 +141,7 @@ class Stacked:
         members[stack.BASE], members[stack.VOTES] = found.base_scores, found.votes
         members[stack.SPARSE : stack.SPARSE + sparse.shape[2]] = sparse.transpose(2, 0, 1)
         top.score(np.hstack([rows, features[:, ::-1]]).take(self._columns, axis=1), targets, members)
-        if call.as_scored and is_settled:
+        if call.as_scored and call.as_scored.sources is not None and is_settled:
             # A member's present score may owe much to the labels just before this one, which no prediction can.
             by_row = members.transpose(1, 2, 0)
             served = call.as_scored.recall_scores(span, events, by_row.reshape(len(rows), -1))

@@ -44,6 +44,16 @@ def test_positives_alone_get_a_warning_and_with_a_default_a_model_that_ranks(tmp
     assert report["average_precision"] > 0.5 > 0.03 > report["positive_rate"] > 0.015
 
 
+@pytest.mark.parametrize(("negative", "config"), [("0", None), ("", "late_labels: {window: 60d, default: 0}")])
+def test_the_cuts_leave_out_what_was_served_before_the_first_label(tmp_path, negative, config):
+    options = (payments(negative), *HOURLY, "59d")
+    report = evaluate(tmp_path, *options, "--json", config=config).json()
+    assert report["untrained_labels"] == pytest.approx(60 * 24, abs=25)
+    assert len(report["cuts"]) == 5
+    assert max(min(cut["precision"], cut["recall"]) for cut in report["cuts"]) > 0.6
+    assert "before anything had been learned" in evaluate(tmp_path, *options, config=config).stdout
+
+
 def test_labels_that_come_after_the_window_get_a_warning(tmp_path):
     config = "late_labels: {window: 3d, default: 0}"
     report = evaluate(tmp_path, payments("", 2000), *HOURLY, "4d", "--json", config=config).json()

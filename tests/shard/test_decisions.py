@@ -90,8 +90,10 @@ def test_ranking_scores_and_cuts_agree_with_scikit_learn_on_late_labels(model):
     assert scores["precision"] == pytest.approx(precision_score(labels, result.values))
     assert scores["recall"] == pytest.approx(recall_score(labels, result.values))
     assert len(scores["cuts"]) >= 4
+    assert scores["untrained_labels"] == 301
+    labels = labels[301:]
     for cut in scores["cuts"] if not model else ():
-        flagged = probabilities(result) >= cut["threshold"]
+        flagged = probabilities(result)[301:] >= cut["threshold"]
         expected = flagged.mean(), precision_score(labels, flagged), recall_score(labels, flagged)
         assert (cut["flag_rate"], cut["precision"], cut["recall"]) == pytest.approx(expected, rel=0.01)
 

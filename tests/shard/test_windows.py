@@ -55,6 +55,20 @@ def test_the_default_is_the_negative_class_whatever_its_name(default, positive):
     assert (result.values, shard.model.describe().positive_class) == ([None, default], positive)
 
 
+@pytest.mark.parametrize(
+    ("task", "classes", "chance"),
+    [
+        ("binary", ("ok", "x"), 0.01),
+        ("binary", ("x", "ok"), 0.99),
+        ("multiclass", ("x", "ok"), {"x": 0.01, "ok": 0.99}),
+    ],
+)
+def test_until_the_first_window_closes_the_default_is_predicted(task, classes, chance):
+    cut = {"threshold": 0.2} if task == "binary" else {}
+    _, result = replay(windowed(task, classes=classes, learner="auto", **cut), events(0, 1001))
+    assert all((value, own) == ("ok", pytest.approx(chance)) for value, _, _, own in result.predictions.values())
+
+
 def test_in_regression_silence_is_a_number():
     shard, _ = replay(windowed("regression", default=0), in_time_order(events(0, 1101), [label(0, 999, 50.0)]))
     totals = shard.report().totals

@@ -85,6 +85,7 @@ def scores_of(shard: "Shard") -> Scores:
         "recall": positive.get("recall"),
         "positive_rate": rate,
         "threshold": report.threshold,
+        "untrained_labels": shard.scores.untrained_labels,
         "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
     }
 
@@ -163,7 +164,14 @@ def _cut_table(scores: Scores) -> str:
     ]
     rows = [["model.threshold", "model.flag_rate", "Precision", "Recall"], *rows]
     now = "" if scores["threshold"] is None else f" The threshold is now {scores['threshold']:.4g}."
-    return f"Cuts to choose from, by either key.{now}\n" + table([row[not now :] for row in rows], text_columns=0)
+    lines = [f"Cuts to choose from, by either key.{now}", table([row[not now :] for row in rows], text_columns=0)]
+    untrained, labels = scores["untrained_labels"], sum(own["labels"] for own in scores["classes"].values())
+    if untrained > labels / 100:
+        lines.append(
+            f"{untrained:,} of the {labels:,} labels are of events that were scored before anything had been learned.\n"
+            "The cuts leave those out, and the scores over all labels don't."
+        )
+    return "\n".join(lines)
 
 
 def _class_table(classes: dict[str, Scores]) -> str:
