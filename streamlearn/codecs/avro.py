@@ -149,7 +149,7 @@ def encode_predictions(
             "reasons": predictions.reasons.get(at),
         }
         if predictions.bounds is not None:
-            record["lower"], record["upper"] = predictions.bounds[at].tolist()
+            record["lower"], record["upper"] = map(finite_or_none, predictions.bounds[at].tolist())
         probability = None if predictions.probabilities is None else predictions.probabilities[at].tolist()
         if isinstance(probability, list):
             by_class = zip(predictions.classes, probability, strict=True)

@@ -12,7 +12,7 @@ from streamlearn.config.settings import Config, TopicsConfig
 from streamlearn.datafiles import Chunk, EventFile
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.kafka.sender import Sender
-from streamlearn.shard.one_class import one_class_warning
+from streamlearn.shard.class_warnings import one_class_warning
 
 # With a rate, a second's events go in this many parts.
 _PARTS_PER_SECOND = 100
@@ -64,6 +64,11 @@ def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
     late, only = config.late_labels, file.only_label
     if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels}, 2)):
         yield lone
+    if late.window_s and config.topics.labels and not file.late_labels:
+        yield (
+            "No label was sent to topics.labels, and no window closes until that has had one. "
+            "--label-delay or --label-time sends them there."
+        )
     if file.label_delay_s > (late.window_s or late.ttl_s):
         key = "window" if late.window_s else "ttl"
         yield f"--label-delay is longer than late_labels.{key}, so the worker will dead-letter the labels."

@@ -57,7 +57,7 @@ class Predictor:
         `reasons` is how many at most: by default the model's `records.predictions.reasons`, or else 3.
         """
         count = self._model.settings.predictions.reasons or _USUAL_REASONS if reasons is None else reasons
-        if not isinstance(count, int) or count < 1:
+        if type(count) is not int or count < 1:
             raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
         cells, times_ms = self._model.read_rows(*table_of(rows, time or self._time))
         predicted = self._model.score_cells(cells, times_ms).predicted

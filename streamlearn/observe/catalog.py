@@ -45,6 +45,7 @@ LATENCY_BUCKETS = (
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
     Metric("labels", "counter", _PARTITION, "Labels compared with the prediction that was served."),
+    Metric("untrained_labels", "counter", _PARTITION, "Those of events that were scored before the first label."),
     Metric("learned", "counter", _PARTITION, "Labels learned."),
     Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),
     Metric("baseline_mistakes", "counter", _PARTITION, "Labels that differed from the majority class so far."),
@@ -61,7 +62,7 @@ TOTALS = (
     Metric("overflowed_events", "counter", _PARTITION, "Events that stopped waiting because too many were."),
     Metric("repeated_events", "counter", _PARTITION, "Events whose id was already waiting or completed."),
     Metric("expired_labels", "counter", _PARTITION, "Labels whose event did not come within the time to live."),
-    Metric("overflowed_labels", "counter", _PARTITION, "Labels that stopped waiting because too many were."),
+    Metric("overflowed_labels", "counter", _PARTITION, "Labels dropped, alone or with their event, for lack of room."),
     Metric("duplicate_labels", "counter", _PARTITION, "Labels that repeated the one that their id had."),
     Metric("corrected_labels", "counter", _PARTITION, "Labels that replaced another within the window."),
     Metric("too_late_labels", "counter", _PARTITION, "Labels that came too late to count, and were dead-lettered."),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import ConfigError
 from streamlearn.learn.array_types import Doubles, Flags
@@ -43,10 +44,21 @@ class Cut:
             return 0.5 if self._threshold is None else self._threshold
         return probability_at(int(self._recent.figures[BIN])) if self._recent.figures[SEEN] else None
 
-    def apply(self, margins: Doubles, probabilities: Doubles, events: Flags, positive: int, predicted: Doubles) -> None:
-        """Overwrite the classes that a cut at one half gave. A flag rate counts the rows flagged in `events`."""
+    def apply(
+        self,
+        margins: Doubles,
+        probabilities: Doubles,
+        events: Flags,
+        learned: Integers,
+        positive: int,
+        predicted: Doubles,
+    ) -> None:
+        """Overwrite the classes that a cut at one half gave. A flag rate counts the rows flagged in `events`.
+
+        A threshold leaves the rows alone that were scored with nothing `learned`, since it would flag all or none.
+        """
         if self._threshold is not None:
-            predicted[:] = np.where(probabilities >= self._threshold, positive, 1 - positive)
+            np.copyto(predicted, np.where(probabilities >= self._threshold, positive, 1 - positive), where=learned > 0)
         elif self._recent and self._rate:
             _flag(self._recent, self._rate, margins, events, positive, predicted)
 

@@ -47,7 +47,10 @@ class Intervals:
         self._quantile = Quantile.blank()
 
     def update(self, coverage: float, targets: Doubles, events: Flags, served: Doubles, slots: Integers) -> Doubles:
-        """Go through the steps that `Scores.update` just has. Returns the bounds of those that serve an event."""
+        """Go through the steps that `Scores.update` just has. Returns the bounds of those that serve an event.
+
+        They are NaN until there has been a label.
+        """
         bounds = np.empty((np.count_nonzero(events), 2))
         _update(self._errors, self._quantile, 1 - coverage, targets, events, served, slots, bounds)
         return bounds
@@ -86,7 +89,10 @@ def _update(
     for step in range(len(targets)):
         own, target = served[slots[step]], targets[step]
         band = _band_of(errors.means, own[MODEL])
-        if events[step]:
+        if events[step] and not errors.means[LABELS]:
+            own[FACTOR] = bounds[count, 0] = bounds[count, 1] = math.nan
+            count += 1
+        elif events[step]:
             own[ERRORS_SEEN] = seen = quantile.figures[SEEN]
             own[FACTOR] = factor = lower_edge(int(quantile.figures[BIN]) + 1) if seen else 2.0
             own[BELOW] = min(factor * errors.means[ERROR] * errors.ratios[band, 0], MAX_TARGET)

@@ -135,7 +135,8 @@ class Model:
         """`history` has derived features to use in place of today's, where a row has such a feature at all."""
         events, bad_values = accepted(len(times_ms), []), np.zeros(len(VALUE_COUNTERS), np.int64)
         steps = Steps(cells, times_ms, events, ~events)
-        return self.run(steps, np.full(len(events), np.nan), bad_values, history=history)
+        raw = self.run(steps, np.full(len(events), np.nan), bad_values, history=history)
+        return raw._replace(class_scores=raw.class_scores[:, : self._known])
 
     def predict_then_learn(
         self, table: Table, labels: Sequence[Label | None], times: Times = None
@@ -257,7 +258,8 @@ class Model:
         probabilities = out.probabilities[span], out.positive_probabilities[span]
         decide_binary(out.scores[span], known, positive, out.predicted[span], *probabilities)
         if known == 2:
-            self.cut.apply(out.scores[span], probabilities[1], call.steps.records[span], positive, out.predicted[span])
+            rows_of = out.scores[span], probabilities[1], call.steps.records[span], call.learned[span]
+            self.cut.apply(*rows_of, positive, out.predicted[span])
         if self._known > known and self.classes.positive_among(self._known) != positive:
             self.learner.negate()
 

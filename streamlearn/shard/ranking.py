@@ -39,11 +39,6 @@ class Ranking:
         self._decisions = np.zeros((2, 3))
         self._untrained = np.zeros((2, len(UNTRAINED)))
 
-    @property
-    def untrained_labels(self) -> int:
-        """How many were of events that were scored before anything was learned."""
-        return int(self._untrained.sum())
-
     def update(self, margins: Doubles, codes: Doubles, events: Flags, served: Doubles, slots: Integers) -> None:
         """Go through the steps that `Scores.update` just has."""
         _update((self._counts, self._decisions, self._untrained), margins, codes, events, served, slots)

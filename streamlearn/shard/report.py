@@ -11,6 +11,8 @@ class Totals(Struct, kw_only=True):
     predictions: int = 0
     # Labels evaluated against the prediction that was served. A frozen model evaluates and doesn't learn.
     labels: int = 0
+    # Those of them whose event came before the first was evaluated.
+    untrained_labels: int = 0
     learned: int = 0
     mistakes: int = 0
     # The trivial baselines: the majority class or the mean so far, and the last label.

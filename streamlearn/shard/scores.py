@@ -28,7 +28,7 @@ class Scores:
 
     def __init__(self, task: TaskName) -> None:
         self._regression = regression = task == "regression"
-        self._counters = np.zeros(4, np.int64)
+        self._counters = np.zeros(kernel.UNTRAINED + 1, np.int64)
         self._sums = np.zeros(kernel.SUMS_SIZE)
         self._baselines = np.zeros(kernel.BASELINES_SIZE)
         self._baselines[[BASELINE, LAST_LABEL]] = 0.0 if regression else NO_CLASS
@@ -58,13 +58,13 @@ class Scores:
 
     @property
     def drifting(self) -> bool:
-        _, labels, alarms, labels_at_alarm = self._counters.tolist()
+        _, labels, alarms, labels_at_alarm, _ = self._counters.tolist()
         return bool(alarms and labels - labels_at_alarm < WINDOW_LABELS)
 
     def totals(self) -> Totals:
         """The totals that are kept here. The others are 0."""
-        predictions, labels, alarms, _ = self._counters.tolist()
-        totals = Totals(predictions=predictions, labels=labels, drift_alarms=alarms)
+        predictions, labels, alarms, _, untrained = self._counters.tolist()
+        totals = Totals(predictions=predictions, labels=labels, untrained_labels=untrained, drift_alarms=alarms)
         sums = self._sums.tolist()
         if self._regression:
             totals.absolute_error, totals.baseline_absolute_error, totals.last_label_absolute_error = sums[:3]
@@ -104,11 +104,6 @@ class Scores:
     def areas(self, positive: int | None) -> tuple[float | None, float | None]:
         """ROC AUC and average precision over all labels, if there are such."""
         return self._ranking.areas(ALL, positive) if self._ranking and positive is not None else (None, None)
-
-    @property
-    def untrained_labels(self) -> int:
-        """Those that the `curve` leaves out."""
-        return self._ranking.untrained_labels if self._ranking else 0
 
     def curve(self, positive: int | None) -> Curve:
         """Only where there are `areas`."""

@@ -15,7 +15,7 @@ SQUARED = LOG_LOSS = 3
 RECENT_LOG_LOSS, RECENT_BASELINE_LOG_LOSS = 2, 3
 SUMS_SIZE, WINDOW_SIZE = 6, 4
 # The places in the counters, and in a class's row.
-PREDICTIONS, LABELS, ALARMS, LABELS_AT_ALARM = range(4)
+PREDICTIONS, LABELS, ALARMS, LABELS_AT_ALARM, UNTRAINED = range(5)
 CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS, CLASS_LABELLED_PREDICTIONS = range(4)
 # The places in the baselines' array, where BASELINE and LAST_LABEL hold what they would predict now.
 MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = 0, 3, 4
@@ -55,6 +55,7 @@ def update(
         counters[LABELS] += 1
         if math.isnan(served[slot, BASELINE]) if regression else served[slot, BASELINE] < 0:
             # The baselines had nothing to go by when this event came. Any real one would have, so they answer now.
+            counters[UNTRAINED] += 1
             served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
         if regression:
             for who in range(PREDICTORS):

@@ -29,7 +29,7 @@ def migrate_checkpoint(state: State) -> State:
             "events": _events(join["events"], partition, _MORE_SERVED[task]),
             "labels": _labels(join["labels"], partition),
             "completed": join["completed"] | {"details": unknown},
-            "watch": np.array([-(2**61), 0, 0, 0, 0, 32_768]),
+            "watch": np.array([-(2**61), 0, 0, 0, 0, 32_768, -(2**61), -(2**61)]),
         }
     tally = np.concatenate((shard["join_tally"], np.zeros(3, np.int64)))
     shard = migrate_model(shard) | {"join": join, "join_tally": tally, "scores": _scores(shard["scores"], task)}
@@ -62,7 +62,8 @@ def _scores(scores: State, task: str) -> State:
     shares = (labels[:2].clip(0) + 0.5) / (labels[:2].clip(0).sum() + 1)
     is_filled = np.arange(scores["window"].shape[1]) < scores["counters"][1]
     window = np.vstack((scores["window"], is_filled * abs(shares @ np.log(shares))))
-    return scores | {"classes": np.column_stack((scores["classes"], labelled)), "window": window}
+    classes, counters = np.column_stack((scores["classes"], labelled)), np.append(scores["counters"], 0)
+    return scores | {"classes": classes, "window": window, "counters": counters}
 
 
 def _events(events: State, partition: int, more_served: int) -> State:

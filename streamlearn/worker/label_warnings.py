@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from streamlearn.features.labels import canonical
-from streamlearn.shard.one_class import one_class_warning
+from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning
 from streamlearn.shard.report import Report
 from streamlearn.worker.durable import DurableShard
 
@@ -33,9 +33,12 @@ class LabelWarnings:
 
 def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     settings, labels = shard.state.settings, {name: own.labels for name, own in report.classes.items()}
-    first = next(iter(labels), "")
-    is_negative = labels.get(first) and (settings.model.classes or canonical(first) in (0, -1))
-    if text := one_class_warning(settings, labels, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
+    if text := cut_warning(settings, report.positive_class, labels):
+        yield "cut", text
+    came = {name: max(n - report.totals.default_labels * is_default(settings, name), 0) for name, n in labels.items()}
+    first = next(iter(came), "")
+    is_negative = came.get(first) and (settings.model.classes or canonical(first) in (0, -1))
+    if text := one_class_warning(settings, came, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
         yield "one class", text
     if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
         yield (

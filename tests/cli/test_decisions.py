@@ -61,6 +61,20 @@ def test_labels_that_come_after_the_window_get_a_warning(tmp_path):
     assert any("after their late_labels.window" in text for text in report["warnings"])
 
 
+@pytest.mark.parametrize(
+    ("negative", "config", "warning"),
+    [
+        ("", "late_labels: {window: 3d, default: 1}", "is late_labels.default too"),
+        ("ok", "model: {flag_rate: 0.02}", "flag_rate: 0.98 does the same"),
+        ("", "{model: {classes: [1, 0], threshold: 0.1}, late_labels: {window: 3d, default: 0}}", "the usual one"),
+        ("0", "model: {task: binary, classes: [ok, fraud]}", "not among model.classes"),
+    ],
+)
+def test_classes_that_cannot_be_meant_get_a_warning(tmp_path, negative, config, warning):
+    content = payments(negative, 1000) + "\n1703600000,0,fraud" * ("fraud" in config)
+    assert warning in " ".join(evaluate(tmp_path, content, *HOURLY, "2d", config=config).stderr.split())
+
+
 def test_a_delay_of_thirty_days_needs_no_configuration(tmp_path):
     report = evaluate(tmp_path, payments(), *HOURLY, "30d", "--json").json()
     assert (report["learned"], report["warnings"]) == (ROWS, [])
@@ -71,6 +85,7 @@ def test_intervals_and_reasons_are_written_with_the_predictions(tmp_path):
     content, config = learnable_csv("regression", 3000), "records: {predictions: {interval: 0.8, reasons: 1}}"
     report = evaluate(tmp_path, content, "--json", "--predictions", tmp_path / "out", config=config).json()
     rows = zip(json_lines(tmp_path / "out"), content.splitlines()[1:], strict=True)
+    assert next(rows)[0]["lower"] is None
     holds = [own["lower"] <= float(line.rsplit(",", 1)[1]) <= own["upper"] for own, line in rows]
     assert report["interval"]["coverage"] == pytest.approx(np.mean(holds)) == pytest.approx(0.8, abs=0.02)
     assert json_lines(tmp_path / "out")[-1]["reasons"][0]["feature"] in content.splitlines()[0].split(",")

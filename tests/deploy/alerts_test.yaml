@@ -92,7 +92,7 @@ tests:
           - exp_labels: {model: bad, namespace: regression, severity: warning}
             exp_annotations: *baseline
 
-  - name: rare positives by log loss, however many mistakes their cut makes
+  - name: rare positives by log loss, however many mistakes their cut makes, and not a model that had no label
     interval: 1m
     input_series:
       - {series: 'streamlearn_labels_total{model="bad"}', values: 0+1000x70}
@@ -100,6 +100,11 @@ tests:
       - {series: 'streamlearn_baseline_mistakes_total{model="bad"}', values: 0+10x70}
       - {series: 'streamlearn_log_loss{model="bad"}', values: 0.055x70}
       - {series: 'streamlearn_baseline_log_loss{model="bad"}', values: 0.05x70}
+      - {series: 'streamlearn_untrained_labels_total{model="bad"}', values: 5000x70}
+      - {series: 'streamlearn_labels_total{model="new"}', values: 0+1000x70}
+      - {series: 'streamlearn_untrained_labels_total{model="new"}', values: 0+1000x70}
+      - {series: 'streamlearn_rmse{model="new"}', values: 11x70}
+      - {series: 'streamlearn_baseline_rmse{model="new"}', values: 10x70}
       - {series: 'streamlearn_labels_total{model="ranks-well"}', values: 0+1000x70}
       - {series: 'streamlearn_mistakes_total{model="ranks-well"}', values: 0+40x70}
       - {series: 'streamlearn_baseline_mistakes_total{model="ranks-well"}', values: 0+10x70}

@@ -52,7 +52,7 @@ def test_the_services_name_each_others_addresses_and_files(services):
 def test_prometheus_accepts_its_configuration_and_finds_the_alerts(services, tmp_path):
     for target, source in files_of(services["prometheus"]).items():
         (tmp_path / Path(target).name).write_text(source.read_text())
-    assert "7 rules found" in run(program("promtool", "Prometheus"), "check", "config", tmp_path / "prometheus.yml")
+    assert "8 rules found" in run(program("promtool", "Prometheus"), "check", "config", tmp_path / "prometheus.yml")
 
 
 def test_the_traffic_command_sends_labelled_events(services, broker, tmp_path):

@@ -33,7 +33,7 @@ def test_a_threshold_moves_the_predictions_and_nothing_that_is_learned():
     records, _ = rare_positives(3000)
     usual, cut = (replay(binary(threshold=threshold), records)[1] for threshold in (None, 0.1))
     assert cut.scores == usual.scores
-    assert cut.values == (probabilities(cut) >= 0.1).astype(int).tolist() != usual.values
+    assert cut.values[1:] == (probabilities(cut) >= 0.1).astype(int).tolist()[1:] != usual.values[1:]
 
 
 @pytest.mark.parametrize("model", [{}, {"learner": "dualsgd", "loss": "hinge"}], ids=["auto", "hinge"])
@@ -116,7 +116,7 @@ NOISES = {
 
 
 def with_intervals(noise, level=0.9, delay=0, cuts=(), count=12_000):
-    """The shard, and each event's bounds and target."""
+    """The shard, and the bounds and target of each event that came after the first label."""
     random = np.random.default_rng(0)
     xs = random.normal(size=count)
     targets, stream = 3 * xs + NOISES[noise](random, xs, np.arange(count)), []
@@ -128,7 +128,9 @@ def with_intervals(noise, level=0.9, delay=0, cuts=(), count=12_000):
     for part in np.split(np.arange(len(stream)), cuts):
         shard = Shard.from_state(shard.to_state())
         bounds.append(shard.apply(batch_of(stream[part[0] : part[-1] + 1])).predictions.bounds)
-    return shard, *np.concatenate(bounds).T, targets
+    bounds = np.concatenate(bounds)
+    assert np.isnan(bounds[: delay + 1]).all()
+    return shard, *bounds[delay + 1 :].T, targets[delay + 1 :]
 
 
 @pytest.mark.parametrize("delay", [0, 100])

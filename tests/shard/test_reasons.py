@@ -9,6 +9,7 @@ from msgspec.structs import replace
 import streamlearn
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, PredictionExtras, ShardSettings
 from streamlearn.errors import InputError
+from streamlearn.estimators.predictor import Predictor
 from streamlearn.shard.model import Model
 from streamlearn.shard.reasons import NUMBERS_TRIED
 from streamlearn.shard.shard import Shard
@@ -74,6 +75,14 @@ def test_explain_gives_what_a_prediction_has_and_an_effect_is_what_a_field_adds(
     assert (len(predictor.explain([row], 3)[0]), predictor.explain([])) == (3, [])
     with pytest.raises(InputError, match="reasons is 0"):
         predictor.explain([row], 0)
+
+
+def test_a_class_that_a_later_part_of_the_batch_brings_is_no_part_of_an_effect():
+    shard, _ = served(ShardSettings(model=ModelConfig(task="multiclass")), shop_events("multiclass", 300), 0)
+    rows = [event["features"] for event in shop_events("multiclass", 20, seed=1)]
+    expected = Predictor(shard.model).explain(rows)
+    shard.model.classes.add("not yet learned")
+    assert Predictor(shard.model).explain(rows) == expected
 
 
 def test_of_a_hundred_numbers_few_are_tried_and_the_cause_is_still_found(monkeypatch):

@@ -64,7 +64,7 @@ def test_the_default_is_the_negative_class_whatever_its_name(default, positive):
     ],
 )
 def test_until_the_first_window_closes_the_default_is_predicted(task, classes, chance):
-    cut = {"threshold": 0.2} if task == "binary" else {}
+    cut = {"threshold": 0.005} if task == "binary" else {}
     _, result = replay(windowed(task, classes=classes, learner="auto", **cut), events(0, 1001))
     assert all((value, own) == ("ok", pytest.approx(chance)) for value, _, _, own in result.predictions.values())
 
@@ -86,10 +86,10 @@ def test_the_last_label_within_the_window_wins_and_a_later_one_is_a_dead_letter(
     records = in_time_order(events(0, 1200), labels)
     shard, result = replay(windowed(), records)
     assert [(records[row], reason) for row, reason, _ in result.rejections] == [
-        (late, Reason.LATE_LABEL) for late in labels[3:]
+        (late, Reason.LATE_LABEL) for late in labels[3:5]
     ]
     totals = shard.report().totals
-    assert (totals.duplicate_labels, totals.corrected_labels, totals.too_late_labels) == (1, 1, 3)
+    assert (totals.duplicate_labels, totals.corrected_labels, totals.too_late_labels) == (2, 1, 2)
     assert learned(shard)["fraud"] == 0
 
 
@@ -117,7 +117,8 @@ def test_labels_that_come_ever_further_behind_their_time_hold_the_windows_open()
     assert shard.report().overdue_s == pytest.approx(19.3, abs=0.1)
 
 
-def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_is_back():
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_has_caught_up(is_dated):
     def dense(start, stop):
         return events(start, stop, 1), [label(id_, id_ + 100) for id_ in range(start, stop, 10)]
 
@@ -125,8 +126,24 @@ def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_is_back():
     later_events, later_labels = dense(2000, 9000)
     apply(shard, later_events)
     assert shard.report().totals.learned < 2000
-    assert apply(shard, [*later_labels, *events(9090, 9100, 1)]).rejections == []
-    assert learned(shard) == {"ok": 7289, "fraud": 810}
+    # Without a time of their own, labels are dated when they are sent.
+    backlog = [own if is_dated else own._replace(time_ms=9090) for own in later_labels]
+    assert apply(shard, [*backlog, *events(9090, 9196, 1)]).rejections == []
+    assert learned(shard) == {"ok": 7375, "fraud": 820}
+
+
+def test_labels_that_come_in_bursts_do_not_hold_the_windows_for_good():
+    labels = [label(id_ // 6, id_ // 300 * 50 + 50) for id_ in range(0, 60_000, 2)]
+    own = [event(id_, id_ // 6) for id_ in range(60_000)]
+    shard, _ = replay(windowed(), in_time_order(own, [one._replace(id=2 * at) for at, one in enumerate(labels)]))
+    assert shard.report().overdue_s < 0.2
+    assert shard.report().totals.too_late_labels == 0
+
+
+def test_a_label_that_straggles_in_after_a_pause_closes_no_fresh_window():
+    shard, result = replay(windowed(), [*events(0, 100), *events(10**6, 10**6 + 40), label(90, 95)])
+    later = in_time_order(events(10**6 + 40, 10**6 + 1200), [label(10**6, 10**6 + 500)])
+    assert result.rejections + apply(shard, later).rejections == []
 
 
 def test_no_window_closes_that_ends_after_the_labels_that_the_worker_could_read():
@@ -160,6 +177,9 @@ def test_with_room_for_a_fifth_a_uniform_sample_is_learned():
     )
     report = shard.report()
     assert report.waiting_events <= 1000
+    held = np.count_nonzero(~np.isnan(shard.to_state()["join"]["events"]["queue"]["details"][:, -1]))
+    unused = report.totals.overflowed_labels + report.totals.expired_labels + report.waiting_labels
+    assert learned(shard)["fraud"] + held + unused == len(labels)
     assert 0.16 * 55_000 < report.totals.learned < 0.21 * 60_000
     assert learned(shard)["fraud"] / report.totals.learned == pytest.approx(0.2, abs=0.012)
     assert np.mean([served[3] for served in result.predictions.values()][30_000:]) == pytest.approx(0.2, abs=0.02)
@@ -185,6 +205,13 @@ def test_a_window_can_be_set_changed_and_removed_at_a_restart():
     shard.reconfigure(settings_for(late={"ttl_s": 0.5}))
     apply(shard, [event(1110)])
     assert learned(shard) == {"ok": 10, "fraud": 1}
+
+
+def test_labels_in_open_windows_are_counted_when_late_labels_are_turned_off():
+    shard, _ = replay(windowed(), [*events(0, 500), label(0, 500), label(10, 500)])
+    shard.reconfigure(settings_for())
+    apply(shard, [event(510)])
+    assert (shard.report().totals.expired_events, shard.report().totals.expired_labels) == (50, 2)
 
 
 def test_open_windows_and_their_labels_go_with_their_partitions():

@@ -3,8 +3,10 @@
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamlearn.compiled.hashing import hash_texts
+from streamlearn.config.settings import LateLabelsConfig
 from streamlearn.records import Reason
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply
@@ -36,13 +38,13 @@ class Dictionaries:
         self.pair(offset, record, None if record.id is None else str(record.id), since)
         return self.drop("overflowed", lambda waiting, _: len(waiting) > self.most)
 
-    def tell_time(self, time):
+    def tell_time(self, time, events=True):
         self.times.append(time)
         self.now = max(self.now, min(self.times[-5:]))
         if time <= self.now + TTL_MS / 10:
             self.now = max(self.now, time)
         since = max(self.now, time)
-        for entry in [*self.events.values(), *self.labels.values(), *self.completed.values()]:
+        for entry in [*(self.events.values() if events else ()), *self.labels.values(), *self.completed.values()]:
             entry["since"] = min(entry["since"], since)
         return since
 
@@ -107,7 +109,7 @@ class Windows(Dictionaries):
     """With a window, which is as long as the time to live. Classes must be declared."""
 
     def __init__(self, settings, most, default):
-        super().__init__(settings, most)
+        super().__init__(replace(settings, late_labels=LateLabelsConfig(default=default)), most)
         self.default, self.classes = default, set(settings.model.classes or ())
         self.class_limit = len(self.classes) or None
         self.latest_label, self.is_behind = -np.inf, False
@@ -118,7 +120,7 @@ class Windows(Dictionaries):
             return self.rejections.append((offset, Reason.MISSING_ID))
         if record.label is not None and self.refuses(record.label):
             return self.rejections.append((offset, Reason.UNKNOWN_CLASS))
-        since = self.tell_time(record.time_ms)
+        since = self.tell_time(record.time_ms, events=is_event)
         self.latest_label = min(self.latest_label if is_event else max(self.latest_label, record.time_ms), self.now)
         self.is_behind = self.is_behind if is_event else self.now - self.latest_label > TTL_MS / 10
         closing = min(self.latest_label if self.is_behind else self.now, record.time_ms)
@@ -142,9 +144,10 @@ class Windows(Dictionaries):
         if record.label is None:
             return
         known = self.events.get(key) or self.labels.get(key) or self.completed.get(key) or {"label": None}
-        if known["label"] == record.label:
+        is_over = key in self.completed or (key in self.events and record.time_ms > known["since"] + TTL_MS)
+        if record.label == (self.default if is_over and known["label"] is None else known["label"]):
             self.counts["duplicate_labels"] += 1
-        elif key in self.completed or (key in self.events and record.time_ms > known["since"] + TTL_MS):
+        elif is_over:
             self.too_late(offset)
         else:
             self.counts["corrected_labels"] += known["label"] is not None
@@ -170,7 +173,7 @@ class Windows(Dictionaries):
         while len(self.events) > self.most - self.most // 16:
             highest = max(ranks[key] for key in self.events)
             for key in [key for key in self.events if ranks[key] == highest]:
-                del self.events[key]
+                self.counts["overflowed_labels"] += self.events.pop(key)["label"] is not None
                 self.counts["overflowed_events"] += 1
 
 

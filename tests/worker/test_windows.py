@@ -21,6 +21,10 @@ def with_window(deploy, window, **sections):
     return deploy(**faults.sections(name=name, **own))
 
 
+def checked(config_path):
+    return " ".join(run_command("check", "--config", config_path).stdout.split())
+
+
 def test_a_worker_that_is_killed_twice_predicts_chargebacks_as_evaluate_does(deploy, data_dir, tmp_path):
     with gzip.open(data_dir / "company" / "fraud-handbook.csv.gz", "rt") as file:
         rows = [[*row[:-1], row[-1].replace("0", "")] for row in csv.reader(file)]
@@ -59,6 +63,7 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
         return str(at), json.dumps({"id": at, "label": 1, "time": START_S + at + delay_s})
 
     send_events(0, 300)
+    assert "until the labels topic has had a record" in checked(deployment.config_path)
     worker = deployment.start_worker().wait_for("predictions_total", 300)
     worker.wait_until(lambda: "windows are held open" in worker.output(), "a warning of the empty labels topic")
     assert worker.metric("learned_total") == 0
@@ -78,8 +83,10 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
     assert worker.metric("learned_total") == 190
 
     producer.commit_transaction(60)
-    worker.wait_for("learned_total", 490)
-    assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (49, 441)
+    worker.wait_until(lambda: not worker.metric("lag_records"), "the labels being read")
+    send_events(600, 612)
+    worker.wait_for("learned_total", 511)
+    assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (52, 459)
     deployment.send([chargeback(481, 118)], deployment.topics.labels)
     worker.wait_for("too_late_labels_total", 1)
     (letter,) = deployment.dead_letters(1)
@@ -92,7 +99,9 @@ def test_check_and_the_log_say_so_when_only_one_class_comes_and_there_is_no_defa
     deployment.send({"id": at, "label": 1} for at in range(0, 300, 10))
     worker = deployment.start_worker()
     warning = "All 30 labels are of one class"
-    assert warning in " ".join(run_command("check", "--config", deployment.config_path).stdout.split())
+    assert warning in checked(deployment.config_path)
     mended = deployment.write_config(late_labels={"window": "1d", "default": 0})
-    assert "one class" not in " ".join(run_command("check", "--config", mended).stdout.split())
+    assert "one class" not in checked(mended)
+    upside_down = {"late_labels": {"window": "1d", "default": 0}, "model": {"classes": [1, 0], "flag_rate": 0.01}}
+    assert "the usual one" in checked(deployment.write_config(**upside_down))
     worker.wait_until(lambda: "labels are of one class" in worker.output(), "the warning")

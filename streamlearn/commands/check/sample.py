@@ -19,9 +19,9 @@ from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
-from streamlearn.records import EVENTS, LEARN, Batch, DeadLetter, Reason, Rejection
+from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Reason, Rejection
+from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.model import Model
-from streamlearn.shard.one_class import one_class_warning
 
 _REGISTRY_PATIENCE_S = 6.0
 _MAX_CLASSES_SHOWN = 10
@@ -61,7 +61,9 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
-    _report_one_class(config, samples.values(), report)
+    _report_classes(config, samples.values(), report)
+    if config.late_labels.window_s and config.topics.labels and not (LABELS in samples and samples[LABELS].count):
+        report.warn("windows", "none closes, and so nothing is learned, until the labels topic has had a record")
     if len(samples) < 2:
         return
     counts = [readable[name].partitions for name in config.topics.inputs]
@@ -73,9 +75,16 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
         check_pairing(config, counts, events, labels, report)
 
 
+def _new_model(config: Config) -> Model:
+    """With the default label's class, as after a worker's first event."""
+    model, default = Model(config.shard_settings), config.late_labels.default
+    if default is not None and config.model.task != "regression" and not config.model.classes:
+        model.classes.add(default, is_default=True)
+    return model
+
+
 def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found, model = _Sample(), Model(config.shard_settings)
-    model.read_labels([config.late_labels.default])
+    found, model = _Sample(), _new_model(config)
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -126,12 +135,18 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
         _report_labels(config, source, found, report)
 
 
-def _report_one_class(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
+def _report_classes(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
     labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
     names = {canonical(label): name_of(label) for label in labels}
     counts = Counter(names[canonical(label)] for label in labels)
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
         report.warn("labels", lone)
+    model = _new_model(config)
+    model.read_labels(labels)
+    positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
+    # With a default, the labels that come say nothing of which class is the usual one.
+    if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
+        report.warn("cut", cut)
 
 
 def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:

@@ -50,6 +50,9 @@ def run_demo(
     broker = EmbeddedBroker()
     inferred = file.infer_task() if file and not task and not configured_task(path) else None
     config = _config(path, task or inferred, file, broker.address)
+    if config.late_labels.window_s and (file or records != 0):
+        # All is sent to the events topic, and an empty labels topic would hold every window open.
+        config = replace(config, topics=replace(config.topics, labels=None))
     metrics, health, stop, finished = Metrics(config), Health(), stopper(), threading.Event()
     with ExitStack() as stack:
         url = _serve(stack, config, metrics, health)

@@ -6,7 +6,7 @@ from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import EventFile
-from streamlearn.shard.one_class import one_class_warning
+from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.report import Report
 
 
@@ -23,6 +23,8 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
         yield lone
     elif late.default is not None and totals.labels and totals.labels == totals.default_labels:
         yield "Every event that was learned got the default label."
+    if cut := cut_warning(settings, report.positive_class, {name: own.labels for name, own in report.classes.items()}):
+        yield cut
     if totals.too_late_labels:
         cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
         yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."

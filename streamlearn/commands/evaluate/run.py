@@ -123,7 +123,9 @@ def _write_model_and_plot(feed: "Feed", file: EventFile, scores: Scores, outputs
 
 def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
     totals = report.totals
-    if feed.met_unknown_class and feed.shard.settings.model.task == "binary":
+    if feed.met_unknown_class and feed.shard.settings.model.classes:
+        yield "Some labels are not among model.classes. Spell the classes there as the file does."
+    elif feed.met_unknown_class and feed.shard.settings.model.task == "binary":
         yield "There are more than two labels. Pass --task multiclass or --task regression."
     if totals.type_changes:
         yield (

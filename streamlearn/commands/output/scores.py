@@ -85,7 +85,7 @@ def scores_of(shard: "Shard") -> Scores:
         "recall": positive.get("recall"),
         "positive_rate": rate,
         "threshold": report.threshold,
-        "untrained_labels": shard.scores.untrained_labels,
+        "untrained_labels": totals.untrained_labels,
         "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
     }
 

@@ -15,7 +15,7 @@ from streamlearn.shard.late import plan_kernel as kernel
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join_kernel import Rows, Rules, pair
 from streamlearn.shard.late.labels import WaitingLabels
-from streamlearn.shard.late.queue import ABSENT, Queue
+from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.stored import State, array_of, part_of, require
 
 _NO_ID = "a label needs an id, in its value or as its key, to find its event"
@@ -144,10 +144,11 @@ class Join:
             self.completed.compact()
 
     def expire_all(self, counters: Integers) -> list[DeadLetter]:
-        """Count all that waits as expired, and return the labels. The join is not to be used again."""
-        self.labels.compact()
-        counters[kernel.EXPIRED_EVENTS] += len(self.events.queue)
-        counters[kernel.EXPIRED_LABELS] += len(self.labels.queue)
+        """Count all that waits as expired, and return the labels without an event. The join is not to be used again."""
+        self.compact()
+        labelled = ~np.isnan(self.events.queue.details[: len(self.events.queue), LABEL])
+        counters[kernel.EXPIRED_EVENTS] += len(labelled)
+        counters[kernel.EXPIRED_LABELS] += len(self.labels.queue) + np.count_nonzero(labelled)
         waiting = map(self.labels.at, range(len(self.labels.queue)))
         return [label.dead_letter(Reason.UNMATCHED_LABEL, _TURNED_OFF) for label in waiting]
 

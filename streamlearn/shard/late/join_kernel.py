@@ -21,6 +21,7 @@ from streamlearn.shard.late.queue import (
     ALIVE,
     ID,
     ID_REST,
+    LABEL,
     SINCE_MS,
     Parts,
     clamp_times,
@@ -31,8 +32,6 @@ from streamlearn.shard.late.queue import (
     remove,
 )
 
-# In every queue, an entry's last detail is the hash of its label, in regression its value, or NaN.
-LABEL = -1
 # The label of an id that was completed in format 1, which kept none.
 UNKNOWN_LABEL = math.inf
 # The waiting events, the waiting labels, and the ids that are completed.
@@ -79,8 +78,11 @@ def pair(
             continue
         is_event = kind & SCORE != 0
         since_ms = observe(clock, time_ms, is_event, window_ms or rules.ttl_ms)
-        for queue in queues:
-            clamp_times(queue, since_ms)
+        # A label that straggles in after a pause must not backdate the windows that have opened since.
+        if is_event or not window_ms:
+            clamp_times(events, since_ms)
+        clamp_times(queues[1], since_ms)
+        clamp_times(queues[2], since_ms)
         closing_ms = forgetting_ms = clock[NOW_MS]
         if window_ms:
             # A record that comes late closes only what was due at its own time, since more of its age may follow.
@@ -92,9 +94,13 @@ def pair(
             forgetting_ms = min(forgetting_ms, time_ms) if is_event else -FARTHEST_MS
         _close(queues, rules, closing_ms - (window_ms or rules.ttl_ms), since_ms, watch, draft)
         _forget(queues, forgetting_ms - rules.ttl_ms, FARTHEST_MS, draft)
-        _take(rows, row, rules, time_ms, since_ms, queues, draft)
+        # The labels that a silence held back count, whenever they are dated.
+        dated_ms = -FARTHEST_MS if windows.is_catching_up(watch, clock[NOW_MS]) else time_ms
+        _take(rows, row, rules, dated_ms, since_ms, queues, draft)
         if window_ms and events[3][ALIVE] > rules.most:
-            counters[plan.OVERFLOWED_EVENTS] += windows.thin_out(events, rules.most, scratch)
+            removed, labelled = windows.thin_out(events, rules.most, scratch)
+            counters[plan.OVERFLOWED_EVENTS] += removed
+            counters[plan.OVERFLOWED_LABELS] += labelled
         while pop(events, -2 * FARTHEST_MS, rules.most) != ABSENT:
             counters[plan.OVERFLOWED_EVENTS] += 1
         _forget(queues, -2 * FARTHEST_MS, rules.most, draft)
@@ -139,7 +145,7 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
         is_over = done != ABSENT or (label == label and not rules.window_ms)
         if rules.window_ms and event != ABSENT:
             is_over = time_ms > events[0][event, SINCE_MS] + rules.window_ms
-        if label in (own, UNKNOWN_LABEL):
+        if label in (own, UNKNOWN_LABEL) or (is_over and label != label and own == rules.default):
             draft.counters[plan.DUPLICATES] += 1
         elif is_over:
             draft.counters[plan.TOO_LATE] += 1

@@ -18,6 +18,8 @@ Parts = tuple[Integers, Doubles, NDArray[np.int32], Integers]
 # The places in an entry: the two halves of its id's hash, and the time that it has waited since. An entry
 # that was removed keeps its position, with 0 for ID, until the queue is compacted.
 ID, ID_REST, SINCE_MS = KEY, 1, 2
+# In each of the join's queues, an entry's last detail is the hash of its label, in regression its value, or NaN.
+LABEL = -1
 # The places in the cursors: no entry before HEAD is alive, and none exists from TAIL on.
 HEAD, TAIL, ALIVE = range(3)
 ABSENT = NONE

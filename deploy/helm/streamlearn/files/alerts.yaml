@@ -31,6 +31,7 @@ groups:
           runbook: docs/alerts.md#streamlearnlaggrowing
 
       # A binary model that gives probabilities goes by log loss alone, since its cut may well make more mistakes.
+      # No model is judged while late labels still come for what it served before its first.
       - alert: StreamlearnNoBetterThanBaseline
         expr: |
           (
@@ -47,6 +48,7 @@ groups:
               / (avg by (namespace, model) (avg_over_time(streamlearn_baseline_rmse{model!=""}[30m])) > 0)
           ) >= 1
           and sum by (namespace, model) (increase(streamlearn_labels_total{model!=""}[30m])) >= 100
+          unless sum by (namespace, model) (increase(streamlearn_untrained_labels_total{model!=""}[30m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
