@@ -99,7 +99,9 @@ def intervals():
     table = []
     for name, about, rows in streams("regression"):
         _, served = evaluate(rows, about, records={"predictions": {"interval": LEVEL}})
-        figures = np.array([column(rows, "label"), *(column(served, key) for key in ("lower", "prediction", "upper"))])
+        # An interval that is still null counts as a miss.
+        ends = [[own[key] for own in served] for key in ("lower", "prediction", "upper")]
+        figures = np.array([column(rows, "label"), *ends], float)
         holds = (figures[1] <= figures[0]) & (figures[0] <= figures[3])
         fifths = [part.mean() for part in np.array_split(holds, 5)]
         labels, lower, predicted, upper = figures[:, len(rows) // 5 :]

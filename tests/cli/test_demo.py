@@ -84,3 +84,11 @@ def test_help_loads_neither_numba_nor_the_kafka_client():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "restore" in done.stdout
     assert not re.search(r"\| +(numba|confluent_kafka)$", done.stderr, re.MULTILINE)
+
+
+def test_windows_close_although_the_configuration_has_a_labels_topic(tmp_path):
+    events = [event | {"time": 1_700_000_000 + at} for at, event in enumerate(ring_events(3000))]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, events)))
+    (tmp_path / "a.yaml").write_text("{topics: {labels: l}, late_labels: {window: 99s}, metrics: {port: 0}}")
+    done = streamlearn("demo", "--data", "a.jsonl", "--config", "a.yaml", cwd=tmp_path)
+    assert re.search(r"Not learned +100, .*Mistake rate", done.stdout, re.DOTALL), done.stdout + done.stderr

@@ -54,6 +54,8 @@ class View:
         rows = [("Predictions", f"{count:,} in {took_s:.1f} s, {count / took_s:,.0f} a second" if count else "0")]
         if dead_letters := self.dead_letters():
             rows.append(("Dead letters", dead_letters))
+        if waiting := sum(report.waiting_events for report in self._reports() if report.window_s):
+            rows.append(("Not learned", f"{waiting:,}, whose windows are still open in record time"))
         if labels:
             field = "squared_error" if self._regression else "mistakes"
             means = [self.total(name) / labels for name in (field, f"baseline_{field}")]
