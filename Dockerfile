@@ -2,7 +2,7 @@
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
-ARG EXTRAS=registry
+ARG EXTRAS=registry,s3,serve
 RUN python3 -m venv /opt/streamlearn
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
@@ -23,6 +23,6 @@ ENV PATH=/opt/streamlearn/bin:/usr/local/bin:/usr/bin:/bin \
     STREAMLEARN_METRICS_HOST=0.0.0.0
 WORKDIR /var/lib/streamlearn
 USER 10001:10001
-EXPOSE 9108
+EXPOSE 8080 9108
 ENTRYPOINT ["streamlearn"]
 CMD ["run", "--config", "/etc/streamlearn/config.yaml"]

@@ -115,6 +115,25 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def part(self, start: int, stop: int) -> "Batch":
+        """These rows, as a batch that shares their arrays."""
+        rows, features = slice(start, stop), self.features
+        if isinstance(features, Table):
+            words = {column: own[rows] for column, own in features.words.items()}
+            features = Table(features.names, features.numbers[rows], words)
+        else:
+            starts = features.starts[start : stop + 1]
+            cells = slice(starts[0], starts[-1])
+            features = Cells(*features[:2], starts - starts[0], features.fields[cells], features.values[cells])
+        columns = ("ids", "times_ms", "kinds", "labels", "sources", "partitions", "offsets")
+        return replace(
+            self,
+            features=features,
+            originals={row - start: self.originals[row] for row in range(start, stop) if row in self.originals},
+            timed=None if self.timed is None else self.timed[rows],
+            **{name: getattr(self, name)[rows] for name in columns},
+        )
+
 
 class Effect(TypedDict):
     """One of a prediction's reasons: a field, and how far it moved the score."""
@@ -141,6 +160,7 @@ class Predictions:
     bounds: NDArray[np.float64] | None = None
     # By place among the predictions, for those that get any.
     reasons: dict[int, list[Effect]] = field(default_factory=dict)
+    generation: int = 0
 
     @classmethod
     def concat(cls, parts: Sequence["Predictions"]) -> "Predictions":

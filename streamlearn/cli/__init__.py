@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from streamlearn.cli.file_commands import demo, evaluate, inspect, produce
-from streamlearn.cli.kafka_commands import check, export, reshard, restore, run
+from streamlearn.cli.kafka_commands import check, export, replay, reshard, restore, run, serve, status
 from streamlearn.errors import StreamlearnError
 from streamlearn.observe.logs import printable, set_up_logging
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, evaluate, check, run, produce, inspect, export, restore, reshard):
+for _command in (demo, evaluate, check, run, serve, status, replay, produce, inspect, export, restore, reshard):
     app.command()(_command)
 
 

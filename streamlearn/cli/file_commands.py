@@ -151,7 +151,7 @@ def produce(
 
 def inspect(
     checkpoint: Annotated[
-        Path, typer.Argument(metavar="CHECKPOINT", help="A file from a worker or from `evaluate --save`.")
+        str, typer.Argument(metavar="CHECKPOINT", help="The path or URL of a file from a worker or `evaluate --save`.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")] = False,
 ) -> None:

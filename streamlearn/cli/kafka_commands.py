@@ -1,6 +1,5 @@
 """The commands that work on a deployment in Kafka: their options."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -31,9 +30,42 @@ def run(config: option.ConfigFile) -> None:
     run_until(stop, config)
 
 
+def serve(config: option.ConfigFile) -> None:
+    """Score events on request over HTTP, with the workers' current model. Reads only."""
+    stop = stop_on_signals()
+
+    from streamlearn.commands.serve import serve_until
+
+    serve_until(stop, config)
+
+
+def status(
+    config: option.ConfigFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")] = False,
+) -> None:
+    """Show each shard's owner, lag, score, waiting records and checkpoints. Changes nothing."""
+    from streamlearn.commands.status.run import show_status
+
+    show_status(config, as_json)
+
+
+def replay(
+    config: option.ConfigFile,
+    reasons: Annotated[
+        list[str] | None,
+        typer.Option("--reason", metavar="REASON", help="Only dead letters with this reason. Can be repeated."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be sent, and change nothing.")] = False,
+) -> None:
+    """Send dead letters back to their topics, each once. Mend the cause first."""
+    from streamlearn.commands.replay import replay_dead_letters
+
+    replay_dead_letters(config, reasons or [], dry_run)
+
+
 def export(
     config: option.ConfigFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("exported"),
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write to, or its URL.")] = "exported",
 ) -> None:
     """Write the state topic's snapshots to checkpoint files. They are listed oldest first."""
     from streamlearn.commands.export import export_snapshots
@@ -42,7 +74,7 @@ def export(
 
 
 def restore(
-    checkpoints: Annotated[list[Path], typer.Argument(metavar="CHECKPOINT...", help="One for each shard.")],
+    checkpoints: Annotated[list[str], typer.Argument(metavar="CHECKPOINT...", help="A path or URL for each shard.")],
     config: option.ConfigFile,
     start: Annotated[
         Literal["current", "checkpoint", "group", "earliest", "latest"],

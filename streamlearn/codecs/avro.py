@@ -37,14 +37,15 @@ _REASON = {
     "name": "Reason",
     "fields": [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}],
 }
-# Its new fields have defaults, so either schema reads what the other wrote. A deployment that uses none of them keeps
-# the first, and needs no right to register another.
+# Its new fields have defaults, so either schema reads what the other wrote. A deployment that may not register it, and
+# needs neither intervals nor reasons, keeps the first.
 EXTENDED_PREDICTION_SCHEMA = PREDICTION_SCHEMA | {
     "fields": [
         *PREDICTION_SCHEMA["fields"],
         {"name": "lower", "type": ["null", "double"], "default": None},
         {"name": "upper", "type": ["null", "double"], "default": None},
         {"name": "reasons", "type": ["null", {"type": "array", "items": _REASON}], "default": None},
+        {"name": "generation", "type": "long", "default": 0},
     ]
 }
 _PARSED_PREDICTIONS = parse_schema(PREDICTION_SCHEMA), parse_schema(EXTENDED_PREDICTION_SCHEMA)
@@ -143,6 +144,7 @@ def encode_predictions(
             "prediction": predictions.values[at],
             "score": predictions.scores.item(at),
             "step": predictions.steps.item(at),
+            "generation": predictions.generation,
             "partition": batch.partitions.item(row),
             "offset": batch.offsets.item(row),
             "fields": {path: _as_scalar(value) for path, value in copied[at].items()} if copied else None,

@@ -126,7 +126,7 @@ class Decoder:
                 kept.append(row)
         usable = messages if len(kept) == len(messages) else messages.take(kept)
         rows = [record.features or {} for record in usable.records]
-        for span in _dense_spans(rows, 0, len(rows)):
+        for span in dense_spans(rows, 0, len(rows)):
             part = usable[span]
             raw = RawBatch(
                 ids=[record.id for record in part.records],
@@ -194,13 +194,13 @@ def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArra
     return np.array([stamp if time is None else time for time, stamp in pairs], np.int64)
 
 
-def _dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:
+def dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:
     """Cut rows in two until each part makes a dense table."""
     part = rows[start:stop]
     cells = len(part) * len(set(chain.from_iterable(part)))
     if not is_dense(cells, sum(map(len, part))):
         middle = (start + stop) // 2
-        yield from _dense_spans(rows, start, middle)
-        yield from _dense_spans(rows, middle, stop)
+        yield from dense_spans(rows, start, middle)
+        yield from dense_spans(rows, middle, stop)
     elif part:
         yield slice(start, stop)

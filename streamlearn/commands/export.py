@@ -17,7 +17,7 @@ from streamlearn.state.folder import CheckpointFolder
 log = logging.getLogger(__name__)
 
 
-def export_snapshots(config: Path, out: Path) -> None:
+def export_snapshots(config: Path, out: str) -> None:
     """Write each whole snapshot of the state topic to a file, and print its path. Raises StreamlearnError."""
     cluster = Cluster(load_config(config))
     cluster.connect(CONNECT_TIMEOUT_S)
@@ -32,7 +32,7 @@ def export_snapshots(config: Path, out: Path) -> None:
                         raise entry
                     # One without inputs only marks a shard that `reshard` has retired.
                     if entry.kind == Kind.SNAPSHOT and (header := decode_header(entry.data)).inputs:
-                        show(str(folder.write(header, [memoryview(entry.data)])))
+                        show(folder.store.location_of(folder.write(header, [memoryview(entry.data)])))
                         written += 1
                 except StateError as error:
                     log.warning("partition %d: passing over an entry: %s", number, error)

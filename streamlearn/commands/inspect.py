@@ -28,6 +28,7 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "name": header.name or None,
         "partition": header.partition,
         "shards": header.shards,
+        "generation": report.generation,
         "created": _created(header).isoformat(),
         "offsets": {source.topic: source.offset for source in header.inputs if source.partition == header.partition},
         "inputs": [{"topic": own.topic, "partition": own.partition, "offset": own.offset} for own in header.inputs],
@@ -111,6 +112,7 @@ def _contents(report: Report, description: Description) -> list[tuple[str, str]]
     support = f"{report.support:,} of {report.budget:,} support vectors"
     rows = [
         ("Seen", f"{counted(report.totals.predictions, 'event')}, {report.totals.learned:,} labels learned"),
+        ("Generation", str(report.generation)),
         ("Size", f"{counted(description.columns, 'column')}, {support}"),
     ]
     if report.waiting_events or report.waiting_labels:

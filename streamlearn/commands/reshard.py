@@ -43,7 +43,7 @@ def reshard_state(path: Path) -> None:
         if first and stored == config.model.shards and topics[config.topics.state].partitions >= sharding.count:
             show(f"The state already has {counted(sharding.count, 'shard')}, so nothing was changed.")
             return
-        before = Cluster(replace(config, model=replace(config.model, shards=stored)))
+        before = Cluster(replace(config, model=replace(config.model, shards=stored, start_from=None)))
         count = stored or min(topics[name].partitions for name in (config.topics.events, config.topics.state))
         old = [Recovery(before, reader).load(number) for number in range(count)]
     heirs = [inherit([shard.state for shard in old], number, sharding.count) for number in range(sharding.count)]
@@ -83,6 +83,7 @@ def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: l
             sequence=max(shard.sequence for shard in old),
             snapshot_offset=0,
             kept=(),
+            started_from=tuple(dict.fromkeys(value for shard in old for value in shard.started_from)),
         )
         for number in range(max(len(old), len(states)))
     ]

@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 # These hold no compiled code, and the layers that do can't import from them.
-NEVER_COMPILED = ("cli", "commands", "worker", "observe", "kafka", "estimators", "datafiles")
+NEVER_COMPILED = ("cli", "commands", "serve", "worker", "observe", "kafka", "estimators", "datafiles")
 _OLD_FOLDERS_KEPT = 3
 _cached: set[Any] = set()
 

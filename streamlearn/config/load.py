@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from streamlearn.config.settings import PAPER_KEYS, Config, PredictionExtras, Sh
 from streamlearn.errors import ConfigError
 
 log = logging.getLogger(__name__)
+
+_URL_WITH_SECRET = re.compile(r"://([^/@]*:[^/@]*@|.*\?)")
 
 
 def load_config(path: Path) -> Config:
@@ -39,6 +42,7 @@ def load_shard_settings(
             document.setdefault("model", {})["task"] = task
         _fill_shard_defaults(document)
         document["model"].pop("shards", None)
+        document["model"].pop("start_from", None)
     if path and document.get("records", {}).get("events"):
         _warn_of_layout(path)
     extras = document.get("records", {}).get("predictions", {})
@@ -71,6 +75,10 @@ def config_from(document: Document) -> Config:
     if host := os.environ.get("STREAMLEARN_METRICS_HOST"):
         document.setdefault("metrics", {}).setdefault("host", host)
     config = msgspec.convert(document, Config)
+    for key, location in (("checkpoint.dir", config.checkpoint.dir), ("model.start_from", config.model.start_from)):
+        # These are shown in logs and errors.
+        if _URL_WITH_SECRET.search(location or ""):
+            raise ConfigError(f"{key} takes no login and no query: give the store's credentials in the environment")
     topics = config.topics
     names = [*topics.inputs, topics.predictions, topics.dead_letters, topics.state]
     if repeated := [name for name in names if names.count(name) > 1]:

@@ -24,11 +24,13 @@ def client_properties(section: Any, path: str) -> dict[str, str]:
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str | int | float) for item in items):
             raise ConfigError(f"{path}: {quoted(key)} needs a plain value, as in `bootstrap.servers: localhost:9092`")
-        properties[key] = _expanded(",".join(map(str, items)), f"{path}: {quoted(key)}")
+        properties[key] = expanded(",".join(map(str, items)), f"{path}: {quoted(key)}")
     return properties
 
 
-def _expanded(text: str, place: str) -> str:
+def expanded(text: str, place: str) -> str:
+    """Raises ConfigError, which names the `place` and never the text."""
+
     def expand(match: re.Match[str]) -> str:
         if match[1] is None:
             return "${"

@@ -62,7 +62,7 @@ def _read(value: Any, field: FieldInfo, path: str) -> Any:
         raise ConfigError(f"{path}: {error}") from None
     except ValueError:
         # A misplaced section may hold secrets.
-        shown = "a section" if isinstance(value, dict) else quoted(value)
+        shown = "a section" if isinstance(value, dict) else "not usable" if path == "serve.token" else quoted(value)
         raise ConfigError(f"{path} is {shown}: expected {expected(field)}") from None
 
 

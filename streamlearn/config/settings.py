@@ -46,6 +46,10 @@ FieldPath = Annotated[
 ]
 FeatureNames = Annotated[tuple[str, ...], Meta(max_length=4096)]
 HeaderName = Annotated[str, Meta(min_length=1, max_length=255)]
+# A path, or a URL that fsspec opens.
+Location = Annotated[str, Meta(min_length=1, max_length=4096)]
+Host = Annotated[str, Meta(min_length=1, max_length=255)]
+Port = Annotated[int, Meta(ge=0, le=65_535)]
 
 WHOLE_RECORD = "."
 
@@ -75,6 +79,7 @@ class ModelConfig(Section, frozen=True, kw_only=True):
     classes: Annotated[tuple[LabelValue, ...], Meta(min_length=2, max_length=MAX_CLASSES)] | None = None
     learner: LearnerName = "auto"
     shards: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] | None = None
+    start_from: Location | None = None
     frozen: bool = False
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     flag_rate: Annotated[float, Meta(ge=1e-6, le=0.999)] | None = None
@@ -202,18 +207,30 @@ class RecordsConfig(Section, frozen=True, kw_only=True):
 
 
 class CheckpointConfig(Section, frozen=True, kw_only=True):
-    """How often a snapshot is taken, where its copy on disk goes, and how many are kept."""
+    """How often a snapshot is taken, where its copy goes, and which copies are kept."""
 
-    dir: Annotated[str, Meta(min_length=1, max_length=4096)] = "./checkpoints"
+    dir: Location = "./checkpoints"
     interval_s: Seconds = field(default=60.0, name="interval")
     keep: Annotated[int, Meta(ge=1, le=1000)] = 5
+    history_s: Seconds | None = field(default=None, name="history")
 
 
 class MetricsConfig(Section, frozen=True, kw_only=True):
     """Where /metrics, /healthz and /readyz are served. Port 0 takes a free one."""
 
-    host: Annotated[str, Meta(min_length=1, max_length=255)] = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65_535)] = 9108
+    host: Host = "127.0.0.1"
+    port: Port = 9108
+
+
+class ServeConfig(Section, frozen=True, kw_only=True):
+    """Where `serve` listens, and the bearer token that it asks for. Only `serve` expands the token's references."""
+
+    host: Host = "127.0.0.1"
+    port: Port = 8080
+    token: Annotated[str, Meta(min_length=1, max_length=4096)] | None = None
+
+    def __repr__(self) -> str:
+        return f"ServeConfig(host={self.host!r}, port={self.port}, ...)"
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -229,6 +246,7 @@ class Config(Section, frozen=True, kw_only=True):
     schema_registry: dict[str, str] = {}
     checkpoint: CheckpointConfig = CheckpointConfig()
     metrics: MetricsConfig = MetricsConfig()
+    serve: ServeConfig = ServeConfig()
 
     def __repr__(self) -> str:
         """Without the clients' properties, which hold secrets."""
@@ -236,9 +254,9 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def shard_settings(self) -> ShardSettings:
-        """Without `model.shards`, on which no shard's results depend."""
+        """Without `model.shards` and `model.start_from`, which say which shards there are and where they come from."""
         return ShardSettings(
-            model=replace(self.model, shards=None),
+            model=replace(self.model, shards=None, start_from=None),
             features=self.features,
             late_labels=self.late_labels,
             predictions=self.records.predictions.extras,

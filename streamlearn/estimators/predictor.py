@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,8 @@ from streamlearn.estimators.inputs import table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.records import Effect, Label, Table
 from streamlearn.shard.model import Model, Times
-from streamlearn.shard.reasons import reasons_for
+from streamlearn.shard.reasons import USUAL_REASONS, reasons_for
 from streamlearn.state.checkpoint import read_checkpoint
-
-_USUAL_REASONS = 3
 
 
 class Predictor:
@@ -56,7 +53,7 @@ class Predictor:
 
         `reasons` is how many at most: by default the model's `records.predictions.reasons`, or else 3.
         """
-        count = self._model.settings.predictions.reasons or _USUAL_REASONS if reasons is None else reasons
+        count = self._model.settings.predictions.reasons or USUAL_REASONS if reasons is None else reasons
         if type(count) is not int or count < 1:
             raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
         cells, times_ms = self._model.read_rows(*table_of(rows, time or self._time))
@@ -65,8 +62,8 @@ class Predictor:
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:
-    """Open a checkpoint from a worker or from `evaluate --save`. Raises InputError."""
-    return Predictor(read_checkpoint(Path(checkpoint)).shard.model)
+    """Open a checkpoint from a worker or from `evaluate --save`, by its path or URL. Raises InputError."""
+    return Predictor(read_checkpoint(os.fspath(checkpoint)).shard.model)
 
 
 def class_probabilities(model: Model, table: Table, times: Times) -> NDArray[np.float64]:

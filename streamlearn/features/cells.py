@@ -69,6 +69,21 @@ def keys_of(names: tuple[str, ...]) -> tuple[Integers, Indices]:
     return keys, np.unique(keys, return_index=True)[1].astype(np.uint32)
 
 
+def count_rows(cells: Cells) -> Integers:
+    """For each name, how many rows have a cell of it."""
+    counts, last_rows = np.zeros((2, len(cells.names)), np.int64)
+    _count_rows(cells.starts, cells.fields, counts, last_rows)
+    return counts
+
+
+@kernel
+def _count_rows(starts: Integers, fields: Indices, counts: Integers, last_rows: Integers) -> None:
+    for row in range(1, len(starts)):
+        for cell in range(np.uint64(starts[row - 1]), np.uint64(starts[row])):
+            counts[fields[cell]] += last_rows[fields[cell]] != row
+            last_rows[fields[cell]] = row
+
+
 @inlined
 def term(kind: int, payload: Any) -> Any:
     """The cell of a term. An array of payloads gives an array."""

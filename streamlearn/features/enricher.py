@@ -64,6 +64,11 @@ class Enricher:
             )
         return found
 
+    def adopt_entities(self, other: "Enricher") -> None:
+        """Take over another's history of entities in place of its own, if both keep the same."""
+        if self.fields.has_entities and self.fields.entity_layout() == other.fields.entity_layout():
+            self.entities, self._latest_ms = other.entities, other._latest_ms
+
     def describe(self) -> Iterator[FieldDescription]:
         for name, row in zip(self.fields.names, self.fields.table, strict=True):
             kind = kind_by_counts(row[COUNTS:], recurs=row[NOVEL_RUN] < label_history.UNIQUE_AFTER)

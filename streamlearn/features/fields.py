@@ -97,6 +97,22 @@ class Fields:
         flags[np.sort(firsts)[:KERNEL_HISTORIES, None] + [1, 2]] = False
         return flags
 
+    def of_entities(self) -> Flags:
+        """Flag the derived features that come from the entities' events."""
+        flags, firsts, compared = (
+            np.zeros(len(self.owners), np.bool_),
+            self.table[:, ACTIVITY],
+            self.table[:, DEVIATIONS:NOVEL_RUN],
+        )
+        flags[firsts[firsts != NONE, None] + np.arange(ACTIVITY_SIZE)] = True
+        flags[compared[compared != NONE]] = True
+        return flags
+
+    def entity_layout(self) -> set[tuple[int, int, int]]:
+        """What is equal for two vocabularies that keep the same history of entities, in the same places."""
+        used = (self.table[:, IS_ENTITY] != 0) | (self.table[:, COMPARED] != NONE)
+        return set(map(tuple, self.table[used][:, [KEY, IS_ENTITY, COMPARED]].tolist()))
+
     def features_in(self, other: "Fields") -> Integers:
         """For each derived feature, the same one's place among those of another vocabulary, or NONE."""
         places = np.full(len(self.owners), NONE)

@@ -72,8 +72,15 @@ class Span(NamedTuple):
     end: int
 
 
+class Member(NamedTuple):
+    id: str
+    client_id: str
+    host: str
+    assigned: frozenset[Partition]
+
+
 class Membership(NamedTuple):
-    members: tuple[str, ...]
+    members: tuple[Member, ...]
     is_stable: bool
     # Those of which any member is assigned a partition.
     topics: frozenset[str] = frozenset()
@@ -167,7 +174,7 @@ class Cluster:
         if group is None:
             return Membership((), is_stable=False)
         return Membership(
-            tuple(member.member_id for member in group.members),
+            tuple(map(_member_of, group.members)),
             group.state == ConsumerGroupState.STABLE,
             frozenset(place.topic for member in group.members for place in member.assignment.topic_partitions),
         )
@@ -193,6 +200,11 @@ class Cluster:
             if error.args[0].code() == absent:
                 return None
             raise self.failure(error.args[0], doing) from None
+
+
+def _member_of(described: Any) -> Member:
+    assigned = frozenset(Partition(place.topic, place.partition) for place in described.assignment.topic_partitions)
+    return Member(described.member_id, described.client_id, described.host.lstrip("/"), assigned)
 
 
 def _topic_of(described: Any) -> Topic:

@@ -1,6 +1,7 @@
 """Membership of the consumer group, which decides whose each shard is. It reads no records."""
 
 import contextlib
+import socket
 import time
 from collections.abc import Callable
 
@@ -43,9 +44,11 @@ class Group:
         # False while the classic protocol has taken everything, to hand most of it back.
         self.settled = False
         assignor = "group.remote.assignor" if self._incremental else "partition.assignment.strategy"
+        # A pod's host name is its name, which `status` and Kafka's own tools then show as a shard's owner.
+        named = {"client.id": f"streamlearn-{cluster.config.name}-{socket.gethostname()}"}
         self._consumer = cluster.clients.make(
             Consumer,
-            CONSUMER_DEFAULTS | ({} if self._incremental else _CLASSIC_DEFAULTS),
+            CONSUMER_DEFAULTS | named | ({} if self._incremental else _CLASSIC_DEFAULTS),
             CONSUMER_FIXED | {"group.id": cluster.config.name, assignor: "range", "enable.partition.eof": False},
         )
 
@@ -105,6 +108,6 @@ class Group:
         """The KIP-848 protocol doesn't call a member back for an empty assignment."""
         with contextlib.suppress(Unavailable):
             members, is_stable, _ = self._cluster.group()
-            if is_stable and len(members) > 1 and self._consumer.memberid() in members:
+            if is_stable and len(members) > 1 and self._consumer.memberid() in (own.id for own in members):
                 self.assignments = 1
         self._ask_at_s = time.monotonic() + _ASK_EVERY_S

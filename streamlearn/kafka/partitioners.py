@@ -1,4 +1,4 @@
-"""Telling from where keys landed which partitioner their producer uses."""
+"""Where producers put a key, and telling from where keys landed which partitioner theirs uses."""
 
 from confluent_kafka import consistent, fnv1a, murmur2
 
@@ -9,6 +9,11 @@ _PARTITIONERS = {
     "CRC32 (librdkafka's default, consistent_random)": consistent,
     "FNV-1a (Sarama's default; librdkafka's fnv1a_random)": fnv1a,
 }
+
+
+def default_partition(key: bytes, partitions: int) -> int:
+    """Where Java's producer and `streamlearn produce` put a key."""
+    return int(murmur2(key, partitions))
 
 
 def partitioner_of(placed: dict[bytes, int], partitions: int) -> str | None:

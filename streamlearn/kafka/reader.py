@@ -26,8 +26,8 @@ class Committed(NamedTuple):
 class Reader:
     """Sees committed records only. For one thread at a time. Raises Unavailable or another BrokerError."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, *, reads_headers: bool = False) -> None:
+        self._cluster, self._reads_headers = cluster, reads_headers or cluster.config.records.reads_headers
         # A fetch that waits at the end of one partition holds up the first fetch of the next.
         self._consumer = new_reader(cluster.clients, CONSUMER_DEFAULTS, {"fetch.wait.max.ms": 5, "fetch.min.bytes": 1})
 
@@ -84,7 +84,7 @@ class Reader:
             first = self._consumer.poll(0.1)
         config = self._cluster.config
         topics = config.topics.inputs if topic in config.topics.inputs else (topic,)
-        for item in in_columns([first, *self._consumer.consume(255, 0)], topics, config.records.reads_headers):
+        for item in in_columns([first, *self._consumer.consume(255, 0)], topics, self._reads_headers):
             if isinstance(item, Fetched):
                 yield item
             elif (error := item.error()) and error.code() == KafkaError._AUTO_OFFSET_RESET:

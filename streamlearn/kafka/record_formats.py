@@ -46,7 +46,6 @@ class RecordFormats:
             readers = {name: partial(self._registry.read, name) for name in _REGISTRY_FORMATS}
         self.decoder = Decoder(config.late_labels.enabled, config.features, config.records, readers)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
-        self._is_extended = config.records.predictions.has_extras
 
     @property
     def answers(self) -> int:
@@ -80,4 +79,4 @@ class RecordFormats:
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix
-        return avro.encode_predictions(prefix, batch, predictions, copied, is_extended=self._is_extended)
+        return avro.encode_predictions(prefix, batch, predictions, copied, is_extended=self._registry.is_extended)

@@ -1,6 +1,7 @@
 """Requests to a Schema Registry, through Confluent's client."""
 
 import json
+import logging
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.protobuf import protobuf_decoder
 from streamlearn.errors import BrokerError, ConfigError, quoted
 from streamlearn.kafka.secrets import Redactor, login_in, without_login
+
+log = logging.getLogger(__name__)
 
 Decoder = Callable[[bytes], Any]
 
@@ -38,10 +41,16 @@ _NUMBERS = (
 # The registry's codes for no such subject, version and schema. A bare 404 may be a proxy's, or a wrong URL.
 _NOT_FOUND = (40401, 40402, 40403)
 _MAX_REFERENCES = 256
+# How the registry says that a login may not write, that a schema is incompatible, and that a subject is read-only.
+_REFUSALS = (401, 403, 409, 422)
 
 
 class RegistryError(BrokerError):
     """The registry didn't answer, or refused. That says nothing against the record in hand."""
+
+
+class _Refused(RegistryError):
+    """Asking again won't help."""
 
 
 class NoSchema(Exception):
@@ -56,9 +65,11 @@ class SchemaKey(NamedTuple):
 class RegistryClient:
     """Each call blocks for up to the `timeout` property a request, and raises RegistryError."""
 
-    def __init__(self, properties: dict[str, str], is_extended: bool) -> None:
-        """`is_extended` chooses the predictions' schema. Doesn't connect yet. Raises ConfigError."""
-        self._prediction_schema = EXTENDED_PREDICTION_SCHEMA if is_extended else PREDICTION_SCHEMA
+    def __init__(self, properties: dict[str, str], has_extras: bool) -> None:
+        """Predictions with `has_extras` can't do without the extended schema. Doesn't connect. Raises ConfigError."""
+        self._has_extras = has_extras
+        # Which of the two schemas `prediction_schema_id` gave.
+        self.is_extended = True
         self.address = without_login(properties["url"])
         self._redact = Redactor(properties)
         settings: dict[str, Any] = _DEFAULTS | properties | {"url": self.address}
@@ -100,7 +111,17 @@ class RegistryClient:
 
     def prediction_schema_id(self, subject: str, *, register: bool) -> int | None:
         """Looking comes first, so that a worker needs no right to write where the schema is in place."""
-        schema = Schema(json.dumps(self._prediction_schema), "AVRO")
+        try:
+            return self._schema_id(subject, EXTENDED_PREDICTION_SCHEMA, register)
+        except _Refused as refusal:
+            if self._has_extras or not (first := self._schema_id(subject, PREDICTION_SCHEMA, register=False)):
+                raise
+            log.warning("%s. Predictions keep their first schema, which has no `generation`", refusal)
+            self.is_extended = False
+            return first
+
+    def _schema_id(self, subject: str, definition: dict[str, Any], register: bool) -> int | None:
+        schema = Schema(json.dumps(definition), "AVRO")
         try:
             with self._asking(f"looking up subject {subject}", "absent"):
                 return self._client.lookup_schema(subject, schema).schema_id
@@ -139,4 +160,6 @@ class RegistryClient:
             if if_absent and isinstance(error, SchemaRegistryError) and error.error_code in _NOT_FOUND:
                 raise NoSchema(if_absent) from None
             cause = self._redact(str(error) or type(error).__name__)[:300]
-            raise RegistryError(f"the Schema Registry at {self.address} failed in {doing}: {cause}") from None
+            is_refusal = isinstance(error, SchemaRegistryError) and error.http_status_code in _REFUSALS
+            kind = _Refused if is_refusal else RegistryError
+            raise kind(f"the Schema Registry at {self.address} failed in {doing}: {cause}") from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from streamlearn.config.settings import Config
 from streamlearn.errors import StateError, quoted
 from streamlearn.kafka.cluster import Cluster, Span
 from streamlearn.kafka.reader import Committed, Reader
@@ -24,6 +25,8 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     shards: int | None = None
     # With that, the state topic's partitions when the shards were made. All members must agree on it: see `Sharding`.
     spread: int | None = None
+    # So that it goes on rising after the state topic was lost.
+    generation: int = 0
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -81,7 +84,7 @@ class StateTopic:
             for messages in (fetched.messages for fetched in fetches if fetched.messages):
                 for key, value, offset in zip(messages.keys, messages.values, messages.offsets.tolist(), strict=True):
                     if key != name and not is_ours:
-                        raise self._shared(key)
+                        raise foreign_owner(self._cluster.config, key)
                     is_ours = True
                     strangers += key != name
                     try:
@@ -92,9 +95,11 @@ class StateTopic:
         if strangers:
             log.warning("something else wrote %d record(s) to %s, which were passed over", strangers, self._topic)
 
-    def _shared(self, key: bytes | None) -> StateError:
-        owner = quoted((key or b"").decode(errors="replace"))
-        return StateError(
-            f"the state topic {self._topic} belongs to the deployment {owner}, not to {self._cluster.config.name!r}: "
-            "give each deployment a `topics.state` of its own"
-        )
+
+def foreign_owner(config: Config, key: bytes | None) -> StateError:
+    """For a partition of the state topic whose first record has this key."""
+    owner = quoted((key or b"").decode(errors="replace"))
+    return StateError(
+        f"the state topic {config.topics.state} belongs to the deployment {owner}, not to {config.name!r}: "
+        "give each deployment a `topics.state` of its own"
+    )

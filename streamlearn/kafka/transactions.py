@@ -61,9 +61,10 @@ class TransactionalProducer:
     which comes `abort` and then `prepare`, or BrokerError for what no retry can mend. For one thread at a time.
     """
 
-    def __init__(self, cluster: Cluster, message_bytes: int) -> None:
+    def __init__(self, cluster: Cluster, message_bytes: int, role: str | None = None) -> None:
+        """Of the producers that have the same `role`, the latest to prepare fences the others."""
         self._cluster = cluster
-        self._id = f"{cluster.config.name}-{uuid.uuid4()}"
+        self._id = f"{cluster.config.name}-{role or uuid.uuid4()}"
         timeout_ms = max(_TRANSACTION_TIMEOUT_MS, *(cluster.clients.number(key, 0) for key in _LESSER_TIMEOUTS))
         self._defaults = PRODUCER_DEFAULTS | {
             "transaction.timeout.ms": timeout_ms,
@@ -129,6 +130,10 @@ class TransactionalProducer:
         self._repeat(deadline_s, self._send_offsets, places, group_metadata)
         self._repeat(deadline_s, self._producer.commit_transaction)
         return time.monotonic() - started_s
+
+    def commit_alone(self) -> None:
+        """Commit without offsets, for a producer that its `role` fences."""
+        self._repeat(time.monotonic() + self._timeout_s, self._producer.commit_transaction)
 
     def abort(self) -> None:
         """Blocks for a few seconds at most, and raises nothing."""

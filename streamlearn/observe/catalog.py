@@ -19,6 +19,7 @@ class Metric(NamedTuple):
 
 _PARTITION = ("partition",)
 _CLASS = ("partition", "class")
+_FIELD = ("partition", "field")
 _TABLE = ("partition", "table")
 _STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
 LATENCY_BUCKETS = (
@@ -45,6 +46,7 @@ LATENCY_BUCKETS = (
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
     Metric("labels", "counter", _PARTITION, "Labels compared with the prediction that was served."),
+    Metric("received_labels", "counter", _PARTITION, "Labels read, whether or not their event or window is due."),
     Metric("untrained_labels", "counter", _PARTITION, "Those of events that were scored before the first label."),
     Metric("learned", "counter", _PARTITION, "Labels learned."),
     Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),
@@ -98,6 +100,9 @@ CLASSES = (
 PARTITIONS = (
     Metric("dead_letters", "counter", ("partition", "reason"), "Records sent to the dead-letter topic."),
     Metric("tombstones", "counter", _PARTITION, "Records without a value, which are skipped."),
+    Metric("generation", "gauge", _PARTITION, "How often the shard's model has been replaced."),
+    Metric("field_weight", "gauge", _FIELD, "A field's share in recent scores, for the fields that count most."),
+    Metric("field_events", "counter", _FIELD, "Events that had a value in such a field."),
     Metric("drift", "gauge", _PARTITION, "1 while a drift alarm is recent, else 0."),
     Metric("features", "gauge", _PARTITION, "Columns of the model: numeric fields and common categories."),
     Metric("budget_used_ratio", "gauge", _PARTITION, "Support vectors held, as a share of the budget."),
@@ -119,7 +124,7 @@ PARTITIONS = (
         "checkpoint_age_seconds",
         "gauge",
         _PARTITION,
-        "Age of the oldest commit that no checkpoint on disk holds yet; 0 when there is none.",
+        "Age of the oldest commit that no checkpoint file holds yet; 0 when there is none.",
     ),
 )
 
@@ -130,7 +135,7 @@ WORKER = (
     Metric("aborts", "counter", (), "Transactions given up, after which their shards were restored."),
     Metric("rebalances", "counter", (), "Times that the group assigned partitions to this worker."),
     Metric("restores", "counter", (), "Shards loaded from the state topic."),
-    Metric("checkpoint_errors", "counter", (), "Checkpoints that could not be written to disk."),
+    Metric("checkpoint_errors", "counter", (), "Checkpoints that could not be written to `checkpoint.dir`."),
     Metric("registry_errors", "counter", (), "Requests to the Schema Registry that failed, and are tried again."),
     Metric(
         "latency_seconds",
@@ -148,4 +153,21 @@ WORKER = (
     ),
 )
 
-ALL = (*TOTALS, *RECENT, *CLASSES, *PARTITIONS, *WORKER)
+SERVE = (
+    Metric("serve_model_age_seconds", "gauge", (), "Time since this process last knew its models to be current."),
+    Metric("serve_step", "gauge", _PARTITION, "Labels that its copy of the shard's model has learned."),
+    Metric("serve_generation", "gauge", _PARTITION, "The generation of that copy."),
+    Metric("serve_requests", "counter", ("route", "code"), "Requests to `predict` and `explain`, by HTTP status."),
+    Metric("serve_predictions", "counter", (), "Events scored."),
+    Metric("serve_connections", "gauge", (), "Open connections."),
+    Metric(
+        "serve_request_seconds",
+        "histogram",
+        (),
+        "From a request's headers to its answer, for those that were scored.",
+        _STAGE_BUCKETS,
+    ),
+)
+
+OF_WORKERS = (*TOTALS, *RECENT, *CLASSES, *PARTITIONS, *WORKER)
+ALL = (*OF_WORKERS, *SERVE)

@@ -1,5 +1,6 @@
 """The values behind /metrics. The worker's thread writes them, and scrapes read copies."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -15,7 +16,8 @@ from streamlearn.observe import catalog
 from streamlearn.records import Reason
 from streamlearn.shard.report import ClassTotals, Report
 
-_MAX_CLASS_LENGTH = 100
+# Of a class's or a field's name.
+MAX_LABEL_LENGTH = 100
 _STAGES = ("decode", "model", "commit")
 
 # A metric's name, and its label values after `model` and `partition`.
@@ -31,6 +33,9 @@ class PartitionMetrics:
         self.offsets = [0]
         # The sequence that the shard reached if its last commit succeeded although the answer was lost.
         self.sequence_in_doubt: int | None = None
+        # The fields that have series, and when their weights were last taken.
+        self.fields: set[str] = set()
+        self.weighed_s = -math.inf
         self.report = report
         self.committed(report, Counter(), 0)
 
@@ -53,7 +58,7 @@ class PartitionMetrics:
         for name, totals in report.classes.items():
             before = last.classes.get(name) or ClassTotals()
             for field in ClassTotals.__struct_fields__:
-                add(getattr(totals, field) - getattr(before, field), f"class_{field}", name[:_MAX_CLASS_LENGTH])
+                add(getattr(totals, field) - getattr(before, field), f"class_{field}", name[:MAX_LABEL_LENGTH])
         for name, usage in report.tables.items():
             add(usage.forgotten - last.tables[name].forgotten, "forgotten_keys", name)
         for reason, count in dead_letters.items():
@@ -67,6 +72,7 @@ class PartitionMetrics:
 
 def _gauges(report: Report) -> Values:
     gauges = {metric.name: getattr(report.recent, metric.name) for metric in catalog.RECENT} | {
+        "generation": report.generation,
         "drift": report.drifting,
         "features": report.features,
         "budget_used_ratio": report.support / report.budget if report.budget else None,
@@ -122,7 +128,7 @@ class Metrics(Collector):
         self._histograms[(name, *labels)].observe(values)
 
     def collect(self) -> Iterator[Family]:
-        families = {metric.name: _family(metric) for metric in catalog.ALL}
+        families = {metric.name: family_of(metric) for metric in catalog.OF_WORKERS}
         partitions = dict(self.partitions)
         samples = [(self._values | {("partitions",): len(partitions)}, [self._model])]
         samples += [(dict(series.values), [self._model, str(number)]) for number, series in partitions.items()]
@@ -138,7 +144,7 @@ class Metrics(Collector):
         return iter(families.values())
 
 
-def _family(metric: catalog.Metric) -> CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily:
+def family_of(metric: catalog.Metric) -> CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily:
     labels = ("model", *metric.labels)
     if metric.kind == "histogram":
         return HistogramMetricFamily(metric.full_name, metric.help, labels=labels)

@@ -10,6 +10,18 @@ from streamlearn.learn.paper.settings import LOSSES, rule_for
 Change = tuple[str, object, object]
 
 
+class SettingsChanged(StateError):
+    """Settings under which a model can't go on, each with the model's value and the configured one."""
+
+    def __init__(self, changes: list[Change]) -> None:
+        self.changes = [(key, _shown(old), _shown(now)) for key, old, now in changes]
+        listed = "; ".join(f"{key} was {old} and is now {now}" for key, old, now in self.changes)
+        super().__init__(
+            f"the configuration no longer fits the stored model: {listed}. "
+            "Put the stored values back, or start a new model under another name"
+        )
+
+
 def check_changes(stored: ShardSettings, new: ShardSettings, fields: Collection[str]) -> None:
     """Raise StateError unless a model that has these fields can go on under the new settings.
 
@@ -22,11 +34,7 @@ def check_changes(stored: ShardSettings, new: ShardSettings, fields: Collection[
     if (set(stored.features.categorical) ^ set(new.features.categorical)).intersection(fields):
         changes.append(("features.categorical", [*stored.features.categorical], [*new.features.categorical]))
     if changes:
-        listed = "; ".join(f"{key} was {_shown(old)} and is now {_shown(now)}" for key, old, now in changes)
-        raise StateError(
-            f"the configuration no longer fits the stored model: {listed}. "
-            "Put the stored values back, or start a new model under another name"
-        )
+        raise SettingsChanged(changes)
 
 
 def _model_changes(stored: ModelConfig, new: ModelConfig) -> Iterator[Change]:

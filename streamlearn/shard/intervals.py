@@ -16,7 +16,7 @@ from streamlearn.features.labels import MAX_TARGET
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard.histogram import lower_edge
 from streamlearn.shard.quantile import BIN, SEEN, Quantile, observe
-from streamlearn.shard.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL
+from streamlearn.shard.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, SIZES
 from streamlearn.stored import State, array_of, part_of, require
 
 # The places in the totals, named as in `Totals`.
@@ -54,6 +54,14 @@ class Intervals:
         bounds = np.empty((np.count_nonzero(events), 2))
         _update(self._errors, self._quantile, 1 - coverage, targets, events, served, slots, bounds)
         return bounds
+
+    def bounds(self, predictions: Doubles) -> Doubles:
+        """What `update` would give events with these predictions. Changes nothing."""
+        count = len(predictions)
+        served = np.zeros((count, SIZES["regression"]))
+        served[:, MODEL] = predictions
+        # Without labels the coverage has no effect.
+        return self.update(0.5, np.full(count, np.nan), np.ones(count, np.bool_), served, np.arange(count))
 
     def totals(self) -> dict[str, float]:
         count, hits, width = self._errors.totals.tolist()

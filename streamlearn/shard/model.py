@@ -278,18 +278,18 @@ class Model:
             values = centre + spread * run(scaled)[:, 0]
         return np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
 
-    def predictions(self, raw: RawPredictions, chosen: Integers, rows: Integers) -> Predictions:
+    def predictions(self, raw: RawPredictions, chosen: Integers, rows: Integers, generation: int = 0) -> Predictions:
         """Put the `chosen` rows of `raw`, in rising order, in the user's terms, numbered as `rows`."""
         if len(chosen) < len(raw.steps):
             raw = RawPredictions._make(column[chosen] for column in raw)
         predicted, scores, probabilities, positive_probabilities, steps, _ = raw
         if self._task == "regression":
-            return Predictions(rows, predicted.tolist(), scores, steps)
+            return Predictions(rows, predicted.tolist(), scores, steps, generation=generation)
         values = self.classes.by_code[predicted.astype(np.int64)].tolist()
         served = None
         if self.learner.gives_probabilities:
             served = positive_probabilities if self._task == "binary" else probabilities
-        return Predictions(rows, values, scores, steps, served, self.classes.names)
+        return Predictions(rows, values, scores, steps, served, self.classes.names, generation=generation)
 
     def to_state(self) -> State:
         return {

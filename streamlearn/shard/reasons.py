@@ -16,6 +16,8 @@ from streamlearn.shard.raw_predictions import RawPredictions
 _CELLS_AT_ONCE = 2**18
 # Of more numbers than the first, `auto` tries only the second, or three for each reason that is wanted.
 MOST_NUMBERS, NUMBERS_TRIED = 24, 16
+# How many are given on request, where the settings name no count.
+USUAL_REASONS = 3
 
 
 def reasons_for(

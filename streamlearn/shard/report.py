@@ -9,6 +9,7 @@ class Totals(Struct, kw_only=True):
     """Sums over a shard's whole life. None of them ever falls."""
 
     predictions: int = 0
+    received_labels: int = 0
     # Labels evaluated against the prediction that was served. A frozen model evaluates and doesn't learn.
     labels: int = 0
     # Those of them whose event came before the first was evaluated.
@@ -80,7 +81,10 @@ class Recent(Struct, kw_only=True):
 class Report(Struct, kw_only=True):
     """A copy of a shard's figures at one moment."""
 
+    generation: int
     totals: Totals
+    # The record time of the last label that was read.
+    last_label_ms: int | None
     classes: dict[str, ClassTotals]
     recent: Recent
     # Whether a drift alarm was raised within the latest labels.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.hashing import Integers
 from streamlearn.errors import StateError
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
 from streamlearn.shard.late.regroup import Share, WaitingLabelRow, regroup
 from streamlearn.shard.shard import Shard
+from streamlearn.shard.translation import class_codes, feature_places
 
 
 class Heir(NamedTuple):
@@ -33,10 +33,11 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
     if not old[origin].model.learned:
         origin = max(range(len(old)), key=lambda at: (old[at].model.learned, at == origin))
     shard = Shard.from_state(old[origin].to_state())
+    shard.generation, new = max(own.generation for own in old), shard.model
     shares = [
-        Share(join, at, _class_codes(own, shard), _feature_places(own, shard), own.model.derived_sizes[1], at == origin)
-        for at in related
-        if (join := (own := old[at]).join) is not None
+        Share(join, at, class_codes(own, new), feature_places(own, new), own.derived_sizes[1], at == origin)
+        for at, join, own in ((at, old[at].join, old[at].model) for at in related)
+        if join is not None
     ]
     shard.join, labels = regroup(shard.settings.model.task, shares, len(old), number, count) if shares else (None, [])
     if shard.join is None:
@@ -44,27 +45,6 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
     if (waiting := max(len(shard.join.events.queue), len(labels))) > shard.settings.late_labels.max_waiting:
         raise StateError(f"{waiting:,} events or labels would wait in shard {number}: raise late_labels.max_waiting")
     return Heir(shard, origin, _offer(shard, labels) if labels else [])
-
-
-def _class_codes(old: Shard, new: Shard) -> list[int] | None:
-    """For each class of the old model its code in the new, or -1. None in regression."""
-    if new.settings.model.task == "regression":
-        return None
-    return [int(max(new.model.classes.code_of(label), -1)) for label in old.model.classes.labels]
-
-
-def _feature_places(old: Shard, new: Shard) -> Integers:
-    """For each derived feature of the old model its place in the new, or -1."""
-    before, after, count = old.model.stacked, new.model.stacked, old.model.derived_sizes[0]
-    if before is None or after is None or not count or not new.model.derived_sizes[0]:
-        return np.full(count, -1)
-    places = before.enricher.fields.features_in(after.enricher.fields)
-    # The sparse scores come first, in multiclass by class.
-    scores = np.count_nonzero(before.enricher.fields.owners < 0)
-    codes = _class_codes(old, new) if new.settings.model.task == "multiclass" else None
-    for place, code in enumerate((range(scores) if codes is None else codes)[:scores]):
-        places[place] = code if code < scores else -1
-    return places
 
 
 def _offer(shard: Shard, rows: list[WaitingLabelRow]) -> list[DeadLetter]:

@@ -11,8 +11,8 @@ from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
-from streamlearn.learn.array_types import Doubles
-from streamlearn.records import LEARN, Batch, Outcome, Predictions, Reason, Rejection
+from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.records import LEARN, Batch, Outcome, Predictions, Reason, Rejection, Table
 from streamlearn.shard import served as kept
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.changes import check_changes
@@ -22,14 +22,17 @@ from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
 from streamlearn.shard.model import CodesAhead, Model, accepted
 from streamlearn.shard.raw_predictions import RawPredictions
-from streamlearn.shard.reasons import reasons_for
+from streamlearn.shard.reasons import USUAL_REASONS, reasons_for
+from streamlearn.shard.replacement import carry_over, check_replacement
 from streamlearn.shard.report import Report
 from streamlearn.shard.scores import Scores
+from streamlearn.shard.translation import class_codes
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
 _UNEXPECTED = "a label came without features, and late_labels is off"
 # One record can close many windows, so a plan is run in parts. That bounds the memory.
 _STEPS_AT_ONCE = 8192
+_COUNTS = ("generation", "received_labels")
 
 
 class Shard:
@@ -43,6 +46,10 @@ class Shard:
     def __init__(self, settings: ShardSettings) -> None:
         self.model = Model(settings)
         self.scores = Scores(settings.model.task)
+        # How often the model has been replaced.
+        self.generation = 0
+        self._received_labels = 0
+        self._last_label_ms: int | None = None
         self._intervals = Intervals() if settings.predictions.interval else None
         self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
         self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
@@ -55,6 +62,9 @@ class Shard:
     def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
         reasons = self.settings.predictions.reasons * explains
+        if len(labelled := (batch.kinds >= LEARN).nonzero()[0]):
+            self._received_labels += len(labelled)
+            self._last_label_ms = batch.times_ms.item(labelled[-1])
         if self.join and self.settings.late_labels.enabled:
             return self.apply_joined(batch, self.join, reasons=reasons)
         outcome = self._apply_inline(batch, reasons)
@@ -115,23 +125,46 @@ class Shard:
     ) -> Predictions:
         """Evaluate the steps as `Scores.update` does, and give the events' predictions, numbered as `rows`."""
         self.scores.update(raw, codes, probabilities, steps.events, served, slots)
-        predictions = self.model.predictions(raw, steps.events.nonzero()[0], rows)
+        predictions = self.model.predictions(raw, steps.events.nonzero()[0], rows, self.generation)
         if self._intervals and (coverage := self.settings.predictions.interval):
             return replace(predictions, bounds=self._intervals.update(coverage, codes, steps.events, served, slots))
         return predictions
 
+    def predict(self, table: Table, times_ms: Integers, timed: Flags | None, *, explains: bool = False) -> Predictions:
+        """What `apply` would predict for each row if it came next. Changes nothing.
+
+        With `explains` every row gets reasons, whatever the settings and the class.
+        """
+        cells, rows = self.model.read(table, times_ms, timed), np.arange(len(times_ms))
+        raw = self.model.score_cells(cells, times_ms)
+        predictions = self.model.predictions(raw, rows, rows, self.generation)
+        if self._intervals and self.settings.predictions.interval:
+            predictions = replace(predictions, bounds=self._intervals.bounds(raw.predicted))
+        if not (count := self.settings.predictions.reasons or USUAL_REASONS * explains):
+            return predictions
+        steps = Steps(cells, times_ms, rows >= 0, rows < 0)
+        return self._explained(predictions, steps, raw, None, count, of_all=explains)
+
     def _explained(
-        self, predictions: Predictions, steps: Steps, raw: RawPredictions, as_scored: AsScored | None, count: int
+        self,
+        predictions: Predictions,
+        steps: Steps,
+        raw: RawPredictions,
+        as_scored: AsScored | None,
+        count: int,
+        *,
+        of_all: bool = False,
     ) -> Predictions:
-        if not count or as_scored is None:
+        if not count:
             return predictions
         events = steps.events.nonzero()[0]
         places = np.arange(len(events))
-        if self.settings.model.task == "binary":
+        if self.settings.model.task == "binary" and not of_all:
             places = places[raw.predicted[events] == self.model.classes.positive_among(len(self.model.classes))]
         if not len(places):
             return predictions
-        found = reasons_for(self.model, *steps[:2], raw.predicted, events[places], count, as_scored.features)
+        history = as_scored.features if as_scored else None
+        found = reasons_for(self.model, *steps[:2], raw.predicted, events[places], count, history)
         return replace(predictions, reasons=dict(zip(places.tolist(), found, strict=True)))
 
     def report(self) -> Report:
@@ -140,7 +173,10 @@ class Shard:
         counts: dict[str, float] = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
         counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
         counts.update(self._intervals.totals() if self._intervals else {})
+        counts["received_labels"] = self._received_labels
         return Report(
+            generation=self.generation,
+            last_label_ms=self._last_label_ms,
             totals=msgspec.structs.replace(self.scores.totals(), learned=model.learned, merges=usage.merges, **counts),
             classes=self.scores.by_class(model.classes.names),
             recent=self.scores.recent(probabilities, model.positive),
@@ -169,11 +205,32 @@ class Shard:
         if settings.predictions.interval and self._intervals is None:
             self._intervals = Intervals()
 
+    def replace_model(self, source: "Shard", settings: ShardSettings) -> None:
+        """Go on with the model of `source`, which is used up. Raises StateError, and then changes nothing here.
+
+        What waits stays, as do the counts and the entities' history, which owe nothing to the model.
+        """
+        source.reconfigure(settings)
+        old, new = self.model, source.model
+        check_replacement(old, new)
+        if self.join:
+            carry_over(self.join.events, old, new, source.join.events if source.join else None)
+        if old.stacked and new.stacked:
+            new.stacked.enricher.adopt_entities(old.stacked.enricher)
+        if class_codes(old, new) not in (None, list(range(len(old.classes)))):
+            self.scores = Scores(settings.model.task)
+        self.model, self._intervals = new, source._intervals
+        self.generation += 1
+        self.reconfigure(settings)
+
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""
         return {
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
+            "generation": self.generation,
+            "received_labels": self._received_labels,
+            "last_label_ms": self._last_label_ms,
             "scores": self.scores.to_state(),
             "intervals": self._intervals and self._intervals.to_state(),
             "value_tally": self._value_counters,
@@ -192,6 +249,9 @@ class Shard:
             raise StateError(f"the stored state is damaged: settings: {error}") from None
         shard.model = Model.from_state(settings, part_of(state, "model"))
         shard.scores = Scores.from_state(settings.model.task, part_of(state, "scores"))
+        shard.generation, shard._received_labels = (value_of(state, key, int) for key in _COUNTS)
+        require(all(0 <= state[key] < 2**62 for key in _COUNTS), "a count is out of range")
+        shard._last_label_ms = None if state.get("last_label_ms") is None else value_of(state, "last_label_ms", int)
         if shard._intervals or state.get("intervals") is not None:
             shard._intervals = Intervals.from_state(part_of(state, "intervals"))
         shard._value_counters = array_of(state, "value_tally", np.int64, (len(VALUE_COUNTERS),))

@@ -26,6 +26,8 @@ SCORED_CLASSES = 16
 WARM_UP_LABELS = 200
 # Rows are enriched so many at a time, which bounds the memory for their tokens.
 _ROWS_AT_ONCE = 512
+# In a call's `history`, stands for what the model derives now.
+AFRESH = np.inf
 
 
 class Call(NamedTuple):
@@ -34,7 +36,7 @@ class Call(NamedTuple):
     steps: Steps
     learned: Integers
     as_scored: AsScored | None
-    # For rows that are scored again: the derived features that each one's event had.
+    # For rows that are scored again: the derived features that each one's event had, or AFRESH.
     history: Singles | None = None
 
 
@@ -131,7 +133,7 @@ class Stacked:
         features[:, : inputs.shape[1]] = inputs
         if call.history is not None:
             own, earlier = features[:, self._first_feature :], call.history[span, self._first_feature :]
-            np.copyto(own, earlier, where=own == own)
+            np.copyto(own, earlier, where=(own == own) & (earlier != AFRESH))
         if call.as_scored:
             features = call.as_scored.recall_features(span, events, features)
         standardise(self._moments, targets, features)

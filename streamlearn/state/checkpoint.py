@@ -11,7 +11,7 @@ from streamlearn.config.settings import MAX_PARTITIONS
 from streamlearn.errors import InputError, StateError
 from streamlearn.shard.shard import Shard
 from streamlearn.state.container import Pieces, pack, unpack
-from streamlearn.state.files import read_stored
+from streamlearn.state.stores import read_location
 from streamlearn.stored import part_of, value_of
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -42,6 +42,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     sequence: Count = 0
     # Where the earlier snapshots that are still kept begin in the state topic, oldest first.
     kept: tuple[Count, ...] = ()
+    # A copy of the shard's, which can be read without building that.
+    generation: Count = 0
+    # The values of `model.start_from` that the shard has taken over, oldest first.
+    started_from: tuple[str, ...] = ()
     created_ms: Annotated[int, msgspec.Meta(ge=0, le=_YEAR_9000_MS)] = msgspec.field(
         default_factory=lambda: time.time_ns() // 1_000_000
     )
@@ -69,9 +73,9 @@ def decode_checkpoint(data: bytes | bytearray) -> Checkpoint:
     return Checkpoint(value_of(state, "header", Header), Shard.from_state(part_of(state, "task")))
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
-    """Raises InputError for a file that is missing, foreign, damaged or from a later release."""
+def read_checkpoint(location: str | Path) -> Checkpoint:
+    """By its path or URL. Raises InputError for a file that is missing, foreign, damaged or from a later release."""
     try:
-        return decode_checkpoint(read_stored(path))
+        return decode_checkpoint(read_location(str(location)))
     except StateError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{location}: {error}") from None

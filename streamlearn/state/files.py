@@ -42,10 +42,15 @@ def read_stored(path: Path) -> bytes:
     """Read a file of state, refusing any other at its first bytes. Raises InputError."""
     try:
         with path.open("rb") as file:
-            if not MAGIC.startswith(file.peek(len(MAGIC))[: len(MAGIC)]):
-                raise InputError(f"{path} is not a streamlearn checkpoint")
-            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-                raise InputError(f"{path} is larger than a checkpoint can be ({MAX_FILE_BYTES // 2**30} GiB)")
+            check_stored(str(path), file.peek(len(MAGIC)), os.fstat(file.fileno()).st_size)
             return file.read()
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}") from None
+
+
+def check_stored(location: str, start: bytes, size: int) -> None:
+    """Raise InputError unless a file of this size, with these first bytes, can be state."""
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise InputError(f"{location} is not a streamlearn checkpoint")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{location} is larger than a checkpoint can be ({MAX_FILE_BYTES // 2**30} GiB)")

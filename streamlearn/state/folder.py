@@ -1,54 +1,112 @@
-"""A deployment's checkpoints on disk."""
+"""A deployment's checkpoint files: their names, and which of them are kept."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from typing import NamedTuple
 
 from streamlearn.errors import StreamlearnError
 from streamlearn.state.checkpoint import Header, decode_header
 from streamlearn.state.container import Pieces
-from streamlearn.state.files import read_stored, replacing
+from streamlearn.state.stores import ANSWER_TIMEOUT_S, open_store
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_FILE_NAME = re.compile(r"(.+)-(0|[1-9]\d*)-(\d{8}T\d{6}\.\d{3}Z)\.ckpt", re.ASCII)
+_HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
+# One worker's shards are written together, a few milliseconds apart.
+_TOGETHER_MS = 250
+
+
+class CheckpointFile(NamedTuple):
+    """What a file's name says. They sort by age."""
+
+    created_ms: int
+    partition: int
+    deployment: str
+    name: str
+
+    @classmethod
+    def named(cls, name: str) -> "CheckpointFile | None":
+        with contextlib.suppress(ValueError):
+            if found := _FILE_NAME.fullmatch(name):
+                created_ms = (datetime.fromisoformat(found[3]) - _EPOCH) // timedelta(milliseconds=1)
+                return cls(created_ms, int(found[2]), found[1], name)
+        return None
+
+
+class Retention(NamedTuple):
+    """The newest `keep` files stay. Within `history_s`, so does the first of each day, and for a day of each hour."""
+
+    keep: int
+    history_s: float | None = None
+    # The moment that `model.start_from` goes back to, whose file stays too.
+    pinned_ms: int | None = None
+
+    def history_of(self, files: list[CheckpointFile], now_ms: int) -> set[CheckpointFile]:
+        """Those of one shard's files, oldest first, that stay although newer ones come."""
+        kept, history_ms = set[CheckpointFile](), (self.history_s or 0) * 1000
+        for period_ms, span_ms in ((_HOUR_MS, min(_DAY_MS, history_ms)), (_DAY_MS, history_ms)):
+            firsts = {file.created_ms // period_ms: file for file in reversed(files)}
+            # A period's first file stays until all of the period is out of the span, or none would reach back so far.
+            kept |= {file for at, file in firsts.items() if span_ms and (at + 1) * period_ms > now_ms - span_ms}
+        if self.pinned_ms is not None and (pinned := as_of(files, self.pinned_ms)):
+            kept.add(pinned)
+        return kept
+
+
+def as_of(files: list[CheckpointFile], moment_ms: int) -> CheckpointFile | None:
+    """Of one shard's files the one that was written at a moment, or else the last before it."""
+    near = [file for file in files if abs(file.created_ms - moment_ms) <= _TOGETHER_MS]
+    earlier = (file for file in files if file.created_ms < moment_ms)
+    return min(near, key=lambda file: abs(file.created_ms - moment_ms)) if near else max(earlier, default=None)
 
 
 class CheckpointFolder:
-    """Files named `<name>-<partition>-<UTC time>.ckpt`. Other files in the folder are left alone."""
+    """Files named `<name>-<partition>-<UTC time>.ckpt`. Other files are left alone. Calls block, and raise OSError."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder = folder
+    def __init__(self, location: str, name: str) -> None:
+        """`location` is a path or a URL. Raises ConfigError."""
+        self.store = open_store(location)
         self._name = name
 
-    def write(self, header: Header, pieces: Pieces) -> Path:
-        """Raises OSError."""
-        moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=header.created_ms)
-        stamp = f"{moment:%Y%m%dT%H%M%S}.{header.created_ms % 1000:03d}Z"
-        path = self._folder / f"{self._name}-{header.partition}-{stamp}.ckpt"
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.writelines(pieces)
-        return path
+    def write(self, header: Header, pieces: Pieces) -> str:
+        """Gives the file's name."""
+        moment = _EPOCH + timedelta(milliseconds=header.created_ms)
+        name = f"{self._name}-{header.partition}-{moment:%Y%m%dT%H%M%S}.{header.created_ms % 1000:03d}Z.ckpt"
+        self.store.write(name, pieces)
+        return name
 
-    def prune(self, partition: int, keep: int, newest: Path) -> None:
-        """Leave `newest` and the latest others, `keep` in all, and nothing half-written. Raises OSError."""
-        others = [path for path in self.paths(partition) if path != newest]
-        for path in others[: max(0, len(others) - keep + 1)] + self._matching(partition, r"\.", r"\.\w+\.partial"):
-            path.unlink(missing_ok=True)
+    def prune(self, newest: str, retention: Retention) -> None:
+        """Remove the files of `newest`'s shard that aren't retained, and those that are half-written."""
+        written, names = CheckpointFile.named(newest), self.store.names()
+        assert written
+        files = self._of(written.partition, names)
+        others = [file for file in files if file != written]
+        spare = set(others[: max(0, len(others) - retention.keep + 1)]) - retention.history_of(
+            files, written.created_ms
+        )
+        partial = (re.fullmatch(r"\.(.+)\.\w+\.partial", name) for name in names)
+        stubs = [found[0] for found in partial if found and self._of(written.partition, [found[1]])]
+        for name in [*(file.name for file in sorted(spare)), *stubs]:
+            self.store.remove(name)
 
-    def paths(self, partition: int) -> list[Path]:
-        """Oldest first."""
-        return self._matching(partition, "", "")
+    def files(self, timeout_s: float = ANSWER_TIMEOUT_S) -> dict[int, list[CheckpointFile]]:
+        """By shard, oldest first."""
+        found: dict[int, list[CheckpointFile]] = {}
+        for file in sorted(self._ours(self.store.names(timeout_s))):
+            found.setdefault(file.partition, []).append(file)
+        return found
 
-    def newest(self, partition: int) -> tuple[Path, Header] | None:
-        """The latest checkpoint that is whole."""
-        for path in reversed(self.paths(partition)):
-            try:
-                return path, decode_header(read_stored(path))
-            except StreamlearnError:
-                continue
+    def newest_whole(self, files: list[CheckpointFile]) -> tuple[str, Header] | None:
+        """The location and the header of the last of these that can be read."""
+        for file in reversed(files):
+            with contextlib.suppress(StreamlearnError):
+                return self.store.location_of(file.name), decode_header(self.store.read(file.name))
         return None
 
-    def _matching(self, partition: int, before: str, after: str) -> list[Path]:
-        pattern = re.compile(rf"{before}{re.escape(self._name)}-{partition}-\d{{8}}T\d{{6}}\.\d{{3}}Z\.ckpt{after}")
-        try:
-            return sorted(path for path in self._folder.iterdir() if pattern.fullmatch(path.name))
-        except OSError:
-            return []
+    def _of(self, partition: int, names: list[str]) -> list[CheckpointFile]:
+        return sorted(file for file in self._ours(names) if file.partition == partition)
+
+    def _ours(self, names: list[str]) -> Iterator[CheckpointFile]:
+        return (file for file in map(CheckpointFile.named, names) if file and file.deployment == self._name)

@@ -33,6 +33,7 @@ def migrate_checkpoint(state: State) -> State:
         }
     tally = np.concatenate((shard["join_tally"], np.zeros(3, np.int64)))
     shard = migrate_model(shard) | {"join": join, "join_tally": tally, "scores": _scores(shard["scores"], task)}
+    shard |= {"generation": 0, "received_labels": 0, "last_label_ms": None}
     return state | {"header": header, "task": shard}
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from streamlearn.kafka.group import Group
 from streamlearn.observe.metrics import Metrics, PartitionMetrics
 from streamlearn.worker.durable import DurableShard, positions_of
+from streamlearn.worker.heavy_fields import watch_heavy_fields
 from streamlearn.worker.intake import Intake
 from streamlearn.worker.label_warnings import LabelWarnings
 from streamlearn.worker.restore import Job, Restorer
@@ -87,7 +88,7 @@ class Assignment:
     def update(self) -> None:
         """Move each shard on as far as it can go now.
 
-        It blocks only to commit the snapshots of shards that are new or have new settings, and then raises as
+        It blocks only to commit the snapshots of shards that are new or changed, and then raises as
         the Committer does. It raises StateError for a shard that can't be restored.
         """
         self._follow_group()
@@ -127,10 +128,11 @@ class Assignment:
             if slot and slot.job:
                 series.set("lag_seconds", now_s - slot.job.submitted_s)
             elif slot and slot.shard and slot.phase is Phase.RUNNING:
-                series.set("checkpoint_age_seconds", now_s - (slot.shard.unsaved_since_s or now_s))
+                series.set("checkpoint_age_seconds", now_s - (self._snapshotter.unsaved_since_s(slot.shard) or now_s))
                 series.set("snapshot_bytes", slot.shard.snapshot_bytes)
                 self._intake.report_lag(slot.shard, series)
                 self._label_warnings.review(slot.shard, series.report)
+                watch_heavy_fields(slot.shard.state.model, series, now_s)
 
     def _follow_group(self) -> None:
         owned = self._group.owned
@@ -165,6 +167,10 @@ class Assignment:
         series.set("restore_seconds", took_s)
         if shard.kept:
             self._metrics.count("restores")
+        if shard.replaced_by:
+            labels = f"{report.totals.learned:,} labels"
+            model = f"took over {shard.replaced_by}, a model of {labels}, as generation {report.generation}"
+        elif shard.kept:
             model = f"restored a model of {report.totals.learned:,} labels in {took_s:.2f} s"
         else:
             model = "starting a new model"

@@ -54,14 +54,18 @@ class DurableShard:
     # Where the newest snapshot begins in the state topic, and those that `checkpoint.keep` counts.
     snapshot_offset: int
     kept: tuple[int, ...]
-    # For a shard that is new or has new settings: no journal can precede its snapshot.
+    # As in its Header.
+    started_from: tuple[str, ...] = ()
+    # The checkpoint whose model it took over as it was loaded, if it did.
+    replaced_by: str | None = None
+    # For a shard that is new or has new settings or another model: no journal can precede its snapshot.
     needs_snapshot: bool = False
     is_new: bool = False
     snapshot_bytes: int = 0
     journal_bytes: int = 0
     # What replaying the journal would take.
     journal_s: float = 0.0
-    # When the first journal entry was written that no checkpoint on disk holds.
+    # When the first journal entry was written that no checkpoint holds.
     unsaved_since_s: float | None = None
     _snapshot_s: float = 0.0
     _checkpointed_s: float = field(default_factory=time.monotonic)
@@ -79,7 +83,7 @@ class DurableShard:
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread)
+        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread, self.state.generation)
 
     @property
     def is_ahead_of_checkpoint(self) -> bool:
@@ -119,6 +123,8 @@ class DurableShard:
             inputs=self.inputs,
             sequence=self.sequence + 1,
             kept=self.kept,
+            generation=self.state.generation,
+            started_from=self.started_from,
         )
         return Snapshot(header, encode_checkpoint(Checkpoint(header, self.state)), started_s)
 
@@ -131,11 +137,10 @@ class DurableShard:
         self.is_new &= offset != self.snapshot_offset
         self.snapshot_offset = 0 if self.is_new else offset
 
-    def checkpointed(self, keep: int, is_on_disk: bool) -> None:
+    def checkpointed(self, keep: int) -> None:
         """Count the newest snapshot among the `keep` that stay in the state topic."""
         self.kept, self._checkpointed_s = (*self.kept, self.snapshot_offset)[-keep:], time.monotonic()
-        if is_on_disk:
-            self.unsaved_since_s = None
+        self.unsaved_since_s = None
 
 
 def offsets_to_commit(shards: Iterable[DurableShard]) -> dict[Partition, Committed]:

@@ -18,10 +18,12 @@ from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.worker.assignment import Assignment
+from streamlearn.worker.checkpoints import CheckpointWriter
 from streamlearn.worker.commit import MAX_TRANSACTION_BYTES, Committer
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.inbox import EARLIEST
 from streamlearn.worker.intake import Intake
+from streamlearn.worker.origin import Origin
 from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.restore import Restorer
@@ -48,20 +50,21 @@ class Worker:
         sharding: Sharding,
         metrics: Metrics,
         health: Health,
-        starts_at_end: bool,
+        origin: Origin,
+        checkpoints: CheckpointWriter,
     ) -> None:
-        """With `starts_at_end`, a new shard skips its inputs' backlog. Raises ConfigError."""
+        """Raises ConfigError."""
         config, producer = cluster.config, TransactionalProducer(cluster, layout.message_bytes)
         self._config, self._sharding = config, sharding
         self._group = group = Group(cluster, self._sharding)
         self._fetcher, self._monitor = Fetcher(cluster, len(self._sharding.inputs(0))), TopicMonitor(cluster, layout)
         self._renewed_s = time.monotonic()
-        self._restorer = Restorer(cluster, layout, starts_at_end)
+        self._restorer = Restorer(cluster, layout, origin)
         self._metrics, self._health = metrics, health
         self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
         self._needs_keys = config.topics.predictions in layout.compacted
         self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
-        self._snapshotter = Snapshotter(config, self._committer, metrics, self._monitor.trim)
+        self._snapshotter = Snapshotter(config, self._committer, checkpoints, self._monitor.trim)
         self._intake = Intake(self._fetcher, self._formats)
         self._assignment = Assignment(group, self._intake, self._restorer, self._snapshotter, metrics)
         group.subscribe(self._revoke)

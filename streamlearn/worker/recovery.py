@@ -8,7 +8,6 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from streamlearn.errors import StateError
 from streamlearn.kafka.clients import Unavailable
@@ -19,10 +18,10 @@ from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
-from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import NewerFormatError, require
 from streamlearn.worker.durable import DurableShard, with_offsets
+from streamlearn.worker.origin import Origin
 
 log = logging.getLogger(__name__)
 
@@ -34,20 +33,18 @@ _EXPORT_AND_RESTORE = "run `streamlearn export --config FILE`, then `streamlearn
 class Recovery:
     """Reads only. Its calls block, and raise StateError, BrokerError, or Cancelled once `wanted` is false."""
 
-    def __init__(self, cluster: Cluster, reader: Reader, *, learns: bool = True, starts_at_end: bool = False) -> None:
-        """Without `learns`, the journal is checked and not applied: enough to know that a worker could start.
-
-        With `starts_at_end`, a new shard reads its inputs from their ends.
-        """
-        self._cluster, self._reader, self._learns, self._starts_at_end = cluster, reader, learns, starts_at_end
-        self._config = cluster.config
+    def __init__(self, cluster: Cluster, reader: Reader, *, learns: bool = True, origin: Origin | None = None) -> None:
+        """Without `learns`, the journal is checked and not applied: enough to know that a worker could start."""
+        self._cluster, self._reader, self._learns = cluster, reader, learns
+        self._config, self._origin = cluster.config, origin or Origin(cluster.config)
         self._state = StateTopic(cluster, reader)
         self.warn: Callable[[str], None] = log.warning
 
     def load(self, number: int, wanted: Callable[[], bool] = lambda: True) -> DurableShard:
         """The shard as of its last commit, under the configured settings, or a new one if there was none.
 
-        A partition that it has never read, and that has no leader now, is left out of its inputs.
+        It has the model of `model.start_from`, unless it has taken that over before. A partition that it has never
+        read, and that has no leader now, is left out of its inputs.
         """
         topics = self._topics()
         partitions = Sharding(self._config, topics).inputs(number)
@@ -65,15 +62,29 @@ class Recovery:
             self._refuse_if_lost(number, latest, topics, was_consumed)
             if partitions[0] not in spans:
                 raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
-            return self._new(number, latest, sharding, unread_inputs(topics, spans, self._starts_at_end))
+            new = self._new(number, latest, sharding, unread_inputs(topics, spans, self._origin.starts_at_end))
+            return self._started(new, spans)
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
+        shard = self._started(shard, spans)
         has_new_settings = self._reconfigure(shard) or shard.shards != self._config.model.shards
         order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
         inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
-        needs_snapshot = has_new_offsets or has_new_settings or inputs != shard.inputs
+        needs_snapshot = shard.needs_snapshot or has_new_offsets or has_new_settings or inputs != shard.inputs
         return replace(shard, shards=self._config.model.shards, inputs=inputs, needs_snapshot=needs_snapshot)
+
+    def stored(self, number: int) -> DurableShard | None:
+        """The shard as of its last commit, under its own settings. None if there is no snapshot."""
+        topics = self._topics()
+        mark = mark_of(self._reader.committed(Sharding(self._config, topics).inputs(number)[:1])[0])
+        latest = self._state.latest(number, mark)
+        sharding = Sharding(self._config, topics, mark)
+        return self._replay(number, latest, mark, sharding, lambda: True) if latest.snapshot else None
+
+    def _started(self, shard: DurableShard, spans: dict[Partition, Span]) -> DurableShard:
+        is_due = self._origin.is_due(shard.started_from)
+        return self._origin.take_over(shard, spans, dry_run=not self._learns) if is_due else shard
 
     def _topics(self) -> dict[str, Topic]:
         names = [*self._config.topics.inputs, self._config.topics.state]
@@ -99,8 +110,11 @@ class Recovery:
         return shard
 
     def _refuse_if_lost(self, number: int, latest: Latest, topics: dict[str, Topic], was_consumed: bool) -> None:
-        config = self._config
-        on_disk = CheckpointFolder(Path(config.checkpoint.dir), config.name).newest(number)
+        config, on_disk = self._config, None
+        try:
+            on_disk = self._origin.last_checkpoint(number)
+        except OSError as error:
+            self.warn(f"can't look for earlier checkpoints in {config.checkpoint.dir}: {error.strerror}")
         events_id = topics[config.topics.events].id
         if on_disk and [source.topic_id for source in on_disk[1].inputs[:1]] != [events_id]:
             on_disk = None
@@ -215,6 +229,7 @@ def _replayed(
         sequence=sequence,
         snapshot_offset=latest.snapshot.offset,
         kept=(*header.kept, latest.snapshot.offset),
+        started_from=header.started_from,
         snapshot_bytes=len(latest.snapshot.data),
         journal_bytes=sum(len(stored.data) for stored in latest.journal),
         journal_s=time.monotonic() - started_s,

@@ -14,6 +14,7 @@ from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, verify_unchanged
 from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ class Restorer:
     a newly assigned one's long restore, so restores after an abort have a thread of their own, as has `is_current`.
     """
 
-    def __init__(self, cluster: Cluster, layout: Layout, starts_at_end: bool) -> None:
-        self._cluster, self._layout, self._starts_at_end = cluster, layout, starts_at_end
+    def __init__(self, cluster: Cluster, layout: Layout, origin: Origin) -> None:
+        self._cluster, self._layout, self._origin = cluster, layout, origin
         self._threads = {name: _ReaderThread(cluster, name) for name in ("restore", "abort", "resume")}
 
     def restore(self, number: int, after_abort: bool) -> Job[tuple[DurableShard, float]]:
@@ -50,7 +51,7 @@ class Restorer:
         def load(reader: Reader, wanted: Callable[[], bool]) -> tuple[DurableShard, float]:
             started_s = time.monotonic()
             verify_unchanged(self._cluster, self._layout)
-            recovery = Recovery(self._cluster, reader, starts_at_end=self._starts_at_end)
+            recovery = Recovery(self._cluster, reader, origin=self._origin)
             return recovery.load(number, wanted), time.monotonic() - started_s
 
         return self._threads["abort" if after_abort else "restore"].submit(number, load)

@@ -4,18 +4,23 @@ import gc
 import logging
 import threading
 import time
+from contextlib import closing
 
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Forgotten
+from streamlearn.kafka.reader import Cancelled
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sharding import Sharding, pairing_problem, split_warning
 from streamlearn.kafka.topics import Layout, prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.shard.shard import Shard
+from streamlearn.worker.checkpoints import CheckpointWriter
 from streamlearn.worker.joining import current_sharding, wait_for_predecessors
 from streamlearn.worker.loop import Worker
+from streamlearn.worker.origin import Origin
+from streamlearn.worker.start_from import rehearse
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
 log = logging.getLogger(__name__)
@@ -29,11 +34,18 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     config = cluster.config
     Shard(config.shard_settings)
     RecordFormats(config)
+    checkpoints = CheckpointWriter(config, metrics)
+
+    def go_on() -> bool:
+        return not stop.is_set()
+
     try:
-        cluster.connect(CONNECT_TIMEOUT_S, lambda: not stop.is_set())
-        layout, sharding = retrying(lambda: _prepare(cluster), CONNECT_TIMEOUT_S, lambda: not stop.is_set())
-        starts_at_end = retrying(lambda: _starts_at_end(cluster), CONNECT_TIMEOUT_S, lambda: not stop.is_set())
-    except Unavailable:
+        cluster.connect(CONNECT_TIMEOUT_S, go_on)
+        layout, sharding = retrying(lambda: _prepare(cluster), CONNECT_TIMEOUT_S, go_on)
+        origin = Origin(config, retrying(lambda: _starts_at_end(cluster), CONNECT_TIMEOUT_S, go_on))
+        # A worker that ends here has disturbed none of those that run.
+        retrying(lambda: rehearse(cluster, sharding, origin, go_on), CONNECT_TIMEOUT_S, go_on)
+    except (Unavailable, Cancelled):
         if stop.is_set():
             return
         raise
@@ -47,22 +59,23 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     )
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    while not stop.is_set():
-        try:
-            wait_for_predecessors(cluster, sharding, health, stop)
-            if not stop.is_set():
-                Worker(cluster, layout, sharding, metrics, health, starts_at_end).run(stop)
-        except Forgotten as error:
-            health.ready = False
-            log.warning("joining group %s afresh: %s", config.name, error)
-        while not stop.is_set():
-            health.beat()
+    with closing(checkpoints):
+        while go_on():
             try:
-                layout, sharding = retrying(lambda: _prepare(cluster), _WARN_EVERY_S, lambda: not stop.is_set())
-                break
-            except Unavailable as error:
-                log.warning("waiting to join group %s: %s", config.name, error)
-                cluster.reconnect()
+                wait_for_predecessors(cluster, sharding, health, stop)
+                if go_on():
+                    Worker(cluster, layout, sharding, metrics, health, origin, checkpoints).run(stop)
+            except Forgotten as error:
+                health.ready = False
+                log.warning("joining group %s afresh: %s", config.name, error)
+            while go_on():
+                health.beat()
+                try:
+                    layout, sharding = retrying(lambda: _prepare(cluster), _WARN_EVERY_S, go_on)
+                    break
+                except Unavailable as error:
+                    log.warning("waiting to join group %s: %s", config.name, error)
+                    cluster.reconnect()
     log.info("stopped")
 
 

@@ -21,6 +21,7 @@ from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
+from streamlearn.features.cells import count_rows
 from streamlearn.learn.factory import create_learner
 from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.shard import Shard
@@ -93,6 +94,7 @@ def _run_shard(settings: ShardSettings) -> None:
     messages = Messages.of_events([None] * len(values), values)
     read_times_ms(messages.values, messages.timestamps_ms)
     (batch,) = pipeline.process(messages).batches
+    count_rows(pipeline.shard.model.read(batch.features))
     if settings.predictions.reasons:
         cells, rows = pipeline.shard.model.read(batch.features), np.arange(1)
         reasons_for(pipeline.shard.model, cells, np.array(batch.times_ms), np.zeros(1), rows, 1)

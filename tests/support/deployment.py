@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 import uuid
@@ -29,15 +30,12 @@ def streamlearn(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
-class Worker(Server):
-    """`streamlearn run`, with a checkpoint folder and a port of its own."""
+class Process(Server):
+    """A long-running command, with probes and metrics on a port of its own."""
 
-    def __init__(self, config_path, command=STREAMLEARN, **options):
-        settings = yaml.safe_load(config_path.read_text())
-        self.config_path = config_path
-        self.checkpoint_dir = Path(settings["checkpoint"]["dir"])
-        self.url = f"http://127.0.0.1:{settings['metrics']['port']}"
-        super().__init__([*command, "run", "--config", config_path], config_path.with_suffix(".log"), **options)
+    def __init__(self, command, config_path, port, **options):
+        self.config_path, self.url = config_path, f"http://127.0.0.1:{port}"
+        super().__init__([*command, "--config", config_path], config_path.with_suffix(".log"), **options)
 
     def get(self, path):
         """The status and the body, or (None, "") while nothing listens."""
@@ -61,7 +59,7 @@ class Worker(Server):
         return sum(self.series(name, **labels))
 
     def wait_ready(self):
-        self.wait_until(lambda: self.get("/readyz")[0] == 200, "the worker being ready", timeout_s=180)
+        self.wait_until(lambda: self.get("/readyz")[0] == 200, "it being ready", timeout_s=180)
         return self
 
     def wait_for(self, name, at_least, **labels):
@@ -71,8 +69,41 @@ class Worker(Server):
     def wait_exit(self):
         return self.process.wait(180)
 
+
+class Worker(Process):
+    """`streamlearn run`, with a checkpoint folder of its own."""
+
+    def __init__(self, config_path, command=STREAMLEARN, **options):
+        settings = yaml.safe_load(config_path.read_text())
+        self.checkpoint_dir = Path(settings["checkpoint"]["dir"])
+        super().__init__([*command, "run"], config_path, settings["metrics"]["port"], **options)
+
     def checkpoints(self):
         return sorted(self.checkpoint_dir.glob("*.ckpt"))
+
+
+class Serve(Process):
+    """`streamlearn serve`."""
+
+    def __init__(self, config_path, command=STREAMLEARN, **options):
+        settings = yaml.safe_load(config_path.read_text())
+        self.path = f"/v1/models/{settings['name']}"
+        super().__init__([*command, "serve"], config_path, settings["serve"]["port"], **options)
+
+    def predict(self, events, verb="predict", **more):
+        body = json.dumps({"instances": events, **more}).encode()
+        with urllib.request.urlopen(f"{self.url}{self.path}:{verb}", body, timeout=60) as response:
+            return json.load(response)["predictions"]
+
+    def model(self):
+        return json.loads(self.get(self.path)[1])
+
+    def wait_current(self):
+        """Until it holds all that was committed before this call."""
+        asked_s = time.monotonic()
+        self.wait_ready()
+        self.wait_until(lambda: time.monotonic() - asked_s > self.model()["age_seconds"], "serve being current")
+        return self
 
 
 class Deployment:
@@ -83,7 +114,7 @@ class Deployment:
         self.address, self.directory = address, Path(directory)
         kafka = {"bootstrap.servers": address, **sections.pop("kafka", {})}
         self.sections = {"name": self.name, "kafka": kafka, "model": PAPER_MODEL, **sections}
-        self.workers = []
+        self.workers, self._others = [], []
         self._producer = self._admin = self._observer = None
         self.config_path = self.write_config()
         self.config = load_config(self.config_path)
@@ -93,8 +124,8 @@ class Deployment:
         return self
 
     def __exit__(self, *_):
-        for worker in self.workers:
-            worker.kill()
+        for process in (*self.workers, *self._others):
+            process.kill()
         if self._observer is not None:
             self._observer.close()
 
@@ -113,6 +144,11 @@ class Deployment:
     def start_worker(self, command=STREAMLEARN, env=None, **changes):
         self.workers.append(Worker(self.write_config(**changes), command, env=env))
         return self.workers[-1]
+
+    def start_serve(self, command=STREAMLEARN, env=None, serve=None, **changes):
+        config_path = self.write_config(serve={"port": free_port(), **(serve or {})}, **changes)
+        self._others.append(Serve(config_path, command, env=env))
+        return self._others[-1]
 
     def command(self, name, *arguments):
         return streamlearn(name, *arguments, "--config", self.config_path)

@@ -21,6 +21,7 @@ CONDA_FORGE = {
     "etcd": "etcd",
     "docker-compose": "docker-compose",
     "kcat": "kafkacat",
+    "minio": "minio-server",
 }
 CONDA_FORGE_FOR_IMAGE = {"buildah": "buildah"}
 # conda-forge's Prometheus has no promtool. Debian's is only unpacked: installing it would start a server.

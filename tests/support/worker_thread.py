@@ -2,14 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
+from streamlearn.worker.checkpoints import CheckpointWriter
 from streamlearn.worker.joining import current_sharding
 from streamlearn.worker.loop import Worker
+from streamlearn.worker.origin import Origin
 from streamlearn.worker.warm_up import warm_up
 from tests.support.servers import wait_until
 
@@ -19,8 +21,8 @@ def worker_thread(config, cluster=None):
     """Gives a function that waits until a metric, summed over its series, has reached a value."""
     cluster, metrics, stop = cluster or Cluster(config), Metrics(config), threading.Event()
     warm_up(config.shard_settings)
-    layout = prepare_topics(cluster)
-    worker = Worker(cluster, layout, current_sharding(cluster, layout), metrics, Health(), starts_at_end=False)
+    layout, checkpoints = prepare_topics(cluster), CheckpointWriter(config, metrics)
+    worker = Worker(cluster, layout, current_sharding(cluster, layout), metrics, Health(), Origin(config), checkpoints)
 
     def total(name):
         return sum(s.value for family in metrics.collect() for s in family.samples if s.name == f"streamlearn_{name}")
@@ -30,7 +32,7 @@ def worker_thread(config, cluster=None):
         if running.done():
             running.result()
 
-    with ThreadPoolExecutor(1) as pool:
+    with closing(checkpoints), ThreadPoolExecutor(1) as pool:
         running = pool.submit(worker.run, stop)
         try:
             yield wait_for

@@ -279,7 +279,8 @@ class Member:
         clients = {"Group": self.group, "TransactionalProducer": self.producer, "Restorer": self, "TopicMonitor": kafka}
         clients["Fetcher"] = self.fetcher = Fetcher(kafka)
         with mock.patch.multiple(loop, **{name: mock.Mock(return_value=own) for name, own in clients.items()}):
-            self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), starts_at_end=False)
+            checkpoints = mock.Mock(behind_since_s=lambda _: None, submit=lambda *_: None)
+            self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), None, checkpoints)
         self.committer, self.assignment, self.intake = (
             self.worker._committer,
             self.worker._assignment,

@@ -11,8 +11,8 @@ from streamlearn.codecs.json.text_kernel import MAX_NUMBER_BYTES, text_of
 from streamlearn.codecs.record import encode_copied
 from streamlearn.records import Batch, Predictions
 
-# The keys, the four numbers that are always there, the two bounds, and the closing braces.
-_FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 6 * MAX_NUMBER_BYTES + 2
+# The keys, the five numbers that are always there, the two bounds, and the closing braces.
+_FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 7 * MAX_NUMBER_BYTES + 2
 
 _encoder = msgspec.json.Encoder()
 _splitter = msgspec.msgpack.Decoder(list[bytes])
@@ -31,6 +31,7 @@ def encode_predictions(batch: Batch, predictions: Predictions, copied: Sequence[
         values=text_of(_encoder.encode_lines(predictions.values)),
         scores=predictions.scores,
         steps=predictions.steps,
+        generation=predictions.generation,
         partitions=batch.partitions[predictions.rows],
         offsets=offsets[predictions.rows],
         probabilities=probabilities.reshape(count, 1) if probabilities.ndim == 1 else probabilities,

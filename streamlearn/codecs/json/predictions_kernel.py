@@ -16,11 +16,12 @@ HEADER_BYTES = 5
 _ARRAY_32, _BIN_32 = 0xDD, 0xC6
 _NEWLINE, _COMMA, _COLON, _CLOSE = b"\n,:}"
 
-_ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITIES, _LOWER, _UPPER = KEYS = (
+KEYS = (
     text_of(b'{"id":'),
     text_of(b',"prediction":'),
     text_of(b',"score":'),
     text_of(b',"step":'),
+    text_of(b',"generation":'),
     text_of(b',"partition":'),
     text_of(b',"offset":'),
     text_of(b',"probability":'),
@@ -28,6 +29,7 @@ _ID, _PREDICTION, _SCORE, _STEP, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITI
     text_of(b',"lower":'),
     text_of(b',"upper":'),
 )
+_ID, _PREDICTION, _SCORE, _STEP, _GENERATION, _PARTITION, _OFFSET, _PROBABILITY, _PROBABILITIES, _LOWER, _UPPER = KEYS
 
 
 class Fields(NamedTuple):
@@ -37,6 +39,7 @@ class Fields(NamedTuple):
     values: Text
     scores: NDArray[np.float64]
     steps: NDArray[np.int64]
+    generation: int
     partitions: NDArray[np.int32]
     offsets: NDArray[np.int64]
     # With `by_class`, a column for each of `classes`, of which NaN is left out. Otherwise one column or none.
@@ -58,6 +61,7 @@ def write_predictions(fields: Fields, out: Text) -> int:
         at, value_at = _copy_line(out, write(out, at, _PREDICTION), fields.values, value_at)
         at = write_float(out, write(out, at, _SCORE), fields.scores[row])
         at = write_integer(out, write(out, at, _STEP), fields.steps[row])
+        at = write_integer(out, write(out, at, _GENERATION), fields.generation)
         at = write_integer(out, write(out, at, _PARTITION), int(np.int64(fields.partitions[row])))
         at = write_integer(out, write(out, at, _OFFSET), fields.offsets[row])
         if fields.by_class:

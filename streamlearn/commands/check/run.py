@@ -28,6 +28,7 @@ def run_check(path: Path, creates_topics: bool) -> bool:
 
 
 def _check_configuration(config: Config, report: CheckReport) -> None:
+    from streamlearn.commands.check.checkpoints import check_store
     from streamlearn.shard.shard import Shard
 
     Shard(config.shard_settings)
@@ -35,9 +36,11 @@ def _check_configuration(config: Config, report: CheckReport) -> None:
     report.ok(
         "configuration", f"{config.name}: a {config.model.task} task for the {config.model.learner} learner{late}"
     )
+    check_store(config, report)
 
 
 def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, report: CheckReport) -> None:
+    from streamlearn.commands.check.checkpoints import check_start_from
     from streamlearn.commands.check.sample import check_samples
     from streamlearn.commands.check.state import check_state
 
@@ -53,8 +56,13 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
         check_transactions(cluster, report)
     names = cluster.config.topics
     if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
-        with report.checking("state"):
-            check_state(cluster, topics, report)
+        failures = report.failures
+        with report.checking("start_from"):
+            check_start_from(cluster, topics, report)
+        # Loading the state would meet the same fault.
+        if report.failures == failures:
+            with report.checking("state"):
+                check_state(cluster, topics, report)
     if has_schemas:
         with report.checking("sample"):
             check_samples(cluster, {name: topics[name] for name in readable}, report)

@@ -29,7 +29,7 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport)
             # A running worker commits between two looks at the offsets, which would read as a reset.
             recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
             sizes = (topics[name].partitions for name in (names.events, names.state))
-            _load_all(recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
+            _load_all(cluster, recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
 
 
 def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:
@@ -42,10 +42,14 @@ def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic],
             "with `streamlearn restore CHECKPOINT --config FILE`, or choose another `name` for a new model",
         )
     else:
-        report.ok("state", "none yet, so the worker will start a new model")
+        report.ok("state", _none_yet(cluster))
 
 
-def _load_all(loader: Recovery, count: int, report: CheckReport) -> None:
+def _none_yet(cluster: Cluster) -> str:
+    return "none yet" if cluster.config.model.start_from else "none yet, so the worker will start a new model"
+
+
+def _load_all(cluster: Cluster, loader: Recovery, count: int, report: CheckReport) -> None:
     deadline_s = time.monotonic() + _TIME_LIMIT_S
     stored = 0
     for number in range(count):
@@ -59,4 +63,4 @@ def _load_all(loader: Recovery, count: int, report: CheckReport) -> None:
     if stored:
         report.ok("state", f"the stored model of {counted(stored, 'shard')} is whole, and fits the configuration")
     else:
-        report.ok("state", "none yet, so the worker will start a new model")
+        report.ok("state", _none_yet(cluster))

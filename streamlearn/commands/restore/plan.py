@@ -1,6 +1,7 @@
 """What a shard will be once a checkpoint is installed in it."""
 
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,7 @@ from streamlearn.kafka.topics import Layout
 from streamlearn.state.checkpoint import Checkpoint, Header, Input, decode_header
 from streamlearn.state.journal import decode_journal
 from streamlearn.worker.durable import DurableShard, with_offsets
+from streamlearn.worker.origin import with_start
 
 Start = Literal["current", "checkpoint", "group", "earliest", "latest"]
 
@@ -66,16 +68,21 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
     }
     if relearns:
         relearn(cluster, checkpoint.shard, {own: _stretch(own, spans[own], own_offsets, resumed) for own in partitions})
-    checkpoint.shard.reconfigure(config.shard_settings)
+    # One checkpoint may be for several shards, each with a generation of its own.
+    state = copy(checkpoint.shard)
+    state.reconfigure(config.shard_settings)
+    state.generation = max(live.generation, mark.generation if mark else 0, state.generation) + 1
     shard = DurableShard(
         number=number,
         shards=config.model.shards,
         spread=Sharding(config, layout.topics, mark).spread,
-        state=checkpoint.shard,
+        state=state,
         inputs=tuple(Input(own.topic, layout.topics[own.topic].id, own.number, resumed[own]) for own in partitions),
         sequence=max(live.sequence, mark.sequence if mark else 0),
         snapshot_offset=0,
         kept=live.kept[-config.checkpoint.keep :],
+        # A worker must not undo this with a `model.start_from` that was set before.
+        started_from=with_start((*header.started_from, *live.started_from), config),
     )
     events = [own for own in partitions if own.topic == config.topics.events]
     gap = sum(resumed[own] - own_offsets[own] for own in events) if own_offsets.keys() >= set(events) else None

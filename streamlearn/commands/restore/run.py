@@ -15,7 +15,7 @@ from streamlearn.worker.durable import positions_of
 
 
 def restore_checkpoints(
-    config: Path, checkpoints: list[Path], start: Start, relearn: bool, partition: int | None
+    config: Path, checkpoints: list[str], start: Start, relearn: bool, partition: int | None
 ) -> None:
     """Install the checkpoints, and print where each shard resumes. Raises StreamlearnError."""
     cluster = Cluster(load_config(config))
@@ -39,6 +39,8 @@ def restore_checkpoints(
         show(f"partition {planned.shard.number}: installed a model of {learned:,} labels; resumes from {places}")
         if start == "current" and not planned.has_history:
             show("  Nothing says where earlier workers stopped. If any got further, those events are predicted again.")
+        if start == "current" and not planned.has_history and planned.gap is None:
+            show("  If the model learned those records from a file, it learns them twice: --from latest skips them.")
         if planned.gap and not relearn:
             show(f"  {_gap_note(planned.gap)}")
 

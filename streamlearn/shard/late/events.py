@@ -1,5 +1,6 @@
 """Events that wait for their labels: their values, and what was derived and served for them."""
 
+from collections.abc import Iterable
 from itertools import filterfalse
 from typing import Self
 
@@ -64,6 +65,14 @@ class WaitingEvents:
         """Keep what the model gave for the same rows."""
         for store, matrix in zip(self._served, (probabilities, features, scores), strict=True):
             store.add(matrix)
+
+    def replace_served(self, parts: Iterable[tuple[Array, Array, Array]]) -> None:
+        """Like `add_served`, for all positions in order. The old values can be read until the last part has come."""
+        stores = [RaggedSingles() for _ in _SERVED_KEYS]
+        for part in parts:
+            for store, matrix in zip(stores, part, strict=True):
+                store.add(matrix)
+        self._served = stores
 
     def probabilities(self, positions: Integers, classes: int) -> Doubles:
         return self._served[0].matrix(positions, classes).astype(np.float64)

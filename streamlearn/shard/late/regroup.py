@@ -61,8 +61,10 @@ def regroup(
         rows = np.flatnonzero(served[:, PARTITION] % count == number)
         pool.add_cells(old.events.cells(rows), np.arange(len(rows)))
         entries.append(old.events.queue.entries[rows] + shift)
-        details.append(_recoded(served[rows], codes))
-        served_parts.append((_probabilities(old.events, rows, codes or [], columns), *_derived(share, rows, widths)))
+        details.append(recoded(served[rows], codes))
+        served_parts.append(
+            (recoded_probabilities(old.events, rows, codes or [], columns), *_derived(share, rows, widths))
+        )
         completed.append(old.completed.entries + shift)
         outcomes.append(old.completed.details[: len(old.completed)])
         for position, (first, rest, since_ms) in enumerate((old.labels.queue.entries + shift).tolist()):
@@ -90,7 +92,8 @@ def _first_of_each(entries: Integers, start: int) -> Integers:
     return rows[np.argsort(entries[rows, SINCE_MS], kind="stable")]
 
 
-def _recoded(details: Doubles, codes: list[int] | None) -> Doubles:
+def recoded(details: Doubles, codes: list[int] | None) -> Doubles:
+    """Put the classes that were served in another model's codes, in place."""
     if codes is not None:
         # Before any class was known, -1 was served.
         details[:, :PREDICTORS] = np.array([*codes, -1])[details[:, :PREDICTORS].astype(np.int64)]
@@ -107,7 +110,7 @@ def _derived(share: Share, rows: Integers, widths: tuple[int, int]) -> tuple[Sin
     return features, scores
 
 
-def _probabilities(events: WaitingEvents, rows: Integers, codes: list[int], columns: int) -> Doubles:
+def recoded_probabilities(events: WaitingEvents, rows: Integers, codes: list[int], columns: int) -> Doubles:
     """By the new codes. A row ends before the first class for which nothing was served."""
     old, new = events.probabilities(rows, max(2, len(codes))), np.full((len(rows), columns), np.nan)
     for old_code, code in enumerate(codes):

@@ -1,0 +1,55 @@
+"""Whether `checkpoint.dir` can be reached, and what `model.start_from` would do."""
+
+from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.output.progress import counted
+from streamlearn.config.settings import Config
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.sharding import Sharding
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Input
+from streamlearn.state.folder import CheckpointFolder
+from streamlearn.state.stores import is_remote
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.origin import Origin
+from streamlearn.worker.start_from import refuse_backlog, rehearse
+
+
+def check_store(config: Config, report: CheckReport) -> None:
+    """Raises ConfigError."""
+    if not is_remote(location := config.checkpoint.dir):
+        return
+    try:
+        count = sum(map(len, CheckpointFolder(location, config.name).files().values()))
+    except OSError as error:
+        report.warn("checkpoints", f"{location} can't be listed: {error.strerror}. A worker would run without it")
+    else:
+        report.ok("checkpoints", f"the store answers, and {location} holds {counted(count, 'checkpoint')}")
+
+
+def check_start_from(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
+    """Raises StateError for what a worker would refuse."""
+    config, names = cluster.config, cluster.config.topics
+    if not config.model.start_from:
+        return
+    if not topics.keys() >= {*names.inputs, names.state}:
+        _check_before_topics(cluster, topics, report)
+        return
+    takeovers = rehearse(cluster, Sharding(config, topics), Origin(config), lambda: True)
+    for number, location, learned, generation in takeovers:
+        model = f"a model of {counted(learned, 'label')}"
+        report.ok("start_from", f"shard {number} will take over {location}, {model}, as generation {generation}")
+    if not takeovers:
+        again = "To take it again, or a new file of that name, add a tag such as #2 to the setting"
+        report.ok("start_from", f"{config.model.start_from} was taken over before. {again}")
+
+
+def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
+    config, origin = cluster.config, Origin(cluster.config)
+    blank = DurableShard(
+        number=0, state=Shard(config.shard_settings), inputs=(), sequence=0, snapshot_offset=0, kept=(), is_new=True
+    )
+    learned = origin.take_over(blank, {}, dry_run=True).state.model.learned
+    known = {own.topic_id for own in origin.header_for(0).inputs}
+    unknown = [(name, topics[name]) for name in config.topics.inputs if name in topics and topics[name].id not in known]
+    refuse_backlog(cluster, [Input(name, own.id, at, 0) for name, own in unknown for at in range(own.partitions)])
+    report.ok("start_from", f"a new shard will start from {config.model.start_from}, with {counted(learned, 'label')}")

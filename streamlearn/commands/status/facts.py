@@ -1,0 +1,169 @@
+"""What `status` finds out. These structures are also its JSON."""
+
+import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamlearn.errors import BrokerError, StateError
+from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.state_topic import mark_of
+from streamlearn.shard.report import Recent
+from streamlearn.state.folder import CheckpointFolder
+from streamlearn.worker.checkpoints import retention_of
+from streamlearn.worker.recovery import Recovery
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Owner(Struct):
+    client_id: str
+    host: str
+    member_id: str
+
+
+class Score(Struct):
+    """An error over the latest labels, beside a constant guess's."""
+
+    metric: str
+    model: float
+    baseline: float
+
+
+class StoredFile(Struct):
+    location: str
+    created: datetime
+    # Whether it stays although newer ones come.
+    in_history: bool
+
+
+class ShardStatus(Struct, kw_only=True):
+    shard: int
+    owner: Owner | None
+    # By topic, the offsets past the last commit. None where a partition has no leader.
+    lag: dict[str, int | None]
+    # The next ones are None until a worker has stored the shard, and if it can't be read.
+    generation: int | None = None
+    started_from: str | None = None
+    predictions: int | None = None
+    learned: int | None = None
+    score: Score | None = None
+    waiting_events: int | None = None
+    waiting_labels: int | None = None
+    last_label: datetime | None = None
+    error: str | None = None
+    # Newest first.
+    checkpoints: list[StoredFile] = []
+
+
+class Status(Struct, kw_only=True):
+    name: str
+    workers: int
+    checkpoint_dir: str
+    checkpoint_error: str | None
+    shards: list[ShardStatus]
+
+
+class _Files(NamedTuple):
+    by_shard: dict[int, list[StoredFile]]
+    error: str | None = None
+
+
+def gather(cluster: Cluster) -> Status:
+    """Replays each shard's journal in turn. Raises BrokerError, or StateError if no worker has run."""
+    names = cluster.config.topics
+    topics = cluster.topics([*names.inputs, names.state])
+    if missing := [name for name in (*names.inputs, names.state) if name not in topics]:
+        raise StateError(f"topic {missing[0]} doesn't exist: no worker of {cluster.config.name} has run here")
+    with closing(Reader(cluster)) as reader:
+        # The shards as they are stored, which a configuration that is about to be rolled out may differ from.
+        if mark := mark_of(reader.committed([Partition(names.events, 0)])[0]):
+            cluster = Cluster(replace(cluster.config, model=replace(cluster.config.model, shards=mark.shards)))
+        sharding, members, files = Sharding(cluster.config, topics, mark), cluster.group().members, _files(cluster)
+        owners = {
+            number: Owner(member.client_id, member.host, member.id)
+            for member in members
+            for number in sharding.owned(member.assigned)
+        }
+        shards = [
+            ShardStatus(
+                shard=number,
+                owner=owners.get(number),
+                lag=_lag(cluster, reader, topics, sharding.inputs(number)),
+                checkpoints=files.by_shard.get(number, []),
+            )
+            for number in range(min(sharding.count, topics[names.state].partitions))
+        ]
+        for shard in shards:
+            try:
+                _add_stored(shard, Recovery(cluster, reader))
+            except (StateError, BrokerError) as error:
+                shard.error = str(error)
+    config = cluster.config
+    return Status(
+        name=config.name,
+        workers=len(members),
+        checkpoint_dir=config.checkpoint.dir,
+        checkpoint_error=files.error,
+        shards=shards,
+    )
+
+
+def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
+    inputs = [own for own in inputs if own.number < topics[own.topic].partitions]
+    committed = dict(zip(inputs, reader.committed(inputs), strict=True))
+    spans = cluster.spans([own for own in inputs if own.number not in topics[own.topic].leaderless])
+    lags = {
+        own: max(span.end - (at.offset if (at := committed[own]) else span.first), 0) for own, span in spans.items()
+    }
+    by_topic = {topic: [own for own in inputs if own.topic == topic] for topic in cluster.config.topics.inputs}
+    return {
+        topic: sum(map(lags.__getitem__, own)) if lags.keys() >= set(own) else None for topic, own in by_topic.items()
+    }
+
+
+def _files(cluster: Cluster) -> _Files:
+    config, now_ms = cluster.config, time.time_ns() // 1_000_000
+    folder, by_shard = CheckpointFolder(config.checkpoint.dir, config.name), {}
+    try:
+        found = folder.files()
+    except OSError as error:
+        return _Files({}, error.strerror)
+    for number, files in found.items():
+        history = retention_of(config).history_of(files, now_ms)
+        by_shard[number] = [
+            StoredFile(folder.store.location_of(file.name), _moment(file.created_ms), file in history)
+            for file in reversed(files)
+        ]
+    return _Files(by_shard)
+
+
+def _add_stored(status: ShardStatus, recovery: Recovery) -> None:
+    if not (shard := recovery.stored(status.shard)):
+        return
+    report = shard.state.report()
+    status.generation, status.started_from = report.generation, next(reversed(shard.started_from), None)
+    status.predictions, status.learned = report.totals.predictions, report.totals.learned
+    status.score = _score(report.recent)
+    status.waiting_events, status.waiting_labels = report.waiting_events, report.waiting_labels
+    status.last_label = None if report.last_label_ms is None else _moment(report.last_label_ms)
+
+
+def _score(recent: Recent) -> Score | None:
+    """The one that the dashboard and the alerts go by."""
+    for metric in ("log_loss", "mistake_rate", "rmse"):
+        if (baseline := getattr(recent, f"baseline_{metric}")) is not None:
+            return Score(metric, getattr(recent, metric), baseline)
+    return None
+
+
+def _moment(epoch_ms: int) -> datetime:
+    """A record's time can lie beyond the years that a datetime has."""
+    least, most = (moment.replace(tzinfo=UTC) - _EPOCH for moment in (datetime.min, datetime.max))
+    return _EPOCH + min(max(timedelta(milliseconds=min(max(epoch_ms, -(2**50)), 2**50)), least), most)

@@ -1,0 +1,113 @@
+"""Reading dead letters back as the records that they were, and the ledger of those that have been sent again."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from streamlearn.errors import BrokerError, StateError
+from streamlearn.kafka.clients import Unavailable, retrying
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.transactions import TransactionalProducer
+from streamlearn.records import KafkaHeaders
+
+# Those that the worker puts after the record's own, in this order. A truncated letter has `truncated_from` last.
+_OWN_HEADERS = ("reason", "detail", "topic", "partition", "offset")
+_LEDGER_SETTINGS = {"cleanup.policy": "compact"}
+_VISIBLE_WITHIN_S = 10.0
+
+
+class Origin(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Letter(NamedTuple):
+    """A record of the dead-letter topic. One that no worker wrote has no origin."""
+
+    partition: int
+    offset: int
+    key: bytes | None = None
+    value: bytes = b""
+    headers: KafkaHeaders = ()
+    reason: str = ""
+    origin: Origin | None = None
+    # The size that it had, if it was cut.
+    truncated_from: int | None = None
+
+
+def read_letters(cluster: Cluster, reader: Reader, partitions: int) -> Iterator[list[Letter]]:
+    """Those that the topic holds now, a few at a time. The reader must read headers. Raises BrokerError."""
+    topic = cluster.config.topics.dead_letters
+    for number, span in [(number, cluster.span(topic, number)) for number in range(partitions)]:
+        for fetched in reader.read(topic, number, *span):
+            if messages := fetched.messages:
+                columns = messages.offsets.tolist(), messages.keys, messages.values, messages.headers
+                yield [_letter(number, *row) for row in zip(*columns, strict=True)]
+
+
+def _letter(partition: int, offset: int, key: bytes | None, value: bytes | None, headers: KafkaHeaders) -> Letter:
+    own = list(headers)
+    try:
+        size = int(own.pop()[1] or b"") if own and own[-1][0] == "truncated_from" else None
+        own, added = own[: -len(_OWN_HEADERS)], dict(own[-len(_OWN_HEADERS) :])
+        reason, _, topic, number, at = ((added[name] or b"").decode(errors="replace") for name in _OWN_HEADERS)
+        origin = Origin(topic, int(number), int(at))
+    except (KeyError, ValueError):
+        return Letter(partition, offset)
+    # On a compacted topic, a record without a key got this one.
+    key = None if key == f"{topic}:{number}:{at}".encode() else key
+    return Letter(partition, offset, key, value or b"", own, reason, origin, size)
+
+
+class Ledger:
+    """How far the dead letters have been sent again: by partition, reason and topic, the next offset.
+
+    It is a compacted topic, written in the same transaction as the records. A group's offsets would expire, and the
+    letters would then go back a second time. Calls block, and raise BrokerError or StateError.
+    """
+
+    def __init__(self, cluster: Cluster, letters_id: str) -> None:
+        """`letters_id` is the dead-letter topic's id, so that one that was re-created starts afresh."""
+        self._cluster, self._prefix = cluster, (cluster.config.name, letters_id)
+        self.topic = f"{cluster.config.name}.replayed"
+        self._offsets: dict[bytes, int] = {}
+
+    def create(self) -> None:
+        if self._cluster.topics([self.topic]):
+            return
+        try:
+            self._cluster.create_topic(self.topic, 1, _LEDGER_SETTINGS)
+        except Unavailable:
+            raise
+        except BrokerError as error:
+            raise BrokerError(f"{error}. Have it made with 1 partition and cleanup.policy=compact") from None
+
+    def load(self, reader: Reader, *, exists: bool) -> None:
+        """Unless it is known that the topic `exists`, one that doesn't counts as empty."""
+        if not (exists or self._cluster.topics([self.topic])):
+            return
+        span = retrying(lambda: self._cluster.span(self.topic, 0), _VISIBLE_WITHIN_S)
+        policy = (self._cluster.topic_settings(self.topic) or _LEDGER_SETTINGS)["cleanup.policy"]
+        if policy != "compact":
+            raise StateError(
+                f"topic {self.topic} says which dead letters were sent again, and with cleanup.policy={policy} it "
+                "would forget: set cleanup.policy=compact"
+            )
+        for messages in (fetched.messages for fetched in reader.read(self.topic, 0, *span) if fetched.messages):
+            pairs = zip(messages.keys, messages.values, strict=True)
+            self._offsets |= {key: int(value) for key, value in pairs if key and value and value.isdigit()}
+
+    def has(self, letter: Letter) -> bool:
+        return letter.offset < self._offsets.get(self._key(letter), 0)
+
+    def write(self, producer: TransactionalProducer, letters: list[Letter]) -> None:
+        """Enter letters, in their order, in the open transaction. Raises Aborted too."""
+        for key, offset in {self._key(letter): letter.offset + 1 for letter in letters}.items():
+            producer.write(self.topic, key, b"%d" % offset, partition=0)
+
+    def _key(self, letter: Letter) -> bytes:
+        topic = letter.origin and letter.origin.topic
+        return msgspec.json.encode((*self._prefix, letter.partition, letter.reason, topic))

@@ -1,0 +1,72 @@
+"""The copies of the shards that requests are scored with."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from streamlearn.records import Batch
+from streamlearn.shard.shard import Shard
+
+# A request waits for about this much of the journal to be applied.
+_TURN_S = 0.001
+_LEAST_ROWS = 16
+_LOOP_TURNS = 6
+
+
+@dataclass(slots=True, eq=False)
+class Replica:
+    shard: Shard
+    # Of the events topic.
+    partitions: tuple[int, ...]
+    # How many shards there are, if the workers have `model.shards`.
+    shards: int | None
+    seconds_per_row: float = 1e-4
+
+
+class Replicas:
+    """Owns the shards' copies, and their age. A model can't score while it learns, so only the event loop calls it."""
+
+    def __init__(self) -> None:
+        self.by_number: dict[int, Replica] = {}
+        self.by_partition: dict[int, Replica] = {}
+        # Of the events topic.
+        self.partition_count = 0
+        # It stays true once all shards were there.
+        self.is_ready = False
+        # When the copies last held all that was committed. The follower's thread sets it.
+        self.current_s = time.monotonic()
+
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self.current_s
+
+    async def replace(self, number: int, replica: Replica | None) -> None:
+        """None is for a shard that no longer exists."""
+        self.by_number.pop(number, None)
+        if replica:
+            self.by_number[number] = replica
+        self.by_partition = {partition: own for own in self.by_number.values() for partition in own.partitions}
+        self.partition_count = max(self.by_partition, default=-1) + 1
+
+    async def all_loaded(self) -> None:
+        """The follower has read each partition of the state topic to its end."""
+        wanted = max((replica.shards or 1 for replica in self.by_number.values()), default=1)
+        self.is_ready |= len(self.by_number) >= wanted and len(self.by_partition) == self.partition_count
+
+    async def apply(self, number: int, batches: list[Batch]) -> None:
+        """Learn a few rows at a time, and let requests in between. They get half of the time at most."""
+        replica, turn_s = self.by_number[number], _TURN_S
+        for batch in batches:
+            start = 0
+            while start < len(batch):
+                stop = min(start + max(int(turn_s / replica.seconds_per_row), _LEAST_ROWS), len(batch))
+                started_s = time.perf_counter()
+                replica.shard.apply(batch.part(start, stop), explains=False)
+                paused_s = time.perf_counter()
+                replica.seconds_per_row += 0.2 * (
+                    (paused_s - started_s) / max(stop - start, _LEAST_ROWS) - replica.seconds_per_row
+                )
+                # A request takes several turns of the loop, from its bytes to its answer.
+                for _ in range(_LOOP_TURNS):
+                    await asyncio.sleep(0)
+                start, turn_s = stop, max(_TURN_S, time.perf_counter() - paused_s)

@@ -1,0 +1,114 @@
+"""Events to predictions in the shape of the topic's. Requests that arrive together share one call to a model."""
+
+import asyncio
+from typing import Any
+
+import numpy as np
+
+from streamlearn.codecs.decoder import dense_spans
+from streamlearn.config.settings import Config
+from streamlearn.features.selection import Selection
+from streamlearn.features.values import table_from_flat_rows
+from streamlearn.records import Predictions
+from streamlearn.serve.instances import Instance
+from streamlearn.serve.replicas import Replica, Replicas
+
+Prediction = dict[str, Any]
+
+# A large request is scored so many events at a time, and others get their turn in between.
+_AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
+
+
+class NoModel(Exception):
+    """The shard that a request needs isn't there."""
+
+
+class Scorer:
+    """For the event loop. A call to a model costs far more than a row of it, and results don't depend on the others."""
+
+    def __init__(self, config: Config, replicas: Replicas) -> None:
+        self._replicas, self._selection = replicas, Selection(config.features)
+        self._waiting: list[tuple[list[Instance], asyncio.Future[list[Prediction]]]] = []
+
+    async def score(self, instances: list[Instance], *, explains: bool) -> list[Prediction]:
+        """Raises NoModel."""
+        predictions, size = [], _EXPLAINED_AT_ONCE if explains else _AT_ONCE
+        for start in range(0, len(instances), size):
+            part = instances[start : start + size]
+            if explains:
+                predictions += self._predict(part, explains=True)
+                await asyncio.sleep(0)
+            else:
+                predictions += await self._with_others(part)
+        return predictions
+
+    def _with_others(self, instances: list[Instance]) -> asyncio.Future[list[Prediction]]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._score_waiting)
+        self._waiting.append((instances, answer := loop.create_future()))
+        return answer
+
+    def _score_waiting(self) -> None:
+        waiting, self._waiting, start = self._waiting, [], 0
+        try:
+            predictions = self._predict([instance for instances, _ in waiting for instance in instances])
+        except Exception as error:
+            for answer in (answer for _, answer in waiting if not answer.done()):
+                answer.set_exception(error)
+            return
+        for instances, answer in waiting:
+            if not answer.done():
+                answer.set_result(predictions[start : start + len(instances)])
+            start += len(instances)
+
+    def _predict(self, instances: list[Instance], *, explains: bool = False) -> list[Prediction]:
+        by_replica: dict[Replica, list[int]] = {}
+        for at, instance in enumerate(instances):
+            if not (replica := self._replicas.by_partition.get(instance.partition)):
+                raise NoModel(f"no shard reads partition {instance.partition} yet")
+            by_replica.setdefault(replica, []).append(at)
+        found: dict[int, Prediction] = {}
+        for replica, places in by_replica.items():
+            rows = [instances[at].record.features or {} for at in places]
+            for span in dense_spans(rows, 0, len(rows)):
+                own = [instances[at] for at in places[span]]
+                timed = [instance.record.time_ms is not None for instance in own]
+                times_ms = [received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in own]
+                table = self._selection.apply(table_from_flat_rows(rows[span]))
+                times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
+                predictions = replica.shard.predict(table, *times, explains=explains)
+                found.update(zip(places[span], _as_records(own, predictions), strict=True))
+        return [found[at] for at in range(len(instances))]
+
+
+def _as_records(instances: list[Instance], predictions: Predictions) -> list[Prediction]:
+    """With the keys of `codecs/json/predictions.py`, in its order. An event that is in no topic has no offset."""
+    columns = instances, predictions.values, predictions.scores.tolist(), predictions.steps.tolist()
+    records: list[Prediction] = [
+        {
+            "id": instance.record.id,
+            "prediction": value,
+            "score": score,
+            "step": step,
+            "generation": predictions.generation,
+            "partition": instance.partition,
+            "offset": None,
+        }
+        for instance, value, score, step in zip(*columns, strict=True)
+    ]
+    if predictions.probabilities is not None:
+        for record, own in zip(records, predictions.probabilities.tolist(), strict=True):
+            if isinstance(own, list):
+                record["probabilities"] = dict(zip(predictions.classes, own, strict=True))
+            else:
+                record["probability"] = own
+    if predictions.bounds is not None:
+        for record, bounds in zip(records, predictions.bounds.tolist(), strict=True):
+            record["lower"], record["upper"] = bounds
+    for at, reasons in predictions.reasons.items():
+        records[at]["reasons"] = reasons
+    for record, instance in zip(records, instances, strict=True):
+        if instance.record.copied:
+            record["fields"] = instance.record.copied
+    return records

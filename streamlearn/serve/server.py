@@ -1,0 +1,77 @@
+"""The listening socket, and the limits on connections."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from streamlearn.config.settings import ServeConfig
+from streamlearn.errors import StreamlearnError
+from streamlearn.serve.routes import Routes
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 512
+# So many more are accepted, so that probes and scrapes get through and other clients are told why they don't.
+SPARE_CONNECTIONS = 256
+# Longer than load balancers keep an idle connection, or they would send on one that is just closing.
+IDLE_TIMEOUT_S = 75.0
+_SHUTDOWN_TIMEOUT_S = 10.0
+
+
+class _HangUp(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
+
+
+class _WithoutRequests(logging.LoggerAdapter[logging.Logger]):
+    """aiohttp's errors about a malformed request quote its headers, where the token is."""
+
+    def exception(self, msg: object, *args: object, **options: object) -> None:
+        error = options.get("exc_info")
+        if isinstance(error, Exception) and not isinstance(error, HttpProcessingError):
+            log.error("a request failed", exc_info=error)
+
+    def debug(self, msg: object, *args: object, **options: object) -> None:
+        pass
+
+
+@asynccontextmanager
+async def listening(config: ServeConfig, routes: Routes) -> AsyncIterator[str]:
+    """Gives the base URL. On leaving, the requests in hand are finished. Raises StreamlearnError for the port."""
+    runner = web.AppRunner(
+        routes.application(),
+        access_log=None,
+        logger=_WithoutRequests(log),
+        auto_decompress=False,
+        keepalive_timeout=IDLE_TIMEOUT_S,
+        shutdown_timeout=_SHUTDOWN_TIMEOUT_S,
+    )
+    await runner.setup()
+    handlers = runner.server
+    assert handlers
+    routes.metrics.connections = lambda: len(handlers.connections)
+
+    def accept() -> asyncio.BaseProtocol:
+        if len(handlers.connections) >= MAX_CONNECTIONS + SPARE_CONNECTIONS:
+            return _HangUp()
+        handler = handlers()
+        if len(handlers.connections) >= MAX_CONNECTIONS:
+            routes.surplus.add(handler)
+        return handler
+
+    try:
+        server = await asyncio.get_running_loop().create_server(accept, config.host, config.port, backlog=128)
+    except (OSError, ValueError) as error:
+        raise StreamlearnError(
+            f"can't serve on {config.host}:{config.port} ({error}): change serve.host or serve.port"
+        ) from None
+    host = f"[{config.host}]" if ":" in config.host else config.host
+    try:
+        yield f"http://{host}:{server.sockets[0].getsockname()[1]}"
+    finally:
+        server.close()
+        await runner.cleanup()

@@ -1,0 +1,132 @@
+"""Where a shard's model comes from when it isn't the stored one, and where a new shard starts reading."""
+
+import os
+import re
+import threading
+import time
+from dataclasses import replace
+
+from msgspec import structs
+
+from streamlearn.config.settings import Config
+from streamlearn.errors import InputError, StateError
+from streamlearn.kafka.cluster import Span
+from streamlearn.kafka.fetching import Partition
+from streamlearn.shard.changes import SettingsChanged
+from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, decode_header
+from streamlearn.state.folder import CheckpointFile, CheckpointFolder, as_of
+from streamlearn.state.stores import read_location
+from streamlearn.worker.durable import DurableShard
+
+_MOST_REMEMBERED = 100
+# What was read before joining the group is kept so long, for the takeover that follows.
+_KEEP_FOR_S = 600.0
+# A first start waits no longer for `checkpoint.dir`, and doesn't ask again so soon.
+_LOOK_TIMEOUT_S, _LOOK_AGAIN_AFTER_S = 3.0, 60.0
+
+
+def start_location(config: Config) -> str | None:
+    """`model.start_from` without a tag such as `#2`, which only makes it another value."""
+    return config.model.start_from and re.sub(r"#[\w-]+\Z", "", config.model.start_from)
+
+
+def with_start(started_from: tuple[str, ...], config: Config) -> tuple[str, ...]:
+    """The values of `model.start_from` that count as taken over, once the configured one is.
+
+    Earlier ones are remembered, or the old and the new pods of a rolling update would each take theirs again.
+    """
+    return tuple(dict.fromkeys(filter(None, (*started_from, config.model.start_from))))[-_MOST_REMEMBERED:]
+
+
+class Origin:
+    """Takes `model.start_from` over, and looks for traces of a lost shard. Calls block, and raise StateError."""
+
+    def __init__(self, config: Config, starts_at_end: bool = False) -> None:
+        """With `starts_at_end`, a new shard skips its inputs' backlog."""
+        self._config, self.starts_at_end = config, starts_at_end
+        # By shard the location of its checkpoint, and by location the bytes.
+        self._locations: dict[int, str] = {}
+        self._contents: dict[str, bytes] = {}
+        self._store_failure: tuple[float, OSError] | None = None
+
+    def is_due(self, started_from: tuple[str, ...]) -> bool:
+        return self._config.model.start_from not in (None, *started_from)
+
+    def take_over(self, shard: DurableShard, spans: dict[Partition, Span], *, dry_run: bool = False) -> DurableShard:
+        """The shard with the checkpoint's model. A new one also goes on from its offsets, as far as it has any.
+
+        A `dry_run` leaves the waiting events out, which saves scoring them again.
+        """
+        try:
+            location = self._locations[shard.number] = self._locations.get(shard.number) or self._find(shard.number)
+            source = decode_checkpoint(self._read(location))
+            if shard.is_new:
+                shard = self._continued(shard, source, spans)
+            if dry_run:
+                shard.state.join = None
+            shard.state.replace_model(source.shard, self._config.shard_settings)
+        except SettingsChanged as error:
+            listed = "; ".join(
+                f"{key} is {old} there and {now} in the configuration" for key, old, now in error.changes
+            )
+            raise self._refusal(shard, f"{listed}. Train it with `evaluate --config FILE --save`") from None
+        except (InputError, StateError) as error:
+            raise self._refusal(shard, str(error)) from None
+        started_from = with_start(shard.started_from, self._config)
+        return replace(shard, started_from=started_from, replaced_by=location, needs_snapshot=True)
+
+    def header_for(self, number: int) -> Header:
+        """Of the checkpoint that `take_over` gave this shard."""
+        return decode_header(self._read(self._locations[number]))
+
+    def last_checkpoint(self, number: int) -> tuple[str, Header] | None:
+        """The shard's newest whole file in `checkpoint.dir`. Raises OSError."""
+        if self._store_failure and time.monotonic() < self._store_failure[0] + _LOOK_AGAIN_AFTER_S:
+            raise self._store_failure[1]
+        folder = CheckpointFolder(self._config.checkpoint.dir, self._config.name)
+        try:
+            return folder.newest_whole(folder.files(_LOOK_TIMEOUT_S).get(number, []))
+        except OSError as error:
+            self._store_failure = time.monotonic(), error
+            raise
+
+    def _find(self, number: int) -> str:
+        """The named checkpoint. If that is another shard's, this shard's own of that moment from the same folder."""
+        location = start_location(self._config)
+        assert location
+        header, (folder, name) = decode_header(self._read(location)), os.path.split(location)
+        if header.partition == number or header.shards != self._config.model.shards or not CheckpointFile.named(name):
+            return location
+        others = CheckpointFolder(folder, header.name)
+        try:
+            own = as_of(others.files().get(number, []), header.created_ms)
+        except OSError as error:
+            raise InputError(f"its folder can't be listed: {error.strerror}") from None
+        return others.store.location_of(own.name) if own else location
+
+    def _read(self, location: str) -> bytes:
+        if (data := self._contents.get(location)) is None:
+            data = self._contents[location] = read_location(location)
+            forget = threading.Timer(_KEEP_FOR_S, self._contents.pop, (location, None))
+            forget.daemon = True
+            forget.start()
+        return data
+
+    def _continued(self, shard: DurableShard, source: Checkpoint, spans: dict[Partition, Span]) -> DurableShard:
+        offsets = {(own.topic_id, own.partition): own.offset for own in source.header.inputs}
+        if self.starts_at_end or not offsets:
+            return shard
+        inputs = tuple(
+            structs.replace(own, offset=min(max(offsets.get((own.topic_id, own.partition), 0), span.first), span.end))
+            for own, span in zip(shard.inputs, map(spans.__getitem__, shard.partitions), strict=True)
+        )
+        is_same_stream = offsets.keys() == {(own.topic_id, own.partition) for own in inputs}
+        state = decode_checkpoint(self._read(self._locations[shard.number])).shard if is_same_stream else shard.state
+        return replace(shard, inputs=inputs, state=state)
+
+    def _refusal(self, shard: DurableShard, cause: str) -> StateError:
+        untouched = "Nothing was stored" if shard.is_new else "The stored model is untouched"
+        return StateError(
+            f"model.start_from: shard {shard.number} can't take over {self._config.model.start_from}: {cause}. "
+            f"{untouched}: name another checkpoint, or remove the setting"
+        )

@@ -1,0 +1,66 @@
+"""Finding out, before a worker joins the group, whether `model.start_from` can be taken over."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple
+
+from streamlearn.errors import StateError
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.state_topic import StateTopic, mark_of
+from streamlearn.state.checkpoint import Input, decode_header
+from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.origin import Origin
+from streamlearn.worker.recovery import Recovery
+
+
+class Takeover(NamedTuple):
+    """What a shard would take over."""
+
+    number: int
+    location: str
+    learned: int
+    generation: int
+
+
+def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Callable[[], bool]) -> list[Takeover]:
+    """Load each shard as a worker would, and write nothing. Raises as Recovery does.
+
+    Once the first shard has taken the checkpoint over there is nothing to find out, and it isn't read.
+    """
+    if not cluster.config.model.start_from:
+        return []
+    with closing(Reader(cluster)) as reader:
+        mark = mark_of(reader.committed(sharding.inputs(0)[:1])[0])
+        first = StateTopic(cluster, reader).latest(0, mark, wanted).snapshot
+        if first and not origin.is_due(decode_header(first.data).started_from):
+            return []
+        recovery, takeovers = Recovery(cluster, reader, learns=False, origin=origin), []
+        # A running worker commits between two looks at the offsets, which would read as a reset.
+        recovery.warn = lambda _: None
+        for shard in (recovery.load(number, wanted) for number in range(sharding.count)):
+            if shard.replaced_by:
+                state = shard.state
+                takeovers.append(Takeover(shard.number, shard.replaced_by, state.model.learned, state.generation))
+                if not first:
+                    refuse_backlog(cluster, _without_offsets(shard, origin))
+    return takeovers
+
+
+def refuse_backlog(cluster: Cluster, inputs: list[Input]) -> None:
+    """Only the user knows whether the records that precede a warm start are the ones that its file held."""
+    if "auto.offset.reset" in cluster.config.kafka:
+        return
+    for own in inputs:
+        if (span := cluster.span(own.topic, own.partition)).end > span.first:
+            raise StateError(
+                f"model.start_from: {own.topic} already holds records, and the checkpoint may have learned them from "
+                "a file. Under `kafka`, set `auto.offset.reset: latest` to start after them, or "
+                "`auto.offset.reset: earliest` to predict and learn them all"
+            )
+
+
+def _without_offsets(shard: DurableShard, origin: Origin) -> list[Input]:
+    known = {(own.topic_id, own.partition) for own in origin.header_for(shard.number).inputs}
+    return [own for own in shard.inputs if (own.topic_id, own.partition) not in known]
