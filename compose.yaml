@@ -67,6 +67,11 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      # The alerts' links start with this. Left out, they would name the container.
+      - --web.external-url=http://127.0.0.1:9090
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/compose/prometheus.yaml:/etc/prometheus/prometheus.yml:ro

@@ -1,5 +1,5 @@
 # Unit tests for promtool. In each case the model `bad` alerts and the others don't.
-rule_files: [../../deploy/helm/streamlearn/files/alerts.yaml]
+# test_alerts.py runs them, and adds the rule file and the annotations other than the summary.
 evaluation_interval: 1m
 tests:
   - name: a model whose workers vanish or hold no partition, but not one that moves or has a spare
@@ -21,7 +21,6 @@ tests:
           - exp_labels: {model: bad, severity: critical}
             exp_annotations: &absent
               summary: No worker is serving bad, so nothing is predicted.
-              runbook: docs/alerts.md#streamlearnworkerabsent
           - exp_labels: {model: bad, namespace: idle, severity: critical}
             exp_annotations: *absent
 
@@ -34,7 +33,6 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No worker is serving any model, so nothing is predicted.
-              runbook: docs/alerts.md#streamlearnworkerabsent
 
   - name: lag that grows across a move, but not lag that is small or shrinks
     interval: 1m
@@ -55,7 +53,6 @@ tests:
           - exp_labels: {model: bad, partition: "0", severity: warning}
             exp_annotations:
               summary: Partition 0 of bad is 2m 0s behind and not catching up.
-              runbook: docs/alerts.md#streamlearnlaggrowing
 
   - name: a useless classifier and regressor, but not good ones, or with one class or few labels
     interval: 1m
@@ -88,7 +85,6 @@ tests:
           - exp_labels: {model: bad, severity: warning}
             exp_annotations: &baseline
               summary: The error of bad is 110% of a constant guess's.
-              runbook: docs/alerts.md#streamlearnnobetterthanbaseline
           - exp_labels: {model: bad, namespace: regression, severity: warning}
             exp_annotations: *baseline
 
@@ -130,7 +126,6 @@ tests:
           - exp_labels: {model: bad, severity: info}
             exp_annotations:
               summary: The error of bad rose beyond chance in the last 15 minutes.
-              runbook: docs/alerts.md#streamlearndrift
       - {alertname: StreamlearnDrift, eval_time: 30m}
 
   - name: nothing but dead letters, but not a small share or a handful
@@ -149,7 +144,6 @@ tests:
           - exp_labels: {model: bad, severity: warning}
             exp_annotations:
               summary: 100% of the records of bad are dead letters.
-              runbook: docs/alerts.md#streamlearndeadletterspike
 
   - name: labels that pile up or expire, but not a small share or a queue that stays level
     interval: 1m
@@ -173,7 +167,6 @@ tests:
           - exp_labels: {model: bad, severity: warning}
             exp_annotations: &labels
               summary: 600 labels of bad found no event in 30 minutes.
-              runbook: docs/alerts.md#streamlearnlabelsnotmatching
           - exp_labels: {model: bad, namespace: expiring, severity: warning}
             exp_annotations: *labels
 
@@ -192,7 +185,6 @@ tests:
           - exp_labels: {model: bad, partition: "0", severity: warning}
             exp_annotations:
               summary: Partition 0 of bad has waited 35m 0s for its labels topic, and learns nothing meanwhile.
-              runbook: docs/alerts.md#streamlearnwindowsheldopen
 
   - name: commits that no checkpoint holds, but not an idle partition or a steady one
     interval: 1m
@@ -208,4 +200,54 @@ tests:
           - exp_labels: {model: bad, partition: "3", severity: warning}
             exp_annotations:
               summary: The checkpoint on disk of partition 3 of bad is 25m 0s behind.
-              runbook: docs/alerts.md#streamlearncheckpointstale
+
+  - name: waiting events that keep overflowing, but not in one burst, long ago, or by expiring
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_overflowed_events_total{model="bad", partition="0"}', values: 0+30x30}
+      - {series: 'streamlearn_overflowed_events_total{model="bad", partition="1"}', values: 0x30}
+      - {series: 'streamlearn_overflowed_events_total{model="burst"}', values: 0x9 5000x20}
+      - {series: 'streamlearn_overflowed_events_total{model="old"}', values: 5000x30}
+      - {series: 'streamlearn_overflowed_events_total{model="expiring"}', values: 0x30}
+      - {series: 'streamlearn_expired_events_total{model="expiring"}', values: 0+30x30}
+    alert_rule_test:
+      - {alertname: StreamlearnWaitingEventsOverflow, eval_time: 15m}
+      - &overflow
+        alertname: StreamlearnWaitingEventsOverflow
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {model: bad, severity: warning}
+            exp_annotations:
+              summary: 300 events of bad stopped waiting for their labels in 10 minutes, for lack of room.
+      - {<<: *overflow, eval_time: 26m}
+
+  - name: a registry that keeps failing, but not a blip
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_registry_errors_total{model="bad"}', values: 0+1x15 15x15}
+      - {series: 'streamlearn_registry_errors_total{model="blip"}', values: 0x2 20 40x25}
+    alert_rule_test:
+      - {alertname: StreamlearnRegistryFailing, eval_time: 10m}
+      - alertname: StreamlearnRegistryFailing
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {model: bad, severity: warning}
+            exp_annotations:
+              summary: Requests of bad to the Schema Registry keep failing, and records wait for them.
+      - {alertname: StreamlearnRegistryFailing, eval_time: 22m}
+
+  - name: one stale server of two, but not one that is nearly so, or catches up
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_serve_model_age_seconds{model="bad", pod="a"}', values: 0+60x10}
+      - {series: 'streamlearn_serve_model_age_seconds{model="bad", pod="b"}', values: 0.2x10}
+      - {series: 'streamlearn_serve_model_age_seconds{model="nearly"}', values: 59x10}
+      - {series: 'streamlearn_serve_model_age_seconds{model="caught-up"}', values: 0+60x4 0x5}
+    alert_rule_test:
+      - {alertname: StreamlearnServeStale, eval_time: 6m}
+      - alertname: StreamlearnServeStale
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {model: bad, severity: warning}
+            exp_annotations:
+              summary: A serve process of bad answers from a model that is 8m 0s old.

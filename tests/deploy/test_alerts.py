@@ -1,6 +1,8 @@
+import copy
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from streamlearn.observe.catalog import ALL
@@ -8,16 +10,46 @@ from tests.support.chart import CHART, ROOT, run
 from tests.support.servers import program
 
 RULES = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())["groups"][0]["rules"]
-UNIT_TESTS = Path(__file__).with_name("alerts_test.yaml")
+PROMETHEUS_URL = "http://127.0.0.1:9090"
 
 
-def test_the_alerts_pass_their_unit_tests():
-    assert "SUCCESS" in run(program("promtool", "Prometheus"), "test", "rules", UNIT_TESTS)
+class SeriesLoader(yaml.SafeLoader):
+    """Leaves whole numbers as text, since the series `0x60` is not 96."""
 
 
-def test_every_alert_fires_in_a_unit_test():
-    cases = [case for test in yaml.safe_load(UNIT_TESTS.read_text())["tests"] for case in test["alert_rule_test"]]
-    assert {case["alertname"] for case in cases if "exp_alerts" in case} == {rule["alert"] for rule in RULES}
+SeriesLoader.add_constructor("tag:yaml.org,2002:int", SeriesLoader.construct_yaml_str)
+SUITES = [yaml.load(path.read_text(), SeriesLoader) for path in Path(__file__).parent.glob("alerts*_test.yaml")]
+
+
+def unit_tests_of(rule):
+    """The suite that tests the rule, less the other rules' tests, and with the annotations that never vary."""
+    name = rule["alert"]
+    (suite,) = (
+        suite | {"tests": tests}
+        for suite in copy.deepcopy(SUITES)
+        if (tests := [test for test in suite["tests"] if test["alert_rule_test"][0]["alertname"] == name])
+    )
+    for test in suite["tests"]:
+        test["external_url"] = PROMETHEUS_URL
+        for case in test["alert_rule_test"]:
+            assert case["alertname"] == name
+            for alert in case.get("exp_alerts", ()):
+                alert["exp_annotations"] |= {
+                    "description": rule["annotations"]["description"],
+                    "runbook": f"docs/alerts.md#{name.lower()}",
+                    "runbook_url": f"{PROMETHEUS_URL}/api/v1/rules?rule_name%5B%5D={name}",
+                }
+    return suite
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
+def test_an_alert_fires_in_its_unit_tests_and_passes_them(rule, tmp_path):
+    suite = unit_tests_of(rule)
+    assert any("exp_alerts" in case for test in suite["tests"] for case in test["alert_rule_test"])
+    # By itself, since evaluating all the rules over days takes several times as long.
+    (tmp_path / "rule.yaml").write_text(yaml.safe_dump({"groups": [{"name": "streamlearn", "rules": [rule]}]}))
+    (tmp_path / "tests.yaml").write_text(yaml.safe_dump(suite | {"rule_files": ["rule.yaml"]}))
+    assert "SUCCESS" in run(program("promtool", "Prometheus"), "test", "rules", tmp_path / "tests.yaml")
 
 
 def test_the_alerts_use_only_metrics_that_the_worker_has():

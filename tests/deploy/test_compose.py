@@ -52,7 +52,14 @@ def test_the_services_name_each_others_addresses_and_files(services):
 def test_prometheus_accepts_its_configuration_and_finds_the_alerts(services, tmp_path):
     for target, source in files_of(services["prometheus"]).items():
         (tmp_path / Path(target).name).write_text(source.read_text())
-    assert "8 rules found" in run(program("promtool", "Prometheus"), "check", "config", tmp_path / "prometheus.yml")
+    assert "15 rules found" in run(program("promtool", "Prometheus"), "check", "config", tmp_path / "prometheus.yml")
+
+
+def test_the_alerts_links_open_from_the_host(services):
+    prometheus = services["prometheus"]
+    flags, (port,) = dict(flag.split("=") for flag in prometheus["command"]), prometheus["ports"]
+    assert flags["--web.external-url"] == f"http://{port['host_ip']}:{port['published']}"
+    assert flags["--config.file"] in files_of(prometheus)
 
 
 def test_the_traffic_command_sends_labelled_events(services, broker, tmp_path):
