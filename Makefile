@@ -9,7 +9,7 @@ IMAGE ?= streamlearn:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo install test tools soak lint format kafka image image-test dashboard manifests constraints
+.PHONY: help demo install test tools soak lint format kafka image image-test dashboard schema manifests constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,6 +50,9 @@ image-test: .venv/.development ## Build the image with buildah and run a worker 
 
 dashboard: .venv/.development ## Generate the Grafana dashboard's JSON
 	$(BIN)/python -m deploy.grafana
+
+schema: .venv/.development ## Write the configuration's keys into the Helm chart's values.schema.json
+	$(BIN)/python -m deploy.helm.schema
 
 manifests: ## Render the plain Kubernetes manifests from the Helm chart
 	deploy/kubernetes/render > deploy/kubernetes/streamlearn.yaml.new

@@ -12,8 +12,15 @@ config:
     socket.send.buffer.bytes: 2000000
   topics: {events: payments, labels: chargebacks, partitions: 4}
   late_labels: {ttl: 30d, max_waiting: 5000000}
-  model: {task: binary, classes: ["no", "yes"], learner: dualsgd, lam: 0.00001}
-  checkpoint: {interval: 5m}
+  model: {task: binary, classes: ["no", "yes"], learner: dualsgd, lam: 0.00001, start_from: "s3://models/a.ckpt"}
+  checkpoint: {interval: 5m, dir: "s3://models/fraud", history: 30d}
+  serve: {port: 8000, token: "${SERVE_TOKEN}"}
+serve:
+  enabled: true
+  replicaCount: 3
+  existingSecret: serve-login
+  resources: {limits: {memory: 2Gi}}
+  service: {type: LoadBalancer, port: 80, annotations: {note: text}}
 existingSecret: kafka-login
 mountedSecret: kafka-ca
 image: {repository: team/streamlearn, digest: "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}
@@ -42,6 +49,10 @@ topologySpreadConstraints:
 priorityClassName: high
 podDisruptionBudget: {enabled: true}
 serviceMonitor: {enabled: true, labels: {release: prometheus}}
-prometheusRule: {enabled: true, labels: {release: prometheus}, disabled: [StreamlearnDrift]}
+prometheusRule:
+  enabled: true
+  labels: {release: prometheus}
+  disabled: [StreamlearnDrift]
+  runbookUrl: https://wiki.example/alerts.md
 dashboard: {enabled: true, annotations: {grafana_folder: Models}}
 keda: {enabled: true, lagThreshold: 2000000, triggerAuthentication: kafka, metadata: {sasl: scram_sha512, tls: enable}}

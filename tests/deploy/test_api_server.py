@@ -42,7 +42,8 @@ def test_what_the_chart_renders_is_accepted(cluster, values):
 
 
 def test_the_longest_release_name_is_accepted(cluster):
-    assert len(validate(cluster, render({"dashboard": {"enabled": True}}, release="a" * 53))) == 5
+    values = {"dashboard": {"enabled": True}, "serve": {"enabled": True}}
+    assert len(validate(cluster, render(values, release="a" * 53))) == 7
 
 
 def test_the_plain_manifests_are_accepted(cluster):
@@ -67,3 +68,5 @@ def test_a_release_installs_and_upgrades_to_other_options(cluster):
     assert "the topic live.events" in helm(*install, kubeconfig=cluster.kubeconfig)
     said = helm(*install, values=EVERY_OPTION | WITHOUT_OPERATORS, kubeconfig=cluster.kubeconfig)
     assert "REVISION: 2" in said
+    assert "streamlearn status" in said
+    assert "http://live-streamlearn-serve.models.svc:80/v1/models/card.fraud:predict" in said

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from streamlearn.config.load import load_config
-from tests.support.chart import CHART, ROOT, RefusedError, helm, objects, only, render, run
+from tests.support.chart import CHART, ROOT, RefusedError, helm, objects, only, render, rendered_config, run
 from tests.support.servers import program
 
 EVERY_OPTION = yaml.safe_load(Path(__file__).with_name("every_option.yaml").read_text())
@@ -58,7 +58,7 @@ def test_only_a_change_of_configuration_changes_the_checksum():
 
 def test_selectors_match_the_pods_whatever_labels_are_added():
     clash = {"app.kubernetes.io/name": "other"}
-    manifests = render(EVERY_OPTION | {"podLabels": clash, "commonLabels": clash})
+    manifests = render(EVERY_OPTION | {"podLabels": clash, "commonLabels": clash, "serve": {"enabled": False}})
     deployment, service = only("Deployment", manifests)["spec"], only("Service", manifests)
     for selector in (
         deployment["selector"]["matchLabels"],
@@ -72,7 +72,8 @@ def test_selectors_match_the_pods_whatever_labels_are_added():
 
 
 def test_keda_watches_the_workers_group_and_owns_the_replica_count(everything):
-    deployment, scaled = only("Deployment", everything), only("ScaledObject", everything)["spec"]
+    deployment = objects(everything)["Deployment", "fraud-streamlearn"]
+    scaled = only("ScaledObject", everything)["spec"]
     assert "replicas" not in deployment["spec"]
     assert scaled["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     assert scaled["triggers"][0]["metadata"] == {
@@ -132,9 +133,42 @@ def test_the_dashboards_config_map_holds_the_committed_dashboard(everything):
 def test_a_releases_alerts_are_valid_and_watch_its_own_model(everything, tmp_path):
     spec = only("PrometheusRule", everything)["spec"]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
-    assert "7 rules found" in run(program("promtool", "Prometheus"), "check", "rules", tmp_path / "rules.yaml")
+    assert "14 rules found" in run(program("promtool", "Prometheus"), "check", "rules", tmp_path / "rules.yaml")
     for rule in spec["groups"][0]["rules"]:
         assert rule["expr"].count("streamlearn_") == rule["expr"].count('{model="card.fraud", namespace="models"}')
+
+
+def test_alerts_link_to_a_hosted_runbook_or_else_to_prometheus(everything):
+    for rule in only("PrometheusRule", everything)["spec"]["groups"][0]["rules"]:
+        assert rule["annotations"]["runbook_url"] == f"https://wiki.example/alerts.md#{rule['alert'].lower()}"
+    for rule in only("PrometheusRule", render({"prometheusRule": {"enabled": True}}))["spec"]["groups"][0]["rules"]:
+        assert rule["annotations"]["runbook_url"] == "{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=" + rule["alert"]
+
+
+def test_a_release_without_the_optional_keys_has_none_in_its_configuration():
+    assert rendered_config({}) == {
+        "name": "fraud",
+        "kafka": {"bootstrap.servers": "kafka:9092"},
+        "model": {"task": "binary"},
+        "checkpoint": {"dir": "/var/lib/streamlearn/checkpoints"},
+        "metrics": {"host": "0.0.0.0", "port": 9108},
+    }
+
+
+@pytest.mark.parametrize(
+    ("section", "keys", "persistence"),
+    [
+        ("checkpoint", {"dir": "s3://models/fraud", "history": "30d"}, False),
+        ("checkpoint", {"history": "30d"}, True),
+        ("model", {"start_from": "s3://models/fraud/a.ckpt"}, False),
+        ("model", {"start_from": "/var/lib/streamlearn-models/a.ckpt"}, False),
+        ("model", {"start_from": "/var/lib/streamlearn/checkpoints/a.ckpt"}, True),
+        ("model", {"start_from": "checkpoints/a.ckpt"}, True),
+    ],
+)
+def test_checkpoints_may_be_anywhere_that_outlasts_a_pod(section, keys, persistence):
+    config = rendered_config({"config": {section: keys}, "persistence": {"enabled": persistence}})
+    assert keys.items() <= config[section].items()
 
 
 @pytest.mark.parametrize(
@@ -143,7 +177,18 @@ def test_a_releases_alerts_are_valid_and_watch_its_own_model(everything, tmp_pat
         ({"replicas": 2}, "replicas"),
         ({"config": {"model": {"task": "ranking"}}}, "task"),
         ({"config": {"kafka": {"bootstrap": {"servers": "a:1"}}}}, "bootstrap"),
-        ({"config": {"checkpoint": {"dir": "/elsewhere"}}}, "dir"),
+        ({"config": {"checkpoint": {"dir": "/elsewhere"}}}, "dir must be a URL"),
+        ({"config": {"checkpoint": {"history": "30d"}}}, "history.*persistence.enabled"),
+        ({"config": {"checkpoint": {"history": "30d", "dir": "file:///var/lib/streamlearn"}}}, "history"),
+        ({"config": {"model": {"start_from": "/var/lib/streamlearn/checkpoints/a.ckpt"}}}, "start_from.*its URL"),
+        ({"config": {"model": {"start_from": "file:///var/lib//streamlearn/a.ckpt"}}}, "start_from"),
+        ({"config": {"model": {"start_from": "checkpoints/a.ckpt"}}}, "start_from"),
+        ({"config": {"checkpoint": {"dir": "s3://key:secret@models/fraud"}}}, "dir.*existingSecret"),
+        ({"config": {"model": {"start_from": "https://store/a.ckpt?signature=1"}}}, "start_from.*existingSecret"),
+        ({"serve": {"replicas": 2}}, "replicas"),
+        ({"serve": {"enabled": True}, "config": {"serve": {"port": 0}}}, "config.serve.port"),
+        ({"serve": {"enabled": True, "service": None}}, "--reset-then-reuse-values"),
+        ({"prometheusRule": {"runbookUrl": "docs/alerts.md"}}, "runbookUrl"),
         ({"terminationGracePeriodSeconds": 5}, "terminationGracePeriodSeconds"),
         ({"replicaCount": 2, "persistence": {"enabled": True}}, "ReadWriteMany"),
         ({"keda": {"enabled": True}, "persistence": {"enabled": True}}, "ReadWriteMany"),
@@ -163,6 +208,7 @@ def test_values_that_cannot_work_are_refused_by_name(values, named):
         ("kafka", "sasl.password", "{}"),
         ("kafka", "ssl.key.pem", "{}"),
         ("kafka", "sasl.oauthbearer.client.secret", "{}"),
+        ("serve", "token", "{}"),
         ("schema_registry", "basic.auth.user.info", "${{USER}}:{}"),
         ("schema_registry", "url", "https://user:{}@registry:8081"),
     ],

@@ -44,6 +44,10 @@ def only(kind, manifests):
     return found
 
 
+def rendered_config(values):
+    return yaml.safe_load(objects(render(values))["ConfigMap", "fraud-streamlearn"]["data"]["config.yaml"])
+
+
 class Mount(NamedTuple):
     folder: Path
     read_only: bool

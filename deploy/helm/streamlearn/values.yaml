@@ -11,6 +11,7 @@ config:
     # Use "::" in an IPv6 cluster.
     host: 0.0.0.0
     port: 9108
+  # `checkpoint.dir` may be a URL, such as s3://bucket/folder. `checkpoint.history` needs that, or `persistence`.
 
 # -- A Secret whose keys become environment variables, for `${KAFKA_PASSWORD}` and the like in `config`.
 existingSecret: ""
@@ -22,6 +23,42 @@ replicaCount: 1
 
 # -- Stops the workers, and runs a Job that moves the state to `config.model.shards` (docs/shards.md).
 reshard: false
+
+# -- `streamlearn serve`, which scores over HTTP (docs/serve.md). Its port and token are in `config.serve`.
+# Its pods share the workers' other values, such as the image, the security contexts and the scheduling.
+serve:
+  enabled: false
+  # One pod uses one core.
+  replicaCount: 2
+  # Replaces `existingSecret` in these pods, for a login that can only read, and the token.
+  existingSecret: ""
+  # A pod holds every shard, and a second copy of one while it loads a snapshot.
+  resources:
+    requests:
+      cpu: 500m
+      memory: 640Mi
+    limits:
+      memory: 1Gi
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+  startupProbe:
+    httpGet: {path: /healthz, port: http}
+    periodSeconds: 2
+    timeoutSeconds: 5
+    failureThreshold: 150
+  livenessProbe:
+    httpGet: {path: /healthz, port: http}
+    periodSeconds: 10
+    timeoutSeconds: 5
+    failureThreshold: 6
+  # Passes once the model is compiled and loaded, and goes on passing while the broker is away.
+  readinessProbe:
+    httpGet: {path: /readyz, port: http}
+    periodSeconds: 5
+    timeoutSeconds: 5
+    failureThreshold: 3
 
 image:
   # Build it with `make image` and push it where your cluster can pull it.
@@ -120,6 +157,8 @@ prometheusRule:
   labels: {}
   # Names of alerts to leave out (docs/alerts.md).
   disabled: []
+  # The address of your hosted copy of docs/alerts.md. Empty: each alert links to its rule in Prometheus.
+  runbookUrl: ""
 
 # -- The dashboard, for Grafana's sidecar. It shows every model, so one release is enough.
 dashboard:

@@ -37,7 +37,7 @@ labels:
 {{- end }}
 
 {{- define "streamlearn.eventsTopic" -}}
-{{- dig "topics" "events" (printf "%s.events" (include "streamlearn.model" .)) .Values.config }}
+{{- (.Values.config.topics).events | default (printf "%s.events" (include "streamlearn.model" .)) }}
 {{- end }}
 
 {{/* A worker beyond the number of shards has no work. Only `minReplicaCount` asks for such standbys. */}}
@@ -48,9 +48,9 @@ labels:
 
 {{/* A secret must end in a reference, as in `user:${PASSWORD}`. So must a login inside a URL. */}}
 {{- define "streamlearn.refuseSecrets" -}}
-{{- range $section := list "kafka" "schema_registry" }}
+{{- range $section := list "kafka" "schema_registry" "serve" }}
   {{- range $key, $value := get $.Values.config $section | default dict }}
-    {{- $secret := regexMatch "(password|passphrase|secret|token|key\\.pem|user\\.info)$" $key }}
+    {{- $secret := and (regexMatch "(password|passphrase|secret|token|key\\.pem|user\\.info)$" $key) (not (kindIs "invalid" $value)) }}
     {{- $reference := regexMatch "\\$\\{[^}]+\\}$" (toString $value) }}
     {{- $login := regexMatch "://[^/@]*:[^/@]*[^/@}]@" (toString $value) }}
     {{- if or (and $secret (not $reference)) $login }}
@@ -60,9 +60,50 @@ labels:
 {{- end }}
 {{- end }}
 
+{{- define "streamlearn.checkpointDir" -}}
+{{- $dir := (.Values.config.checkpoint).dir }}
+{{- if kindIs "invalid" $dir -}}
+/var/lib/streamlearn/checkpoints
+{{- else if regexMatch "^[A-Za-z][A-Za-z0-9+.-]*://" (toString $dir) }}
+  {{- $dir }}
+{{- else }}
+  {{- fail "config.checkpoint.dir must be a URL, such as s3://bucket/folder. For a disk, leave it out and set persistence.enabled." }}
+{{- end }}
+{{- end }}
+
+{{/* Says "true" of a path or URL in the pod's working folder, and nothing of any other. */}}
+{{- define "streamlearn.inWorkingFolder" -}}
+{{- $path := regexReplaceAll "^(file|local)://" . "" }}
+{{- if not (contains "://" $path) }}
+  {{- if or (not (isAbs $path)) (hasPrefix "/var/lib/streamlearn/" (printf "%s/" (clean $path))) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "streamlearn.refuseLocations" -}}
+{{- $dir := include "streamlearn.checkpointDir" . }}
+{{- $start := .Values.config.model.start_from | default "" | toString }}
+{{- range $key, $location := dict "checkpoint.dir" $dir "model.start_from" $start }}
+  {{- if regexMatch "://([^/@]*:[^/@]*@|.*\\?)" $location }}
+    {{- fail (printf "config.%s has a login or a query, which would end up in a ConfigMap. Put the store's credentials, such as AWS_SECRET_ACCESS_KEY, in a Secret, and name that in existingSecret." $key) }}
+  {{- end }}
+{{- end }}
+{{- if not .Values.persistence.enabled }}
+  {{- if and (.Values.config.checkpoint).history (include "streamlearn.inWorkingFolder" $dir) }}
+    {{- fail "config.checkpoint.history would be lost with each pod. Set config.checkpoint.dir to a URL, such as s3://bucket/folder, or set persistence.enabled." }}
+  {{- end }}
+  {{- if and $start (include "streamlearn.inWorkingFolder" $start) }}
+    {{- fail "config.model.start_from points into /var/lib/streamlearn, which is empty in a new pod. Copy the checkpoint out of the old pod first. Then give its URL, or its absolute path in one of extraVolumeMounts, or put it on a claim and set persistence.enabled." }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "streamlearn.config" -}}
 {{- include "streamlearn.refuseSecrets" . }}
-{{- $own := dict "name" (include "streamlearn.model" .) "checkpoint" (dict "dir" "/var/lib/streamlearn/checkpoints") }}
+{{- include "streamlearn.refuseLocations" . }}
+{{- $own := dict "name" (include "streamlearn.model" .) "checkpoint" (dict "dir" (include "streamlearn.checkpointDir" .)) }}
+{{- if (.Values.serve).enabled }}
+  {{- $_ := set $own "serve" (dict "host" ((.Values.config.serve).host | default "0.0.0.0")) }}
+{{- end }}
 {{- mergeOverwrite (deepCopy .Values.config) $own | toYaml }}
 {{- end }}
 

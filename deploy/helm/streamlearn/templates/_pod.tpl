@@ -3,6 +3,9 @@
 {{- $root := first . }}
 {{- $command := last . }}
 {{- $isWorker := eq $command "run" }}
+{{- $isServe := eq $command "serve" }}
+{{- /* Where the probes and the resources are. */}}
+{{- $own := ternary $root.Values.serve $root.Values $isServe }}
 {{- $name := include "streamlearn.fullname" $root }}
 {{- with $root -}}
 serviceAccountName: {{ include "streamlearn.serviceAccountName" . }}
@@ -27,18 +30,25 @@ containers:
       {{- with .Values.extraEnv }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
-    {{- with .Values.existingSecret }}
+    {{- with $own.existingSecret | default .Values.existingSecret }}
     envFrom:
       - secretRef: {name: {{ quote . }}}
     {{- end }}
     {{- if $isWorker }}
     ports:
       - {name: metrics, containerPort: {{ .Values.config.metrics.port }}}
+    {{- else if $isServe }}
+    ports:
+      - {name: http, containerPort: {{ include "streamlearn.serve.port" . }}}
+    lifecycle:
+      # Requests still come until every node has dropped the endpoint. The `sleep` action needs Kubernetes 1.30.
+      preStop:
+        exec: {command: [sleep, "5"]}
     {{- end }}
     # A worker that refuses to start says why in `kubectl describe pod`.
     terminationMessagePolicy: FallbackToLogsOnError
-    {{- range $key := concat (ternary (list "startupProbe" "livenessProbe" "readinessProbe") list $isWorker) (list "resources" "securityContext") }}
-    {{- with get $root.Values $key }}
+    {{- range $key := concat (ternary (list "startupProbe" "livenessProbe" "readinessProbe") list (or $isWorker $isServe)) (list "resources" "securityContext") }}
+    {{- with get (ternary $root.Values $own (eq $key "securityContext")) $key }}
     {{- dict $key . | toYaml | nindent 4 }}
     {{- end }}
     {{- end }}

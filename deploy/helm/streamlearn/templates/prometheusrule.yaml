@@ -7,6 +7,9 @@
 {{- range $group.rules }}
   {{- $names = append $names .alert }}
   {{- if not (has .alert $.Values.prometheusRule.disabled) }}
+    {{- if $.Values.prometheusRule.runbookUrl }}
+      {{- $_ := set .annotations "runbook_url" (printf "%s#%s" $.Values.prometheusRule.runbookUrl (lower .alert)) }}
+    {{- end }}
     {{- $rules = append $rules (set . "expr" (replace "model!=\"\"" $own .expr)) }}
   {{- end }}
 {{- end }}
