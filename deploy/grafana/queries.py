@@ -46,6 +46,13 @@ def share(part: str, whole: str, by: str = "") -> str:
     return f"{rate(part, by)} / ({rate(whole, by)} > 0)"
 
 
+def presence() -> str:
+    """The share of events that had a field, in the partitions that count it."""
+    events = f"({rate('predictions', 'namespace, partition')} > 0)"
+    having = rate("field_events", "namespace, partition, field")
+    return over("avg", f"{having} / ignoring (field) group_left () {events}", "field")
+
+
 def mistakes_share(name: str) -> str:
     """Only a classifier has the gauge, so a regressor shows no mistake rate of 0."""
     return f"{share(name, 'labels')} and {mean('mistake_rate')}"

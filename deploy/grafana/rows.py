@@ -6,6 +6,7 @@ from deploy.grafana.panels import Query, chart, figure
 CLASSIFIERS_ONLY = "No classes predicted in this period"
 BINARY_ONLY = "For a binary model, once both classes have had labels"
 INTERVALS_ONLY = "For regression with records.predictions.interval"
+SERVE_ONLY = "No serve process, or no requests"
 
 
 def glance():
@@ -94,6 +95,25 @@ def quality():
         Query("changed type", q.share("type_changes", "predictions")),
         Query("past the limits", q.share("ignored_values", "predictions")),
     )
+    yield (
+        chart(
+            "Presence of the heavy fields",
+            "The share of events that had each of the fields that count most in the scores. "
+            "One that falls was renamed or dropped by the producer.",
+            "percentunit",
+            Query("{{field}}", q.presence()),
+            width=12,
+        )
+        .max(1)
+        .no_value("No field has weighed yet")
+    )
+    yield chart(
+        "Generation",
+        "How often each partition's model has been replaced, as by model.start_from.",
+        "short",
+        Query("partition {{partition}}", q.highest("generation", "partition")),
+        width=12,
+    ).decimals(0)
 
 
 def decisions():
@@ -157,12 +177,14 @@ def decisions():
 def flow():
     yield chart(
         "Records",
-        "What was committed a second. A frozen model compares labels and doesn't learn them.",
+        "What was committed a second. Received labels are those read, and labels those compared with a prediction, "
+        "defaults included. A frozen model compares labels and doesn't learn them.",
         "cps",
         Query("predictions", q.rate("predictions")),
         Query("labels", q.rate("labels")),
         Query("learned", q.rate("learned")),
         Query("tombstones", q.rate("tombstones")),
+        Query("received labels", q.rate("received_labels")),
     )
     yield chart(
         "Latency",
@@ -309,4 +331,32 @@ def state():
     )
 
 
-ROWS = {"Quality": quality, "Decisions": decisions, "Flow": flow, "Late labels": labels, "State": state}
+def serve():
+    yield chart(
+        "Requests",
+        "Requests to predict and explain a second, by HTTP status.",
+        "reqps",
+        Query("{{code}}", q.rate("serve_requests", "code")),
+    ).no_value(SERVE_ONLY)
+    yield chart(
+        "Request time",
+        "From a request's headers to its answer, for those that were scored.",
+        "s",
+        Query("p99", q.quantile(0.99, "serve_request_seconds")),
+    ).no_value(SERVE_ONLY)
+    yield chart(
+        "Model age",
+        "The longest time since a serve process knew its models to be current. It grows while Kafka is away.",
+        "s",
+        Query("age", q.highest("serve_model_age_seconds")),
+    ).no_value("No serve process")
+
+
+ROWS = {
+    "Quality": quality,
+    "Decisions": decisions,
+    "Flow": flow,
+    "Late labels": labels,
+    "State": state,
+    "Serve": serve,
+}

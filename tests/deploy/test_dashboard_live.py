@@ -1,7 +1,7 @@
 """The dashboard's queries, on a real Prometheus that scrapes live workers.
 
 A classifier runs on two workers with a partition each. A regressor gets its labels late, on a topic of their own,
-and gives intervals. A detector gets only its positive labels, within a window.
+and gives intervals. A detector gets only its positive labels, within a window, and is also served over HTTP.
 """
 
 import json
@@ -17,7 +17,7 @@ import yaml
 from streamlearn.commands.demo.synthetic import synthetic_events
 from streamlearn.shard.scores_kernel import WINDOW_LABELS
 from tests.support.chart import CHART, run
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, Serve
 from tests.support.events import ring_events
 from tests.support.prometheus import Prometheus
 from tests.support.servers import program
@@ -45,6 +45,7 @@ DETECTORS_ONLY = {
     ("Threshold", "A"),
     ("Windows held open", "A"),
 }
+SERVED_ONLY = {("Requests", "A"), ("Request time", "A"), ("Model age", "A")}
 REGRESSORS_ONLY = {
     ("Recent error", "C"),
     ("Recent error", "D"),
@@ -62,6 +63,7 @@ class Live(NamedTuple):
     classifier: Deployment
     regressor: Deployment
     detector: Deployment
+    server: Serve
 
     def ask(self, expression, deployment, partition=".*"):
         """Fills in the variables as Grafana would, with a window for rates that spans the whole run."""
@@ -93,6 +95,12 @@ def send(live, rows):
     live.prometheus.wait_for(f"sum by (model) (streamlearn_labels_total) == {rows.stop - WINDOW_S - 1}")
 
 
+def request(live, count):
+    """Has some events scored, and waits until Prometheus has seen it. A rate needs that twice."""
+    live.server.predict([{"id": event["id"], "features": event["features"]} for event in ring_events(10)])
+    live.prometheus.wait_for(f"streamlearn_serve_request_seconds_count >= {count}")
+
+
 @pytest.fixture(scope="module")
 def live(broker, tmp_path_factory):
     program("prometheus", "Prometheus")
@@ -107,17 +115,21 @@ def live(broker, tmp_path_factory):
         Deployment(broker.address, folder, model={"task": "binary", "flag_rate": 0.2}, late_labels=window) as detector,
     ):
         workers = [classifier.create_topics().start_worker(), regressor.start_worker(), classifier.start_worker()]
-        workers.append(detector.start_worker())
-        with Prometheus(folder, [worker.url for worker in workers]) as prometheus:
+        workers.append(detector.create_topics().start_worker())
+        server = detector.start_serve()
+        with Prometheus(folder, [process.url for process in (*workers, server)]) as prometheus:
             for worker in workers:
                 worker.wait_ready()
             prometheus.wait_for("count(streamlearn_partitions == 1) == 4")
-            live = Live(prometheus, classifier, regressor, detector)
+            live = Live(prometheus, classifier, regressor, detector, server)
             send(live, slice(0, EVENTS // 2))
+            server.wait_ready()
+            request(live, 1)
             classifier.send([(str(key), "not JSON") for key in range(100)])
             strays = ({"id": f"stray-{row}", "label": 1.0} for row in range(UNMATCHED_LABELS))
             regressor.send(strays, regressor.topics.labels)
             send(live, slice(EVENTS // 2, EVENTS))
+            request(live, 2)
             prometheus.wait_for("count(sum by (model) (streamlearn_lag_records) == 0) == 3")
             yield live
 
@@ -125,8 +137,8 @@ def live(broker, tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "absent"),
     [
-        ("classifier", REGRESSORS_ONLY | DETECTORS_ONLY),
-        ("regressor", CLASSIFIERS_ONLY | DETECTORS_ONLY),
+        ("classifier", REGRESSORS_ONLY | DETECTORS_ONLY | SERVED_ONLY),
+        ("regressor", CLASSIFIERS_ONLY | DETECTORS_ONLY | SERVED_ONLY),
         ("detector", REGRESSORS_ONLY),
     ],
 )
@@ -144,7 +156,8 @@ def test_every_query_has_finite_data_unless_it_is_for_another_kind_of_task(live,
 
 def test_the_variables_find_the_models_and_their_partitions(live):
     queries = {variable["name"]: variable["query"] for variable in DASHBOARD["templating"]["list"]}
-    for name, expected in {"model": {deployment.name for deployment in live[1:]}, "partition": {"0", "1"}}.items():
+    models = {live.classifier.name, live.regressor.name, live.detector.name}
+    for name, expected in {"model": models, "partition": {"0", "1"}}.items():
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", queries[name]).groups()
         assert {labels[label] for labels, _ in live.ask(series, live.classifier)} == expected
 
@@ -190,7 +203,7 @@ def test_the_alerts_conditions_hold_for_the_faults_that_were_sent_and_no_others(
 
 
 def test_promtool_finds_no_fault_in_the_metrics(live):
-    for worker in (*live.classifier.workers, *live.regressor.workers, *live.detector.workers):
+    for worker in (*live.classifier.workers, *live.regressor.workers, *live.detector.workers, live.server):
         status, text = worker.get("/metrics")
         assert status == 200
         assert run(program("promtool", "Prometheus"), "check", "metrics", stdin=text) == ""
