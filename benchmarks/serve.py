@@ -16,6 +16,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,20 @@ def load(server, events, connections, seconds):
     return len(times_s) / (now_s - started_s), 1000 * float(np.quantile(times_s, 0.99))
 
 
+def load_by_library(server, events, seconds):
+    """The same for one connection of Python's own HTTP client, which encodes each event and decodes each answer."""
+    connection, times_s = http.client.HTTPConnection(server.url.removeprefix("http://")), []
+    started_s = now_s = time.perf_counter()
+    while now_s < started_s + seconds:
+        body = json.dumps({"instances": [events[len(times_s) % len(events)]]}).encode()
+        connection.request("POST", f"{server.path}:predict", body, {"Content-Type": "application/json"})
+        assert json.load(connection.getresponse())["predictions"]
+        times_s.append(time.perf_counter() - now_s)
+        now_s += times_s[-1]
+    connection.close()
+    return len(times_s) / (now_s - started_s), 1000 * float(np.quantile(times_s, 0.99))
+
+
 def trained(bench, stack, stream):
     make, features = STREAMS[stream]
     deployment = stack.enter_context(bench.deployment(model={"task": "binary"}, features=features))
@@ -143,9 +158,10 @@ def time_requests(bench, options):
             events = [{key: own for key, own in event.items() if key != "label"} for event in events[-2000:]]
             path = deployment.write_config(serve={"port": free_port()})
             constant = stack.enter_context(Serve(path, (sys.executable, "-m", __spec__.name))).wait_ready()
-            for connections in CONNECTIONS:
+            clients = {count: partial(load, connections=count) for count in CONNECTIONS}
+            for connections, client in (clients | {"1, by http.client": load_by_library}).items():
                 rounds = [
-                    [load(server, events, connections, options.seconds) for server in (constant, real)]
+                    [client(server, events, seconds=options.seconds) for server in (constant, real)]
                     for _ in range(options.rounds)
                 ]
                 (base_rates, base_p99s), (rates, p99s) = np.array(rounds).transpose(1, 2, 0)

@@ -197,8 +197,7 @@ def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArra
 def dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:
     """Cut rows in two until each part makes a dense table."""
     part = rows[start:stop]
-    cells = len(part) * len(set(chain.from_iterable(part)))
-    if not is_dense(cells, sum(map(len, part))):
+    if len(part) > 1 and not is_dense(len(part) * len(set(chain.from_iterable(part))), sum(map(len, part))):
         middle = (start + stop) // 2
         yield from dense_spans(rows, start, middle)
         yield from dense_spans(rows, middle, stop)

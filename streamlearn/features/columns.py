@@ -12,6 +12,7 @@ from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.learn.inputs import room_for_row
 from streamlearn.records import Cells
 from streamlearn.stored import State, array_of, require, value_of
 
@@ -80,7 +81,7 @@ class ColumnMap:
         was missing, of the wrong type or without a column is counted in `bad_values` for the rows in `events`.
         """
         row, old_fields = 0, NONE
-        due = np.empty(((cells.starts[1:] - cells.starts[:-1]).max(initial=0), 3), np.int64)
+        due = np.empty((room_for_row(cells.starts), 3), np.int64)
         shortcuts = np.zeros(len(cells.names), np.uint32)
         while row < len(learns):
             width = len(self._columns)

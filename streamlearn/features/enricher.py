@@ -30,6 +30,8 @@ class Steps(NamedTuple):
     events: Flags
     records: Flags
     admits_fields: bool = True
+    # Whether it is known that no row learns or records.
+    only_scores: bool = False
 
 
 class Enricher:
@@ -54,11 +56,11 @@ class Enricher:
         known = cells, self.fields.places_of(steps.cells), self.fields.table
         found, scratch = blank_found(cells, len(self.fields.owners), outputs)
         room = int(starts[span.stop] - starts[span.start])
-        history = self.labels.parts(0 if np.isnan(remembered).all() else room), self._totals
+        history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
         tokenise(*known, history, self._task, targets, remembered, found, scratch)
         if self.fields.has_entities:
             own = steps.times_ms[span], steps.events[span], steps.records[span]
-            table = self.entities.parts(room if own[2].any() else 0)
+            table = self.entities.parts(room if np.count_nonzero(own[2]) else 0)
             entity_history.describe_entities(
                 *known, table, self._latest_ms, own, found.features, np.empty(MAX_COMPARED)
             )

@@ -61,8 +61,9 @@ class Fields:
 
     def places_of(self, cells: Cells) -> Integers:
         """For each of the cells' names, its field or NONE."""
-        at = np.searchsorted(self._keys[:-1], cells.keys)
-        return np.where(self._keys[at] == cells.keys, self._order[at], NONE)
+        places = self._sorted_keys.searchsorted(cells.keys)
+        _keep_matches(self._keys, self._order, cells.keys, places)
+        return places
 
     def next_due(self, cells: Cells, learns: Flags, records: Flags, start: int, stop: int) -> int:
         """The first of these rows that `admit` must see, or `stop`."""
@@ -177,6 +178,7 @@ class Fields:
         order = np.argsort(self.table[:, KEY])
         # No name's key is 0, which stands after the last.
         self._keys, self._order = np.append(self.table[order, KEY], 0), np.append(order, NONE)
+        self._sorted_keys = self._keys[:-1]
         self.has_entities = bool(self.table[:, IS_ENTITY].any())
         self._open_roles = AS_CATEGORY | AS_TERMS | AS_TIME
         self._open_roles |= AS_NUMBER * (len(self) > 0 and int(self.table[:, BUCKETED].sum()) < MAX_BUCKETED)
@@ -211,6 +213,12 @@ def _role_of(value: int) -> int:
     if is_category(value):
         return AS_CATEGORY
     return AS_TERMS if kind < kinds.TIME else AS_TIME
+
+
+@kernel
+def _keep_matches(known: Integers, fields: Integers, keys: Integers, places: Integers) -> None:
+    for at in range(len(keys)):
+        places[at] = fields[places[at]] if known[places[at]] == keys[at] else NONE
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features import dates
 from streamlearn.features.cells import CODE, RECORD_TIME, TAG, TIME, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
-from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.learn.array_types import Doubles, Flags, Indices
 from streamlearn.records import Cells, Table
 
 # The field under which a record's own time is read.
@@ -21,7 +22,9 @@ RECORD_TIME_FIELD = "(record time)"
 _POSITION = re.compile(r"\.\d+(?=\.|$)", re.ASCII)
 # The year 1900, written as in 20240131. Every other time is a larger number.
 _LEAST_DATE = 19e6
+_REMEMBERED_NAMES = 4096
 
+_Ragged = tuple[Integers, Indices, Integers]
 Declared = Literal["category", "text", "epoch", "nothing"]
 
 
@@ -51,6 +54,7 @@ class Reader:
         self._categorical = frozenset(config.categories)
         self._text = frozenset(config.text)
         self._reads_record_time = RECORD_TIME_FIELD not in config.exclude
+        self._column_of = lru_cache(_REMEMBERED_NAMES)(self._read_name)
         self._names: tuple[str, ...] = ()
         self._columns: list[_Column] = []
         self._declared: list[int] = []
@@ -64,21 +68,24 @@ class Reader:
             self._declared = [at for at, own in enumerate(self._columns) if own.declared in ("category", "text")]
             self._epochs = [at for at, own in enumerate(self._columns) if own.declared == "epoch"]
         terms = []
-        if self._reads_record_time and times_ms is not None and timed is not None and timed.any():
-            seconds = (times_ms[timed] // 1000 + dates.SECONDS_TO_1970).clip(0, dates.LAST_SECOND)
-            terms.append(_Terms(RECORD_TIME_FIELD, timed.nonzero()[0], term(RECORD_TIME, seconds)))
+        if self._reads_record_time and times_ms is not None and timed is not None and len(rows := timed.nonzero()[0]):
+            values = times_ms[rows].astype(np.int64, copy=False)
+            _to_time_terms(values)
+            terms.append(_Terms(RECORD_TIME_FIELD, rows, values))
         dated = [at for at in self._epochs if (table.numbers[:, at] > _LEAST_DATE).any()]
         special = sorted({*self._declared, *dated, *table.words}, key=table.names.__getitem__)
         numbers = table.numbers.astype(np.float64, order="C") if special else table.numbers
         hashes = {}
-        for at in special:
-            words = table.words.get(at) or [None] * len(numbers)
-            hashes[at] = hash_texts(words)[:, 0].copy()
-            terms += self._terms_of(self._columns[at], numbers[:, at], words, hashes[at])
+        if special:
+            words = [table.words.get(at) or [None] * len(numbers) for at in special]
+            all_hashes = hash_texts(list(chain.from_iterable(words)))[:, 0].copy().reshape(len(special), len(numbers))
+            hashes = dict(zip(special, all_hashes, strict=True))
+            for at, own in zip(special, words, strict=True):
+                terms += self._terms_of(self._columns[at], numbers[:, at], own, hashes[at])
         cells = cells_of(table) if self.keeps_format_1 else pack_cells(table.names, numbers, hashes)
         return _with_terms(cells, terms)
 
-    def _column_of(self, name: str) -> _Column:
+    def _read_name(self, name: str) -> _Column:
         field = name if name in self._categorical or name in self._text else list_field_of(name)
         if field in self._text:
             return _Column(field, field != name, "text")
@@ -135,13 +142,13 @@ def _numeric_times(field: str, numbers: Doubles) -> Iterator[_Terms]:
 
 
 def _listed_terms(field: str, by_row: list[tuple[int, ...]]) -> _Terms:
-    rows = np.repeat(np.arange(len(by_row)), list(map(len, by_row)))
+    rows = np.arange(len(by_row)).repeat(list(map(len, by_row)))
     return _Terms(field, rows, np.fromiter(chain.from_iterable(by_row), np.int64, len(rows)))
 
 
 def _words_of(field: str, texts: dict[int, str]) -> _Terms:
     values, counts = word_terms(list(texts.values()))
-    return _Terms(field, np.repeat(np.fromiter(texts, np.int64, len(texts)), counts), values)
+    return _Terms(field, np.fromiter(texts, np.int64, len(texts)).repeat(counts), values)
 
 
 def _with_terms(cells: Cells, terms: list[_Terms]) -> Cells:
@@ -150,12 +157,42 @@ def _with_terms(cells: Cells, terms: list[_Terms]) -> Cells:
         return cells
     names = tuple(dict.fromkeys([*cells.names, *(own.field for own in terms)]))
     places, count = {name: place for place, name in enumerate(names)}, len(cells.starts) - 1
-    rows = np.concatenate([np.repeat(np.arange(count), np.diff(cells.starts)), *(own.rows for own in terms)])
-    fields = np.concatenate([cells.fields, *(np.full(len(own.rows), places[own.field], np.uint32) for own in terms)])
-    values = np.concatenate([cells.values, *(own.values for own in terms)])
-    order = np.argsort(rows, kind="stable")
-    starts = np.concatenate([[0], np.bincount(rows, minlength=count).cumsum()])
-    return Cells(names, keys_of(names)[0], starts, fields[order], values[order])
+    rows, values = np.concatenate([own.rows for own in terms]), np.concatenate([own.values for own in terms])
+    groups = np.array([(places[own.field], len(own.rows)) for own in terms], np.int64)
+    size = len(cells.values) + len(values)
+    merged = np.zeros(count + 2, np.int64), np.empty(size, np.uint32), np.empty(size, np.int64)
+    _merge(cells[2:], groups, rows, values, merged)
+    return Cells(names, keys_of(names)[0], merged[0][:-1], *merged[1:])
+
+
+@kernel
+def _merge(cells: _Ragged, groups: Integers, rows: Integers, terms: Integers, merged: _Ragged) -> None:
+    """`groups` has the field and the length of each run of terms. The merged starts are zeros, with one to spare."""
+    (starts, fields, values), (ends, new_fields, new_values) = cells, merged
+    for row in rows:
+        ends[row + 2] += 1
+    # From here on `ends[row + 1]` is where the row's next cell goes, and so in the end where the next row starts.
+    for row in range(len(starts) - 1):
+        at = ends[row + 1]
+        for cell in range(starts[row], starts[row + 1]):
+            new_fields[at], new_values[at] = fields[cell], values[cell]
+            at += 1
+        ends[row + 1] = at
+        ends[row + 2] += at
+    first = 0
+    for group in range(len(groups)):
+        for own in range(first, first + groups[group, 1]):
+            at = ends[rows[own] + 1]
+            new_fields[at], new_values[at] = groups[group, 0], terms[own]
+            ends[rows[own] + 1] += 1
+        first += groups[group, 1]
+
+
+@kernel
+def _to_time_terms(times_ms: Integers) -> None:
+    for at in range(len(times_ms)):
+        seconds = times_ms[at] // 1000 + dates.SECONDS_TO_1970
+        times_ms[at] = term(RECORD_TIME, min(max(seconds, 0), dates.LAST_SECOND))
 
 
 @kernel

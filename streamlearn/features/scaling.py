@@ -11,6 +11,7 @@ import numpy as np
 from streamlearn.errors import InputError
 from streamlearn.features import scaling_kernel as kernel
 from streamlearn.learn.array_types import Doubles, Flags, Singles
+from streamlearn.learn.inputs import plain
 from streamlearn.stored import State, array_of, require
 
 
@@ -39,7 +40,7 @@ class Scaler:
         if raw.shape != (len(learns), len(self._indicators)):
             raise InputError(f"rows have shape {raw.shape}, not {(len(learns), len(self._indicators))}")
         scaled = np.empty(raw.shape, np.float32)
-        raw, learns = np.require(raw, np.float64, ["C", "W"]), np.require(learns, np.bool_, ["C", "W"])
+        raw, learns = plain(raw, np.float64), plain(learns, np.bool_)
         return scaled, kernel.scale_columns(self._moments, self._start, self._indicators, raw, learns, scaled)
 
     def to_state(self) -> State:
@@ -67,7 +68,7 @@ class TargetScaler:
         is 0 until two targets have differed.
         """
         result = np.empty((3, len(targets)))
-        kernel.scale_targets(self._moments, self._start, np.require(targets, np.float64, ["C", "W"]), result)
+        kernel.scale_targets(self._moments, self._start, plain(targets, np.float64), result)
         return result[0], result[1], result[2]
 
     def to_state(self) -> State:

@@ -56,7 +56,7 @@ def word_terms(texts: Sequence[str]) -> tuple[Integers, Integers]:
     folded = [text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
     sizes = np.fromiter(map(len, folded), np.int64, len(folded))
     codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
-    values = np.empty(np.minimum(sizes + 1, 2 * MAX_WORDS).sum(), np.int64)
+    values = np.empty(min(len(codes) + len(texts), 2 * MAX_WORDS * len(texts)), np.int64)
     counts = np.empty(len(texts), np.int64)
     return values[: _split(codes, sizes, _CLASSES, values, counts)], counts
 

@@ -91,15 +91,6 @@ def table_from_flat_rows(rows: Sequence[Row]) -> Table:
     return table_from_cells(names, cells, len(rows))
 
 
-def _table_from_numbers(names: tuple[str, ...], cells: Iterable[float | None], rows: int) -> Table:
-    """Build a table from cells, row after row, that are all numbers or None."""
-    numbers = np.fromiter(cells, np.float64, rows * len(names)).reshape(rows, len(names))
-    numbers[np.isinf(numbers)] = np.nan
-    # JSON's -0 is 0 to one decoder and -0.0 to another.
-    numbers += 0.0
-    return Table(names, numbers)
-
-
 def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Table:
     """Build a table from cells, row after row, of any scalar type. Overwrites `cells`."""
     width, words = len(names), {}
@@ -116,12 +107,17 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
             if not _PLAIN.issuperset(map(type, cells[column::width])):
                 read(column)
     try:
-        numbers = _table_from_numbers(names, cells, rows).numbers
+        flat = np.fromiter(cells, np.float64, rows * width)
     except OverflowError:
-        numbers = _table_from_numbers(names, map(_as_float, cells), rows).numbers
-    for column in np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0)).tolist():
-        if int in set(map(type, cells[column::width])):
-            read(column)
+        flat = np.fromiter(map(_as_float, cells), np.float64, rows * width)
+    # JSON's -0 is 0 to one decoder and -0.0 to another.
+    flat += 0.0
+    numbers = flat.reshape(rows, width)
+    if np.count_nonzero(np.abs(flat) >= float(EXACT_BELOW)):
+        numbers[np.isinf(numbers)] = np.nan
+        for column in np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0)).tolist():
+            if int in set(map(type, cells[column::width])):
+                read(column)
     return Table(names, numbers, words)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamlearn.compiled.compiling import kernel
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.errors import InputError
 from streamlearn.learn.array_types import Doubles, Singles
@@ -12,6 +13,7 @@ from streamlearn.learn.array_types import Doubles, Singles
 MAX_FEATURES = 65_536
 # Feature values are clipped here, so that no projection overflows float32 at any allowed setting.
 MAX_MAGNITUDE = 1e25
+_FEW_VALUES = 1024
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -32,9 +34,8 @@ def checked_rows(rows: ArrayLike, features: int) -> Singles:
     given = as_numbers(rows, "the rows")
     if given.ndim != 2 or given.shape[1] != features:
         raise InputError(f"the rows must have shape (n, {features}), not {given.shape}")
-    with np.errstate(over="ignore"):
-        result = _plain(given, np.float32)
-    if result.size == 0 or (result.min() >= -MAX_MAGNITUDE and result.max() <= MAX_MAGNITUDE):
+    result = plain(given, np.float32)
+    if not result.size or _is_within_limit(result):
         return result
     if not (finite := np.isfinite(given)).all():
         row, column = np.argwhere(~finite)[0]
@@ -47,17 +48,9 @@ def checked_targets(targets: ArrayLike, rows: int, task: TaskName, outputs: int)
     given = as_numbers(targets, "the targets")
     if given.shape != (rows,):
         raise InputError(f"the targets must have shape ({rows},), one for each row, not {given.shape}")
-    result = _plain(given, np.float64)
-    if task == "binary":
-        right, wanted = np.abs(result) == 1, "-1 or +1"
-    elif task == "multiclass":
-        right = (result >= 0) & (result < outputs) & (result == np.floor(result))
-        wanted = f"the index of one of the {outputs} classes"
-    else:
-        right, wanted = np.isfinite(result), "finite"
-    right |= np.isnan(result)
-    if not right.all():
-        row = right.argmin()
+    result = plain(given, np.float64)
+    if rows and (row := _first_wrong(result, task == "binary", outputs if task == "multiclass" else -1)) >= 0:
+        wanted = {"binary": "-1 or +1", "multiclass": f"the index of one of the {outputs} classes"}.get(task, "finite")
         raise InputError(f"a {task} target must be {wanted}, but row {row} has {given[row]}")
     return result
 
@@ -70,6 +63,38 @@ def check_growth(task: TaskName, old: tuple[int, int], new: tuple[int, int]) -> 
             raise InputError(f"this {task} learner can have {before} to {limit} {name}, not {after}")
 
 
-def _plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    # Numba would compile everything again for a read-only, strided or unaligned array.
-    return array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+def room_for_row(starts: NDArray[np.int64]) -> int:
+    """At least the length of the longest row, where row i is `starts[i]:starts[i + 1]`."""
+    total = starts.item(-1) - starts.item(0)
+    return total if total <= _FEW_VALUES else int((starts[1:] - starts[:-1]).max())
+
+
+def plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """The array or a copy. Numba would compile everything again for one that is read-only, strided or unaligned."""
+    if array.dtype == dtype and array.flags.carray:
+        return array
+    with np.errstate(over="ignore"):
+        return np.array(array, dtype, order="C")
+
+
+# For one row, each of NumPy's reductions would cost as much as a learner does.
+@kernel
+def _is_within_limit(rows: Singles) -> bool:
+    outside = 0
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            outside += not abs(rows[row, column]) <= MAX_MAGNITUDE
+    return outside == 0
+
+
+@kernel
+def _first_wrong(targets: Doubles, is_binary: bool, classes: int) -> int:
+    """The first row whose target is neither NaN nor right, or -1. `classes` is -1 unless the task is multiclass."""
+    for row in range(len(targets)):
+        target = targets[row]
+        is_class = 0 <= target < classes and target == np.floor(target)
+        if target == target and not (
+            abs(target) == 1 if is_binary else is_class if classes >= 0 else abs(target) < np.inf
+        ):
+            return row
+    return -1

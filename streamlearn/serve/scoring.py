@@ -17,6 +17,8 @@ Prediction = dict[str, Any]
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
+# The turns of the event loop that take a request from its socket to its handler.
+_GATHERING_TURNS = 4
 
 
 class NoModel(Exception):
@@ -29,6 +31,7 @@ class Scorer:
     def __init__(self, config: Config, replicas: Replicas) -> None:
         self._replicas, self._selection = replicas, Selection(config.features)
         self._waiting: list[tuple[list[Instance], asyncio.Future[list[Prediction]]]] = []
+        self._is_busy = False
 
     async def score(self, instances: list[Instance], *, explains: bool) -> list[Prediction]:
         """Raises NoModel."""
@@ -45,12 +48,20 @@ class Scorer:
     def _with_others(self, instances: list[Instance]) -> asyncio.Future[list[Prediction]]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._score_waiting)
+            loop.call_soon(self._gather, _GATHERING_TURNS * self._is_busy)
         self._waiting.append((instances, answer := loop.create_future()))
         return answer
 
+    def _gather(self, turns: int) -> None:
+        """While requests overlap, let those that have already arrived get this far too. No timer is involved."""
+        if turns:
+            asyncio.get_running_loop().call_soon(self._gather, turns - 1)
+        else:
+            self._score_waiting()
+
     def _score_waiting(self) -> None:
         waiting, self._waiting, start = self._waiting, [], 0
+        self._is_busy = len(waiting) > 1
         try:
             predictions = self._predict([instance for instances, _ in waiting for instance in instances])
         except Exception as error:

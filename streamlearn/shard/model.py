@@ -134,9 +134,10 @@ class Model:
     def score_cells(self, cells: Cells, times_ms: Integers, history: Singles | None = None) -> RawPredictions:
         """`history` has derived features to use in place of today's, where a row has such a feature at all."""
         events, bad_values = accepted(len(times_ms), []), np.zeros(len(VALUE_COUNTERS), np.int64)
-        steps = Steps(cells, times_ms, events, ~events)
-        raw = self.run(steps, np.full(len(events), np.nan), bad_values, history=history)
-        return raw._replace(class_scores=raw.class_scores[:, : self._known])
+        steps, codes = Steps(cells, times_ms, events, ~events, only_scores=True), np.empty(len(events))
+        codes.fill(np.nan)
+        raw = self.run(steps, codes, bad_values, history=history)
+        return RawPredictions(*raw[:-1], raw.class_scores[:, : self._known])
 
     def predict_then_learn(
         self, table: Table, labels: Sequence[Label | None], times: Times = None

@@ -98,10 +98,10 @@ class Stacked:
         """
         steps, fields, stop = call.steps, self.enricher.fields, first + len(rows)
         own_targets, remembered = (targets, remembered) if is_settled else np.full((2, len(rows)), np.nan)
-        learns = np.zeros(len(steps.events), np.bool_)
-        learns[first:stop] = ((own_targets == own_targets) | (remembered == remembered)) & steps.admits_fields
-        start, parts = first, []
-        due = fields.next_due(steps.cells, learns, steps.records, start, stop)
+        learns, start, due, parts = np.zeros(len(steps.events), np.bool_), first, stop, []
+        if not steps.only_scores:
+            learns[first:stop] = ((own_targets == own_targets) | (remembered == remembered)) & steps.admits_fields
+            due = fields.next_due(steps.cells, learns, steps.records, start, stop)
         while start < stop:
             if due == start:
                 fields.admit(steps.cells, start, learns=bool(learns[start]), records=bool(steps.records[start]))
@@ -142,15 +142,17 @@ class Stacked:
         members[stack.ENSEMBLE] = alone = self._ensemble.run(rows, ensemble_targets)
         members[stack.BASE], members[stack.VOTES] = found.base_scores, found.votes
         members[stack.SPARSE : stack.SPARSE + sparse.shape[2]] = sparse.transpose(2, 0, 1)
-        top.score(np.hstack([rows, features[:, ::-1]]).take(self._columns, axis=1), targets, members)
+        top.score(np.concatenate((rows, features[:, ::-1]), axis=1).take(self._columns, axis=1), targets, members)
         if call.as_scored and call.as_scored.sources is not None and is_settled:
             # A member's present score may owe much to the labels just before this one, which no prediction can.
             by_row = members.transpose(1, 2, 0)
             served = call.as_scored.recall_scores(span, events, by_row.reshape(len(rows), -1))
             targets = np.where(np.isnan(served).any(axis=1), np.nan, targets)
             by_row[...] = np.nan_to_num(served).reshape(by_row.shape)
-        is_warming_up = call.learned[span] < self._serves_from
-        return np.where(is_warming_up[:, None], alone, top.blend(members, targets))
+        blended = top.blend(members, targets)
+        if call.learned[span.start] >= self._serves_from:
+            return blended
+        return np.where((call.learned[span] < self._serves_from)[:, None], alone, blended)
 
     def _fit_fields(self, learned: int) -> None:
         fields = self.enricher.fields

@@ -87,7 +87,8 @@ def _run_learner(settings: ShardSettings) -> None:
 def _run_shard(settings: ShardSettings) -> None:
     """Take a throwaway shard through every compiled path that these settings use."""
     values = [
-        b'{"id":%d,"features":{"x":%d,"kind":"k%d","code":1,"text":"a b"},"label":%s}' % (row, row, row % 2, label)
+        b'{"id":%d,"features":{"x":%d,"kind":"k%d","code":1,"text":"a b"},"time":1700000000,"label":%s}'
+        % (row, row, row % 2, label)
         for row, label in enumerate([b"1", b"0", b"1", b"0", b"1", b"0", b"null"])
     ] + [b'{"id":6,"label":1}']
     pipeline = Pipeline(Shard(settings))

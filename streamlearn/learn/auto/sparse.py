@@ -4,6 +4,7 @@ This is the diagonal filter of Graepel et al., "Web-Scale Bayesian Click-Through
 no step size: a new token is learned in a few labels, and one that has had many barely moves.
 """
 
+import functools
 import math
 from typing import NamedTuple, Self
 
@@ -17,6 +18,7 @@ from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import ABSENT, FIRST, KeyTable, Parts
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto.rows import BINARY, MULTICLASS, REGRESSION
+from streamlearn.learn.inputs import room_for_row
 from streamlearn.stored import State, array_of, part_of, require
 
 
@@ -98,14 +100,13 @@ class Sparse:
     def run(self, singles: Tokens, pairs: Tokens, targets: Doubles) -> Singles:
         """Score each row and then learn it, unless its target is NaN. The shape is (rows, outputs, learners)."""
         scores = np.empty((len(targets), self._outputs, len(self.designs)), np.float32)
-        settings = np.tile(np.array([design[1:] for design in self.designs], np.float32).T, self._outputs)
-        settings[MODERATION] *= self._task != REGRESSION
-        tokens, learns = (singles, pairs), not np.isnan(targets).all()
+        settings = _settings_of(self.designs, self._outputs, self._task)
+        tokens, learns = (singles, pairs), bool(np.count_nonzero(targets == targets))
         tables = tuple(t.parts(learns * int(own.starts[-1])) for t, own in zip(self.tables, tokens, strict=True))
-        rows = np.empty((2, max(np.diff(own.starts).max() for own in tokens)), np.int32)
+        rows = np.empty((2, max(room_for_row(singles.starts), room_for_row(pairs.starts))), np.int32)
         width = settings.shape[1]
         scratch = Scratch(rows, np.empty((6, width), np.float32), np.empty(width, np.int64), np.zeros(MAX_FIELDS))
-        _run(self._task, np.ascontiguousarray(settings), tables, tokens, targets, self._influence, scratch, scores)
+        _run(self._task, settings, tables, tokens, targets, self._influence, scratch, scores)
         return scores
 
     def influence(self, fields: int) -> Doubles:
@@ -125,6 +126,14 @@ class Sparse:
             array[...] = array_of(state, key, np.float64, array.shape)
         require(sparse._influence.clock[NOTED] >= 0, "the count of rows that were split")
         return sparse
+
+
+@functools.cache
+def _settings_of(designs: tuple[Design, ...], outputs: int, task: int) -> Singles:
+    """A column for each class and learner. Nothing writes to it."""
+    settings = np.tile(np.array([design[1:] for design in designs], np.float32).T, outputs)
+    settings[MODERATION] *= task != REGRESSION
+    return np.ascontiguousarray(settings)
 
 
 @typed_once

@@ -74,6 +74,7 @@ class Stack:
         self._enriched_columns = np.flatnonzero((roles == NUMBER) | (roles == DERIVED))
         self._scales = np.where(roles == DERIVED, DERIVED_SCALE, 1).astype(np.float32)[self._enriched_columns]
         self._enriched.grow(len(self._enriched_columns), outputs)
+        self._blend_scratch = blend.blend_scratch(outputs)
         self._is_in_line = roles != FOR_TREES
         before, self._tree_columns = len(self._tree_columns), np.flatnonzero(roles != INDICATOR)[: trees.MAX_FEATURES]
         new: dict[str, Any] = {}
@@ -86,6 +87,8 @@ class Stack:
             for array, old in zip(part, self._parts.get(name, ()), strict=False):
                 array[tuple(map(slice, old.shape))] = old
         self._parts |= new
+        if self._task == REGRESSION:
+            self._line_scratch = linear.linear_scratch(self._parts["linear"])
 
     def score(self, dense: Singles, targets: Doubles, members: Singles) -> None:
         """Score each row and then learn it, into this stack's own places in `members`: (members, rows, outputs)."""
@@ -97,7 +100,7 @@ class Stack:
             take_logarithms(self._parts["floor"].depth, targets, depths, logarithms)
             line = self._parts["linear"]
             sparse_rows = rows.sparse_rows(self._parts["counts"], REGRESSION, dense * self._is_in_line, logarithms)
-            linear.run_linear(line, linear.linear_scratch(line), sparse_rows, members[-1])
+            linear.run_linear(line, self._line_scratch, sparse_rows, members[-1])
             # Trees can't extrapolate, and a line can overdo it. So they learn what a part of the line leaves.
             offsets = LINE_SHARE * members[-1, :, 0]
             self._run_trees(dense, logarithms - offsets, members[TREES, :, 0])
@@ -111,7 +114,7 @@ class Stack:
 
     def blend(self, members: Singles, targets: Doubles) -> Doubles:
         """Blend each row's scores, and then learn from them."""
-        blended, scratch = np.empty(members.shape[1:]), blend.blend_scratch(members.shape[2])
+        blended, scratch = np.empty(members.shape[1:]), self._blend_scratch
         blend.run_blend(self._prior, self._parts["blend"], scratch, self._task, targets, members, blended)
         return blended
 
