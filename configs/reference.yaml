@@ -19,6 +19,7 @@ model:
   # classes: [ok, fraud]    # Other labels become dead letters. For binary, the second is the positive class.
   learner: auto             # auto, dualsgd or fogd
   shards: 1                 # How many models there are. Left out, each partition has its own.
+  # start_from: model.ckpt  # A checkpoint whose model is taken over, once.
   frozen: false             # true scores and measures, and learns nothing.
   # threshold: 0.5          # Binary: the probability from which the positive class is predicted.
   # flag_rate: 0.01         # Binary, in place of a threshold: the share of events that is predicted positive.
@@ -76,10 +77,16 @@ records:
 #   url: http://localhost:8081
 
 checkpoint:
-  dir: ./checkpoints
+  dir: ./checkpoints        # Or a URL, such as s3://bucket/folder.
   interval: 60s
   keep: 5
+  # history: 30d            # Keeps one of every hour for a day, and then one of every day.
 
 metrics:
   host: 127.0.0.1
   port: 9108
+
+serve:                      # For `streamlearn serve`.
+  host: 127.0.0.1
+  port: 8080
+  # token: ${SERVE_TOKEN}   # Scoring then needs `Authorization: Bearer ...`.

@@ -31,7 +31,7 @@ def run(config: option.ConfigFile) -> None:
 
 
 def serve(config: option.ConfigFile) -> None:
-    """Score events on request over HTTP, with the workers' current model. Reads only."""
+    """Score events over HTTP, with the workers' current model."""
     stop = stop_on_signals()
 
     from streamlearn.commands.serve import serve_until
@@ -43,7 +43,7 @@ def status(
     config: option.ConfigFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")] = False,
 ) -> None:
-    """Show each shard's owner, lag, score, waiting records and checkpoints. Changes nothing."""
+    """Show each shard's owner, lag, score and checkpoints."""
     from streamlearn.commands.status.run import show_status
 
     show_status(config, as_json)

@@ -39,6 +39,8 @@ TRANSIENT = frozenset(
         KafkaError._DESTROY_BROKER,
         KafkaError._UNKNOWN_BROKER,
         KafkaError._UNKNOWN_PARTITION,
+        # Asking for offsets finds no leader, as for a topic that was just created.
+        KafkaError._NOENT,
         KafkaError.REQUEST_TIMED_OUT,
         KafkaError.LEADER_NOT_AVAILABLE,
         KafkaError.NOT_LEADER_FOR_PARTITION,

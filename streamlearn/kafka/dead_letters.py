@@ -9,13 +9,14 @@ from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.topics import visible
 from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.records import KafkaHeaders
 
 # Those that the worker puts after the record's own, in this order. A truncated letter has `truncated_from` last.
 _OWN_HEADERS = ("reason", "detail", "topic", "partition", "offset")
 _LEDGER_SETTINGS = {"cleanup.policy": "compact"}
-_VISIBLE_WITHIN_S = 10.0
+_LEADER_WITHIN_S = 10.0
 
 
 class Origin(NamedTuple):
@@ -84,12 +85,13 @@ class Ledger:
             raise
         except BrokerError as error:
             raise BrokerError(f"{error}. Have it made with 1 partition and cleanup.policy=compact") from None
+        visible(self._cluster, [self.topic])
 
     def load(self, reader: Reader, *, exists: bool) -> None:
         """Unless it is known that the topic `exists`, one that doesn't counts as empty."""
         if not (exists or self._cluster.topics([self.topic])):
             return
-        span = retrying(lambda: self._cluster.span(self.topic, 0), _VISIBLE_WITHIN_S)
+        span = retrying(lambda: self._cluster.span(self.topic, 0), _LEADER_WITHIN_S)
         policy = (self._cluster.topic_settings(self.topic) or _LEDGER_SETTINGS)["cleanup.policy"]
         if policy != "compact":
             raise StateError(

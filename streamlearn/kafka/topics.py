@@ -75,7 +75,7 @@ def create_missing(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
         except BrokerError as error:
             raise BrokerError(f"{error}. {how_to_create(config, name, count)}") from None
         log.info("created topic %s with %d partition(s)", name, count)
-    return _visible(cluster, names) if missing else found
+    return visible(cluster, names) if missing else found
 
 
 def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, dict[str, str]]:
@@ -103,11 +103,11 @@ def widen_state(cluster: Cluster) -> int | None:
     if not found[state].partitions < count <= found[events].partitions:
         return None
     cluster.add_partitions(state, count)
-    _visible(cluster, [state], count)
+    visible(cluster, [state], count)
     return count
 
 
-def _visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[str, Topic]:
+def visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[str, Topic]:
     """A new topic or partition takes a moment to reach every broker."""
 
     def look() -> dict[str, Topic]:

@@ -46,7 +46,7 @@ LATENCY_BUCKETS = (
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
     Metric("labels", "counter", _PARTITION, "Labels compared with the prediction that was served."),
-    Metric("received_labels", "counter", _PARTITION, "Labels read, whether or not their event or window is due."),
+    Metric("received_labels", "counter", _PARTITION, "Usable labels as they are read, before any waiting."),
     Metric("untrained_labels", "counter", _PARTITION, "Those of events that were scored before the first label."),
     Metric("learned", "counter", _PARTITION, "Labels learned."),
     Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),

@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
-from weakref import WeakSet
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from streamlearn.codecs.record import encode_copied
@@ -21,8 +21,8 @@ from streamlearn.serve.replicas import Replicas
 from streamlearn.serve.scoring import NoModel, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
-# Of all requests in hand together.
-MAX_HELD_BYTES = 32 * 2**20
+# Of all requests in hand together. A small one is never refused for it.
+MAX_HELD_BYTES, _SMALL_BYTES = 64 * 2**20, 2**16
 BODY_TIMEOUT_S = 10.0
 AGE_HEADER = "Streamlearn-Model-Age"
 
@@ -43,11 +43,11 @@ class Routes:
         self._registry.register(self.metrics)
         ProcessCollector(registry=self._registry)
         # Connections past the limit, which may only probe and scrape.
-        self.surplus: WeakSet[object] = WeakSet()
+        self.surplus: set[object] = set()
         self._held_bytes = 0
 
     def application(self) -> web.Application:
-        application, model = web.Application(client_max_size=MAX_BODY_BYTES), f"/v1/models/{self._name}"
+        application, model = web.Application(), f"/v1/models/{self._name}"
         application.add_routes(
             [
                 web.post(f"{model}:predict", self._scoring("predict")),
@@ -74,17 +74,18 @@ class Routes:
         return handle
 
     async def _score(self, request: web.Request, *, explains: bool) -> web.Response:
-        started_s, size = time.perf_counter(), self._admit(request)
-        self._held_bytes += size
+        started_s, body = time.perf_counter(), bytearray()
+        self._admit(request)
         try:
-            instances = self._reader.read(await _body_of(request), self._replicas.partition_count)
+            await self._receive(request, body)
+            instances = self._reader.read(bytes(body), self._replicas.partition_count)
             predictions = await self._scorer.score(instances, explains=explains)
         except InputError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
         except NoModel as error:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
         finally:
-            self._held_bytes -= size
+            self._held_bytes -= len(body)
         answer: dict[str, Any] = {"predictions": predictions}
         if explains:
             answer["explanations"] = [prediction["reasons"] for prediction in predictions]
@@ -92,24 +93,45 @@ class Routes:
         self.metrics.scored(len(predictions), time.perf_counter() - started_s)
         return response
 
-    def _admit(self, request: web.Request) -> int:
-        """The most that the body can take. Raises Refusal, before any of it is read."""
+    def _admit(self, request: web.Request) -> None:
+        """Raises Refusal, before any of the body is read."""
         if self._token:
             scheme, _, given = request.headers.get("Authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(
                 given.strip().encode(errors="replace"), self._token
             ):
                 raise Refusal(HTTPStatus.UNAUTHORIZED, "send `Authorization: Bearer TOKEN`, with serve.token")
-        size = MAX_BODY_BYTES if request.content_length is None else request.content_length
-        if size > MAX_BODY_BYTES:
+        if (request.content_length or 0) > MAX_BODY_BYTES:
             raise _too_large()
         if "Content-Encoding" in request.headers:
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body without Content-Encoding")
-        if request.protocol in self.surplus or self._held_bytes + size > MAX_HELD_BYTES:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many connections or large requests at once")
+        if request.protocol in self.surplus:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many connections")
         if not self._replicas.is_ready:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, f"model {self._name} is not ready: compiling or loading")
-        return size
+
+    async def _receive(self, request: web.Request, body: bytearray) -> None:
+        """Fill `body`, which counts as held from then on. Raises Refusal."""
+        try:
+            # Nearly every body comes with its headers, and needs no timer.
+            if request.content.is_eof():
+                self._hold(body, request.content.read_nowait())
+                return
+            async with asyncio.timeout(BODY_TIMEOUT_S):
+                while chunk := await request.content.readany():
+                    self._hold(body, chunk)
+        except TimeoutError:
+            raise Refusal(HTTPStatus.REQUEST_TIMEOUT, f"the body didn't come within {BODY_TIMEOUT_S:g} s") from None
+        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            raise Refusal(HTTPStatus.BAD_REQUEST, "the body was cut short") from None
+
+    def _hold(self, body: bytearray, chunk: bytes) -> None:
+        body += chunk
+        self._held_bytes += len(chunk)
+        if len(body) > MAX_BODY_BYTES:
+            raise _too_large()
+        if len(body) > _SMALL_BYTES and self._held_bytes > MAX_HELD_BYTES:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many large requests at once")
 
     async def _model(self, request: web.Request) -> web.Response:
         replicas = self._replicas
@@ -144,20 +166,6 @@ def _token_of(config: Config) -> bytes | None:
     if not (token := expanded(config.serve.token, "serve.token").strip()):
         raise ConfigError("serve.token is empty: set what it refers to, or remove the key to serve without a token")
     return token.encode(errors="replace")
-
-
-async def _body_of(request: web.Request) -> bytes:
-    try:
-        if request.content.is_eof():
-            return await request.read()
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise _too_large() from None
-    except TimeoutError:
-        raise Refusal(HTTPStatus.REQUEST_TIMEOUT, f"the body didn't come within {BODY_TIMEOUT_S:g} s") from None
-    except (ConnectionError, web.RequestPayloadError):
-        raise Refusal(HTTPStatus.BAD_REQUEST, "the body was cut short") from None
 
 
 def _too_large() -> Refusal:

@@ -60,6 +60,8 @@ async def listening(config: ServeConfig, routes: Routes) -> AsyncIterator[str]:
             return _HangUp()
         handler = handlers()
         if len(handlers.connections) >= MAX_CONNECTIONS:
+            if len(routes.surplus) > 2 * SPARE_CONNECTIONS:
+                routes.surplus.intersection_update(handlers.connections)
             routes.surplus.add(handler)
         return handler
 

@@ -16,7 +16,7 @@ from streamlearn.features.labels import MAX_TARGET
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard.histogram import lower_edge
 from streamlearn.shard.quantile import BIN, SEEN, Quantile, observe
-from streamlearn.shard.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, SIZES
+from streamlearn.shard.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, OF_ANOTHER_MODEL, SIZES
 from streamlearn.stored import State, array_of, part_of, require
 
 # The places in the totals, named as in `Totals`.
@@ -107,7 +107,7 @@ def _update(
             own[ABOVE] = min(factor * errors.means[ERROR] * errors.ratios[band, 1], MAX_TARGET)
             bounds[count, 0], bounds[count, 1] = own[MODEL] - own[BELOW], own[MODEL] + own[ABOVE]
             count += 1
-        if math.isnan(target):
+        if math.isnan(target) or own[ERRORS_SEEN] == OF_ANOTHER_MODEL:
             continue
         side, size = int(target > own[MODEL]), abs(target - own[MODEL])
         if not math.isnan(own[FACTOR]):

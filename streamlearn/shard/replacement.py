@@ -15,7 +15,7 @@ from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.queue import ABSENT, ID, ID_REST
 from streamlearn.shard.late.regroup import recoded, recoded_probabilities
 from streamlearn.shard.model import Model
-from streamlearn.shard.served import FACTOR
+from streamlearn.shard.served import ERRORS_SEEN, OF_ANOTHER_MODEL
 from streamlearn.shard.stacked import AFRESH
 from streamlearn.shard.translation import class_codes, feature_places
 
@@ -45,10 +45,10 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
     events.compact()
     count, codes = len(events.queue), class_codes(old, new)
     details = recoded(events.queue.details[:count], codes)
-    if codes is None:
-        # The old model's intervals must not steer the new one's.
-        details[:, FACTOR] = np.nan
     twins = _positions_in(known, events.queue.entries) if known else np.full(count, ABSENT)
+    if codes is None:
+        # The old model's errors must not set the new one's intervals.
+        details[twins == ABSENT, ERRORS_SEEN] = OF_ANOTHER_MODEL
 
     def parts() -> Iterator[tuple[Doubles, Singles, Singles]]:
         for start in range(0, count, _EVENTS_AT_ONCE):

@@ -83,7 +83,7 @@ class Report(Struct, kw_only=True):
 
     generation: int
     totals: Totals
-    # The record time of the last label that was read.
+    # The record time of the last usable label that was read.
     last_label_ms: int | None
     classes: dict[str, ClassTotals]
     recent: Recent

@@ -10,4 +10,7 @@ SCORE = PREDICTORS
 # Regression goes on with the interval, or NaN: how far it reached, the factor of those two, and the errors seen.
 BELOW, ABOVE, FACTOR, ERRORS_SEEN = range(PREDICTORS, PREDICTORS + 4)
 
+# In place of the errors seen, for a prediction of a model that has been replaced.
+OF_ANOTHER_MODEL = -1.0
+
 SIZES: dict[TaskName, int] = {"multiclass": PREDICTORS, "binary": SCORE + 1, "regression": ERRORS_SEEN + 1}

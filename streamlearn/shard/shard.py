@@ -62,16 +62,17 @@ class Shard:
     def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
         reasons = self.settings.predictions.reasons * explains
-        if len(labelled := (batch.kinds >= LEARN).nonzero()[0]):
+        if self.join and self.settings.late_labels.enabled:
+            outcome = self.apply_joined(batch, self.join, reasons=reasons)
+        else:
+            outcome = self._apply_inline(batch, reasons)
+            if self.join:
+                # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
+                outcome.dead_letters.extend(self.join.expire_all(self._join_counters))
+                self.join = None
+        if len(labelled := ((batch.kinds >= LEARN) & accepted(len(batch), outcome.rejections)).nonzero()[0]):
             self._received_labels += len(labelled)
             self._last_label_ms = batch.times_ms.item(labelled[-1])
-        if self.join and self.settings.late_labels.enabled:
-            return self.apply_joined(batch, self.join, reasons=reasons)
-        outcome = self._apply_inline(batch, reasons)
-        if self.join:
-            # Late labels were turned off, and this is the first occasion to hand back the labels that waited.
-            outcome.dead_letters.extend(self.join.expire_all(self._join_counters))
-            self.join = None
         return outcome
 
     def _apply_inline(self, batch: Batch, reasons: int) -> Outcome:

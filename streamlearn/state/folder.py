@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamlearn.errors import StreamlearnError
 from streamlearn.state.checkpoint import Header, decode_header
 from streamlearn.state.container import Pieces
-from streamlearn.state.stores import ANSWER_TIMEOUT_S, open_store
+from streamlearn.state.stores import open_store
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _FILE_NAME = re.compile(r"(.+)-(0|[1-9]\d*)-(\d{8}T\d{6}\.\d{3}Z)\.ckpt", re.ASCII)
@@ -46,7 +46,10 @@ class Retention(NamedTuple):
     def history_of(self, files: list[CheckpointFile], now_ms: int) -> set[CheckpointFile]:
         """Those of one shard's files, oldest first, that stay although newer ones come."""
         kept, history_ms = set[CheckpointFile](), (self.history_s or 0) * 1000
-        for period_ms, span_ms in ((_HOUR_MS, min(_DAY_MS, history_ms)), (_DAY_MS, history_ms)):
+        for period_ms, span_ms in (
+            (_HOUR_MS, min(_DAY_MS, history_ms)),
+            (_DAY_MS, history_ms * (history_ms > _DAY_MS)),
+        ):
             firsts = {file.created_ms // period_ms: file for file in reversed(files)}
             # A period's first file stays until all of the period is out of the span, or none would reach back so far.
             kept |= {file for at, file in firsts.items() if span_ms and (at + 1) * period_ms > now_ms - span_ms}
@@ -91,7 +94,7 @@ class CheckpointFolder:
         for name in [*(file.name for file in sorted(spare)), *stubs]:
             self.store.remove(name)
 
-    def files(self, timeout_s: float = ANSWER_TIMEOUT_S) -> dict[int, list[CheckpointFile]]:
+    def files(self, timeout_s: float | None = None) -> dict[int, list[CheckpointFile]]:
         """By shard, oldest first."""
         found: dict[int, list[CheckpointFile]] = {}
         for file in sorted(self._ours(self.store.names(timeout_s))):

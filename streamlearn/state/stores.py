@@ -27,7 +27,7 @@ class Store(Protocol):
 
     def location_of(self, name: str) -> str: ...
 
-    def names(self, timeout_s: float = ANSWER_TIMEOUT_S) -> list[str]:
+    def names(self, timeout_s: float | None = None) -> list[str]:
         """A folder that doesn't exist has none."""
 
     def read(self, name: str) -> bytes: ...
@@ -61,7 +61,7 @@ class _Disk:
     def location_of(self, name: str) -> str:
         return str(self._folder / name)
 
-    def names(self, timeout_s: float = ANSWER_TIMEOUT_S) -> list[str]:
+    def names(self, timeout_s: float | None = None) -> list[str]:
         try:
             return os.listdir(self._folder)
         except FileNotFoundError:
@@ -93,9 +93,9 @@ class _ObjectStore:
     def location_of(self, name: str) -> str:
         return f"{self._url}/{name}"
 
-    def names(self, timeout_s: float = ANSWER_TIMEOUT_S) -> list[str]:
+    def names(self, timeout_s: float | None = None) -> list[str]:
         try:
-            paths = self._call("", timeout_s, lambda system, path: system.ls(path, detail=False))
+            paths = self._call("", timeout_s or ANSWER_TIMEOUT_S, lambda system, path: system.ls(path, detail=False))
         except FileNotFoundError:
             return []
         return [path.rpartition("/")[2] for path in paths]
@@ -103,7 +103,7 @@ class _ObjectStore:
     def read(self, name: str) -> bytes:
         def look(system: Any, path: str) -> tuple[bytes, int]:
             size = system.size(path) or 0
-            return system.cat_file(path, 0, len(MAGIC)) if size else b"", size
+            return system.cat_file(path, start=0, end=len(MAGIC)) if size else b"", size
 
         try:
             check_stored(self.location_of(name), *self._call(name, ANSWER_TIMEOUT_S, look))

@@ -142,6 +142,7 @@ def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(
     before = live_report("before")
     start = min((tmp_path / "start").iterdir())
     assert run_command("restore", start, "--config", deployment.config_path, "--relearn").status == 0
+    before.generation += 1
     assert live_report("after") == before
     assert before.totals.learned == 100
 

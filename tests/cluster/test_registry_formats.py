@@ -206,7 +206,7 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels, extras)
 
     read = AvroDeserializer(client_of(registry), conf=BY_TOPIC)
     for row, (text, avro) in enumerate(zip(texts, values, strict=True)):
-        optional = ["probability", "probabilities"] + ["lower", "upper", "reasons"] * bool(extras)
+        optional = ["probability", "probabilities", "lower", "upper", "reasons"]
         expected = dict.fromkeys(optional) | json.loads(text)
         expected["fields"] = {"x": row, "who": '{"a":1}', "gone": None}
         found = read(avro, SerializationContext("n.predictions", MessageField.VALUE))
@@ -222,11 +222,26 @@ def test_either_schema_of_predictions_reads_what_the_other_wrote():
     plain |= dict.fromkeys(["probability", "probabilities", "fields"])
     extras = {"lower": 1.0, "upper": 2.0, "reasons": [{"feature": "x", "effect": 0.5}]}
     for old, record, new, expected in (
-        (PREDICTION_SCHEMA, plain, EXTENDED_PREDICTION_SCHEMA, plain | dict.fromkeys(extras)),
-        (EXTENDED_PREDICTION_SCHEMA, plain | extras, PREDICTION_SCHEMA, plain),
+        (PREDICTION_SCHEMA, plain, EXTENDED_PREDICTION_SCHEMA, plain | dict.fromkeys(extras) | {"generation": 0}),
+        (EXTENDED_PREDICTION_SCHEMA, plain | extras | {"generation": 3}, PREDICTION_SCHEMA, plain),
     ):
         fastavro.schemaless_writer(stream := io.BytesIO(), old, record)
         assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), old, new) == expected
+
+
+def test_a_deployment_that_may_not_register_the_second_schema_keeps_the_first(registry, monkeypatch):
+    client_of(registry).register_schema("n.predictions-value", Schema(json.dumps(PREDICTION_SCHEMA), "AVRO"))
+    post, refusal = registry._post, (403, {"error_code": 40301, "message": "User is denied operation Write"})
+    monkeypatch.setattr(registry, "_post", lambda *own, registers: refusal if registers else post(*own, False))
+    formats = RecordFormats(config := config_for(registry, records={"predictions": {"format": "avro"}}))
+    events = wait_until(lambda: formats.parse(messages_of([{"features": [1]}])), "an id")
+    (value,) = Pipeline(Shard(config.shard_settings), formats).process(events).values
+    assert fastavro.schemaless_reader(stream := io.BytesIO(value[5:]), PREDICTION_SCHEMA)["step"] == 0
+    assert (value[:5], stream.read()) == (b"\0\0\0\0\1", b"")
+
+    with_reasons = RecordFormats(config_for(registry, records={"predictions": {"format": "avro", "reasons": 1}}))
+    wait_until(lambda: with_reasons.parse(events) or with_reasons._registry.failure, "a refusal")
+    assert not with_reasons.parse(events)
 
 
 def test_without_the_extra_the_error_says_what_to_install(registry, monkeypatch):

@@ -18,6 +18,7 @@ from tests.support.events import ring_events, unbroken_run
 from tests.support.foreign import avro_writer, flat
 from tests.support.registry import LoopbackRegistry
 from tests.support.secured import KEY_PASSWORD, PASSWORD, USER, SecuredBroker
+from tests.support.serve_thread import serve_thread
 from tests.support.servers import wait_until
 from tests.support.worker_thread import worker_thread
 
@@ -74,6 +75,23 @@ def test_workers_take_turns_over_every_listener_with_only_the_documented_acls(se
     checked = run_command("check", "--config", path)
     assert "the stored model of 1 shard is whole" in checked.stdout
     assert "allow this login DescribeConfigs" in checked.stdout
+
+
+def test_serve_status_and_replay_need_only_their_documented_rights(secured, administered):
+    name, login = administered.name, secured.client_properties("SCRAM-SHA-512")
+    administered.send([*ring_events(10), (b"k", b"{bad")])
+    with worker_thread(administered.config) as wait_for:
+        wait_for("dead_letters_total", 1)
+    secured.allow([("TOPIC", f"{name}.state", "READ")])
+    with serve_thread(administered, kafka=login) as server:
+        assert server.wait_current().predict(ring_events(1))[0]["step"] == 10
+
+    path = administered.write_config(kafka=login)
+    secured.allow(documented_acls(name))
+    assert run_command("status", "--json", "--config", path).json()["shards"][0]["learned"] == 10
+    ledger = [("TOPIC", f"{name}.replayed", right) for right in ("READ", "WRITE", "CREATE")]
+    secured.allow([("TOPIC", f"{name}.dead-letters", "READ"), ("TOPIC", f"{name}.events", "WRITE"), *ledger])
+    assert "Sent 1 record in all" in run_command("replay", "--config", path).stdout
 
 
 def test_a_worker_logs_in_with_tokens_from_an_oidc_endpoint(secured, administered):

@@ -171,6 +171,8 @@ def test_a_shard_is_rolled_back_and_relearned_over_all_its_partitions(deploy, tm
         restore(paths[0], "--relearn"),
     )
     assert (rolled_back.shard.model.learned, rolled_back.header.inputs) == (1000, lost.header.inputs)
+    assert [own.shard.generation for own in (lost, rolled_back, relearned)] == [0, 1, 2]
+    lost.shard.generation = 2
     assert frozen_state(relearned.shard) == frozen_state(lost.shard)
 
 

@@ -20,9 +20,10 @@ def written(scores, ids=None, values=None, whole=0, probabilities=None, classes=
     """What is written, and what msgspec writes for the same."""
     count = len(scores)
     ids, values, numbers = ids or ["a"] * count, values or [1] * count, np.full(count, whole, np.int64)
-    predictions = Predictions(np.arange(count), values, np.array(scores, np.float64), numbers, probabilities, classes)
+    columns = np.arange(count), values, np.array(scores, np.float64), numbers, probabilities, classes
+    predictions, same = Predictions(*columns, generation=whole), {"step": whole, "generation": whole}
     expected = [
-        {"id": id_, "prediction": value, "score": score, "step": whole, "partition": whole >> 32, "offset": whole}
+        {"id": id_, "prediction": value, "score": score, **same, "partition": whole >> 32, "offset": whole}
         for id_, value, score in zip(ids, values, scores, strict=True)
     ]
     for record, row in zip(expected, [] if probabilities is None else probabilities.tolist(), strict=False):

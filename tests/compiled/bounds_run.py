@@ -14,6 +14,7 @@ from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
 from streamlearn.config.settings import PredictionExtras
+from streamlearn.features.cells import count_rows
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import messy_records, settings_for
@@ -93,7 +94,10 @@ def run(settings, records):
     pipeline, start, predictions = Pipeline(Shard(settings)), 0, 0
     while start < len(records):
         for size in BATCH_SIZES:
-            predictions += len(pipeline.process(messages_of(records[start : start + size])).values)
+            processed = pipeline.process(messages_of(records[start : start + size]))
+            predictions += len(processed.values)
+            for batch in processed.batches:
+                count_rows(pipeline.shard.model.read(batch.features))
             start += size
         pipeline = Pipeline(Shard.from_state(copy.deepcopy(pipeline.shard.to_state())))
     pipeline.shard.report()

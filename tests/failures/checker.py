@@ -27,6 +27,7 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     partition: int
     offset: int
     step: int
+    generation: int = 0
 
 
 def wait_until_consumed(deployment, timeout_s=180):
@@ -127,9 +128,9 @@ def _check_bytes(number, runs, predictions, shard):
     rows = np.searchsorted(messages.partitions.astype(np.int64) << 40 | messages.offsets, places).tolist()
     batches = (messages.take(rows[start : start + 4096]) for start in range(0, len(rows), 4096))
     expected = [value for batch in batches for value in unbroken.process(batch).values]
-    _expect(
-        [value for _, value in predictions] == expected, f"shard {number} has other predictions than an unbroken run"
-    )
+    # `restore --relearn` gives the same model under another generation.
+    served = [value.replace(b'"generation":%d,' % own.generation, b'"generation":0,') for own, value in predictions]
+    _expect(served == expected, f"shard {number} has other predictions than an unbroken run")
 
 
 def _expect(condition, fault):

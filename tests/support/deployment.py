@@ -30,12 +30,8 @@ def streamlearn(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
-class Process(Server):
-    """A long-running command, with probes and metrics on a port of its own."""
-
-    def __init__(self, command, config_path, port, **options):
-        self.config_path, self.url = config_path, f"http://127.0.0.1:{port}"
-        super().__init__([*command, "--config", config_path], config_path.with_suffix(".log"), **options)
+class Observed:
+    """The probes and metrics at `url`, for a class that has `wait_until`."""
 
     def get(self, path):
         """The status and the body, or (None, "") while nothing listens."""
@@ -66,6 +62,14 @@ class Process(Server):
         self.wait_until(lambda: self.metric(name, **labels) >= at_least, f"{name} reaching {at_least}", timeout_s=180)
         return self
 
+
+class Process(Observed, Server):
+    """A long-running command, with a port of its own."""
+
+    def __init__(self, command, config_path, port, **options):
+        self.config_path, self.url = config_path, f"http://127.0.0.1:{port}"
+        super().__init__([*command, "--config", config_path], config_path.with_suffix(".log"), **options)
+
     def wait_exit(self):
         return self.process.wait(180)
 
@@ -82,13 +86,8 @@ class Worker(Process):
         return sorted(self.checkpoint_dir.glob("*.ckpt"))
 
 
-class Serve(Process):
-    """`streamlearn serve`."""
-
-    def __init__(self, config_path, command=STREAMLEARN, **options):
-        settings = yaml.safe_load(config_path.read_text())
-        self.path = f"/v1/models/{settings['name']}"
-        super().__init__([*command, "serve"], config_path, settings["serve"]["port"], **options)
+class ServeClient(Observed):
+    """The routes of the model at `path`."""
 
     def predict(self, events, verb="predict", **more):
         body = json.dumps({"instances": events, **more}).encode()
@@ -104,6 +103,15 @@ class Serve(Process):
         self.wait_ready()
         self.wait_until(lambda: time.monotonic() - asked_s > self.model()["age_seconds"], "serve being current")
         return self
+
+
+class Serve(ServeClient, Process):
+    """`streamlearn serve`."""
+
+    def __init__(self, config_path, command=STREAMLEARN, **options):
+        settings = yaml.safe_load(config_path.read_text())
+        self.path = f"/v1/models/{settings['name']}"
+        super().__init__([*command, "serve"], config_path, settings["serve"]["port"], **options)
 
 
 class Deployment:

@@ -11,12 +11,13 @@ from tests.support.servers import Server, free_port, program
 
 
 class Prometheus(Server):
-    """Scrapes the workers at `urls` twice a second."""
+    """Scrapes the workers at `urls` twice a second, and evaluates the file of `rules` as often."""
 
-    def __init__(self, directory, urls):
+    def __init__(self, directory, urls, rules=None):
         targets = [url.removeprefix("http://") for url in urls]
         config = {
-            "global": {"scrape_interval": "500ms"},
+            "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+            "rule_files": [str(rules)] if rules else [],
             "scrape_configs": [{"job_name": "streamlearn", "static_configs": [{"targets": targets}]}],
         }
         (directory / "prometheus.yaml").write_text(yaml.safe_dump(config))
@@ -26,6 +27,7 @@ class Prometheus(Server):
             f"--config.file={directory}/prometheus.yaml",
             f"--storage.tsdb.path={directory}/prometheus",
             f"--web.listen-address={self.address}",
+            f"--web.external-url=http://{self.address}",
         ]
         super().__init__(command, directory / "prometheus.log")
 
@@ -41,6 +43,10 @@ class Prometheus(Server):
         except OSError:
             pass
         return []
+
+    def firing(self):
+        with urllib.request.urlopen(f"http://{self.address}/api/v1/alerts", timeout=30) as response:
+            return [alert for alert in json.load(response)["data"]["alerts"] if alert["state"] == "firing"]
 
     def wait_for(self, expression):
         return self.wait_until(lambda: self.query(expression), expression, timeout_s=120)

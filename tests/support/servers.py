@@ -14,6 +14,9 @@ import pytest
 
 # Below the range that the system gives to outgoing connections, so none takes a stopped server's port.
 PORTS = range(15_000, 30_000)
+# A port is chosen some time before its server binds it, so processes that test side by side each have their own.
+if _worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    PORTS = PORTS[int(_worker.removeprefix("gw")) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]
 _ports_given = set()
 
 

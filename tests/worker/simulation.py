@@ -278,16 +278,18 @@ class Member:
         self.producer = Producer(kafka, self.group)
         clients = {"Group": self.group, "TransactionalProducer": self.producer, "Restorer": self, "TopicMonitor": kafka}
         clients["Fetcher"] = self.fetcher = Fetcher(kafka)
+        files = SimpleNamespace(
+            submit=lambda header, *_: self.checkpoints.append(header), behind_since_s=lambda _: None
+        )
         with mock.patch.multiple(loop, **{name: mock.Mock(return_value=own) for name, own in clients.items()}):
-            checkpoints = mock.Mock(behind_since_s=lambda _: None, submit=lambda *_: None)
-            self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), None, checkpoints)
+            self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), None, files)
         self.committer, self.assignment, self.intake = (
             self.worker._committer,
             self.worker._assignment,
             self.worker._intake,
         )
         self.committer._thread = self
-        self.restores, self.checks, self.commits = [], [], []
+        self.restores, self.checks, self.commits, self.checkpoints = [], [], [], []
 
     def restore(self, number, _after_abort):
         return self._job(self.restores, lambda: (self.kafka.load(number), 0.0))

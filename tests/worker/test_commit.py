@@ -56,14 +56,14 @@ def test_a_failed_commit_takes_what_was_applied_beside_it_along_and_each_record_
     assert (member.total("aborts_total"), member.total("predictions_total")) == (1, EVENTS)
 
 
-def test_a_revoke_waits_for_the_commit_then_commits_the_rest_and_a_snapshot(member, tmp_path):
+def test_a_revoke_waits_for_the_commit_then_commits_the_rest_and_a_snapshot(member):
     kafka, reached = member.kafka, applied(member)
     kafka.targets.clear()
     member.turn()
     assert (member.group.owned, member.total("aborts_total")) == (set(), 0)
     assert published(kafka) == list(range(reached))
     successor = kafka.load(0)
-    assert (successor.offsets, successor.journal_bytes, len(list(tmp_path.glob("*.ckpt")))) == ([reached], 0, 1)
+    assert (successor.offsets, successor.journal_bytes, len(member.checkpoints)) == ([reached], 0, 1)
 
 
 @pytest.mark.parametrize(("outcomes", "commits"), [(["fails"], 0), (["loses its answer"], 1), ([None, "fails"], 1)])

@@ -17,5 +17,5 @@ def test_large_shards_are_taken_one_at_a_time_and_the_longest_unsaved_first():
     taken = []
     while due := due_for_snapshot(shards, 0):
         taken.append([shard.number for shard in due])
-        due[0].checkpointed(keep=1, is_on_disk=True)
+        due[0].checkpointed(keep=1)
     assert taken == [[2], [0], [1]]
