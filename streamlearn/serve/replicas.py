@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from streamlearn.features.selection import Selection
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
 
@@ -21,6 +22,10 @@ class Replica:
     # How many shards there are, if the workers have `model.shards`.
     shards: int | None
     seconds_per_row: float = 1e-4
+    selection: Selection = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.selection = Selection(self.shard.settings.features)
 
 
 class Replicas:

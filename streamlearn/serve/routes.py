@@ -38,7 +38,7 @@ class Routes:
 
     def __init__(self, config: Config, replicas: Replicas) -> None:
         self._name, self._replicas, self._token = config.name, replicas, _token_of(config)
-        self._reader, self._scorer = InstanceReader(config), Scorer(config, replicas)
+        self._reader, self._scorer = InstanceReader(config), Scorer(replicas)
         self.metrics, self._registry = ServeMetrics(config.name, replicas), CollectorRegistry()
         self._registry.register(self.metrics)
         ProcessCollector(registry=self._registry)

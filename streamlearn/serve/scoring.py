@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from streamlearn.codecs.decoder import dense_spans
-from streamlearn.config.settings import Config
-from streamlearn.features.selection import Selection
 from streamlearn.features.values import table_from_flat_rows
 from streamlearn.records import Predictions
 from streamlearn.serve.instances import Instance
@@ -28,8 +26,8 @@ class NoModel(Exception):
 class Scorer:
     """For the event loop. A call to a model costs far more than a row of it, and results don't depend on the others."""
 
-    def __init__(self, config: Config, replicas: Replicas) -> None:
-        self._replicas, self._selection = replicas, Selection(config.features)
+    def __init__(self, replicas: Replicas) -> None:
+        self._replicas = replicas
         self._waiting: list[tuple[list[Instance], asyncio.Future[list[Prediction]]]] = []
         self._is_busy = False
 
@@ -86,7 +84,7 @@ class Scorer:
                 own = [instances[at] for at in places[span]]
                 timed = [instance.record.time_ms is not None for instance in own]
                 times_ms = [received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in own]
-                table = self._selection.apply(table_from_flat_rows(rows[span]))
+                table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 predictions = replica.shard.predict(table, *times, explains=explains)
                 found.update(zip(places[span], _as_records(own, predictions), strict=True))

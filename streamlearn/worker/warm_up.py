@@ -35,8 +35,13 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _LOOK_EVERY_S = 0.05
 
 
-def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
-    """Blocks until the code is loaded or `stop` is set. With `hurry` it takes a second core, and more memory."""
+def warm_up(
+    settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False, tells: bool = False
+) -> None:
+    """Blocks until the code is loaded or `stop` is set.
+
+    With `hurry` it takes a second core, and more memory. With `tells` it logs that there is something to compile.
+    """
     model, late = replace(settings.model, classes=None, frozen=False), replace(settings.late_labels, default=None)
     settings = replace(settings, model=model, late_labels=late)
     # Only whether there are entities decides what is compiled.
@@ -46,6 +51,8 @@ def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hur
     )
     if _runs_from_cache(_run_shard, settings):
         return
+    if tells:
+        log.info("compiling the model for this machine, which takes about a minute and is done once")
     stop = stop or threading.Event()
     # The learner is half of the work. The whole shard gets to it last, and then finds it in the cache.
     for parts in [("learner", "shard")] if hurry else [("learner",), ("shard",)]:

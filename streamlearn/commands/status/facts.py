@@ -18,6 +18,7 @@ from streamlearn.shard.report import Recent
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
 from streamlearn.worker.recovery import Recovery
+from streamlearn.worker.warm_up import warm_up
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -100,6 +101,7 @@ def gather(cluster: Cluster) -> Status:
             )
             for number in range(min(sharding.count, topics[names.state].partitions))
         ]
+        warm_up(cluster.config.shard_settings, tells=True)
         for shard in shards:
             try:
                 _add_stored(shard, Recovery(cluster, reader))
