@@ -4,6 +4,7 @@
 
 Every worker starts with an empty Numba cache, as a new pod does, and the peak includes its last snapshot.
 While it compiles, the memory that its child processes have to themselves is added.
+Then `serve` loads that state, and follows a second worker that takes over a model of 10,000 labels.
 Events are those of the demo's stream: four numbers and a category.
 """
 
@@ -17,7 +18,11 @@ from pathlib import Path
 
 import psutil
 
+from streamlearn.codecs.messages import Messages
 from streamlearn.commands.demo.synthetic import synthetic_events
+from streamlearn.shard.shard import Shard
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
+from streamlearn.worker.pipeline import Pipeline
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
@@ -59,15 +64,32 @@ def compiling_peak_mib(worker):
 def measure(broker, folder, case, count):
     with Deployment(broker.address, folder, model={"task": "binary"}, **CASES[case]) as deployment:
         deployment.send(events(count, labelled=case != "waiting"))
-        worker = deployment.start_worker(env=os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{case}"})
+        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{case}"}
+        worker = deployment.start_worker(env=environment)
         compiling_mib = compiling_peak_mib(worker)
         worker.wait_until(lambda: worker.metric("predictions_total") >= count, "the backlog", timeout_s=1800)
         peaks = [peak_mib(worker)]
         worker.process.terminate()
         wait_until(lambda: peaks.append(peak_mib(worker)) or not worker.running, "the stop", timeout_s=300)
         checkpoint_mib = max(path.stat().st_size for path in worker.checkpoints()) / 2**20
-    peaks_text = f"peak {compiling_mib:.0f} MiB compiling and {max(filter(None, peaks)):.0f} MiB at work"
-    print(f"{case}: {peaks_text}, largest checkpoint {checkpoint_mib:.2f} MiB", flush=True)
+        peaks_text = f"peak {compiling_mib:.0f} MiB compiling and {max(filter(None, peaks)):.0f} MiB at work"
+        print(f"{case}: {peaks_text}, largest checkpoint {checkpoint_mib:.2f} MiB", flush=True)
+        measure_takeover(deployment, Path(folder, f"{case}.ckpt"), environment)
+
+
+def measure_takeover(deployment, path, environment):
+    pipeline = Pipeline(Shard(deployment.config.shard_settings))
+    pipeline.process(Messages.of_events(*zip(*events(10_000, labelled=True), strict=True)))
+    path.write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard))))
+    server = deployment.start_serve(env=environment).wait_current()
+    worker = deployment.start_worker(env=environment, model={"start_from": str(path)})
+    worker.wait_for("generation", deployment.config.topics.partitions)
+    server.wait_current()
+    print(
+        f"  a takeover: {max(worker.series('restore_seconds')):.1f} s for a shard, with a peak of "
+        f"{peak_mib(worker):.0f} MiB; serve: peak {peak_mib(server):.0f} MiB",
+        flush=True,
+    )
 
 
 def main():

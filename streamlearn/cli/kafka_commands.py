@@ -46,7 +46,8 @@ def status(
     """Show each shard's owner, lag, score and checkpoints."""
     from streamlearn.commands.status.run import show_status
 
-    show_status(config, as_json)
+    if not show_status(config, as_json):
+        raise typer.Exit(1)
 
 
 def replay(

@@ -101,4 +101,6 @@ class _Sender:
             producer.commit_alone()
         except (Aborted, BrokerError) as error:
             producer.abort()
-            raise BrokerError(f"the transaction failed ({error}). A second run sends only what is left") from None
+            raise BrokerError(
+                f"the transaction failed ({error}), as it does when another replay starts. Run it again for the rest"
+            ) from None

@@ -1,6 +1,7 @@
 """A partition of the state topic: finding the entries that make up its shard."""
 
 import logging
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -27,9 +28,16 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     spread: int | None = None
     # So that it goes on rising after the state topic was lost.
     generation: int = 0
+    # As in the shard's Header, and a digest of the last of its `started_from`.
+    first_shards: int = 0
+    started: int = 0
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
+
+
+def digest_of(start_from: str | None) -> int:
+    return zlib.crc32((start_from or "").encode(errors="replace"))
 
 
 def mark_of(committed: Committed | None) -> Mark | None:

@@ -48,6 +48,7 @@ class _Progress:
     assembler: Assembler = field(default_factory=Assembler)
     # Read and not applied. A snapshot makes all before it needless.
     entries: deque[Entry] = field(default_factory=deque)
+    damage: StateError | None = None
     # Of the last entry applied. None before the first snapshot.
     sequence: int | None = None
     is_ours: bool = False
@@ -107,6 +108,8 @@ class Follower:
                 for fetched in fetches:
                     self._take(fetched, partitions[fetched.partition.number])
                 for number, progress in enumerate(partitions):
+                    if progress.damage and progress.is_loaded:
+                        raise StateError(f"partition {number} of {self._config.topics.state}: {progress.damage}")
                     if progress.entries and progress.is_loaded:
                         self._apply(number, progress)
                 loading_s = time.monotonic() if is_loading and fetches else loading_s
@@ -123,12 +126,13 @@ class Follower:
             raise foreign_owner(self._config, messages.keys[0])
         progress.is_ours = True
         for key, value, offset in zip(messages.keys, messages.values, messages.offsets.tolist(), strict=True):
-            # A record that fits no entry leaves a gap in the sequence, unless a snapshot follows.
-            with contextlib.suppress(StateError):
+            try:
                 if key == name and (entry := progress.assembler.add(offset, value or b"")):
                     if entry.kind == Kind.SNAPSHOT:
-                        progress.entries.clear()
+                        progress.entries, progress.damage = deque(), None
                     progress.entries.append(entry)
+            except StateError as error:
+                progress.damage = progress.damage or error
 
     def _apply(self, number: int, progress: _Progress) -> None:
         """A snapshot is always loaded, since it may hold another model, and puts any rounding right."""

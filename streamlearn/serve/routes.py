@@ -15,14 +15,14 @@ from streamlearn.codecs.record import encode_copied
 from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.serve.instances import InstanceReader
+from streamlearn.serve.instances import Instance, InstanceReader
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
 from streamlearn.serve.scoring import NoModel, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
 # Of all requests in hand together. A small one is never refused for it.
-MAX_HELD_BYTES, _SMALL_BYTES = 64 * 2**20, 2**16
+MAX_HELD_BYTES, _SMALL_BYTES = 64 * 2**20, 2**14
 BODY_TIMEOUT_S = 10.0
 AGE_HEADER = "Streamlearn-Model-Age"
 
@@ -44,7 +44,16 @@ class Routes:
         ProcessCollector(registry=self._registry)
         # Connections past the limit, which may only probe and scrape.
         self.surplus: set[object] = set()
-        self._held_bytes = 0
+        self._held_bytes = self._in_hand = 0
+        # Decoded events take up to fifty times their bytes, so large requests are decoded one at a time.
+        self._large_turn = asyncio.Lock()
+        self._is_draining = False
+
+    async def drain(self) -> None:
+        """Wait for the requests in hand. From now on a connection is closed after its answer."""
+        self._is_draining = True
+        while self._in_hand:
+            await asyncio.sleep(0.01)
 
     def application(self) -> web.Application:
         application, model = web.Application(), f"/v1/models/{self._name}"
@@ -64,10 +73,15 @@ class Routes:
 
     def _scoring(self, route: str) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
+            self._in_hand += 1
             try:
                 response = await self._score(request, explains=route == "explain")
             except Refusal as refusal:
                 response = _refusing(refusal)
+            finally:
+                self._in_hand -= 1
+            if self._is_draining:
+                response.force_close()
             self.metrics.requests[route, response.status] += 1
             return response
 
@@ -78,8 +92,11 @@ class Routes:
         self._admit(request)
         try:
             await self._receive(request, body)
-            instances = self._reader.read(bytes(body), self._replicas.partition_count)
-            predictions = await self._scorer.score(instances, explains=explains)
+            if len(body) <= _SMALL_BYTES:
+                predictions = await self._scorer.score(self._instances(body), explains=explains)
+            else:
+                async with self._large_turn:
+                    predictions = await self._scorer.score(self._instances(body), explains=explains)
         except InputError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
         except NoModel as error:
@@ -92,6 +109,9 @@ class Routes:
         response = _json(answer, headers={AGE_HEADER: f"{self._replicas.age_s:.3f}"})
         self.metrics.scored(len(predictions), time.perf_counter() - started_s)
         return response
+
+    def _instances(self, body: bytearray) -> list[Instance]:
+        return self._reader.read(bytes(body), self._replicas.partition_count)
 
     def _admit(self, request: web.Request) -> None:
         """Raises Refusal, before any of the body is read."""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -48,7 +48,7 @@ async def listening(config: ServeConfig, routes: Routes) -> AsyncIterator[str]:
         logger=_WithoutRequests(log),
         auto_decompress=False,
         keepalive_timeout=IDLE_TIMEOUT_S,
-        shutdown_timeout=_SHUTDOWN_TIMEOUT_S,
+        shutdown_timeout=1.0,
     )
     await runner.setup()
     handlers = runner.server
@@ -76,4 +76,7 @@ async def listening(config: ServeConfig, routes: Routes) -> AsyncIterator[str]:
         yield f"http://{host}:{server.sockets[0].getsockname()[1]}"
     finally:
         server.close()
+        # aiohttp's own shutdown stops reading, also of a body that is on its way.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(routes.drain(), _SHUTDOWN_TIMEOUT_S)
         await runner.cleanup()

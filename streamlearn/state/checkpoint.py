@@ -42,6 +42,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     sequence: Count = 0
     # Where the earlier snapshots that are still kept begin in the state topic, oldest first.
     kept: tuple[Count, ...] = ()
+    # How many shards the deployment began with, if it began warm or at its inputs' ends. Later ones do neither.
+    first_shards: Count = 0
     # A copy of the shard's, which can be read without building that.
     generation: Count = 0
     # The values of `model.start_from` that the shard has taken over, oldest first.

@@ -42,6 +42,7 @@ class Retention(NamedTuple):
     history_s: float | None = None
     # The moment that `model.start_from` goes back to, whose file stays too.
     pinned_ms: int | None = None
+    interval_s: float = 0.0
 
     def history_of(self, files: list[CheckpointFile], now_ms: int) -> set[CheckpointFile]:
         """Those of one shard's files, oldest first, that stay although newer ones come."""
@@ -53,16 +54,23 @@ class Retention(NamedTuple):
             firsts = {file.created_ms // period_ms: file for file in reversed(files)}
             # A period's first file stays until all of the period is out of the span, or none would reach back so far.
             kept |= {file for at, file in firsts.items() if span_ms and (at + 1) * period_ms > now_ms - span_ms}
-        if self.pinned_ms is not None and (pinned := as_of(files, self.pinned_ms)):
+        if self.pinned_ms is not None and (pinned := as_of(files, self.pinned_ms, self.interval_s)):
             kept.add(pinned)
         return kept
 
 
-def as_of(files: list[CheckpointFile], moment_ms: int) -> CheckpointFile | None:
-    """Of one shard's files the one that was written at a moment, or else the last before it."""
+def as_of(files: list[CheckpointFile], moment_ms: int, interval_s: float) -> CheckpointFile | None:
+    """Of one shard's files the one that goes with another shard's of this moment.
+
+    That is the last up to then. But in a thinned-out history, the first of the same hour may be a little later.
+    """
     near = [file for file in files if abs(file.created_ms - moment_ms) <= _TOGETHER_MS]
-    earlier = (file for file in files if file.created_ms < moment_ms)
-    return min(near, key=lambda file: abs(file.created_ms - moment_ms)) if near else max(earlier, default=None)
+    if near:
+        return min(near, key=lambda file: abs(file.created_ms - moment_ms))
+    round_ms = 1500 * interval_s
+    earlier = max((file for file in files if file.created_ms < moment_ms), default=None)
+    later = min((file for file in files if moment_ms < file.created_ms <= moment_ms + round_ms), default=None)
+    return earlier if earlier and moment_ms - earlier.created_ms <= max(round_ms, _HOUR_MS / 2) else later or earlier
 
 
 class CheckpointFolder:

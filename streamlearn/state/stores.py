@@ -94,11 +94,16 @@ class _ObjectStore:
         return f"{self._url}/{name}"
 
     def names(self, timeout_s: float | None = None) -> list[str]:
-        try:
-            paths = self._call("", timeout_s or ANSWER_TIMEOUT_S, lambda system, path: system.ls(path, detail=False))
-        except FileNotFoundError:
-            return []
-        return [path.rpartition("/")[2] for path in paths]
+        def paths_in(system: Any, path: str) -> list[str]:
+            try:
+                return list(system.ls(path, detail=False))
+            except FileNotFoundError:
+                # A folder appears with its first file, and a bucket doesn't.
+                if (bucket := path.partition("/")[0]) and not system.exists(bucket):
+                    raise
+                return []
+
+        return [path.rpartition("/")[2] for path in self._call("", timeout_s or ANSWER_TIMEOUT_S, paths_in)]
 
     def read(self, name: str) -> bytes:
         def look(system: Any, path: str) -> tuple[bytes, int]:

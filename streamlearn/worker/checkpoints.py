@@ -22,7 +22,7 @@ _MOST_RETRY_AFTER_S = 30.0
 def retention_of(config: Config) -> Retention:
     named = CheckpointFile.named(os.path.basename(start_location(config) or ""))
     pinned_ms = named.created_ms if named and named.deployment == config.name else None
-    return Retention(config.checkpoint.keep, config.checkpoint.history_s, pinned_ms)
+    return Retention(config.checkpoint.keep, config.checkpoint.history_s, pinned_ms, config.checkpoint.interval_s)
 
 
 @dataclass(slots=True, eq=False)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Committed
-from streamlearn.kafka.state_topic import Mark
+from streamlearn.kafka.state_topic import Mark, digest_of
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, Input, encode_checkpoint
@@ -55,6 +55,7 @@ class DurableShard:
     snapshot_offset: int
     kept: tuple[int, ...]
     # As in its Header.
+    first_shards: int = 0
     started_from: tuple[str, ...] = ()
     # The checkpoint whose model it took over as it was loaded, if it did.
     replaced_by: str | None = None
@@ -83,7 +84,8 @@ class DurableShard:
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread, self.state.generation)
+        origin = self.state.generation, self.first_shards, digest_of(next(reversed(self.started_from), None))
+        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread, *origin)
 
     @property
     def is_ahead_of_checkpoint(self) -> bool:
@@ -123,6 +125,7 @@ class DurableShard:
             inputs=self.inputs,
             sequence=self.sequence + 1,
             kept=self.kept,
+            first_shards=self.first_shards,
             generation=self.state.generation,
             started_from=self.started_from,
         )

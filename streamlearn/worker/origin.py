@@ -41,9 +41,10 @@ def with_start(started_from: tuple[str, ...], config: Config) -> tuple[str, ...]
 class Origin:
     """Takes `model.start_from` over, and looks for traces of a lost shard. Calls block, and raise StateError."""
 
-    def __init__(self, config: Config, starts_at_end: bool = False) -> None:
-        """With `starts_at_end`, a new shard skips its inputs' backlog."""
-        self._config, self.starts_at_end = config, starts_at_end
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        # Whether the shards of a first start skip their inputs' backlog.
+        self.starts_at_end = config.kafka.get("auto.offset.reset", "").strip().lower() == "latest"
         # By shard the location of its checkpoint, and by location the bytes.
         self._locations: dict[int, str] = {}
         self._contents: dict[str, bytes] = {}
@@ -99,9 +100,14 @@ class Origin:
             return location
         others = CheckpointFolder(folder, header.name)
         try:
-            own = as_of(others.files().get(number, []), header.created_ms)
+            own = as_of(others.files().get(number, []), header.created_ms, self._config.checkpoint.interval_s)
         except OSError as error:
             raise InputError(f"its folder can't be listed: {error.strerror}") from None
+        if not own and header.name == self._config.name:
+            raise InputError(
+                f"it is shard {header.partition}'s, and its folder has none of shard {number} from that time. "
+                "Under another file name, its model would go to every shard"
+            )
         return others.store.location_of(own.name) if own else location
 
     def _read(self, location: str) -> bytes:

@@ -17,11 +17,11 @@ from streamlearn.kafka.reader import Cancelled, Committed, Reader
 from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Input, decode_checkpoint
+from streamlearn.state.checkpoint import Input, decode_checkpoint, decode_header
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import NewerFormatError, require
 from streamlearn.worker.durable import DurableShard, with_offsets
-from streamlearn.worker.origin import Origin
+from streamlearn.worker.origin import Origin, with_start
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +62,12 @@ class Recovery:
             self._refuse_if_lost(number, latest, topics, was_consumed)
             if partitions[0] not in spans:
                 raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
-            new = self._new(number, latest, sharding, unread_inputs(topics, spans, self._origin.starts_at_end))
-            return self._started(new, spans)
+            first_shards = self._first_shards(sharding, wanted)
+            at_end = self._origin.starts_at_end and number < first_shards
+            new = self._new(number, latest, sharding, unread_inputs(topics, spans, at_end))
+            if number >= first_shards:
+                return replace(new, started_from=with_start((), self._config))
+            return self._started(replace(new, first_shards=first_shards), spans)
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
@@ -81,6 +85,17 @@ class Recovery:
         latest = self._state.latest(number, mark)
         sharding = Sharding(self._config, topics, mark)
         return self._replay(number, latest, mark, sharding, lambda: True) if latest.snapshot else None
+
+    def _first_shards(self, sharding: Sharding, wanted: Callable[[], bool]) -> int:
+        """How many shards start warm or at the end. A first start may be cut short, and partitions added later."""
+        if not (self._origin.starts_at_end or self._config.model.start_from):
+            return 0
+        firsts = [sharding.inputs(number)[0] for number in range(sharding.count)]
+        if marks := [mark for mark in map(mark_of, self._reader.committed(firsts)) if mark]:
+            return max(mark.first_shards for mark in marks)
+        # The group's offsets may have expired.
+        snapshot = self._state.latest(0, None, wanted).snapshot
+        return decode_header(snapshot.data).first_shards if snapshot else sharding.count
 
     def _started(self, shard: DurableShard, spans: dict[Partition, Span]) -> DurableShard:
         is_due = self._origin.is_due(shard.started_from)
@@ -170,7 +185,7 @@ class Recovery:
         try:
             shard.state.reconfigure(self._config.shard_settings)
         except StateError as error:
-            raise StateError(f"partition {shard.number}: {error}, or install one that fits with {_RESTORE}") from None
+            raise StateError(f"partition {shard.number}: {error}, or name one that fits in model.start_from") from None
         return True
 
 
@@ -229,6 +244,7 @@ def _replayed(
         sequence=sequence,
         snapshot_offset=latest.snapshot.offset,
         kept=(*header.kept, latest.snapshot.offset),
+        first_shards=header.first_shards,
         started_from=header.started_from,
         snapshot_bytes=len(latest.snapshot.data),
         journal_bytes=sum(len(stored.data) for stored in latest.journal),

@@ -34,7 +34,7 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     config = cluster.config
     Shard(config.shard_settings)
     RecordFormats(config)
-    checkpoints = CheckpointWriter(config, metrics)
+    origin, checkpoints = Origin(config), CheckpointWriter(config, metrics)
 
     def go_on() -> bool:
         return not stop.is_set()
@@ -42,7 +42,6 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     try:
         cluster.connect(CONNECT_TIMEOUT_S, go_on)
         layout, sharding = retrying(lambda: _prepare(cluster), CONNECT_TIMEOUT_S, go_on)
-        origin = Origin(config, retrying(lambda: _starts_at_end(cluster), CONNECT_TIMEOUT_S, go_on))
         # A worker that ends here has disturbed none of those that run.
         retrying(lambda: rehearse(cluster, sharding, origin, go_on), CONNECT_TIMEOUT_S, go_on)
     except (Unavailable, Cancelled):
@@ -85,10 +84,3 @@ def _prepare(cluster: Cluster) -> tuple[Layout, Sharding]:
     for warning in filter(None, (split_warning(config, layout.topics), pairing_problem(config, layout.topics))):
         log.warning("%s", warning)
     return layout, sharding
-
-
-def _starts_at_end(cluster: Cluster) -> bool:
-    """Only on a deployment's first start: a partition or a topic added later would lose its first records."""
-    config = cluster.config
-    wants_end = config.kafka.get("auto.offset.reset", "").lower() == "latest"
-    return wants_end and cluster.span(config.topics.state, 0).end == 0

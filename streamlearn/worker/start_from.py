@@ -8,8 +8,8 @@ from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.state_topic import StateTopic, mark_of
-from streamlearn.state.checkpoint import Input, decode_header
+from streamlearn.kafka.state_topic import digest_of, mark_of
+from streamlearn.state.checkpoint import Input
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
@@ -27,24 +27,24 @@ class Takeover(NamedTuple):
 def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Callable[[], bool]) -> list[Takeover]:
     """Load each shard as a worker would, and write nothing. Raises as Recovery does.
 
-    Once the first shard has taken the checkpoint over there is nothing to find out, and it isn't read.
+    Once every shard has taken the checkpoint over, neither it nor the state is read.
     """
-    if not cluster.config.model.start_from:
+    if not (start_from := cluster.config.model.start_from):
         return []
     with closing(Reader(cluster)) as reader:
-        mark = mark_of(reader.committed(sharding.inputs(0)[:1])[0])
-        first = StateTopic(cluster, reader).latest(0, mark, wanted).snapshot
-        if first and not origin.is_due(decode_header(first.data).started_from):
-            return []
-        recovery, takeovers = Recovery(cluster, reader, learns=False, origin=origin), []
+        marks = map(mark_of, reader.committed([sharding.inputs(number)[0] for number in range(sharding.count)]))
+        pending = [number for number, mark in enumerate(marks) if not mark or mark.started != digest_of(start_from)]
+        recovery, takeovers, new = Recovery(cluster, reader, learns=False, origin=origin), [], []
         # A running worker commits between two looks at the offsets, which would read as a reset.
         recovery.warn = lambda _: None
-        for shard in (recovery.load(number, wanted) for number in range(sharding.count)):
+        for shard in (recovery.load(number, wanted) for number in pending):
             if shard.replaced_by:
                 state = shard.state
                 takeovers.append(Takeover(shard.number, shard.replaced_by, state.model.learned, state.generation))
-                if not first:
-                    refuse_backlog(cluster, _without_offsets(shard, origin))
+                new += [_without_offsets(shard, origin)] if shard.is_new else []
+    # Once some shard has started, what is in the topics has come since, or the user has chosen.
+    if len(new) == sharding.count:
+        refuse_backlog(cluster, [own for inputs in new for own in inputs])
     return takeovers
 
 

@@ -7,6 +7,7 @@ import fsspec
 import pytest
 
 from streamlearn.state import stores
+from streamlearn.state.folder import CheckpointFolder
 from tests.support.command_line import run_command
 from tests.support.events import ring_events
 from tests.support.object_store import SECRET, ObjectStore
@@ -57,6 +58,9 @@ def test_a_store_that_freezes_holds_nothing_up_and_its_history_brings_a_model_ba
     assert "the store answers" in checked.stdout
     assert deployment.start_worker(model=back).wait_for("generation", 1).stop() == 0
     assert status()["shards"][0]["learned"] == earlier < 400
+    no_bucket = run_command("check", "--config", deployment.write_config(checkpoint={"dir": "s3://absent/fraud"}))
+    assert "can't be listed: there is no such bucket" in no_bucket.stdout
+    assert CheckpointFolder("s3://models/new", "a").files() == {}
     absent = run_command("inspect", "s3://models/fraud/absent.ckpt")
     assert (absent.status, "there is no such bucket or file" in absent.stderr) == (2, True)
     assert not any(SECRET in own.output() for own in deployment.workers)

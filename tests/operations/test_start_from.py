@@ -1,13 +1,23 @@
 """`model.start_from` on real Kafka."""
 
 import csv
+import json
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 import streamlearn
+from streamlearn.commands.installing import install
 from streamlearn.config.load import load_config
+from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.sender import Sender
+from streamlearn.kafka.topics import prepare_topics, visible
+from streamlearn.worker.recovery import Recovery
 from tests.support.command_line import run_command
 from tests.support.events import ring_events
+from tests.support.servers import wait_until
 from tests.support.worker_thread import worker_thread
 
 
@@ -108,6 +118,39 @@ def test_a_warm_start_asks_whether_the_topics_backlog_is_what_it_has_learned(dep
     assert "took over" in worker.output()
 
 
+def test_a_first_start_that_was_cut_short_still_skips_the_backlog_and_a_later_shard_skips_nothing(deploy, save):
+    deployment, history = deploy(topics={"partitions": 2}), ring_events(200)
+    deployment.send(history)
+    changes = {"model": {"start_from": save(history, deployment.config_path)}, "kafka": {"auto.offset.reset": "latest"}}
+    cluster = Cluster(load_config(deployment.write_config(**changes)))
+    # As a worker leaves it that dies after its first snapshot.
+    with closing(Reader(cluster)) as reader:
+        install(cluster, prepare_topics(cluster), [Recovery(cluster, reader).load(0)], {}, [])
+    assert "shard 1 will take over" in check(deployment, **changes).stdout
+    run_until(deployment, "generation", 2, **changes)
+    assert [(own["learned"], own["predictions"]) for own in shards_of(deployment)] == [(200, 0)] * 2
+
+    Path(changes["model"]["start_from"]).unlink()
+    for topic in (deployment.topics.events, deployment.topics.state):
+        cluster.add_partitions(topic, 3)
+        visible(cluster, [topic], 3)
+    with Sender(deployment.config) as sender:
+        sender.send(deployment.topics.events, [None], [json.dumps(history[0]).encode()], partition=2)
+    run_until(deployment, "learned_total", 1, **changes)
+    assert [(p["partition"], p["step"], p["generation"]) for p in deployment.predictions(1)] == [(2, 0, 0)]
+
+
+def test_status_lists_the_checkpoints_of_a_shard_whose_state_is_lost(deploy, tmp_path):
+    deployment = deploy(checkpoint={"dir": str(tmp_path / "files")})
+    deployment.send(ring_events(10))
+    run_until(deployment, "learned_total", 10)
+    deployment.admin.delete_topics([deployment.topics.state])[deployment.topics.state].result(60)
+    wait_until(lambda: not Cluster(deployment.config).topics([deployment.topics.state]), "the topic being gone")
+    done = run_command("status", "--config", deployment.config_path)
+    (checkpoint,) = (tmp_path / "files").iterdir()
+    assert (done.status, "was deleted or emptied" in done.stdout, str(checkpoint) in done.stdout) == (1, True, True)
+
+
 def test_a_warm_start_from_another_deployment_of_the_same_topic_goes_on_from_its_offsets(deploy, tmp_path):
     first = deploy(checkpoint={"dir": str(tmp_path / "first")})
     first.send(ring_events(100))
@@ -129,6 +172,12 @@ def test_one_shards_checkpoint_takes_every_shard_back_to_its_own_of_that_moment(
         run_until(deployment, "learned_total", 101)
         learned.append([own["learned"] for own in shards_of(deployment)])
     back = {"start_from": shards_of(deployment)[1]["checkpoints"][-1]["location"]}
+    own = Path(shards_of(deployment)[0]["checkpoints"][-1]["location"])
+    assert f"{own} is not in the history" in check(deployment, model=back).stdout
+    own.rename(tmp_path / "aside")
+    refused = check(deployment, model=back, checkpoint={"interval": "1ms"})
+    assert (refused.status, "its folder has none of shard 0" in refused.stdout) == (1, True)
+    (tmp_path / "aside").rename(own)
     run_until(deployment, "generation", 2, model=back)
     assert [own["learned"] for own in shards_of(deployment)] == learned[0] != learned[1]
     assert run_command("reshard", "--config", path := deployment.write_config(model=back | {"shards": 1})).status == 0

@@ -75,13 +75,16 @@ def test_with_several_shards_each_event_is_scored_by_its_own_also_after_reshardi
         assert len(server.model()["shards"]) == 1
 
 
-def test_it_refuses_another_deployments_state_topic(deploy):
+def test_it_refuses_another_deployments_state_topic_and_a_damaged_one(deploy):
     owner = deploy()
     owner.send(ring_events(1))
     with worker_thread(owner.config) as wait_for:
         wait_for("learned_total", 1)
     stranger = deploy(topics={"state": owner.topics.state})
     with pytest.raises(StateError, match="belongs to the deployment"), serve_thread(stranger) as server:
+        server.wait_ready()
+    owner.send([(owner.name, b"junk")], topic=owner.topics.state)
+    with pytest.raises(StateError, match="is cut short"), serve_thread(owner) as server:
         server.wait_ready()
 
 

@@ -20,6 +20,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.serve import routes, server
 from streamlearn.serve.instances import MAX_INSTANCES
 from streamlearn.serve.replicas import Replica, Replicas
+from streamlearn.serve.scoring import Scorer
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import frozen_state
@@ -278,11 +279,45 @@ def test_large_bodies_in_hand_are_bounded_and_leave_room_for_small_ones(ring, mo
     monkeypatch.setattr(routes, "MAX_HELD_BYTES", 2**18)
     large = b'{"instances": []}'.ljust(100_000)
     with ExitStack() as stack:
-        for _ in range(5):
-            stack.enter_context(headers_alone(ring, 2**20)).sendall(b" " * 60_000)
+        for _ in range(17):
+            stack.enter_context(headers_alone(ring, 2**20)).sendall(b" " * 16_000)
         wait_until(lambda: ring.ask(PREDICT, large)[0] == 503, "a refusal")
         assert ring.predict([EVENT])
     wait_until(lambda: ring.ask(PREDICT, large)[0] == 200, "room")
+
+
+def test_large_requests_are_decoded_one_at_a_time(ring, monkeypatch):
+    score, scoring, most = Scorer.score, set(), []
+
+    async def watched(scorer, instances, *, explains):
+        scoring.add(id(instances))
+        most.append(len(scoring))
+        try:
+            return await score(scorer, instances, explains=explains)
+        finally:
+            scoring.remove(id(instances))
+
+    monkeypatch.setattr(Scorer, "score", watched)
+    with ThreadPoolExecutor(6) as pool:
+        assert list(map(len, pool.map(ring.predict, [[EVENT] * 5000] * 6))) == [5000] * 6
+    assert most == [1] * 6
+
+
+def test_stopping_waits_for_a_body_that_is_on_its_way(ring):
+    body = json.dumps({"instances": [EVENT]}).encode()
+    with headers_alone(ring, len(body)) as own, ThreadPoolExecutor(1) as pool:
+        # Requests are taken in order, so the first is in hand once this has its answer.
+        ring.predict([EVENT])
+        stopped = pool.submit(ring.call, ring._stack.aclose())
+        wait_until(lambda: is_refused(ring.port), "the port closing")
+        own.sendall(body)
+        assert own.recv(1000).startswith(b"HTTP/1.1 200")
+        stopped.result()
+
+
+def is_refused(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port))
 
 
 def test_past_the_limit_on_connections_only_probes_are_answered(ring, monkeypatch):

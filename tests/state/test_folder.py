@@ -54,8 +54,13 @@ def test_the_checkpoint_that_is_gone_back_to_stays(tmp_path):
 
 @pytest.mark.parametrize(("moment_ms", "found_ms"), [(2000, 2000), (1990, 2000), (1700, 1000), (9000, 3000), (5, None)])
 def test_a_shards_file_of_a_moment_is_never_a_later_round(moment_ms, found_ms):
-    found = as_of([CheckpointFile(ms, 0, "a", "") for ms in (1000, 2000, 3000)], moment_ms)
+    found = as_of([CheckpointFile(ms, 0, "a", "") for ms in (1000, 2000, 3000)], moment_ms, 0.5)
     assert (found and found.created_ms) == found_ms
+
+
+def test_in_a_history_a_shards_file_of_the_same_hour_may_be_a_little_later():
+    files = [CheckpointFile(day * DAY_MS + 30_000, 0, "a", "") for day in (1, 2)]
+    assert [as_of(files, day * DAY_MS, 60) for day in (0, 1, 2, 3)] == [None, *files, files[1]]
 
 
 def test_a_file_url_is_a_folder_on_disk(tmp_path):

@@ -1,5 +1,7 @@
 """Whether `checkpoint.dir` can be reached, and what `model.start_from` would do."""
 
+import time
+
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config
@@ -9,6 +11,7 @@ from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.stores import is_remote
+from streamlearn.worker.checkpoints import retention_of
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.start_from import refuse_backlog, rehearse
@@ -38,9 +41,26 @@ def check_start_from(cluster: Cluster, topics: dict[str, Topic], report: CheckRe
     for number, location, learned, generation in takeovers:
         model = f"a model of {counted(learned, 'label')}"
         report.ok("start_from", f"shard {number} will take over {location}, {model}, as generation {generation}")
+    if expiring := _expiring(config, [takeover.location for takeover in takeovers]):
+        report.warn(
+            "start_from",
+            f"{expiring[0]} is not in the history, so a running worker removes it within checkpoint.keep intervals",
+        )
     if not takeovers:
         again = "To take it again, or a new file of that name, add a tag such as #2 to the setting"
         report.ok("start_from", f"{config.model.start_from} was taken over before. {again}")
+
+
+def _expiring(config: Config, locations: list[str]) -> list[str]:
+    """Those that the workers which run now, and know of no `model.start_from`, will prune."""
+    folder, retention = CheckpointFolder(config.checkpoint.dir, config.name), retention_of(config)
+    try:
+        by_shard = folder.files().values() if locations else ()
+    except OSError:
+        return []
+    now_ms = time.time_ns() // 1_000_000
+    files = (set(own) - retention._replace(pinned_ms=None).history_of(own, now_ms) for own in by_shard)
+    return sorted({folder.store.location_of(file.name) for own in files for file in own}.intersection(locations))
 
 
 def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:

@@ -17,10 +17,12 @@ from streamlearn.kafka.state_topic import mark_of
 from streamlearn.shard.report import Recent
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
+from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.recovery import Recovery
 from streamlearn.worker.warm_up import warm_up
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_RESTORE = "Install a checkpoint with `streamlearn restore CHECKPOINT --config FILE --relearn`"
 
 
 class Owner(Struct):
@@ -77,15 +79,17 @@ class _Files(NamedTuple):
 
 
 def gather(cluster: Cluster) -> Status:
-    """Replays each shard's journal in turn. Raises BrokerError, or StateError if no worker has run."""
+    """Replays each shard's journal in turn. Raises BrokerError, or StateError without the inputs."""
     names = cluster.config.topics
     topics = cluster.topics([*names.inputs, names.state])
-    if missing := [name for name in (*names.inputs, names.state) if name not in topics]:
-        raise StateError(f"topic {missing[0]} doesn't exist: no worker of {cluster.config.name} has run here")
+    if missing := [name for name in names.inputs if name not in topics]:
+        raise StateError(f"topic {missing[0]} doesn't exist: has a worker of {cluster.config.name} run here?")
     with closing(Reader(cluster)) as reader:
         # The shards as they are stored, which a configuration that is about to be rolled out may differ from.
         if mark := mark_of(reader.committed([Partition(names.events, 0)])[0]):
             cluster = Cluster(replace(cluster.config, model=replace(cluster.config.model, shards=mark.shards)))
+        has_state = names.state in topics
+        topics.setdefault(names.state, Topic("", cluster.config.model.shards or topics[names.events].partitions))
         sharding, members, files = Sharding(cluster.config, topics, mark), cluster.group().members, _files(cluster)
         owners = {
             number: Owner(member.client_id, member.host, member.id)
@@ -104,7 +108,10 @@ def gather(cluster: Cluster) -> Status:
         warm_up(cluster.config.shard_settings, tells=True)
         for shard in shards:
             try:
-                _add_stored(shard, Recovery(cluster, reader))
+                if has_state and (stored := Recovery(cluster, reader).stored(shard.shard)):
+                    _add_stored(shard, stored)
+                elif reader.committed(sharding.inputs(shard.shard)[:1])[0]:
+                    shard.error = f"it ran before, but {names.state} was deleted or emptied. {_RESTORE}"
             except (StateError, BrokerError) as error:
                 shard.error = str(error)
     config = cluster.config
@@ -146,9 +153,7 @@ def _files(cluster: Cluster) -> _Files:
     return _Files(by_shard)
 
 
-def _add_stored(status: ShardStatus, recovery: Recovery) -> None:
-    if not (shard := recovery.stored(status.shard)):
-        return
+def _add_stored(status: ShardStatus, shard: DurableShard) -> None:
     report = shard.state.report()
     status.generation, status.started_from = report.generation, next(reversed(shard.started_from), None)
     status.predictions, status.learned = report.totals.predictions, report.totals.learned

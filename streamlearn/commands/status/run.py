@@ -17,12 +17,13 @@ _METRICS = {"log_loss": "log loss", "mistake_rate": "mistake rate", "rmse": "RMS
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
-def show_status(config: Path, as_json: bool) -> None:
-    """Raises StreamlearnError."""
+def show_status(config: Path, as_json: bool) -> bool:
+    """Gives whether every stored shard could be read. Raises StreamlearnError."""
     cluster = Cluster(load_config(config))
     cluster.connect(CONNECT_TIMEOUT_S)
     status = gather(cluster)
     show(json.dumps(msgspec.to_builtins(status)) if as_json else printable(_text(status)))
+    return not any(shard.error for shard in status.shards)
 
 
 def _text(status: Status) -> str:
@@ -30,7 +31,7 @@ def _text(status: Status) -> str:
     for shard in status.shards:
         rows = [*_place(shard), *_model(shard), *_checkpoints(shard.checkpoints, status)]
         parts.append(f"Shard {shard.shard}\n" + facts([(f"  {topic}", fact) for topic, fact in rows]))
-    if any(shard.checkpoints for shard in status.shards):
+    if any(shard.checkpoints and not shard.error for shard in status.shards):
         parts.append("To go back to a checkpoint, set model.start_from to it and restart the workers.")
     return "\n\n".join(parts)
 
