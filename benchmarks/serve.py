@@ -20,6 +20,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from aiohttp import web
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks.harness import (
@@ -32,6 +33,10 @@ from benchmarks.harness import (
     send_steadily,
     spread,
 )
+from streamlearn.config.load import load_config
+from streamlearn.serve.replicas import Replicas
+from streamlearn.serve.routes import AGE_HEADER, Routes
+from streamlearn.serve.server import listening
 from tests.support.deployment import Serve
 from tests.support.servers import free_port
 from tests.support.shop import shop_events
@@ -76,12 +81,6 @@ STREAMS = {
 
 def serve_constant(config_path):
     """The product's server and routes, but that a request's body is only read, and the answer is always the same."""
-    from aiohttp import web
-
-    from streamlearn.config.load import load_config
-    from streamlearn.serve.replicas import Replicas
-    from streamlearn.serve.routes import Routes
-    from streamlearn.serve.server import listening
 
     class Constant(Routes):
         async def _score(self, request, *, explains):
@@ -172,23 +171,29 @@ def time_requests(bench, options):
     print_table(f"Medians and ranges of {options.rounds} alternating rounds of {options.seconds:g} s.", header, rows)
 
 
-def behind_s(deployment, server, last_step):
-    """From when a committed reader sees a step among the predictions until `serve` answers with a later one."""
+def behind_s(deployment, server, body, last_step):
+    """From when a committed reader sees a step among the predictions until `serve` answers with a later one.
+
+    Also gives the ages that it reported, and how long its answers to `body` took.
+    """
     properties = {"group.id": "watch", "isolation.level": "read_committed", "fetch.wait.max.ms": 10}
     consumer = Consumer({"bootstrap.servers": deployment.address, "fetch.queue.backoff.ms": 10, **properties})
     consumer.assign([TopicPartition(deployment.topics.predictions, 0, OFFSET_END)])
     connection, unseen, delays_s, ages_s, step = http.client.HTTPConnection(server.url[7:]), [], [], [], 0
+    waits_s = []
     while step < last_step:
         if messages := consumer.consume(100_000, 0.02):
             unseen.append((json.loads(messages[-1].value())["step"], time.monotonic()))
-        connection.request("GET", server.path)
-        model = json.load(connection.getresponse())
-        step = model["shards"][0]["step"]
-        ages_s.append(model["age_seconds"])
+        asked_s = time.monotonic()
+        connection.request("POST", f"{server.path}:predict", body)
+        response = connection.getresponse()
+        step = json.load(response)["predictions"][0]["step"]
+        waits_s.append(time.monotonic() - asked_s)
+        ages_s.append(float(response.headers[AGE_HEADER]))
         delays_s += [time.monotonic() - seen_s for own, seen_s in unseen if own < step]
         unseen = [pair for pair in unseen if pair[0] >= step]
     consumer.close()
-    return delays_s, ages_s
+    return delays_s, ages_s, waits_s
 
 
 def time_following(bench, options):
@@ -202,12 +207,15 @@ def time_following(bench, options):
             sender = multiprocessing.get_context("spawn").Process(target=send_steadily, args=(place, values, count))
             sender.start()
             started_s = time.monotonic()
-            delays_s, ages_s = behind_s(deployment, server, LEARNED + count)
+            body = b'{"instances": [%s]}' % values[0]
+            delays_s, ages_s, waits_s = behind_s(deployment, server, body, LEARNED + count)
             rate = count / (time.monotonic() - started_s)
             sender.join()
             figures = (statistics.median(delays_s), max(delays_s), statistics.median(ages_s), max(ages_s))
-            rows.append([stream, f"{rate:,.0f}", *(f"{figure:.2f}" for figure in figures)])
+            waits = ", ".join(f"{1000 * wait_s:.1f}" for wait_s in np.quantile(waits_s, [0.5, 0.99]))
+            rows.append([stream, f"{rate:,.0f}", *(f"{figure:.2f}" for figure in figures), waits])
     header = ["Events", "Learned a second", "Behind, median s", "Most", "Reported age, median s", "Most"]
+    header.append("A request's median and p99, ms")
     print_table(f"{count:,} labelled events, sent at {STEADY_RECORDS_PER_S:,} a second.", header, rows)
 
 

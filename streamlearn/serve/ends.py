@@ -8,7 +8,7 @@ from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster, Span, Topic
 from streamlearn.kafka.fetching import Partition
 
-_ASK_EVERY_S = 0.2
+_ASK_EVERY_S, _DESCRIBE_EVERY_S = 0.2, 2.0
 # Enough for a partition to get a new leader.
 _PATIENCE_S = 3.0
 
@@ -18,7 +18,7 @@ class Ends:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._name = cluster, cluster.config.topics.state
-        self._answered_s = self._asked_s = time.monotonic()
+        self._answered_s = self._asked_s = self._described_s = time.monotonic()
         self._topic = self._describe()
         self.first_spans = self._spans()
         self._unreached = deque([(self._asked_s, self.first_spans)])
@@ -59,7 +59,10 @@ class Ends:
         return topic
 
     def _spans(self) -> list[Span]:
-        if self._describe()[:2] != self._topic[:2]:
-            raise Unavailable(f"the state topic {self._name} was re-created or has more partitions")
+        # Each answer takes the interpreter from the requests for a moment, so this one is asked for less often.
+        if time.monotonic() - self._described_s > _DESCRIBE_EVERY_S:
+            if self._describe()[:2] != self._topic[:2]:
+                raise Unavailable(f"the state topic {self._name} was re-created or has more partitions")
+            self._described_s = time.monotonic()
         partitions = [Partition(self._name, number) for number in range(self._topic.partitions)]
         return list(self._cluster.spans(partitions).values())

@@ -31,7 +31,7 @@ from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.05
+_POLL_S = 0.1
 _RETRY_AFTER_S = 1.0
 _WARN_EVERY_S = 10.0
 # Once it is this far behind it starts afresh, with new clients and from the newest snapshots.

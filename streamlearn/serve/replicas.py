@@ -8,8 +8,9 @@ from streamlearn.features.selection import Selection
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
 
-# A request waits for about this much of the journal to be applied.
-_TURN_S = 0.001
+# A request waits for about this much of the journal to be applied. Longer turns waste less, and so catch up.
+_TURN_S, _CATCHING_UP_TURN_S = 0.002, 0.02
+_BEHIND_AFTER_S = 0.5
 _LEAST_ROWS = 16
 _LOOP_TURNS = 6
 
@@ -74,4 +75,5 @@ class Replicas:
                 # A request takes several turns of the loop, from its bytes to its answer.
                 for _ in range(_LOOP_TURNS):
                     await asyncio.sleep(0)
-                start, turn_s = stop, max(_TURN_S, time.perf_counter() - paused_s)
+                least_s = _CATCHING_UP_TURN_S if self.age_s > _BEHIND_AFTER_S else _TURN_S
+                start, turn_s = stop, max(least_s, time.perf_counter() - paused_s)

@@ -11,12 +11,14 @@ from streamlearn.observe.metrics import Metrics
 from streamlearn.state.checkpoint import Header
 from streamlearn.state.container import Pieces
 from streamlearn.state.folder import CheckpointFile, CheckpointFolder, Retention
+from streamlearn.state.stores import is_remote
 from streamlearn.worker.origin import start_location
 
 log = logging.getLogger(__name__)
 
 CLOSE_TIMEOUT_S = 10.0
 _MOST_RETRY_AFTER_S = 30.0
+_ROOM_BYTES = 32 * 2**20
 
 
 def retention_of(config: Config) -> Retention:
@@ -31,13 +33,14 @@ class _Copy:
     data: bytes
     # Since when something has been committed that no file holds.
     since_s: float
+    # When to try again. 0 until it has failed.
     due_s: float = 0.0
 
 
 class CheckpointWriter:
     """Owns the checkpoints that aren't written yet: the newest of each shard, which is tried until it succeeds.
 
-    No call blocks, but for `close`. Creating one raises ConfigError.
+    No call blocks, but for `give_way` and `close`. Creating one raises ConfigError.
     """
 
     def __init__(self, config: Config, metrics: Metrics) -> None:
@@ -57,6 +60,16 @@ class CheckpointWriter:
                 # A daemon, so that a store that hangs can't keep the process from ending.
                 self._thread = threading.Thread(target=self._write_all, name="checkpoints", daemon=True)
                 self._thread.start()
+
+    def give_way(self, deadline_s: float) -> None:
+        """Block while much waits for a disk, which soon takes it, so that many shards aren't all copied at once."""
+        with self._changed:
+            if not is_remote(self._settings.dir):
+                self._changed.wait_for(self._has_room, deadline_s - time.monotonic())
+
+    def _has_room(self) -> bool:
+        copies = self._unwritten.values()
+        return any(copy.due_s for copy in copies) or sum(len(copy.data) for copy in copies) <= _ROOM_BYTES
 
     def behind_since_s(self, number: int) -> float | None:
         copy = self._unwritten.get(number)
@@ -94,6 +107,7 @@ class CheckpointWriter:
                 del self._unwritten[copy.header.partition]
             elif is_written:
                 newest.since_s = time.monotonic() - (time.time() - copy.header.created_ms / 1000)
+            self._changed.notify_all()
         return True
 
     def _write(self, copy: _Copy) -> bool:

@@ -1,5 +1,6 @@
 """When snapshots are taken, and which are kept as checkpoints and in the state topic."""
 
+import time
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -9,6 +10,7 @@ from streamlearn.worker.commit import Committer
 from streamlearn.worker.durable import DurableShard
 
 BYTES_AT_ONCE = 64 * 2**20
+_HANDOVER_PATIENCE_S = 1.0
 
 
 def due_for_snapshot(shards: list[DurableShard], interval_s: float) -> list[DurableShard]:
@@ -33,8 +35,12 @@ class Snapshotter:
         """Blocks, and raises as the Committer does. One that is due by the interval, or hands over, is a checkpoint."""
         if not shards:
             return
-        for shard, snapshot in zip(shards, self._committer.snapshot(shards, self._name), strict=True):
+        snapshots = self._committer.snapshot(shards, self._name)
+        # Only a handover takes more than BYTES_AT_ONCE, and it holds the shards up anyway.
+        deadline_s = time.monotonic() + _HANDOVER_PATIENCE_S * handing_over
+        for shard, snapshot in zip(shards, snapshots, strict=True):
             if handing_over or shard.checkpoint_is_due(self._settings.interval_s):
+                self._checkpoints.give_way(deadline_s)
                 self._checkpoints.submit(snapshot.header, snapshot.pieces, shard.unsaved_since_s or snapshot.started_s)
                 shard.checkpointed(self._settings.keep)
                 self._trim(shard.number, shard.kept[0])

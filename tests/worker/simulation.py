@@ -279,7 +279,9 @@ class Member:
         clients = {"Group": self.group, "TransactionalProducer": self.producer, "Restorer": self, "TopicMonitor": kafka}
         clients["Fetcher"] = self.fetcher = Fetcher(kafka)
         files = SimpleNamespace(
-            submit=lambda header, *_: self.checkpoints.append(header), behind_since_s=lambda _: None
+            submit=lambda header, *_: self.checkpoints.append(header),
+            behind_since_s=lambda _: None,
+            give_way=lambda _: None,
         )
         with mock.patch.multiple(loop, **{name: mock.Mock(return_value=own) for name, own in clients.items()}):
             self.worker = loop.Worker(kafka, kafka.layout, kafka.sharding, self.metrics, Health(), None, files)

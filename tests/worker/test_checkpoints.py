@@ -32,8 +32,10 @@ def test_a_store_that_hangs_blocks_nobody_and_then_gets_the_newest(config, tmp_p
         live[0] = ord(str(turn))
         writer.submit(Header(created_ms=turn), [memoryview(live)], since_s=time.monotonic())
     assert (writer.behind_since_s(0), writer.behind_since_s(1)) == (5.0, None)
+    monkeypatch.setattr(checkpoints, "_ROOM_BYTES", 0)
+    writer.give_way(time.monotonic())
     may_go_on.set()
-    writer.close()
+    writer.give_way(time.monotonic() + 60)
     assert (contents(tmp_path / "files"), writer.behind_since_s(0)) == ([b"0", b"3"], None)
 
 
