@@ -233,7 +233,7 @@ def test_a_deployment_that_may_not_register_the_second_schema_keeps_the_first(re
     client_of(registry).register_schema("n.predictions-value", Schema(json.dumps(PREDICTION_SCHEMA), "AVRO"))
     post, refusal = registry._post, (403, {"error_code": 40301, "message": "User is denied operation Write"})
     monkeypatch.setattr(registry, "_post", lambda *own, registers: refusal if registers else post(*own, False))
-    formats = RecordFormats(config := config_for(registry, records={"predictions": {"format": "avro"}}))
+    formats = RecordFormats(config := config_for(registry, records={"events": {}, "predictions": {"format": "avro"}}))
     events = wait_until(lambda: formats.parse(messages_of([{"features": [1]}])), "an id")
     (value,) = Pipeline(Shard(config.shard_settings), formats).process(events).values
     assert fastavro.schemaless_reader(stream := io.BytesIO(value[5:]), PREDICTION_SCHEMA)["step"] == 0
