@@ -229,7 +229,14 @@ def test_either_schema_of_predictions_reads_what_the_other_wrote():
         assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), old, new) == expected
 
 
-def test_a_deployment_that_may_not_register_the_second_schema_keeps_the_first(registry, monkeypatch):
+@pytest.fixture
+def empty_registry():
+    with LoopbackRegistry() as own:
+        yield own
+
+
+def test_a_deployment_that_may_not_register_the_second_schema_keeps_the_first(empty_registry, monkeypatch):
+    registry = empty_registry
     client_of(registry).register_schema("n.predictions-value", Schema(json.dumps(PREDICTION_SCHEMA), "AVRO"))
     post, refusal = registry._post, (403, {"error_code": 40301, "message": "User is denied operation Write"})
     monkeypatch.setattr(registry, "_post", lambda *own, registers: refusal if registers else post(*own, False))
