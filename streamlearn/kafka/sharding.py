@@ -6,7 +6,8 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Topic
 from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.state_topic import Mark
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.state_topic import Mark, mark_of
 
 RESHARD = "stop the workers and run `streamlearn reshard --config FILE`"
 
@@ -40,6 +41,10 @@ class Sharding:
         return [
             Partition(topic, at) for topic in self._names.inputs for at in range(number, self._sizes[topic], self.count)
         ]
+
+    def marks(self, reader: Reader) -> list[Mark | None]:
+        """Each shard's. Blocks, and raises as the reader does."""
+        return list(map(mark_of, reader.committed([self.inputs(number)[0] for number in range(self.count)])))
 
     @property
     def claims_inputs(self) -> bool:

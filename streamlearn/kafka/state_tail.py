@@ -16,7 +16,7 @@ from streamlearn.kafka.fetching import (
     new_reader,
 )
 from streamlearn.kafka.reader import Committed
-from streamlearn.kafka.state_topic import mark_of
+from streamlearn.kafka.state_topic import from_snapshot, mark_of
 
 _MARKS_TIMEOUT_S = 2.0
 
@@ -36,8 +36,7 @@ class StateTail:
         with contextlib.suppress(KafkaException):
             for place in self._consumer.committed(places, _MARKS_TIMEOUT_S):
                 mark = mark_of(Committed(place.offset, place.metadata or ""))
-                if mark and spans[place.partition].first < mark.snapshot < spans[place.partition].end:
-                    starts[place.partition] = mark.snapshot
+                starts[place.partition] = from_snapshot(spans[place.partition], mark).first
         return starts
 
     def add(self, number: int, offset: int) -> None:

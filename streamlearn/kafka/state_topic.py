@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import Config
 from streamlearn.errors import StateError, quoted
 from streamlearn.kafka.cluster import Cluster, Span
@@ -48,6 +49,41 @@ def mark_of(committed: Committed | None) -> Mark | None:
         return None
 
 
+def from_snapshot(span: Span, mark: Mark | None) -> Span:
+    """The part of a partition that begins with the mark's snapshot, or all of it if that isn't within it."""
+    return span._replace(first=mark.snapshot) if mark and span.first < mark.snapshot < span.end else span
+
+
+class EntryReader:
+    """Turns one partition's records into entries. Whoever wrote the first record owns the partition."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._assembler, self._is_ours = config, Assembler(), False
+        # How many later records were another's, and were passed over.
+        self.strangers = 0
+
+    def read(self, messages: Messages) -> Iterator[Entry | StateError]:
+        """Whole entries in order, and an error for each record that fits none. Raises StateError for another owner."""
+        name = self._config.name.encode()
+        for key, value, offset in zip(messages.keys, messages.values, messages.offsets.tolist(), strict=True):
+            if key != name and not self._is_ours:
+                raise self._shared(key)
+            self._is_ours = True
+            self.strangers += key != name
+            try:
+                if key == name and (entry := self._assembler.add(offset, value or b"")):
+                    yield entry
+            except StateError as error:
+                yield error
+
+    def _shared(self, key: bytes | None) -> StateError:
+        config, owner = self._config, quoted((key or b"").decode(errors="replace"))
+        return StateError(
+            f"the state topic {config.topics.state} belongs to the deployment {owner}, not to {config.name!r}: "
+            "give each deployment a `topics.state` of its own"
+        )
+
+
 @dataclass(slots=True)
 class Latest:
     """The newest whole snapshot, and what follows it."""
@@ -68,9 +104,7 @@ class StateTopic:
         """Get `mark` first: a commit is acknowledged before the topic shows it, and that call waits for it."""
         span = self._cluster.span(self._topic, partition)
         latest = Latest(span)
-        if mark and span.first < mark.snapshot < span.end:
-            span = span._replace(first=mark.snapshot)
-        for entry in self.entries(partition, span, wanted):
+        for entry in self.entries(partition, from_snapshot(span, mark), wanted):
             if isinstance(entry, StateError):
                 latest.damage = latest.damage or entry
             elif entry.kind == Kind.SNAPSHOT:
@@ -82,32 +116,10 @@ class StateTopic:
     def entries(
         self, partition: int, span: Span, wanted: Callable[[], bool] = lambda: True
     ) -> Iterator[Entry | StateError]:
-        """Whole entries in order, and an error for each record that fits none.
-
-        Whoever wrote the first record owns the partition. Raises StateError if that is another.
-        """
-        name, assembler = self._cluster.config.name.encode(), Assembler()
-        is_ours, strangers = False, 0
+        """What an EntryReader gives for this stretch. Raises StateError as that does."""
+        entries = EntryReader(self._cluster.config)
         with closing(self._reader.read(self._topic, partition, *span, wanted)) as fetches:
             for messages in (fetched.messages for fetched in fetches if fetched.messages):
-                for key, value, offset in zip(messages.keys, messages.values, messages.offsets.tolist(), strict=True):
-                    if key != name and not is_ours:
-                        raise foreign_owner(self._cluster.config, key)
-                    is_ours = True
-                    strangers += key != name
-                    try:
-                        if key == name and (entry := assembler.add(offset, value or b"")):
-                            yield entry
-                    except StateError as error:
-                        yield error
-        if strangers:
-            log.warning("something else wrote %d record(s) to %s, which were passed over", strangers, self._topic)
-
-
-def foreign_owner(config: Config, key: bytes | None) -> StateError:
-    """For a partition of the state topic whose first record has this key."""
-    owner = quoted((key or b"").decode(errors="replace"))
-    return StateError(
-        f"the state topic {config.topics.state} belongs to the deployment {owner}, not to {config.name!r}: "
-        "give each deployment a `topics.state` of its own"
-    )
+                yield from entries.read(messages)
+        if count := entries.strangers:
+            log.warning("something else wrote %d record(s) to %s, which were passed over", count, self._topic)

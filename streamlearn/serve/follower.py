@@ -19,12 +19,12 @@ from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.state_tail import StateTail
-from streamlearn.kafka.state_topic import foreign_owner
+from streamlearn.kafka.state_topic import EntryReader
 from streamlearn.records import Batch
 from streamlearn.serve.ends import Ends
 from streamlearn.serve.replicas import Replica, Replicas
 from streamlearn.state.checkpoint import decode_checkpoint
-from streamlearn.state.chunks import Assembler, Entry, Kind
+from streamlearn.state.chunks import Entry, Kind
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import require
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
@@ -45,17 +45,27 @@ class _Progress:
     # All below this offset has been read. Nothing is served from it until that is where the partition once ended.
     position: int
     first_end: int
-    assembler: Assembler = field(default_factory=Assembler)
+    reader: EntryReader
     # Read and not applied. A snapshot makes all before it needless.
     entries: deque[Entry] = field(default_factory=deque)
     damage: StateError | None = None
     # Of the last entry applied. None before the first snapshot.
     sequence: int | None = None
-    is_ours: bool = False
 
     @property
     def is_loaded(self) -> bool:
         return self.position >= self.first_end
+
+    def take(self, fetched: Fetched) -> None:
+        """Raises StateError if the partition is another deployment's."""
+        self.position = fetched.next_offset
+        for entry in self.reader.read(fetched.messages) if fetched.messages else ():
+            if isinstance(entry, StateError):
+                self.damage = self.damage or entry
+            elif entry.kind == Kind.SNAPSHOT:
+                self.entries, self.damage = deque([entry]), None
+            else:
+                self.entries.append(entry)
 
     def batches(self, number: int) -> Iterator[Batch]:
         """Takes the entries, which must be of the journal. Raises StateError."""
@@ -95,7 +105,10 @@ class Follower:
         cluster.connect(CONNECT_TIMEOUT_S, lambda: not self._stop.is_set())
         with contextlib.closing(Ends(cluster)) as ends, contextlib.closing(StateTail(cluster)) as tail:
             spans = ends.first_spans
-            partitions = [_Progress(start, span.end) for start, span in zip(tail.starts(spans), spans, strict=True)]
+            partitions = [
+                _Progress(start, span.end, EntryReader(self._config))
+                for start, span in zip(tail.starts(spans), spans, strict=True)
+            ]
             for number in self._replicas.by_number.keys() - range(len(partitions)):
                 self._on_loop(self._replicas.replace(number, None))
             added, loading_s = 0, time.monotonic()
@@ -106,7 +119,7 @@ class Follower:
                     added += 1
                 is_loading, fetches = not partitions[added - 1].is_loaded, list(tail.poll(_POLL_S))
                 for fetched in fetches:
-                    self._take(fetched, partitions[fetched.partition.number])
+                    partitions[fetched.partition.number].take(fetched)
                 for number, progress in enumerate(partitions):
                     if progress.damage and progress.is_loaded:
                         raise StateError(f"partition {number} of {self._config.topics.state}: {progress.damage}")
@@ -117,22 +130,6 @@ class Follower:
                     self._reached(moment_s, partitions)
                 if time.monotonic() - max(ends.oldest_s, loading_s) > _GIVE_UP_AFTER_S:
                     raise Unavailable(f"it is over {_GIVE_UP_AFTER_S:g} s behind, and starts from the newest snapshots")
-
-    def _take(self, fetched: Fetched, progress: _Progress) -> None:
-        name, progress.position = self._config.name.encode(), fetched.next_offset
-        if not (messages := fetched.messages):
-            return
-        if not progress.is_ours and messages.keys[0] != name:
-            raise foreign_owner(self._config, messages.keys[0])
-        progress.is_ours = True
-        for key, value, offset in zip(messages.keys, messages.values, messages.offsets.tolist(), strict=True):
-            try:
-                if key == name and (entry := progress.assembler.add(offset, value or b"")):
-                    if entry.kind == Kind.SNAPSHOT:
-                        progress.entries, progress.damage = deque(), None
-                    progress.entries.append(entry)
-            except StateError as error:
-                progress.damage = progress.damage or error
 
     def _apply(self, number: int, progress: _Progress) -> None:
         """A snapshot is always loaded, since it may hold another model, and puts any rounding right."""

@@ -118,13 +118,9 @@ class CheckpointWriter:
             self._folder.prune(name, self._retention)
         except OSError as error:
             self._metrics.count("checkpoint_errors")
+            failed = "remove old checkpoints" if name else "write a checkpoint"
             log.error(
                 "partition %d: can't %s in %s: %s. The stream goes on: the state topic has the model",
-                *(
-                    number,
-                    "remove old checkpoints" if name else "write a checkpoint",
-                    self._settings.dir,
-                    error.strerror,
-                ),
+                *(number, failed, self._settings.dir, error.strerror),
             )
         return name is not None

@@ -13,6 +13,7 @@ from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout
 from streamlearn.observe.health import Health
+from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,9 @@ def current_sharding(cluster: Cluster, layout: Layout) -> Sharding:
     return sharding
 
 
-def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, stop: threading.Event) -> None:
+def wait_for_predecessors(
+    cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event
+) -> None:
     """Block while the group has members that this worker can't share it with. Raises StateError or BrokerError.
 
     Those of the release with format 1 would end on meeting a shard that this one has written. And members that
@@ -48,7 +51,7 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
                 break
             # In the middle of a rebalance nothing is assigned, and nobody can tell.
             if assigned and not health.ready:
-                _check_state(cluster, sharding, health, stop)
+                _check_state(cluster, sharding, origin, health, stop)
                 log.info("standing by until the %d worker(s) of the earlier release or layout stop", len(members))
                 health.ready = True
         except (Unavailable, Cancelled) as error:
@@ -62,13 +65,12 @@ def wait_for_predecessors(cluster: Cluster, sharding: Sharding, health: Health, 
 def _all_have_the_setting(cluster: Cluster, sharding: Sharding) -> bool:
     """Whether each shard's last owner had `model.shards`, and so claimed it in the state topic as well."""
     with closing(Reader(cluster)) as reader:
-        marks = map(mark_of, reader.committed([sharding.inputs(number)[0] for number in range(sharding.count)]))
-    return all(mark and mark.shards for mark in marks)
+        return all(mark and mark.shards for mark in sharding.marks(reader))
 
 
-def _check_state(cluster: Cluster, sharding: Sharding, health: Health, stop: threading.Event) -> None:
+def _check_state(cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event) -> None:
     with closing(Reader(cluster)) as reader:
-        recovery = Recovery(cluster, reader, learns=False)
+        recovery = Recovery(cluster, reader, learns=False, origin=origin)
         # A running worker commits between two looks at the offsets, which would read as a reset.
         recovery.warn = lambda _: None
         for number in range(sharding.count):

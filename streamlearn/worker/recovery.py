@@ -90,8 +90,7 @@ class Recovery:
         """How many shards start warm or at the end. A first start may be cut short, and partitions added later."""
         if not (self._origin.starts_at_end or self._config.model.start_from):
             return 0
-        firsts = [sharding.inputs(number)[0] for number in range(sharding.count)]
-        if marks := [mark for mark in map(mark_of, self._reader.committed(firsts)) if mark]:
+        if marks := [mark for mark in sharding.marks(self._reader) if mark]:
             return max(mark.first_shards for mark in marks)
         # The group's offsets may have expired.
         snapshot = self._state.latest(0, None, wanted).snapshot

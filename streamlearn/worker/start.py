@@ -61,7 +61,7 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     with closing(checkpoints):
         while go_on():
             try:
-                wait_for_predecessors(cluster, sharding, health, stop)
+                wait_for_predecessors(cluster, sharding, origin, health, stop)
                 if go_on():
                     Worker(cluster, layout, sharding, metrics, health, origin, checkpoints).run(stop)
             except Forgotten as error:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.state_topic import digest_of, mark_of
-from streamlearn.state.checkpoint import Input
+from streamlearn.kafka.state_topic import digest_of
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
@@ -32,7 +32,7 @@ def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Calla
     if not (start_from := cluster.config.model.start_from):
         return []
     with closing(Reader(cluster)) as reader:
-        marks = map(mark_of, reader.committed([sharding.inputs(number)[0] for number in range(sharding.count)]))
+        marks = sharding.marks(reader)
         pending = [number for number, mark in enumerate(marks) if not mark or mark.started != digest_of(start_from)]
         recovery, takeovers, new = Recovery(cluster, reader, learns=False, origin=origin), [], []
         # A running worker commits between two looks at the offsets, which would read as a reset.
@@ -44,16 +44,16 @@ def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Calla
                 new += [_without_offsets(shard, origin)] if shard.is_new else []
     # Once some shard has started, what is in the topics has come since, or the user has chosen.
     if len(new) == sharding.count:
-        refuse_backlog(cluster, [own for inputs in new for own in inputs])
+        refuse_backlog(cluster, [own for partitions in new for own in partitions])
     return takeovers
 
 
-def refuse_backlog(cluster: Cluster, inputs: list[Input]) -> None:
+def refuse_backlog(cluster: Cluster, partitions: list[Partition]) -> None:
     """Only the user knows whether the records that precede a warm start are the ones that its file held."""
     if "auto.offset.reset" in cluster.config.kafka:
         return
-    for own in inputs:
-        if (span := cluster.span(own.topic, own.partition)).end > span.first:
+    for own in partitions:
+        if (span := cluster.span(*own)).end > span.first:
             raise StateError(
                 f"model.start_from: {own.topic} already holds records, and the checkpoint may have learned them from "
                 "a file. Under `kafka`, set `auto.offset.reset: latest` to start after them, or "
@@ -61,6 +61,6 @@ def refuse_backlog(cluster: Cluster, inputs: list[Input]) -> None:
             )
 
 
-def _without_offsets(shard: DurableShard, origin: Origin) -> list[Input]:
+def _without_offsets(shard: DurableShard, origin: Origin) -> list[Partition]:
     known = {(own.topic_id, own.partition) for own in origin.header_for(shard.number).inputs}
-    return [own for own in shard.inputs if (own.topic_id, own.partition) not in known]
+    return [Partition(own.topic, own.partition) for own in shard.inputs if (own.topic_id, own.partition) not in known]

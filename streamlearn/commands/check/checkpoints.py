@@ -6,9 +6,9 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Input
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.stores import is_remote
 from streamlearn.worker.checkpoints import retention_of
@@ -29,15 +29,15 @@ def check_store(config: Config, report: CheckReport) -> None:
         report.ok("checkpoints", f"the store answers, and {location} holds {counted(count, 'checkpoint')}")
 
 
-def check_start_from(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
+def check_start_from(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
     """Raises StateError for what a worker would refuse."""
     config, names = cluster.config, cluster.config.topics
     if not config.model.start_from:
         return
     if not topics.keys() >= {*names.inputs, names.state}:
-        _check_before_topics(cluster, topics, report)
+        _check_before_topics(cluster, topics, origin, report)
         return
-    takeovers = rehearse(cluster, Sharding(config, topics), Origin(config), lambda: True)
+    takeovers = rehearse(cluster, Sharding(config, topics), origin, lambda: True)
     for number, location, learned, generation in takeovers:
         model = f"a model of {counted(learned, 'label')}"
         report.ok("start_from", f"shard {number} will take over {location}, {model}, as generation {generation}")
@@ -63,13 +63,13 @@ def _expiring(config: Config, locations: list[str]) -> list[str]:
     return sorted({folder.store.location_of(file.name) for own in files for file in own}.intersection(locations))
 
 
-def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
-    config, origin = cluster.config, Origin(cluster.config)
+def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
+    config = cluster.config
     blank = DurableShard(
         number=0, state=Shard(config.shard_settings), inputs=(), sequence=0, snapshot_offset=0, kept=(), is_new=True
     )
     learned = origin.take_over(blank, {}, dry_run=True).state.model.learned
     known = {own.topic_id for own in origin.header_for(0).inputs}
     unknown = [(name, topics[name]) for name in config.topics.inputs if name in topics and topics[name].id not in known]
-    refuse_backlog(cluster, [Input(name, own.id, at, 0) for name, own in unknown for at in range(own.partitions)])
+    refuse_backlog(cluster, [Partition(name, at) for name, own in unknown for at in range(own.partitions)])
     report.ok("start_from", f"a new shard will start from {config.model.start_from}, with {counted(learned, 'label')}")

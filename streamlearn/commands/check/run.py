@@ -43,6 +43,7 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
     from streamlearn.commands.check.checkpoints import check_start_from
     from streamlearn.commands.check.sample import check_samples
     from streamlearn.commands.check.state import check_state
+    from streamlearn.worker.origin import Origin
 
     rights = Rights(cluster)
     if creates_topics:
@@ -56,13 +57,13 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
         check_transactions(cluster, report)
     names = cluster.config.topics
     if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
-        failures = report.failures
+        failures, origin = report.failures, Origin(cluster.config)
         with report.checking("start_from"):
-            check_start_from(cluster, topics, report)
+            check_start_from(cluster, topics, origin, report)
         # Loading the state would meet the same fault.
         if report.failures == failures:
             with report.checking("state"):
-                check_state(cluster, topics, report)
+                check_state(cluster, topics, origin, report)
     if has_schemas:
         with report.checking("sample"):
             check_samples(cluster, {name: topics[name] for name in readable}, report)

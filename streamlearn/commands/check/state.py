@@ -10,12 +10,13 @@ from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.sharding import Sharding
+from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
 _TIME_LIMIT_S = 15.0
 
 
-def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport) -> None:
+def check_state(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
     """Raises StateError for the first shard that a worker would refuse."""
     names = cluster.config.topics
     with closing(Reader(cluster)) as reader:
@@ -25,7 +26,7 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], report: CheckReport)
             if any(cluster.span(names.state, number).end for number in range(topics[names.state].partitions)):
                 report.warn("state", f"there is stored state, which can't be checked until {missing[0]} exists")
         else:
-            recovery = Recovery(cluster, reader, learns=False)
+            recovery = Recovery(cluster, reader, learns=False, origin=origin)
             # A running worker commits between two looks at the offsets, which would read as a reset.
             recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
             sizes = (topics[name].partitions for name in (names.events, names.state))

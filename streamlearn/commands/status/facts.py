@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamlearn.commands.installing import group_offsets
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
@@ -126,7 +127,7 @@ def gather(cluster: Cluster) -> Status:
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
     inputs = [own for own in inputs if own.number < topics[own.topic].partitions]
-    committed = dict(zip(inputs, reader.committed(inputs), strict=True))
+    committed = group_offsets(reader, inputs)
     spans = cluster.spans([own for own in inputs if own.number not in topics[own.topic].leaderless])
     lags = {
         own: max(span.end - (at.offset if (at := committed[own]) else span.first), 0) for own, span in spans.items()
