@@ -288,7 +288,7 @@ def state():
     )
     yield chart(
         "Checkpoint age and restore time",
-        "The oldest commit that no checkpoint on disk holds yet, and the slowest partition's last restore.",
+        "The oldest commit that no checkpoint file holds yet, and the slowest partition's last restore.",
         "s",
         Query("checkpoint age", q.highest("checkpoint_age_seconds")),
         Query("restore time", q.highest("restore_seconds")),

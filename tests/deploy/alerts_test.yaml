@@ -199,7 +199,7 @@ tests:
         exp_alerts:
           - exp_labels: {model: bad, partition: "3", severity: warning}
             exp_annotations:
-              summary: The checkpoint on disk of partition 3 of bad is 25m 0s behind.
+              summary: The checkpoint file of partition 3 of bad is 25m 0s behind.
 
   - name: waiting events that keep overflowing, but not in one burst, long ago, or by expiring
     interval: 1m

@@ -138,7 +138,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            The checkpoint on disk of partition {{ $labels.partition }} of {{ $labels.model }} is
+            The checkpoint file of partition {{ $labels.partition }} of {{ $labels.model }} is
             {{ $value | humanizeDuration }} behind.
           description: >-
             The worker's log names the cause, usually a full volume or an object store that refuses or is away. The
