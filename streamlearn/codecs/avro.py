@@ -3,7 +3,7 @@
 import io
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,8 +11,9 @@ import msgspec
 from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_writer
 from fastavro.read import LOGICAL_READERS
 
+from streamlearn.codecs.avro_json import DECIMAL, AvroToJson
 from streamlearn.codecs.label_defaults import warn_of_avro_default
-from streamlearn.codecs.record import encode_copied, read_decimal
+from streamlearn.codecs.record import SchemaDecoder, encode_copied, read_decimal
 from streamlearn.features.values import finite_or_none
 from streamlearn.records import Batch, Predictions
 
@@ -51,21 +52,20 @@ EXTENDED_PREDICTION_SCHEMA = PREDICTION_SCHEMA | {
 }
 _PARSED_PREDICTIONS = parse_schema(PREDICTION_SCHEMA), parse_schema(EXTENDED_PREDICTION_SCHEMA)
 
-_DECIMAL = "streamlearn-decimal"
-
 
 def _read_decimal(data: bytes, schema: Any, _reader_schema: Any) -> object:
     """fastavro's own reader of decimals has no limit, and its time grows with the square of their length."""
     return read_decimal(data, schema.get("scale", 0), Decimal)
 
 
-LOGICAL_READERS.update({f"bytes-{_DECIMAL}": _read_decimal, f"fixed-{_DECIMAL}": _read_decimal})
+LOGICAL_READERS.update({f"bytes-{DECIMAL}": _read_decimal, f"fixed-{DECIMAL}": _read_decimal})
 
 
-def avro_decoder(schema: str, references: dict[str, str], label: str = "label") -> Callable[[bytes], Any]:
-    """A function that reads one datum. `references` are the schemas that this one uses, each after its own.
+def avro_decoder(schema: str, references: dict[str, str], label: str = "label", copies: bool = False) -> SchemaDecoder:
+    """`references` are the schemas that this one uses, each after its own.
 
-    Logs a warning if a NULL at the path `label` may have been written as a default.
+    Logs a warning if a NULL at the path `label` may have been written as a default. `copies` says that predictions
+    copy fields, among which a decimal keeps its digits.
     """
     named: dict[str, Any] = {}
     for text in references.values():
@@ -87,7 +87,7 @@ def avro_decoder(schema: str, references: dict[str, str], label: str = "label") 
         # This makes words of bytes, in Base64.
         return msgspec.to_builtins(datum, builtin_types=[Decimal]) if survey.has_binary else datum
 
-    return decode
+    return SchemaDecoder(decode, AvroToJson(parsed["fields"][0]["type"], named, takes_decimals=not copies))
 
 
 class _Survey:
@@ -137,7 +137,7 @@ def _with_plain_types(text: str) -> Any:
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
         node.pop("default", None)
-        return node | {"logicalType": _DECIMAL} if node.pop("logicalType", None) == "decimal" else node
+        return node | {"logicalType": DECIMAL} if node.pop("logicalType", None) == "decimal" else node
 
     return json.loads(text, object_hook=plain)
 

@@ -1,19 +1,19 @@
 """Messages to batches, in any format and layout."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.codecs.json.reader import read_json
-from streamlearn.codecs.json.scan import RawBatch, scan
+from streamlearn.codecs.json.roles import can_scan
+from streamlearn.codecs.json.scan import Scanned, Scanner
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
+from streamlearn.codecs.raw_batch import RawBatch, dense_spans
 from streamlearn.codecs.record import (
     MAX_RECORD_BYTES,
     Record,
@@ -23,22 +23,26 @@ from streamlearn.codecs.record import (
     check_size,
     id_of_key,
 )
-from streamlearn.codecs.times import parse_time_ms, time_ms_or_none
 from streamlearn.config.settings import FeaturesConfig, RecordsConfig
-from streamlearn.errors import InputError, quoted
+from streamlearn.errors import quoted
 from streamlearn.features.selection import Selection
-from streamlearn.features.values import Row, is_dense, table_from_flat_rows
-from streamlearn.records import EVENTS, LABELS, LEARN, SCORE, Batch, DeadLetter, Reason
+from streamlearn.records import EVENTS, LEARN, SCORE, Batch, DeadLetter, Reason
 
-# Gives a message's plain values, given the header that may name its schema. Raises Unusable or SchemaPending.
-ValueReader = Callable[[bytes, bytes | None], Any]
+
+class FormatReader(NamedTuple):
+    """Reads a topic whose format needs a schema. Both calls also take the headers that may name one."""
+
+    # Gives a message's plain values. Raises Unusable or SchemaPending.
+    read: Callable[[bytes, bytes | None], Any]
+    # Gives many messages as JSON, or None for any that is left to `read`.
+    to_json: Callable[[Sequence[bytes | None], Sequence[bytes | None]], list[bytes | None]]
 
 
 @dataclass(slots=True)
 class Decoded:
     """Every message is a row of one batch, a dead letter or a tombstone."""
 
-    # Each batch with the messages behind it, row for row.
+    # Each batch with the messages behind it, row for row. Their `records` have what predictions copy.
     parts: list[tuple[Messages, Batch]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tombstones: int = 0
@@ -48,8 +52,8 @@ class Decoder:
     """Decodes a deployment's input. No call blocks, and no bytes make one raise: they give a dead letter.
 
     Call `parse` on messages as they are fetched, `times_ms` to merge them, and `decode` when their turn has come.
-    JSON in the default layout needs no `parse`: compiled code scans it a batch at a time. All else is parsed
-    into a Record for each message, once.
+    Compiled code scans JSON a batch at a time, and `parse` turns other formats into JSON where it can. Each message
+    that is left over becomes a Record by itself.
     """
 
     def __init__(
@@ -57,99 +61,136 @@ class Decoder:
         reads_time: bool,
         features: FeaturesConfig | None = None,
         records: RecordsConfig | None = None,
-        readers: Mapping[int, ValueReader] | None = None,
+        readers: Mapping[int, FormatReader] | None = None,
     ) -> None:
         """`readers` are by source, for the topics whose format isn't JSON.
 
         Without `reads_time`, a record's time that can't be read is no fault, and counts as none.
         """
         records = records or RecordsConfig()
-        self._reads_time = reads_time
-        self._selection = Selection(features or FeaturesConfig())
-        self._scans = records.has_default_inputs and not records.predictions.copy_fields
+        copied = records.predictions.copy_fields
+        self._selection, self._readers = Selection(features or FeaturesConfig()), readers or {}
         self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER}
         # Both by source.
-        self._readers = tuple(
-            (readers or {})[source] if layout.format != "json" else _read_plain_json
-            for source, layout in ((EVENTS, records.events), (LABELS, records.labels))
-        )
-        self._layouts = (
-            RecordLayout(records.events, records.predictions.copy_fields, reads_time),
-            RecordLayout(records.labels, (), reads_time),
-        )
+        self._configs = records.events, records.labels
+        self._layouts = RecordLayout(records.events, copied, reads_time), RecordLayout(records.labels, (), reads_time)
+        self._is_plain_json = not self._readers and all(own.envelope == "none" for own in self._configs)
+        scans = can_scan(records.events, copied) and can_scan(records.labels, ())
+        self._scanner = Scanner(self._configs, copied, reads_time) if scans else None
 
     def parse(self, messages: Messages) -> Messages:
-        """The messages up to the first whose schema is pending, with their records and the headers that matter."""
-        if messages.headers:
-            kept = [[header for header in headers if header[0] in self._kept_headers] for headers in messages.headers]
+        """The messages up to the first whose schema is pending, with the headers that matter. They need no schema."""
+        if any(messages.headers):
+            kept = [own and [header for header in own if header[0] in self._kept_headers] for own in messages.headers]
             messages = replace(messages, headers=kept)
-        if self._scans:
+        if self._scanner and not self._readers:
             return messages
-        records, count = [], len(messages)
-        for row in range(count):
+        count = len(messages)
+        texts = self._by_source(messages, self._as_json) if self._scanner else [None] * count
+        records: list[Record | None] = [None] * count
+        for row in () if all(texts) else [row for row, text in enumerate(texts) if text is None]:
             try:
-                records.append(self._record(messages, row))
+                records[row] = self._record(messages, row)
             except SchemaPending:
                 # Going on asks for the other records' schemas at the same time.
                 count = min(count, row)
-        return replace(messages[:count], records=records[:count])
+        return replace(messages, texts=texts, records=records)[:count]
 
     def times_ms(self, messages: Messages) -> NDArray[np.int64]:
-        """Each record's time, or its Kafka timestamp if it has none that can be read."""
-        if not self._scans:
-            return _or_timestamps([record.time_ms for record in messages.records], messages)
-        return read_times_ms(messages.values, messages.timestamps_ms)
+        """Each record's time, or its Kafka timestamp if it has none that can be read. They are of one source."""
+        times_ms, unsure = messages.timestamps_ms.copy(), list(range(len(messages)))
+        if self._scanner and messages:
+            path = self._configs[messages.sources.item(0)].time
+            times_ms, unsure = read_times_ms(self._by_source(messages, self._unwrapped), times_ms, path)
+        for row in unsure:
+            if (time_ms := self._record(messages, row).time_ms) is not None:
+                times_ms[row] = time_ms
+        return times_ms
 
     def decode(self, messages: Messages) -> Decoded:
-        """What `decode_each` gives, several times as fast when all the records can be scanned."""
-        if self._scans and messages and messages.are_within_limits() and (raw := scan(messages.values)):
-            with contextlib.suppress(InputError):
-                batch = self._batch(messages, raw._replace(times=self._scanned_times_ms(raw.times)))
-                if np.where(raw.has_features, messages.sources != LABELS, batch.kinds == LEARN).all():
-                    return Decoded([(messages, batch)])
-        if self._scans and messages.size_bytes() > MAX_RECORD_BYTES and (half := len(messages) // 2):
-            first, second = self.decode(messages[:half]), self.decode(messages[half:])
-            letters = first.dead_letters + second.dead_letters
-            return Decoded(first.parts + second.parts, letters, first.tombstones + second.tombstones)
-        return self.decode_each(messages)
+        """What `decode_each` gives, several times as fast."""
+        if not (self._scanner and messages) or (messages.texts and not any(messages.texts)):
+            return self.decode_each(messages)
+        scanned = self._scanner.scan(self._by_source(messages, self._unwrapped), messages.sources)
+        if scanned or len(messages) == 1:
+            return (scanned and self._completed(messages, scanned)) or self.decode_each(messages)
+        first, second = self.decode(messages[: len(messages) // 2]), self.decode(messages[len(messages) // 2 :])
+        letters = first.dead_letters + second.dead_letters
+        return Decoded(first.parts + second.parts, letters, first.tombstones + second.tombstones)
 
     def decode_each(self, messages: Messages) -> Decoded:
         """Record by record, with nothing to compile."""
-        messages = replace(
-            messages, records=messages.records or [self._record(messages, row) for row in range(len(messages))]
-        )
-        decoded, kept = Decoded(), []
-        for row, record in enumerate(messages.records):
+        decoded = Decoded()
+        usable = self._usable(messages, range(len(messages)), decoded)
+        messages, records = messages.take(list(usable)), list(usable.values())
+        for span in dense_spans([record.features or {} for record in records], 0, len(records)):
+            decoded.parts.append(self._part(messages[span], RawBatch.of_records(records[span])))
+        return decoded
+
+    def _completed(self, messages: Messages, scanned: Scanned) -> Decoded | None:
+        """With the unusual rows decoded one by one. None if those don't fit into one table with the others."""
+        decoded, raw = Decoded(), scanned.raw
+        if unusual := scanned.unusual.union(messages.rows_over_limits(raw.copied)):
+            if usable := self._usable(messages, sorted(unusual), decoded):
+                if (whole := raw.with_records(usable)) is None:
+                    return None
+                raw = whole
+            if dropped := unusual - usable.keys():
+                kept = [row for row in range(len(messages)) if row not in dropped]
+                messages, raw = messages.take(kept), raw.take(kept)
+        if messages:
+            decoded.parts.append(self._part(messages, raw))
+        return decoded
+
+    def _usable(self, messages: Messages, rows: Sequence[int], decoded: Decoded) -> dict[int, Record]:
+        """The records of these rows, but for the dead letters and tombstones, which are added to `decoded`."""
+        usable = {}
+        for row in rows:
+            record = self._record(messages, row)
             if record.fault:
                 decoded.dead_letters.append(messages.dead_letter(row, *record.fault))
             elif record.features is None and record.label is None:
                 decoded.tombstones += 1
             else:
-                kept.append(row)
-        usable = messages if len(kept) == len(messages) else messages.take(kept)
-        rows = [record.features or {} for record in usable.records]
-        for span in dense_spans(rows, 0, len(rows)):
-            part = usable[span]
-            raw = RawBatch(
-                ids=[record.id for record in part.records],
-                labels=[record.label for record in part.records],
-                times=[record.time_ms for record in part.records],
-                has_features=np.array([record.features is not None for record in part.records]),
-                features=table_from_flat_rows(rows[span]),
-            )
-            decoded.parts.append((part, self._batch(part, raw)))
-        return decoded
+                usable[row] = record
+        return usable
+
+    def _by_source(
+        self, messages: Messages, convert: Callable[[int, Messages], Sequence[bytes | None]]
+    ) -> Sequence[bytes | None]:
+        """A text for each message, from a call for each source."""
+        if self._is_plain_json or not messages:
+            return messages.values
+        if not (messages.sources != (source := messages.sources.item(0))).any():
+            return convert(source, messages)
+        texts = np.empty(len(messages), object)
+        for source in range(len(self._layouts)):
+            rows = (messages.sources == source).nonzero()[0]
+            texts[rows] = np.fromiter(convert(source, messages.take(rows.tolist())), object, len(rows))
+        return texts.tolist()
+
+    def _as_json(self, source: int, messages: Messages) -> Sequence[bytes | None]:
+        if source not in self._readers:
+            return messages.values
+        headers = list(map(_schema_header, messages.headers)) if any(messages.headers) else ()
+        return self._readers[source].to_json(messages.values, headers)
+
+    def _unwrapped(self, source: int, messages: Messages) -> Sequence[bytes | None]:
+        return self._layouts[source].envelope.unwrapped(messages.texts or messages.values)
 
     def _record(self, messages: Messages, row: int) -> Record:
-        """Raises SchemaPending, and nothing else."""
+        """Raises SchemaPending if the message hasn't been parsed, and nothing else."""
+        if messages.records and (parsed := messages.records[row]):
+            return parsed
         record, value, source = Record(), messages.values[row], messages.sources.item(row)
         if value is None:
             return record
         headers = messages.headers[row] if messages.headers else ()
         try:
             check_size(len(value), MAX_RECORD_BYTES, "the record has")
-            schema_header = dict(headers).get(SCHEMA_HEADER) if headers else None
-            self._layouts[source].fill(record, self._readers[source](value, schema_header))
+            text = messages.texts[row] if messages.texts else None if source in self._readers else value
+            plain = self._readers[source].read(value, _schema_header(headers)) if text is None else read_json(text)
+            self._layouts[source].fill(record, plain)
             check_carried(messages.keys[row], headers if source == EVENTS else (), record.copied)
             return record
         except SchemaPending:
@@ -163,15 +204,7 @@ class Decoder:
             fault = (Reason.INVALID_RECORD, f"reading the record failed: {quoted(error, 200)}")
         return Record(time_ms=record.time_ms, fault=fault)
 
-    def _scanned_times_ms(self, times: list[Any]) -> list[int | None]:
-        """Raises InputError."""
-        if times.count(None) == len(times):
-            return times
-        parse = parse_time_ms if self._reads_time else time_ms_or_none
-        return [None if time is None else parse(time) for time in times]
-
-    def _batch(self, messages: Messages, raw: RawBatch) -> Batch:
-        """The raw batch's times are milliseconds or None."""
+    def _part(self, messages: Messages, raw: RawBatch) -> tuple[Messages, Batch]:
         ids, labels = raw.ids, raw.labels
         if not all(ids):
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
@@ -183,29 +216,12 @@ class Decoder:
         originals = {row: messages.original(row) for row in (kinds == LEARN).nonzero()[0].tolist()}
         table = self._selection.apply(raw.features)
         origins = messages.sources, messages.partitions, messages.offsets
-        if (untimed := raw.times.count(None)) == len(ids):
-            return Batch(ids, messages.timestamps_ms, kinds, table, labels, *origins, originals)
-        timed = np.array([time is not None for time in raw.times]) if untimed else np.ones(len(ids), np.bool_)
-        return Batch(ids, _or_timestamps(raw.times, messages), kinds, table, labels, *origins, originals, timed)
+        timed = raw.timed if raw.timed.any() else None
+        times_ms = messages.timestamps_ms if timed is None else np.where(timed, raw.times_ms, messages.timestamps_ms)
+        if raw.copied:
+            messages = replace(messages, records=[Record(copied=own) for own in raw.copied])
+        return messages, Batch(ids, times_ms, kinds, table, labels, *origins, originals, timed)
 
 
-def _or_timestamps(times_ms: Sequence[int | None], messages: Messages) -> NDArray[np.int64]:
-    if None not in times_ms:
-        return np.array(times_ms, np.int64)
-    pairs = zip(times_ms, messages.timestamps_ms.tolist(), strict=True)
-    return np.array([stamp if time is None else time for time, stamp in pairs], np.int64)
-
-
-def dense_spans(rows: list[Row], start: int, stop: int) -> Iterator[slice]:
-    """Cut rows in two until each part makes a dense table."""
-    part = rows[start:stop]
-    if len(part) > 1 and not is_dense(len(part) * len(set(chain.from_iterable(part))), sum(map(len, part))):
-        middle = (start + stop) // 2
-        yield from dense_spans(rows, start, middle)
-        yield from dense_spans(rows, middle, stop)
-    elif part:
-        yield slice(start, stop)
-
-
-def _read_plain_json(value: bytes, _schema_header: bytes | None) -> Any:
-    return read_json(value)
+def _schema_header(headers: Sequence[tuple[str, bytes | None]]) -> bytes | None:
+    return dict(headers).get(SCHEMA_HEADER) if headers else None

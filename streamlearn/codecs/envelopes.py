@@ -1,12 +1,16 @@
 """What Kafka Connect and Debezium wrap around a record."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from streamlearn.codecs.json.extended import read_document
+from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.label_defaults import warn_of_json_default
-from streamlearn.codecs.record import Unusable, read_decimal
+from streamlearn.codecs.record import MAX_RECORD_BYTES, Unusable, read_decimal
 from streamlearn.codecs.unavailable import clear_unavailable
 from streamlearn.config.settings import EnvelopeName
 from streamlearn.records import Reason
@@ -14,8 +18,13 @@ from streamlearn.records import Reason
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 # Debezium's operations: create, snapshot read and update; delete, truncate and message.
-_WITH_ROW = ("c", "r", "u")
+WITH_ROW = ("c", "r", "u")
 _WITHOUT_ROW = ("d", "t", "m")
+# How Connect's JSON converter starts a record that has its schema with it, and what follows that schema.
+_SCHEMA_KEY, _PAYLOAD_KEY = b'{"schema":', b',"payload":'
+_MAX_SCHEMA_BYTES = 2**20
+_REMEMBERED_SCHEMAS = 16
+_MISFITS = (AttributeError, KeyError, TypeError, ValueError, ArithmeticError)
 
 # The keys that lead to a decimal, and its scale unless each value has its own.
 _Decimal = tuple[tuple[str, ...], int | None]
@@ -30,6 +39,43 @@ class Envelope:
         self._has_warned = False
         self._schema: Any = None
         self._decimals: list[_Decimal] = []
+        # All that preceded the last payload that `unwrapped` met, and the decimals of that schema.
+        self._head: tuple[bytes, list[_Decimal]] | None = None
+        self._decimals_of_head = lru_cache(_REMEMBERED_SCHEMAS)(self._read_head)
+
+    def unwrapped(self, texts: Sequence[bytes | None]) -> Sequence[bytes | None]:
+        """JSON records without their schemas, which are most of their bytes. Any that is odd stays as it is."""
+        if self._name == "none":
+            return texts
+        return [self._payload_text(text) if text and text.startswith(_SCHEMA_KEY) else text for text in texts]
+
+    def _payload_text(self, text: bytes) -> bytes:
+        if len(text) > MAX_RECORD_BYTES or not text.endswith(b"}"):
+            return text
+        try:
+            if not (self._head and text.startswith(self._head[0])):
+                head = text[: text.index(_PAYLOAD_KEY, 0, _MAX_SCHEMA_BYTES) + len(_PAYLOAD_KEY)]
+                self._head = head, self._decimals_of_head(head)
+            head, decimals = self._head
+            if not decimals:
+                return text[len(head) : -1]
+            # The space keeps a byte-order mark from being forgiven here.
+            payload = read_json(b" " + text[len(head) : -1])
+            for keys, scale in decimals:
+                _replace_decimal(payload, keys, scale)
+            return msgspec.json.encode(payload)
+        except (Unusable, IndexError, *_MISFITS):
+            return text
+
+    def _read_head(self, head: bytes) -> list[_Decimal]:
+        """Raises ValueError unless the schema alone precedes the payload."""
+        schema, _ = read_json(head + b"null}").values()
+        return self._read_schema(schema)
+
+    def _read_schema(self, schema: Any) -> list[_Decimal]:
+        decimals = list(_decimals_in(schema or {}, ()))
+        self._has_warned = self._has_warned or warn_of_json_default(schema or {}, self._label)
+        return decimals
 
     def open(self, record: Any) -> Any:
         """What paths start at, or None for a record that holds no row. Raises Unusable."""
@@ -49,11 +95,10 @@ class Envelope:
         """Connect writes decimals in Base64, which would read as categories."""
         try:
             if record["schema"] != self._schema:
-                self._decimals, self._schema = list(_decimals_in(record["schema"] or {}, ())), record["schema"]
-                self._has_warned = self._has_warned or warn_of_json_default(self._schema or {}, self._label)
+                self._decimals, self._schema = self._read_schema(record["schema"]), record["schema"]
             for keys, scale in self._decimals:
                 _replace_decimal(record, ("payload", *keys), scale)
-        except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError):
+        except _MISFITS:
             raise Unusable(Reason.INVALID_RECORD, "the record's `payload` doesn't fit its `schema`") from None
         return record["payload"]
 
@@ -63,7 +108,7 @@ def _change(record: Any) -> Any:
     operation = record.get("op") if isinstance(record, dict) else None
     if operation in _WITHOUT_ROW:
         return None
-    if operation not in _WITH_ROW:
+    if operation not in WITH_ROW:
         raise Unusable(Reason.INVALID_RECORD, "the record is not a Debezium change event: it has no known `op`")
     for side in ("before", "after"):
         if isinstance(row := record.get(side), dict):

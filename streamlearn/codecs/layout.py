@@ -27,7 +27,7 @@ class RecordLayout:
     def __init__(self, config: LabelLayout, copied: tuple[str, ...], reads_time: bool) -> None:
         """`copied` are the paths that a prediction gets. Without `reads_time`, a bad time counts as none."""
         self._config, self._copied, self._reads_time = config, copied, reads_time
-        self._envelope = Envelope(config.envelope, config.label)
+        self.envelope = Envelope(config.envelope, config.label)
         self._features = config.features if isinstance(config, EventLayout) else None
         # A label left among the features would give the answer away.
         prefix = "" if self._features == WHOLE_RECORD else f"{self._features}."
@@ -37,7 +37,7 @@ class RecordLayout:
     def fill(self, record: Record, value: Any) -> None:
         """Takes `value` apart. Raises Unusable; the time is set first, since a dead letter is merged by it too."""
         config = self._config
-        if (row := self._envelope.open(value)) is None:
+        if (row := self.envelope.open(value)) is None:
             return
         record.time_ms = self._time_ms(row)
         if self._copied:

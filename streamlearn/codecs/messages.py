@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.record import MAX_COPIED_BYTES, MAX_KEY_BYTES, Record
+from streamlearn.codecs.record import MAX_COPIED_BYTES, MAX_KEY_BYTES, Record, encode_copied
 from streamlearn.records import EVENTS, DeadLetter, KafkaHeaders, Original, Reason, size_of_headers
 
 # Names a record's schema, so that a dead letter couldn't be read without it.
@@ -30,9 +30,11 @@ class Messages:
     timestamps_ms: NDArray[np.int64]
     sources: NDArray[np.uint8]
     partitions: NDArray[np.int32]
-    # Each has one for every message or none at all: the first if headers are read, the second once parsed.
+    # Each has one for every message or none at all. Where a format needs a schema, parsing gives each message
+    # either its text as plain JSON or its record.
     headers: Sequence[KafkaHeaders] = ()
-    records: Sequence[Record] = ()
+    texts: Sequence[bytes | None] = ()
+    records: Sequence[Record | None] = ()
 
     @classmethod
     def of_events(cls, keys: Sequence[bytes | None], values: Sequence[bytes | None], first_offset: int = 0) -> Self:
@@ -54,6 +56,7 @@ class Messages:
             self.sources[rows],
             self.partitions[rows],
             self.headers[rows],
+            self.texts[rows],
             self.records[rows],
         )
 
@@ -69,6 +72,7 @@ class Messages:
             np.concatenate([part.sources for part in parts]),
             np.concatenate([part.partitions for part in parts]),
             list(chain.from_iterable(part.headers for part in parts)),
+            list(chain.from_iterable(part.texts for part in parts)),
             list(chain.from_iterable(part.records for part in parts)),
         )
 
@@ -81,22 +85,28 @@ class Messages:
             self.sources[rows],
             self.partitions[rows],
             self.headers and [self.headers[row] for row in rows],
+            self.texts and [self.texts[row] for row in rows],
             self.records and [self.records[row] for row in rows],
         )
 
     def size_bytes(self) -> int:
         """About the memory that they take. It adds up over any way of cutting them."""
-        raw = _total_bytes(self.keys) + _total_bytes(self.values)
-        parsed = sum(len(record.features or ()) + len(record.copied or ()) + 2 for record in self.records)
-        return (
-            raw + sum(map(size_of_headers, self.headers)) + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
-        )
+        raw = _total_bytes(self.keys) + _total_bytes(self.values) + _total_bytes(self.texts)
+        headers = sum(map(size_of_headers, filter(None, self.headers)))
+        parsed = sum(len(own.features or ()) + len(own.copied or ()) + 2 for own in filter(None, self.records))
+        return raw + headers + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
 
-    def are_within_limits(self) -> bool:
-        """Whether every key and all headers are small enough to go with a prediction."""
-        if _total_bytes(self.keys) > MAX_KEY_BYTES and max(map(len, filter(None, self.keys))) > MAX_KEY_BYTES:
-            return False
-        return max(map(size_of_headers, self.headers), default=0) <= MAX_COPIED_BYTES
+    def rows_over_limits(self, copied: Sequence[Any] = ()) -> list[int]:
+        """Those whose key, or whose headers and `copied` fields, may be too large to go with a prediction."""
+        rows = []
+        if _total_bytes(self.keys) > MAX_KEY_BYTES:
+            rows += [row for row, key in enumerate(self.keys) if key and len(key) > MAX_KEY_BYTES]
+        room = MAX_COPIED_BYTES - max(map(size_of_headers, filter(None, self.headers)), default=0)
+        if copied:
+            return rows + [row for row, own in enumerate(map(encode_copied, copied)) if len(own) > room]
+        if room < 0:
+            rows += [row for row, own in enumerate(self.headers) if size_of_headers(own) > MAX_COPIED_BYTES]
+        return rows
 
     def original(self, row: int) -> Original:
         return Original(self.keys[row], self.values[row] or b"")

@@ -1,7 +1,8 @@
 """One event or label in whatever format it came, its limits, and why it can't be used if it can't."""
 
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -36,6 +37,15 @@ class Unusable(Exception):
 
 class SchemaPending(Exception):
     """The record's schema has been asked for, and hasn't come yet."""
+
+
+class SchemaDecoder(NamedTuple):
+    """Reads the payloads of one schema."""
+
+    # Gives one payload's plain values.
+    read: Callable[[bytes], Any]
+    # Gives many as JSON, or None for any that is left to `read`. Each payload comes after so many bytes.
+    to_json: Callable[[Sequence[bytes], int], Sequence[bytes | None]] | None = None
 
 
 class Record(msgspec.Struct, gc=False):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from streamlearn.codecs.decoder import Decoder, ValueReader
+from streamlearn.codecs.decoder import Decoder, FormatReader
 from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import Config
@@ -35,7 +35,7 @@ class RecordFormats:
     def __init__(self, config: Config, on_registry_error: Callable[[], None] = lambda: None) -> None:
         """Doesn't connect yet. Raises ConfigError."""
         self._registry = None
-        readers: dict[int, ValueReader] = {}
+        readers: dict[int, FormatReader] = {}
         if config.records.needs_registry:
             client = registry_client(config)
             from streamlearn.kafka.registry import Registry
@@ -45,8 +45,11 @@ class RecordFormats:
             for source, name in enumerate(config.topics.inputs):
                 layout = config.records.labels if source == LABELS else config.records.events
                 if layout.format != "json":
-                    topic = InputTopic(f"{name}-value", layout.format, layout.envelope, layout.label)
-                    readers[source] = partial(self._registry.read, topic)
+                    copies = source != LABELS and bool(config.records.predictions.copy_fields)
+                    topic = InputTopic(f"{name}-value", layout.format, layout.envelope, layout.label, copies)
+                    readers[source] = FormatReader(
+                        partial(self._registry.read, topic), partial(self._registry.to_json, topic)
+                    )
         self.decoder = Decoder(config.late_labels.enabled, config.features, config.records, readers)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
 

@@ -1,17 +1,22 @@
 """Schemas fetched beside the worker's loop, so that a registry outage never blocks it."""
 
+import contextlib
 import logging
 import struct
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
-from streamlearn.codecs.record import SchemaPending, Unusable
+import numpy as np
+
+from streamlearn.codecs.record import MAX_RECORD_BYTES, SchemaDecoder, SchemaPending, Unusable
 from streamlearn.errors import quoted
-from streamlearn.kafka.registry_client import Decoder, InputTopic, NoSchema, RegistryClient, RegistryError, SchemaKey
+from streamlearn.kafka.registry_client import InputTopic, NoSchema, RegistryClient, RegistryError, SchemaKey
 from streamlearn.records import Reason
 from streamlearn.throttle import Throttle
 
@@ -23,6 +28,8 @@ _WARN_EVERY_S = 10.0
 _CONFIRM_AFTER_S = 1.0
 # After that it is believed for this long from its first use, since the id may be given out later.
 _BELIEVE_FOR_S = 5.0
+# A zero, and the id of a schema.
+_ID_FRAME_BYTES = 5
 _MAX_DECODERS = 4096
 _MAX_REFUSALS = 16_384
 
@@ -40,7 +47,7 @@ class Registry:
         """`on_error` is called from the fetching thread, for each request that fails."""
         self._client, self._on_error = client, on_error
         self._lock = threading.Lock()
-        self._decoders: dict[SchemaKey, Decoder] = {}
+        self._decoders: dict[SchemaKey, SchemaDecoder] = {}
         self._refusals: dict[SchemaKey, _Refusal] = {}
         # Schemas to fetch and subjects to register under, each with when the registry first denied having it.
         self._pending: dict[SchemaKey | str, float | None] = {}
@@ -55,15 +62,35 @@ class Registry:
         """Decode a value in Confluent's wire format. Raises Unusable or SchemaPending."""
         schema_id, payload = _unframed(topic.format, value, header)
         key = SchemaKey(topic, schema_id)
-        decode = self._decoders.get(key) or self._missing(key)
+        decoder = self._decoders.get(key) or self._missing(key)
         try:
-            return decode(payload)
+            return decoder.read(payload)
         except (Unusable, RecursionError):
             raise
         except Exception as error:
             # Neither fastavro nor protobuf has one error for bad bytes.
             cause = quoted(str(error) or type(error).__name__, 200)
             raise Unusable(Reason.INVALID_RECORD, f"the record doesn't fit schema {schema_id}: {cause}") from None
+
+    def to_json(self, topic: InputTopic, values: Sequence[Any], headers: Sequence[bytes | None]) -> list[bytes | None]:
+        """Each value as JSON, or None for those that are left to `read`. `headers` may be empty if none has one."""
+        frames = [value and len(value) <= MAX_RECORD_BYTES and value[:_ID_FRAME_BYTES] for value in values]
+        rows_by_frame: defaultdict[tuple[Any, bytes | None], list[int]] = defaultdict(list)
+        if not any(headers) and len(set(frames)) == 1:
+            rows_by_frame[frames[0], None] = list(range(len(values)))
+        else:
+            for row, (frame, header) in enumerate(zip_longest(frames, headers)):
+                rows_by_frame[frame and (header or frame), header].append(row)
+        texts = np.empty(len(values), object)
+        for (frame, header), rows in rows_by_frame.items():
+            with contextlib.suppress(Unusable):
+                schema_id, rest = _unframed(topic.format, b"" if header else frame or b"", header if frame else None)
+                decoder = self._decoders.get(SchemaKey(topic, schema_id))
+                if decoder and decoder.to_json and not rest:
+                    texts[rows] = np.fromiter(
+                        decoder.to_json([values[row] for row in rows], 0 if header else len(frame)), object
+                    )
+        return texts.tolist()
 
     def prediction_prefix(self, subject: str) -> bytes | None:
         """What precedes each Avro prediction, once the registry has their schema."""
@@ -76,7 +103,7 @@ class Registry:
         """Which schema that prefix names."""
         return self._client.is_extended
 
-    def _missing(self, key: SchemaKey) -> Decoder:
+    def _missing(self, key: SchemaKey) -> SchemaDecoder:
         if refusal := self._refusals.get(key):
             refusal.first_used_s = refusal.first_used_s or time.monotonic()
             if time.monotonic() - refusal.first_used_s < _BELIEVE_FOR_S:

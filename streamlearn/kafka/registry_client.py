@@ -17,19 +17,21 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from streamlearn.codecs.avro import EXTENDED_PREDICTION_SCHEMA, PREDICTION_SCHEMA, avro_decoder
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.protobuf import protobuf_decoder
+from streamlearn.codecs.record import SchemaDecoder
 from streamlearn.config.settings import EnvelopeName
 from streamlearn.errors import BrokerError, ConfigError, quoted
 from streamlearn.kafka.secrets import Redactor, login_in, without_login
 
 log = logging.getLogger(__name__)
 
-Decoder = Callable[[bytes], Any]
-
 # By format: the registry's name for it, and what makes a topic's decoder from a schema and its references.
-_FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], Decoder]]] = {
-    "avro": ("AVRO", lambda schema, references, topic: avro_decoder(schema, references, topic.label)),
-    "protobuf": ("PROTOBUF", lambda schema, files, topic: protobuf_decoder(schema, files, topic.envelope, topic.label)),
-    "json_schema": ("JSON", lambda *_: read_json),
+_FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], SchemaDecoder]]] = {
+    "avro": ("AVRO", lambda schema, references, topic: avro_decoder(schema, references, topic.label, topic.copies)),
+    "protobuf": (
+        "PROTOBUF",
+        lambda schema, files, topic: SchemaDecoder(protobuf_decoder(schema, files, topic.envelope, topic.label)),
+    ),
+    "json_schema": ("JSON", lambda *_: SchemaDecoder(read_json, lambda values, skip: [own[skip:] for own in values])),
 }
 # The client's own retries would hide an outage, and its default is to wait for ever.
 _DEFAULTS = {"timeout": "5", "max.retries": "0"}
@@ -71,6 +73,8 @@ class InputTopic(NamedTuple):
     format: str
     envelope: EnvelopeName
     label: str
+    # Whether predictions copy fields from its records.
+    copies: bool = False
 
 
 class SchemaKey(NamedTuple):
@@ -105,7 +109,7 @@ class RegistryClient:
         with self._asking("listing its schema types"):
             self._client.get_schema_types()
 
-    def decoder(self, key: SchemaKey) -> Decoder:
+    def decoder(self, key: SchemaKey) -> SchemaDecoder:
         """Raises NoSchema too."""
         topic = key.topic
         kind, make = _FORMATS[topic.format]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.codecs.decoder import dense_spans
+from streamlearn.codecs.raw_batch import dense_spans
 from streamlearn.features.values import table_from_flat_rows
 from streamlearn.records import Predictions
 from streamlearn.serve.instances import Instance

@@ -81,13 +81,13 @@ class Pipeline:
         events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
         processed.keys += [self._key(messages, batch, row) for row in rows] if self._needs_keys else events.keys
         processed.timestamps_ms.append(events.timestamps_ms)
-        processed.headers += [[header for header in own if header[0] != SCHEMA_HEADER] for own in events.headers]
-        copied = [record.copied for record in events.records if record.copied]
+        processed.headers += [own and [one for one in own if one[0] != SCHEMA_HEADER] for own in events.headers]
+        copied = [record.copied for record in events.records if record and record.copied]
         values = self._encode(batch, outcome.predictions, copied)
         processed.values += values
         processed.row_bytes += batch.features.size_bytes + _BYTES_PER_ROW * len(batch)
-        if copied or events.headers:
-            processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, events.headers))
+        if copied or any(events.headers):
+            processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, filter(None, events.headers)))
         else:
             processed.extra_bytes += sum(len(values[at]) for at in outcome.predictions.reasons)
 

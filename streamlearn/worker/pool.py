@@ -9,7 +9,7 @@ from streamlearn.codecs.messages import Messages
 
 Slots = NDArray[np.int64]
 
-_OBJECTS = ("keys", "values", "headers", "records")
+_OBJECTS = ("keys", "values", "headers", "texts", "records")
 _NUMBERS = {"offsets": np.int64, "timestamps_ms": np.int64, "sources": np.uint8, "partitions": np.int32}
 
 

@@ -29,7 +29,7 @@ class Publisher:
 
     def write_output(self, processed: Processed) -> None:
         topic = self._topics.predictions
-        if processed.headers:
+        if any(processed.headers):
             for key, value, headers in zip(processed.keys, processed.values, processed.headers, strict=True):
                 self._producer.write(topic, key, value, headers=headers)
         else:

@@ -193,7 +193,7 @@ def test_a_schemas_only_binary_value_is_a_word_wherever_it_is(registry, kind, gi
 def test_a_fault_that_the_decoder_does_not_know_is_a_dead_letter_too(monkeypatch):
     monkeypatch.setattr("streamlearn.codecs.layout.flatten", lambda features: {"x": 1 / features["x"]})
 
-    decoded = decode(config_with(records={"events": {"features": "."}}), [{"x": 0}, {"x": 2}])
+    decoded = decode(config_with(records={"events": {"features": "0"}}), [b'[{"x": 0}]', b'[{"x": 2}]'])
     assert [letter.detail for letter in decoded.dead_letters] == [
         "reading the record failed: ZeroDivisionError('division by zero')"
     ]

@@ -32,8 +32,8 @@ def test_no_default_keeps_a_schema_or_its_reference_from_being_read(field, writt
     # A field may itself be called `default`.
     schema = json.dumps({"type": "record", "name": "Row", "fields": [{"name": "default", **field}]})
     fastavro.schemaless_writer(stream := io.BytesIO(), written_as, value)
-    assert avro_decoder(schema, {})(stream.getvalue()) == {"default": value}
-    assert avro_decoder('"Row"', {"Row": schema})(stream.getvalue()) == {"default": value}
+    assert avro_decoder(schema, {}).read(stream.getvalue()) == {"default": value}
+    assert avro_decoder('"Row"', {"Row": schema}).read(stream.getvalue()) == {"default": value}
 
 
 DEFAULTED = {"type": "boolean", "connect.default": False}

@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 from streamlearn.codecs.decoder import Decoder
-from streamlearn.codecs.json import scan as scan_module
-from streamlearn.codecs.json.scan import scan
+from streamlearn.codecs.json.scan import Scanner
+from streamlearn.codecs.json.scan_kernel import scan_records
+from streamlearn.codecs.json.text_kernel import joined, text_of
 from streamlearn.codecs.record import MAX_RECORD_BYTES
+from streamlearn.config.settings import EventLayout, LabelLayout
 from tests.support.events import messages_of
-from tests.support.foreign import rows_of
+from tests.support.foreign import everything_in, rows_of
 
 NUMBERS = ["0", "-0", "-0.0", "1", "2.5", "-1E+2", "1e-400", "1e308", "9007199254740993", "1" + "0" * 30, "null"]
 WORDS = ["true", "false", "NaN", '"12.5"', '" 7 "', '""', '"nan"', '"DE"', '"a\\"],"', '"\\\\"', '"é"', "9" * 400]
@@ -51,11 +53,8 @@ def made_up_record(draw, is_array):
     return record
 
 
-def everything_in(decoded):
-    """As text, so that 1, 1.0, True and -0.0 all differ."""
-    rows = [(id_, features and sorted(features.items()), *rest) for id_, features, *rest in rows_of(decoded)]
-    batches = [(batch.kinds.tolist(), batch.originals) for _, batch in decoded.parts]
-    return repr((rows, batches, decoded.dead_letters, decoded.tombstones))
+def scan(records):
+    return Scanner((EventLayout(), LabelLayout()), (), True).scan(records, np.zeros(len(records), np.uint8))
 
 
 def test_a_batch_decodes_as_its_records_do_one_by_one():
@@ -67,7 +66,7 @@ def test_a_batch_decodes_as_its_records_do_one_by_one():
         messages.sources[-1] = draw.random() < 0.1
         decoder = Decoder(reads_time=draw.random() < 0.5)
         assert everything_in(decoder.decode(messages)) == everything_in(decoder.decode_each(messages)), records
-        scanned += scan(records) is not None
+        scanned += not scan(records).unusual
     assert 3000 < scanned < 7000
 
 
@@ -82,15 +81,16 @@ def test_a_batch_decodes_as_its_records_do_one_by_one():
     ],
 )
 def test_no_record_runs_into_the_next(records):
-    assert scan(records) is None
+    assert scan(records).unusual == set(range(len(records)))
 
 
 @pytest.mark.parametrize("style", [{}, {"indent": 2}, {"separators": (",", ":"), "ensure_ascii": False}])
 def test_what_producers_usually_send_is_scanned(style):
     first = {"id": "é", "features": {"größe": 0.1 + 0.2, "land": "DE", "new": True, "age": math.nan}, "label": "b"}
     second = {"meta": {"tags": ["a"]}, "time": 5, "features": {"land": 7, "more": None, "größe": -3}}
-    read = scan([json.dumps(record, **style).encode() for record in (first, second, {"id": 7, "label": 1})])
-    assert (read.ids, read.labels, read.times) == (["é", None, 7], ["b", None, 1], [None, 5, None])
+    read, unusual = scan([json.dumps(record, **style).encode() for record in (first, second, {"id": 7, "label": 1})])
+    assert (unusual, read.ids, read.labels) == (set(), ["é", None, 7], ["b", None, 1])
+    assert (read.timed.tolist(), read.times_ms[1]) == ([False, True, False], 5000)
     assert read.has_features.tolist() == [True, True, False]
     assert (read.features.names, read.features.words) == ((*first["features"], "more"), {1: ["DE", None, None]})
     numbers = np.nan_to_num(read.features.numbers, nan=9).tolist()
@@ -104,16 +104,14 @@ def test_what_producers_usually_send_is_scanned(style):
         b'{"features":[%s]}' % b",".join([b"0"] * 5000),
         b'{"features":[%s]}' % b",".join([b"x"] * 5000),
         b'{"features":{%s}}' % b",".join(b'"%c":0' % byte for byte in range(93, 256)),
-        b"{%s}" % b",".join([b'"":0'] * 5000),
+        b"[%s]" % b",".join([b"[]"] * 5000),
     ],
-    ids=["shortest", "cells", "words", "names", "ignored"],
+    ids=["shortest", "cells", "words", "names", "arrays"],
 )
 def test_the_densest_records_fit_the_room_that_is_made(record):
-    text = np.frombuffer(record + b"\0" + record + b"\0", np.uint8)
-    found = scan_module._room_for(2, len(text))
-    assert scan_module.scan_records(text, found)
-    assert found.ends.max() <= found.arrays.shape[1]
-    assert found.counts[scan_module.CELL_COUNT] <= len(found.values)
+    data, sizes = joined([record, record])
+    values, _ = scan_records(text_of(data), sizes, np.zeros(2, np.uint8))
+    assert 0 < 2 * values.firsts[1] == values.firsts[2] <= len(values.kinds)
 
 
 def test_a_batch_of_large_records_is_scanned_in_parts():
@@ -134,5 +132,5 @@ def test_numbers_are_read_to_the_nearest_float():
     texts += [str((2**53 + odd) * 2**shift + off) for odd in (1, 3, -1) for shift in range(11) for off in (-1, 0, 1)]
     halves = [(Decimal(value) + Decimal(math.nextafter(value, 0))) / 2 for value in floats[::10]]
     texts += [f"{half:.18e}" for half in halves] + [f"{2**52 + odd}.5" for odd in range(4)]
-    read = scan([b'{"features":[%s]}' % text.encode() for text in texts])
+    read = scan([b'{"features":[%s]}' % text.encode() for text in texts]).raw
     assert read.features.numbers[:, 0].tolist() == list(map(float, texts))

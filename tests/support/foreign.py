@@ -12,6 +12,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
 
+from streamlearn.codecs.record import encode_copied
 from streamlearn.config.load import config_from
 from streamlearn.config.settings import LateLabelsConfig
 from streamlearn.kafka.record_formats import RecordFormats
@@ -115,3 +116,21 @@ def rows_of(decoded):
 def decode(config, records, source=0, headers=()):
     formats = formats_with_time(config)
     return formats.decoder.decode(parsed(formats, records, source, headers))
+
+
+def everything_in(decoded):
+    """As text, so that 1, 1.0, True and -0.0 all differ."""
+    rows = [(id_, features and sorted(features.items()), *rest) for id_, features, *rest in rows_of(decoded)]
+    rest = [
+        (
+            batch.kinds[row].item(),
+            batch.offsets[row].item(),
+            batch.timed is not None and batch.timed[row].item(),
+            batch.originals.get(row),
+            messages.keys[row],
+            encode_copied(messages.records[row].copied if messages.records and messages.records[row] else None),
+        )
+        for messages, batch in decoded.parts
+        for row in range(len(batch))
+    ]
+    return repr((rows, rest, decoded.dead_letters, decoded.tombstones))

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamlearn.codecs.json.predictions_kernel import HEADER_BYTES, KEYS, Fields, write_predictions
-from streamlearn.codecs.json.text_kernel import MAX_NUMBER_BYTES, text_of
+from streamlearn.codecs.json.predictions_kernel import KEYS, Fields, write_predictions
+from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, text_of
 from streamlearn.codecs.record import encode_copied
 from streamlearn.records import Batch, Predictions
 

@@ -1,7 +1,4 @@
-"""The loop that writes a batch's predictions as JSON objects.
-
-They come out as a MessagePack array of byte strings, which is the quickest way to a list of `bytes`.
-"""
+"""The loop that writes a batch's predictions as JSON objects, in a MessagePack array of byte strings."""
 
 import math
 from typing import NamedTuple
@@ -9,11 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.json.text_kernel import Text, byte_at, put, text_of, write, write_float, write_integer
+from streamlearn.codecs.json.text_kernel import (
+    ARRAY_32,
+    BIN_32,
+    HEADER_BYTES,
+    Text,
+    byte_at,
+    put,
+    text_of,
+    write,
+    write_float,
+    write_header,
+    write_integer,
+)
 from streamlearn.compiled.compiling import inlined, kernel
 
-HEADER_BYTES = 5
-_ARRAY_32, _BIN_32 = 0xDD, 0xC6
 _NEWLINE, _COMMA, _COLON, _CLOSE = b"\n,:}"
 
 KEYS = (
@@ -53,7 +60,7 @@ class Fields(NamedTuple):
 @kernel
 def write_predictions(fields: Fields, out: Text) -> int:
     """Returns the number of bytes written."""
-    _write_header(out, 0, _ARRAY_32, len(fields.scores))
+    write_header(out, 0, ARRAY_32, len(fields.scores))
     at, id_at, value_at = HEADER_BYTES, 0, 0
     for row in range(len(fields.scores)):
         start = at + HEADER_BYTES
@@ -72,7 +79,7 @@ def write_predictions(fields: Fields, out: Text) -> int:
             at = write_float(out, write(out, at, _LOWER), fields.bounds[row, 0])
             at = write_float(out, write(out, at, _UPPER), fields.bounds[row, 1])
         at = put(out, at, _CLOSE)
-        _write_header(out, start - HEADER_BYTES, _BIN_32, at - start)
+        write_header(out, start - HEADER_BYTES, BIN_32, at - start)
     return at
 
 
@@ -92,10 +99,3 @@ def _copy_line(out: Text, at: int, text: Text, start: int) -> tuple[int, int]:
     while byte_at(text, start) != _NEWLINE:
         at, start = put(out, at, byte_at(text, start)), start + 1
     return at, start + 1
-
-
-@inlined
-def _write_header(out: Text, at: int, kind: int, size: int) -> None:
-    put(out, at, kind)
-    for place in range(1, HEADER_BYTES):
-        put(out, at + place, size >> 32 - 8 * place & 255)

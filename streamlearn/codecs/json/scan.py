@@ -1,104 +1,157 @@
-"""Reading a whole batch of usual records at once. It gives what the general decoder gives, or gives up."""
+"""Reading a whole batch of JSON records at once. Each gives what the general decoder gives, or is left to it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.json import scan_kernel
+from streamlearn.codecs.envelopes import WITH_ROW
 from streamlearn.codecs.json.reader import read_json
-from streamlearn.codecs.json.scan_kernel import ARRAY_WIDTH, CELL_COUNT, MISSING_COUNT, Found, lay_out, scan_records
-from streamlearn.codecs.json.text_kernel import text_of
+from streamlearn.codecs.json.roles import HAS_FEATURES, ID, LABEL, NONE, TIME, UNUSUAL, LayoutRoles, Roles
+from streamlearn.codecs.json.scan_kernel import HAS_SCALARS, KEY_START, KEY_STOP, PARENT, scan_records
+from streamlearn.codecs.json.table_kernel import Sorted, as_array, sorted_values
+from streamlearn.codecs.json.text_kernel import Text, joined, text_of
+from streamlearn.codecs.raw_batch import RawBatch
 from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable
-from streamlearn.features.values import MAX_FIELDS, MAX_NAME_LENGTH, is_dense, table_from_cells
-from streamlearn.records import Id, Label, Table
+from streamlearn.codecs.times import time_ms_or_none, usual_times_ms
+from streamlearn.codecs.unavailable import LAST_ITEM, LAST_POSITION, placeholders_among
+from streamlearn.config.settings import LabelLayout
+from streamlearn.features.values import is_dense, table_from_cells
+from streamlearn.records import EVENTS, Table
 
-_BY_ARRAY: dict[int, Callable[[bytes], Any]] = {
-    scan_kernel.IDS: msgspec.json.Decoder(list[IdField]).decode,
-    scan_kernel.LABELS: msgspec.json.Decoder(list[LabelField]).decode,
-    scan_kernel.NAMES: msgspec.json.Decoder(tuple[str, ...]).decode,
-}
-# What may hold any value is read as a single record is, so that both ways refuse the same.
-_DECODERS = [_BY_ARRAY.get(array, read_json) for array in scan_kernel.ARRAYS]
+_Decode = Callable[[bytes], Any]
 
-
-class RawBatch(NamedTuple):
-    """Records' fields as they were written, with None for what is absent."""
-
-    ids: list[Id | None]
-    labels: list[Label | None]
-    times: list[Any]
-    has_features: NDArray[np.bool_]
-    features: Table
+_read_ids = msgspec.json.Decoder(list[IdField]).decode
+_read_labels = msgspec.json.Decoder(list[LabelField]).decode
+_read_strings = msgspec.json.Decoder(list[str | None]).decode
+_REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, Unusable)
+_REMEMBERED_TREES = 4
 
 
-def scan(values: Sequence[Any]) -> RawBatch | None:
-    """None if any record is a tombstone, is unusable, has nested features or repeats a key.
+class Scanned(NamedTuple):
+    raw: RawBatch
+    # The rows that are left to the general decoder. What `raw` has in them means nothing.
+    unusual: set[int]
 
-    None too if together they pass the limit for one record, since some 15 times their size is reserved.
-    """
-    try:
-        text = text_of(b"\0".join([*values, b""]))
-    except TypeError:
-        return None
-    if len(text) - len(values) > MAX_RECORD_BYTES:
-        return None
-    found = _room_for(len(values), len(text))
-    if not scan_records(text, found):
-        return None
-    try:
-        ids, labels, times, names, cells, _ = map(_decode_array, _DECODERS, found.arrays, found.ends.tolist())
-    except (msgspec.DecodeError, UnicodeDecodeError, Unusable):
-        return None
-    if width := int(found.counts[ARRAY_WIDTH]):
-        if names or width > MAX_FIELDS:
+
+class Scanner:
+    """Reads records in a deployment's layouts, which `can_scan` must allow."""
+
+    def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str], reads_time: bool) -> None:
+        """`layouts` are by source. Without `reads_time`, a time that can't be read counts as none."""
+        self._layouts, self._reads_time = LayoutRoles(layouts, copied), reads_time
+        self._has_envelope = any(layout.envelope != "none" for layout in layouts)
+        # Most batches of a stream have the same keys in the same order.
+        self._roles_of = lru_cache(_REMEMBERED_TREES)(self._find_roles)
+
+    def scan(self, texts: Sequence[bytes | None], sources: NDArray[np.uint8]) -> Scanned | None:
+        """None if together they pass the limit for one record, or have too few keys in common to make a table."""
+        data, sizes = joined(texts)
+        if len(data) > MAX_RECORD_BYTES:
             return None
-        names = tuple(map(str, range(width)))
-    if len(set(names)) < len(names) or max(map(len, names), default=0) > MAX_NAME_LENGTH:
-        return None
-    if not is_dense(len(values) * len(names), found.counts[CELL_COUNT] + found.counts[MISSING_COUNT]):
-        return None
-    return RawBatch(ids, labels, times, found.has_features, _table(found, names, cells))
+        text = text_of(data)
+        values, nodes = scan_records(text, sizes, sources)
+        keys, unreadable = _read(_read_strings, text, np.ascontiguousarray(nodes[:, KEY_START : KEY_STOP + 1]))
+        names, roles = self._roles_of(tuple(keys), nodes[:, PARENT : HAS_SCALARS + 1].tobytes(), tuple(unreadable))
+        if not is_dense(len(texts) * len(names), values.firsts[-1]):
+            return None
+        found = sorted_values(values, roles, len(names), self._layouts.slot_count)
+        unusual = set(((found.marks == 0) | (found.marks >= UNUSUAL)).nonzero()[0].tolist())
+        for source, slot in self._layouts.operations.items():
+            operations = _read(_read_strings, text, found.spans[slot])[0]
+            if not set(operations).issubset(WITH_ROW):
+                unusual.update(at for at, own in enumerate(operations) if own not in WITH_ROW and sources[at] == source)
+        raw = RawBatch(
+            self._picked(_read_ids, text, found.spans[ID], unusual),
+            self._picked(_read_labels, text, found.spans[LABEL], unusual),
+            *self._times_ms(text, found, unusual),
+            (found.marks & HAS_FEATURES).view(np.bool_),
+            self._table(text, names, found, unusual),
+            self._copied(text, found, sources, unusual),
+        )
+        return Scanned(raw, unusual)
+
+    def _find_roles(
+        self, keys: tuple[str | None, ...], fields: bytes, unreadable: tuple[int, ...]
+    ) -> tuple[tuple[str, ...], Roles]:
+        parents, has_scalars = np.frombuffer(fields, np.int32).reshape(-1, 2).T.tolist()
+        return self._layouts.of_nodes(parents, keys, has_scalars, list(unreadable))
+
+    def _picked(self, decode: _Decode, text: Text, spans: NDArray[np.int32], unusual: set[int]) -> list[Any]:
+        """The values of one slot."""
+        values, refused = self._checked(decode, text, spans)
+        unusual.update(refused)
+        return values
+
+    def _checked(self, decode: _Decode, text: Text, spans: NDArray[np.int32]) -> tuple[list[Any], list[int]]:
+        values, refused = _read(decode, text, spans)
+        return values, refused + placeholders_among(values) if self._has_envelope else refused
+
+    def _times_ms(self, text: Text, found: Sorted, unusual: set[int]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """The times, and which rows have one."""
+        spans = found.spans[TIME]
+        if not spans.any():
+            return np.zeros(len(spans), np.int64), np.zeros(len(spans), np.bool_)
+        times_ms, timed = usual_times_ms(found.times)
+        if len(rows := (~timed & (spans[:, 1] > 0)).nonzero()[0]):
+            values, refused = self._checked(read_json, text, spans[rows])
+            read = [None if value is None else time_ms_or_none(value) for value in values]
+            times_ms[rows], timed[rows] = [own or 0 for own in read], [own is not None for own in read]
+            if self._reads_time:
+                refused += [at for at, own in enumerate(read) if own is None and values[at] is not None]
+            unusual.update(rows[refused].tolist())
+        return times_ms, timed
+
+    def _table(self, text: Text, names: tuple[str, ...], found: Sorted, unusual: set[int]) -> Table:
+        numbers = found.numbers
+        if self._has_envelope:
+            for column in _ends_of_placeholders(names):
+                unusual.update((numbers[:, column] == LAST_ITEM).nonzero()[0].tolist())
+        if not len(found.loose_spans):
+            return Table(names, numbers)
+        values, refused = self._checked(read_json, text, found.loose_spans)
+        rows, columns = found.loose_places.T
+        unusual.update(rows[refused].tolist())
+        is_feature = columns != NONE
+        rows, columns, cells = rows[is_feature], columns[is_feature], np.fromiter(values, object)[is_feature]
+        is_loose = np.bincount(columns) > 0
+        loose, ranks = is_loose.nonzero()[0].tolist(), (is_loose.cumsum() - 1)[columns]
+        grid = np.empty((len(numbers), len(loose)), object)
+        grid[rows, ranks] = cells
+        read = table_from_cells(tuple(names[column] for column in loose), grid.ravel().tolist(), len(numbers))
+        numbers[rows, columns] = read.numbers[rows, ranks]
+        return Table(names, numbers, {loose[rank]: words for rank, words in read.words.items()})
+
+    def _copied(
+        self, text: Text, found: Sorted, sources: NDArray[np.uint8], unusual: set[int]
+    ) -> list[dict[str, Any] | None]:
+        if not (slots := self._layouts.copied):
+            return []
+        columns = [self._picked(read_json, text, found.spans[slot], unusual) for slot in slots.values()]
+        rows = zip((sources == EVENTS).tolist(), zip(*columns, strict=True), strict=True)
+        return [dict(zip(slots, own, strict=True)) if is_event else None for is_event, own in rows]
 
 
-def _room_for(records: int, size: int) -> Found:
-    """Enough for any text: a cell takes two of its bytes, a name four, and a copied value no more than it had."""
-    cells, names = size // 2 + 1, min(size // 4 + 1, MAX_FIELDS)
-    keys = np.empty((names + 1, len(scan_kernel.KEY_FIELDS)), np.int64)
-    keys[0] = 0
-    return Found(
-        arrays=np.empty((len(_DECODERS), size + len("null,") * records + 2), np.uint8),
-        ends=np.ones(len(_DECODERS), np.int64),
-        counts=np.zeros(len(scan_kernel.COUNTS), np.int64),
-        has_features=np.zeros(records, np.bool_),
-        rows=np.empty(cells, np.uint32),
-        columns=np.empty(cells, np.uint32),
-        values=np.empty(cells),
-        keys=keys,
-        slots=np.zeros(2 << (names - 1).bit_length(), np.uint32),
-    )
+def _read(decode: _Decode, text: Text, spans: NDArray[np.int32]) -> tuple[list[Any], list[int]]:
+    """The values at these spans, and the places of those that `decode` refuses, which are given as None."""
+    with contextlib.suppress(*_REFUSALS):
+        return decode(as_array(text, spans)), []
+    if len(spans) == 1:
+        return [None], [0]
+    # In eighths, which finds a few among thousands with little work.
+    values: list[Any] = []
+    refused: list[int] = []
+    for start in range(0, len(spans), step := -(-len(spans) // 8)):
+        own_values, own_refused = _read(decode, text, spans[start : start + step])
+        values += own_values
+        refused += [start + at for at in own_refused]
+    return values, refused
 
 
-def _decode_array(decode: Callable[[bytes], Any], array: NDArray[np.uint8], end: int) -> Any:
-    data, last = array.data, max(end - 1, 1)
-    data[0], data[last] = b"[]"
-    return decode(bytes(data[: last + 1]))
-
-
-def _table(found: Found, names: tuple[str, ...], cells: list[Any]) -> Table:
-    """`cells` are the values that weren't plain numbers."""
-    numbers = np.full((len(found.has_features), len(names)), np.nan)
-    lay_out(found, numbers)
-    if not cells:
-        return Table(names, numbers)
-    places = np.isnan(found.values[: found.counts[CELL_COUNT]]).nonzero()[0]
-    rows, columns = found.rows[places], found.columns[places]
-    is_loose = np.bincount(columns) > 0
-    loose, ranks = is_loose.nonzero()[0].tolist(), (is_loose.cumsum() - 1)[columns]
-    grid = np.empty((len(numbers), len(loose)), object)
-    grid[rows, ranks] = np.fromiter(cells, object, len(cells))
-    read = table_from_cells(tuple(names[column] for column in loose), grid.ravel().tolist(), len(numbers))
-    numbers[rows, columns] = read.numbers[rows, ranks]
-    return Table(names, numbers, {loose[rank]: words for rank, words in read.words.items()})
+@lru_cache(_REMEMBERED_TREES)
+def _ends_of_placeholders(names: tuple[str, ...]) -> list[int]:
+    return [column for column, name in enumerate(names) if name.rpartition(".")[2] == str(LAST_POSITION)]

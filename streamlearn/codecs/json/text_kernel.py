@@ -1,17 +1,27 @@
 """Bytes and JSON numbers in arrays, for use inside compiled code. No bounds are checked."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from streamlearn.codecs.json.decimals import MAX_DIGITS, from_decimal, to_decimal
-from streamlearn.compiled.compiling import inlined
+from streamlearn.compiled.compiling import inlined, primitive
 
 Text = NDArray[np.uint8]
 
 # The most that `write_float` or `write_integer` takes.
 MAX_NUMBER_BYTES = 24
+WORD_BYTES = 8
+# MessagePack's markers. An array of its byte strings is the quickest way from compiled code to a list of `bytes`.
+ARRAY_32, BIN_32, NIL = 0xDD, 0xC6, 0xC0
+HEADER_BYTES = 5
 
 _PLUS, _MINUS, _POINT, _DIGIT_0, _E, _CAPITAL_E = b"+-.0eE"
 _TENS = np.array([10**power for power in range(MAX_DIGITS + 1)], np.uint64)
@@ -21,7 +31,24 @@ def text_of(data: bytes) -> Text:
     return np.frombuffer(data, np.uint8)
 
 
-NULL = text_of(b"null")
+def joined(values: Sequence[Any]) -> tuple[bytes, NDArray[np.int64]]:
+    """The values, each followed by a zero byte, with room to read a word past the last. Also their sizes.
+
+    None counts as empty.
+    """
+    try:
+        return b"\0".join([*values, bytes(WORD_BYTES)]), np.fromiter(map(len, values), np.int64, len(values))
+    except TypeError:
+        return joined([value or b"" for value in values])
+
+
+def in_each_byte(byte: int) -> np.uint64:
+    return np.uint64(byte * 0x0101010101010101)
+
+
+HIGH_BITS = in_each_byte(0x80)
+_ZEROS, _PAST_NINE = in_each_byte(_DIGIT_0), in_each_byte(0x80 - 10)
+NULL, TRUE, FALSE = map(text_of, (b"null", b"true", b"false"))
 _PAIRS = text_of(b"".join(b"%02d" % pair for pair in range(100)))
 
 
@@ -29,6 +56,27 @@ _PAIRS = text_of(b"".join(b"%02d" % pair for pair in range(100)))
 def byte_at(text: Text, at: int) -> int:
     # Unsigned, so that Numba doesn't test for an index from the end.
     return int(np.int64(text[np.uint64(at)]))
+
+
+@primitive
+def word_at(_: Any, text: Any, at: Any) -> Any:
+    """Eight bytes as one integer, with the first in its lowest bits."""
+
+    def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        array = context.make_array(text)(context, builder, values[0])
+        if context.enable_boundscheck:
+            last = builder.add(values[1], values[1].type(WORD_BYTES - 1))
+            cgutils.get_item_pointer(context, builder, text, array, [last], boundscheck=True)
+        pointer = cgutils.get_item_pointer(context, builder, text, array, [values[1]])
+        return builder.load(builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(text, types.int64), lower
+
+
+@inlined
+def bytes_before(flags: np.uint64) -> int:
+    """How many bytes of a word precede the first that has a bit set."""
+    return int(np.int64(trailing_zeros(flags))) >> 3
 
 
 @inlined
@@ -51,14 +99,25 @@ def write(out: Text, at: int, text: Text) -> int:
 
 
 @inlined
+def write_header(out: Text, at: int, marker: int, size: int) -> None:
+    put(out, at, marker)
+    for place in range(1, HEADER_BYTES):
+        put(out, at + place, size >> 32 - 8 * place & 255)
+
+
+@inlined
 def read_number(text: Text, at: int) -> tuple[float, int]:
     """A JSON number and the place after it. NaN if there is none, or if it needs a reader of any precision."""
     is_negative = byte_at(text, at) == _MINUS
     start = at + is_negative
-    digits, at = _read_digits(text, start, np.uint64(0))
+    if not _is_digit(text, start):
+        return math.nan, start
+    digits, at = np.uint64(byte_at(text, start) - _DIGIT_0), start + 1
+    if _is_digit(text, at):
+        if not digits:
+            return math.nan, at
+        digits, at = _read_digits(text, at, digits)
     count, power = at - start, 0
-    if count == 0 or (count > 1 and byte_at(text, start) == _DIGIT_0):
-        return math.nan, at
     if byte_at(text, at) == _POINT:
         first = at + 1
         digits, at = _read_digits(text, first, digits)
@@ -80,9 +139,23 @@ def read_number(text: Text, at: int) -> tuple[float, int]:
 
 @inlined
 def _read_digits(text: Text, at: int, before: np.uint64) -> tuple[np.uint64, int]:
-    while 0 <= byte_at(text, at) - _DIGIT_0 < 10:
-        before, at = before * np.uint64(10) + np.uint64(byte_at(text, at) - _DIGIT_0), at + 1
+    """Eight at a time, which spares the CPU its wrong guesses at how many there are."""
+    count = WORD_BYTES
+    while count == WORD_BYTES:
+        word = word_at(text, at) ^ _ZEROS
+        count = bytes_before((word + _PAST_NINE | word) & HIGH_BITS)
+        # In two halves, since a shift by all 64 bits is undefined.
+        word = word << np.uint64(32 - 4 * count) << np.uint64(32 - 4 * count)
+        word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+        word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+        word = (word * np.uint64(10_000) + (word >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
+        before, at = before * _TENS[np.uint64(count)] + word, at + count
     return before, at
+
+
+@inlined
+def _is_digit(text: Text, at: int) -> bool:
+    return 0 <= byte_at(text, at) - _DIGIT_0 < 10
 
 
 @inlined
