@@ -64,6 +64,16 @@ def spread(values, form):
     return f"{middle} ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else middle
 
 
+def interleaved(names, rounds):
+    """Every other round runs backwards, so that a drifting machine favours nobody."""
+    return [name for number in range(rounds) for name in (names[::-1] if number % 2 else names)]
+
+
+def ratios(ours, theirs):
+    """Round by round."""
+    return [one / other for one, other in zip(ours, theirs, strict=True)]
+
+
 class Bench(NamedTuple):
     """A running broker and a scratch folder."""
 

@@ -1,9 +1,9 @@
-"""How the cost of a record grows with features, classes, budget, D and partitions. Linux only.
+"""How the cost of a record grows with features, classes, budget and D. Linux only.
 
-    python -m benchmarks.scaling [--parts features classes budget frequencies partitions]
+    python -m benchmarks.scaling [--parts features classes budget frequencies]
 
-The first four time the worker's pipeline in this process, from JSON to JSON. Partitions are timed on a
-real worker and real Kafka. What isn't varied is at its default, with 8 named features and 2 classes.
+It times the worker's pipeline in this process, from JSON to JSON. What isn't varied is at its default, with 8 named
+features and 2 classes.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from benchmarks import harness
-from benchmarks.harness import STEADY_RECORDS_PER_S, Watch, note, print_table
+from benchmarks.harness import note, print_table, spread
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.shard.shard import Shard
@@ -28,7 +28,6 @@ SIZES = {
     "classes": (2, 10, 30, 100),
     "budget": (25, 100, 400, 1600),
     "frequencies": (50, 200, 800, 3200),
-    "partitions": (1, 8, 64),
 }
 # Enough to meet every class and to fill the largest budget.
 UNTIMED_RECORDS = 4096
@@ -54,8 +53,11 @@ def made_up_events(features=8, classes=2):
     return [b"%d" % number for number in range(count)], values
 
 
-def stage_costs_us(model, values, seconds):
-    """Decode, model and encode, a record, in batches of the size that the worker would settle on."""
+def timer_for(model, values):
+    """A function from seconds to the µs that a record takes to decode, model and encode, for a model that goes on.
+
+    Batches have the size that the worker would settle on.
+    """
     pipeline, stream = Pipeline(Shard(ShardSettings(model=model))), itertools.cycle(values)
 
     def process(count):
@@ -67,91 +69,50 @@ def stage_costs_us(model, values, seconds):
             raise RuntimeError(f"records were refused: {processed.dead_letters[:1]}")
         return np.array([processed.decode_s, processed.model_s, took_s - processed.decode_s - processed.model_s])
 
+    def stage_costs_us(seconds):
+        totals_s, records = np.zeros(3), 0
+        while totals_s.sum() < seconds:
+            totals_s += process(batch)
+            records += batch
+        return 1e6 * totals_s / records
+
     record_s = min(process(256).sum() for _ in range(UNTIMED_RECORDS // 256)) / 256
     batch = int(np.clip(BATCH_TIME_S / record_s, 16, MAX_BATCH_RECORDS))
-    totals_s, records = np.zeros(3), 0
-    while totals_s.sum() < seconds:
-        totals_s += process(batch)
-        records += batch
-    return 1e6 * totals_s / records
+    return stage_costs_us
 
 
-def print_pipeline_costs(part, seconds):
-    is_data = part in ("features", "classes")
-    costs_us = {learner: {} for learner in (LEARNERS if is_data else ["dualsgd"])}
-    for size in SIZES[part]:
-        note(f"{part}: {size}")
-        _, values = made_up_events(**{part: size} if is_data else {})
-        task = "multiclass" if part == "classes" and size > 2 else "binary"
-        for learner, by_size in costs_us.items():
-            model = ModelConfig(task=task, learner=learner, **{} if is_data else {part: size})
-            by_size[size] = stage_costs_us(model, values, seconds)
-    rows = []
-    for learner, by_size in costs_us.items():
-        for before, size in zip((None, *by_size), by_size, strict=False):
-            stages_us = by_size[size]
-            growth = f"×{stages_us.sum() / by_size[before].sum():.1f} for ×{size / before:.1f}" if before else ""
-            rows.append([f"`{learner}`", f"{size:,}", *(f"{us:.2f}" for us in (*stages_us, stages_us.sum())), growth])
+def print_pipeline_costs(part, seconds, rounds):
+    is_data, sizes, rows = part in ("features", "classes"), SIZES[part], []
+    streams = [made_up_events(**{part: size} if is_data else {})[1] for size in sizes]
+    for learner in LEARNERS if is_data else ["dualsgd"]:
+        note(f"{part}: {learner}")
+        timers = []
+        for size, values in zip(sizes, streams, strict=True):
+            task = "multiclass" if part == "classes" and size > 2 else "binary"
+            timers.append(timer_for(ModelConfig(task=task, learner=learner, **{} if is_data else {part: size}), values))
+        # By size, round and stage.
+        costs_us = np.array([[timer(seconds) for timer in timers] for _ in range(rounds)]).swapaxes(0, 1)
+        totals_us = costs_us.sum(axis=2)
+        for at, size in enumerate(sizes):
+            growth = f"×{spread(list(totals_us[at] / totals_us[at - 1]), '.1f')} for ×{size / sizes[at - 1]:.1f}"
+            medians_us = (*np.median(costs_us[at], axis=0), np.median(totals_us[at]))
+            rows.append([f"`{learner}`", f"{size:,}", *(f"{us:.2f}" for us in medians_us), growth * (at > 0)])
     header = ["Learner", part.capitalize(), "Decode", "Model", "Encode", "All", "Growth from the row above"]
-    print_table(f"µs a record, by {part}.", header, rows)
-
-
-def worker_costs(bench, learner, topic, values, backlog, seconds):
-    """A worker's throughput on the backlog, its CPU µs a record at the steady rate, and the topic's new size."""
-    with bench.deployment(model={"task": "binary", "learner": learner}, topics={"events": topic}) as deployment:
-        # The first commits come while other partitions are still being set up.
-        worker = deployment.start_worker().wait_ready()
-        with Watch(deployment, worker) as watch:
-            run = watch.throughput(seconds, backlog)
-            watch.wait_for(backlog)
-            count, before_s = int(seconds * STEADY_RECORDS_PER_S), harness.cpu_s(worker)
-            harness.send_steadily(deployment, values, count)
-            used_s = watch.wait_for(backlog + count).cpu_s - before_s
-    return run, 1e6 * used_s / count, backlog + count
-
-
-def print_partition_costs(bench, records, seconds):
-    keys, values = made_up_events()
-    rows = []
-    for partitions in SIZES["partitions"]:
-        with bench.deployment(topics={"partitions": partitions}) as source:
-            harness.fill(source, keys, values, records)
-            backlog = records
-            # The very first run only warms the broker up.
-            for learner in LEARNERS if rows else (None, *LEARNERS):
-                note(f"partitions: {partitions}, {learner or 'warming up'}")
-                run, steady_us, backlog = worker_costs(
-                    bench, learner or LEARNERS[0], source.topics.events, values, backlog, seconds
-                )
-                if learner:
-                    figures = f"{run.records_per_s:,.0f}", f"{run.cpu_us:.2f}", f"{run.peak_mib:.0f}"
-                    rows.append([f"`{learner}`", partitions, *figures, f"{steady_us:.1f}"])
-    header = ["Learner", "Partitions", "Records/s", "CPU a record, µs", "Peak memory, MiB"]
-    print_table(
-        "One worker on a backlog, and then at a steady rate, where each partition's batches are small. "
-        + bench.description,
-        [*header, f"CPU a record at {STEADY_RECORDS_PER_S:,}/s, µs"],
-        sorted(rows, key=lambda row: LEARNERS.index(row[0].strip("`"))),
-    )
+    print_table(f"µs a record, by {part}: medians of rounds in which the sizes take turns.", header, rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--seconds", type=float, default=1, help="timed for each row, thrice on Kafka (%(default)s)")
-    parser.add_argument("--records", type=int, default=1_200_000, help="the backlog for partitions (%(default)s)")
-    harness.add_broker_option(parser)
+    parser.add_argument("--seconds", type=float, default=0.5, help="timed for each row in a round (%(default)s)")
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(harness.hardware())
     # As in the worker.
     gc.freeze()
     gc.set_threshold(50_000)
     for part in arguments.parts:
-        if part == "partitions":
-            with harness.open_bench(arguments.broker) as bench:
-                print_partition_costs(bench, arguments.records, 3 * arguments.seconds)
-        else:
-            print_pipeline_costs(part, arguments.seconds)
+        print_pipeline_costs(part, arguments.seconds, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,16 @@ from benchmarks.compare.contenders import (
     worker_tuning,
 )
 from benchmarks.compare.latency import latencies_ms
-from benchmarks.harness import DATA_DIR, add_before_option, add_broker_option, fill, hardware, note, open_bench
+from benchmarks.harness import (
+    DATA_DIR,
+    add_before_option,
+    add_broker_option,
+    fill,
+    hardware,
+    interleaved,
+    note,
+    open_bench,
+)
 from streamlearn.datafiles import FileOptions, open_events
 
 PARTS = ("accuracy", "throughput", "latency")
@@ -76,11 +85,6 @@ def read_events(path, limit):
     return keys[:limit], values[:limit]
 
 
-def interleaved(names, rounds):
-    """Every other round runs backwards, so that a drifting machine favours nobody."""
-    return [name for number in range(rounds) for name in (names[::-1] if number % 2 else names)]
-
-
 def warm_up(bench, topic, arguments):
     """Has the broker's JIT see transactions at full speed, and fills Numba's cache."""
     for name in arguments.contenders:
@@ -110,7 +114,7 @@ def measure_throughput(bench, topic, arguments, results):
 
 
 def measure_latency(bench, values, arguments, results):
-    names = [name for name in arguments.contenders if not CONTENDERS[name].river_model]
+    names = [name for name in arguments.contenders if not CONTENDERS[name].peer_model]
     if not names:
         return
     # Many small requests take other paths through the broker than a backlog does.
@@ -134,7 +138,7 @@ def print_setting(bench, source, has_peers):
 
 def main():
     arguments = parse_arguments()
-    if has_peers := any(CONTENDERS[name].river_model for name in arguments.contenders):
+    if has_peers := any(CONTENDERS[name].peer_model for name in arguments.contenders):
         peers_python()
     keys, values = read_events(arguments.data, arguments.records)
     results = report.Results(min(arguments.prefix, len(values)), len(values))

@@ -28,16 +28,18 @@ PAPER = {"loss": "logistic", "gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge
 
 class Contender(NamedTuple):
     title: str
-    # The worker's configuration, or else River's model, or else neither for the bare loop.
+    # The worker's configuration, or else the model in Quix, or else neither for the bare loop.
     sections: dict | None = None
-    river_model: str | None = None
+    peer_model: str | None = None
     command: tuple[str, ...] = command_of()
+    # The fields that the model in Quix takes for ids.
+    categorical: tuple[str, ...] = ()
 
 
 CONTENDERS = {
     "bare": Contender("Bare loop, no decoding"),
-    "logistic": Contender("Quix + River logistic regression", river_model="logistic"),
-    "forest": Contender("Quix + River adaptive random forest", river_model="forest"),
+    "logistic": Contender("Quix + River logistic regression", peer_model="logistic"),
+    "forest": Contender("Quix + River adaptive random forest", peer_model="forest"),
     "dualsgd": Contender(
         "streamlearn dualsgd",
         {"model": {"task": "binary", "learner": "dualsgd", **PAPER}, "features": {"scale": "none"}},
@@ -90,20 +92,20 @@ def worker_tuning(config):
 
 
 @contextlib.contextmanager
-def running(bench, name, events=None):
-    """Runs a contender with a new group and model, on the topic `events` or an empty one of its own.
+def running(bench, contender, events=None, predictions=None, **watching):
+    """Runs a contender, or the one of this name, with a new group and model, on the topic `events` or an empty one.
 
     Gives its Deployment and its Watch.
     """
-    contender = CONTENDERS[name]
-    topics = {"events": events} if events else {}
+    contender = CONTENDERS[contender] if isinstance(contender, str) else contender
+    topics = {key: name for key, name in (("events", events), ("predictions", predictions)) if name}
     with bench.deployment(topics=topics, **contender.sections or {}) as deployment:
         if contender.sections:
             deployment.start_worker(contender.command)
         else:
             log = bench.folder / f"{deployment.name}.log"
             deployment.workers.append(Server(_command(contender, deployment), log, cwd=bench.folder))
-        with Watch(deployment, deployment.workers[0]) as watch:
+        with Watch(deployment, deployment.workers[0], **watching) as watch:
             yield deployment, watch
 
 
@@ -113,8 +115,9 @@ def _command(contender, deployment):
         "group": deployment.name,
         "events": deployment.topics.events,
         "predictions": deployment.topics.predictions,
-        "model": contender.river_model,
+        "model": contender.peer_model,
+        "categorical": contender.categorical,
     }
-    if contender.river_model:
-        return [peers_python(), HERE / "quix_river.py", json.dumps(job)]
+    if contender.peer_model:
+        return [peers_python(), HERE / "quix.py", json.dumps(job)]
     return [sys.executable, HERE / "bare_loop.py", json.dumps(job)]

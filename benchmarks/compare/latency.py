@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from benchmarks.compare.contenders import running
-from benchmarks.harness import STEADY_RECORDS_PER_S, send_steadily
+from benchmarks.harness import STEADY_RECORDS_PER_S, cpu_s, send_steadily
 from streamlearn.kafka.fetching import CONSUMER_DEFAULTS
 
 READERS = ("committed", "uncommitted")
@@ -19,23 +19,36 @@ _FIRST_KEY = b"first"
 
 
 def latencies_ms(bench, name, values, seconds):
-    """By reader, each record's delay at the steady rate. The first two seconds are left out."""
+    """By reader, each record's delay at the steady rate."""
+    with running(bench, name) as (deployment, watch):
+        return steady_run(deployment, watch, values, seconds)[0]
+
+
+def steady_run(deployment, watch, values, seconds):
+    """For a process on an empty topic: by reader each record's delay in ms, and the process's CPU µs a record.
+
+    The first two seconds are left out of the delays. The predictions must be in one partition.
+    """
     count = _UNCOUNTED_RECORDS + int(seconds * STEADY_RECORDS_PER_S)
-    with running(bench, name) as (deployment, watch), ThreadPoolExecutor(len(READERS)) as threads:
+    with ThreadPoolExecutor(len(READERS)) as threads:
         deployment.send([(_FIRST_KEY, values[0])])
-        watch.wait_for(1)
+        before_s = watch.wait_for(1).cpu_s
         # A collection here would count as the contender's delay.
         gc.disable()
         try:
             readings = {reader: threads.submit(_read, deployment, reader, count) for reader in READERS}
             sent_s = np.array(send_steadily(deployment, values, count))
             read = {reader: reading.result() for reader, reading in readings.items()}
+            used_s = cpu_s(deployment.workers[0]) - before_s
         finally:
             gc.enable()
-    expected = [_FIRST_KEY, *(b"%d" % number for number in range(count))]
-    if any(keys != expected for keys, _ in read.values()):
-        raise RuntimeError(f"{name} lost or repeated a record, or aborted a transaction")
-    return {reader: 1000 * (times_s[1:] - sent_s)[_UNCOUNTED_RECORDS:] for reader, (_, times_s) in read.items()}
+    delays_ms = {}
+    for reader, (keys, times_s) in read.items():
+        numbers = np.array(list(map(int, keys[1:])))
+        if keys[0] != _FIRST_KEY or sorted(numbers) != list(range(count)):
+            raise RuntimeError("a record was lost or repeated, or a transaction was aborted")
+        delays_ms[reader] = 1000 * (times_s[1:] - sent_s[numbers])[numbers >= _UNCOUNTED_RECORDS]
+    return delays_ms, 1e6 * used_s / count
 
 
 def _read(deployment, reader, count):

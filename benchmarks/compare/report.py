@@ -5,13 +5,13 @@ from statistics import fmean, median
 
 from benchmarks.compare.contenders import CONTENDERS
 from benchmarks.compare.latency import READERS
-from benchmarks.harness import STEADY_RECORDS_PER_S, print_table, spread
+from benchmarks.harness import STEADY_RECORDS_PER_S, print_table, ratios, spread
 
 # A contender, the one that it is held against, and the least ratio of their throughputs.
 THROUGHPUT_TARGETS = (
-    ("dualsgd", "bare", 0.5),
+    ("dualsgd", "bare", 0.55),
     ("dualsgd", "logistic", 6),
-    ("auto", "bare", 0.25),
+    ("auto", "bare", 0.4),
     ("auto", "forest", 20),
     ("dualsgd", "dualsgd before", 1),
     ("auto", "auto before", 1),
@@ -86,9 +86,6 @@ def print_latency(results):
 
 
 def print_targets(results):
-    def ratios(ours, theirs):
-        return [one / other for one, other in zip(ours, theirs, strict=True)]
-
     rows = []
     for name, other, least in THROUGHPUT_TARGETS:
         if {name, other} <= results.throughputs.keys():

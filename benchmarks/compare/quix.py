@@ -1,14 +1,16 @@
-"""Quix Streams with a River model, exactly once. It runs in the peers' environment.
+"""Quix Streams with a model of River or Vowpal Wabbit, exactly once. It runs in the peers' environment.
 
 Its one argument is the JSON that `contenders.py` writes. Each choice favours the peers' speed: the model
 stays in memory and is never saved, a record is scaled once where River's pipeline would scale it twice,
-a prediction has three fields, and the collector is tuned as the worker's is.
+a prediction has three fields, ids get no pairs and no history, and the collector is
+tuned as the worker's is.
 """
 
 import gc
 import json
 import sys
 
+import vowpalwabbit
 from quixstreams import Application
 from river import forest, linear_model, preprocessing
 
@@ -32,6 +34,33 @@ def predictor(kind):
     return predict_then_learn
 
 
+def hashed_predictor(categorical):
+    """River's logistic regression on hashed ids. Other fields are numbers."""
+    hasher, model = preprocessing.FeatureHasher(2**22, seed=0), linear_model.LogisticRegression()
+
+    def predict_then_learn(event):
+        fields = event["features"].items()
+        features = hasher.transform_one({name: str(own) if name in categorical else own for name, own in fields})
+        probability = model.predict_proba_one(features).get(True, 0.0)
+        model.learn_one(features, event["label"] > 0)
+        return {"id": event["id"], "prediction": int(probability > 0.5), "probability": float(probability)}
+
+    return predict_then_learn
+
+
+def vowpal_wabbit_predictor(categorical):
+    model = vowpalwabbit.Workspace("--quiet -b 22 --loss_function logistic --link logistic")
+
+    def predict_then_learn(event):
+        fields = event["features"].items()
+        line = " ".join(f"{name}={own}" if name in categorical else f"{name}:{own}" for name, own in fields)
+        probability = model.predict(f"|f {line}")
+        model.learn(f"{1 if event['label'] > 0 else -1} |f {line}")
+        return {"id": event["id"], "prediction": int(probability > 0.5), "probability": probability}
+
+    return predict_then_learn
+
+
 def main(job):
     application = Application(
         broker_address=job["address"],
@@ -46,7 +75,9 @@ def main(job):
     )
     # Quix's default JSON serialisers are orjson's.
     events, predictions = application.topic(job["events"]), application.topic(job["predictions"])
-    application.dataframe(events).apply(predictor(job["model"])).to_topic(predictions)
+    on_ids = {"hashed": hashed_predictor, "vowpal wabbit": vowpal_wabbit_predictor}.get(job["model"])
+    step = on_ids(set(job["categorical"])) if on_ids else predictor(job["model"])
+    application.dataframe(events).apply(step).to_topic(predictions)
     gc.freeze()
     gc.set_threshold(50_000)
     application.run()
