@@ -216,7 +216,7 @@ class Decoder:
         originals = {row: messages.original(row) for row in (kinds == LEARN).nonzero()[0].tolist()}
         table = self._selection.apply(raw.features)
         origins = messages.sources, messages.partitions, messages.offsets
-        timed = raw.timed if raw.timed.any() else None
+        timed = raw.timed if np.count_nonzero(raw.timed) else None
         times_ms = messages.timestamps_ms if timed is None else np.where(timed, raw.times_ms, messages.timestamps_ms)
         if raw.copied:
             messages = replace(messages, records=[Record(copied=own) for own in raw.copied])

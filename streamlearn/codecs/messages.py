@@ -1,6 +1,5 @@
 """Consumed records in columns, before they are decoded."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -120,6 +119,7 @@ class Messages:
 
 def _total_bytes(items: Sequence[Any]) -> int:
     """Joining them is quicker than asking each for its length. Filtering out None takes as long again."""
-    with contextlib.suppress(TypeError):
+    try:
         return len(b"".join(items))
-    return len(b"".join(filter(None, items)))
+    except TypeError:
+        return len(b"".join(filter(None, items)))

@@ -1,6 +1,6 @@
 """Reading a whole batch of JSON records at once. Each gives what the general decoder gives, or is left to it."""
 
-import contextlib
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ _read_labels = msgspec.json.Decoder(list[LabelField]).decode
 _read_strings = msgspec.json.Decoder(list[str | None]).decode
 _REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, Unusable)
 _REMEMBERED_TREES = 4
+_KEY = re.compile(rb'null|"(?:[^"\\]|\\.)*"')
 
 
 class Scanned(NamedTuple):
@@ -55,12 +56,12 @@ class Scanner:
             return None
         text = text_of(data)
         values, nodes = scan_records(text, sizes, sources)
-        keys, unreadable = _read(_read_strings, text, np.ascontiguousarray(nodes[:, KEY_START : KEY_STOP + 1]))
-        names, roles = self._roles_of(tuple(keys), nodes[:, PARENT : HAS_SCALARS + 1].tobytes(), tuple(unreadable))
+        keys = as_array(text, np.ascontiguousarray(nodes[:, KEY_START : KEY_STOP + 1]))
+        names, roles = self._roles_of(keys, nodes[:, PARENT : HAS_SCALARS + 1].tobytes())
         if not is_dense(len(texts) * len(names), values.firsts[-1]):
             return None
         found = sorted_values(values, roles, len(names), self._layouts.slot_count)
-        unusual = set(((found.marks == 0) | (found.marks >= UNUSUAL)).nonzero()[0].tolist())
+        unusual = set((found.marks >= UNUSUAL).nonzero()[0].tolist())
         for source, slot in self._layouts.operations.items():
             operations = _read(_read_strings, text, found.spans[slot])[0]
             if not set(operations).issubset(WITH_ROW):
@@ -75,11 +76,12 @@ class Scanner:
         )
         return Scanned(raw, unusual)
 
-    def _find_roles(
-        self, keys: tuple[str | None, ...], fields: bytes, unreadable: tuple[int, ...]
-    ) -> tuple[tuple[str, ...], Roles]:
+    def _find_roles(self, keys: bytes, fields: bytes) -> tuple[tuple[str, ...], Roles]:
+        """`keys` is a JSON array, in which a string may not be valid."""
         parents, has_scalars = np.frombuffer(fields, np.int32).reshape(-1, 2).T.tolist()
-        return self._layouts.of_nodes(parents, keys, has_scalars, list(unreadable))
+        spans = np.array([found.span() for found in _KEY.finditer(keys)], np.int32)
+        names, unreadable = _read(_read_strings, text_of(keys), spans)
+        return self._layouts.of_nodes(parents, names, has_scalars, unreadable)
 
     def _picked(self, decode: _Decode, text: Text, spans: NDArray[np.int32], unusual: set[int]) -> list[Any]:
         """The values of one slot."""
@@ -94,7 +96,7 @@ class Scanner:
     def _times_ms(self, text: Text, found: Sorted, unusual: set[int]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """The times, and which rows have one."""
         spans = found.spans[TIME]
-        if not spans.any():
+        if not np.count_nonzero(spans):
             return np.zeros(len(spans), np.int64), np.zeros(len(spans), np.bool_)
         times_ms, timed = usual_times_ms(found.times)
         if len(rows := (~timed & (spans[:, 1] > 0)).nonzero()[0]):
@@ -138,10 +140,11 @@ class Scanner:
 
 def _read(decode: _Decode, text: Text, spans: NDArray[np.int32]) -> tuple[list[Any], list[int]]:
     """The values at these spans, and the places of those that `decode` refuses, which are given as None."""
-    with contextlib.suppress(*_REFUSALS):
+    try:
         return decode(as_array(text, spans)), []
-    if len(spans) == 1:
-        return [None], [0]
+    except _REFUSALS:
+        if len(spans) == 1:
+            return [None], [0]
     # In eighths, which finds a few among thousands with little work.
     values: list[Any] = []
     refused: list[int] = []

@@ -71,7 +71,8 @@ def _sort(values: Values, roles: Roles, out: Sorted) -> int:
                 out.loose_spans[loose, 0], out.loose_spans[loose, 1] = values.spans[at, 0], values.spans[at, 1]
                 out.loose_places[loose, 0], out.loose_places[loose, 1] = row, column
                 loose += 1
-        out.marks[row] = marks
+        # A record with neither features nor a label is a fault or a tombstone.
+        out.marks[row] = marks or UNUSUAL
     return loose
 
 

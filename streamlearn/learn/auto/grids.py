@@ -16,8 +16,11 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.vector import (
     LANES,
+    Vector,
     aligned_zeros,
+    count_bits,
     fma,
+    lanes_less,
     load,
     maximum,
     minimum,
@@ -73,8 +76,16 @@ class GridScratch(NamedTuple):
     lanes: Singles
     neg_grads: Singles
     merits: Doubles
+    # For each vector of grids, the features that any of them cuts, and how many those are or _STALE.
+    cut: Indices
+    cut_counts: NDArray[np.int64]
+    # Zeros, but for a wide row's values while it is located.
+    dense: Singles
 
 
+_STALE = -1
+# In a row with more values than this, a grid cuts so few that it pays to go by its own list.
+_WIDE_ROW = 64
 WEIGHTS, SQUARES, MIX_NEG_GRAD = range(3)
 
 
@@ -92,9 +103,9 @@ def blank_grids(task: int, features: int) -> Grids:
 
 def grid_scratch(features: int, outputs: int) -> GridScratch:
     neg_grads = aligned_zeros((padded(outputs),))
-    return GridScratch(
-        np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS)), neg_grads, np.zeros(features)
-    )
+    by_grid = np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS))
+    cut = np.zeros((GRIDS // LANES, features), np.uint32), np.full(GRIDS // LANES, _STALE, np.int64)
+    return GridScratch(*by_grid, neg_grads, np.zeros(features), *cut, np.zeros(features, np.float32))
 
 
 @typed_once
@@ -116,25 +127,51 @@ def run_grids(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, scores:
         clock[STEPS] += 1
         clock[WAITED] += 1
         clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE) if detect_drift(grids.cusum, error) == STEADY else 0
-        _count_features(seed, grids, rows, row)
+        _count_features(seed, grids, scratch, rows, row)
         if clock[WAITED] >= REDRAW_PERIOD + clock[AGE] / 100:
             clock[WAITED] = 0
-            _redraw_weakest(seed, grids, scratch.merits, rows.mean_values[row])
+            _redraw_weakest(seed, grids, scratch, rows.mean_values[row])
 
 
 @inlined
 def _locate(grids: Grids, scratch: GridScratch, rows: Rows, row: int) -> None:
     """Hash the row's cell in every grid. A value of 0 lies in cell 0 of its feature, and adds nothing."""
+    start, stop = rows.starts[row], rows.starts[row + 1]
+    is_wide = stop - start > _WIDE_ROW
+    for entry in range(start, stop if is_wide else start):
+        scratch.dense[rows.columns[entry]] = rows.values[entry]
     for at in range(0, GRIDS, LANES):
         hashes = splat(0.0)
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
-            column = rows.columns[entry]
-            pitch, offset = load(grids.cuts, (column, PITCH, at)), load(grids.cuts, (column, OFFSET, at))
-            cell = nearest(fma(pitch, rows.values[entry], offset))
-            hashes = fma(cell, load(grids.cuts, (column, STRIDE, at)), hashes)
+        if is_wide and _count_cut(grids, scratch, at) < stop - start:
+            for place in range(scratch.cut_counts[at // LANES]):
+                column = scratch.cut[at // LANES, place]
+                hashes = _add_cell(grids, column, scratch.dense[column], at, hashes)
+        else:
+            for entry in range(start, stop):
+                hashes = _add_cell(grids, rows.columns[entry], rows.values[entry], at, hashes)
         store(scratch.lanes, (WEIGHTS, at), minimum(maximum(hashes, -(2.0**30)), 2.0**30))
+    for entry in range(start, stop if is_wide else start):
+        scratch.dense[rows.columns[entry]] = 0
     for grid in range(GRIDS):
         scratch.hashes[grid] = np.int32(scratch.lanes[WEIGHTS, grid])
+
+
+@inlined
+def _add_cell(grids: Grids, column: int, value: float, at: int, hashes: Vector) -> Vector:
+    pitch, offset = load(grids.cuts, (column, PITCH, at)), load(grids.cuts, (column, OFFSET, at))
+    return fma(nearest(fma(pitch, value, offset)), load(grids.cuts, (column, STRIDE, at)), hashes)
+
+
+@inlined
+def _count_cut(grids: Grids, scratch: GridScratch, at: int) -> int:
+    """How many features the vector of grids from `at` on cuts. It lists them first if they have changed."""
+    if scratch.cut_counts[at // LANES] == _STALE:
+        count = 0
+        for column in range(len(grids.cuts)):
+            scratch.cut[at // LANES, count] = column
+            count += lanes_less(0.0, abs(load(grids.cuts, (column, PITCH, at)))) != 0
+        scratch.cut_counts[at // LANES] = count
+    return int(scratch.cut_counts[at // LANES])
 
 
 @inlined
@@ -191,10 +228,11 @@ def _step_cells(grids: Grids, scratch: GridScratch, output: int, step: float) ->
 
 
 @inlined
-def _count_features(seed: int, grids: Grids, rows: Rows, row: int) -> None:
+def _count_features(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, row: int) -> None:
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column = rows.columns[entry]
         if grids.appearances[column] == 0:
+            scratch.cut_counts.fill(_STALE)
             for grid in range(GRIDS):
                 _draw_cut(seed, grids, grid, column, 1 / rows.mean_values[row], rows.mean_values[row])
         grids.appearances[column] += 1
@@ -212,8 +250,8 @@ def _draw_cut(seed: int, grids: Grids, grid: int, column: int, share: float, row
 
 
 @inlined
-def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float) -> None:
-    steps, mixing = grids.clock[STEPS], grids.mixing[MIX]
+def _redraw_weakest(seed: int, grids: Grids, scratch: GridScratch, row_values: float) -> None:
+    steps, mixing, merits = grids.clock[STEPS], grids.mixing[MIX], scratch.merits
     weakest, mean_mix = -1, 0.0
     for grid in range(GRIDS):
         mean_mix += mixing[grid] / GRIDS
@@ -222,7 +260,7 @@ def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float)
             weakest = grid
     if weakest < 0:
         return
-    row_merit = 0.0
+    row_merit, scratch.cut_counts[weakest // LANES] = 0.0, _STALE
     for column in range(len(merits)):
         if grids.appearances[column]:
             merits[column] = _merit(grids, column, mean_mix)
@@ -239,7 +277,9 @@ def _redraw_weakest(seed: int, grids: Grids, merits: Doubles, row_values: float)
 def _merit(grids: Grids, column: int, mean_mix: float) -> float:
     """The mixing weight of the grids that cut a feature, and how many of them have lasted."""
     mixing, count = mean_mix, 1
-    for grid in range(GRIDS):
-        if grids.cuts[column, PITCH, grid] != 0:
-            mixing, count = mixing + grids.mixing[MIX, grid], count + 1
+    for at in range(0, GRIDS, LANES):
+        lanes = lanes_less(0.0, abs(load(grids.cuts, (column, PITCH, at))))
+        while lanes:
+            mixing, count = mixing + grids.mixing[MIX, at + count_bits((lanes & -lanes) - 1)], count + 1
+            lanes &= lanes - 1
     return float((mixing / count) ** 2 * count**0.3)
