@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import length_hint
 from typing import Any, Self
 
 import numpy as np
@@ -89,17 +90,23 @@ class Messages:
         )
 
     def size_bytes(self) -> int:
-        """About the memory that they take. It adds up over any way of cutting them."""
-        raw = _total_bytes(self.keys) + _total_bytes(self.values) + _total_bytes(self.texts)
-        headers = sum(map(size_of_headers, filter(None, self.headers)))
-        parsed = sum(len(own.features or ()) + len(own.copied or ()) + 2 for own in filter(None, self.records))
-        return raw + headers + _BYTES_PER_MESSAGE * len(self) + _BYTES_PER_VALUE * parsed
+        return int(self.sizes_bytes().sum())
+
+    def sizes_bytes(self) -> NDArray[np.int64]:
+        """About the memory that each takes."""
+        sizes = _sizes(self.keys) + _sizes(self.values) + _BYTES_PER_MESSAGE
+        if self.texts:
+            sizes += _sizes(self.texts)
+        if any(self.headers):
+            sizes += [size_of_headers(own) if own else 0 for own in self.headers]
+        if any(self.records):
+            counts = [len(own.features or ()) + len(own.copied or ()) + 2 if own else 0 for own in self.records]
+            sizes += _BYTES_PER_VALUE * np.array(counts)
+        return sizes
 
     def rows_over_limits(self, copied: Sequence[Any] = ()) -> list[int]:
         """Those whose key, or whose headers and `copied` fields, may be too large to go with a prediction."""
-        rows = []
-        if _total_bytes(self.keys) > MAX_KEY_BYTES:
-            rows += [row for row, key in enumerate(self.keys) if key and len(key) > MAX_KEY_BYTES]
+        rows: list[int] = (_sizes(self.keys) > MAX_KEY_BYTES).nonzero()[0].tolist()
         room = MAX_COPIED_BYTES - max(map(size_of_headers, filter(None, self.headers)), default=0)
         if copied:
             return rows + [row for row, own in enumerate(map(encode_copied, copied)) if len(own) > room]
@@ -117,9 +124,9 @@ class Messages:
         return DeadLetter(self.original(row), *origin, reason, detail, headers)
 
 
-def _total_bytes(items: Sequence[Any]) -> int:
-    """Joining them is quicker than asking each for its length. Filtering out None takes as long again."""
+def _sizes(items: Sequence[Any]) -> NDArray[np.int64]:
+    """None has no size. `length_hint` takes it too, but `len` is twice as fast."""
     try:
-        return len(b"".join(items))
+        return np.fromiter(map(len, items), np.int64, len(items))
     except TypeError:
-        return len(b"".join(filter(None, items)))
+        return np.fromiter(map(length_hint, items), np.int64, len(items))

@@ -8,11 +8,11 @@ from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import (
     CONSUMER_DEFAULTS,
-    Fetched,
     Partition,
-    in_columns,
+    Polled,
     look_up_leaders,
     new_reader,
+    sort_out,
     warn_or_raise,
 )
 
@@ -30,7 +30,12 @@ class Fetcher:
         """`merged_partitions` is how many one shard reads. Raises ConfigError."""
         self._cluster = cluster
         self._known_until_s: dict[str, float] = {}
+        import os
+
         defaults = CONSUMER_DEFAULTS
+        if os.environ.get("FW"):
+            defaults = defaults | {"fetch.wait.max.ms": int(os.environ["FW"]), "fetch.min.bytes": 2**16}
+        self._gather_s = float(os.environ.get("GA", 0)) / 1000
         if merged_partitions > _FEW_PARTITIONS:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
             share = min(max(_ROUND_BYTES // merged_partitions, _PARTITION_BYTES.start), _PARTITION_BYTES.stop)
@@ -48,21 +53,20 @@ class Fetcher:
         """The client drops what it has fetched ahead."""
         self._consumer.incremental_unassign([TopicPartition(*partition)])
 
-    def poll(self, limit: int, timeout_s: float) -> list[Fetched]:
+    def poll(self, limit: int, timeout_s: float) -> list[Polled]:
         """Wait for a first record, and take what else is there. Raises StateError or BrokerError."""
         config = self._cluster.config
         try:
             first = self._consumer.poll(timeout_s)
-            polled = [] if first is None else [first, *self._consumer.consume(limit - 1, 0)]
+            polled = (
+                [] if first is None else [first, *self._consumer.consume(limit - 1, min(timeout_s, self._gather_s))]
+            )
         except KafkaException as error:
             raise self._cluster.failure(error.args[0], "consuming") from None
-        fetched = []
-        for item in in_columns(polled, config.topics.inputs, config.records.reads_headers):
-            if isinstance(item, Fetched):
-                fetched.append(item)
-            else:
-                self._on_error(item)
-        return fetched
+        by_topic, errors = sort_out(polled, config.topics.inputs, config.records.reads_headers)
+        for message in errors:
+            self._on_error(message)
+        return by_topic
 
     def end_offset(self, partition: Partition) -> int | None:
         """As of the latest fetch, if there was one."""

@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import operator
-from collections.abc import Iterator
-from itertools import compress, count, groupby
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain, compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
-from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.errors import BrokerError
@@ -35,6 +36,7 @@ CONSUMER_FIXED = {
     "auto.offset.reset": "error",
 }
 _LOOK_UP_TIMEOUT_S = 0.2
+_REMEMBERED_PARTITIONS = 4096
 _OUTSIDE_GROUP = {"group.instance.id": None, "group.protocol": None}
 _REFUSALS = frozenset(
     {
@@ -88,41 +90,88 @@ class Fetched(NamedTuple):
     next_offset: int
 
 
+class Run(NamedTuple):
+    """What a poll gave of one partition: the rows from `start` to `stop`, and whether its end (EOF) came after them."""
+
+    partition: Partition
+    start: int
+    stop: int
+    next_offset: int
+    is_end: bool
+
+
+class Polled(NamedTuple):
+    """What a poll gave of one topic. At a steady rate a partition has too few records for columns of its own."""
+
+    messages: Messages
+    runs: list[Run]
+
+    def each(self) -> Iterator[Fetched]:
+        for partition, start, stop, next_offset, is_end in self.runs:
+            if stop > start:
+                yield Fetched(partition, self.messages[start:stop], self.messages.offsets.item(stop - 1) + 1)
+            if is_end:
+                yield Fetched(partition, None, next_offset)
+
+
 def in_columns(polled: list[Message], topics: tuple[str, ...], headers: bool = False) -> Iterator[Fetched | Message]:
-    """Group polled messages by input, in order. A message that is an error comes as it is."""
-    start = 0
-    for index in compress(count(), map(Message.error, polled)) if any(map(Message.error, polled)) else ():
-        yield from _records(polled[start:index], topics, headers)
-        start, message = index + 1, polled[index]
-        if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
-            yield Fetched(Partition(message.topic() or "", message.partition() or 0), None, message.offset() or 0)
-        else:
-            yield message
-    yield from _records(polled[start:] if start else polled, topics, headers)
+    """Polled messages by partition, each in its own order. Last come those that are errors, as they are."""
+    by_topic, errors = sort_out(polled, topics, headers)
+    for own in by_topic:
+        yield from own.each()
+    yield from errors
 
 
-def _records(polled: list[Any], topics: tuple[str, ...], headers: bool) -> Iterator[Fetched]:
-    for topic, of_topic in groupby(polled, Message.topic) if len(topics) > 1 else [(topics[0], polled)]:
-        source = topics.index(topic)
-        for partition, of_partition in groupby(of_topic, Message.partition):
-            run = list(of_partition)
-            messages = Messages(
-                list(map(Message.key, run)),
-                list(map(Message.value, run)),
-                _offsets_of(run),
-                np.array([message.timestamp()[1] for message in run], np.int64),
-                np.full(len(run), source, np.uint8),
-                np.full(len(run), partition, np.int32),
-                list(map(_headers_of, run)) if headers else (),
-            )
-            yield Fetched(Partition(topic or "", partition or 0), messages, int(messages.offsets[-1]) + 1)
+def sort_out(polled: list[Any], topics: tuple[str, ...], headers: bool) -> tuple[list[Polled], list[Message]]:
+    """The records and the partitions' ends by topic, and the messages that are errors."""
+    records, errors = polled, []
+    ends: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    if any(problems := list(map(Message.error, polled))):
+        records = list(compress(polled, map(operator.not_, problems)))
+        for message, problem in zip(compress(polled, problems), filter(None, problems), strict=True):
+            if problem.code() == KafkaError._PARTITION_EOF:
+                ends[message.topic()][message.partition()] = message.offset()
+            else:
+                errors.append(message)
+    by_topic = _grouped(records, Message.topic) if len(topics) > 1 else {topics[0]: records}
+    return [
+        _polled(topic, source, by_topic.get(topic, []), ends[topic], headers)
+        for source, topic in enumerate(topics)
+        if by_topic.get(topic) or ends[topic]
+    ], errors
 
 
-def _offsets_of(run: list[Any]) -> NDArray[np.int64]:
-    first, last = run[0].offset(), run[-1].offset()
-    if last - first + 1 == len(run):
-        return np.arange(first, last + 1, dtype=np.int64)
-    return np.fromiter(map(Message.offset, run), np.int64, len(run))
+def _grouped(records: list[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    groups = defaultdict[Any, list[Any]](list)
+    for own, run in groupby(records, key):
+        groups[own] += run
+    return groups
+
+
+def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int], headers: bool) -> Polled:
+    by_partition, runs, stop = _grouped(records, Message.partition), [], 0
+    for number, own in by_partition.items():
+        start, stop, next_offset, end = stop, stop + len(own), own[-1].offset() + 1, ends.pop(number, -1)
+        runs.append(Run(_partition(topic, number), start, stop, max(next_offset, end), end >= next_offset))
+    runs += [Run(_partition(topic, number), stop, stop, end, True) for number, end in ends.items()]
+    if len(by_partition) == 1 and runs[0].next_offset - records[0].offset() == stop:
+        offsets = np.arange(runs[0].next_offset - stop, runs[0].next_offset, dtype=np.int64)
+    else:
+        records = list(chain.from_iterable(by_partition.values()))
+        offsets = np.fromiter(map(Message.offset, records), np.int64, stop)
+    messages = Messages(
+        list(map(Message.key, records)),
+        list(map(Message.value, records)),
+        offsets,
+        np.fromiter(map(_second, map(Message.timestamp, records)), np.int64, stop),
+        np.full(stop, source, np.uint8),
+        np.array(list(by_partition), np.int32).repeat(list(map(len, by_partition.values()))),
+        list(map(_headers_of, records)) if headers else (),
+    )
+    return Polled(messages, runs)
+
+
+_partition, _second = lru_cache(_REMEMBERED_PARTITIONS)(Partition), operator.itemgetter(1)
 
 
 def _headers_of(message: Any) -> KafkaHeaders:

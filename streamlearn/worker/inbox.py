@@ -6,47 +6,44 @@ happened. A record is held back only while another input may still have an earli
 
 import math
 import sys
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from itertools import accumulate, chain
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.worker.arrivals import Arrivals, TimesOf
 from streamlearn.worker.pool import MessagePool, Slots
 
 # The merge needs a record's successor to know when it is due.
 LOOK_AHEAD = 2
 
 EARLIEST = -(2**63)
-_NO_TIMES = np.zeros(0, np.int64)
 
-TimesOf = Callable[[Messages], NDArray[np.int64]]
-
-
-class _Chunk(NamedTuple):
-    # In the pool, if their input is merged with others.
-    messages: Messages | Slots
-    size_bytes: int
-    arrived_s: float
+# Messages, or their slots in the pool if their input is merged with others.
+_Part = Messages | list[int]
 
 
 class InputBuffer:
-    """What has been fetched from one partition and not yet merged. It owns the offset to fetch from."""
+    """What has been fetched from one partition and not yet merged. It owns the offset to fetch from.
 
-    def __init__(self, offset: int, times_of: TimesOf, pool: MessagePool | None) -> None:
-        """Only an input that is merged with others has a pool, and has its times read."""
-        self.fetch_offset, self.is_merged, self._pool = offset, pool is not None, pool
+    At a steady rate it gets a few records at a time, for which lists cost far less than arrays.
+    """
+
+    def __init__(self, offset: int, times_of: TimesOf, pool: MessagePool, is_merged: bool) -> None:
+        """Only an input that is merged with others uses the pool, and has its times read."""
+        self.fetch_offset, self.is_merged, self._times_of, self._pool = offset, is_merged, times_of, pool
         # Whether the merge goes on without this input, because it has nothing more to deliver for now.
         self.is_idle = False
         self.count = self.size_bytes = 0
         # All that it has given out.
         self.popped_bytes = 0
-        self._times_of = times_of
-        self._chunks: deque[_Chunk] = deque()
+        # Each with its size in bytes, and when it arrived.
+        self._chunks: deque[tuple[_Part, int, float]] = deque()
         # When each record is due. The last one's may yet fall, once its successor is known.
-        self.due_ms = _NO_TIMES
+        self.due_ms: list[int] = []
         # The time of the last record that it has taken.
         self.last_time_ms = EARLIEST
 
@@ -55,69 +52,81 @@ class InputBuffer:
         """The first offset that hasn't been given out."""
         if not self._chunks:
             return self.fetch_offset
-        first = self._chunks[0].messages
-        return (
-            first.offsets.item(0)
-            if isinstance(first, Messages)
-            else cast("MessagePool", self._pool).offset_of(first[0])
-        )
+        first = self._chunks[0][0]
+        return self._pool.offset_of(first[0]) if isinstance(first, list) else first.offsets.item(0)
 
     @property
     def horizon_ms(self) -> int:
         """The earliest that its last record, or any that is yet to come, can be due."""
-        return self.due_ms.item(-2) if self.count >= LOOK_AHEAD else EARLIEST
+        return self.due_ms[-2] if self.count >= LOOK_AHEAD else EARLIEST
 
     def add(
         self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize, now_s: float = 0.0
     ) -> None:
-        """Take the records below `next_offset`, or None for the partition's end (EOF).
+        """`add_rows` for messages of this input alone, or None for the partition's end (EOF)."""
+        with Arrivals(messages or Messages.of_events([], []), self._times_of, self._pool) as arrivals:
+            self.add_rows(arrivals, 0, len(arrivals.messages), next_offset, room_bytes, now_s)
+        self.is_idle = messages is None
+
+    def add_rows(
+        self, arrivals: Arrivals, start: int, stop: int, next_offset: int, room_bytes: int, now_s: float
+    ) -> None:
+        """Take these rows, which are its records below `next_offset`.
 
         Those that don't fit in `room_bytes`, and that the merge can do without, are left to be fetched again.
         """
-        self.is_idle = messages is None
-        while messages and (size := messages.size_bytes()) > room_bytes and self.count + len(messages) > LOOK_AHEAD:
-            half = len(messages) // 2
-            messages, next_offset = messages[:half], int(messages.offsets[half])
+        size = arrivals.size_bytes(start, stop)
+        while stop > start and size > room_bytes and self.count + stop - start > LOOK_AHEAD:
+            stop = (start + stop) // 2
+            size, next_offset = arrivals.size_bytes(start, stop), arrivals.messages.offsets.item(stop)
         self.fetch_offset = max(self.fetch_offset, next_offset)
-        if messages:
-            if self.is_merged:
-                self._extend_due_times(self._times_of(messages))
-            self._chunks.append(_Chunk(self._pool.put(messages) if self._pool else messages, size, now_s))
-            self.count, self.size_bytes = self.count + len(messages), self.size_bytes + size
+        if stop == start:
+            return
+        part: _Part
+        if self.is_merged:
+            part, times_ms = arrivals.claim(slice(start, stop))
+            self._extend_due_times(times_ms)
+        else:
+            part = arrivals.messages if stop - start == len(arrivals.messages) else arrivals.messages[start:stop]
+        self._chunks.append((part, size, now_s))
+        self.count, self.size_bytes = self.count + stop - start, self.size_bytes + size
 
-    def pop(self, count: int) -> list[Messages | Slots]:
-        self.count, self.due_ms, parts = self.count - count, self.due_ms[count:], []
+    def pop(self, count: int) -> list[_Part]:
+        self.count, parts = self.count - count, []
+        del self.due_ms[:count]
         while count:
-            chunk, size, arrived_s = self._chunks.popleft()
-            if len(chunk) > count:
+            part, size, arrived_s = self._chunks.popleft()
+            if len(part) > count:
                 # In proportion, since measuring the parts would cost as much as merging them.
-                rest_size = size - size * count // len(chunk)
-                chunk, rest = chunk[:count], chunk[count:]
-                self._chunks.appendleft(_Chunk(rest, rest_size, arrived_s))
-                size -= rest_size
-            parts.append(chunk)
-            count, self.size_bytes = count - len(chunk), self.size_bytes - size
+                rest_size = size - size * count // len(part)
+                self._chunks.appendleft((part[count:], rest_size, arrived_s))
+                part, size = part[:count], size - rest_size
+            parts.append(part)
+            count, self.size_bytes = count - len(part), self.size_bytes - size
             self.popped_bytes += size
         return parts
 
     def last_due_by(self, moment_s: float) -> int:
         """When the last of the records that had arrived by then is due."""
         count = self.count
-        for chunk in reversed(self._chunks):
-            if chunk.arrived_s <= moment_s:
-                return self.due_ms.item(count - 1)
-            count -= len(chunk.messages)
+        for part, _, arrived_s in reversed(self._chunks):
+            if arrived_s <= moment_s:
+                return self.due_ms[count - 1]
+            count -= len(part)
         return EARLIEST
 
-    def _extend_due_times(self, times_ms: NDArray[np.int64]) -> None:
+    def _extend_due_times(self, times_ms: list[int]) -> None:
         """A record is due no later than its successor, so one far in the future can't block its partition,
         and no earlier than its predecessor, so a partition's own order stands.
         """
-        due = np.concatenate(([self.last_time_ms], times_ms)) if self.count else times_ms.copy()
-        self.last_time_ms = times_ms.item(-1)
-        due[:-1] = np.minimum(due[:-1], due[1:])
-        due[0] = max(due.item(0), self.horizon_ms)
-        self.due_ms = np.concatenate((self.due_ms[:-1], np.maximum.accumulate(due)))
+        due, last_ms, self.last_time_ms = self.due_ms, self.last_time_ms, times_ms[-1]
+        if (not due or times_ms[0] >= due[-1]) and times_ms == sorted(times_ms):
+            due += times_ms
+            return
+        times_ms = [last_ms, *times_ms] if due else times_ms
+        lesser = [*map(min, times_ms, times_ms[1:]), times_ms[-1]]
+        lesser[0] = max(lesser[0], self.horizon_ms)
+        due[-1:] = accumulate(lesser, max)
 
 
 class Inbox:
@@ -126,14 +135,19 @@ class Inbox:
     A merge takes all that is due at once, so that its cost for each input is shared among many batches.
     """
 
-    def __init__(self, offsets: list[int], times_of: TimesOf) -> None:
-        """`offsets` are where each input resumes."""
-        self._pool = MessagePool()
-        self.buffers = [InputBuffer(offset, times_of, self._pool if len(offsets) > 1 else None) for offset in offsets]
+    def __init__(self, offsets: list[int], times_of: TimesOf, pool: MessagePool | None = None) -> None:
+        """`offsets` are where each input resumes. An inbox that shares a `pool` must be cleared in the end."""
+        self._pool = pool or MessagePool()
+        self.buffers = [InputBuffer(offset, times_of, self._pool, len(offsets) > 1) for offset in offsets]
         # What was merged and not yet given out: each record's slot and buffer, and the size of them all.
         self._merged = self._origins = np.zeros(0, np.int64)
         self.merged_bytes = 0
         self._offsets = np.array(offsets, np.int64)
+
+    def clear(self) -> None:
+        """Give back its slots in the pool. It is of no use afterwards."""
+        parts = [part for buffer in self.buffers if buffer.is_merged for part in buffer.pop(buffer.count)]
+        self._pool.free(np.concatenate((self._merged, _slots_in(parts))))
 
     @property
     def ready(self) -> int:
@@ -162,18 +176,21 @@ class Inbox:
         horizon_ms, slowest = min(ends)
         if horizon_ms == EARLIEST:
             return
-        due, parts, size = [], [], 0
+        due, counts, parts, size = [], [], [], 0
         for at, buffer in enumerate(self.buffers):
-            known = buffer.due_ms if buffer.is_idle else buffer.due_ms[:-1]
-            due.append(known[: len(known) and known.searchsorted(horizon_ms, "right" if at <= slowest else "left")])
-            if count := len(due[-1]):
+            known = buffer.count if buffer.is_idle else max(buffer.count - 1, 0)
+            counts.append(
+                count := (bisect_right if at <= slowest else bisect_left)(buffer.due_ms, horizon_ms, 0, known)
+            )
+            if count:
+                due += buffer.due_ms[:count]
                 size += buffer.size_bytes
                 parts += buffer.pop(count)
                 size -= buffer.size_bytes
         if parts:
-            order = np.argsort(np.concatenate(due), kind="stable")
-            origins = np.repeat(np.arange(len(due)), list(map(len, due)))
-            self._merged = np.concatenate((self._merged, np.concatenate(cast("list[Slots]", parts))[order]))
+            order = np.fromiter(due, np.int64, len(due)).argsort(kind="stable")
+            origins = np.arange(len(counts)).repeat(counts)
+            self._merged = np.concatenate((self._merged, _slots_in(parts)[order]))
             self._origins, self.merged_bytes = np.concatenate((self._origins, origins[order])), self.merged_bytes + size
 
     def take(self, limit: int) -> Messages | None:
@@ -187,3 +204,7 @@ class Inbox:
         self.merged_bytes -= self.merged_bytes * count // len(self._merged)
         self._merged, self._origins = self._merged[count:], self._origins[count:]
         return messages
+
+
+def _slots_in(parts: list[_Part]) -> Slots:
+    return np.fromiter(chain.from_iterable(cast("list[list[int]]", parts)), np.int64)

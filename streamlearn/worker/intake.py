@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetcher import Fetcher
-from streamlearn.kafka.fetching import Fetched, Partition
+from streamlearn.kafka.fetching import Partition, Polled, Run
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
+from streamlearn.worker.arrivals import Arrivals
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.inbox import EARLIEST, LOOK_AHEAD, Inbox, InputBuffer
+from streamlearn.worker.pool import MessagePool
 
 # For all inboxes together. Half is shared out evenly, so that inputs which wait for a merge can't starve the others,
 # and any input may fill the rest. Only the LOOK_AHEAD records of each input may go beyond it.
@@ -83,6 +85,7 @@ class Intake:
         self._fetcher, self._formats = fetcher, formats
         self._shards: dict[int, _ShardInputs] = {}
         self._inputs: dict[Partition, _Input] = {}
+        self._pool = MessagePool()
         self._poll_was_full = False
         self._weighed_s = 0.0
         # A clock that stands still while polls are full: an input's records may then be further back in the client's
@@ -116,7 +119,7 @@ class Intake:
 
     def start(self, shard: DurableShard) -> None:
         """Read the shard's inputs from its offsets on."""
-        inbox, partitions = Inbox(shard.offsets, self._formats.decoder.times_ms), shard.partitions
+        inbox, partitions = Inbox(shard.offsets, self._formats.decoder.times_ms, self._pool), shard.partitions
         inputs = [
             _Input(partition, buffer, is_labels=partition.topic != partitions[0].topic)
             for partition, buffer in zip(partitions, inbox.buffers, strict=True)
@@ -127,7 +130,9 @@ class Intake:
 
     def stop(self, shard: DurableShard) -> None:
         """Pause the shard's inputs, and forget what was fetched for it."""
-        for source in self._shards.pop(shard.number).inputs:
+        own = self._shards.pop(shard.number)
+        own.inbox.clear()
+        for source in own.inputs:
             if not self._inputs.pop(source.partition).is_paused:
                 self._fetcher.stop(source.partition)
 
@@ -155,21 +160,40 @@ class Intake:
             if self._waited_s - blocked_s > _PROBE_AFTER_S:
                 self._unblock(own, blocked_s)
 
-    def receive(self, polled: list[Fetched]) -> None:
-        self._poll_was_full = sum(len(fetched.messages or ()) for fetched in polled) >= self.poll_limit
+    def receive(self, polled: list[Polled]) -> None:
+        self._poll_was_full = sum(len(own.messages) for own in polled) >= self.poll_limit
         before_s, self._polled_s = self._polled_s, time.monotonic()
         if not self._poll_was_full:
             self._waited_s += self._polled_s - before_s
-        spare = self._spare_bytes()
-        for fetched in polled:
-            if (source := self._inputs.get(fetched.partition)) and not source.is_paused:
-                buffer, share = source.buffer, self._share
+        for own in polled:
+            self._receive(own)
+
+    def _receive(self, polled: Polled) -> None:
+        (messages, runs), answers = polled, self._formats.answers
+        parsed = self._formats.parse(messages) if messages else messages
+        if len(parsed) < len(messages) and len(runs) > 1:
+            # A schema that is pending holds up only the partitions that need it.
+            for run in runs:
+                self._receive(
+                    Polled(messages[run.start : run.stop], [run._replace(start=0, stop=run.stop - run.start)])
+                )
+            return
+        spare, share, now_s = self._spare_bytes(), self._share, time.monotonic()
+        with Arrivals(parsed, self._formats.decoder.times_ms, self._pool) as arrivals:
+            for run in runs:
+                if not (source := self._inputs.get(run.partition)) or source.is_paused:
+                    continue
+                buffer, readable = source.buffer, run
+                if run.stop > len(parsed):
+                    source.registry_answers, source.unreadable_since_s = answers, now_s
+                    readable = Run(run.partition, 0, len(parsed), messages.offsets.item(len(parsed)), False)
                 before = max(buffer.size_bytes, share)
-                is_whole = self._accept(source, fetched, before + spare - buffer.size_bytes)
+                self._accept(source, arrivals, readable, before + spare - buffer.size_bytes, now_s)
                 spare -= max(buffer.size_bytes, share) - before
                 # What the client has fetched ahead is lost by a pause, so one comes early, and lasts.
-                if not is_whole or (buffer.size_bytes > self._window(source) and buffer.count >= LOOK_AHEAD):
-                    self._fetcher.stop(fetched.partition)
+                is_full = buffer.size_bytes > share and buffer.size_bytes > self._window(source)
+                if buffer.fetch_offset < run.next_offset or (is_full and buffer.count >= LOOK_AHEAD):
+                    self._fetcher.stop(run.partition)
                     source.is_paused = True
 
     def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
@@ -273,18 +297,14 @@ class Intake:
                 source.weight += ((source.buffer.popped_bytes - source.weighed_bytes) / total - source.weight) / 2
                 source.weighed_bytes = source.buffer.popped_bytes
 
-    def _accept(self, source: _Input, fetched: Fetched, room_bytes: int) -> bool:
-        """Buffer as much as can be. False if the client's position is no longer the buffer's."""
-        buffer, (partition, messages, next_offset) = source.buffer, fetched
-        answers, now_s = self._formats.answers, time.monotonic()
+    def _accept(self, source: _Input, arrivals: Arrivals, run: Run, room_bytes: int, now_s: float) -> None:
+        """Buffer as much as can be."""
+        buffer = source.buffer
         source.heard_s = source.awaited_since_s = self._waited_s
         source.is_unreachable = False
-        parsed = messages and self._formats.parse(messages)
-        if messages and (count := len(parsed or ())) < len(messages):
-            source.registry_answers, next_offset = answers, int(messages.offsets[count])
-            source.unreadable_since_s = now_s
-        buffer.add(parsed, next_offset, room_bytes, now_s)
-        # A partition that is written to without a break never reports its end.
-        end = self._fetcher.end_offset(partition) if buffer.is_merged else None
-        buffer.is_idle |= end is not None and buffer.fetch_offset >= end
-        return buffer.fetch_offset >= fetched.next_offset
+        buffer.add_rows(arrivals, run.start, run.stop, run.next_offset, room_bytes, now_s)
+        buffer.is_idle = run.is_end and buffer.fetch_offset >= run.next_offset
+        if buffer.is_merged and not buffer.is_idle:
+            # A partition that is written to without a break never reports its end.
+            end = self._fetcher.end_offset(run.partition)
+            buffer.is_idle = end is not None and buffer.fetch_offset >= end

@@ -26,7 +26,7 @@ class MessagePool:
         self._free, self._free_count = np.zeros(0, np.int64), 0
 
     def offset_of(self, slot: int) -> int:
-        return int(self._columns["offsets"][slot])
+        return int(self._columns["offsets"].item(slot))
 
     def put(self, messages: Messages) -> Slots:
         """All messages must have the same columns, as those of one deployment do."""
@@ -47,11 +47,14 @@ class MessagePool:
     def take(self, slots: Slots) -> Messages:
         """The messages in this order. Their slots are free again."""
         taken: dict[str, Any] = {name: column[slots] for name, column in self._columns.items()}
-        for name in taken.keys() - _NUMBERS.keys():
-            taken[name], self._columns[name][slots] = taken[name].tolist(), None
+        self.free(slots)
+        return Messages(**{name: own if name in _NUMBERS else own.tolist() for name, own in taken.items()})
+
+    def free(self, slots: Slots) -> None:
+        for name in self._columns.keys() - _NUMBERS.keys():
+            self._columns[name][slots] = None
         self._free[self._free_count :][: len(slots)] = slots
         self._free_count += len(slots)
-        return Messages(**taken)
 
     def _grow(self, more: int) -> None:
         size = len(self._free)

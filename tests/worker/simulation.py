@@ -15,7 +15,7 @@ import numpy as np
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Span, Topic
-from streamlearn.kafka.fetching import Fetched, Partition
+from streamlearn.kafka.fetching import Fetched, Partition, Polled, Run
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, topic_names
@@ -152,7 +152,18 @@ class Fetcher:
                 fetched.append(kafka.fetch(partition, self.positions[partition], kafka.random.randint(1, limit)))
                 self.positions[partition] = fetched[-1].next_offset
                 limit -= len(fetched[-1].messages or ())
-        return fetched
+        topics = dict.fromkeys(own.partition.topic for own in fetched)
+        return [self._together([own for own in fetched if own.partition.topic == topic]) for topic in topics]
+
+    def _together(self, fetched):
+        """A partition's end may come in the same poll as its last records."""
+        runs, stop = [], 0
+        for partition, messages, next_offset in fetched:
+            start, stop = stop, stop + len(messages or ())
+            is_end = not messages or (next_offset == self.kafka.ends[partition] and self.kafka.random.random() < 0.5)
+            runs.append(Run(partition, start, stop, next_offset, is_end))
+        parts = [own.messages for own in fetched if own.messages]
+        return Polled(Messages.concat(parts or [Messages.of_events([], [])]), runs)
 
     def end_offset(self, partition):
         return self.kafka.ends[partition]

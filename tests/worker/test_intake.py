@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from streamlearn.kafka.fetching import Partition
@@ -69,6 +70,8 @@ def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_hap
         peaks.append(consumer.turn())
     assert [consumer.times(number) for number in range(3)] == [list(range(600))] * 3
     assert BUFFERED_BYTES / 4 < max(peaks) <= BUFFERED_BYTES + len(partitions) * LOOK_AHEAD * RECORD_BYTES
+    pool = consumer.intake._pool
+    assert sorted(pool._free[: pool._free_count]) == list(range(len(pool._free)))
 
 
 def test_a_quiet_partition_neither_shrinks_a_busy_ones_batches_nor_piles_it_up(simulate):
@@ -112,14 +115,21 @@ def test_shards_that_wait_for_a_leaderless_input_starve_no_other_and_go_on_in_th
 
 
 def test_records_that_wait_for_a_schema_are_fetched_again_once_the_registry_has_answered(simulate):
-    kafka, partition = simulate(late=True), Partition("n.events", 0)
-    send(kafka, partition, range(100))
-    consumer = Consumer(kafka, [partition])
-    formats = consumer.intake._formats = SimpleNamespace(answers=0)
-    formats.parse = lambda messages: messages if formats.answers else messages[: int((messages.offsets < 41).sum())]
-    for _ in range(50):
+    kafka, partitions = simulate(late=True), [Partition("n.events", 0), Partition("n.events", 1)]
+    for partition in partitions:
+        send(kafka, partition, range(100))
+    consumer = Consumer(kafka, partitions[:1], partitions[1:])
+    formats = consumer.intake._formats = SimpleNamespace(answers=0, decoder=consumer.intake._formats.decoder)
+
+    def parse(messages):
+        pending = np.flatnonzero((messages.offsets >= 41) & (messages.partitions == 0))
+        return messages[: pending[0]] if len(pending) and not formats.answers else messages
+
+    formats.parse = parse
+    for _ in range(100):
         consumer.turn()
-    assert (consumer.times(0), consumer.shards[0].offsets, consumer.fetcher.positions) == (list(range(41)), [41], {})
+    assert (consumer.times(0), consumer.shards[0].offsets) == (list(range(41)), [41])
+    assert (consumer.times(1), list(consumer.fetcher.positions)) == (list(range(100)), partitions[1:])
     formats.answers = 1
     for _ in range(50):
         consumer.turn()

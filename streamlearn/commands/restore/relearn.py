@@ -48,7 +48,8 @@ def relearn(cluster: Cluster, shard: Shard, stretches: dict[Partition, Span]) ->
             while batch := inbox.take(MAX_BATCH_RECORDS):
                 pipeline.process(batch)
                 heard_s = time.monotonic()
-            for partition, messages, next_offset in fetcher.poll(4 * MAX_BATCH_RECORDS, 0.1):
+            polled = fetcher.poll(4 * MAX_BATCH_RECORDS, 0.1)
+            for partition, messages, next_offset in (fetched for own in polled for fetched in own.each()):
                 wanted = messages and messages[: int((messages.offsets < stretches[partition].end).sum())]
                 buffers[partition].add(wanted and formats.parse_all(wanted, _REGISTRY_PATIENCE_S), next_offset)
                 # An end that comes too early is that of an open transaction.
