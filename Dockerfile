@@ -7,8 +7,12 @@ RUN python3 -m venv /opt/streamlearn
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY streamlearn streamlearn
-RUN /opt/streamlearn/bin/pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]" \
+RUN /opt/streamlearn/bin/pip install --no-cache-dir --no-compile --constraint constraints.txt ".[${EXTRAS}]" \
  && /opt/streamlearn/bin/pip uninstall --yes pip setuptools
+# Bytecode that goes by its source's hash stays valid when a builder or a registry changes mtimes.
+# Then every kernel is compiled for each CPU level, so that a new container compiles nothing.
+RUN /opt/streamlearn/bin/python -m compileall -q -f -j 0 --invalidation-mode checked-hash /opt/streamlearn/lib \
+ && /opt/streamlearn/bin/python -P -m streamlearn.worker.precompile
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="streamlearn" \

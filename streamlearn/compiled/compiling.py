@@ -8,6 +8,7 @@ import functools
 import hashlib
 import os
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +18,8 @@ import numba
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
+from streamlearn.compiled import precompiled
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
@@ -24,6 +27,10 @@ _PACKAGE = Path(__file__).parents[1]
 NEVER_COMPILED = ("cli", "commands", "serve", "worker", "observe", "kafka", "estimators", "datafiles")
 _OLD_FOLDERS_KEPT = 3
 _cached: set[Any] = set()
+# Every kernel that has been imported, by its full name.
+KERNELS: dict[str, Any] = {}
+# The Numba event that lasts while a kernel is loaded or compiled. Its data is the kernel's full name.
+PREPARING = "streamlearn:preparing"
 
 # Decorates a definition whose first parameter is Numba's own, which callers leave out.
 primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -51,23 +58,33 @@ def only_from_cache() -> Any:
 
 
 def kernel(function: F) -> F:
-    """Compile a function on first use, and cache it on disk if a folder is writable.
+    """On first use, load a function's precompiled code, or else compile it and cache it if a folder is writable.
 
     It can't allocate, and so pays for no reference counts.
     """
+    if numba.config.DISABLE_JIT:
+        return function
+    name = f"{function.__module__}.{function.__name__}"
+    KERNELS[name] = dispatcher = _dispatcher(function, name)
+    dispatcher.compile = event.trigger_event(PREPARING, name)(dispatcher.compile)
+    if folder := precompiled.folder_for(source_digest()):
+        precompiled.load_first_from(folder / name, dispatcher)
+    return cast(F, dispatcher)
+
+
+def _dispatcher(function: Callable[..., Any], name: str) -> Any:
     jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
     user_wide = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for root in filter(None, [numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_wide]):
         # Numba raises RuntimeError for a folder that it can't write to.
         with contextlib.suppress(RuntimeError, OSError):
-            folder = _cache_folder(Path(root)) / f"{function.__module__}.{function.__name__}"
+            folder = _cache_folder(Path(root)) / name
             with _caching_in(folder):
                 dispatcher = jit(cache=True)
-            if not numba.config.DISABLE_JIT:
-                dispatcher.compile = functools.partial(_compile_despite_cache, dispatcher.compile, folder)
+            dispatcher.compile = functools.partial(_compile_despite_cache, dispatcher.compile, folder)
             _cached.add(dispatcher)
-            return cast(F, dispatcher)
-    return cast(F, jit())
+            return dispatcher
+    return jit()
 
 
 def inlined(function: F) -> F:
@@ -76,16 +93,22 @@ def inlined(function: F) -> F:
 
 
 @functools.cache
-def _cache_folder(root: Path) -> Path:
-    """Make the folder for this source, and delete all but the latest others.
+def source_digest() -> str:
+    """Names all that compiled code depends on, besides the CPU.
 
     Numba looks at a function's own file alone, so it would go on running the old code of a changed callee.
     """
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    digest = hashlib.sha256(f"{sys.implementation.cache_tag} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for file in sorted(_PACKAGE.rglob("*.py")):
         if file.relative_to(_PACKAGE).parts[0] not in NEVER_COMPILED:
             digest.update(file.read_bytes())
-    folder = root / "streamlearn" / "compiled" / digest.hexdigest()[:32]
+    return digest.hexdigest()[:32]
+
+
+@functools.cache
+def _cache_folder(root: Path) -> Path:
+    """Make the folder for this source, and delete all but the latest others."""
+    folder = root / "streamlearn" / "compiled" / source_digest()
     folder.mkdir(parents=True, exist_ok=True)
     for old in sorted(set(folder.parent.iterdir()) - {folder}, key=os.path.getmtime)[:-_OLD_FOLDERS_KEPT]:
         shutil.rmtree(old, ignore_errors=True)

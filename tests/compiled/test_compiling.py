@@ -3,6 +3,7 @@
 import errno
 import importlib
 import os
+import pickle
 import re
 import shutil
 import sys
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import numba
 import pytest
+from llvmlite import binding
+from numba.core import event
 
 import streamlearn
-from streamlearn.compiled import compiling
+from streamlearn.compiled import compiling, precompiled
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 
 HEADER = "from streamlearn.compiled.compiling import inlined, kernel\nfrom cached_package"
@@ -35,13 +38,33 @@ def package(tmp_path, monkeypatch):
     monkeypatch.setattr(compiling, "_PACKAGE", folder)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(precompiled, "ROOT", tmp_path / "precompiled")
+    monkeypatch.setattr(compiling, "KERNELS", {})
     yield folder
-    compiling._cache_folder.cache_clear()
+    forget_folders()
+
+
+@pytest.fixture
+def built(package, monkeypatch):
+    """The folder of the package's precompiled code. The cache is empty."""
+    monkeypatch.setattr(precompiled, "best_level", lambda: "level")
+    start_afresh()
+    folder = precompiled.ROOT / compiling.source_digest() / "level"
+    folder.mkdir(parents=True)
+    for name, kernel in compiling.KERNELS.items():
+        precompiled.save(kernel, folder / name)
+    shutil.rmtree(package / "__pycache__")
+    return folder
+
+
+def forget_folders():
+    for function in (compiling.source_digest, compiling._cache_folder, precompiled.folder_for):
+        function.cache_clear()
 
 
 def start_afresh():
     """Import the package as a new process would. Returns the result, and whether it came from the cache."""
-    compiling._cache_folder.cache_clear()
+    forget_folders()
     try:
         call = importlib.import_module("cached_package.caller").call
         return call(), bool(call.stats.cache_hits)
@@ -164,3 +187,42 @@ def test_with_no_folder_to_write_to_it_compiles_each_time(package, tmp_path):
     (tmp_path / "home").touch()
     with only_from_cache():
         assert [start_afresh(), start_afresh()] == [(1, False), (1, False)]
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_precompiled_code_is_loaded_whatever_the_mtimes_and_the_cache(package, built, tmp_path, writable):
+    for file in package.glob("*.py"):
+        os.utime(file, (1, 1))
+    if not writable:
+        (package / "__pycache__").touch()
+        (tmp_path / "home").touch()
+    with event.install_recorder("numba:run_pass") as passes:
+        assert start_afresh() == (1, True)
+    assert (passes.buffer, list(tmp_path.rglob("*.nbc"))) == ([], [])
+
+
+def test_precompiled_code_leaves_a_host_programs_target_alone(built):
+    environment = dict(os.environ)
+    assert start_afresh() == (1, True)
+    own = numba.njit(lambda: 7)
+    assert own() == 7
+    assert own.targetctx.codegen().magic_tuple()[1] == environment.get("NUMBA_CPU_NAME", binding.get_host_cpu_name())
+    assert dict(os.environ) == environment
+
+
+def test_precompiled_code_of_other_source_is_not_used(package, built):
+    (package / "constant.py").write_text("VALUE = 2\n")
+    assert start_afresh() == (2, False)
+
+
+@pytest.mark.parametrize("level", [None, "another"])
+def test_precompiled_code_of_another_level_is_not_used(built, monkeypatch, level):
+    monkeypatch.setattr(precompiled, "best_level", lambda: level)
+    assert [start_afresh(), start_afresh()] == [(1, False), (1, True)]
+
+
+@pytest.mark.parametrize("content", [b"damaged", pickle.dumps({})], ids=["damaged", "without the signature"])
+def test_what_cannot_be_loaded_is_compiled_around_what_can_and_cached(package, built, content):
+    (built / "cached_package.caller.call").write_bytes(content)
+    assert [start_afresh(), start_afresh()] == [(1, False), (1, True)]
+    assert [file.name.split(".")[0] for file in cache_files(package, "*.nbc")] == ["caller"]
