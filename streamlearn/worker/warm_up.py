@@ -1,7 +1,7 @@
 """Getting a shard's compiled code ready.
 
-What Numba's cache lacks is compiled by child processes, because compiling leaves some 150 MiB behind for good.
-Where that fails, or no cache folder is writable, this process compiles it.
+What is neither precompiled nor cached is compiled by child processes, because compiling leaves some 150 MiB behind
+for good. Where that fails, or no cache folder is writable, this process compiles it.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from subprocess import DEVNULL, PIPE, Popen
 
 import msgspec
@@ -66,6 +66,18 @@ def warm_up(
     _run_shard(settings)
 
 
+@contextlib.contextmanager
+def learner_compiler(settings: ShardSettings) -> Iterator[Popen[bytes] | None]:
+    """A child process that compiles the learner into the cache, or None if none is needed or can be started."""
+    settings = ShardSettings(model=replace(settings.model, classes=None))
+    with contextlib.ExitStack() as stack:
+        child = None
+        if not _runs_from_cache(_run_learner, settings):
+            with contextlib.suppress(OSError):
+                child = stack.enter_context(_child("learner", settings))
+        yield child
+
+
 def _runs_from_cache(run: Callable[[ShardSettings], None], settings: ShardSettings) -> bool:
     with contextlib.suppress(NotCached), only_from_cache():
         run(settings)
@@ -75,14 +87,19 @@ def _runs_from_cache(run: Callable[[ShardSettings], None], settings: ShardSettin
 
 def _run_children(parts: tuple[str, ...], settings: ShardSettings, stop: threading.Event) -> None:
     with contextlib.ExitStack() as stack:
-        children = []
-        for part in parts:
-            command = [sys.executable, "-P", "-m", __name__, part, msgspec.json.encode(settings).decode()]
-            child = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
-            children.append(stack.enter_context(child))
-            stack.callback(child.kill)
+        children = [stack.enter_context(_child(part, settings)) for part in parts]
         while any(child.poll() is None for child in children) and not stop.is_set():
             stop.wait(_LOOK_EVERY_S)
+
+
+@contextlib.contextmanager
+def _child(part: str, settings: ShardSettings) -> Iterator[Popen[bytes]]:
+    command = [sys.executable, "-P", "-m", __name__, part, msgspec.json.encode(settings).decode()]
+    with Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
 
 
 def _run_learner(settings: ShardSettings) -> None:

@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.commands.evaluate.compile_watch import CompileWatch
 from streamlearn.commands.field_sample import FieldSample
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import Chunk, Findings
@@ -14,13 +15,14 @@ from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
 from streamlearn.shard.report import Totals
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
-from streamlearn.worker.warm_up import warm_up
 
 _MAX_CURVE_POINTS = 400
 
 
 class Feed:
-    def __init__(self, settings: ShardSettings, findings: Findings, *, one_topic: bool, keeps_curve: bool) -> None:
+    def __init__(
+        self, settings: ShardSettings, findings: Findings, watch: CompileWatch, *, one_topic: bool, keeps_curve: bool
+    ) -> None:
         """With `one_topic`, label records take offsets among the events. Dead letters go to `findings`."""
         self.shard = Shard(settings)
         self.sample = FieldSample(self.shard.model)
@@ -31,8 +33,8 @@ class Feed:
         self._one_topic = one_topic
         self._next_offsets = {EVENTS: 0, LABELS: 0}
         self._fed = 0
-        warm_up(settings, hurry=True)
-        self._started = perf_counter()
+        self._watch = watch
+        self._started = perf_counter() - watch.waited_s
         # The totals after every so many records. The spacing doubles whenever there are too many.
         self._points: list[Totals] | None = [] if keeps_curve else None
         self._spacing = 1
@@ -45,11 +47,12 @@ class Feed:
         while start < len(messages):
             size = len(messages) if self._points is None else self._spacing - self._fed % self._spacing
             part = messages[start : start + size]
+            waited_s = self._watch.model_waited_s
             processed = self._pipeline.process(part)
+            self.model_s += max(0.0, processed.model_s - (self._watch.model_waited_s - waited_s))
             values += processed.values
             for batch in processed.batches:
                 self.sample.add(batch)
-            self.model_s += processed.model_s
             self._reject(processed.dead_letters, messages, chunk)
             self._fed += len(part)
             start += len(part)
@@ -57,7 +60,7 @@ class Feed:
         return values
 
     def running_s(self) -> float:
-        return perf_counter() - self._started
+        return perf_counter() - self._watch.waited_s - self._started
 
     def status(self) -> str:
         totals = self.shard.report().totals

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from streamlearn.errors import InputError
 from streamlearn.shard.report import Report
 
 if TYPE_CHECKING:
+    from streamlearn.commands.evaluate.compile_watch import CompileWatch
     from streamlearn.commands.evaluate.feed import Feed
 
 
@@ -46,11 +47,14 @@ def run_evaluation(
     configured = load_shard_settings(config, "multiclass" if inferred else task)
     options = dataclasses.replace(options, declared=configured.features.categories)
     started = perf_counter()
-    with FileProgress("Reading the labels") as progress, open_events(path, options) as file:
+    with FileProgress("Reading the labels") as progress, open_events(path, options) as file, ExitStack() as stack:
         settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
         opening_s = perf_counter() - started
-        progress.show("Loading the model", detail="(the first run compiles it)")
-        feed = _feed_for(file, options, settings, config, outputs)
+        progress.show("Loading the model")
+        # Numba loads only now, so that a file that can't be read is refused at once.
+        from streamlearn.commands.evaluate.compile_watch import watching
+
+        feed = _feed_for(file, options, settings, config, outputs, stack.enter_context(watching(settings, progress)))
         with writing(outputs.predictions) if outputs.predictions else nullcontext() as predictions:
             for chunk in file:
                 values = feed.process(chunk)
@@ -79,9 +83,13 @@ def run_evaluation(
 
 
 def _feed_for(
-    file: EventFile, options: FileOptions, settings: ShardSettings, config: Path | None, outputs: Outputs
+    file: EventFile,
+    options: FileOptions,
+    settings: ShardSettings,
+    config: Path | None,
+    outputs: Outputs,
+    watch: "CompileWatch",
 ) -> "Feed":
-    # Numba loads only now, so that a file that can't be read is refused at once.
     from streamlearn.commands.evaluate.feed import Feed
 
     # Offsets are those that `produce` would give under this configuration, or else with a labels topic.
@@ -89,7 +97,7 @@ def _feed_for(
     if file.late_labels and not settings.late_labels.enabled:
         given = (read_document(config).get("late_labels") or {}) if config else {}
         settings = replace(settings, late_labels=_with_room_for(options, settings.late_labels, given))
-    return Feed(settings, file.findings, one_topic=one_topic, keeps_curve=outputs.plot is not None)
+    return Feed(settings, file.findings, watch, one_topic=one_topic, keeps_curve=outputs.plot is not None)
 
 
 def _with_room_for(options: FileOptions, late: LateLabelsConfig, given: Collection[str]) -> LateLabelsConfig:
