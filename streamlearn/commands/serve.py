@@ -34,5 +34,5 @@ async def _serve(config: Config, stop: threading.Event) -> None:
 
     replicas = Replicas()
     async with listening(config.serve, Routes(config, replicas)) as url:
-        log.info("serving at %s/v1/models/%s:predict, once the model is compiled and loaded", url, config.name)
+        log.info("serving at %s/v1/models/%s:predict, once the model is loaded", url, config.name)
         await asyncio.to_thread(Follower(config, replicas, asyncio.get_running_loop(), stop).run)

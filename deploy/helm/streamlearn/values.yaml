@@ -53,7 +53,7 @@ serve:
     periodSeconds: 10
     timeoutSeconds: 5
     failureThreshold: 6
-  # Passes once the model is compiled and loaded, and goes on passing while the broker is away.
+  # Passes once the model is loaded, and goes on passing while the broker is away.
   readinessProbe:
     httpGet: {path: /readyz, port: http}
     periodSeconds: 5
@@ -112,7 +112,7 @@ livenessProbe:
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 6
-# Passes once the model is compiled and restored, so a rollout waits for that.
+# Passes once the model is restored, so a rollout waits for that.
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5
