@@ -37,7 +37,7 @@ _START_S = 1_700_000_000
 
 
 def run_workload() -> None:
-    for settings in _settings():
+    for settings in all_settings():
         _run(settings, _records(settings))
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
@@ -46,7 +46,7 @@ def run_workload() -> None:
         pipeline.process(_messages([{"id": row, "features": {f"{row}-{at}": 1 for at in range(MAX_FIELDS)}}]))
 
 
-def _settings() -> Iterator[ShardSettings]:
+def all_settings() -> Iterator[ShardSettings]:
     waiting = LateLabelsConfig(enabled=True, ttl_s=20.0)
     late_labels = LateLabelsConfig(), waiting, replace(waiting, window_s=10.0, default=0)
     for task, learner, late in itertools.product(get_args(TaskName), get_args(LearnerName), late_labels):

@@ -1,97 +1,53 @@
-"""Builds the image and runs the chart's pod from it. `make image-test` runs this; `make test` does not.
+"""Builds the image and runs the chart's pod from it. `make image-test` runs this; `make test` does not."""
 
-It needs no Docker engine and pulls no image: buildah builds on a base that debootstrap makes, and the pod
-runs in a mount namespace, with the image as its read-only root.
-"""
-
-import json
 import os
-import resource
-import shlex
+import platform
+import re
 import shutil
-from pathlib import Path
-from typing import NamedTuple
 
 import pytest
+from llvmlite.binding import get_host_cpu_name
 
-from tests.support.chart import ROOT, RefusedError, run
+from streamlearn.compiled.levels import all_levels
+from tests.support.chart import Mount, RefusedError, run
+from tests.support.image import CACHE, PRECOMPILED, build_image, in_container
 from tests.support.pod import exercise_pod, rendered_pod
-from tests.support.servers import Server, cache_dir, program, unavailable
+from tests.support.servers import Server, program
 
-TOOLS = "its tools with `.ci/install-tools image` and `make image-test`"
-
-
-class Image(NamedTuple):
-    root: Path
-    config: dict
-
-
-def debian_with_python():
-    folder = cache_dir() / "image-base"
-    if not folder.is_dir():
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        packages = "--include=python3,python3-venv,ca-certificates"
-        run(program("debootstrap", TOOLS), "--variant=minbase", packages, "bookworm", partial)
-        shutil.rmtree(partial / "var" / "cache" / "apt")
-        partial.rename(folder)
-    return folder
+# Prints how many compiler passes it took to run every configuration.
+WORKLOAD = """
+from numba.core import event
+from streamlearn.worker.workload import run_workload
+with event.install_recorder("numba:run_pass") as passes:
+    run_workload()
+print(len(passes.buffer))
+"""
+# Writes out the machine code of every level, as object files.
+EXTRACT = f"""
+import pathlib, pickle
+for file in pathlib.Path("{PRECOMPILED}").glob("*/*/*"):
+    for at, ((_, _, (code, _)), *_) in enumerate(pickle.loads(file.read_bytes()).values()):
+        pathlib.Path("{CACHE}", f"{{file.parent.name}}-{{file.name}}-{{at}}.o").write_bytes(code)
+"""
 
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    if os.geteuid():
-        unavailable("needs root, for debootstrap and mounts")
+    """With other mtimes than it was built with, as after a reproducible build."""
     store = tmp_path_factory.mktemp("images")
-    (store / "containers.conf").write_text('[engine]\nhelper_binaries_dir = ["/usr/lib/podman"]\n')
-    (store / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
-    settings = {"BUILDAH_ISOLATION": "chroot", "CONTAINERS_CONF": str(store / "containers.conf")}
-    places = (f"--root={store}/root", f"--runroot={store}/run", "--storage-driver=vfs")
-    policy = f"--signature-policy={store}/policy.json"
-
-    def buildah(*arguments):
-        return run(program("buildah", TOOLS), *places, *arguments, env=os.environ | settings).strip()
-
-    base = buildah("from", policy, "scratch")
-    buildah("add", base, debian_with_python(), "/")
-    buildah("commit", policy, "--rm", base, "base")
-    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-    buildah(
-        *("build", policy, "--pull=never", "--network=host", "--build-arg=BASE=base", "--tag=streamlearn"),
-        # pip trusts the certificates that this machine trusts.
-        "--volume=/etc/ssl/certs/ca-certificates.crt:/etc/ssl/certs/ca-certificates.crt:ro",
-        *("--ulimit={0}={1}:{1}".format(name, resource.getrlimit(kind)[1]) for name, kind in limits.items()),
-        ROOT,
-    )
-    config = json.loads(buildah("inspect", "--type=image", "streamlearn"))["OCIv1"]["config"]
-    yield Image(Path(buildah("mount", buildah("from", policy, "--pull=never", "streamlearn"))), config)
+    built = build_image(store)
+    for file in (built.root / "opt").rglob("*"):
+        os.utime(file, (1, 1), follow_symlinks=False)
+    yield built
     shutil.rmtree(store)
 
 
-def in_container(image, command, mounts=None, environment=None):
-    """A command line that runs as the image's user, without capabilities, on its read-only root."""
-    root = image.root
-    steps = [
-        ["mount", "--bind", root, root],
-        ["mount", "--rbind", "/proc", root / "proc"],
-        ["mount", "--rbind", "/dev", root / "dev"],
-    ]
-    user, group = image.config["User"].split(":")
-    for path, mount in (mounts or {}).items():
-        # A container runtime makes missing mount points, and fsGroup opens the volumes to the pod.
-        (root / path[1:]).mkdir(exist_ok=True)
-        os.chown(mount.folder, int(user), int(group))
-        steps.append(["mount", "--bind", *(["--read-only"] * mount.read_only), mount.folder, root / path[1:]])
-    variables = [*image.config["Env"], *map("=".join, (environment or {}).items())]
-    steps += [
-        ["mount", "--options=remount,bind,ro", root],
-        [
-            *("exec", "chroot", root, "setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"),
-            *("--no-new-privs", "--bounding-set=-all", "env", "--ignore-environment"),
-            *(f"--chdir={image.config['WorkingDir']}", *variables, *command),
-        ],
-    ]
-    return ["unshare", "--mount", "sh", "-ec", "\n".join(shlex.join(map(str, step)) for step in steps)]
+def python_in(image, program, cache, variables=None):
+    return run(*in_container(image, ["python", "-c", program], {CACHE: Mount(cache, False)}, variables))
+
+
+def compiled_into(cache):
+    return list(cache.rglob("*.nbc"))
 
 
 def test_the_container_is_not_root_and_cannot_write_to_its_root(image):
@@ -112,4 +68,41 @@ def test_the_charts_pod_works_from_the_image(image, broker, tmp_path):
     command = [*image.config["Entrypoint"], *pod.container["args"]]
     with Server(in_container(image, command, pod.mounts, pod.environment), tmp_path / "log") as worker:
         exercise_pod(pod, worker, broker)
-    assert list(pod.mounts[pod.environment["NUMBA_CACHE_DIR"]].folder.rglob("*.nbc"))
+    assert compiled_into(pod.mounts[pod.environment["NUMBA_CACHE_DIR"]].folder) == []
+
+
+@pytest.mark.parametrize("variables", [{}, {"NUMBA_CPU_NAME": next(iter(all_levels()))}], ids=["best", "lowest"])
+def test_no_configuration_compiles_anything(image, tmp_path, variables):
+    assert python_in(image, WORKLOAD, tmp_path, variables) == "0\n"
+    assert compiled_into(tmp_path) == []
+
+
+def test_nothing_is_compiled_without_a_writable_cache_either(image):
+    assert run(*in_container(image, ["python", "-c", WORKLOAD])) == "0\n"
+
+
+def test_a_target_that_is_no_level_is_compiled_into_the_cache(image, tmp_path):
+    program = "from streamlearn.compiled.hashing import hash_texts; hash_texts(['a'])"
+    python_in(image, program, tmp_path, {"NUMBA_CPU_NAME": get_host_cpu_name()})
+    assert len(compiled_into(tmp_path)) == 1
+
+
+def test_python_finds_its_bytecode_valid(image):
+    command = ["sh", "-c", "python -v -c 'import streamlearn.worker.start' 2>&1"]
+    lines = [line for line in run(*in_container(image, command)).splitlines() if "/opt/streamlearn/" in line]
+    loaded = [line for line in lines if line.startswith("# code object from")]
+    assert loaded
+    assert [line for line in loaded if not line.endswith(".pyc'")] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86-64's levels")
+def test_each_level_has_its_widest_registers_and_no_wider(image, tmp_path):
+    python_in(image, EXTRACT, tmp_path)
+    objdump, found = program("objdump", "binutils"), {}
+    for level in all_levels():
+        learner = run(objdump, "--disassemble", *tmp_path.glob(f"{level}-*.run_dual-*.o"))
+        everything = run(objdump, "--disassemble", *tmp_path.glob(f"{level}-*.o"))
+        found[level] = set(re.findall(r"vfmadd\w+ps .*%([yz]mm)", learner)), set(re.findall("%(.mm)", everything))
+    assert found["x86-64-v2"] == (set(), {"xmm"})
+    assert found["x86-64-v3"] == ({"ymm"}, {"xmm", "ymm"})
+    assert "zmm" in found["x86-64-v4"][0]

@@ -34,7 +34,7 @@ def python(*arguments, **options):
 
 
 def test_the_builds_workload_calls_every_kernel_with_every_signature(pytestconfig):
-    """It uses the cache that the other tests fill. The signatures to match are those of the bounds test's streams."""
+    """It uses the other tests' cache. The signatures to match are the warm-up's and the bounds test's."""
     report = json.loads(python("-m", "tests.worker.workload_run", cwd=pytestconfig.rootpath))
     assert report["signatures"]
     advice = "a pod would compile these: make streamlearn/worker/workload.py call them"

@@ -3,7 +3,8 @@
 import json
 
 from streamlearn.compiled.compiling import KERNELS
-from streamlearn.worker.workload import run_workload
+from streamlearn.worker.warm_up import warm_up
+from streamlearn.worker.workload import all_settings, run_workload
 from tests.compiled.bounds_run import kernels, run_everything
 
 
@@ -24,6 +25,8 @@ if __name__ == "__main__":
     run_workload()
     built = signatures()
     uncalled = {name for name, kernel in kernels() if not kernel.signatures and not is_linked_into_another(name)}
+    for settings in all_settings():
+        warm_up(settings)
     list(run_everything())
     report = {
         "signatures": len(built),
