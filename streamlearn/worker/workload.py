@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs.avro_json import AvroToJson
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import (
@@ -39,6 +40,7 @@ _START_S = 1_700_000_000
 def run_workload() -> None:
     for settings in all_settings():
         _run(settings, _records(settings))
+    AvroToJson({"type": "array", "items": "long"}, {})([b"\x02\x02\x00"])
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
     pipeline = Pipeline(Shard(late))
