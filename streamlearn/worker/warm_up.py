@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from subprocess import DEVNULL, PIPE, Popen
+from typing import IO
 
 import msgspec
 import numpy as np
@@ -67,15 +68,19 @@ def warm_up(
 
 
 @contextlib.contextmanager
-def learner_compiler(settings: ShardSettings) -> Iterator[Popen[bytes] | None]:
-    """A child process that compiles the learner into the cache, or None if none is needed or can be started."""
-    settings = ShardSettings(model=replace(settings.model, classes=None))
+def compiling_ahead(settings: ShardSettings) -> Iterator[IO[bytes] | None]:
+    """Have a child compile what any stream needs, starting with the learner, while the caller gets on with its own.
+
+    Gives a pipe that ends once the learner is cached, or None if no child is needed or can be started.
+    """
+    model = replace(settings.model, classes=None, flag_rate=None)
+    settings = ShardSettings(model=model, features=FeaturesConfig(scale=settings.features.scale))
     with contextlib.ExitStack() as stack:
-        child = None
+        pipe = None
         if not _runs_from_cache(_run_learner, settings):
             with contextlib.suppress(OSError):
-                child = stack.enter_context(_child("learner", settings))
-        yield child
+                pipe = stack.enter_context(_child("numbers", settings, PIPE)).stdout
+        yield pipe
 
 
 def _runs_from_cache(run: Callable[[ShardSettings], None], settings: ShardSettings) -> bool:
@@ -93,9 +98,9 @@ def _run_children(parts: tuple[str, ...], settings: ShardSettings, stop: threadi
 
 
 @contextlib.contextmanager
-def _child(part: str, settings: ShardSettings) -> Iterator[Popen[bytes]]:
+def _child(part: str, settings: ShardSettings, stdout: int = DEVNULL) -> Iterator[Popen[bytes]]:
     command = [sys.executable, "-P", "-m", __name__, part, msgspec.json.encode(settings).decode()]
-    with Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as child:
+    with Popen(command, stdin=PIPE, stdout=stdout, stderr=DEVNULL) as child:
         try:
             yield child
         finally:
@@ -106,6 +111,13 @@ def _run_learner(settings: ShardSettings) -> None:
     learner = create_learner(settings.model)
     learner.grow(1, 2 if settings.model.task == "multiclass" else 1)
     learner.run(np.ones((1, 1), np.float32), np.ones(1))
+
+
+def _run_numbers(settings: ShardSettings) -> None:
+    _run_learner(settings)
+    # This ends the parent's pipe.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    Pipeline(Shard(settings)).process(Messages.of_events([None], [b'{"features":{"x":1},"label":1}']))
 
 
 def _run_shard(settings: ShardSettings) -> None:
@@ -135,4 +147,5 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    {"learner": _run_learner, "shard": _run_shard}[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))
+    parts = {"learner": _run_learner, "numbers": _run_numbers, "shard": _run_shard}
+    parts[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))

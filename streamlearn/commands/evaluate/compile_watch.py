@@ -1,18 +1,18 @@
 """`evaluate` compiles each kernel when the file first needs it. This says so, and keeps it out of the timings."""
 
 import contextlib
+import gc
 import sys
 from collections.abc import Iterator
-from subprocess import Popen
 from time import perf_counter
-from typing import Any
+from typing import IO, Any
 
 from numba.core import event
 
 from streamlearn.commands.output.progress import FileProgress
 from streamlearn.compiled.compiling import PREPARING
 from streamlearn.config.settings import ShardSettings
-from streamlearn.worker.warm_up import learner_compiler
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, compiling_ahead
 
 # What a user would call the code of each layer.
 _PARTS = {"codecs": "the record reader and writer", "learn": "the learner", "shard": "the scoring"}
@@ -25,7 +25,8 @@ class CompileWatch(event.Listener):  # type: ignore[misc]
 
     def __init__(self, progress: FileProgress) -> None:
         self.waited_s = self.model_waited_s = 0.0
-        self.learner_compiler: Popen[bytes] | None = None
+        # It ends when a child process has compiled the learner.
+        self.learner_pipe: IO[bytes] | None = None
         self._progress = progress
         self._depth, self._layer, self._started = 0, "", 0.0
         self._told: set[str] = set()
@@ -37,9 +38,10 @@ class CompileWatch(event.Listener):  # type: ignore[misc]
         if not self._depth:
             self._layer, self._started = started.data.split(".")[1], perf_counter()
         self._depth += 1
-        if self._layer == "learn" and self.learner_compiler and self.learner_compiler.poll() is None:
+        if self._layer == "learn" and self.learner_pipe:
             self._tell()
-            self.learner_compiler.wait()
+            self.learner_pipe.read()
+            self.learner_pipe = None
 
     def on_end(self, ended: Any) -> None:
         if ended.kind == _COMPILER_PASS:
@@ -62,10 +64,11 @@ class CompileWatch(event.Listener):  # type: ignore[misc]
 @contextlib.contextmanager
 def watching(settings: ShardSettings, progress: FileProgress) -> Iterator[CompileWatch]:
     """Every file needs the learner, which is half of the work, so a second core compiles that meanwhile."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     watch = CompileWatch(progress)
     with (
         event.install_listener(PREPARING, watch),
         event.install_listener(_COMPILER_PASS, watch),
-        learner_compiler(settings) as watch.learner_compiler,
+        compiling_ahead(settings) as watch.learner_pipe,
     ):
         yield watch
