@@ -22,13 +22,14 @@ def standardise(moments: Doubles, targets: Doubles, features: Singles) -> None:
     counts, means, variances = moments[COUNT], moments[MEAN], moments[VARIANCE]
     for row in range(len(features)):
         values, learns = features[row], 1.0 * (targets[row] == targets[row])
+        # All is loaded first and without a condition, so that LLVM can vectorise this loop.
         for at in range(len(values)):
-            is_present = 1.0 * (values[at] == values[at])
-            offset = np.float64(values[at]) - means[at] if is_present else 0.0
-            scaled = offset / math.sqrt(variances[at]) if variances[at] > _LEAST_VARIANCE else 0.0
+            value, count, mean, variance = np.float64(values[at]), counts[at], means[at], variances[at]
+            weight, offset = (learns, value - mean) if value == value else (0.0, 0.0)
+            scaled = offset / math.sqrt(variance) if variance > _LEAST_VARIANCE else 0.0
             # Linear near 0, and then bent towards the limit.
             values[at] = scaled / math.sqrt(1 + scaled * scaled / LIMIT**2)
-            counts[at] = min(counts[at] + learns * is_present, HORIZON)
-            rate = learns * is_present / max(counts[at], 1.0)
-            means[at] += rate * offset
-            variances[at] = (1 - rate) * (variances[at] + rate * offset * offset)
+            count = count + weight if count + weight < HORIZON else HORIZON
+            rate = weight / (count if count > 1 else 1.0)
+            counts[at], means[at] = count, mean + rate * offset
+            variances[at] = (1 - rate) * (variance + rate * offset * offset)
