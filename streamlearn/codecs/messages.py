@@ -90,7 +90,10 @@ class Messages:
         )
 
     def size_bytes(self) -> int:
-        return int(self.sizes_bytes().sum())
+        """The sum of `sizes_bytes`."""
+        if self.texts or any(self.headers):
+            return int(self.sizes_bytes().sum())
+        return _total_bytes(self.keys) + _total_bytes(self.values) + _BYTES_PER_MESSAGE * len(self)
 
     def sizes_bytes(self) -> NDArray[np.int64]:
         """About the memory that each takes."""
@@ -106,7 +109,9 @@ class Messages:
 
     def rows_over_limits(self, copied: Sequence[Any] = ()) -> list[int]:
         """Those whose key, or whose headers and `copied` fields, may be too large to go with a prediction."""
-        rows: list[int] = (_sizes(self.keys) > MAX_KEY_BYTES).nonzero()[0].tolist()
+        rows: list[int] = []
+        if _total_bytes(self.keys) > MAX_KEY_BYTES:
+            rows = (_sizes(self.keys) > MAX_KEY_BYTES).nonzero()[0].tolist()
         room = MAX_COPIED_BYTES - max(map(size_of_headers, filter(None, self.headers)), default=0)
         if copied:
             return rows + [row for row, own in enumerate(map(encode_copied, copied)) if len(own) > room]
@@ -130,3 +135,11 @@ def _sizes(items: Sequence[Any]) -> NDArray[np.int64]:
         return np.fromiter(map(len, items), np.int64, len(items))
     except TypeError:
         return np.fromiter(map(length_hint, items), np.int64, len(items))
+
+
+def _total_bytes(items: Sequence[Any]) -> int:
+    """Joining them is quicker than asking each for its length. Filtering out None takes as long again."""
+    try:
+        return len(b"".join(items))
+    except TypeError:
+        return len(b"".join(filter(None, items)))

@@ -118,14 +118,16 @@ def find(table: Parts, key: int) -> int:
 
 
 @inlined
-def find_all(table: Parts, keys: Integers, rows: NDArray[np.int32]) -> None:
-    """`find` for each key, waiting for memory once and not once for each."""
-    for key in keys:
-        prefetch(table.slots, _home(table, key))
-    for key in keys:
-        prefetch(table.keys, table.slots[_home(table, key)] * table.keys.shape[1])
-    for at in range(len(keys)):
-        rows[at] = find(table, keys[at])
+def prefetch_slot(table: Parts, key: int) -> None:
+    """The first of two steps, some time apart, after which `find` needn't wait for memory."""
+    prefetch(table.slots, _home(table, key))
+
+
+@inlined
+def prefetch_row(table: Parts, key: int) -> None:
+    width = table.keys.shape[1]
+    for place in (0, width - 1):
+        prefetch(table.keys, table.slots[_home(table, key)] * width + place)
 
 
 @inlined
@@ -144,6 +146,7 @@ def insert(table: Parts, key: int) -> int:
         table.counters[UNUSED] += 1
     else:
         row = _next_to_forget(table)
+        _prefetch_next_to_forget(table)
         _remove_slot(table, row)
         table.counters[FORGOTTEN] += 1
     table.keys[row, 0] = key & ~_USES
@@ -165,6 +168,16 @@ def _next_to_forget(table: Parts) -> int:
         if 4 * counters[UNUSED] < counters[KEYS]:
             table.keys[row, 0] -= 1
             counters[UNUSED] += uses == 1
+
+
+@inlined
+def _prefetch_next_to_forget(table: Parts) -> None:
+    """Those that are a little ahead of the hand will soon need their slots, and the rows of the slots after those."""
+    hand, last = table.counters[HAND], table.counters[KEYS] - 1
+    for ahead in (16, 17):
+        prefetch_slot(table, table.keys[min(hand + ahead, last), 0])
+    for ahead in (4, 5):
+        prefetch_row(table, table.keys[min(hand + ahead, last), 0] + 4)
 
 
 @inlined

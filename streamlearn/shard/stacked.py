@@ -7,6 +7,7 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import KeyTable
+from streamlearn.compiled.sharing import run_all
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.columns import ColumnMap
 from streamlearn.features.columns_kernel import NONE
@@ -24,8 +25,8 @@ from streamlearn.stored import State, array_of, part_of, require, value_of
 SCORED_CLASSES = 16
 # A model that had learned without the stack serves as before while the stack learns this many labels.
 WARM_UP_LABELS = 200
-# Rows are enriched so many at a time, which bounds the memory for their tokens.
-_ROWS_AT_ONCE = 512
+# These bound the memory for the rows' derived features, and for their tokens.
+_ROWS_AT_ONCE, _TOKEN_ROWS_AT_ONCE = 2048, 512
 # In a call's `history`, stands for what the model derives now.
 AFRESH = np.inf
 
@@ -127,21 +128,26 @@ class Stacked:
         is_settled: bool,
     ) -> Doubles:
         (ensemble_targets, targets, remembered), events = labels, call.steps.events[span]
-        found = self.enricher.enrich(call.steps, span, targets, remembered, self._outputs)
-        sparse, features = self._sparse.run(found.singles, found.pairs, targets), found.features
-        inputs = sparse[:, :SCORED_CLASSES, 0] if self._task == MULTICLASS else sparse[:, 0]
-        features[:, : inputs.shape[1]] = inputs
+        members = np.zeros((len(top.descriptions), len(rows), self._outputs), np.float32)
+        features = np.empty((len(rows), len(self.enricher.fields.owners)), np.float32)
+        alone = np.empty((len(rows), self._outputs))
+
+        def run_tokens() -> None:
+            for start in range(0, len(rows), _TOKEN_ROWS_AT_ONCE):
+                part = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(rows)))
+                own = slice(span.start + part.start, span.start + part.stop)
+                features[part] = self._run_tokens(call.steps, own, targets[part], remembered[part], members[:, part])
+
+        def run_ensemble() -> None:
+            members[stack.ENSEMBLE] = alone[:] = self._ensemble.run(rows, ensemble_targets)
+
+        run_all([run_tokens, run_ensemble], is_long=len(rows) >= stack.LEAST_SHARED_ROWS)
         if call.history is not None:
             own, earlier = features[:, self._first_feature :], call.history[span, self._first_feature :]
             np.copyto(own, earlier, where=(own == own) & (earlier != AFRESH))
         if call.as_scored:
             features = call.as_scored.recall_features(span, events, features)
         standardise(self._moments, targets, features)
-
-        members = np.zeros((len(top.descriptions), len(rows), self._outputs), np.float32)
-        members[stack.ENSEMBLE] = alone = self._ensemble.run(rows, ensemble_targets)
-        members[stack.BASE], members[stack.VOTES] = found.base_scores, found.votes
-        members[stack.SPARSE : stack.SPARSE + sparse.shape[2]] = sparse.transpose(2, 0, 1)
         top.score(np.concatenate((rows, features[:, ::-1]), axis=1).take(self._columns, axis=1), targets, members)
         if call.as_scored and call.as_scored.sources is not None and is_settled:
             # A member's present score may owe much to the labels just before this one, which no prediction can.
@@ -153,6 +159,18 @@ class Stacked:
         if call.learned[span.start] >= self._serves_from:
             return blended
         return np.where((call.learned[span] < self._serves_from)[:, None], alone, blended)
+
+    def _run_tokens(
+        self, steps: Steps, span: slice, targets: Doubles, remembered: Doubles, members: Singles
+    ) -> Singles:
+        """Fill in the members that go by tokens and history, and give the derived features."""
+        found = self.enricher.enrich(steps, span, targets, remembered, self._outputs)
+        sparse = self._sparse.run(found.singles, found.pairs, targets)
+        members[stack.BASE], members[stack.VOTES] = found.base_scores, found.votes
+        members[stack.SPARSE : stack.SPARSE + sparse.shape[2]] = sparse.transpose(2, 0, 1)
+        inputs = sparse[:, :SCORED_CLASSES, 0] if self._task == MULTICLASS else sparse[:, 0]
+        found.features[:, : inputs.shape[1]] = inputs
+        return found.features
 
     def _fit_fields(self, learned: int) -> None:
         fields = self.enricher.fields

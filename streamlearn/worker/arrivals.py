@@ -1,6 +1,7 @@
 """A poll's messages on their way into the buffers of their inputs."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,8 +21,6 @@ class Arrivals:
 
     def __init__(self, messages: Messages, times_of: TimesOf, pool: MessagePool) -> None:
         self.messages, self._times_of, self._pool = messages, times_of, pool
-        self._bytes_before = np.zeros(len(messages) + 1, np.int64)
-        messages.sizes_bytes().cumsum(out=self._bytes_before[1:])
         # Empty until an input that is merged with others asks.
         self._slots: list[int] = []
         self._times_ms: list[int] = []
@@ -38,7 +37,13 @@ class Arrivals:
             self._pool.free(np.array(self._slots)[is_left])
 
     def size_bytes(self, start: int, stop: int) -> int:
-        return self._bytes_before.item(stop) - self._bytes_before.item(start)
+        if stop - start == len(self.messages):
+            return self.messages.size_bytes()
+        return self._bytes_before[stop] - self._bytes_before[start]
+
+    @cached_property
+    def _bytes_before(self) -> list[int]:
+        return [0, *self.messages.sizes_bytes().cumsum().tolist()]
 
     def claim(self, rows: slice) -> tuple[list[int], list[int]]:
         """The slots of these messages in the pool, and their times."""

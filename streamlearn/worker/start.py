@@ -60,7 +60,10 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     if stop.is_set():
         return
     log.info(
-        "compiled in %.1f s; joining group %s at %s", time.monotonic() - started_s, config.name, cluster.clients.address
+        "code ready in %.1f s; joining group %s at %s",
+        time.monotonic() - started_s,
+        config.name,
+        cluster.clients.address,
     )
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

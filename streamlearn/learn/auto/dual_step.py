@@ -103,19 +103,7 @@ def _fill_basis(dual: Dual, scratch: DualScratch, columns: Indices, values: Sing
 @inlined
 def _combine(matrix: Singles, columns: Indices, factors: Singles, out: Singles) -> None:
     """out = Σ factors[i] × matrix[columns[i]], for a matrix as wide as a whole number of vector pairs."""
-    fours = matrix.shape[1] & -4 * LANES
-    for at in range(0, fours, 4 * LANES):
-        a = b = c = d = splat(0.0)
-        for entry in range(len(columns)):
-            column, factor = columns[entry], splat(factors[entry])
-            a, b = fma(load(matrix, (column, at)), factor, a), fma(load(matrix, (column, at + LANES)), factor, b)
-            c = fma(load(matrix, (column, at + 2 * LANES)), factor, c)
-            d = fma(load(matrix, (column, at + 3 * LANES)), factor, d)
-        store(out, at, a)
-        store(out, at + LANES, b)
-        store(out, at + 2 * LANES, c)
-        store(out, at + 3 * LANES, d)
-    for at in range(fours, matrix.shape[1], 2 * LANES):
+    for at in range(0, matrix.shape[1], 2 * LANES):
         low = high = splat(0.0)
         for entry in range(len(columns)):
             low = fma(load(matrix, (columns[entry], at)), factors[entry], low)

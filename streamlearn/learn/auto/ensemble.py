@@ -1,10 +1,12 @@
 """`auto`'s ensemble: rows go through each learner and then through the blend."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.sharing import Job, run_all
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto import blend, dual_arrays, grids, linear, rows
@@ -35,6 +37,8 @@ DESCRIPTIONS = {
 _STORED_KEYS = {"cusum": "watch", "mixing": "says"}
 # Rows go through the learners this many values at a time, which bounds the memory in between.
 _VALUES_AT_ONCE = 1 << 17
+# So many take about half a millisecond, which is worth a second core.
+_LEAST_SHARED_VALUES = 4096
 
 
 class Explanation(NamedTuple):
@@ -132,12 +136,16 @@ class Auto:
     def _run(self, dense: Singles, targets: Doubles, out: Doubles) -> None:
         sparse = rows.sparse_rows(self._counts, rows.TASKS[self._task], dense, targets)
         scores, first = np.empty((len(self._descriptions), *out.shape), np.float32), 0
+        jobs: list[Job] = []
         for index, design in enumerate(self._designs.values()):
-            own = scores[first : first + design.iterates]
-            run_dual(design, self._seeds[index], self._duals[index], self._dual_scratch[index], sparse, own)
-            first += design.iterates
-        grids.run_grids(self._seeds[-1], self._grids, self._grid_scratch, sparse, scores[first])
-        linear.run_linear(self._linear, self._linear_scratch, sparse, scores[first + 1])
+            own, first = scores[first : first + design.iterates], first + design.iterates
+            state = self._seeds[index], self._duals[index], self._dual_scratch[index]
+            jobs.append(partial(run_dual, design, *state, sparse, own))
+        jobs += [
+            partial(linear.run_linear, self._linear, self._linear_scratch, sparse, scores[first + 1]),
+            partial(grids.run_grids, self._seeds[-1], self._grids, self._grid_scratch, sparse, scores[first]),
+        ]
+        run_all(jobs, is_long=sparse.starts.item(-1) >= _LEAST_SHARED_VALUES)
         blend.run_blend(self._prior, self._blend, self._blend_scratch, sparse.task, sparse.targets, scores, out)
 
     def _arrays(self) -> dict[str, dict[str, NDArray[Any]]]:

@@ -234,16 +234,23 @@ def _count_features(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, r
         if grids.appearances[column] == 0:
             scratch.cut_counts.fill(_STALE)
             for grid in range(GRIDS):
-                _draw_cut(seed, grids, grid, column, 1 / rows.mean_values[row], rows.mean_values[row])
+                shape = _draw_shape(seed, grids, grid, rows.mean_values[row])
+                _draw_cut(seed, grids, grid, shape, column, 1 / rows.mean_values[row])
         grids.appearances[column] += 1
 
 
 @inlined
-def _draw_cut(seed: int, grids: Grids, grid: int, column: int, share: float, row_values: float) -> None:
-    """Decide whether and how a grid cuts a feature. `share` is the feature's probability per cut."""
+def _draw_shape(seed: int, grids: Grids, grid: int, row_values: float) -> tuple[int, float, float]:
+    """The number of a grid's draws, how many values it cuts, and its pitch."""
     draw = int(grids.born[grid]) * GRIDS + grid
     cuts = FEWEST_CUTS * (MOST_CUTS / FEWEST_CUTS) ** ((grid + 0.5) / GRIDS)
-    pitch = COARSEST * (FINEST / COARSEST) ** uniform(seed, draw, 0, 0) / math.sqrt(min(cuts, row_values))
+    return draw, cuts, COARSEST * (FINEST / COARSEST) ** uniform(seed, draw, 0, 0) / math.sqrt(min(cuts, row_values))
+
+
+@inlined
+def _draw_cut(seed: int, grids: Grids, grid: int, shape: tuple[int, float, float], column: int, share: float) -> None:
+    """Decide whether and how a grid cuts a feature. `share` is the feature's probability per cut."""
+    draw, cuts, pitch = shape
     grids.cuts[column, PITCH, grid] = pitch if uniform(seed, draw, column, 1) < cuts * share else 0.0
     grids.cuts[column, OFFSET, grid] = 0.999 * (uniform(seed, draw, column, 2) - 0.5)
     grids.cuts[column, STRIDE, grid] = 2 * int(uniform(seed, draw, column, 3) * len(grids.cells) / GRIDS / 4) + 1
@@ -268,9 +275,10 @@ def _redraw_weakest(seed: int, grids: Grids, scratch: GridScratch, row_values: f
     grids.born[weakest], grids.mixing[MIX, weakest], grids.mixing[MIX_SQUARES, weakest] = steps, mean_mix, 0
     size = len(grids.cells) // GRIDS
     grids.cells[weakest * size : (weakest + 1) * size].fill(0)
+    shape = _draw_shape(seed, grids, weakest, row_values)
     for column in range(len(merits)):
         if grids.appearances[column]:
-            _draw_cut(seed, grids, weakest, column, merits[column] / row_merit, row_values)
+            _draw_cut(seed, grids, weakest, shape, column, merits[column] / row_merit)
 
 
 @inlined

@@ -181,7 +181,15 @@ def _moderated(moderation: float, variance: float) -> float:
 def _add_up(table: Parts, tokens: Tokens, row: int, priors: Singles, rows: NDArray[np.int32], sums: Singles) -> None:
     """Two columns at a time, whose sums stay in registers. Unsigned indexes spare the checks for negative ones."""
     start, stop = tokens.starts[row], tokens.starts[row + 1]
-    key_table.find_all(table, tokens.keys[start:stop], rows)
+    # The next row's slots were asked for one row ago.
+    last = len(tokens.starts) - 1
+    middle, end = tokens.starts[min(row + 2, last)], tokens.starts[min(row + 3, last)]
+    for key in tokens.keys[middle if row else start : end]:
+        key_table.prefetch_slot(table, key)
+    for key in tokens.keys[stop if row else start : middle]:
+        key_table.prefetch_row(table, key)
+    for token, key in enumerate(tokens.keys[start:stop]):
+        rows[token] = key_table.find(table, key)
     values = tokens.values[start:stop]
     for at in range(0, len(priors), 2):
         score = variance = next_score = next_variance = new_squares = np.float32(0)

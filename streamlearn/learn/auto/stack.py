@@ -4,11 +4,13 @@ A kernel suffers from every input that says nothing. So the first ensemble never
 can always fall back on it.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.sharing import run_all
 from streamlearn.config.settings import TaskName
 from streamlearn.learn.array_types import Doubles, Singles
 from streamlearn.learn.auto import blend, linear, rows, sparse, trees
@@ -30,6 +32,8 @@ Roles = NDArray[np.uint8]
 DERIVED_SCALE = 0.3
 # Its inputs follow the stream themselves, so it needs no short memory.
 ENRICHED_DUALS = ("steady",)
+# So many rows are worth a second core.
+LEAST_SHARED_ROWS = 256
 
 _LEADING = ("ensemble", "DualSGD, grids and linear, on tokens' scores and history", "the mean label so far")
 _SPARSE = tuple(design.description for design in sparse.DESIGNS)
@@ -92,7 +96,13 @@ class Stack:
 
     def score(self, dense: Singles, targets: Doubles, members: Singles) -> None:
         """Score each row and then learn it, into this stack's own places in `members`: (members, rows, outputs)."""
+        jobs = [partial(run, dense, targets, members) for run in (self._run_enriched, self._run_others)]
+        run_all(jobs, is_long=len(dense) >= LEAST_SHARED_ROWS)
+
+    def _run_enriched(self, dense: Singles, targets: Doubles, members: Singles) -> None:
         members[ENRICHED] = self._enriched.run(dense.take(self._enriched_columns, axis=1) * self._scales, targets)
+
+    def _run_others(self, dense: Singles, targets: Doubles, members: Singles) -> None:
         if self._task == BINARY:
             self._run_trees(dense, targets, members[TREES, :, 0])
         elif self._task == REGRESSION:
