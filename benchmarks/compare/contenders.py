@@ -17,11 +17,12 @@ from streamlearn.kafka.fetching import CONSUMER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.worker.commit import COMMIT_INTERVAL_S
-from streamlearn.worker.intake import MAX_BATCH_RECORDS
 from tests.support.servers import Server, cache_dir
 
 HERE = Path(__file__).resolve().parent
 PEER_PINS = HERE / "peers.txt"
+# The bare loop is slower with more.
+BARE_BATCH_RECORDS = 2048
 # The paper's settings for cod-rna, whose features are already scaled.
 PAPER = {"loss": "logistic", "gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge": 20, "frequencies": 200}
 
@@ -87,7 +88,7 @@ def worker_tuning(config):
         "consumer": CONSUMER_DEFAULTS,
         "producer": producer,
         "commit_interval_s": COMMIT_INTERVAL_S,
-        "batch_records": MAX_BATCH_RECORDS,
+        "batch_records": BARE_BATCH_RECORDS,
     }
 
 

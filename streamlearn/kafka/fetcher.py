@@ -21,6 +21,15 @@ _FEW_PARTITIONS = 2
 # Compressed bytes: what fetching each partition once brings, and the limits for one partition's part of that.
 _ROUND_BYTES = 8 * 2**20
 _PARTITION_BYTES = range(2**14, 2**20)
+# A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Many
+# partitions get less, since the merge holds their records back as well.
+_LINGER_MS, _MERGED_LINGER_MS = 45, 25
+_ENOUGH_BYTES = 2**18
+_USERS_OWN_PACE = frozenset(
+    {"fetch.wait.max.ms", "fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes", "fetch.message.max.bytes"}
+)
+# The client queues a fetch's partitions one after another.
+_GATHER_S = 0.001
 
 
 class Fetcher:
@@ -30,16 +39,18 @@ class Fetcher:
         """`merged_partitions` is how many one shard reads. Raises ConfigError."""
         self._cluster = cluster
         self._known_until_s: dict[str, float] = {}
-        import os
-
-        defaults = CONSUMER_DEFAULTS
-        if os.environ.get("FW"):
-            defaults = defaults | {"fetch.wait.max.ms": int(os.environ["FW"]), "fetch.min.bytes": 2**16}
-        self._gather_s = float(os.environ.get("GA", 0)) / 1000
+        defaults, share, linger_ms = CONSUMER_DEFAULTS, _PARTITION_BYTES.stop, _LINGER_MS
         if merged_partitions > _FEW_PARTITIONS:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
-            share = min(max(_ROUND_BYTES // merged_partitions, _PARTITION_BYTES.start), _PARTITION_BYTES.stop)
+            share = min(max(_ROUND_BYTES // merged_partitions, _PARTITION_BYTES.start), share)
             defaults = defaults | {"max.partition.fetch.bytes": share, "queued.max.messages.kbytes": 1024}
+            linger_ms = _MERGED_LINGER_MS
+        # How long a broker may hold a record back to send it with others.
+        self.linger_s = 0.0
+        if _USERS_OWN_PACE.isdisjoint(cluster.config.kafka):
+            self.linger_s = linger_ms / 1000
+            # A backlog on one partition must fill a fetch by itself.
+            defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": min(_ENOUGH_BYTES, share)}
         self._consumer = new_reader(cluster.clients, defaults)
 
     def start(self, partition: Partition, offset: int) -> None:
@@ -54,13 +65,11 @@ class Fetcher:
         self._consumer.incremental_unassign([TopicPartition(*partition)])
 
     def poll(self, limit: int, timeout_s: float) -> list[Polled]:
-        """Wait for a first record, and take what else is there. Raises StateError or BrokerError."""
+        """Wait for a first record, and take what else comes with it. Raises StateError or BrokerError."""
         config = self._cluster.config
         try:
             first = self._consumer.poll(timeout_s)
-            polled = (
-                [] if first is None else [first, *self._consumer.consume(limit - 1, min(timeout_s, self._gather_s))]
-            )
+            polled = [] if first is None else [first, *self._consumer.consume(limit - 1, min(timeout_s, _GATHER_S))]
         except KafkaException as error:
             raise self._cluster.failure(error.args[0], "consuming") from None
         by_topic, errors = sort_out(polled, config.topics.inputs, config.records.reads_headers)

@@ -84,11 +84,14 @@ class Committer:
         # A transaction's delivery reports are left to its commit, which serves them beside the loop.
         return bool(self._open.has_begun or self._in_flight) or self._producer.prepare()
 
-    def add(self, shard: DurableShard, processed: Processed, offsets: list[int]) -> None:
-        """Take what a shard gave for the records below `offsets`. Never waits for a commit."""
+    def add(self, shard: DurableShard, processed: Processed, offsets: list[int], waited_s: float = 0.0) -> None:
+        """Take what a shard gave for the records below `offsets`. Never waits for a commit.
+
+        The time that they have `waited_s` to be batched counts towards the transaction's interval.
+        """
         transaction = self._open
         if self.is_empty:
-            transaction.due_s = time.monotonic() + COMMIT_INTERVAL_S
+            transaction.due_s = time.monotonic() + COMMIT_INTERVAL_S - waited_s
         shard.advance(offsets, processed.batches, processed.model_s)
         transaction.shards[shard] += processed.row_bytes
         transaction.size_bytes += processed.row_bytes + processed.extra_bytes

@@ -19,8 +19,8 @@ from streamlearn.worker.pool import MessagePool
 # and any input may fill the rest. Only the LOOK_AHEAD records of each input may go beyond it.
 MAX_BUFFERED_BYTES = 64 * 2**20
 _WEIGH_EVERY_S = 0.25
-# Larger batches fall out of the CPU's cache, and a slow model gets smaller ones to keep commits on time.
-MAX_BATCH_RECORDS = 2048
+# A slow model gets smaller batches, to keep commits on time. Reasons come from the model at their batch's end.
+MAX_BATCH_RECORDS, _MAX_EXPLAINED_RECORDS = 8192, 2048
 _MIN_BATCH_RECORDS = 16
 _BATCH_TIME_S = 0.025
 # How long a merge waits for inputs that have records but deliver none, as when their leader is down.
@@ -30,7 +30,8 @@ _PROBE_AFTER_S = 2.0
 # Producers send each partition's records in batches of their own, so a live stream arrives a little out of order.
 # Where a shard reads several partitions of a topic, a record waits this long for an earlier one on an idle partition.
 _REORDER_S = 0.05
-_MERGE_EVERY_S = 0.01
+# A merge has a cost for each input, so that of many inputs waits this long for more: with a backlog, and without.
+_MERGE_BEHIND_S, _MERGE_EVERY_S = 0.01, 0.05
 
 
 @dataclass(slots=True)
@@ -81,8 +82,10 @@ class Intake:
     Dropping a fetched record is always safe, because a paused input is resumed from the offset that it lacks.
     """
 
-    def __init__(self, fetcher: Fetcher, formats: RecordFormats) -> None:
+    def __init__(self, fetcher: Fetcher, formats: RecordFormats, explains: bool = False) -> None:
+        """`explains` says that predictions have reasons."""
         self._fetcher, self._formats = fetcher, formats
+        self._most_records = _MAX_EXPLAINED_RECORDS if explains else MAX_BATCH_RECORDS
         self._shards: dict[int, _ShardInputs] = {}
         self._inputs: dict[Partition, _Input] = {}
         self._pool = MessagePool()
@@ -102,8 +105,9 @@ class Intake:
         shards = self._shards.values()
         if any(own.has_more for own in shards):
             return 0.0
-        is_merging = any(own.is_spread and any(source.buffer.count for source in own.inputs) for own in shards)
-        return _MERGE_EVERY_S if is_merging else math.inf
+        merging = [own for own in shards if own.is_spread and any(source.buffer.count for source in own.inputs)]
+        # A fetch that ends meanwhile brings the merge about, with no turn of the loop for that alone.
+        return min((self._merge_every_s(own) for own in merging), default=math.inf)
 
     @property
     def poll_limit(self) -> int:
@@ -113,7 +117,7 @@ class Intake:
         """
         shards = self._shards.values()
         if any(own.is_spread and not own.has_more for own in shards):
-            return MAX_BATCH_RECORDS
+            return self._most_records
         batch_limit = max((own.batch_limit for own in shards), default=1)
         return max(1, batch_limit - sum(own.inbox.ready for own in shards if not own.is_spread))
 
@@ -199,15 +203,21 @@ class Intake:
     def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
         """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
         own, now_s = self._shards[shard.number], time.monotonic()
-        own.batch_limit = max(_MIN_BATCH_RECORDS, min(own.batch_limit, int(share * MAX_BATCH_RECORDS)))
-        if own.inbox.ready <= own.batch_limit and not (own.is_spread and now_s - own.merged_s < _MERGE_EVERY_S):
-            own.inbox.merge(now_s - _REORDER_S * own.is_spread)
+        own.batch_limit = max(_MIN_BATCH_RECORDS, min(own.batch_limit, int(share * self._most_records)))
+        if own.inbox.ready <= own.batch_limit and now_s - own.merged_s >= self._merge_every_s(own):
+            own.inbox.merge(now_s - self._hold_s(own))
             own.merged_s = now_s
         messages = own.inbox.take(own.batch_limit)
         own.has_more = own.inbox.ready > 0
         if messages:
             own.last_timestamp_ms = int(messages.timestamps_ms[-1])
         return messages, own.inbox.offsets
+
+    def waited_s(self, shard: DurableShard) -> float:
+        """How long the batch that `take` has just given may have been held back, at the broker and for the merge."""
+        if self.is_behind or not self._fetcher.linger_s:
+            return 0.0
+        return self._fetcher.linger_s + self._hold_s(self._shards[shard.number])
 
     def labels_until_ms(self, shard: DurableShard, taken: int) -> int | None:
         """For the batch that `take` has just given: up to when it has had all labels, if it may lack later ones.
@@ -238,7 +248,7 @@ class Intake:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
         inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
         floor = inputs.batch_limit // 2 if took_s > _BATCH_TIME_S else inputs.batch_limit
-        inputs.batch_limit = min(max(floor, fitting), MAX_BATCH_RECORDS)
+        inputs.batch_limit = min(max(floor, fitting), self._most_records)
 
     def report_lag(self, shard: DurableShard, series: PartitionMetrics) -> None:
         """A topic's lag is the sum over the shard's partitions of it."""
@@ -253,6 +263,16 @@ class Intake:
             series.set("lag_records", lag, topic)
         age_s = time.time() - own.last_timestamp_ms / 1000 if is_behind and own.last_timestamp_ms > 0 else 0
         series.set("lag_seconds", max(0, age_s))
+
+    def _hold_s(self, own: _ShardInputs) -> float:
+        """The earlier record that is waited for may linger at its broker too."""
+        return (_REORDER_S + self._fetcher.linger_s) * own.is_spread
+
+    def _merge_every_s(self, own: _ShardInputs) -> float:
+        if not own.is_spread:
+            return 0.0
+        is_live = self._fetcher.linger_s and all(source.buffer.is_idle for source in own.inputs)
+        return _MERGE_EVERY_S if is_live else _MERGE_BEHIND_S
 
     def _resume(self, source: _Input) -> None:
         self._fetcher.start(source.partition, source.buffer.fetch_offset)

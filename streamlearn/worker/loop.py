@@ -67,7 +67,7 @@ class Worker:
         self._needs_keys = config.topics.predictions in layout.compacted
         self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
         self._snapshotter = Snapshotter(config, self._committer, checkpoints, self._monitor.trim)
-        self._intake = Intake(self._fetcher, self._formats)
+        self._intake = Intake(self._fetcher, self._formats, explains=config.records.predictions.reasons > 0)
         self._assignment = Assignment(group, self._intake, self._restorer, self._fencer, self._snapshotter, metrics)
         group.subscribe(self._revoke)
 
@@ -142,7 +142,7 @@ class Worker:
             started_s = time.monotonic()
             pipeline = Pipeline(shard.state, self._formats, self._needs_keys)
             processed = pipeline.process(messages, self._labels_until_ms(shard, len(messages)))
-            self._committer.add(shard, processed, offsets)
+            self._committer.add(shard, processed, offsets, self._intake.waited_s(shard))
             self._intake.pace(shard, len(messages), time.monotonic() - started_s)
         elif offsets != shard.offsets:
             # Transaction markers take offsets too, and lag would otherwise never reach zero.

@@ -133,6 +133,8 @@ class Kafka:
 
 
 class Fetcher:
+    linger_s = 0.0
+
     def __init__(self, kafka):
         # Of the partitions that are being fetched.
         self.kafka, self.positions = kafka, {}

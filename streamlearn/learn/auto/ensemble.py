@@ -37,8 +37,8 @@ DESCRIPTIONS = {
 _STORED_KEYS = {"cusum": "watch", "mixing": "says"}
 # Rows go through the learners this many values at a time, which bounds the memory in between.
 _VALUES_AT_ONCE = 1 << 17
-# So many take about half a millisecond, which is worth a second core.
-_LEAST_SHARED_VALUES = 4096
+# So many take a millisecond or more, which is worth a second core.
+_LEAST_SHARED_VALUES = 10_000
 
 
 class Explanation(NamedTuple):

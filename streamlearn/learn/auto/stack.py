@@ -33,7 +33,7 @@ DERIVED_SCALE = 0.3
 # Its inputs follow the stream themselves, so it needs no short memory.
 ENRICHED_DUALS = ("steady",)
 # So many rows are worth a second core.
-LEAST_SHARED_ROWS = 256
+LEAST_SHARED_ROWS = 600
 
 _LEADING = ("ensemble", "DualSGD, grids and linear, on tokens' scores and history", "the mean label so far")
 _SPARSE = tuple(design.description for design in sparse.DESIGNS)
