@@ -18,8 +18,8 @@ from streamlearn.stored import State, array_of, require, value_of
 
 # A field is known by the hash of its whole name. This much of the name is kept to show.
 NAME_CHARACTERS = 256
-# Rows are encoded so many values at a time, to stay in the processor's cache however wide they are.
-_PIECE_VALUES = 32_768
+# Rows are encoded so many values at a time, which bounds the memory however wide they are.
+_PIECE_VALUES = 2**18
 _DIGITS = re.compile(r"([0-9]+)")
 
 # The values of a unique field never recur, so it is left out.

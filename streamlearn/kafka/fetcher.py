@@ -21,9 +21,9 @@ _FEW_PARTITIONS = 2
 # Compressed bytes: what fetching each partition once brings, and the limits for one partition's part of that.
 _ROUND_BYTES = 8 * 2**20
 _PARTITION_BYTES = range(2**14, 2**20)
-# A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Many
-# partitions get less, since the merge holds their records back as well.
-_LINGER_MS, _MERGED_LINGER_MS = 45, 25
+# A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Two
+# such fetches fit in a commit's interval. The merge of many partitions holds a record back for just two.
+_LINGER_MS, _MERGED_LINGER_MS = 45, 50
 _ENOUGH_BYTES = 2**18
 _USERS_OWN_PACE = frozenset(
     {"fetch.wait.max.ms", "fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes", "fetch.message.max.bytes"}

@@ -31,7 +31,7 @@ _PROBE_AFTER_S = 2.0
 # Where a shard reads several partitions of a topic, a record waits this long for an earlier one on an idle partition.
 _REORDER_S = 0.05
 # A merge has a cost for each input, so that of many inputs waits this long for more: with a backlog, and without.
-_MERGE_BEHIND_S, _MERGE_EVERY_S = 0.01, 0.05
+_MERGE_BEHIND_S, _MERGE_EVERY_S = 0.01, 0.04
 
 
 @dataclass(slots=True)
@@ -106,8 +106,8 @@ class Intake:
         if any(own.has_more for own in shards):
             return 0.0
         merging = [own for own in shards if own.is_spread and any(source.buffer.count for source in own.inputs)]
-        # A fetch that ends meanwhile brings the merge about, with no turn of the loop for that alone.
-        return min((self._merge_every_s(own) for own in merging), default=math.inf)
+        # While records keep coming, the next fetch ends sooner than this, and brings the merge about.
+        return min((1.5 * self._merge_every_s(own) for own in merging), default=math.inf)
 
     @property
     def poll_limit(self) -> int:
