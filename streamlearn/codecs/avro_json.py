@@ -47,7 +47,9 @@ class AvroToJson:
         out = np.empty(min(room, _MAX_ROOM) + (len(values) + 2) * (HEADER_BYTES + MAX_NUMBER_BYTES), np.uint8)
         left = np.zeros(len(self._instructions), np.int64)
         texts = _split(out.data[: avro.write_json(self._program, text_of(data), sizes, skip, left, out)])
-        return [text if text and (text.isascii() or _is_utf_8(text)) else None for text in texts]
+        if b"".join(filter(None, texts)).isascii():
+            return texts
+        return [text if text and _is_utf_8(text) else None for text in texts]
 
     def _add(self, operation: int, argument: int = 0) -> list[int]:
         """The instruction takes the literals that were added since the last one."""

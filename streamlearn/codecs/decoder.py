@@ -94,7 +94,8 @@ class Decoder:
             except SchemaPending:
                 # Going on asks for the other records' schemas at the same time.
                 count = min(count, row)
-        return replace(messages, texts=texts, records=records)[:count]
+        parsed = replace(messages, texts=texts, records=records)
+        return parsed if count == len(parsed) else parsed[:count]
 
     def times_ms(self, messages: Messages) -> NDArray[np.int64]:
         """Each record's time, or its Kafka timestamp if it has none that can be read. They are of one source."""
@@ -136,7 +137,7 @@ class Decoder:
                     return None
                 raw = whole
             if dropped := unusual - usable.keys():
-                kept = [row for row in range(len(messages)) if row not in dropped]
+                kept = np.delete(np.arange(len(messages)), list(dropped)).tolist()
                 messages, raw = messages.take(kept), raw.take(kept)
         if messages:
             decoded.parts.append(self._part(messages, raw))

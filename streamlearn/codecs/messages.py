@@ -1,9 +1,9 @@
 """Consumed records in columns, before they are decoded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import length_hint
+from operator import itemgetter, length_hint
 from typing import Any, Self
 
 import numpy as np
@@ -77,23 +77,17 @@ class Messages:
         )
 
     def take(self, rows: list[int]) -> "Messages":
-        return Messages(
-            [self.keys[row] for row in rows],
-            [self.values[row] for row in rows],
-            self.offsets[rows],
-            self.timestamps_ms[rows],
-            self.sources[rows],
-            self.partitions[rows],
-            self.headers and [self.headers[row] for row in rows],
-            self.texts and [self.texts[row] for row in rows],
-            self.records and [self.records[row] for row in rows],
-        )
+        places, pick = np.array(rows, np.int64), picker(rows)
+        arrays = (own[places] for own in (self.offsets, self.timestamps_ms, self.sources, self.partitions))
+        offsets, timestamps_ms, sources, partitions = arrays
+        optional = (own and pick(own) for own in (self.headers, self.texts, self.records))
+        return Messages(pick(self.keys), pick(self.values), offsets, timestamps_ms, sources, partitions, *optional)
 
     def size_bytes(self) -> int:
         """The sum of `sizes_bytes`."""
-        if self.texts or any(self.headers):
+        if any(self.records) or any(self.headers):
             return int(self.sizes_bytes().sum())
-        return _total_bytes(self.keys) + _total_bytes(self.values) + _BYTES_PER_MESSAGE * len(self)
+        return sum(map(_total_bytes, (self.keys, self.values, self.texts))) + _BYTES_PER_MESSAGE * len(self)
 
     def sizes_bytes(self) -> NDArray[np.int64]:
         """About the memory that each takes."""
@@ -127,6 +121,15 @@ class Messages:
         headers = tuple(self.headers[row]) if fits else ()
         origin = self.sources.item(row), self.partitions.item(row), self.offsets.item(row)
         return DeadLetter(self.original(row), *origin, reason, detail, headers)
+
+
+def picker(rows: list[int]) -> Callable[[Sequence[Any]], list[Any]]:
+    """A function that gives these rows of a column, at a third of a comprehension's cost."""
+    # `itemgetter` gives a tuple only for several.
+    if len(rows) < 2:
+        return lambda column: [column[row] for row in rows]
+    pick = itemgetter(*rows)
+    return lambda column: list(pick(column))
 
 
 def _sizes(items: Sequence[Any]) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.codecs.messages import picker
 from streamlearn.codecs.record import Record
 from streamlearn.features.values import Row, is_dense, table_from_flat_rows
 from streamlearn.records import Id, Label, Table
@@ -39,16 +40,16 @@ class RawBatch(NamedTuple):
         )
 
     def take(self, rows: list[int]) -> "RawBatch":
-        places, table = np.array(rows, np.int64), self.features
-        words = {column: [own[row] for row in rows] for column, own in table.words.items()}
+        places, pick, table = np.array(rows, np.int64), picker(rows), self.features
+        words = {column: pick(own) for column, own in table.words.items()}
         return RawBatch(
-            [self.ids[row] for row in rows],
-            [self.labels[row] for row in rows],
+            pick(self.ids),
+            pick(self.labels),
             self.times_ms[places],
             self.timed[places],
             self.has_features[places],
-            Table(table.names, table.numbers[places], words),
-            self.copied and [self.copied[row] for row in rows],
+            Table(table.names, table.numbers.take(places, axis=0), words),
+            self.copied and pick(self.copied),
         )
 
     def with_records(self, records: dict[int, Record]) -> "RawBatch | None":

@@ -166,12 +166,20 @@ def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int], h
         np.fromiter(map(_second, map(Message.timestamp, records)), np.int64, stop),
         np.full(stop, source, np.uint8),
         np.array(list(by_partition), np.int32).repeat(list(map(len, by_partition.values()))),
-        list(map(_headers_of, records)) if headers else (),
+        _all_headers(records) if headers else (),
     )
     return Polled(messages, runs)
 
 
 _partition, _second = lru_cache(_REMEMBERED_PARTITIONS)(Partition), operator.itemgetter(1)
+
+
+def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
+    try:
+        found: list[Any] = list(map(Message.headers, records))
+    except (UnicodeDecodeError, SystemError):
+        return list(map(_headers_of, records))
+    return [own or () for own in found] if any(found) else [()] * len(found)
 
 
 def _headers_of(message: Any) -> KafkaHeaders:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ _CONFIRM_AFTER_S = 1.0
 _BELIEVE_FOR_S = 5.0
 # A zero, and the id of a schema.
 _ID_FRAME_BYTES = 5
+_frame_of = itemgetter(slice(_ID_FRAME_BYTES))
 _MAX_DECODERS = 4096
 _MAX_REFUSALS = 16_384
 
@@ -74,23 +76,25 @@ class Registry:
 
     def to_json(self, topic: InputTopic, values: Sequence[Any], headers: Sequence[bytes | None]) -> list[bytes | None]:
         """Each value as JSON, or None for those that are left to `read`. `headers` may be empty if none has one."""
-        frames = [value and len(value) <= MAX_RECORD_BYTES and value[:_ID_FRAME_BYTES] for value in values]
-        rows_by_frame: defaultdict[tuple[Any, bytes | None], list[int]] = defaultdict(list)
-        if not any(headers) and len(set(frames)) == 1:
-            rows_by_frame[frames[0], None] = list(range(len(values)))
-        else:
-            for row, (frame, header) in enumerate(zip_longest(frames, headers)):
-                rows_by_frame[frame and (header or frame), header].append(row)
+        if not any(headers) and all(values) and len(set(map(_frame_of, values))) == 1:
+            return self._to_json(topic, values, None)
+        rows_by_schema = defaultdict[tuple[bytes, bytes | None], list[int]](list)
+        for row, (value, header) in enumerate(zip_longest(values, headers)):
+            if value:
+                rows_by_schema[header or _frame_of(value), header or None].append(row)
         texts = np.empty(len(values), object)
-        for (frame, header), rows in rows_by_frame.items():
-            with contextlib.suppress(Unusable):
-                schema_id, rest = _unframed(topic.format, b"" if header else frame or b"", header if frame else None)
-                decoder = self._decoders.get(SchemaKey(topic, schema_id))
-                if decoder and decoder.to_json and not rest:
-                    texts[rows] = np.fromiter(
-                        decoder.to_json([values[row] for row in rows], 0 if header else len(frame)), object
-                    )
+        for (_, header), rows in rows_by_schema.items():
+            texts[rows] = np.fromiter(self._to_json(topic, [values[row] for row in rows], header), object)
         return texts.tolist()
+
+    def _to_json(self, topic: InputTopic, values: Sequence[bytes], header: bytes | None) -> list[bytes | None]:
+        """For values of one schema."""
+        with contextlib.suppress(Unusable):
+            schema_id, rest = _unframed(topic.format, b"" if header else _frame_of(values[0]), header)
+            decoder = self._decoders.get(SchemaKey(topic, schema_id))
+            if decoder and decoder.to_json and not rest and max(map(len, values)) <= MAX_RECORD_BYTES:
+                return decoder.to_json(values, 0 if header else _ID_FRAME_BYTES)
+        return [None] * len(values)
 
     def prediction_prefix(self, subject: str) -> bytes | None:
         """What precedes each Avro prediction, once the registry has their schema."""
