@@ -35,7 +35,7 @@ def checked_rows(rows: ArrayLike, features: int) -> Singles:
     if given.ndim != 2 or given.shape[1] != features:
         raise InputError(f"the rows must have shape (n, {features}), not {given.shape}")
     result = plain(given, np.float32)
-    if not result.size or _is_within_limit(result):
+    if not result.size or _is_within_limit(result.reshape(-1)):
         return result
     if not (finite := np.isfinite(given)).all():
         row, column = np.argwhere(~finite)[0]
@@ -79,12 +79,11 @@ def plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
 
 # For one row, each of NumPy's reductions would cost as much as a learner does.
 @kernel
-def _is_within_limit(rows: Singles) -> bool:
-    outside = 0
-    for row in range(rows.shape[0]):
-        for column in range(rows.shape[1]):
-            outside += not abs(rows[row, column]) <= MAX_MAGNITUDE
-    return outside == 0
+def _is_within_limit(values: Singles) -> bool:
+    is_within = True
+    for at in range(len(values)):
+        is_within &= abs(values[at]) <= np.float32(MAX_MAGNITUDE)
+    return is_within
 
 
 @kernel
