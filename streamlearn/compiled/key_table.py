@@ -146,7 +146,6 @@ def insert(table: Parts, key: int) -> int:
         table.counters[UNUSED] += 1
     else:
         row = _next_to_forget(table)
-        _prefetch_next_to_forget(table)
         _remove_slot(table, row)
         table.counters[FORGOTTEN] += 1
     table.keys[row, 0] = key & ~_USES
@@ -168,16 +167,6 @@ def _next_to_forget(table: Parts) -> int:
         if 4 * counters[UNUSED] < counters[KEYS]:
             table.keys[row, 0] -= 1
             counters[UNUSED] += uses == 1
-
-
-@inlined
-def _prefetch_next_to_forget(table: Parts) -> None:
-    """Those that are a little ahead of the hand will soon need their slots, and the rows of the slots after those."""
-    hand, last = table.counters[HAND], table.counters[KEYS] - 1
-    for ahead in (16, 17):
-        prefetch_slot(table, table.keys[min(hand + ahead, last), 0])
-    for ahead in (4, 5):
-        prefetch_row(table, table.keys[min(hand + ahead, last), 0] + 4)
 
 
 @inlined

@@ -25,7 +25,7 @@ from streamlearn.worker.joining import current_sharding, wait_for_predecessors
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.start_from import rehearse
-from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up, warm_up_avro
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,8 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     # Before joining the group, where a partition would wait for it.
     started_s = time.monotonic()
     warm_up(config.shard_settings, stop, hurry=hurry)
+    if "avro" in (config.records.events.format, config.records.labels.format):
+        warm_up_avro(config.shard_settings, stop)
     if stop.is_set():
         return
     log.info(

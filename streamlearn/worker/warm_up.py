@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs.avro_json import AvroToJson
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
@@ -67,6 +68,15 @@ def warm_up(
     _run_shard(settings)
 
 
+def warm_up_avro(settings: ShardSettings, stop: threading.Event) -> None:
+    """The same for the reader of Avro, which most workers never need."""
+    if not _runs_from_cache(_run_avro, settings):
+        with contextlib.suppress(OSError):
+            _run_children(("avro",), settings, stop)
+        if not stop.is_set():
+            _run_avro(settings)
+
+
 @contextlib.contextmanager
 def compiling_ahead(settings: ShardSettings) -> Iterator[IO[bytes] | None]:
     """Have a child compile what any stream needs, starting with the learner, while the caller gets on with its own.
@@ -113,6 +123,10 @@ def _run_learner(settings: ShardSettings) -> None:
     learner.run(np.ones((1, 1), np.float32), np.ones(1))
 
 
+def _run_avro(_settings: ShardSettings) -> None:
+    AvroToJson({"type": "long"}, {})([b"\0"])
+
+
 def _run_numbers(settings: ShardSettings) -> None:
     _run_learner(settings)
     # This ends the parent's pipe.
@@ -147,5 +161,5 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    parts = {"learner": _run_learner, "numbers": _run_numbers, "shard": _run_shard}
+    parts = {"avro": _run_avro, "learner": _run_learner, "numbers": _run_numbers, "shard": _run_shard}
     parts[sys.argv[1]](msgspec.json.decode(sys.argv[2], type=ShardSettings))

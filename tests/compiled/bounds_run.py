@@ -4,12 +4,14 @@ import copy
 import importlib
 import json
 import pkgutil
+import random
 
 import numpy as np
 from msgspec.structs import replace
 from numba.extending import is_jitted
 
 import streamlearn
+from streamlearn.codecs.avro import avro_decoder
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
@@ -17,6 +19,7 @@ from streamlearn.config.settings import PredictionExtras
 from streamlearn.features.cells import count_rows
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
+from tests.codecs import test_avro_json
 from tests.support.batches import messy_records, settings_for
 from tests.support.events import messages_of, ring_events
 from tests.support.shop import shop_events, shop_settings, with_late_labels
@@ -130,6 +133,13 @@ def run_everything():
         read_times_ms([record, None], np.zeros(2, np.int64))
         read_times_ms([record], np.zeros(1, np.int64))
     yield sum(len(pipeline.process(messages_of([record])).values) for record in cut_short)
+    to_json = avro_decoder(json.dumps(test_avro_json.SCHEMA), {}).to_json
+    draw = random.Random(0)
+    data = [test_avro_json.written(test_avro_json.SCHEMA, test_avro_json.made_up_row(draw)) for _ in range(10)]
+    ends = [datum[:end] + tail for datum in data for end in range(len(datum) + 1) for tail in (b"", b"\xff" * 12)]
+    yield sum(text is not None for datum in ends for text in to_json([datum], 0))
+    wide = [{"features": row, "label": row[0] > 0} for row in np.random.default_rng(0).normal(size=(300, 150)).tolist()]
+    yield run(settings_for("binary"), wide)
 
 
 def kernels():

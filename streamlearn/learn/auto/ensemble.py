@@ -116,7 +116,9 @@ class Auto:
         return in_duals + dict(learners)["linear"] * (in_line - in_duals)
 
     def to_state(self) -> State:
-        return {"features": self._features, "outputs": self._outputs, **self._arrays()}
+        arrays = self._arrays()
+        arrays["grids"]["cells"] = grids.rotated(self._grids.cells, -1)
+        return {"features": self._features, "outputs": self._outputs, **arrays}
 
     @classmethod
     def from_state(cls, task: TaskName, seed: int, state: State, duals: tuple[str, ...] = tuple(DESIGNS)) -> Self:
@@ -130,6 +132,7 @@ class Auto:
             name: {key: array_of(part_of(state, name), key, a.dtype, a.shape) for key, a in arrays.items()}
             for name, arrays in auto._arrays().items()
         }
+        stored["grids"]["cells"] = grids.rotated(stored["grids"]["cells"], 1)
         auto._allocate(features, outputs, stored)
         return auto
 

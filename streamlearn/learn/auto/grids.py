@@ -84,6 +84,9 @@ class GridScratch(NamedTuple):
 
 
 _STALE = -1
+# Most rows are near cell 0 of every grid, and those would all compete for the same few places in the CPU's cache. So in
+# memory each grid's table is rotated by so many cells more than the last, which is a cache line.
+_SKEW = 8
 # In a row with more values than this, a grid cuts so few that it pays to go by its own list.
 _WIDE_ROW = 64
 WEIGHTS, SQUARES, MIX_NEG_GRAD = range(3)
@@ -99,6 +102,12 @@ def blank_grids(task: int, features: int) -> Grids:
         np.zeros(3),
         np.zeros(CUSUM_SIZE),
     )
+
+
+def rotated(cells: Singles, direction: int) -> Singles:
+    """Stored cells as they are in memory, with a direction of 1, and the other way with -1."""
+    tables = enumerate(cells.reshape(GRIDS, -1))
+    return np.concatenate([np.roll(table, 2 * _SKEW * grid * direction) for grid, table in tables])
 
 
 def grid_scratch(features: int, outputs: int) -> GridScratch:
@@ -178,7 +187,7 @@ def _count_cut(grids: Grids, scratch: GridScratch, at: int) -> int:
 def _fetch_weights(cells: Singles, scratch: GridScratch, output: int) -> None:
     size = len(cells) // GRIDS
     for grid in range(GRIDS):
-        scratch.places[grid] = grid * size + (2 * (scratch.hashes[grid] + output) & (size - 1))
+        scratch.places[grid] = grid * size + (2 * (scratch.hashes[grid] + output + _SKEW * grid) & (size - 1))
     for grid in range(GRIDS):
         scratch.lanes[WEIGHTS, grid] = cells[scratch.places[grid]]
 
