@@ -78,10 +78,17 @@ class Messages:
 
     def take(self, rows: list[int]) -> "Messages":
         places, pick = np.array(rows, np.int64), picker(rows)
-        arrays = (own[places] for own in (self.offsets, self.timestamps_ms, self.sources, self.partitions))
-        offsets, timestamps_ms, sources, partitions = arrays
-        optional = (own and pick(own) for own in (self.headers, self.texts, self.records))
-        return Messages(pick(self.keys), pick(self.values), offsets, timestamps_ms, sources, partitions, *optional)
+        return Messages(
+            pick(self.keys),
+            pick(self.values),
+            self.offsets[places],
+            self.timestamps_ms[places],
+            self.sources[places],
+            self.partitions[places],
+            self.headers and pick(self.headers),
+            self.texts and pick(self.texts),
+            self.records and pick(self.records),
+        )
 
     def size_bytes(self) -> int:
         """The sum of `sizes_bytes`."""

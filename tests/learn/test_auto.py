@@ -180,3 +180,19 @@ def test_unscaled_constant_and_repeated_features_leave_the_state_finite(task):
     auto = learner(task, 6, outputs)
     assert np.isfinite(auto.run(x, targets.astype(float))).all()
     assert frozen_state(Auto.from_state(task, 0, auto.to_state())) == frozen_state(auto)
+
+
+def test_a_wide_row_is_in_the_same_cells_whether_grids_go_by_their_lists_or_by_the_row():
+    draw = np.random.default_rng(0)
+    rows = (draw.normal(size=(600, 400)) * (draw.random((600, 400)) < 0.7)).astype(np.float32)
+    rows[:300, 350:], targets = 0, np.where(rows[:, 0] > 0, 1.0, -1.0)
+    by_lists, by_row = Auto("binary", 0), Auto("binary", 0)
+    for learner in (by_lists, by_row):
+        learner.grow(400, 1)
+    expected = []
+    for at in range(600):
+        # A list that is longer than the row is not used.
+        by_row._grid_scratch.cut_counts[:] = 401
+        expected += by_row.run(rows[at : at + 1], targets[at : at + 1]).tolist()
+    assert by_lists.run(rows, targets).tolist() == expected
+    assert 0 < by_lists._grid_scratch.cut_counts.max() < 200

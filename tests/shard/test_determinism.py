@@ -1,9 +1,17 @@
 """A shard's outcomes and state depend on its records alone."""
 
+import json
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from streamlearn.codecs.messages import Messages
+from streamlearn.compiled import sharing
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import Record, apply, frozen_state, messy_records, replay, settings_for
+from tests.support.shop import shop_events, shop_settings
 
 TASKS = ["binary", "multiclass", "regression"]
 
@@ -40,3 +48,17 @@ def test_an_empty_batch_changes_nothing(task, late):
     before = frozen_state(fresh)
     assert apply(fresh, []) == ({}, [], [])
     assert frozen_state(fresh) == before
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_second_core_changes_no_bit(task, monkeypatch):
+    values = [json.dumps(event).encode() for event in shop_events(task, 5000)]
+    messages, results, submit = Messages.of_events([None] * len(values), values), [], Mock(wraps=sharing._helper.submit)
+    monkeypatch.setattr(sharing._helper, "submit", submit)
+    for cores in (1, 2):
+        monkeypatch.setattr(sharing, "_CORES", cores)
+        pipeline = Pipeline(Shard(shop_settings(task)))
+        results.append((pipeline.process(messages).values, frozen_state(pipeline.shard)))
+        assert submit.called == (cores == 2)
+    assert len(results[0][0]) == len(values)
+    assert results[0] == results[1]

@@ -252,3 +252,20 @@ def test_a_labels_topic_that_never_had_a_record_is_not_taken_for_silence(simulat
     kafka, partitions = simulate(late=True), [Partition("n.events", 0), Partition("labels", 0)]
     send(kafka, partitions[0], range(10))
     assert labels_seen_until(Consumer(kafka, partitions), 20) == {EARLIEST}
+
+
+def test_a_live_record_waits_for_an_earlier_one_that_lingers_at_its_broker(simulate):
+    kafka, partitions = simulate(late=True), [Partition("n.events", number) for number in range(3)]
+    consumer = Consumer(kafka, partitions)
+    consumer.fetcher.linger_s = 0.05
+    for _ in range(5):
+        consumer.turn()
+    send(kafka, partitions[0], [2])
+    # Each turn is 11 ms.
+    for _ in range(8):
+        consumer.turn()
+    send(kafka, partitions[1], [1])
+    for _ in range(30):
+        consumer.turn()
+    assert consumer.times(0) == [1, 2]
+    assert consumer.intake.waited_s(consumer.shards[0]) == pytest.approx(0.15)

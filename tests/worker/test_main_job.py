@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import signal
+from collections import defaultdict
 from contextlib import closing
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamlearn.kafka.fetcher import Fetcher
 from streamlearn.kafka.fetching import Partition
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.support.events import ring_events, unbroken_run
+from tests.support.foreign import config_with
 from tests.support.servers import wait_until
 
 PAPER = {"loss": "logistic", "gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge": 20, "frequencies": 200}
@@ -121,6 +123,44 @@ def test_a_state_topic_that_kafka_would_compact_is_refused_by_name(deploy):
     done = deployment.command("run")
     assert done.returncode == 1
     assert f"state topic {topic.topic} has cleanup.policy=compact" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kafka", "partitions", "expected"),
+    [
+        ({}, 1, (0.045, 45, 2**18)),
+        ({}, 256, (0.05, 50, 2**15)),
+        ({"fetch.min.bytes": 1}, 1, (0, 100, "1")),
+        ({"fetch.wait.max.ms": 500}, 64, (0, "500", None)),
+    ],
+)
+def test_brokers_collect_a_steady_stream_into_batches_unless_the_user_sets_the_pace(
+    monkeypatch, kafka, partitions, expected
+):
+    made = {}
+    monkeypatch.setattr("streamlearn.kafka.fetching.Consumer", made.update)
+    fetcher = Fetcher(Cluster(config_with(kafka={"bootstrap.servers": "127.0.0.1:1", **kafka})), partitions)
+    assert (fetcher.linger_s, made["fetch.wait.max.ms"], made.get("fetch.min.bytes")) == expected
+
+
+def test_a_poll_gives_each_partitions_records_in_order_and_then_its_end(deploy):
+    deployment, read = deploy(topics={"partitions": 8}), defaultdict(list)
+    deployment.send(ring_events(3000))
+    with closing(Fetcher(Cluster(deployment.config), 8)) as fetcher:
+        for number in range(8):
+            fetcher.start(Partition(deployment.topics.events, number), 0)
+
+        def has_all_ends():
+            for partition, messages, end in (own for polled in fetcher.poll(700, 0.1) for own in polled.each()):
+                assert not messages or set(messages.partitions) == {partition.number}
+                read[partition.number] += zip(messages.offsets, messages.keys, strict=True) if messages else [end]
+            return sum(isinstance(own[-1], int) for own in read.values()) == 8
+
+        wait_until(has_all_ends, "the end of every partition")
+    sent = deployment.read(deployment.topics.events)
+    for number in range(8):
+        own = [(message.offset(), message.key()) for message in sent if message.partition() == number]
+        assert read[number] == [*own, len(own)]
 
 
 def test_an_input_that_is_paused_and_resumed_gives_nothing_that_was_fetched_before(deploy):
