@@ -175,17 +175,13 @@ _partition, _second = lru_cache(_REMEMBERED_PARTITIONS)(Partition), operator.ite
 
 
 def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
-    try:
-        found: list[Any] = list(map(Message.headers, records))
-    except (UnicodeDecodeError, SystemError):
-        return list(map(_headers_of, records))
+    """Each record is asked once only, since the client crashes if one that has failed is asked again."""
+    found: list[Any] = []
+    unasked = map(Message.headers, records)
+    while len(found) < len(records):
+        try:
+            found.extend(unasked)
+        except (UnicodeDecodeError, SystemError):
+            # For a name that isn't UTF-8 the client sets an error and returns too, which only an indirect call detects.
+            found.append(None)
     return [own or () for own in found] if any(found) else [()] * len(found)
-
-
-def _headers_of(message: Any) -> KafkaHeaders:
-    try:
-        headers: Any = operator.call(Message.headers, message)
-    except (UnicodeDecodeError, SystemError):
-        # For a name that isn't UTF-8 the client sets an error and returns too, which only an indirect call detects.
-        headers = None
-    return headers or ()

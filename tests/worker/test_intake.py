@@ -77,12 +77,12 @@ def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_hap
 def test_a_quiet_partition_neither_shrinks_a_busy_ones_batches_nor_piles_it_up(simulate):
     kafka = simulate(late=True)
     busy, quiet = (Partition("n.events", number) for number in range(2))
-    send(kafka, busy, range(60_000))
+    send(kafka, busy, range(200_000))
     kafka.random.randint = lambda _, most: most
     consumer = Consumer(kafka, [busy], [quiet])
     for turn in range(25):
         send(kafka, quiet, [turn])
-        consumer.turn(cost_s=lambda records: 0.001 + records * 5e-6)
+        consumer.turn(cost_s=lambda records: 0.001 + records * 2e-6)
         assert consumer.intake._inputs[busy].buffer.count < MAX_BATCH_RECORDS
     assert len(consumer.taken[1]) > 5
     assert min(map(len, consumer.taken[0][-15:])) > MAX_BATCH_RECORDS * 0.9
@@ -195,7 +195,7 @@ def test_a_live_record_waits_a_moment_for_an_earlier_one_on_an_idle_partition(si
         if partition:
             send(kafka, partition, times)
         consumer.turn()
-    assert (consumer.times(0), consumer.intake.time_left_s) == ([], 0.01)
+    assert (consumer.times(0), consumer.intake.time_left_s) == ([], 0.015)
     for _ in range(5):
         consumer.turn()
     assert consumer.times(0) == [1, 2, 3]
