@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.roles import can_scan
-from streamlearn.codecs.json.scan import Scanned, Scanner
+from streamlearn.codecs.json.scan import Scanned, Scanner, TooLarge
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
@@ -112,9 +112,13 @@ class Decoder:
         """What `decode_each` gives, several times as fast."""
         if not (self._scanner and messages) or (messages.texts and not any(messages.texts)):
             return self.decode_each(messages)
-        scanned = self._scanner.scan(self._by_source(messages, self._unwrapped), messages.sources)
-        if scanned or len(messages) == 1:
-            return (scanned and self._completed(messages, scanned)) or self.decode_each(messages)
+        try:
+            scanned = self._scanner.scan(self._by_source(messages, self._unwrapped), messages.sources)
+        except TooLarge:
+            return self._decode_halves(messages) if len(messages) > 1 else self.decode_each(messages)
+        return (scanned and self._completed(messages, scanned)) or self.decode_each(messages)
+
+    def _decode_halves(self, messages: Messages) -> Decoded:
         first, second = self.decode(messages[: len(messages) // 2]), self.decode(messages[len(messages) // 2 :])
         letters = first.dead_letters + second.dead_letters
         return Decoded(first.parts + second.parts, letters, first.tombstones + second.tombstones)

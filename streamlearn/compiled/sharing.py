@@ -5,12 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 
 Job = Callable[[], object]
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# Its thread starts with the first job.
-_helper, _is_in_use = ThreadPoolExecutor(1, "learn"), threading.Lock()
 
 
 def run_all(jobs: Sequence[Job], *, is_long: bool) -> None:
@@ -20,19 +19,36 @@ def run_all(jobs: Sequence[Job], *, is_long: bool) -> None:
     from the start. So most stay with one core's cache, and nobody waits for a helper that finds no free core.
     """
     left = deque(jobs)
-    if not (is_long and _CORES > 1 and _is_in_use.acquire(blocking=False)):
-        return _run_each(left.popleft)
+    if is_long and _CORES > 1:
+        helper, is_in_use = _helper_of(os.getpid())
+        if is_in_use.acquire(blocking=False):
+            try:
+                _share(left, helper)
+            finally:
+                is_in_use.release()
+    _run_each(left.popleft)
+
+
+@cache
+def _helper_of(_process: int) -> tuple[ThreadPoolExecutor, threading.Lock]:
+    """A forked process has lost its parent's thread."""
+    return ThreadPoolExecutor(1, "learn"), threading.Lock()
+
+
+def _share(left: deque[Job], helper: ThreadPoolExecutor) -> None:
+    """Runs none if the interpreter is ending, when an executor takes no more work."""
     try:
-        helping = _helper.submit(_run_each, left.pop)
-        try:
-            _run_each(left.popleft)
-        finally:
-            left.clear()
-            if not helping.cancel():
-                wait([helping])
+        helping = helper.submit(_run_each, left.pop)
+    except RuntimeError:
+        return
+    try:
+        _run_each(left.popleft)
     finally:
-        _is_in_use.release()
-    return None if helping.cancelled() else helping.result()
+        left.clear()
+        if not helping.cancel():
+            wait([helping])
+    if not helping.cancelled():
+        helping.result()
 
 
 def _run_each(take: Callable[[], Job]) -> None:

@@ -156,3 +156,16 @@ def test_an_odd_record_alone_goes_the_slow_way(odd, one_by_one):
     decoded = decoder.decode(messages)
     assert (one_by_one, len(decoded.parts)) == (messages.offsets[7::100].tolist(), 1)
     assert everything_in(decoded) == everything_in(decoder.decode_each(messages))
+
+
+def test_a_few_records_of_another_kind_go_the_slow_way_alone(one_by_one):
+    other, good = {f"k{key}": 1 for key in range(3000)}, {"features": {"x": 1}}
+    decoded = decoder_for({}).decode(messages_of([other if row == 7 else good for row in range(500)]))
+    assert (len(one_by_one), len(decoded.dead_letters), len(decoded.parts)) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("holder", ["features", "ignored"])
+def test_keys_that_never_recur_are_given_no_roles(holder, monkeypatch):
+    monkeypatch.delattr("streamlearn.codecs.json.roles.LayoutRoles.of_nodes")
+    records = [{"label": 1, holder: {f"k{row}-{key}": 1 for key in range(20)}} for row in range(500)]
+    assert sum(len(batch) for _, batch in decoder_for({}).decode(messages_of(records)).parts) == 500

@@ -1,6 +1,9 @@
 """A second core changes nothing but the time."""
 
+import subprocess
+import sys
 import threading
+from textwrap import dedent
 
 import pytest
 
@@ -46,3 +49,18 @@ def test_an_error_is_raised_once_the_other_job_has_ended(failing):
     with pytest.raises(IndexError):
         run_all([finish, fail] if failing else [fail, finish], is_long=True)
     assert ended == [True]
+
+
+def test_jobs_run_in_a_forked_process_and_while_the_interpreter_ends():
+    program = """
+        import atexit, os, threading
+        from streamlearn.compiled import sharing
+        sharing._CORES, meeting = 2, threading.Barrier(2, timeout=60)
+        sharing.run_all([meeting.wait] * 2, is_long=True)
+        if not os.fork():
+            sharing.run_all([meeting.wait] * 2, is_long=True)
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        atexit.register(sharing.run_all, [lambda: print("ran")] * 2, is_long=True)
+    """
+    assert subprocess.check_output([sys.executable, "-c", dedent(program)], text=True).split() == ["7", "ran", "ran"]

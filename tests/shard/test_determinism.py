@@ -53,12 +53,12 @@ def test_an_empty_batch_changes_nothing(task, late):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_second_core_changes_no_bit(task, monkeypatch):
     values = [json.dumps(event).encode() for event in shop_events(task, 5000)]
-    messages, results, submit = Messages.of_events([None] * len(values), values), [], Mock(wraps=sharing._helper.submit)
-    monkeypatch.setattr(sharing._helper, "submit", submit)
+    messages, results, share = Messages.of_events([None] * len(values), values), [], Mock(wraps=sharing._share)
+    monkeypatch.setattr(sharing, "_share", share)
     for cores in (1, 2):
         monkeypatch.setattr(sharing, "_CORES", cores)
         pipeline = Pipeline(Shard(shop_settings(task)))
         results.append((pipeline.process(messages).values, frozen_state(pipeline.shard)))
-        assert submit.called == (cores == 2)
+        assert share.called == (cores == 2)
     assert len(results[0][0]) == len(values)
     assert results[0] == results[1]

@@ -33,6 +33,10 @@ _REMEMBERED_TREES = 4
 _KEY = re.compile(rb'null|"(?:[^"\\]|\\.)*"')
 
 
+class TooLarge(Exception):
+    """The records must be scanned in parts."""
+
+
 class Scanned(NamedTuple):
     raw: RawBatch
     # The rows that are left to the general decoder. What `raw` has in them means nothing.
@@ -50,16 +54,25 @@ class Scanner:
         self._roles_of = lru_cache(_REMEMBERED_TREES)(self._find_roles)
 
     def scan(self, texts: Sequence[bytes | None], sources: NDArray[np.uint8]) -> Scanned | None:
-        """None if together they pass the limit for one record, or have too few keys in common to make a table."""
-        data, sizes = joined(texts)
-        if len(data) > MAX_RECORD_BYTES:
+        """None if they have too few keys in common to make a table.
+
+        Raises TooLarge if together they pass the limit for one record, since some ten times their size is reserved.
+        """
+        for _ in ("all", "without the longest"):
+            data, sizes = joined(texts)
+            if len(data) > MAX_RECORD_BYTES:
+                raise TooLarge
+            text = text_of(data)
+            values, nodes = scan_records(text, sizes, sources)
+            if is_dense(len(texts) * len(nodes), values.firsts[-1]):
+                break
+            # A few records of another kind, with many keys of their own, must not slow the rest down.
+            counts = np.diff(values.firsts)
+            texts = [own if fits else None for own, fits in zip(texts, counts <= 4 * np.median(counts), strict=True)]
+        else:
             return None
-        text = text_of(data)
-        values, nodes = scan_records(text, sizes, sources)
         keys = as_array(text, np.ascontiguousarray(nodes[:, KEY_START : KEY_STOP + 1]))
         names, roles = self._roles_of(keys, nodes[:, PARENT : HAS_SCALARS + 1].tobytes())
-        if not is_dense(len(texts) * len(names), values.firsts[-1]):
-            return None
         found = sorted_values(values, roles, len(names), self._layouts.slot_count)
         unusual = set((found.marks >= UNUSUAL).nonzero()[0].tolist())
         for source, slot in self._layouts.operations.items():

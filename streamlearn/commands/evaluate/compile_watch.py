@@ -38,9 +38,9 @@ class CompileWatch(event.Listener):  # type: ignore[misc]
         if not self._depth:
             self._layer, self._started = started.data.split(".")[1], perf_counter()
         self._depth += 1
-        if self._layer == "learn" and self.learner_pipe:
+        if self._layer == "learn" and (pipe := self.learner_pipe):
             self._tell()
-            self.learner_pipe.read()
+            pipe.read()
             self.learner_pipe = None
 
     def on_end(self, ended: Any) -> None:
