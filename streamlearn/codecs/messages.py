@@ -131,7 +131,7 @@ class Messages:
 
 
 def picker(rows: list[int]) -> Callable[[Sequence[Any]], list[Any]]:
-    """A function that gives these rows of a column, at a third of a comprehension's cost."""
+    """A function that gives these rows of a column, with no loop in Python."""
     # `itemgetter` gives a tuple only for several.
     if len(rows) < 2:
         return lambda column: [column[row] for row in rows]
@@ -140,7 +140,7 @@ def picker(rows: list[int]) -> Callable[[Sequence[Any]], list[Any]]:
 
 
 def _sizes(items: Sequence[Any]) -> NDArray[np.int64]:
-    """None has no size. `length_hint` takes it too, but `len` is twice as fast."""
+    """None has no size. The usual case, without any, needs only `len`."""
     try:
         return np.fromiter(map(len, items), np.int64, len(items))
     except TypeError:
