@@ -56,7 +56,7 @@ class Table:
     # Finite, or NaN where the value is missing or a word. Booleans and numbers in strings are numbers.
     numbers: NDArray[np.float64]
     # By column, for those that hold any word: the word in each row, or None. A number that doesn't say all of its
-    # spelling has that too, as do 007, 1.10, an id of 19 digits and a Python date.
+    # spelling has that too, as do 007, 1.10 and an id of 19 digits.
     words: dict[int, list[str | None]] = field(default_factory=dict)
 
     @property
@@ -209,6 +209,16 @@ class Outcome:
     rejections: list[Rejection]
     # Labels from this batch or an earlier one that waited and were given up on.
     dead_letters: list[DeadLetter]
+
+    @classmethod
+    def concat(cls, parts: dict[int, "Outcome"]) -> "Outcome":
+        """Of the parts of one batch, by their first rows."""
+        predictions = [replace(own.predictions, rows=own.predictions.rows + first) for first, own in parts.items()]
+        return cls(
+            Predictions.concat(predictions),
+            [found._replace(row=found.row + first) for first, own in parts.items() for found in own.rejections],
+            [letter for own in parts.values() for letter in own.dead_letters],
+        )
 
 
 class TableUsage(NamedTuple):

@@ -36,6 +36,7 @@ def demo(
     """Watch the real worker learn, on an embedded broker."""
     from streamlearn.commands.demo.run import run_demo
     from streamlearn.commands.output.progress import print_findings
+    from streamlearn.config.load import configured_task, load_shard_settings
     from streamlearn.datafiles import FileOptions, open_events
 
     options = FileOptions(
@@ -48,6 +49,9 @@ def demo(
     )
     if data is None and options != FileOptions():
         raise ConfigError("these options describe a data file: name it with --data FILE")
+    if data is not None:
+        known = task or configured_task(config)
+        options = options.under(load_shard_settings(config, known or "multiclass"), known)
     with nullcontext() if data is None else open_events(data, options) as file:
         summary = run_demo(file, task, records, config, stop_on_signals)
         if file:
@@ -75,6 +79,7 @@ def evaluate(
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
     label_delay: option.LabelDelay = None,
+    date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
 ) -> None:
@@ -95,6 +100,7 @@ def evaluate(
         shuffle=shuffle,
         event_time=event_time,
         label_time=label_time,
+        date_order=date_order,
         label_delay_s=option.delay_s_of(label_delay),
     )
     outputs = Outputs(predictions=predictions, save=save, plot=plot)
@@ -119,6 +125,7 @@ def produce(
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
     label_delay: option.LabelDelay = None,
+    date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
 ) -> None:
@@ -135,16 +142,16 @@ def produce(
     options = FileOptions(
         label=label,
         labelled=not no_label,
-        declared=settings.features.categories,
         ignore=option.names_in(ignore),
         header=header,
         decimal=decimal,
         shuffle=shuffle,
         event_time=event_time,
         label_time=label_time,
+        date_order=date_order,
         label_delay_s=option.delay_s_of(label_delay),
     )
-    with open_events(file, options) as events:
+    with open_events(file, options.under(settings.shard_settings, settings.model.task)) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)
 

@@ -19,7 +19,9 @@ DataFile = Annotated[
 Task = Annotated[TaskName | None, typer.Option(help="What to learn. Default: inferred from the labels.")]
 Label = Annotated[
     str | None,
-    typer.Option(metavar="COL", help="The label column's name or number. Default: `label`, else the last."),
+    typer.Option(
+        metavar="COL", help="The label column's name, dotted path or number. Default: `label`, else the last."
+    ),
 ]
 Categorical = Annotated[
     list[str] | None, typer.Option(metavar="A,B", help="Columns whose numbers are codes of categories.")
@@ -32,10 +34,14 @@ Header = Annotated[
 Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="The decimal mark. Default: detected.")]
 Shuffle = Annotated[bool, typer.Option("--shuffle", help="Take the rows in a random order, always the same.")]
 EventTime = Annotated[
-    str | None, typer.Option(metavar="COL", help="The column of each event's time, as epoch or ISO 8601.")
+    str | None, typer.Option(metavar="COL", help="The column of each event's time, as a date or an epoch time.")
 ]
 LabelTime = Annotated[
     str | None, typer.Option(metavar="COL", help="The column of the time at which each label became known.")
+]
+DateOrder = Annotated[
+    Literal["day-first", "month-first"] | None,
+    typer.Option(help="How to read an event or label time such as 01/02/2024. Default: detected."),
 ]
 LabelDelay = Annotated[
     str | None,

@@ -7,16 +7,18 @@ import msgspec
 
 from streamlearn.codecs.envelopes import Envelope
 from streamlearn.codecs.paths import remove, value_at
-from streamlearn.codecs.record import IdField, LabelField, Record, Unusable
+from streamlearn.codecs.record import LabelField, Record, Unusable, digits_if_long, read_id
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.values import finite_or_none, flatten
 from streamlearn.records import Reason
 
+# How the detail of a dead letter starts whose time can't be read.
+BAD_TIME = "`time`: "
+
 
 class _Parts(msgspec.Struct, gc=False):
-    id: IdField
     features: dict[Any, Any] | list[Any] | None
     label: LabelField
 
@@ -45,7 +47,8 @@ class RecordLayout:
             record.copied = msgspec.to_builtins(
                 {path: value_at(row, path) for path in self._copied}, builtin_types=[Decimal]
             )
-        found = {"id": _at(row, config.id), "label": _at(row, config.label), "features": self._features_of(row)}
+        identifier = read_id(_at(row, config.id))
+        found = {"label": digits_if_long(_at(row, config.label)), "features": self._features_of(row)}
         try:
             parts = msgspec.convert(found, _Parts)
             record.features = None if parts.features is None else flatten(parts.features)
@@ -54,7 +57,7 @@ class RecordLayout:
             raise Unusable(reason, str(error)) from None
         except InputError as error:
             raise Unusable(Reason.TOO_LARGE, str(error)) from None
-        record.id, record.label = parts.id, parts.label
+        record.id, record.label = identifier, parts.label
         # Rows of a table of labels are often inserted first and labelled by a later update.
         if parts.features is None and parts.label is None and (self._features or config.envelope != "debezium"):
             lacks = f"no features at {quoted(self._features)} and " if self._features else ""
@@ -68,7 +71,7 @@ class RecordLayout:
         except InputError as error:
             if not self._reads_time:
                 return None
-            raise Unusable(Reason.INVALID_RECORD, f"`time`: {error}") from None
+            raise Unusable(Reason.INVALID_RECORD, f"{BAD_TIME}{error}") from None
 
     def _features_of(self, row: Any) -> Any:
         """None where nothing is left, as in a flat record that holds only an id and a label."""

@@ -7,7 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from streamlearn.features.values import Row
+from streamlearn.errors import quoted
+from streamlearn.features.values import EXACT_BELOW, Row
 from streamlearn.records import Id, KafkaHeaders, Label, Reason, size_of_headers
 
 MAX_RECORD_BYTES = 8 * 2**20
@@ -71,6 +72,28 @@ def check_carried(key: bytes | None, headers: KafkaHeaders, copied: dict[str, An
     if headers or copied:
         size = size_of_headers(headers) + len(encode_copied(copied) if copied else b"")
         check_size(size, MAX_COPIED_BYTES, "the fields and headers to copy have")
+
+
+def read_id(value: Any) -> Id | None:
+    """An id in any form that keeps it exact. A whole number past 64 bits becomes its digits. Raises Unusable."""
+    if type(value) is dict and value.keys() == {"$oid"}:
+        value = value["$oid"]
+    if type(value) is float and value.is_integer():
+        if abs(value) >= EXACT_BELOW:
+            raise Unusable(
+                Reason.INVALID_RECORD, f"the id {value} is a float that has lost digits: send it as a string"
+            )
+        return int(value)
+    value = digits_if_long(value)
+    if type(value) is str and len(value) > MAX_ID_LENGTH:
+        raise Unusable(Reason.INVALID_RECORD, f"the id is longer than {MAX_ID_LENGTH:,} characters")
+    if value is None or type(value) is int or type(value) is str:
+        return value
+    raise Unusable(Reason.INVALID_RECORD, f"the id {quoted(value)} is neither a string nor a whole number")
+
+
+def digits_if_long(value: Any) -> Any:
+    return str(value) if type(value) is int and not -(2**63) <= value < 2**63 else value
 
 
 def id_of_key(key: bytes | None) -> str | None:

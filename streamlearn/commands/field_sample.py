@@ -61,6 +61,9 @@ class FieldSample:
     def kinds(self) -> dict[str, Kind]:
         return {name: _kind(values) for name, _, values in self._fields()}
 
+    def constant(self) -> set[str]:
+        return {name for name, _, values in self._fields() if (values == values[0]).all()}
+
     def id_like(self) -> list[str]:
         """The fields that are read as quantities, and seem to be codes."""
         targets = self._targets()

@@ -52,10 +52,10 @@ def load_shard_settings(
     return replace(settings, features=replace(settings.features, categorical=names))
 
 
-def configured_task(path: Path | None) -> str | None:
+def configured_task(path: Path | None) -> TaskName | None:
     """The file's `model.task`, if it has one. Raises ConfigError."""
     with _naming(path):
-        task: str | None = read_section(read_document(path) if path else {}).get("model", {}).get("task")
+        task: TaskName | None = read_section(read_document(path) if path else {}).get("model", {}).get("task")
     return task
 
 

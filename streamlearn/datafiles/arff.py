@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from streamlearn.datafiles.cells import CellReader, is_number
+from streamlearn.datafiles.cells import CellReader, is_missing, is_number
 from streamlearn.datafiles.header import column_names
 from streamlearn.datafiles.rows import (
     CHUNK_CELLS,
@@ -42,7 +42,7 @@ def open_arff(sample: Block, rest: Iterator[Block], findings: Findings) -> Reade
     return Reader(
         format="ARFF",
         names=names,
-        read=partial(_read, chain([data], rest), findings, names, defaults),
+        read=partial(_read, chain([data], rest), findings, names, defaults, nominal),
         nominal=frozenset(nominal),
         coded=frozenset(name for name, values in nominal.items() if _are_codes(values)),
     )
@@ -51,6 +51,11 @@ def open_arff(sample: Block, rest: Iterator[Block], findings: Findings) -> Reade
 def _are_codes(values: list[str]) -> bool:
     """Words are categories without being declared so, and a 0/1 column is an indicator already."""
     return any(map(is_number, values)) and not set(values) <= {"0", "1"}
+
+
+def _like_gaps(values: list[str]) -> list[str]:
+    """A declared value such as NA is a category, since ARFF has `?` for a missing one."""
+    return [value for value in values if is_missing(value) and value not in ("", "?")]
 
 
 def _read_header(blocks: Iterator[Block]) -> tuple[list[_Attribute], Block]:
@@ -79,9 +84,14 @@ def _parse_attribute(text: str, line: int) -> _Attribute:
 
 
 def _read(
-    blocks: Iterator[Block], findings: Findings, names: list[str], defaults: list[str], roles: Roles
+    blocks: Iterator[Block],
+    findings: Findings,
+    names: list[str],
+    defaults: list[str],
+    nominal: dict[str, list[str]],
+    roles: Roles,
 ) -> Iterator[Rows]:
-    readers = [CellReader(name, "point") for name in names]
+    readers = [CellReader(name, roles, "point", words=_like_gaps(nominal.get(name, []))) for name in names]
     step = CHUNK_CELLS // len(names)
     for block in blocks:
         for start in range(0, len(block.lines), step):

@@ -3,13 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
-from streamlearn.datafiles.rows import DecimalMark
+from streamlearn.datafiles.rows import DecimalMark, Roles
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.values import is_plain_spelling
+from streamlearn.features.labels import canonical
+from streamlearn.features.values import says_more_than_its_number
 
 Value = int | float | bool | str | None
 
@@ -33,7 +34,6 @@ _TO_PLAIN: dict[DecimalMark, dict[int, int | None]] = {
     "comma": str.maketrans(",", ".", ". '"),
 }
 _TYPOGRAPHY = str.maketrans("−’", "-'")
-_FRACTION = re.compile(r"\d+\.\d+|\d+[eE]\d+", re.A)
 _WITH_UNIT = re.compile(r"([$€£¥] ?)?([+-]?\d(?:[\d.,' ]*\d)?)( ?[%$€£¥°]\S{0,3}| [^\d\s]\S{0,9})?")
 
 
@@ -79,31 +79,51 @@ def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence
     return [cleaned(cell).removeprefix(before).removesuffix(after) for cell in cells]
 
 
-def as_codes(cells: Sequence[str], values: Sequence[Value]) -> Sequence[Value]:
-    """Put back the text of each fraction that says more than its number, as the version 1.10 does."""
-    if float not in set(map(type, values)):
-        return values
-    return [
-        text if type(value) is float and _FRACTION.fullmatch(text) and not is_plain_spelling(text, value) else value
-        for text, value in zip(map(cleaned, cells), values, strict=True)
-    ]
-
-
 class CellReader:
     """Converts one column for a text format's reader, chunk by chunk, and remembers its decimal mark. No I/O."""
 
-    def __init__(self, name: str, mark: DecimalMark | None, unit: tuple[str, str] | None = None) -> None:
-        self._name = name
-        self._mark = mark
-        self._unit = unit
+    def __init__(
+        self,
+        name: str,
+        roles: Roles,
+        mark: DecimalMark | None,
+        unit: tuple[str, str] | None = None,
+        words: Collection[str] = (),
+    ) -> None:
+        """`words` are values of this column, although they usually stand for a missing one."""
+        self._name, self._mark, self._unit, self._words = name, mark, unit, words
+        self._is_id, self._has_codes = name == roles.id, name in roles.codes
+        self._has_classes = name == roles.label and roles.has_classes
 
     def read(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
         """Raises InputError for a number whose value depends on a decimal mark that isn't known."""
+        if self._is_id:
+            return list(map(str.strip, cells))
+        values = self._values(cells, lines)
+        if not (self._has_codes or self._has_classes):
+            return values
+        spellings = {
+            cell: cleaned(cell)
+            for cell, value in dict(zip(cells, values, strict=True)).items()
+            if self._is_code(cell, value)
+        }
+        return list(map(spellings.get, cells, values)) if spellings else values
+
+    def _is_code(self, cell: str, value: Value) -> bool:
+        """Whether the cell was read as a number that says less than its text, as 1.1 does of the version 1.10."""
+        if cell == str(value) or isinstance(value, str) or not says_more_than_its_number(text := cleaned(cell)):
+            return False
+        if value is not None and float(text) != float(value):
+            # Its points separate thousands.
+            return False
+        return self._has_codes or canonical(text) != value
+
+    def _values(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
         if self._unit:
             cells = without_unit(cells, self._unit)
-        if numbers := self._json_numbers(cells):
+        if not self._words and (numbers := self._json_numbers(cells)):
             return numbers
-        if not cells[0][-1:].isalpha() or cells[0] in _USUAL_GAPS:
+        if not self._words and (not cells[0][-1:].isalpha() or cells[0] in _USUAL_GAPS):
             filled = list(map(_USUAL_GAPS.get, cells, cells))
             if numbers := self._json_numbers(filled):
                 return numbers
@@ -134,7 +154,7 @@ class CellReader:
     def _value(self, text: str) -> Value:
         lower = text.lower()
         if lower in MISSING:
-            return None
+            return text if text in self._words else None
         digits = _plain_digits(text)
         marks = _marks_fitting(digits)
         if not marks:
@@ -155,7 +175,8 @@ def _number(plain: str) -> Value:
         return plain
     number = float(plain)
     if not math.isfinite(number):
-        return None
+        # Such as the hash 12e4567.
+        return plain
     return int(plain) if plain.lstrip("+-").isdigit() else number
 
 

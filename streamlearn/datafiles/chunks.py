@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from streamlearn.codecs.record import Unusable, read_id
 from streamlearn.datafiles.rows import Findings, Rows
 from streamlearn.errors import quoted
 from streamlearn.features.values import finite_or_none
@@ -52,18 +53,22 @@ def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
     numbers = range(first_number, first_number + len(rows.lines))
     if rows.ids is None:
         return list(map(str, numbers))
-    if set(map(type, rows.ids)) <= {str, int} and "" not in rows.ids:
-        return rows.ids
-    return [_id_of(value, number) for value, number in zip(rows.ids, numbers, strict=True)]
+    # A bare number might be another row's id.
+    return [f"row-{number}" if own in (None, "") else own for own, number in zip(rows.ids, numbers, strict=True)]
 
 
-def _id_of(value: object, number: int) -> Id:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if value is None or value == "" or value != value:
-        # A bare number might be another row's id.
-        return f"row-{number}"
-    return value if type(value) is int else str(value)
+def with_usable_ids(rows: Rows, findings: Findings) -> Rows:
+    """Read the ids as a worker does, and reject the rows that it would."""
+    if rows.ids is None or set(map(type, rows.ids)) == {str}:
+        return rows
+    ids: list[Id | None] = [None] * len(rows.ids)
+    faults = {}
+    for row, value in enumerate(rows.ids):
+        try:
+            ids[row] = read_id(finite_or_none(value))
+        except Unusable as error:
+            faults[row] = error.detail
+    return without(replace(rows, ids=ids), faults, findings)
 
 
 def with_usable_labels(rows: Rows, findings: Findings) -> Rows:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from streamlearn.datafiles.cells import CellReader, as_codes, cleaned, decimal_mark_of, unit_of, without_unit
+from streamlearn.datafiles.cells import CellReader, cleaned, decimal_mark_of, unit_of, without_unit
+from streamlearn.datafiles.gaps import note_lost_classes, words_like_gaps
 from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
 from streamlearn.datafiles.splitting import (
@@ -61,10 +62,8 @@ class _DelimitedFile:
         readers = self._cell_readers(roles)
         for lines, columns in self._split_blocks():
             values = {name: reader.read(columns[self.kept[name]], lines) for name, reader in readers.items()}
-            for name in roles.codes & values.keys():
-                values[name] = as_codes(columns[self.kept[name]], values[name])
-            if roles.id:
-                values[roles.id] = list(map(str.strip, columns[self.kept[roles.id]]))
+            if roles.label is not None and roles.has_classes:
+                note_lost_classes(roles.label, columns[self.kept[roles.label]], values[roles.label], self._findings)
             yield rows_from_columns(lines, values, roles)
 
     def _widened(self, header: list[str]) -> list[str]:
@@ -93,20 +92,27 @@ class _DelimitedFile:
         samples = {
             name: [row[column] for row in self._sample if column < len(row)]
             for name, column in self.kept.items()
-            if name != roles.id and name not in roles.ignored
+            if name not in roles.ignored
         }
         units = {
             name: unit_of(cells, _MAX_CLASSES_WITH_UNIT + 1 if name == roles.label else 1)
             for name, cells in samples.items()
+            if name not in (roles.id, *roles.codes)
         }
-        marks = {name: decimal_mark_of(without_unit(cells, units[name])) for name, cells in samples.items()}
+        marks = {name: decimal_mark_of(without_unit(samples[name], unit)) for name, unit in units.items()}
         proved = {mark for mark in marks.values() if mark}
         # Between commas, a quoted `1,2` is as likely a list, so it says nothing about the other columns.
         common = min(proved) if len(proved) == 1 and (self.separator, *proved) != (",", "comma") else None
         for name, unit in units.items():
             if unit:
                 self._findings.note(f"Column {quoted(name)} is read as numbers, without {quoted(''.join(unit))}.")
-        return {name: CellReader(name, self._options.decimal or marks[name] or common, units[name]) for name in samples}
+        words = words_like_gaps(samples, roles, self._options, self._findings)
+        return {
+            name: CellReader(
+                name, roles, self._options.decimal or marks.get(name) or common, units.get(name), words[name]
+            )
+            for name in samples
+        }
 
     def _split_blocks(self) -> Iterator[tuple[Sequence[int], CellsByColumn]]:
         block: Block | None = self._first

@@ -11,10 +11,11 @@ from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.detect import open_reader
 from streamlearn.datafiles.labels import LabelStatistics
-from streamlearn.datafiles.roles import categorical_columns, choose_roles
+from streamlearn.datafiles.roles import categorical_columns, choose_roles, layout_warnings
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.datafiles.source import STANDARD_INPUT, Source
 from streamlearn.datafiles.spool import Spool, shuffled
+from streamlearn.datafiles.times import FileTimes
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.records import Label
 
@@ -48,7 +49,8 @@ class EventFile:
             # Features that are categories although they may look like numbers.
             self.categorical = categorical_columns(self._reader, options, self._roles)
         codes = {*self.categorical, *options.declared} - {self._roles.label}
-        self._roles = replace(self._roles, codes=frozenset(codes))
+        self._roles = replace(self._roles, codes=frozenset(codes), has_classes=options.task != "regression")
+        self.findings.warnings += layout_warnings(self._reader, self._roles)
         self.format = ", ".join(filter(None, [self._reader.format, self._source.compression]))
         self.label_column = self._roles.label
         if options.label is None and (self.label_column or "label").casefold() != "label":
@@ -84,6 +86,10 @@ class EventFile:
                 break
         self._chunks = chain(ahead, self._chunks)
         with self._named_errors():
+            if not self._labels.total:
+                advice = "".join(f". {warning}" for warning in layout_warnings(self._reader, self._roles))
+                column = quoted(self.label_column)
+                raise InputError(f"column {column} holds no labels: name the label column with --label{advice}")
             return self._labels.infer_task(self.label_column, nominal=self.label_column in self._reader.nominal)
 
     def _plan_replay(self) -> replay.Replay | None:
@@ -101,11 +107,12 @@ class EventFile:
         return replay.Replay(options.label_delay_s)
 
     def _read(self) -> Iterator[Chunk]:
+        required = self._replay is not None or self._options.event_time is not None
+        times = FileTimes(self._options.date_order, self.findings, required=required)
         with self._named_errors():
             for read in self._reader.read(self._roles):
-                rows = chunks.with_usable_labels(read, self.findings)
-                required = self._replay is not None or self._options.event_time is not None
-                if chunk := self._encode(replay.with_times_ms(rows, self.findings, required=required)):
+                rows = chunks.with_usable_ids(chunks.with_usable_labels(read, self.findings), self.findings)
+                if chunk := self._encode(times.read(rows)):
                     yield chunk
             if not self.rows:
                 reasons = [f": line {line:,}: {reason}" for line, reason in self.findings.first_bad_rows[:1]]

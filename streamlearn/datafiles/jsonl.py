@@ -1,21 +1,21 @@
 """JSON Lines: flat objects, or records as they are on the events topic."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import jiter
 
-from streamlearn.datafiles.cells import MISSING, is_missing
-from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width
+from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width, rows_from_records
 from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError
 from streamlearn.features.values import finite_or_none
 
-_MISSING_MARKER = re.compile('"(?:' + "|".join(map(re.escape, sorted(MISSING - {""}))) + ')"', re.IGNORECASE)
+# The keys of the default layout, which a worker matches exactly.
+_KEYS = ("id", "label", "time")
 
 Object = dict[str, Any]
 
@@ -30,6 +30,7 @@ def open_jsonl(sample: Block, rest: Iterator[Block], findings: Findings) -> Read
     label_records = sum(map(_is_label_record, records))
     event_layout = bool(events) and 2 * len(events) >= len(records) - label_records
     names = list(dict.fromkeys(chain.from_iterable(records)))
+    paths = [path for path in dict.fromkeys(chain.from_iterable(map(_paths_in, records))) if path not in names]
     check_width(len(names))
     # The last column is the key that usually comes last, not a rare one that happens to be seen last.
     for last, _ in Counter(next(reversed(record)) for record in records if record).most_common(1):
@@ -37,7 +38,9 @@ def open_jsonl(sample: Block, rest: Iterator[Block], findings: Findings) -> Read
     nested: list[str] = []
     if event_layout:
         names.remove("features")
-        if set(names) <= {"id", "time"}:
+        miscased = [name for name in names if name not in _KEYS and name.casefold() in _KEYS]
+        names, paths = [name for name in names if name not in miscased], miscased + paths
+        if "label" not in names and (set(names) <= set(_KEYS) or "label" in map(str.casefold, miscased)):
             # Labels may start further down.
             names.append("label")
         inside = dict.fromkeys(chain.from_iterable(map(_named_features, events)))
@@ -45,6 +48,7 @@ def open_jsonl(sample: Block, rest: Iterator[Block], findings: Findings) -> Read
     return Reader(
         format="JSON Lines of events" if event_layout else "JSON Lines",
         names=nested + names,
+        paths=paths,
         read=partial(_read, chain([sample], rest), findings, set(nested) if event_layout else None),
         open_ended=True,
         event_layout=event_layout,
@@ -56,29 +60,20 @@ def _read(blocks: Iterator[Block], findings: Findings, nested: set[str] | None, 
     """`nested` has the names that stand inside `features`, and is None for flat objects."""
     for block in blocks:
         lines, records = _decode_block(block, findings, events_only=nested is not None)
-        if nested is None and _MISSING_MARKER.search("".join(block.lines)):
-            records = [{key: _or_missing(value) for key, value in record.items()} for record in records]
-        take = partial(_take, records, nested or set())
-        for name in roles.ignored:
-            take(name)
-        yield Rows(
-            lines=lines,
-            labels=list(map(_or_missing, take(roles.label))) if roles.label is not None else [None] * len(lines),
-            ids=take(roles.id) if roles.id else None,
-            event_times=take(roles.event_time) if roles.event_time else None,
-            label_times=take(roles.label_time) if roles.label_time else None,
-            features=records if nested is None else _take(records, set(), "features"),
+        rows = rows_from_records(
+            lines, records, roles, lambda name: f"features.{name}" if name in (nested or ()) else name
+        )
+        rows = replace(rows, labels=[None if label == "" else label for label in rows.labels])
+        yield (
+            rows if nested is None else replace(rows, features=[finite_or_none(own.get("features")) for own in records])
         )
 
 
-def _take(records: list[Object], nested: set[str], name: str) -> list[Any]:
-    """Remove a key from every record, and return its values."""
-    holders = map(_named_features, records) if name in nested else records
-    return [finite_or_none(holder.pop(name, None)) for holder in holders]
-
-
-def _or_missing(value: object) -> object:
-    return None if isinstance(value, str) and is_missing(value) else value
+def _paths_in(record: Object, prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _paths_in(value, f"{prefix}{key}.")
 
 
 def _named_features(record: Object) -> Object:

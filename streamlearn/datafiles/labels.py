@@ -2,16 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from difflib import get_close_matches
 from operator import ge, le, ne
 
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.errors import InputError, quoted
+from streamlearn.features.labels import canonical, quantity
+from streamlearn.features.values import EXACT_BELOW
 from streamlearn.records import Label
 
 _MAX_DISTINCT = 4 * MAX_CLASSES
 # Up to this many distinct whole numbers are classes, whatever they are.
 _FEW_CLASSES = 20
 _MIN_SORTED_ROWS = 20
+# A misspelling comes so many times at most, and both classes come so many times as often.
+_MOST_TYPOS, _TYPO_RATIO = 3, 20
 
 
 class LabelStatistics:
@@ -59,13 +64,15 @@ class LabelStatistics:
     def infer_task(self, column: str | None, *, nominal: bool) -> TaskName:
         """`nominal` says that the file declares the labels to be classes. Raises InputError."""
         classes = self._classes()
-        if not classes:
-            raise InputError(f"column {quoted(column)} holds no labels: name the label column with --label")
-        if len(classes) <= 2:
+        numbers: Counter[float] = Counter()
+        for label, count in classes.items():
+            if not isinstance(number := quantity(label), str):
+                numbers[number] += count
+        if len(classes) <= 2 or _are_two_with_slips(classes):
             return "binary"
-        numbers = {label: count for label, count in classes.items() if isinstance(label, float)}
-        mostly_numbers = sum(numbers.values()) >= 0.9 * classes.total()
-        if mostly_numbers and not nominal and not _are_class_numbers(numbers):
+        # Versions such as 1.1 and 1.10 are no quantities.
+        are_codes = len(numbers) < len(classes) <= _FEW_CLASSES and numbers.total() == classes.total()
+        if numbers.total() >= 0.9 * classes.total() and not (nominal or are_codes or _are_class_numbers(numbers)):
             return "regression"
         if len(classes) > MAX_CLASSES:
             raise InputError(
@@ -77,18 +84,32 @@ class LabelStatistics:
     def _classes(self) -> Counter[float | str]:
         classes: Counter[float | str] = Counter()
         for label, count in self._counts.items():
-            try:
-                classes[float(label)] += count
-            except (ValueError, OverflowError):
-                classes[str(label)] += count
+            classes[canonical(label)] += count
         return classes
 
 
-def _are_class_numbers(counts: dict[float, int]) -> bool:
-    """Few whole numbers that repeat, or more that are counted from 0 or 1 and about equally common."""
-    if not all(number.is_integer() for number in counts):
+def _are_two_with_slips(classes: Counter[float | str]) -> bool:
+    """Whether all other labels are two words in other letter cases, or rare misspellings of them."""
+    words: Counter[str] = Counter()
+    for label, count in classes.items():
+        if not isinstance(quantity(label), str):
+            return False
+        words[str(label).casefold()] += count
+    ranked = words.most_common()
+    usual, least = [word for word, _ in ranked[:2]], ranked[:2][-1][1]
+    return len(usual) == 2 and all(
+        count <= min(_MOST_TYPOS, least / _TYPO_RATIO) and get_close_matches(word, usual, cutoff=0.65)
+        for word, count in ranked[2:]
+    )
+
+
+def _are_class_numbers(counts: Counter[float]) -> bool:
+    """Few whole numbers that repeat, or more that are too long to measure, or counted from 0 or 1 and as common."""
+    if any(number % 1 for number in counts):
         return False
     rows = sum(counts.values())
+    if all(type(number) is int and number >= EXACT_BELOW for number in counts) and len(counts) <= MAX_CLASSES:
+        return True
     counted = min(counts) in (0, 1) and max(counts) - min(counts) == len(counts) - 1
     if len(counts) <= _FEW_CLASSES:
         return counted or rows >= 3 * len(counts)

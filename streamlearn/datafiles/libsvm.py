@@ -37,7 +37,7 @@ def open_libsvm(sample: Block, rest: Iterator[Block], findings: Findings) -> Rea
 
 
 def _read(blocks: Iterator[Block], findings: Findings, indices: range, roles: Roles) -> Iterator[Rows]:
-    label_reader = CellReader("label", "point")
+    label_reader = CellReader("label", roles, "point")
     for block in blocks:
         lines, labels, rows = _parse_block(block, findings)
         indices = _widened(indices, rows)

@@ -7,8 +7,17 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from streamlearn.codecs.python_values import plain
 from streamlearn.datafiles.header import column_names
-from streamlearn.datafiles.rows import CHUNK_CELLS, Reader, Roles, Rows, check_width, rows_from_columns
+from streamlearn.datafiles.rows import (
+    CHUNK_CELLS,
+    Reader,
+    Roles,
+    Rows,
+    check_width,
+    rows_from_columns,
+    rows_from_records,
+)
 from streamlearn.datafiles.source import Source
 from streamlearn.errors import InputError, quoted
 
@@ -29,9 +38,11 @@ def open_parquet(source: Source, stack: ExitStack) -> Reader:
     check_width(len(stored))
     names = column_names(stored, len(stored))
     kept = {name: index for index, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)}
+    fields = file.schema_arrow
     return Reader(
         format="Parquet",
         names=list(kept),
+        paths=[path for name, index in kept.items() for path in _paths_in(fields.field(index).type, name)],
         read=partial(_read, file, kept),
         open_ended=any(pyarrow.types.is_nested(kind) for kind in file.schema_arrow.types),
         rows=file.metadata.num_rows,
@@ -53,30 +64,45 @@ def _read(file: Any, kept: dict[str, int], roles: Roles) -> Iterator[Rows]:
     with _explained():
         for batch in file.iter_batches(batch_size=CHUNK_CELLS // len(kept), use_threads=False):
             columns = {name: _values(batch.column(index)) for name, index in kept.items() if name not in roles.ignored}
-            yield rows_from_columns(range(first, first + len(batch)), columns, roles)
+            lines = range(first, first + len(batch))
+            if {roles.label, roles.event_time, roles.label_time, *roles.ignored} <= {None, *kept}:
+                yield rows_from_columns(lines, columns, roles)
+            else:
+                records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+                yield rows_from_records(lines, records, roles)
             first += len(batch)
+
+
+def _paths_in(kind: Any, name: str) -> Iterator[str]:
+    import pyarrow
+
+    for field in kind if pyarrow.types.is_struct(kind) else ():
+        yield f"{name}.{field.name}"
+        yield from _paths_in(field.type, f"{name}.{field.name}")
 
 
 def _values(column: Any) -> list[Any]:
     import pyarrow
 
+    if not column.null_count and (pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type)):
+        return list(column.to_numpy().tolist())
+    return list(map(plain, column.cast(_in_microseconds(column.type), safe=False).to_pylist()))
+
+
+def _in_microseconds(kind: Any) -> Any:
+    """Python's times have no nanoseconds."""
+    import pyarrow
+
     types = pyarrow.types
-    if types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if types.is_decimal(column.type):
-        # Through text, which gives the float nearest to the decimal.
-        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
-    elif types.is_duration(column.type):
-        column = column.cast(pyarrow.int64())
-    elif types.is_timestamp(column.type):
-        column = column.cast(pyarrow.timestamp("ms"), safe=False).cast(pyarrow.string())
-    elif types.is_temporal(column.type):
-        column = column.cast(pyarrow.string())
-    elif types.is_binary(column.type) or types.is_large_binary(column.type):
-        return [value and value.decode(errors="backslashreplace") for value in column.to_pylist()]
-    plain = not column.null_count and (types.is_integer(column.type) or types.is_floating(column.type))
-    values: list[Any] = column.to_numpy().tolist() if plain else column.to_pylist()
-    return values
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if types.is_list(kind):
+        return pyarrow.list_(kind.value_field.with_type(_in_microseconds(kind.value_type)))
+    if getattr(kind, "unit", None) != "ns":
+        return kind
+    if types.is_timestamp(kind):
+        return pyarrow.timestamp("us", kind.tz)
+    return pyarrow.duration("us") if types.is_duration(kind) else pyarrow.time64("us")
 
 
 @contextmanager
@@ -85,5 +111,7 @@ def _explained() -> Iterator[None]:
 
     try:
         yield
+    except OverflowError:
+        raise InputError("it has a time outside the years 1 to 9999: leave that column out with --ignore") from None
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"the Parquet file is damaged or truncated: {quoted(str(error), 200)}") from None

@@ -2,15 +2,12 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from typing import Any
 
-from streamlearn.codecs.times import parse_time_ms
-from streamlearn.datafiles.chunks import Chunk, encode_records, without
-from streamlearn.datafiles.rows import Findings, Rows
-from streamlearn.errors import InputError, quoted
+from streamlearn.datafiles.chunks import Chunk, encode_records
+from streamlearn.datafiles.rows import Rows
+from streamlearn.errors import InputError
 from streamlearn.records import Id
 
 MAX_PENDING_LABELS = 10_000_000
@@ -19,34 +16,7 @@ _FLUSH_RECORDS = 4096
 _FIRST_TIME_MS = 1_577_836_800_000
 # From September 2001 to the year 2286, milliseconds can't be taken for seconds or for microseconds.
 _PLAINLY_MS = range(10**12, 10**13)
-_YEAR_1_MS = -62_135_596_800_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def with_times_ms(rows: Rows, findings: Findings, *, required: bool) -> Rows:
-    """Turn the rows' times into epoch milliseconds, and reject those with one that can't be read."""
-    faults: dict[int, str] = {}
-    if rows.event_times is not None:
-        needed = [required] * len(rows.lines)
-        rows = replace(rows, event_times=_parse_times(rows.event_times, needed, "event", faults))
-    if rows.label_times is not None:
-        needed = [label is not None for label in rows.labels]
-        rows = replace(rows, label_times=_parse_times(rows.label_times, needed, "label", faults))
-    return without(rows, faults, findings)
-
-
-def _parse_times(values: Sequence[Any], needed: list[bool], what: str, faults: dict[int, str]) -> list[int | None]:
-    times_ms: list[int | None] = [None] * len(values)
-    for row, value in enumerate(values):
-        if value is None or value != value:
-            if needed[row]:
-                faults[row] = f"the {what} time is missing"
-            continue
-        try:
-            times_ms[row] = max(parse_time_ms(value), _YEAR_1_MS)
-        except InputError:
-            faults[row] = f"the {what} time {quoted(value)} is neither ISO 8601 nor epoch seconds or milliseconds"
-    return times_ms
 
 
 def written_times(times_ms: Sequence[int | None]) -> list[int | str | None]:

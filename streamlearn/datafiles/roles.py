@@ -1,6 +1,6 @@
 """Which column is the label, which the id, and which hold times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from streamlearn.datafiles.rows import FileOptions, Reader, Roles
@@ -13,9 +13,9 @@ def choose_roles(reader: Reader, options: FileOptions) -> Roles:
     """Raises InputError for a column that isn't there, and ConfigError for one with two roles."""
 
     def named(option: str, wanted: str | None) -> str | None:
-        return None if wanted is None else find_column(reader.names, wanted, option)
+        return None if wanted is None else find_column(reader, wanted, option)
 
-    ignored = frozenset(find_column(reader.names, name, "--ignore") for name in options.ignore)
+    ignored = frozenset(find_column(reader, name, "--ignore") for name in options.ignore)
     label = named("--label", options.label)
     event_time = named("--event-time", options.event_time)
     label_time = named("--label-time", options.label_time)
@@ -41,20 +41,35 @@ def categorical_columns(reader: Reader, options: FileOptions, roles: Roles) -> t
     asked = [
         (_match(reader.names, name) or name)
         if reader.open_ended and ("." in name or reader.event_layout)
-        else find_column(reader.names, name, "--categorical")
+        else find_column(reader, name, "--categorical")
         for name in options.categorical
     ]
     declared = [name for name in reader.names if name in reader.coded and name not in roles.ignored]
     return tuple(name for name in dict.fromkeys(asked + declared) if name != roles.label)
 
 
-def find_column(names: Sequence[str], wanted: str, option: str) -> str:
-    """Return the column of this name, or else of this number from 1. Raises InputError."""
-    if name := _match(names, wanted):
+def layout_warnings(reader: Reader, roles: Roles) -> Iterator[str]:
+    """Of events whose keys a worker wouldn't read as they seem to be meant."""
+    if not reader.event_layout:
+        return
+    options = {"label": "--label", "time": "--event-time"}
+    for key in reader.paths:
+        if (own := key.casefold()) in ("id", *options) and key not in (roles.label, roles.event_time, *roles.ignored):
+            advice = f" and {options[own]}" if own in options else ""
+            yield (
+                f"The key {quoted(key)} was ignored, as a worker ignores it, since it isn't spelled {quoted(own)}. "
+                f"records.events.{own}{advice} can name it."
+            )
+
+
+def find_column(reader: Reader, wanted: str, option: str) -> str:
+    """Return the column or nested value of this name, or else the column of this number from 1. Raises InputError."""
+    names = reader.names
+    if name := _match([*names, *reader.paths], wanted):
         return name
     if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    close = get_close_matches(wanted, names, n=1)
+    close = get_close_matches(wanted, [*names, *reader.paths], n=1)
     hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {_listed(names)}."
     raise InputError(f"it has no column {quoted(wanted)} for {option}. {hint}")
 

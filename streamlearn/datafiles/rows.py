@@ -1,13 +1,18 @@
 """What every file format's reader is given, and what it gives back."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from streamlearn.codecs.paths import remove, value_at
+from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.errors import InputError
+from streamlearn.features.time_spellings import DateOrder
+from streamlearn.features.values import finite_or_none
+from streamlearn.records import Label
 
 MAX_COLUMNS = 10_000
 # Readers that widen their input, from sparse rows or compressed columns, cut it to this many cells.
@@ -27,13 +32,21 @@ class FileOptions:
     categorical: tuple[str, ...] = ()
     # Further columns that hold categories, by their exact names, if the file has them.
     declared: tuple[str, ...] = ()
+    # As far as they are known, the task and its classes.
+    task: TaskName | None = None
+    classes: tuple[Label, ...] = ()
     ignore: tuple[str, ...] = ()
     header: bool | None = None
     decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     shuffle: bool = False
     event_time: str | None = None
     label_time: str | None = None
     label_delay_s: float | None = None
+
+    def under(self, settings: ShardSettings, task: TaskName | None) -> Self:
+        """With what a configuration says of the columns."""
+        return replace(self, declared=settings.features.categories, task=task, classes=settings.model.classes or ())
 
 
 class BadRow(NamedTuple):
@@ -72,6 +85,8 @@ class Roles:
     label_time: str | None = None
     ignored: frozenset[str] = frozenset()
     codes: frozenset[str] = frozenset()
+    # Whether the labels keep their spelling too.
+    has_classes: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,6 +109,8 @@ class Reader:
     format: str
     names: Sequence[str]
     read: Callable[[Roles], Iterator[Rows]]
+    # The dotted paths of nested values, which options can name as they name a column.
+    paths: Sequence[str] = ()
     # Columns that the file itself declares to be categories, and those of them that hold numeric codes.
     nominal: frozenset[str] = frozenset()
     coded: frozenset[str] = frozenset()
@@ -123,6 +140,20 @@ def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]]
         event_times=columns[roles.event_time] if roles.event_time else None,
         label_times=columns[roles.label_time] if roles.label_time else None,
     )
+
+
+def rows_from_records(
+    lines: Sequence[int], records: list[dict[str, Any]], roles: Roles, path_of: Callable[[str], str] = str
+) -> Rows:
+    """Take the value of each role out of the records, by its path as a worker would. The rest are features."""
+    named = {"labels": roles.label, "ids": roles.id, "event_times": roles.event_time, "label_times": roles.label_time}
+    paths = {role: path_of(name) for role, name in named.items() if name is not None}
+    columns: dict[str, Any] = {"labels": [None] * len(lines)}
+    columns |= {role: [finite_or_none(value_at(record, path)) for record in records] for role, path in paths.items()}
+    taken = [*paths.values(), *map(path_of, roles.ignored)]
+    for record in records:
+        remove(record, taken)
+    return Rows(lines=lines, features=records, **columns)
 
 
 @lru_cache(maxsize=4)

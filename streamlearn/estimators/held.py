@@ -1,6 +1,6 @@
 """A shard's model as an estimator holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
+from streamlearn.estimators.inputs import table_of
 from streamlearn.records import Label, Table
 from streamlearn.shard.model import Model, Times
 from streamlearn.state.container import pack, unpack
@@ -18,9 +19,16 @@ from streamlearn.stored import part_of, value_of
 class HeldModel(Model):
     """Copying or pickling it goes through its checked state, which restores the arrays that compiled code needs."""
 
+    def table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
+        """A model that can't read a date's parts, or began without, takes it as epoch seconds. Raises InputError."""
+        return table_of(rows, time, lambda _: self.stacked is None or self.keeps_format_1)
+
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
-        if rejections := self.predict_then_learn(table, labels, times)[1]:
+        # Labels are cut into parts only while classes can be contested, and then they come one at a time.
+        for _, spelled in self.reviewed(list(labels)):
+            rejections = self.predict_then_learn(table, spelled, times)[1]
+        if rejections:
             raise InputError(rejections[0].detail)
 
     def class_scores(self, table: Table, times: Times = None) -> NDArray[np.float64]:

@@ -1,36 +1,55 @@
 """Python rows and data frames to a table, read as events' features are."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
+from streamlearn.codecs.python_values import plain
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.errors import InputError, quoted
-from streamlearn.estimators.arguments import plain
-from streamlearn.features.values import Moment, finite_or_none, flatten, table_from_flat_rows
+from streamlearn.features.values import Row, finite_or_none, flatten, table_from_flat_rows
 from streamlearn.records import Table
 from streamlearn.shard.model import Times
 
 
-def table_of(rows: Iterable[Any], time: str | None = None) -> tuple[Table, Times]:
-    """The features, and the record times if `time` names the one that holds those. Raises InputError."""
+class _Date(str):
+    """ISO 8601 that came as a date, and not as a string."""
+
+
+def table_of(rows: Iterable[Any], time: str | None, is_numeric: Callable[[str], bool]) -> tuple[Table, Times]:
+    """The features, and the record times if `time` names the one that holds those. Raises InputError.
+
+    A date is ISO 8601, or epoch seconds in a field that `is_numeric`.
+    """
     if hasattr(rows, "columns"):
-        rows = _frame_rows(rows)
+        rows = frame_rows(rows)
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise InputError("expected a list of rows: put a single row in a list")
-    features = [plain(row) for row in rows]
+    features = [plain(row, _Date) for row in rows]
     for number, row in enumerate(features):
         if not isinstance(row, dict | list):
             raise InputError(f"row {number} is {quoted(row)}, not a dict or a list of features")
     flat = list(map(flatten, features))
     times = None if time is None else [_time_ms(finite_or_none(row.pop(time, None))) for row in flat]
-    return table_from_flat_rows(flat), times
+    return table_from_flat_rows([_with_dates(row, is_numeric) for row in flat]), times
 
 
 def _time_ms(value: Any) -> int | None:
-    return None if value is None else round(1000 * value.epoch_s) if type(value) is Moment else parse_time_ms(value)
+    return None if value is None else parse_time_ms(value)
 
 
-def _frame_rows(frame: Any) -> list[Any]:
+def _with_dates(row: Row, is_numeric: Callable[[str], bool]) -> Row:
+    dates = ((name, value) for name, value in row.items() if type(value) is _Date)
+    return row | {name: _epoch_s(value) if is_numeric(name) else str(value) for name, value in dates}
+
+
+def _epoch_s(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    # UTC unless it says otherwise, so that no result depends on the machine's zone.
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def frame_rows(frame: Any) -> list[Any]:
     """The rows of a PyArrow, Polars or pandas table, which when iterated would give its columns."""
     for method in ("to_pylist", "to_dicts"):
         if hasattr(frame, method):

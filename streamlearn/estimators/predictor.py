@@ -26,8 +26,9 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        names = {field.name for field in model.describe().fields}
-        self._time = "time" if RECORD_TIME_FIELD in names and "time" not in names else None
+        kinds = {field.name: field.kind for field in model.describe().fields}
+        self._time = "time" if RECORD_TIME_FIELD in kinds and "time" not in kinds else None
+        self._numeric = {field.name for field in model.encoder.columns.fields() if field.kind == "number"}
 
     @property
     def classes(self) -> list[Label]:
@@ -36,15 +37,15 @@ class Predictor:
 
     def predict(self, rows: Iterable[Any], *, time: str | None = None) -> list[Label | None]:
         """A label or a value for each row, or None if no class is known yet. Raises InputError."""
-        return self._model.predict(*table_of(rows, time or self._time)).values
+        return self._model.predict(*self._table_of(rows, time)).values
 
     def scores(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Each row's `score`, as in a published prediction. Raises InputError."""
-        return self._model.predict(*table_of(rows, time or self._time)).scores
+        return self._model.predict(*self._table_of(rows, time)).scores
 
     def predict_proba(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Shape (rows, classes). Raises InputError, or ConfigError if the model gives no probabilities."""
-        return class_probabilities(self._model, *table_of(rows, time or self._time))
+        return class_probabilities(self._model, *self._table_of(rows, time))
 
     def explain(
         self, rows: Iterable[Any], reasons: int | None = None, *, time: str | None = None
@@ -56,9 +57,12 @@ class Predictor:
         count = self._model.settings.predictions.reasons or USUAL_REASONS if reasons is None else reasons
         if type(count) is not int or count < 1:
             raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
-        cells, times_ms = self._model.read_rows(*table_of(rows, time or self._time))
+        cells, times_ms = self._model.read_rows(*self._table_of(rows, time))
         predicted = self._model.score_cells(cells, times_ms).predicted
         return reasons_for(self._model, cells, times_ms, predicted, np.arange(len(predicted)), count)
+
+    def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
+        return table_of(rows, time or self._time, self._numeric.__contains__)
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:

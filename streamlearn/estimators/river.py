@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamlearn.codecs.python_values import plain
 from streamlearn.config.settings import DEFAULT_TABLE_MIB, LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import LaterParameters, plain, shard_settings
+from streamlearn.estimators.arguments import LaterParameters, shard_settings
 from streamlearn.estimators.held import HeldModel
-from streamlearn.estimators.inputs import table_of
 from streamlearn.estimators.predictor import class_probabilities
 from streamlearn.records import Label
 
@@ -26,12 +26,12 @@ class _Estimator(LaterParameters):
         # To the model, a NaN target is a row without a label.
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
-        table, times = table_of([x], self.time)
+        table, times = self._model.table_of([x], self.time)
         self._model.learn(table, [label], times)
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
-        return self._model.predict(*table_of([x], self.time)).values[0]
+        return self._model.predict(*self._model.table_of([x], self.time)).values[0]
 
 
 class Classifier(_Estimator, base.Classifier):
@@ -83,7 +83,7 @@ class Classifier(_Estimator, base.Classifier):
         if not self._model.learner.gives_probabilities:
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
-        probabilities = class_probabilities(self._model, *table_of([x], self.time))[0]
+        probabilities = class_probabilities(self._model, *self._model.table_of([x], self.time))[0]
         return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
 
 

@@ -1,6 +1,7 @@
 """scikit-learn estimators on the worker's own model, scaling included."""
 
 from collections.abc import Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from streamlearn.config.settings import DEFAULT_TABLE_MIB, MAX_CLASSES, LearnerN
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import LaterParameters, shard_settings
 from streamlearn.estimators.held import HeldModel
-from streamlearn.estimators.inputs import table_of
+from streamlearn.estimators.inputs import frame_rows
 from streamlearn.features.columns_kernel import MAX_FIELDS
 from streamlearn.features.labels import MAX_TARGET
 from streamlearn.records import Table
@@ -22,7 +23,7 @@ try:
     from sklearn.utils import check_random_state
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 except ImportError as error:
     raise ImportError("these estimators need scikit-learn 1.6 or later: pip install 'streamlearn[sklearn]'") from error
 
@@ -110,15 +111,19 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
         if isinstance(X, list | tuple) and any(isinstance(row, list | tuple) for row in X[:1]):
             plain = all(isinstance(value, Real | np.bool_) for row in X if np.iterable(row) for value in row)
         else:
-            kinds = _dtypes_of(X)
-            plain = not any(getattr(kind, "kind", "f") in "OUSMT" for kind in kinds)
-            plain = plain and not (self._declares_codes() and any(getattr(kind, "kind", "f") in "iu" for kind in kinds))
-        if isinstance(X, np.ndarray) and X.dtype.kind == "M":
+            plain = not any(getattr(kind, "kind", "f") in "OUSMmT" for kind in _dtypes_of(X))
+        plain = plain and not (self._declares_codes() and getattr(getattr(X, "dtype", None), "kind", "") != "f")
+        if plain:
+            return validate_data(self, X, *y, **options, **_NUMBER_RULES)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "Mm":
             # As objects, nanoseconds would be integers.
-            X = X.astype("datetime64[us]")
-        if not plain and hasattr(X, "notna"):
-            X = X.astype(object).where(X.notna(), None)
-        return validate_data(self, X, *y, **options, **(_NUMBER_RULES if plain else _OBJECT_RULES))
+            X = X.astype(f"{X.dtype.kind}8[us]")
+        if not hasattr(X, "columns"):
+            return validate_data(self, X, *y, **options, **_OBJECT_RULES)
+        # A data frame's own conversion would first bring its columns to one type.
+        validate_data(self, X, reset=options.pop("reset"), skip_check_array=True)
+        cells = np.fromiter(chain.from_iterable(row.values() for row in frame_rows(X)), object).reshape(X.shape)
+        return check_X_y(cells, *y, **options, **_OBJECT_RULES) if y else check_array(cells, **_OBJECT_RULES)
 
     def _declares_codes(self) -> bool:
         return self.categorical is not None or self.entities is not None
@@ -128,7 +133,7 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
         if X.dtype != object and self.time is None:
             return Table(names, X), None
         rows = (dict(zip(names, row, strict=True)) for row in X.tolist())
-        return table_of(rows, None if self.time is None else str(self.time))
+        return self._model.table_of(rows, None if self.time is None else str(self.time))
 
     def _names(self) -> tuple[str, ...]:
         return tuple(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
@@ -136,8 +141,13 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
 
 def _dtypes_of(X: Any) -> list[Any]:
     if hasattr(X, "columns"):
-        return list(X.dtypes) if hasattr(X, "notna") else [np.asarray(X).dtype]
+        return list(X.dtypes) if hasattr(X, "notna") else [np.asarray(column).dtype for column in _columns_of(X)]
     return [getattr(X, "dtype", None)]
+
+
+def _columns_of(frame: Any) -> list[Any]:
+    """Of Polars or of PyArrow."""
+    return list(frame.get_columns() if hasattr(frame, "get_columns") else frame.columns)
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]

@@ -14,6 +14,7 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features import dates
 from streamlearn.features.cells import CODE, RECORD_TIME, TAG, TIME, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
+from streamlearn.features.time_spellings import TIME_START, is_compact
 from streamlearn.learn.array_types import Doubles, Flags, Indices
 from streamlearn.records import Cells, Table
 
@@ -114,7 +115,7 @@ class Reader:
             # Most columns hold neither times nor text, which one search of all their values shows.
             distinct = list(filter(None, set(words)))
             joined = "\0".join(["", *distinct])
-            if dates.TIME_START.search(joined):
+            if TIME_START.search(joined):
                 of_word = dict(zip(distinct, map(dates.time_terms, distinct), strict=True))
                 yield (times := _listed_terms(field, [of_word[word] if word else () for word in words]))
                 hashes[times.rows], is_number[times.rows] = 0, False
@@ -136,8 +137,8 @@ def _numeric_times(field: str, numbers: Doubles) -> Iterator[_Terms]:
         seconds = numbers / unit
         rows = ((seconds >= dates.EPOCH_SECONDS[0]) & (seconds < dates.EPOCH_SECONDS[1])).nonzero()[0]
         yield _Terms(field, rows, term(TIME, seconds[rows].astype(np.int64) + dates.SECONDS_TO_1970))
-    if (is_compact := (numbers > _LEAST_DATE) & (numbers < 22e6) | (numbers > 19e12) & (numbers < 22e12)).any():
-        pairs = zip(numbers.tolist(), is_compact.tolist(), strict=True)
+    if (fitting := is_compact(numbers)).any():
+        pairs = zip(numbers.tolist(), fitting.tolist(), strict=True)
         yield _listed_terms(field, [dates.compact_time_terms(number) if fits else () for number, fits in pairs])
 
 

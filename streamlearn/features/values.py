@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,17 +27,13 @@ _MAX_CELLS_PER_VALUE = 16
 Row = dict[str, Any]
 
 _PLAIN = frozenset({float, int, bool, type(None)})
+_BOOLEANS: dict[str | None, float] = {
+    spell(str(value)): float(value) for value in (False, True) for spell in (str, str.lower, str.upper)
+}
 _SCALAR = _PLAIN | {str}
 _NUMBER = re.compile(
     r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
 )
-
-
-class Moment(NamedTuple):
-    """A Python date or time, which is a number and a word at once."""
-
-    epoch_s: float
-    spelling: str
 
 
 def flatten(features: Row | list[Any]) -> Row:
@@ -78,6 +74,19 @@ def finite_or_none(value: Any) -> Any:
     """NaN and infinity are the same as absent. A Decimal becomes a float."""
     value = float(value) if type(value) is Decimal else value
     return None if type(value) is float and not math.isfinite(value) else value
+
+
+def with_booleans(table: Table) -> Table:
+    """The table with the words `true` and `false` as booleans, just as a number in a string is a number."""
+    columns = [column for column, words in table.words.items() if not _BOOLEANS.keys().isdisjoint(words)]
+    if not columns:
+        return table
+    numbers, words = table.numbers.copy(), dict(table.words)
+    for column in columns:
+        read = np.array(list(map(_BOOLEANS.get, words[column])), np.float64)
+        numbers[:, column] = np.where(read == read, read, numbers[:, column])
+        words[column] = [None if word in _BOOLEANS else word for word in words[column]]
+    return Table(table.names, numbers, words)
 
 
 def is_dense(cells: int, values: int) -> bool:
@@ -129,24 +138,27 @@ def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]
         # A float has no spelling, and the set may have kept it in place of a long integer that equals it.
         distinct = [*distinct, *(value for value in values if type(value) is int)]
     for value in distinct:
-        if type(value) is Moment:
-            number_of[value], word_of[value] = value
-        elif not isinstance(value, str):
+        if not isinstance(value, str):
             number_of[value] = number = _as_float(value)
             if type(value) is int and abs(number) >= EXACT_BELOW:
                 word_of[value] = str(value)
         elif _NUMBER.fullmatch(value):
-            number_of[value] = number = float((text := value.strip()) or "nan")
-            if math.isfinite(number) and not is_plain_spelling(text, number):
+            number_of[value] = float((text := value.strip()) or "nan")
+            if says_more_than_its_number(text):
                 word_of[value] = text[:MAX_WORD_LENGTH]
         else:
             word_of[value] = value[:MAX_WORD_LENGTH]
     return number_of, word_of
 
 
-def is_plain_spelling(text: str, number: float) -> bool:
-    """Whether the number says all that its text does. As codes, 007 isn't 7 and 1.10 isn't 1.1, but 7.0 is 7."""
-    return abs(number) < EXACT_BELOW and repr(number) in (text, f"{text}.0")
+def says_more_than_its_number(text: str) -> bool:
+    """Whether text spells a number that loses some of it. As codes, 007 isn't 7 and 1.10 isn't 1.1, but 7.0 is 7.
+
+    The hash 12e4567 has no finite number at all.
+    """
+    if not (text[-1:].isdigit() or text.endswith(".")) or not _NUMBER.fullmatch(text):
+        return False
+    return not (abs(number := float(text)) < EXACT_BELOW and repr(number) in (text, f"{text}.0"))
 
 
 def _as_float(value: Any) -> float:

@@ -1,11 +1,15 @@
 """Which settings may change on a stored model."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from streamlearn.config.settings import PAPER_KEYS, ModelConfig, ShardSettings
 from streamlearn.errors import StateError, quoted
-from streamlearn.features.labels import canonical
+from streamlearn.features.labels import are_alike, canonical
 from streamlearn.learn.paper.settings import LOSSES, rule_for
+from streamlearn.records import Label
+
+# `model.classes` may leave out a class with so many labels.
+MOST_LABELS_TO_DROP = 100
 
 Change = tuple[str, object, object]
 
@@ -22,13 +26,18 @@ class SettingsChanged(StateError):
         )
 
 
-def check_changes(stored: ShardSettings, new: ShardSettings, fields: Collection[str]) -> None:
-    """Raise StateError unless a model that has these fields can go on under the new settings.
+def check_changes(
+    stored: ShardSettings, new: ShardSettings, fields: Collection[str], classes: Sequence[tuple[Label, int]]
+) -> None:
+    """Raise StateError unless a model can go on under the new settings. It has these fields, and classes with counts.
 
     Free to change are `model.frozen`, `threshold` and `flag_rate`, all of `late_labels` and `predictions`, and all of
-    `features` but `scale` and, for these fields, `categorical`.
+    `features` but `scale` and, for these fields, `categorical`. `model.classes` must keep what was learned.
     """
     changes = [*_model_changes(stored.model, new.model)]
+    if not _fits(stored.model, new.model, classes):
+        known = stored.model.classes or [label for label, _ in classes]
+        changes.append(("model.classes", [*known], new.model.classes and [*new.model.classes]))
     if stored.features.scale != new.features.scale:
         changes.append(("features.scale", stored.features.scale, new.features.scale))
     if (set(stored.features.categorical) ^ set(new.features.categorical)).intersection(fields):
@@ -41,15 +50,23 @@ def _model_changes(stored: ModelConfig, new: ModelConfig) -> Iterator[Change]:
     for key in ("task", "learner", "seed"):
         if getattr(stored, key) != getattr(new, key):
             yield f"model.{key}", getattr(stored, key), getattr(new, key)
-    if _classes(stored) != _classes(new):
-        yield "model.classes", stored.classes and [*stored.classes], new.classes and [*new.classes]
     if (stored.task, stored.learner) == (new.task, new.learner):
         before, after = _effective(stored), _effective(new)
         yield from ((f"model.{key}", before[key], after[key]) for key in before if before[key] != after[key])
 
 
-def _classes(config: ModelConfig) -> object:
-    return [canonical(label) for label in config.classes or ()]
+def _fits(stored: ModelConfig, new: ModelConfig, classes: Sequence[tuple[Label, int]]) -> bool:
+    """Whether each class is still listed, in some spelling, or has had so few labels that it may be a slip."""
+    if new.classes is None:
+        return stored.classes is None
+    had = set(map(canonical, stored.classes or [label for label, _ in classes]))
+    counts = [
+        count
+        for label, count in classes
+        if canonical(label) in had and not any(are_alike(label, listed) for listed in new.classes)
+    ]
+    is_another_stream = len(counts) == len(had) > 1 and any(counts)
+    return not is_another_stream and max(counts, default=0) <= MOST_LABELS_TO_DROP
 
 
 def _effective(config: ModelConfig) -> dict[str, object]:

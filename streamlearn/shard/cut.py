@@ -37,6 +37,9 @@ class Cut:
         self._threshold, self._rate = config.threshold, config.flag_rate
         self._recent = (self._recent or Quantile.blank()) if self._rate else None
 
+    def forget_scores(self) -> None:
+        self._recent = self._recent and Quantile.blank()
+
     @property
     def threshold(self) -> float | None:
         """The probability from which events are flagged now. None until a flag rate has seen a score."""

@@ -1,6 +1,6 @@
 """Raw values and labels in, predictions in the user's own terms out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -10,13 +10,15 @@ from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, InputError, StateError
 from streamlearn.features.cells import cells_of
+from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES, VALUE_COUNTERS, Limits
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.enricher import Steps
 from streamlearn.features.entity_history import NO_TIME
-from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
+from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
 from streamlearn.features.reading import Reader
 from streamlearn.features.scaling import TargetScaler
+from streamlearn.features.values import with_booleans
 from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.learn.factory import create_learner, restore_learner
@@ -24,6 +26,7 @@ from streamlearn.records import Cells, Label, Predictions, Rejection, Table
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.cut import Cut
 from streamlearn.shard.description import Description, describe_fields
+from streamlearn.shard.label_review import LabelReview, Labels, Takeover
 from streamlearn.shard.raw_predictions import (
     DEFAULT_MARGIN,
     RawPredictions,
@@ -59,6 +62,9 @@ class Model:
     def __init__(self, settings: ShardSettings) -> None:
         self.settings = settings
         self.classes = Classes(settings.model)
+        self.review = LabelReview(self.classes)
+        # Whether the positive class has changed since the learners began, so that their scores must be negated.
+        self.is_reversed = False
         self.encoder = Encoder(settings.features)
         self.learner = create_learner(settings.model)
         self.learned = 0
@@ -70,7 +76,7 @@ class Model:
         self._known = len(self.classes)
         self._width = 0
         self.stacked = Stacked(settings, self.learner) if isinstance(self.learner, Auto) else None
-        self._keeps_format_1 = False
+        self.keeps_format_1 = False
         self.cut = Cut()
         self._grow()
         self.configure(settings)
@@ -80,21 +86,33 @@ class Model:
         features, columns = settings.features, self.encoder.columns
         if self.stacked is None and (features.entities or features.text):
             raise ConfigError(f"features.{'entities' if features.entities else 'text'} needs `learner: auto`")
-        self._check_default(settings.late_labels.default)
+        is_relisted = settings.model.classes != self.settings.model.classes
+        classes = Classes(settings.model, self.classes.labels) if is_relisted else self.classes
+        self._check_default(settings.late_labels.default, classes)
         if settings.predictions.interval and self._task != "regression":
             raise ConfigError(f"records.predictions.interval is for regression, and the task is {self._task}")
         self.cut.configure(settings.model, self.learner.gives_probabilities)
+        if is_relisted:
+            self._adopt_classes(classes)
         self.settings, columns.categorical = settings, frozenset(features.categorical)
-        self._reader = Reader(features, self._keeps_format_1)
+        self._reader = Reader(features, self.keeps_format_1)
         if self.stacked is not None:
-            sizes = () if self._keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
+            sizes = () if self.keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
             columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
             self.stacked.configure(settings, self.learned)
 
-    def _check_default(self, label: Label | None) -> None:
-        _, faults = read_targets([label]) if self._task == "regression" else self.classes.read([label], add=False)
+    def _check_default(self, label: Label | None, classes: Classes) -> None:
+        _, faults = read_targets([label]) if self._task == "regression" else classes.read([label], add=False)
         if faults:
             raise ConfigError(f"late_labels.default: {faults[0].detail}")
+
+    def _adopt_classes(self, classes: Classes) -> None:
+        """Go on with classes that have the places of today's, and so get what was learned of those."""
+        if self._task == "binary" and len({own.positive_among(len(own)) for own in (classes, self.classes)}) > 1:
+            self.is_reversed = not self.is_reversed
+            self.cut.forget_scores()
+        self.classes, self._known = classes, len(classes)
+        self._grow()
 
     @property
     def positive(self) -> int | None:
@@ -120,6 +138,7 @@ class Model:
         """`timed` flags the rows that have a time of their own. Changes nothing."""
         if isinstance(features, Cells):
             return features
+        features = features if self.keeps_format_1 else with_booleans(features)
         return self._reader.read(features, times_ms, timed) if self.stacked else cells_of(features)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:
@@ -168,6 +187,20 @@ class Model:
             fields=fields,
             learners=learners,
         )
+
+    def reviewed(self, labels: Labels) -> Iterator[tuple[int, Labels]]:
+        """The labels in parts, each with its first row. Apply one before taking the next: `classes` may be replaced."""
+        start = 0
+        while True:
+            taken = self.review.take(labels[start:] if start else labels, self.classes, self.settings)
+            if isinstance(taken, Takeover):
+                self.review.slips.append((self.classes.labels[taken.code], taken.label))
+                self._adopt_classes(self.classes.renamed(*taken))
+                continue
+            yield start, taken
+            self.review.settle(self.classes, self.settings)
+            if (start := start + len(taken)) == len(labels):
+                return
 
     def read_labels(self, labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow."""
@@ -252,8 +285,9 @@ class Model:
         # score would give its label away.
         positive = self.classes.positive_among(max(known, 1) if self._known else 0)
         signs = np.empty((2, len(codes)))
-        sign_codes(codes, remembered, positive, signs)
-        out.scores[span] = run(signs[0], signs[1])[:, 0]
+        sign_codes(codes, remembered, positive ^ self.is_reversed, signs)
+        margins = run(signs[0], signs[1])[:, 0]
+        out.scores[span] = 0 - margins if self.is_reversed else margins
         if (default := self._default_code(call.learned[span.start], known)) is not None:
             out.scores[span][call.learned[span] == 0] = DEFAULT_MARGIN if default == positive else -DEFAULT_MARGIN
         probabilities = out.probabilities[span], out.positive_probabilities[span]
@@ -296,11 +330,13 @@ class Model:
         return {
             "learned": self.learned,
             "classes": self.classes.to_state(),
+            "review": self.review.to_state(),
+            "is_reversed": self.is_reversed,
             "encoder": self.encoder.to_state(),
             "target_scaler": self._target_scaler and self._target_scaler.to_state(),
             "learner": self.learner.to_state(),
             "stacked": self.stacked and self.stacked.to_state(),
-            "keeps_format_1": self._keeps_format_1,
+            "keeps_format_1": self.keeps_format_1,
             "cut": self.cut.to_state(),
         }
 
@@ -311,6 +347,10 @@ class Model:
         model.learned = value_of(state, "learned", int)
         require(0 <= model.learned < 2**62, "the count of labels learned")
         model.classes = Classes.from_state(settings.model, part_of(state, "classes"))
+        model.review = LabelReview(model.classes)
+        if state.get("review") is not None:
+            model.review = LabelReview.from_state(model.classes, part_of(state, "review"))
+        model.is_reversed = "is_reversed" in state and value_of(state, "is_reversed", bool)
         model.encoder = Encoder.from_state(settings.features, part_of(state, "encoder"))
         if model._target_scaler is not None:
             model._target_scaler = TargetScaler.from_state(part_of(state, "target_scaler"))
@@ -325,7 +365,7 @@ class Model:
         except InputError:
             raise StateError("the stored state is damaged: the learner has other columns") from None
         require(outputs == model._outputs, "the learner has other classes")
-        model._keeps_format_1 = value_of(state, "keeps_format_1", bool)
+        model.keeps_format_1 = value_of(state, "keeps_format_1", bool)
         model.cut = Cut(None if state.get("cut") is None else part_of(state, "cut"))
         model.configure(settings)
         return model

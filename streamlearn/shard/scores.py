@@ -56,6 +56,10 @@ class Scores:
         if self._ranking:
             self._ranking.update(raw.scores, codes, events, served, slots)
 
+    def forget_ranking(self) -> None:
+        """For when the positive class changes, and with it the sign of every score."""
+        self._ranking = self._ranking and Ranking()
+
     @property
     def drifting(self) -> bool:
         _, labels, alarms, labels_at_alarm, _ = self._counters.tolist()

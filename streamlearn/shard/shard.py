@@ -9,6 +9,7 @@ import numpy as np
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
+from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
 from streamlearn.learn.array_types import Doubles, Flags
@@ -17,6 +18,7 @@ from streamlearn.shard import served as kept
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.changes import check_changes
 from streamlearn.shard.intervals import Intervals
+from streamlearn.shard.label_review import as_in_format_1
 from streamlearn.shard.late.join import Join, Plan
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
@@ -61,7 +63,28 @@ class Shard:
 
     def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
-        reasons = self.settings.predictions.reasons * explains
+        reasons, model = self.settings.predictions.reasons * explains, self.model
+        if batch.is_of_format_1 and self.settings.model.task != "regression":
+            return self._apply(replace(batch, labels=as_in_format_1(batch.labels, model.classes)), reasons)
+        parts, before = dict[int, Outcome](), (model.classes, model.is_reversed)
+        for start, labels in model.reviewed(batch.labels):
+            self._follow_classes(*before)
+            before = model.classes, model.is_reversed
+            part = batch if labels is batch.labels else replace(batch.part(start, start + len(labels)), labels=labels)
+            parts[start] = self._apply(part, reasons)
+        return parts[0] if len(parts) == 1 else Outcome.concat(parts)
+
+    def _follow_classes(self, before: Classes, was_reversed: bool) -> None:
+        """Bring what was served and what waits in line with the model's classes."""
+        if self.join and self.model.classes is not before:
+            for old, new in zip(before.labels, self.model.classes.labels, strict=False):
+                self.join.rename(old, new)
+        if self.model.is_reversed != was_reversed:
+            self.scores.forget_ranking()
+            if self.join:
+                self.join.events.queue.details[:, kept.SCORE] *= -1
+
+    def _apply(self, batch: Batch, reasons: int) -> Outcome:
         if self.join and self.settings.late_labels.enabled:
             outcome = self.apply_joined(batch, self.join, reasons=reasons)
         else:
@@ -196,11 +219,15 @@ class Shard:
 
     def reconfigure(self, settings: ShardSettings) -> None:
         """Go on under new settings. Raises StateError, naming each key that no longer fits the model."""
-        check_changes(self.settings, settings, [field.name for field in self.model.encoder.columns.fields()])
+        model, fields = self.model, [field.name for field in self.model.encoder.columns.fields()]
+        counts = [own.labels for own in self.scores.by_class(model.classes.names).values()]
+        check_changes(self.settings, settings, fields, list(zip(model.classes.labels, counts, strict=True)))
+        before = model.classes, model.is_reversed
         try:
-            self.model.configure(settings)
+            model.configure(settings)
         except ConfigError as error:
             raise StateError(f"the configuration doesn't fit the stored model: {error}. Change that key") from None
+        self._follow_classes(*before)
         if settings.late_labels.enabled and self.join is None:
             self.join = Join(settings.model.task)
         if settings.predictions.interval and self._intervals is None:

@@ -10,6 +10,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from streamlearn.features.classes import hash_label
 from streamlearn.stored import State
 
 # A journal entry doesn't know whose it is, so its reader puts the shard's number in place of this.
@@ -27,7 +28,7 @@ def migrate_checkpoint(state: State) -> State:
         unknown = np.full((len(join["completed"]["entries"]), 1), _UNKNOWN_LABEL)
         join = join | {
             "events": _events(join["events"], partition, _MORE_SERVED[task]),
-            "labels": _labels(join["labels"], partition),
+            "labels": _labels(join["labels"], partition, task),
             "completed": join["completed"] | {"details": unknown},
             "watch": np.array([-(2**61), 0, 0, 0, 0, 32_768, -(2**61), -(2**61)]),
         }
@@ -76,9 +77,13 @@ def _events(events: State, partition: int, more_served: int) -> State:
     return events | derived | {"queue": events["queue"] | {"details": details}}
 
 
-def _labels(labels: State, partition: int) -> State:
-    packed = []
-    for start, stop in pairwise(labels["starts"].tolist()):
-        *label, offset = msgspec.msgpack.decode(labels["records"][start:stop].data)
-        packed.append(msgspec.msgpack.encode((*label, partition, offset)))
+def _labels(labels: State, partition: int, task: str) -> State:
+    packed, hashes = [], labels["queue"]["details"].copy()
+    for at, (start, stop) in enumerate(pairwise(labels["starts"].tolist())):
+        label, *record, offset = msgspec.msgpack.decode(labels["records"][start:stop].data)
+        packed.append(msgspec.msgpack.encode((label, *record, partition, offset)))
+        if task != "regression":
+            # A code such as "007" had the hash of its number.
+            hashes[at] = hash_label(label)
+    labels = labels | {"queue": labels["queue"] | {"details": hashes}}
     return labels | {"starts": np.cumsum([0, *map(len, packed)]), "records": np.frombuffer(b"".join(packed), np.uint8)}

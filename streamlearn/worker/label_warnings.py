@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamlearn.features.labels import canonical
-from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning
+from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning, slip_warning
+from streamlearn.shard.no_skill import no_skill_warning
 from streamlearn.shard.report import Report
 from streamlearn.throttle import Throttle
 from streamlearn.worker.durable import DurableShard
@@ -26,6 +27,8 @@ class LabelWarnings:
         self._throttles: dict[tuple[int, str], Throttle] = defaultdict(lambda: Throttle(_REPEAT_AFTER_S))
 
     def review(self, shard: DurableShard, report: Report) -> None:
+        while shard.state.model.review.slips:
+            log.warning("partition %d: %s", shard.number, slip_warning(*shard.state.model.review.slips.pop(0)))
         for kind, text in _warnings(shard, report):
             if self._throttles[shard.number, kind].is_due(time.monotonic()):
                 log.warning("partition %d: %s", shard.number, text)
@@ -40,6 +43,12 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     is_negative = came.get(first) and (settings.model.classes or canonical(first) in (0, -1))
     if text := one_class_warning(settings, came, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
         yield "one class", text
+    if text := no_skill_warning(shard.state, report):
+        yield (
+            "no skill",
+            f"{text} Features may be held as JSON inside a string, ids may be read as quantities, or labels may have "
+            "the wrong ids. `streamlearn check` shows how each field is read",
+        )
     if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
         yield (
             "overdue",

@@ -16,7 +16,7 @@ from streamlearn.codecs.json.scan_kernel import HAS_SCALARS, KEY_START, KEY_STOP
 from streamlearn.codecs.json.table_kernel import Sorted, as_array, sorted_values
 from streamlearn.codecs.json.text_kernel import Text, joined, text_of
 from streamlearn.codecs.raw_batch import RawBatch
-from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable
+from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable, read_id
 from streamlearn.codecs.times import time_ms_or_none, usual_times_ms
 from streamlearn.codecs.unavailable import LAST_ITEM, LAST_POSITION, placeholders_among
 from streamlearn.config.settings import LabelLayout
@@ -25,7 +25,7 @@ from streamlearn.records import EVENTS, Table
 
 _Decode = Callable[[bytes], Any]
 
-_read_ids = msgspec.json.Decoder(list[IdField]).decode
+_read_usual_ids = msgspec.json.Decoder(list[IdField]).decode
 _read_labels = msgspec.json.Decoder(list[LabelField]).decode
 _read_strings = msgspec.json.Decoder(list[str | None]).decode
 _REFUSALS = (msgspec.DecodeError, UnicodeDecodeError, Unusable)
@@ -149,6 +149,13 @@ class Scanner:
         columns = [self._picked(read_json, text, found.spans[slot], unusual) for slot in slots.values()]
         rows = zip((sources == EVENTS).tolist(), zip(*columns, strict=True), strict=True)
         return [dict(zip(slots, own, strict=True)) if is_event else None for is_event, own in rows]
+
+
+def _read_ids(text: bytes) -> Any:
+    try:
+        return _read_usual_ids(text)
+    except msgspec.ValidationError:
+        return list(map(read_id, read_json(text)))
 
 
 def _read(decode: _Decode, text: Text, spans: NDArray[np.int32]) -> tuple[list[Any], list[int]]:

@@ -8,6 +8,7 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.field_sample import FieldSample
 from streamlearn.commands.output.plain_text import name_of, table
 from streamlearn.commands.output.progress import counted
+from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted
 from streamlearn.features.reading import RECORD_TIME_FIELD, list_field_of
@@ -29,10 +30,11 @@ class _Values:
 def report_features(settings: ShardSettings, batches: list[Batch], report: CheckReport) -> None:
     """The batches hold every feature, whatever `include` and `exclude` say."""
     config, sample, values = settings.features, FieldSample(Model(settings)), dict[str, _Values]()
-    selection = Selection(config)
+    selection, selected = Selection(config), []
     for batch in batches:
         assert isinstance(batch.features, Table)
-        sample.add(replace(batch, features=selection.apply(batch.features)))
+        selected.append(replace(batch, features=selection.apply(batch.features)))
+        sample.add(selected[-1])
         _gather(batch.features, values)
     kinds, events = sample.kinds(), sum(int((batch.kinds != LEARN).sum()) for batch in batches)
     rows: dict[str, tuple[str, str, str]] = {}
@@ -53,6 +55,8 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
     for name in sample.id_like()[:_MAX_FEATURES_SHOWN]:
         advice = "list it under features.categorical, or else features.exclude"
         report.warn("features", f"{quoted(name)} looks like ids or codes, and is read as a quantity: {advice}")
+    for sentence in packed_fields(selected, config.categories + config.text):
+        report.warn("features", sentence)
     for name in config.entities:
         if kinds.get(name) == "tags":
             report.warn(

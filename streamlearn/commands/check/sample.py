@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs.layout import BAD_TIME
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.features import report_features
 from streamlearn.commands.check.pairing import check_pairing
@@ -19,7 +20,7 @@ from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
-from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Reason, Rejection
+from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Label, Reason, Rejection
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.model import Model
 
@@ -37,6 +38,7 @@ class _Sample:
     # The partition and the key of each id.
     places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
     count: int = 0
+    fetched: dict[int, Messages] = field(default_factory=dict)
 
 
 def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckReport) -> None:
@@ -61,6 +63,8 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
+    if EVENTS in samples and not config.late_labels.enabled:
+        _report_ignored_times(config, samples[EVENTS], report)
     _report_classes(config, samples.values(), report)
     if config.late_labels.window_s and config.topics.labels and not (LABELS in samples and samples[LABELS].count):
         report.warn("windows", "none closes, and so nothing is learned, until the labels topic has had a record")
@@ -84,7 +88,7 @@ def _new_model(config: Config) -> Model:
 
 
 def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found, model = _Sample(), _new_model(config)
+    found, model = _Sample(fetched=fetched), _new_model(config)
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -101,13 +105,19 @@ def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages
 
 def _rejections(config: Config, model: Model, batch: Batch) -> list[Rejection]:
     """What a shard would refuse. Applying the batch would compile the learner, which takes too long here."""
-    rejections = {} if config.model.frozen else {found.row: found for found in model.read_labels(batch.labels)[1]}
+    rejections = {} if config.model.frozen else {found.row: found for found in _refused(model, batch.labels)}
     for row in np.flatnonzero(batch.kinds == LEARN).tolist():
         if not config.late_labels.enabled:
             rejections[row] = Rejection(row, Reason.UNEXPECTED_LABEL, _UNEXPECTED)
         elif batch.ids[row] is None:
             rejections[row] = Rejection(row, Reason.MISSING_ID, "a label has no id and no key")
     return list(rejections.values())
+
+
+def _refused(model: Model, labels: list[Label | None]) -> list[Rejection]:
+    """The model takes in the classes that these bring."""
+    parts = ((start, model.read_labels(own)[1]) for start, own in model.reviewed(labels))
+    return [found._replace(row=start + found.row) for start, refused in parts for found in refused]
 
 
 def _report_records(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
@@ -135,6 +145,17 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
         _report_labels(config, source, found, report)
 
 
+def _report_ignored_times(config: Config, found: _Sample, report: CheckReport) -> None:
+    """Only with late labels does a time that can't be read make a dead letter, so that is how they are found."""
+    if all(batch.timed is not None and batch.timed.all() for batch in found.batches):
+        return
+    strict = replace(config, late_labels=replace(config.late_labels, enabled=True))
+    letters = _decoded(strict, RecordFormats(strict), found.fetched).letters
+    if details := [letter.detail for letter in letters if letter.detail.startswith(BAD_TIME)]:
+        lacking = f"{counted(len(details), 'record')} would get the Kafka timestamp in place of a time"
+        report.warn("times", f"{lacking}: {details[0].removeprefix(BAD_TIME)}")
+
+
 def _report_classes(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
     labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
     names = {canonical(label): name_of(label) for label in labels}
@@ -142,7 +163,7 @@ def _report_classes(config: Config, samples: Iterable[_Sample], report: CheckRep
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
         report.warn("labels", lone)
     model = _new_model(config)
-    model.read_labels(labels)
+    _refused(model, [*labels])
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
     if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):

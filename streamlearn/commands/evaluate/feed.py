@@ -6,9 +6,11 @@ from time import perf_counter
 
 import numpy as np
 
+from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.evaluate.compile_watch import CompileWatch
 from streamlearn.commands.field_sample import FieldSample
+from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
@@ -28,7 +30,8 @@ class Feed:
         self.shard = Shard(settings)
         self.sample = FieldSample(self.shard.model)
         self.model_s = 0.0
-        self.met_unknown_class = False
+        self.unknown_labels = 0
+        self.packed_fields: list[str] = []
         self._pipeline = Pipeline(self.shard)
         self._findings = findings
         self._one_topic = one_topic
@@ -45,6 +48,9 @@ class Feed:
         messages = self._messages(chunk)
         if messages and not self._fed:
             self._rehearse(messages[:_REHEARSED_RECORDS])
+            features = self.shard.settings.features
+            first = Decoder(False, features).decode_each(messages[:_REHEARSED_RECORDS]).parts
+            self.packed_fields = list(packed_fields([batch for _, batch in first], features.categories + features.text))
         values: list[bytes] = []
         start = 0
         while start < len(messages):
@@ -105,7 +111,7 @@ class Feed:
             # These rows were used. A warning counts the labels that came too late, and the events that were dropped.
             if letter.reason == Reason.LATE_LABEL or (is_sampling and letter.reason == Reason.UNMATCHED_LABEL):
                 continue
-            self.met_unknown_class |= letter.reason == Reason.UNKNOWN_CLASS
+            self.unknown_labels += letter.reason == Reason.UNKNOWN_CLASS
             if line := lines.get((letter.source, letter.offset)):
                 self._findings.reject(line, letter.detail)
             else:

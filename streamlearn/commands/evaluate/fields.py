@@ -49,6 +49,22 @@ def field_warnings(sample: "FieldSample", model: "Model") -> Iterator[str]:
             )
 
 
+def likely_cause(sample: "FieldSample", model: "Model", packed_fields: list[str]) -> str:
+    """Why the model may have learned nothing."""
+    if model.settings.model.frozen:
+        return "model.frozen is set, so it learns nothing."
+    if packed_fields:
+        return f"The likely cause: {packed_fields[0]}"
+    if names := sample.id_like():
+        return f"The likely cause: the numbers in {_listed(names)} are ids. Pass them to --categorical."
+    kinds, constant = sample.kinds(), sample.constant()
+    if not (usable := [kind for name, kind in kinds.items() if kind != "unique" and name not in constant]):
+        return "The likely cause: every feature is empty, always the same, or a string that never comes twice."
+    if model.stacked is None and set(usable) != {"number"}:
+        return "The likely cause: this learner reads no ids, text or times. The learner auto does."
+    return "The features may say nothing about the label, or the labels may be on the wrong rows. Is --label right?"
+
+
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more

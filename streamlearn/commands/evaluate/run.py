@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from streamlearn.commands.evaluate.fields import field_notes, field_warnings
+from streamlearn.commands.evaluate.fields import field_notes, field_warnings, likely_cause
 from streamlearn.commands.evaluate.label_findings import label_notes, label_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.progress import FileProgress, counted
@@ -45,7 +45,7 @@ def run_evaluation(
     inferred = task is None and configured_task(config) is None
     # A fault in the configuration shows before a long look at the labels.
     configured = load_shard_settings(config, "multiclass" if inferred else task)
-    options = dataclasses.replace(options, declared=configured.features.categories)
+    options = options.under(configured, None if inferred else configured.model.task)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(path, options) as file, ExitStack() as stack:
         settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
@@ -69,7 +69,7 @@ def run_evaluation(
     settings, scores = feed.shard.settings, scores_of(feed.shard)
     file.findings.warnings += label_warnings(settings, report, file)
     file.findings.warnings += [*_warnings(report, feed), *field_warnings(feed.sample, feed.shard.model)]
-    file.findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model)]
+    file.findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
     _write_model_and_plot(feed, file, scores, outputs)
     return Evaluation(
         file=file,
@@ -130,11 +130,13 @@ def _write_model_and_plot(feed: "Feed", file: EventFile, scores: Scores, outputs
 
 
 def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
+    from streamlearn.commands.evaluate.class_findings import class_warnings
+    from streamlearn.shard.no_skill import no_skill_warning
+
     totals = report.totals
-    if feed.met_unknown_class and feed.shard.settings.model.classes:
-        yield "Some labels are not among model.classes. Spell the classes there as the file does."
-    elif feed.met_unknown_class and feed.shard.settings.model.task == "binary":
-        yield "There are more than two labels. Pass --task multiclass or --task regression."
+    yield from class_warnings(feed.shard.model, report, feed.unknown_labels)
+    if warning := no_skill_warning(feed.shard, report):
+        yield f"{warning} {likely_cause(feed.sample, feed.shard.model, feed.packed_fields)}"
     if totals.type_changes:
         yield (
             f"{counted(totals.type_changes, 'value')} didn't have the type of their column, such as a word "

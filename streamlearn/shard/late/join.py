@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
-from streamlearn.features.labels import MAX_TARGET, Classes, Codes, LabelCache, hash_label, read_targets
+from streamlearn.features.classes import Classes, hash_label
+from streamlearn.features.labels import MAX_TARGET, Codes, LabelCache, read_targets
 from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import clock, windows
 from streamlearn.shard.late import plan_kernel as kernel
@@ -81,8 +82,7 @@ class Join:
             rejections = classes.reject(batch.labels, label_hashes)
         kinds = _usable_kinds(batch, ids, rejections)
         self._compact_if_wasteful()
-        class_hashes = np.zeros(classes.limit)
-        class_hashes[: len(classes)] = self._label_hashes.read(classes.labels, hash_label)
+        class_hashes = classes.hashes(self._label_hashes)
         sizes = np.array([0, 0, len(classes), classes.limit, not regression and not settings.model.frozen])
         closings = min(len(self.events.queue) + count, windows.BURST + count * windows.CLOSINGS_PER_RECORD)
         room = 2 * count + closings + classes.limit
@@ -125,6 +125,12 @@ class Join:
             else:
                 letter = self.labels.at(where).dead_letter(Reason.UNMATCHED_LABEL, _GIVEN_UP[what])
                 plan.dead_letters.append(letter)
+
+    def rename(self, old: Label, new: Label) -> None:
+        """Take the labels of a class that wait, or were had, for labels of another."""
+        for queue in (self.events.queue, self.labels.queue, self.completed):
+            labels = queue.details[:, LABEL]
+            labels[labels == hash_label(old)] = hash_label(new)
 
     def overdue_s(self, window_s: float) -> float:
         """How long ago the oldest event's window ended."""

@@ -1,0 +1,101 @@
+"""A file's event and label times. A whole column can settle what one value leaves open."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamlearn.codecs.times import UnknownOrder, epoch_ms, number_in, parse_time_ms
+from streamlearn.datafiles.chunks import without
+from streamlearn.datafiles.rows import Findings, Rows
+from streamlearn.errors import InputError, quoted
+from streamlearn.features.time_spellings import DateOrder, compact_time, is_compact
+
+_YEAR_1_MS = -62_135_596_800_000
+# As epoch seconds, smaller numbers are before 1974.
+_LEAST_LIKELY_EPOCH = 1.3e8
+
+
+class FileTimes:
+    """Turns times into epoch milliseconds. Each column's first values decide how it is read."""
+
+    def __init__(self, order: DateOrder | None, findings: Findings, *, required: bool) -> None:
+        """`required` says that every event needs a time."""
+        self._order, self._findings, self._required = order, findings, required
+        # By column, whether its numbers spell dates, as 20240131 does.
+        self._spells_dates: dict[str, bool] = {}
+
+    def read(self, rows: Rows) -> Rows:
+        """Reject the rows with a time that can't be read. Raises InputError for a column that is ambiguous."""
+        faults: dict[int, str] = {}
+        if rows.event_times is not None:
+            needed = [self._required] * len(rows.lines)
+            rows = replace(rows, event_times=self._column("event", rows.event_times, needed, faults))
+        if rows.label_times is not None:
+            needed = [label is not None for label in rows.labels]
+            rows = replace(rows, label_times=self._column("label", rows.label_times, needed, faults))
+        return without(rows, faults, self._findings)
+
+    def _column(self, what: str, values: Sequence[Any], needed: list[bool], faults: dict[int, str]) -> list[int | None]:
+        times_ms: list[int | None] = [None] * len(values)
+        for row, value in enumerate(values):
+            if value is None or value != value:
+                if needed[row]:
+                    faults[row] = f"the {what} time is missing"
+                continue
+            if what not in self._spells_dates:
+                self._spells_dates[what] = self._judge_numbers(what, values)
+                self._order = self._order or _order_of(what, values)
+            try:
+                times_ms[row] = max(self._time_ms(value, self._spells_dates[what]), _YEAR_1_MS)
+            except InputError as error:
+                faults[row] = f"the {what} time {error}"
+        return times_ms
+
+    def _time_ms(self, value: Any, spells_dates: bool) -> int:
+        if (number := number_in(value)) is None:
+            return parse_time_ms(value, self._order)
+        if not spells_dates:
+            return epoch_ms(number)
+        if not is_compact(number):
+            raise InputError(f"{quoted(value)} is not a date like the others of its column")
+        return parse_time_ms(number)
+
+    def _judge_numbers(self, what: str, values: Sequence[Any]) -> bool:
+        """Whether they spell dates. A counter of seconds passes through some that do, and through more that don't."""
+        numbers = {number for number in map(number_in, values) if number is not None and number == number}
+        if not numbers:
+            return False
+        if all(1e9 <= number < 1e10 and compact_time(100 * number) for number in numbers):
+            raise InputError(
+                f"the {what} time {quoted(min(numbers))} may be a date and an hour, or epoch seconds: write it as "
+                "ISO 8601, or add the minutes"
+            )
+        if 2 * sum(compact_time(number) is not None for number in numbers) > len(numbers):
+            return True
+        if max(numbers) < _LEAST_LIKELY_EPOCH:
+            self._findings.note(
+                f"The {what} times, such as {quoted(max(numbers))}, were read as seconds since the start of 1970. "
+                "If they count another unit or spell dates, write them as ISO 8601."
+            )
+        return False
+
+
+def _order_of(what: str, values: Sequence[Any]) -> DateOrder | None:
+    """The order of day and month that fits more of the values. Raises InputError if both fit as many."""
+    unsure = list(_without_order({value for value in values if isinstance(value, str)}))
+    day_first, month_first = (sum(order in own.fitting for own in unsure) for order in ("day-first", "month-first"))
+    if unsure and day_first == month_first:
+        raise InputError(
+            f"the {what} time {quoted(min(own.text for own in unsure))} may have the day or the month first: "
+            "pass --date-order day-first or --date-order month-first"
+        )
+    return None if not unsure else "day-first" if day_first > month_first else "month-first"
+
+
+def _without_order(texts: set[str]) -> Iterator[UnknownOrder]:
+    for text in texts:
+        try:
+            parse_time_ms(text)
+        except InputError as error:
+            if isinstance(error, UnknownOrder):
+                yield error
