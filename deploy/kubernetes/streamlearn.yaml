@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: streamlearn
     app.kubernetes.io/name: streamlearn
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -19,7 +19,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: streamlearn
     app.kubernetes.io/name: streamlearn
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: |
     checkpoint:
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: streamlearn
     app.kubernetes.io/name: streamlearn
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   # Headless: each pod is scraped by itself, also while it restores.
   clusterIP: None
@@ -59,7 +59,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: streamlearn
     app.kubernetes.io/name: streamlearn
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -75,7 +75,7 @@ spec:
       labels:
         app.kubernetes.io/instance: streamlearn
         app.kubernetes.io/name: streamlearn
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: streamlearn
       automountServiceAccountToken: false
@@ -91,7 +91,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: "streamlearn:0.1.0"
+          image: "streamlearn:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [run, --config, /etc/streamlearn/config.yaml]
           env:
