@@ -9,9 +9,11 @@ from typing import Any
 
 import jiter
 
+from streamlearn.datafiles.cells import is_missing
 from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width, rows_from_records
 from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError
+from streamlearn.features.labels import quantity
 from streamlearn.features.values import finite_or_none
 
 # The keys of the default layout, which a worker matches exactly.
@@ -58,12 +60,18 @@ def open_jsonl(sample: Block, rest: Iterator[Block], findings: Findings) -> Read
 
 def _read(blocks: Iterator[Block], findings: Findings, nested: set[str] | None, roles: Roles) -> Iterator[Rows]:
     """`nested` has the names that stand inside `features`, and is None for flat objects."""
+    has_words = has_numbers = False
     for block in blocks:
         lines, records = _decode_block(block, findings, events_only=nested is not None)
         rows = rows_from_records(
             lines, records, roles, lambda name: f"features.{name}" if name in (nested or ()) else name
         )
-        rows = replace(rows, labels=[None if label == "" else label for label in rows.labels])
+        texts = {label for label in rows.labels if isinstance(label, str)}
+        has_words |= any(isinstance(quantity(text), str) and not is_missing(text) for text in texts)
+        has_numbers |= any(isinstance(label, int | float) for label in rows.labels)
+        # Among numbers alone, "NA" is no class.
+        if gaps := set(filter(is_missing, texts)) if has_numbers and not has_words else texts & {""}:
+            rows = replace(rows, labels=[None if isinstance(own, str) and own in gaps else own for own in rows.labels])
         yield (
             rows if nested is None else replace(rows, features=[finite_or_none(own.get("features")) for own in records])
         )

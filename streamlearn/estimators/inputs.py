@@ -16,7 +16,9 @@ class _Date(str):
     """ISO 8601 that came as a date, and not as a string."""
 
 
-def table_of(rows: Iterable[Any], time: str | None, is_numeric: Callable[[str], bool]) -> tuple[Table, Times]:
+def table_of(
+    rows: Iterable[Any], time: str | None = None, is_numeric: Callable[[str], bool] = lambda _: False
+) -> tuple[Table, Times]:
     """The features, and the record times if `time` names the one that holds those. Raises InputError.
 
     A date is ISO 8601, or epoch seconds in a field that `is_numeric`.

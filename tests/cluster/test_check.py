@@ -138,6 +138,15 @@ def test_the_sample_shows_how_auto_reads_each_field_and_names_numbers_that_look_
     assert "'amount' looks" not in output
 
 
+def test_json_inside_a_string_and_times_that_would_be_ignored_are_named(deploy):
+    deployment = deploy()
+    events = ring_events(50)
+    deployment.send(own | {"features": {"body": json.dumps(own["features"])}, "time": "01/02/2024"} for own in events)
+    output = check(deployment, status=0)
+    assert "warn features 'body' holds JSON" in output
+    assert "50 records would get the Kafka timestamp in place of a time: '01/02/2024' is in a form" in output
+
+
 def test_records_that_the_configuration_cannot_read_fail_until_it_describes_them(deploy):
     deployment = deploy()
     with LoopbackRegistry() as registry:

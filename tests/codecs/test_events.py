@@ -91,11 +91,15 @@ def nested(depth):
         ([1, 2], "invalid_record", "no features at 'features'"),
         ({"amount": 1}, "invalid_record", "no features at 'features' and no label at 'label'"),
         ({"features": "1,2"}, "invalid_record", "got `str` - at `$.features`"),
-        ({"features": [1], "id": 1.5}, "invalid_record", "got `float` - at `$.id`"),
-        ({"features": [1], "id": "i" * (MAX_ID_LENGTH + 1)}, "invalid_record", "length <= 1024 - at `$.id`"),
-        ({"features": [1], "time": "soon"}, "invalid_record", "`time`: 'soon' is not an epoch time or ISO 8601"),
+        ({"features": [1], "id": 1.5}, "invalid_record", "the id 1.5 is neither a string nor a whole number"),
+        (
+            {"features": [1], "id": "i" * (MAX_ID_LENGTH + 1)},
+            "invalid_record",
+            "the id is longer than 1,024 characters",
+        ),
+        ({"features": [1], "time": "soon"}, "invalid_record", "`time`: 'soon' is not an epoch time or a date"),
         ({"features": [1], "label": [1]}, "invalid_label", "got `array` - at `$.label`"),
-        ({"features": [1], "label": 2**63}, "invalid_label", "at `$.label`"),
+        ({"features": [1], "id": 1e19}, "invalid_record", "a float that has lost digits"),
         ({"features": [0] * (MAX_FIELDS + 1)}, "too_large", "the record has more than 16,384 features"),
         ({"features": dict.fromkeys(range(MAX_FIELDS + 1), 0)}, "too_large", "more than 16,384 features"),
         ({"features": {"n" * (MAX_NAME_LENGTH + 1): 1}}, "too_large", "is longer than 512 characters"),
@@ -189,7 +193,7 @@ def test_times_are_read_in_any_epoch_unit_or_iso_8601(value):
     assert parse_time_ms(value) == 1_704_067_200_000
 
 
-@pytest.mark.parametrize("value", [True, "", "01/02/2024", "nan", float("inf"), 10**400, [1]])
+@pytest.mark.parametrize("value", [True, "", "nan", float("inf"), 10**400, [1]])
 def test_what_is_not_a_time_is_refused(value):
-    with pytest.raises(InputError, match="is not an epoch time or ISO 8601"):
+    with pytest.raises(InputError, match="is not an epoch time or a date"):
         parse_time_ms(value)

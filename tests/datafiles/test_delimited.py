@@ -132,7 +132,7 @@ def test_the_header_options_override_what_is_detected(tmp_path):
 
 def test_cells_keep_their_kind(tmp_path):
     result = read(tmp_path, 'a,b,c,d,e,label\n007,TRUE,none,"1,2;3",1e999,-\n12,false,-,x,1,+\n')
-    assert result.features[0] == {"a": "007", "b": True, "c": "none", "d": "1,2;3", "e": None}
+    assert result.features[0] == {"a": "007", "b": True, "c": "none", "d": "1,2;3", "e": "1e999"}
     assert result.labels == ["-", "+"]
 
 

@@ -52,10 +52,10 @@ def test_every_format_is_read_compressed_from_standard_input(monkeypatch, format
     assert read_path("-").records == EVENTS
 
 
-def test_json_lines_keep_nesting_and_read_python_and_spreadsheet_gaps_as_missing(tmp_path):
+def test_json_lines_keep_nesting_and_strings_and_read_nan_as_missing(tmp_path):
     content = '// export\n{"a": {"b": [1]}, "c": NaN, "y": "u"},\n\n{"a": "n/a", "new": 2, "y": ""}\n'
     result = read(tmp_path, content)
-    assert result.features == [{"a": {"b": [1]}, "c": None}, {"a": None, "new": 2}]
+    assert result.features == [{"a": {"b": [1]}, "c": None}, {"a": "n/a", "new": 2}]
     assert result.labels == ["u", None]
 
 

@@ -48,10 +48,10 @@ def test_a_written_time_reads_back_as_the_same_moment(tmp_path, time):
 
 
 def test_rows_with_unreadable_times_are_rejected_but_no_label_needs_no_time(tmp_path):
-    content = "at,known,x,label\n1,2,1,a\n01/02/2024,2,1,a\n,2,1,a\n3,,1,a\n4,,1,\n"
+    content = "at,known,x,label\n1,2,1,a\nsoon,2,1,a\n,2,1,a\n3,,1,a\n4,,1,\n"
     result = read(tmp_path, content, **TIMED)
     assert (order_of(result), result.bad_lines) == (["event 0", "label 0", "event 1"], [3, 4, 5])
-    assert "'01/02/2024' is neither ISO 8601" in result.file.findings.first_bad_rows[0].reason
+    assert "'soon' is not an epoch time or a date" in result.file.findings.first_bad_rows[0].reason
 
 
 def test_a_label_never_precedes_its_event_and_disorder_is_reported(tmp_path):

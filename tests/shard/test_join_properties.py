@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamlearn.shard import label_review
 from streamlearn.shard.late import queue
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from tests.support.batches import Record, frozen_state, messy_records, replay, settings_for
@@ -69,9 +70,11 @@ def test_windows_that_bring_classes_and_label_history_are_the_same_wherever_cut(
 def assert_agrees(expected, config, seed, ids, cuts, snapshots):
     rng = np.random.default_rng(seed)
     records = random_records(rng, 80, ids)
-    for offset, record in enumerate(records):
-        expected.take(offset, record)
     with pytest.MonkeyPatch.context() as patch:
+        # The dictionaries know of no class that loses its place, which test_slips.py is about.
+        patch.setattr(label_review, "LEAST_LABELS", len(records) + 1)
+        for offset, record in enumerate(records):
+            expected.take(offset, record)
         patch.setattr(queue, "_LEAST_WASTE", 2)
         joined, result = replay(config, records, cuts, snapshots, rng)
 

@@ -1,6 +1,7 @@
 """Classes and targets: what is one class, what is refused, and what predictions say."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError
 from streamlearn.learn.factory import create_learner
 from streamlearn.records import Reason
+from streamlearn.shard.label_review import MOST_SLIPS
 from streamlearn.shard.model import Model
 from streamlearn.shard.shard import Shard
-from tests.support.batches import Record, apply, frozen_state, replay, settings_for, table_of
+from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for, table_of
 
 INLINE_AND_LATE = pytest.mark.parametrize("late", [None, {}], ids=["inline", "late"])
 
@@ -31,6 +33,21 @@ def test_spellings_of_a_number_are_one_class_in_its_first_spelling(late):
     assert result.rejections == []
     assert list(shard.model.classes.labels) == ["1", 0]
     assert {name: totals.labels for name, totals in shard.report().classes.items()} == {"1": 6, "0": 3}
+
+
+@INLINE_AND_LATE
+def test_codes_that_spell_one_number_are_classes_of_their_own(late):
+    labels = ["1.1", "1.10", "007", "7", "1E3", 1000, 2**62, 2**62 + 1, str(2**64), str(2**64 + 1), "NA", "na"]
+    again = [1.1, " 1.10", "7.0", "1.000000e+03", f"{2**62 + 1}.0"]
+    shard, result = replay(settings_for("multiclass", late=late), labelled(*labels, *again))
+    assert (shard.model.classes.labels, result.rejections) == (labels, [])
+    assert [own.labels for own in shard.report().classes.values()] == [2, 2, 1, 2, 1, 2, 1, 2, 1, 1, 1, 1]
+
+
+def test_a_format_1_journal_is_replayed_with_the_classes_that_it_had():
+    shard = Shard(settings_for())
+    outcome = shard.apply(replace(batch_of(labelled("1.1", "1.10", "no", "No")), is_of_format_1=True))
+    assert (shard.model.classes.labels, [found.row for found in outcome.rejections]) == (["1.1", "no"], [3])
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
@@ -85,7 +102,7 @@ def test_the_row_that_brings_a_class_is_predicted_as_if_it_had_no_label(task, le
     ],
 )
 def test_an_unusable_label_is_rejected_and_changes_nothing(options, label, reason, detail, late):
-    shard, _ = replay(settings_for(late=late, **options), labelled(0, 1, 0))
+    shard, _ = replay(settings_for(late=late, **options), labelled(*[0, 1] * (MOST_SLIPS + 1)))
     before = frozen_state(shard)
     result = apply(shard, [Record({"x": 5.0, "new": 1.0}, label, "id", 99)])
     assert result.predictions == {}

@@ -44,7 +44,7 @@ def test_settings_that_no_longer_fit_are_each_named_with_both_values():
         shard.reconfigure(settings_for(gamma=2.0, scale="none", categorical=["zip"], classes=(0, 1), frozen=True))
     for part in (
         "model.gamma was 1.0 and is now 2.0",
-        "model.classes was unset and is now [0, 1]",
+        "model.classes was ['yes', 'no'] and is now [0, 1]",
         "features.scale was 'standard' and is now 'none'",
         "features.categorical was [] and is now ['zip']",
     ):

@@ -11,6 +11,7 @@ from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures import faults
 from tests.failures.checker import wait_until_consumed
 from tests.support.command_line import run_command
+from tests.support.events import ring_events
 
 START_S = 1_700_000_000
 
@@ -105,3 +106,19 @@ def test_check_and_the_log_say_so_when_only_one_class_comes_and_there_is_no_defa
     upside_down = {"late_labels": {"window": "1d", "default": 0}, "model": {"classes": [1, 0], "flag_rate": 0.01}}
     assert "the usual one" in checked(deployment.write_config(**upside_down))
     worker.wait_until(lambda: "labels are of one class" in worker.output(), "the warning")
+
+
+def test_a_worker_gets_over_a_typo_and_takes_model_classes_afterwards(deploy):
+    deployment = deploy()
+    events = [own | {"label": ["ok", "fraud"][own["label"]]} for own in ring_events(600)]
+    deployment.send([events[0] | {"label": "fruad"}, *events[1:500]])
+    worker = deployment.start_worker()
+    worker.wait_until(lambda: "The class 'fruad' was among the first labels" in worker.output(), "the warning")
+    before = deployment.predictions(493)
+    worker.stop()
+    deployment.start_worker(model={"classes": ["ok", "fraud"]})
+    deployment.send(events[500:])
+    after = deployment.predictions(593)[493:]
+    assert {own["prediction"] for own in before[-100:] if own["score"] > 0} == {"ok"}
+    assert {own["prediction"] for own in after if own["score"] > 0} == {"fraud"}
+    assert sum(own["prediction"] == event["label"] for own, event in zip(after, events[500:], strict=True)) > 85

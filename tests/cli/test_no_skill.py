@@ -1,0 +1,74 @@
+"""`evaluate` says when the model has learned nothing, and why that may be, and says so only then."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.command_line import run_command
+from tests.support.data_files import written
+
+ROWS = 4000
+RANDOM = np.random.default_rng(0)
+X, NOISE, DRAWS = RANDOM.normal(size=ROWS), RANDOM.normal(size=ROWS), RANDOM.random(ROWS)
+# No digit of it says anything by itself.
+WAVE = (np.sin(40 * X) > 0).astype(int)
+
+
+def evaluate(folder, columns, *options):
+    rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
+    content = "".join(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+    return run_command("evaluate", written(folder, content), "--json", *options).json()
+
+
+@pytest.mark.parametrize(
+    ("columns", "evidence", "cause"),
+    [
+        ({"payload": [json.dumps({"x": x}) for x in X], "label": WAVE}, "ROC AUC", "'payload' holds JSON"),
+        ({"sum": [f"${x + 9:.5f}" for x in X], "label": WAVE}, "ROC AUC", "'sum' holds numbers in strings"),
+        ({"request": [f"r{at}" for at in range(ROWS)], "v": [2] * ROWS, "label": WAVE}, "ROC AUC", "never comes twice"),
+        ({"x": X, "label": (DRAWS < 0.1) * 1}, "ROC AUC", "may say nothing about the label"),
+        ({"x": X, "label": (DRAWS * 3).astype(int)}, "the majority class", "may say nothing about the label"),
+        ({"x": X, "label": NOISE}, "RMSE", "may say nothing about the label"),
+    ],
+    ids=["json", "currency", "unique", "binary", "multiclass", "regression"],
+)
+def test_a_model_that_learned_nothing_gets_a_warning_with_the_likely_cause(tmp_path, columns, evidence, cause):
+    (warning,) = evaluate(tmp_path, columns)["warnings"]
+    assert all(part in warning for part in ("no better than the baseline", evidence, cause)), warning
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        ((0.05 * np.exp(0.7 * X) > DRAWS) * 1, ()),
+        (np.where(DRAWS < 0.1, 1 + (X > 0), 0), ()),
+        (NOISE + 0.25 * X, ()),
+        (100 + X, ("--label-delay", "1500")),
+        (np.where(np.arange(ROWS) == 2000, 1e9, X), ()),
+        ((DRAWS < 0.005) * 1, ()),
+    ],
+    ids=["rare class", "rare classes", "noisy target", "late labels", "an outlier", "too few to tell"],
+)
+def test_a_model_that_hardly_beats_the_baselines_error_but_learns_gets_none(tmp_path, labels, options):
+    assert evaluate(tmp_path, {"x": X, "label": labels}, *options)["warnings"] == []
+
+
+def test_json_in_a_string_is_only_noted_while_the_model_learns(tmp_path):
+    report = evaluate(tmp_path, {"x": X, "extra": [json.dumps({"y": y}) for y in NOISE], "label": (X > 0) * 1})
+    assert report["warnings"] == []
+    assert any("'extra' holds JSON" in note for note in report["notes"])
+
+
+def test_a_slip_among_the_first_labels_is_named(tmp_path):
+    report = evaluate(tmp_path, {"x": X, "label": ["fruad", *np.where(X[1:] > 0, "fraud", "ok")]})
+    (warning,) = report["warnings"]
+    assert (report["task"], sorted(report["classes"]), report["rejected"]) == ("binary", ["fraud", "ok"], 7)
+    assert "The class 'fruad' was among the first labels" in warning
+
+
+def test_a_rare_class_that_differs_only_in_letter_case_is_named(tmp_path):
+    (warning,) = evaluate(
+        tmp_path, {"x": X, "label": ["Low", *np.array(["low", "mid", "top"])[np.digitize(X[1:], (-1, 1))]]}
+    )["warnings"]
+    assert "'Low' differs from 'low' only in letter case" in warning

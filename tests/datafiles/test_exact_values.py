@@ -1,0 +1,172 @@
+"""Labels, ids and times in files keep their identity, and are read as a worker reads them."""
+
+import json
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from streamlearn.codecs.decoder import Decoder
+from streamlearn.codecs.times import parse_time_ms
+from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.errors import InputError
+from tests.support.data_files import read, read_path, written
+from tests.support.events import messages_of
+
+
+def labelled(labels):
+    return "x,label\n" + "".join(f"{at},{label}\n" for at, label in enumerate(labels))
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def task_of(folder, labels):
+    with open_events(written(folder, labelled(labels)), FileOptions()) as file:
+        return file.infer_task()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        labelled(["1.1", "1.10", "2.00", "1E3"]),
+        "1.1 1:0\n1.10 1:1\n2.00 1:2\n1E3 1:3\n",
+        "@relation r\n@attribute x numeric\n@attribute y {1.1,1.10,2.00,1E3}\n@data\n0,1.1\n1,1.10\n2,2.00\n3,1E3\n",
+    ],
+    ids=["csv", "libsvm", "arff"],
+)
+def test_a_label_keeps_a_spelling_that_says_more_than_its_number_unless_it_is_a_target(tmp_path, content):
+    assert read(tmp_path, content).labels == [1.1, "1.10", 2, "1E3"]
+    assert read(tmp_path, content, task="regression").labels == [1.1, 1.1, 2, 1000]
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        ([1234567890123456780 + at % 4 for at in range(40)], "multiclass"),
+        ([2**63 + 7 * (at % 30) for at in range(90)], "multiclass"),
+        (["1.1", "1.10", "1.2"] * 9, "multiclass"),
+        ([f"{at / 10:.2f}" for at in range(90)], "regression"),
+        (["Yes", "NO", *["yes", "no"] * 9], "binary"),
+        (["fruad", *["fraud", "ok"] * 30], "binary"),
+        (["review", *["fraud", "ok"] * 30], "multiclass"),
+        (["class_a", "class_b"] * 30 + ["class_c"] * 4, "multiclass"),
+    ],
+)
+def test_the_task_is_inferred_from_exact_labels_and_despite_a_slip(tmp_path, labels, task):
+    assert task_of(tmp_path, labels) == task
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "label", "note"),
+    [
+        (labelled(["NA", "EU", "APAC"]), {}, "NA", "is read as a class"),
+        (labelled(["NA", "EU"]), {"task": "binary"}, "NA", "is read as a class"),
+        (labelled(["NA", "Europe", "Asia"]), {"classes": ("Europe", "Asia", "NA")}, "NA", None),
+        (labelled(["NA", "Europe", "Asia"]), {}, None, "is read as no label"),
+        (labelled(["NA", "YES", "NO"]), {}, None, "is read as no label"),
+        (labelled(["NA", "FRAUD", "OK"]), {"task": "binary"}, None, "is read as no label"),
+        ("x,label\n1,NA\nNA,EU\n2,APAC\n", {}, None, "is read as no label"),
+        (labelled(["NA", 0, 1]), {}, None, None),
+        (json_lines({"x": 1, "label": own} for own in ("NA", "Europe")), {}, "NA", None),
+        (json_lines({"x": 1, "label": own} for own in ("NA", 0, 1)), {}, None, None),
+        ("@relation r\n@attribute x numeric\n@attribute y {NA,Europe}\n@data\n0,NA\n1,Europe\n", {}, "NA", None),
+    ],
+)
+def test_na_is_a_class_where_the_file_shows_it_and_a_note_says_what_was_guessed(
+    tmp_path, content, options, label, note
+):
+    result = read(tmp_path, content, **options)
+    assert result.labels[0] == label
+    assert [note in own for own in result.file.findings.notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (7.0, 7),
+        (2**63 - 1, 2**63 - 1),
+        (2**64 - 1, str(2**64 - 1)),
+        ({"$oid": "65b9" * 6}, "65b9" * 6),
+        *[(unusable, None) for unusable in (2.5, 1e19, True, [1], {"a": 1})],
+    ],
+    ids=repr,
+)
+def test_a_file_and_the_worker_agree_on_an_id(tmp_path, given, expected):
+    events = [{"id": own, "features": {"x": 1}, "label": 1} for own in (given, "last")]
+    ids = [own for own in (expected, "last") if own]
+    assert [record["id"] for record in read(tmp_path, json_lines(events)).records] == ids
+    for decode in (Decoder(False).decode, Decoder(False).decode_each):
+        assert decode(messages_of(events)).parts[0][1].ids == ids
+
+
+def test_a_label_past_64_bits_keeps_its_digits():
+    ((_, batch),) = Decoder(False).decode(messages_of([{"features": [1], "label": 2**64 + 1}])).parts
+    assert batch.labels == [str(2**64 + 1)]
+
+
+def test_keys_in_another_letter_case_are_ignored_as_by_a_worker_unless_they_are_named(tmp_path):
+    content = json_lines([{"ID": "a", "features": {"x": 1}, "Label": 1}, {"ID": "b", "features": {"x": 2}, "Label": 0}])
+    result = read(tmp_path, content)
+    assert result.records[0] == {"id": "0", "features": {"x": 1}}
+    assert [own.partition(" was ignored")[0] for own in result.file.findings.warnings] == [
+        "The key 'ID'",
+        "The key 'Label'",
+    ]
+    assert read(tmp_path, content, label="Label").labels == [1, 0]
+    with open_events(written(tmp_path, content)) as file, pytest.raises(InputError, match="The key 'Label'"):
+        file.infer_task()
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_options_name_nested_values_by_their_paths_and_those_are_no_features(tmp_path, form):
+    rows = [{"id": at, "data": {"x": at, "fraud": at, "at": 1_700_000_000, "clerk": "Ann"}} for at in range(2)]
+    path = written(tmp_path, json_lines(rows))
+    if form == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    result = read_path(path, label="data.fraud", event_time="data.at", ignore=("data.clerk",))
+    assert result.records[1] == {"id": 1, "features": {"data": {"x": 1}}, "label": 1, "time": 1_700_000_000_000}
+
+
+def times_of(folder, times, **options):
+    content = "at,x,label\n" + "".join(f"{own},1,{at % 2}\n" for at, own in enumerate(times))
+    result = read(folder, content, event_time="at", **options)
+    moments = [datetime.fromtimestamp(parse_time_ms(record["time"]) / 1000, UTC) for record in result.records]
+    return [f"{moment:%Y-%m-%d %H:%M}" for moment in moments], result.file.findings
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "expected"),
+    [
+        ([20240131, 20240201], {}, ["2024-01-31 00:00", "2024-02-01 00:00"]),
+        ([20240131, 20240230, 0, 20240301, 20240302], {}, ["2024-01-31 00:00", "2024-03-01 00:00", "2024-03-02 00:00"]),
+        ([20240131120000], {}, ["2024-01-31 12:00"]),
+        (["01/02/2024", "13/02/2024"], {}, ["2024-02-01 00:00", "2024-02-13 00:00"]),
+        (["1/2/2024 3:04 PM", "1/13/2024 0:00"], {}, ["2024-01-02 15:04", "2024-01-13 00:00"]),
+        (["01/02/2024"], {"date_order": "day-first"}, ["2024-02-01 00:00"]),
+    ],
+)
+def test_a_column_of_times_is_read_in_one_way(tmp_path, times, options, expected):
+    moments, findings = times_of(tmp_path, times, **options)
+    assert (moments, findings.bad_rows, findings.notes) == (expected, len(times) - len(expected), [])
+
+
+def test_a_counter_of_seconds_stays_one_where_it_happens_to_spell_a_date(tmp_path):
+    moments, findings = times_of(tmp_path, [20240099, 20240131, 20240160])
+    assert moments == ["1970-08-23 06:14", "1970-08-23 06:15", "1970-08-23 06:16"]
+    assert "read as seconds since the start of 1970" in findings.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["01/02/2024", "02/02/2024"], "pass --date-order"),
+        ([2024013112, 2024013113], "may be a date and an hour, or epoch seconds"),
+        (["2024-01-31 12:00:00 CST"], "give an offset"),
+    ],
+)
+def test_a_column_of_times_that_is_ambiguous_stops_the_run(tmp_path, times, message):
+    with pytest.raises(InputError, match=message):
+        times_of(tmp_path, times)
