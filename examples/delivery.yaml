@@ -1,0 +1,15 @@
+name: delivery             # Reads delivery.events, and writes delivery.predictions.
+kafka:
+  bootstrap.servers: 127.0.0.1:9092
+topics:
+  labels: delivery.labels  # The minutes that each order took.
+model:
+  task: regression
+  shards: 1                # One model, however many partitions there are.
+features:
+  entities: [restaurant]   # An id whose recent orders the model remembers.
+late_labels:
+  ttl: 6h                  # Forget an order that isn't delivered by then.
+records:
+  predictions:
+    interval: 0.9          # Add a range that holds 90% of the real times.
