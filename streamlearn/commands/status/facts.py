@@ -82,9 +82,10 @@ class _Files(NamedTuple):
 def gather(cluster: Cluster) -> Status:
     """Replays each shard's journal in turn. Raises BrokerError, or StateError without the inputs."""
     names = cluster.config.topics
-    topics = cluster.topics([*names.inputs, names.state])
-    if missing := [name for name in names.inputs if name not in topics]:
-        raise StateError(f"topic {missing[0]} doesn't exist: has a worker of {cluster.config.name} run here?")
+    _topics(cluster)
+    # Compiling can take a minute, so it follows the refusal of missing inputs and precedes all that is reported.
+    warm_up(cluster.config.shard_settings, tells=True)
+    topics = _topics(cluster)
     with closing(Reader(cluster)) as reader:
         # The shards as they are stored, which a configuration that is about to be rolled out may differ from.
         if mark := mark_of(reader.committed([Partition(names.events, 0)])[0]):
@@ -106,12 +107,14 @@ def gather(cluster: Cluster) -> Status:
             )
             for number in range(min(sharding.count, topics[names.state].partitions))
         ]
-        warm_up(cluster.config.shard_settings, tells=True)
         for shard in shards:
             try:
+                # The offsets come first: a first commit between the two readings must not look like lost state.
+                ran_before = reader.committed(sharding.inputs(shard.shard)[:1])[0]
+                has_state = has_state or names.state in cluster.topics([names.state])
                 if has_state and (stored := Recovery(cluster, reader).stored(shard.shard)):
                     _add_stored(shard, stored)
-                elif reader.committed(sharding.inputs(shard.shard)[:1])[0]:
+                elif ran_before:
                     shard.error = f"it ran before, but {names.state} was deleted or emptied. {_RESTORE}"
             except (StateError, BrokerError) as error:
                 shard.error = str(error)
@@ -123,6 +126,15 @@ def gather(cluster: Cluster) -> Status:
         checkpoint_error=files.error,
         shards=shards,
     )
+
+
+def _topics(cluster: Cluster) -> dict[str, Topic]:
+    """The inputs, and the state topic if it exists. Raises StateError without the inputs."""
+    names = cluster.config.topics
+    topics = cluster.topics([*names.inputs, names.state])
+    if missing := [name for name in names.inputs if name not in topics]:
+        raise StateError(f"topic {missing[0]} doesn't exist: has a worker of {cluster.config.name} run here?")
+    return topics
 
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
