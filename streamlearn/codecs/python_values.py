@@ -53,7 +53,8 @@ def _scalar(value: Any, as_date: Callable[[str], str]) -> Any:
         case datetime.date():
             return as_date(value.isoformat())
         case datetime.timedelta():
-            return value.total_seconds()
+            # Nor here, where it rounds in another way.
+            return datetime.timedelta(value.days, value.seconds, value.microseconds).total_seconds()
         case datetime.time() | uuid.UUID():
             return str(value)
         case Decimal() if not value.is_finite():

@@ -108,7 +108,7 @@ class EventFile:
 
     def _read(self) -> Iterator[Chunk]:
         required = self._replay is not None or self._options.event_time is not None
-        times = FileTimes(self._options.date_order, self.findings, required=required)
+        times = FileTimes(self._options, self.findings, required=required)
         with self._named_errors():
             for read in self._reader.read(self._roles):
                 rows = chunks.with_usable_ids(chunks.with_usable_labels(read, self.findings), self.findings)

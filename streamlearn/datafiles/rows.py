@@ -35,6 +35,8 @@ class FileOptions:
     # As far as they are known, the task and its classes.
     task: TaskName | None = None
     classes: tuple[Label, ...] = ()
+    # The label of an event that gets none.
+    default: Label | None = None
     ignore: tuple[str, ...] = ()
     header: bool | None = None
     decimal: DecimalMark | None = None
@@ -46,7 +48,8 @@ class FileOptions:
 
     def under(self, settings: ShardSettings, task: TaskName | None) -> Self:
         """With what a configuration says of the columns."""
-        return replace(self, declared=settings.features.categories, task=task, classes=settings.model.classes or ())
+        classes, default = settings.model.classes or (), settings.late_labels.default
+        return replace(self, declared=settings.features.categories, task=task, classes=classes, default=default)
 
 
 class BadRow(NamedTuple):

@@ -6,9 +6,12 @@ from typing import Any
 
 from streamlearn.codecs.times import UnknownOrder, epoch_ms, number_in, parse_time_ms
 from streamlearn.datafiles.chunks import without
-from streamlearn.datafiles.rows import Findings, Rows
+from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.errors import InputError, quoted
+from streamlearn.features.labels import are_alike
 from streamlearn.features.time_spellings import DateOrder, compact_time, is_compact
+from streamlearn.features.values import finite_or_none
+from streamlearn.records import Label
 
 _YEAR_1_MS = -62_135_596_800_000
 # As epoch seconds, smaller numbers are before 1974.
@@ -18,9 +21,10 @@ _LEAST_LIKELY_EPOCH = 1.3e8
 class FileTimes:
     """Turns times into epoch milliseconds. Each column's first values decide how it is read."""
 
-    def __init__(self, order: DateOrder | None, findings: Findings, *, required: bool) -> None:
+    def __init__(self, options: FileOptions, findings: Findings, *, required: bool) -> None:
         """`required` says that every event needs a time."""
-        self._order, self._findings, self._required = order, findings, required
+        self._order, self._findings, self._required = options.date_order, findings, required
+        self._default = options.default
         # By column, whether its numbers spell dates, as 20240131 does.
         self._spells_dates: dict[str, bool] = {}
 
@@ -31,9 +35,16 @@ class FileTimes:
             needed = [self._required] * len(rows.lines)
             rows = replace(rows, event_times=self._column("event", rows.event_times, needed, faults))
         if rows.label_times is not None:
-            needed = [label is not None for label in rows.labels]
-            rows = replace(rows, label_times=self._column("label", rows.label_times, needed, faults))
+            labels = list(map(self._unless_silent, rows.labels, rows.label_times))
+            needed = [label is not None for label in labels]
+            rows = replace(rows, labels=labels, label_times=self._column("label", rows.label_times, needed, faults))
         return without(rows, faults, self._findings)
+
+    def _unless_silent(self, label: Label | None, time: Any) -> Label | None:
+        """The default label without a time was never reported, so it isn't sent."""
+        if label is None or self._default is None or finite_or_none(time) is not None:
+            return label
+        return None if are_alike(label, self._default) else label
 
     def _column(self, what: str, values: Sequence[Any], needed: list[bool], faults: dict[int, str]) -> list[int | None]:
         times_ms: list[int | None] = [None] * len(values)

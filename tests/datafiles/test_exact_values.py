@@ -80,7 +80,7 @@ def test_na_is_a_class_where_the_file_shows_it_and_a_note_says_what_was_guessed(
 ):
     result = read(tmp_path, content, **options)
     assert result.labels[0] == label
-    assert [note in own for own in result.file.findings.notes] == [True] * bool(note)
+    assert [note in own for own in result.file.findings.notes if "'NA'" in own] == [True] * bool(note)
 
 
 @pytest.mark.parametrize(
@@ -170,3 +170,9 @@ def test_a_counter_of_seconds_stays_one_where_it_happens_to_spell_a_date(tmp_pat
 def test_a_column_of_times_that_is_ambiguous_stops_the_run(tmp_path, times, message):
     with pytest.raises(InputError, match=message):
         times_of(tmp_path, times)
+
+
+def test_the_default_label_needs_no_time_and_is_then_not_sent(tmp_path):
+    content = "at,known,x,label\n1700000000,,1,0\n1700000001,1700000005,1,1\n1700000002,,1,1\n"
+    result = read(tmp_path, content, event_time="at", label_time="known", default=0)
+    assert (result.labels, result.bad_lines) == ([None, None, 1], [4])

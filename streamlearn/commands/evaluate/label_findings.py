@@ -25,6 +25,13 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
         yield "Every event that was learned got the default label."
     if cut := cut_warning(settings, report.positive_class, {name: own.labels for name, own in report.classes.items()}):
         yield cut
+    if late.window_s and file.labels and not file.late_labels:
+        yield (
+            "Each label came with its event, sooner than it would in a worker, so the scores may be too good. "
+            "--label-delay or --label-time holds the labels back."
+        )
+    if late.window_s and file.label_delay_s > late.window_s:
+        yield "--label-delay is longer than late_labels.window, so every label came too late to count."
     if totals.too_late_labels:
         cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
         yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."
