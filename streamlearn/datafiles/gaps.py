@@ -34,8 +34,8 @@ def words_like_gaps(
 
 
 def _are_codes(words: list[str]) -> bool:
-    """Norway is NO, so most are enough."""
-    return 2 * sum(map(bool, map(_CAPITALS.fullmatch, words))) > len(words) and all(map(str.isupper, words))
+    """Most are enough, since Norway is NO and a file may have slips."""
+    return 2 * sum(map(bool, map(_CAPITALS.fullmatch, words))) > len(words)
 
 
 def _has_no_room(classes: list[str], options: FileOptions) -> bool:

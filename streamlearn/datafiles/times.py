@@ -16,6 +16,8 @@ from streamlearn.records import Label
 _YEAR_1_MS = -62_135_596_800_000
 # As epoch seconds, smaller numbers are before 1974.
 _LEAST_LIKELY_EPOCH = 1.3e8
+# The years 1982 to 2064, as a spreadsheet counts their days.
+_SERIAL_DAYS = 30_000, 60_000
 
 
 class FileTimes:
@@ -83,7 +85,12 @@ class FileTimes:
             )
         if 2 * sum(compact_time(number) is not None for number in numbers) > len(numbers):
             return True
-        if max(numbers) < _LEAST_LIKELY_EPOCH:
+        if _SERIAL_DAYS[0] <= min(numbers) <= max(numbers) <= _SERIAL_DAYS[1]:
+            self._findings.warnings.append(
+                f"The {what} times, such as {quoted(max(numbers))}, were read as seconds, but look like a "
+                "spreadsheet's days. If they are, format the column as dates and save the file again."
+            )
+        elif max(numbers) < _LEAST_LIKELY_EPOCH:
             self._findings.note(
                 f"The {what} times, such as {quoted(max(numbers))}, were read as seconds since the start of 1970. "
                 "If they count another unit or spell dates, write them as ISO 8601."

@@ -63,6 +63,7 @@ def test_the_task_is_inferred_from_exact_labels_and_despite_a_slip(tmp_path, lab
     ("content", "options", "label", "note"),
     [
         (labelled(["NA", "EU", "APAC"]), {}, "NA", "is read as a class"),
+        (labelled(["NA", "EU", "eu", "APAC"]), {}, "NA", "is read as a class"),
         (labelled(["NA", "EU"]), {"task": "binary"}, "NA", "is read as a class"),
         (labelled(["NA", "Europe", "Asia"]), {"classes": ("Europe", "Asia", "NA")}, "NA", None),
         (labelled(["NA", "Europe", "Asia"]), {}, None, "is read as no label"),
@@ -176,3 +177,7 @@ def test_the_default_label_needs_no_time_and_is_then_not_sent(tmp_path):
     content = "at,known,x,label\n1700000000,,1,0\n1700000001,1700000005,1,1\n1700000002,,1,1\n"
     result = read(tmp_path, content, event_time="at", label_time="known", default=0)
     assert (result.labels, result.bad_lines) == ([None, None, 1], [4])
+
+
+def test_a_spreadsheets_serial_dates_get_a_warning(tmp_path):
+    assert "look like a spreadsheet's days" in times_of(tmp_path, [45292.5, 45293.5])[1].warnings[0]
