@@ -44,8 +44,15 @@ def _is_map_entry(item: Any) -> bool:
 
 
 def _scalar(value: Any, as_date: Callable[[str], str]) -> Any:
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
+    # pandas' own types go by name, since it may not be installed.
+    match type(value).__name__:
+        case "NAType" | "NaTType":
+            return None
+        case "Period":
+            # As Parquet stores it.
+            return value.ordinal
+        case "Interval":
+            return str(value)
     match value:
         case datetime.datetime():
             # Not pandas' own method, which would add nanoseconds.

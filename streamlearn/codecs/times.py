@@ -1,5 +1,7 @@
 """Record time, as people write it."""
 
+import re
+from bisect import bisect
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -15,6 +17,9 @@ _MILLISECONDS_FROM = 1e11
 _MICROSECONDS_FROM = 1e14
 _NANOSECONDS_FROM = 1e17
 _LIMIT = 1e20
+_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:[T _-]?(\d\d)(\d\d)?(\d\d)?(?![\d:]))?(\D.*|)", re.ASCII)
+_DOTTED = re.compile(r"^(\d\d?)\.(\d\d?)\.")
+_ZONED_DAY = re.compile(r"^(\d{4}-\d\d-\d\d)([Zz]|[+-]\d\d:\d\d| [A-Za-z/_]+)$")
 _NAMES_OF_UTC = {"z", "ut", "utc", "gmt"}
 
 
@@ -65,6 +70,11 @@ def epoch_ms(number: float) -> int:
     return int(number // (1000 if size < _NANOSECONDS_FROM else 1_000_000))
 
 
+def epoch_unit(number: float) -> int:
+    """How many of this epoch time's units make a second."""
+    return int(1000 ** bisect((_MILLISECONDS_FROM, _MICROSECONDS_FROM, _NANOSECONDS_FROM), abs(number)))
+
+
 def usual_times_ms(numbers: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """What `parse_time_ms` gives for those that are seconds or milliseconds, and which those are."""
     sizes = np.abs(numbers)
@@ -81,10 +91,11 @@ def time_ms_or_none(value: object) -> int | None:
 
 
 def _spelled(text: str, order: DateOrder | None) -> datetime:
+    usual = _in_usual_form(text, order)
     try:
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(usual)
     except ValueError:
-        found = spelled_time(text)
+        found = spelled_time(usual)
     if not found or date.min in found.days.values():
         raise _not_a_time(text)
     day: date | None = next(iter(found.days.values()))
@@ -96,6 +107,18 @@ def _spelled(text: str, order: DateOrder | None) -> datetime:
         raise InputError(f"{quoted(text)} is no date if it is read {order}")
     midnight = datetime.combine(day, time(), _zone_of(found, text))
     return midnight + timedelta(seconds=found.clock_s + min(found.fraction_s, 0.999))
+
+
+def _in_usual_form(text: str, order: DateOrder | None) -> str:
+    """`fromisoformat` takes any character after a date for the separator, be it a digit or an offset's sign."""
+    if text[4:5] == "-" and text[10:11] in ("T", " ") and text[13:14] == ":":
+        return text
+    if found := _COMPACT.fullmatch(text):
+        year, month, day, hour, minute, second, rest = found.groups()
+        text = f"{year}-{month}-{day}" + (f" {hour}:{minute or '00'}:{second or '00'}" if hour else "") + rest
+    if order == "month-first":
+        text = _DOTTED.sub(r"\1/\2/", text)
+    return _ZONED_DAY.sub(r"\1 00:00\2", text)
 
 
 def _zone_of(found: SpelledTime, text: str) -> tzinfo:

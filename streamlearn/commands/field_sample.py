@@ -117,12 +117,16 @@ def _kind(values: Integers) -> Kind:
 
 def _looks_like_ids(name: str, numbers: Doubles, targets: Doubles) -> bool:
     distinct = np.unique(numbers)
-    if len(distinct) < _LEAST_BY_NAME or distinct[0] < 0 or (distinct != np.floor(distinct)).any():
+    if distinct[0] < 0 or (distinct != np.floor(distinct)).any():
         return False
-    is_long = np.median(distinct) >= EXACT_BELOW and distinct[-1] < 2.0**64
+    # As floats, many such ids may have become one.
+    if np.median(distinct) >= EXACT_BELOW and distinct[-1] < 2.0**64:
+        return True
+    if len(distinct) < _LEAST_BY_NAME:
+        return False
     known = targets == targets
     is_named = _ID_NAME.search(name) and np.median(numbers) > _MOST_OF_A_COUNT
-    return bool(is_long or is_named or _neighbours_are_strangers(numbers[known], targets[known]))
+    return bool(is_named or _neighbours_are_strangers(numbers[known], targets[known]))
 
 
 def _neighbours_are_strangers(numbers: Doubles, targets: Doubles) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from streamlearn.datafiles.cells import is_number
+from streamlearn.datafiles.cells import are_dotted_codes, is_number
 from streamlearn.errors import quoted
 from streamlearn.features.reading import list_field_of
 from streamlearn.records import Batch, Table
@@ -40,7 +40,7 @@ def _sentence(name: str, words: set[str]) -> str | None:
             f"{quoted(name)} holds JSON or other fields inside a string, which is read as words. Send them as nested "
             "values, or as columns."
         )
-    if most(sum(bool(_MEASURE.search(word)) and is_number(word) for word in words)):
+    if most(sum(bool(_MEASURE.search(word)) and is_number(word) for word in words)) and not are_dotted_codes(words):
         return (
             f"{quoted(name)} holds numbers in strings such as {quoted(min(words))}, which are read as categories. "
             "Send plain numbers."

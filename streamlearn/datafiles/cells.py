@@ -34,6 +34,9 @@ _TO_PLAIN: dict[DecimalMark, dict[int, int | None]] = {
     "comma": str.maketrans(",", ".", ". '"),
 }
 _TYPOGRAPHY = str.maketrans("−’", "-'")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.A)
+_DOTTED = re.compile(r"\d+(\.\d+){2,}", re.A)
+_IP_ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}", re.A)
 _WITH_UNIT = re.compile(r"([$€£¥] ?)?([+-]?\d(?:[\d.,' ]*\d)?)( ?[%$€£¥°]\S{0,3}| [^\d\s]\S{0,9})?")
 
 
@@ -52,6 +55,13 @@ def is_number(cell: str) -> bool:
     text = _plain_digits(cleaned(cell))
     with_unit = _WITH_UNIT.fullmatch(text)
     return bool(_marks_fitting(text) or (with_unit and _marks_fitting(with_unit[2])))
+
+
+def are_dotted_codes(cells: Iterable[str]) -> bool:
+    """Whether a column holds IP addresses or versions, some of which look like numbers with thousands points."""
+    texts = {cleaned(cell) for cell in set(cells) if not is_missing(cell)}
+    dotted = list(filter(_DOTTED.fullmatch, texts))
+    return 2 * sum(bool(_IP_ADDRESS.fullmatch(text)) or not is_number(text) for text in dotted) > len(texts)
 
 
 def decimal_mark_of(cells: Iterable[str]) -> DecimalMark | None:
@@ -99,24 +109,26 @@ class CellReader:
         """Raises InputError for a number whose value depends on a decimal mark that isn't known."""
         if self._is_id:
             return list(map(str.strip, cells))
+        if self._has_codes:
+            codes = {cell: self._code(cleaned(cell)) for cell in set(cells)}
+            return list(map(codes.__getitem__, cells))
         values = self._values(cells, lines)
-        if not (self._has_codes or self._has_classes):
+        if not self._has_classes:
             return values
         spellings = {
             cell: cleaned(cell)
             for cell, value in dict(zip(cells, values, strict=True)).items()
-            if self._is_code(cell, value)
+            if _is_own_class(cell, value)
         }
         return list(map(spellings.get, cells, values)) if spellings else values
 
-    def _is_code(self, cell: str, value: Value) -> bool:
-        """Whether the cell was read as a number that says less than its text, as 1.1 does of the version 1.10."""
-        if cell == str(value) or isinstance(value, str) or not says_more_than_its_number(text := cleaned(cell)):
-            return False
-        if value is not None and float(text) != float(value):
-            # Its points separate thousands.
-            return False
-        return self._has_codes or canonical(text) != value
+    def _code(self, text: str) -> Value:
+        """Only a number's plain spelling is read as that number."""
+        if text.lower() in MISSING or text.lower() in _BOOLEANS:
+            return self._value(text)
+        return (
+            msgspec.json.decode(text) if _PLAIN_NUMBER.fullmatch(text) and not says_more_than_its_number(text) else text
+        )
 
     def _values(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
         if self._unit:
@@ -167,6 +179,13 @@ class CellReader:
         if self._mark is not None and self._mark not in marks and "," in digits:
             return text
         return _number(digits.translate(_TO_PLAIN[self._mark if self._mark in marks else marks[0]]))
+
+
+def _is_own_class(cell: str, value: Value) -> bool:
+    """Whether a label was read as a number that is another class than its text, as 1.1 is than the version 1.10."""
+    if cell == str(value) or not isinstance(value, float) or not says_more_than_its_number(text := cleaned(cell)):
+        return False
+    return float(text) == value and canonical(text) != value
 
 
 def _number(plain: str) -> Value:

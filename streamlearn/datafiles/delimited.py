@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
-from streamlearn.datafiles.cells import CellReader, cleaned, decimal_mark_of, unit_of, without_unit
+from streamlearn.datafiles.cells import CellReader, are_dotted_codes, cleaned, decimal_mark_of, unit_of, without_unit
 from streamlearn.datafiles.gaps import note_lost_classes, words_like_gaps
 from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
@@ -94,6 +95,7 @@ class _DelimitedFile:
             for name, column in self.kept.items()
             if name not in roles.ignored
         }
+        roles = replace(roles, codes=roles.codes.union(name for name in samples if are_dotted_codes(samples[name])))
         units = {
             name: unit_of(cells, _MAX_CLASSES_WITH_UNIT + 1 if name == roles.label else 1)
             for name, cells in samples.items()

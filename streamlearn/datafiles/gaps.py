@@ -17,7 +17,8 @@ def words_like_gaps(
 ) -> dict[str, set[str]]:
     """For each column, the words that aren't missing values in it.
 
-    A configured class is one. So is `NA` among codes in capitals, unless it is the file's mark for a missing number.
+    A configured class is one. So is `NA` among codes in capitals, unless the file writes it for a missing number, and
+    the column has no empty cell.
     """
     distinct = {name: set(map(cleaned, cells)) for name, cells in samples.items()}
     others = {name: [cell for cell in cells if not is_missing(cell)] for name, cells in distinct.items()}
@@ -26,7 +27,11 @@ def words_like_gaps(
     for name, own in others.items():
         if name == roles.label and options.classes:
             words[name] = {label for label in options.classes if isinstance(label, str) and is_missing(label)}
-        elif own and not marks_gaps and _are_codes(own) and not (name == roles.label and _has_no_room(own, options)):
+        elif (
+            (not marks_gaps or "" in distinct[name])
+            and _are_codes(own)
+            and not (name == roles.label and _has_no_room(own, options))
+        ):
             words[name] = {"NA"}
             if "NA" in distinct[name] and name == roles.label:
                 findings.note(f"'NA' in column {quoted(name)} is read as a class. For no label, leave the cell empty.")

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
 from operator import ge, le, ne
 
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.labels import canonical, quantity
+from streamlearn.features.labels import canonical, is_misspelling, quantity
 from streamlearn.features.values import EXACT_BELOW
 from streamlearn.records import Label
 
@@ -39,7 +38,9 @@ class LabelStatistics:
         self.total += len(known)
         if not self.saturated:
             self._counts.update(known)
-        run = self._last + known
+        # A target such as 1.50 has kept its spelling.
+        values: dict[Label, Label] = {label: quantity(label) for label in set(known) if isinstance(label, str)}
+        run = self._last + (list(map(values.get, known, known)) if values else known)
         self._changes += sum(map(ne, run, run[1:]))
         try:
             self._orders = [order for order in self._orders if all(map(order, run, run[1:]))]
@@ -70,8 +71,8 @@ class LabelStatistics:
                 numbers[number] += count
         if len(classes) <= 2 or _are_two_with_slips(classes):
             return "binary"
-        # Versions such as 1.1 and 1.10 are no quantities.
-        are_codes = len(numbers) < len(classes) <= _FEW_CLASSES and numbers.total() == classes.total()
+        are_codes = len(classes) <= _FEW_CLASSES and (len(numbers) < len(classes) or _are_versions(classes))
+        are_codes &= numbers.total() == classes.total()
         if numbers.total() >= 0.9 * classes.total() and not (nominal or are_codes or _are_class_numbers(numbers)):
             return "regression"
         if len(classes) > MAX_CLASSES:
@@ -88,6 +89,12 @@ class LabelStatistics:
         return classes
 
 
+def _are_versions(classes: Counter[float | str]) -> bool:
+    """Such as 1.9 and 1.10. Quantities with a zero at the end all have as many decimals."""
+    decimals = {len(str(label).partition(".")[2]) for label in classes if isinstance(label, str) or label % 1}
+    return len(decimals) > 1 and any(isinstance(label, str) for label in classes)
+
+
 def _are_two_with_slips(classes: Counter[float | str]) -> bool:
     """Whether all other labels are two words in other letter cases, or rare misspellings of them."""
     words: Counter[str] = Counter()
@@ -98,7 +105,7 @@ def _are_two_with_slips(classes: Counter[float | str]) -> bool:
     ranked = words.most_common()
     usual, least = [word for word, _ in ranked[:2]], ranked[:2][-1][1]
     return len(usual) == 2 and all(
-        count <= min(_MOST_TYPOS, least / _TYPO_RATIO) and get_close_matches(word, usual, cutoff=0.65)
+        count <= min(_MOST_TYPOS, least / _TYPO_RATIO) and any(is_misspelling(word, own) for own in usual)
         for word, count in ranked[2:]
     )
 

@@ -78,13 +78,12 @@ class FileTimes:
         numbers = {number for number in map(number_in, values) if number is not None and number == number}
         if not numbers:
             return False
-        if all(1e9 <= number < 1e10 and compact_time(100 * number) for number in numbers):
-            raise InputError(
-                f"the {what} time {quoted(min(numbers))} may be a date and an hour, or epoch seconds: write it as "
-                "ISO 8601, or add the minutes"
-            )
         if 2 * sum(compact_time(number) is not None for number in numbers) > len(numbers):
             return True
+        if all(map(_is_date_and_hour, numbers)) or (len(numbers) > 60 and all(map(_has_short_year, numbers))):
+            raise InputError(
+                f"the {what} time {quoted(min(numbers))} may spell a date, or be an epoch time: write it as ISO 8601"
+            )
         if _SERIAL_DAYS[0] <= min(numbers) <= max(numbers) <= _SERIAL_DAYS[1]:
             self._findings.warnings.append(
                 f"The {what} times, such as {quoted(max(numbers))}, were read as seconds, but look like a "
@@ -96,6 +95,17 @@ class FileTimes:
                 "If they count another unit or spell dates, write them as ISO 8601."
             )
         return False
+
+
+def _is_date_and_hour(number: float) -> bool:
+    return 1e9 <= number < 1e10 and compact_time(100 * number) is not None
+
+
+def _has_short_year(number: float) -> bool:
+    """As in 240131 or 2401311200. Up to 60 epoch seconds in a row may fit that by chance."""
+    if not 1e5 <= number < 1e12 or number % 1 or len(digits := str(int(number))) % 2:
+        return False
+    return compact_time(int(f"20{digits}".ljust(14, "0"))) is not None
 
 
 def _order_of(what: str, values: Sequence[Any]) -> DateOrder | None:

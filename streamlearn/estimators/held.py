@@ -21,7 +21,7 @@ class HeldModel(Model):
 
     def table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
         """A model that can't read a date's parts, or began without, takes it as epoch seconds. Raises InputError."""
-        return table_of(rows, time, lambda _: self.stacked is None or self.keeps_format_1)
+        return table_of(rows, time, lambda _: 1 if self.stacked is None or self.keeps_format_1 else None)
 
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""

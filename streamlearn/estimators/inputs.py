@@ -17,11 +17,11 @@ class _Date(str):
 
 
 def table_of(
-    rows: Iterable[Any], time: str | None = None, is_numeric: Callable[[str], bool] = lambda _: False
+    rows: Iterable[Any], time: str | None = None, epoch_unit: Callable[[str], float | None] = lambda _: None
 ) -> tuple[Table, Times]:
     """The features, and the record times if `time` names the one that holds those. Raises InputError.
 
-    A date is ISO 8601, or epoch seconds in a field that `is_numeric`.
+    A date is ISO 8601, or an epoch time in a field that has an `epoch_unit`: so many to the second.
     """
     if hasattr(rows, "columns"):
         rows = frame_rows(rows)
@@ -33,16 +33,16 @@ def table_of(
             raise InputError(f"row {number} is {quoted(row)}, not a dict or a list of features")
     flat = list(map(flatten, features))
     times = None if time is None else [_time_ms(finite_or_none(row.pop(time, None))) for row in flat]
-    return table_from_flat_rows([_with_dates(row, is_numeric) for row in flat]), times
+    return table_from_flat_rows([_with_dates(row, epoch_unit) for row in flat]), times
 
 
 def _time_ms(value: Any) -> int | None:
     return None if value is None else parse_time_ms(value)
 
 
-def _with_dates(row: Row, is_numeric: Callable[[str], bool]) -> Row:
+def _with_dates(row: Row, epoch_unit: Callable[[str], float | None]) -> Row:
     dates = ((name, value) for name, value in row.items() if type(value) is _Date)
-    return row | {name: _epoch_s(value) if is_numeric(name) else str(value) for name, value in dates}
+    return row | {name: _epoch_s(value) * unit if (unit := epoch_unit(name)) else str(value) for name, value in dates}
 
 
 def _epoch_s(text: str) -> float:

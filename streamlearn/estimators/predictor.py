@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.codecs.times import epoch_unit
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.inputs import table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
@@ -28,7 +29,7 @@ class Predictor:
         self._model = model
         kinds = {field.name: field.kind for field in model.describe().fields}
         self._time = "time" if RECORD_TIME_FIELD in kinds and "time" not in kinds else None
-        self._numeric = {field.name for field in model.encoder.columns.fields() if field.kind == "number"}
+        self._epoch_units = {name: epoch_unit(centre) for name, centre in model.encoder.centres().items()}
 
     @property
     def classes(self) -> list[Label]:
@@ -62,7 +63,7 @@ class Predictor:
         return reasons_for(self._model, cells, times_ms, predicted, np.arange(len(predicted)), count)
 
     def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
-        return table_of(rows, time or self._time, self._numeric.__contains__)
+        return table_of(rows, time or self._time, self._epoch_units.get)
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:

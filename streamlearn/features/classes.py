@@ -37,7 +37,7 @@ class Classes:
         """The `known` classes keep their places, and so their codes.
 
         With `model.classes`, a known one that isn't listed gives its place to a listed one that isn't known. If there
-        is none, it stays without a code, and its labels are refused.
+        is none, it is `dropped`: its labels are refused.
         """
         self._binary = config.task == "binary"
         self._declared = config.classes or ()
@@ -62,6 +62,8 @@ class Classes:
         self._codes: dict[float | str, float] = {canonical(label): code for code, label in enumerate(labels)}
         if self._declared:
             self._codes = {key: self._codes[key] for key in map(canonical, self._declared)}
+        # The codes of classes that `model.classes` has dropped.
+        self.dropped = sorted(set(range(len(labels))).difference(self._codes.values()))
         self._cache = LabelCache()
 
     def __len__(self) -> int:
@@ -101,9 +103,9 @@ class Classes:
     def hashes(self, cache: LabelCache) -> Codes:
         """By code, with room for all, the hash by which the join knows each class. NaN for one that isn't listed."""
         hashes = np.zeros(self.limit)
-        hashes[: len(self)] = np.nan
-        codes = np.array(list(self._codes.values()), np.int64)
-        hashes[codes] = cache.read(self.labels, hash_label)[codes]
+        hashes[: len(self)] = cache.read(self.labels, hash_label)
+        for code in self.dropped:
+            hashes[code] = np.nan
         return hashes
 
     def codes_like(self, label: Label) -> list[int]:

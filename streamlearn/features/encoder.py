@@ -41,6 +41,13 @@ class Encoder:
             bad_values[CLIPPED] += clipped
             yield first, rows
 
+    def centres(self) -> dict[str, float]:
+        """The usual value of each field that holds mostly numbers. Without scaling that is unknown, and 0."""
+        fields, columns = self.columns.fields(), np.flatnonzero(~self.columns.indicators)
+        centres = self._scaler.centres[columns] if self._scaler else np.zeros(len(columns))
+        owned = zip(self.columns.owners[columns].tolist(), centres.tolist(), strict=True)
+        return {fields[owner].name: centre for owner, centre in owned if fields[owner].kind == "number"}
+
     def to_state(self) -> State:
         return {"columns": self.columns.to_state(), "scaler": self._scaler and self._scaler.to_state()}
 

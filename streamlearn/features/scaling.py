@@ -26,6 +26,10 @@ class Scaler:
         self._indicators = np.zeros(0, np.bool_)
         self._moments, self._start = _blank(0)
 
+    @property
+    def centres(self) -> Doubles:
+        return self._moments[:, kernel.CENTRE]
+
     def grow(self, indicators: Flags) -> None:
         """Widen to one column per flag. A flagged column holds 0 or 1, and is left as it is."""
         added = len(indicators) - len(self._indicators)

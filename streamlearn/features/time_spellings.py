@@ -1,7 +1,7 @@
 """The ways in which people write dates and times. Features and record times are both read by them."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any, Literal, NamedTuple
@@ -71,11 +71,11 @@ def spelled_time(text: str) -> SpelledTime | None:
 
 def compact_time(number: float) -> datetime | None:
     """What a number such as 20240131, 202401311200 or 20240131120000 spells. 17 digits end in milliseconds."""
-    if not is_compact(number) or number % 1:
+    if not is_compact(number) or (number % 1 and not 1e13 < number < 1e14):
         return None
     digits = str(int(number)).ljust(17, "0")
     try:
-        return datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}.{digits[14:]}")
+        return datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}.{digits[14:]}") + timedelta(seconds=number % 1)
     except ValueError:
         return None
 

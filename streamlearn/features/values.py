@@ -27,9 +27,6 @@ _MAX_CELLS_PER_VALUE = 16
 Row = dict[str, Any]
 
 _PLAIN = frozenset({float, int, bool, type(None)})
-_BOOLEANS: dict[str | None, float] = {
-    spell(str(value)): float(value) for value in (False, True) for spell in (str, str.lower, str.upper)
-}
 _SCALAR = _PLAIN | {str}
 _NUMBER = re.compile(
     r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
@@ -74,19 +71,6 @@ def finite_or_none(value: Any) -> Any:
     """NaN and infinity are the same as absent. A Decimal becomes a float."""
     value = float(value) if type(value) is Decimal else value
     return None if type(value) is float and not math.isfinite(value) else value
-
-
-def with_booleans(table: Table) -> Table:
-    """The table with the words `true` and `false` as booleans, just as a number in a string is a number."""
-    columns = [column for column, words in table.words.items() if not _BOOLEANS.keys().isdisjoint(words)]
-    if not columns:
-        return table
-    numbers, words = table.numbers.copy(), dict(table.words)
-    for column in columns:
-        read = np.array(list(map(_BOOLEANS.get, words[column])), np.float64)
-        numbers[:, column] = np.where(read == read, read, numbers[:, column])
-        words[column] = [None if word in _BOOLEANS else word for word in words[column]]
-    return Table(table.names, numbers, words)
 
 
 def is_dense(cells: int, values: int) -> bool:

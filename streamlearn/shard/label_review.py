@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, cast
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.classes import Classes
-from streamlearn.features.labels import canonical, flaw_of, quantity
+from streamlearn.features.labels import canonical, flaw_of, is_misspelling, quantity
 from streamlearn.records import Label
 from streamlearn.stored import State, require, value_of
 
@@ -73,7 +73,10 @@ class LabelReview:
             unsettled, label, start = self.settle(classes, settings), cast(Label, labels[row]), row
             if self._counts is None:
                 return labels
-            places = [(unsettled[code], code) for code in classes.codes_like(label) or (0, 1) if code in unsettled]
+            codes = classes.codes_like(label) or [
+                code for code in unsettled if _may_be_slip(classes, code, unsettled[code], label)
+            ]
+            places = [(unsettled[code], code) for code in codes if code in unsettled]
             if places and counts[canonical(label)] + 1 >= max(LEAST_LABELS, LEAST_RATIO * min(places)[0]):
                 return labels[:row] if row else Takeover(min(places)[1], label)
         _count(counts, labels[start:])
@@ -95,7 +98,8 @@ class LabelReview:
     def to_state(self) -> State | None:
         if self._counts is None:
             return None
-        return {"labels": list(map(str, self._counts)), "counts": list(self._counts.values())}
+        # Twice, so that 1, 1.0 and true are stored alike.
+        return {"labels": [str(canonical(str(key))) for key in self._counts], "counts": list(self._counts.values())}
 
     @classmethod
     def from_state(cls, classes: Classes, state: State) -> Self:
@@ -108,6 +112,15 @@ class LabelReview:
         require(len(labels) == len(counts) <= _MOST_COUNTED, "the counts of the first labels")
         review._counts = Counter(dict(zip(map(canonical, labels), counts, strict=True)))
         return review
+
+
+def _may_be_slip(classes: Classes, code: int, count: int, rival: Label) -> bool:
+    """Otherwise it is rather a rare class, and the rival is junk such as "pending"."""
+    own, other = classes.labels[code], classes.labels[1 - code]
+    if is_misspelling(own, rival) or is_misspelling(own, other):
+        return True
+    is_word, other_is_word, rival_is_word = (isinstance(quantity(label), str) for label in (own, other, rival))
+    return count <= 1 and not is_word == other_is_word != rival_is_word
 
 
 def _up_to_new_class(labels: Labels, unknown: set[Label], classes: Classes, earlier: list[Label]) -> Labels:

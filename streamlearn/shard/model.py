@@ -18,7 +18,7 @@ from streamlearn.features.entity_history import NO_TIME
 from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
 from streamlearn.features.reading import Reader
 from streamlearn.features.scaling import TargetScaler
-from streamlearn.features.values import with_booleans
+from streamlearn.features.spellings import in_one_spelling
 from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.learn.factory import create_learner, restore_learner
@@ -38,6 +38,8 @@ from streamlearn.shard.raw_predictions import (
 from streamlearn.shard.stacked import Call, Stacked
 from streamlearn.stored import State, part_of, require, value_of
 
+# The score of a class that must not be predicted.
+_IMPOSSIBLE = -1e6
 # For each row its record time in milliseconds, or None.
 Times = Sequence[int | None] | None
 
@@ -138,7 +140,8 @@ class Model:
         """`timed` flags the rows that have a time of their own. Changes nothing."""
         if isinstance(features, Cells):
             return features
-        features = features if self.keeps_format_1 else with_booleans(features)
+        if not self.keeps_format_1:
+            features = in_one_spelling(features, self.settings.features.categories if self.stacked else features.names)
         return self._reader.read(features, times_ms, timed) if self.stacked else cells_of(features)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:
@@ -278,6 +281,8 @@ class Model:
             outputs = run(codes, remembered)
             if (default := self._default_code(call.learned[span.start], known)) is not None:
                 outputs[call.learned[span] == 0, default] = DEFAULT_MARGIN
+            for code in self.classes.dropped:
+                outputs[:, code] = _IMPOSSIBLE
             out.class_scores[span, : self._known] = outputs
             decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return

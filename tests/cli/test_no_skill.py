@@ -60,6 +60,12 @@ def test_json_in_a_string_is_only_noted_while_the_model_learns(tmp_path):
     assert any("'extra' holds JSON" in note for note in report["notes"])
 
 
+def test_neighbouring_long_ids_are_named_as_the_cause(tmp_path):
+    accounts = (DRAWS * 20).astype(int)
+    warnings = evaluate(tmp_path, {"account": 2**62 + accounts, "label": accounts % 2})["warnings"]
+    assert "the numbers in 'account' are ids" in warnings[0]
+
+
 def test_a_slip_among_the_first_labels_is_named(tmp_path):
     report = evaluate(tmp_path, {"x": X, "label": ["fruad", *np.where(X[1:] > 0, "fraud", "ok")]})
     (warning,) = report["warnings"]

@@ -47,6 +47,8 @@ def test_a_label_keeps_a_spelling_that_says_more_than_its_number_unless_it_is_a_
     [
         ([1234567890123456780 + at % 4 for at in range(40)], "multiclass"),
         ([2**63 + 7 * (at % 30) for at in range(90)], "multiclass"),
+        (["1.8", "1.9", "1.10", "1.11"] * 9, "multiclass"),
+        (["1.25", "1.50", "1.75", "2.00"] * 9, "regression"),
         (["1.1", "1.10", "1.2"] * 9, "multiclass"),
         ([f"{at / 10:.2f}" for at in range(90)], "regression"),
         (["Yes", "NO", *["yes", "no"] * 9], "binary"),
@@ -70,6 +72,7 @@ def test_the_task_is_inferred_from_exact_labels_and_despite_a_slip(tmp_path, lab
         (labelled(["NA", "YES", "NO"]), {}, None, "is read as no label"),
         (labelled(["NA", "FRAUD", "OK"]), {"task": "binary"}, None, "is read as no label"),
         ("x,label\n1,NA\nNA,EU\n2,APAC\n", {}, None, "is read as no label"),
+        ("x,label\n1,NA\nNA,EU\n2,APAC\n3,\n", {}, "NA", "is read as a class"),
         (labelled(["NA", 0, 1]), {}, None, None),
         (json_lines({"x": 1, "label": own} for own in ("NA", "Europe")), {}, "NA", None),
         (json_lines({"x": 1, "label": own} for own in ("NA", 0, 1)), {}, None, None),
@@ -146,6 +149,7 @@ def times_of(folder, times, **options):
         ([20240131120000], {}, ["2024-01-31 12:00"]),
         (["01/02/2024", "13/02/2024"], {}, ["2024-02-01 00:00", "2024-02-13 00:00"]),
         (["1/2/2024 3:04 PM", "1/13/2024 0:00"], {}, ["2024-01-02 15:04", "2024-01-13 00:00"]),
+        (["01.13.2024"], {"date_order": "month-first"}, ["2024-01-13 00:00"]),
         (["01/02/2024"], {"date_order": "day-first"}, ["2024-02-01 00:00"]),
     ],
 )
@@ -164,7 +168,8 @@ def test_a_counter_of_seconds_stays_one_where_it_happens_to_spell_a_date(tmp_pat
     ("times", "message"),
     [
         (["01/02/2024", "02/02/2024"], "pass --date-order"),
-        ([2024013112, 2024013113], "may be a date and an hour, or epoch seconds"),
+        ([2024013112, 2024013113], "may spell a date, or be an epoch time"),
+        ([240101120000 + 10**6 * day + minute * 100 for day in range(9) for minute in range(9)], "may spell a date"),
         (["2024-01-31 12:00:00 CST"], "give an offset"),
     ],
 )
@@ -181,3 +186,20 @@ def test_the_default_label_needs_no_time_and_is_then_not_sent(tmp_path):
 
 def test_a_spreadsheets_serial_dates_get_a_warning(tmp_path):
     assert "look like a spreadsheet's days" in times_of(tmp_path, [45292.5, 45293.5])[1].warnings[0]
+
+
+def test_declared_codes_keep_every_spelling_but_a_numbers_plain_one(tmp_path):
+    codes = ["(12)", "-12", "1 234", "1234", "1,234", "1.100.200", "+49", "1.5"]
+    content = "code;label\n" + "".join(f"{code};{at % 2}\n" for at, code in enumerate(codes))
+    read_as = [row["code"] for row in read(tmp_path, content, categorical=("code",)).features]
+    assert read_as == ["(12)", -12, "1 234", 1234, "1,234", "1.100.200", "+49", 1.5]
+
+
+def test_ip_addresses_are_no_numbers_and_prove_no_decimal_mark(tmp_path):
+    result = read(tmp_path, "ip\tx\tlabel\n192.168.100.110\t1.234\t0\n192.168.100.111\t3.500\t1\n")
+    assert result.features[0] == {"ip": "192.168.100.110", "x": 1.234}
+
+
+def test_sorted_targets_are_noticed_whatever_their_spelling(tmp_path):
+    (warning,) = read(tmp_path, labelled([f"{at / 20:.2f}" for at in range(2000)])).file.findings.warnings
+    assert "sorted by label" in warning

@@ -130,10 +130,11 @@ def test_every_way_in_gives_the_same_model_and_the_same_scores(tmp_path_factory,
 
 @pytest.mark.parametrize("model", ["{learner: auto}", "{learner: dualsgd}"])
 @pytest.mark.parametrize("zone", [None, "Europe/Paris"])
-def test_a_model_trained_on_parquet_knows_the_timestamps_of_its_data_frame(tmp_path, model, zone):
+@pytest.mark.parametrize("form", ["to_parquet", "to_csv"])
+def test_a_model_trained_on_a_file_knows_the_timestamps_of_its_data_frame(tmp_path, model, zone, form):
     days = np.random.default_rng(0).integers(8, size=2000)
     frame = pd.DataFrame({"batch": pd.date_range("2024-01-01", periods=8, tz=zone, unit="ns")[days], "label": days % 2})
-    frame.to_parquet(tmp_path / "data")
+    getattr(frame, form)(tmp_path / "data", index=False)
     (tmp_path / "config").write_text(f"model: {model}")
     run_command(
         "evaluate", tmp_path / "data", "--config", tmp_path / "config", "--save", tmp_path / "model", "--json"
@@ -141,13 +142,14 @@ def test_a_model_trained_on_parquet_knows_the_timestamps_of_its_data_frame(tmp_p
     assert streamlearn.load(tmp_path / "model").predict(frame[["batch"]]) == frame["label"].tolist()
 
 
-def test_a_date_is_epoch_seconds_to_a_model_that_learned_its_field_as_numbers(tmp_path):
+@pytest.mark.parametrize("unit", [1, 1000, 10**6])
+def test_a_date_is_an_epoch_time_to_a_model_that_learned_its_field_as_one(tmp_path, unit):
     pipeline, seconds = Pipeline(Shard(settings_for())), [1_700_000_000 + 86_400 * (at % 9) for at in range(200)]
-    pipeline.process(messages_of({"features": {"due": own}, "label": own > 1_700_300_000} for own in seconds))
+    pipeline.process(messages_of({"features": {"due": own * unit}, "label": own > 1_700_300_000} for own in seconds))
     (tmp_path / "model").write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard))))
     predictor = streamlearn.load(tmp_path / "model")
     as_dates = predictor.scores([{"due": datetime.fromtimestamp(own, UTC)} for own in seconds])
-    assert as_dates.tolist() == predictor.scores([{"due": own} for own in seconds]).tolist()
+    assert as_dates.tolist() == predictor.scores([{"due": own * unit} for own in seconds]).tolist()
 
 
 @pytest.mark.parametrize(
@@ -159,6 +161,8 @@ def test_a_date_is_epoch_seconds_to_a_model_that_learned_its_field_as_numbers(tm
         ([("a", 1)], {"a": 1}),
         (np.timedelta64(90 * 10**9, "ns"), 90),
         (b"red", "red"),
+        (pd.Period("1970-03"), 2),
+        (pd.Interval(0, 4), "(0, 4]"),
     ],
 )
 def test_the_estimators_take_what_pandas_and_numpy_give(value, plain):

@@ -48,6 +48,12 @@ def test_the_usual_labels_end_up_as_the_classes(first, low, high, most_rejected,
     assert shard.report().recent.roc_auc > 0.9
 
 
+@pytest.mark.parametrize(("first", "junk"), [([0, 1], "NA"), (["ok", "fraud", "fraud"], "pending")])
+def test_junk_that_is_commoner_than_a_rare_class_does_not_take_its_place(first, junk):
+    shard, _ = replay(settings_for(), stream(first[0], junk, first))
+    assert shard.model.classes.labels == first[:2]
+
+
 def test_with_a_window_no_label_of_the_right_spelling_is_lost():
     records = [own._replace(label=None) if own.label == "ok" else own for own in stream("ok", "fraud", ["Fraud"])]
     shard, result = replay(settings_for(learner="auto", late=WINDOW), records)
@@ -95,7 +101,7 @@ def test_another_spelling_of_just_one_listed_class_is_that_class(task, classes, 
 )
 def test_slips_are_dealt_with_alike_wherever_the_stream_is_cut(seed, late, cuts, snapshots):
     rng = np.random.default_rng(seed)
-    words = ["ok", "OK", "fraud", "Fraud", "fruad", 1, "1.0", *map("junk{}".format, range(20))]
+    words = ["ok", "OK", "fraud", "Fraud", "fruad", True, 1.0, *map("junk{}".format, range(20))]
     early, usual = (rng.dirichlet([0.5] * 7 + [0.04] * 20) for _ in range(2))
     records = []
     for at in range(120):
@@ -144,8 +150,9 @@ def test_listing_the_classes_afterwards_replaces_a_slip_that_had_settled(first):
 
 @INLINE_AND_LATE
 def test_a_multiclass_model_can_drop_a_slip_and_gain_classes(late):
-    shard, _ = replay(settings_for("multiclass", learner="auto", late=late), stream("cat", "dog", ["dgo"]))
+    shard, _ = replay(settings_for("multiclass", learner="auto", late=late), stream("cat", "dog", ["dgo"] * 40))
     shard = relisted(shard, ("dog", "cat"), "multiclass", late=late)
+    assert apply(shard, [Record({"x": 1.0, "shop": "a"})]).predictions[0][3]["dgo"] == 0
     assert apply(shard, [Record({"x": 1.0}, "dgo")]).rejections[0][1] == Reason.UNKNOWN_CLASS
     shard = relisted(shard, ("dog", "cat", "owl", "elk"), "multiclass", late=late)
     assert shard.model.classes.labels == ["owl", "dog", "cat", "elk"]

@@ -59,7 +59,10 @@ def likely_cause(sample: "FieldSample", model: "Model", packed_fields: list[str]
         return f"The likely cause: the numbers in {_listed(names)} are ids. Pass them to --categorical."
     kinds, constant = sample.kinds(), sample.constant()
     if not (usable := [kind for name, kind in kinds.items() if kind != "unique" and name not in constant]):
-        return "The likely cause: every feature is empty, always the same, or a string that never comes twice."
+        return (
+            "The likely cause: every feature is empty, always the same, or a string that never comes twice. "
+            "Codes such as 1.1 and 1.10 are the same unless --categorical names them."
+        )
     if model.stacked is None and set(usable) != {"number"}:
         return "The likely cause: this learner reads no ids, text or times. The learner auto does."
     return "The features may say nothing about the label, or the labels may be on the wrong rows. Is --label right?"
