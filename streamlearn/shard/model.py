@@ -18,6 +18,7 @@ from streamlearn.features.labels import MAX_TARGET, Classes, Codes, read_targets
 from streamlearn.features.reading import Reader
 from streamlearn.features.scaling import TargetScaler
 from streamlearn.learn.array_types import Doubles, Flags, Singles
+from streamlearn.learn.auto.calibration import Calibration
 from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.learn.factory import create_learner, restore_learner
 from streamlearn.records import Cells, Label, Predictions, Rejection, Table
@@ -66,6 +67,7 @@ class Model:
         # `auto` has no step size that a user could fit to the targets' unit.
         scaled = settings.features.scale == "standard" or settings.model.learner == "auto"
         self._target_scaler = TargetScaler() if scaled and self._task == "regression" else None
+        self._calibration = Calibration() if self._target_scaler and isinstance(self.learner, Auto) else None
         # `classes` gets a whole batch's new classes ahead. These are as of the last row learned.
         self._known = len(self.classes)
         self._width = 0
@@ -106,6 +108,8 @@ class Model:
             self.learner.grow(self._width, self._outputs)
         else:
             self.stacked.grow(self.encoder.columns.indicators[: self._width], self._outputs)
+        if self._calibration:
+            self._calibration.grow(self._width)
 
     @property
     def _outputs(self) -> int:
@@ -236,7 +240,7 @@ class Model:
             return self.stacked.run(rows, *own, call, span.start, is_settled=self._task != "binary" or known == 2)
 
         if self._task == "regression":
-            out.predicted[span] = out.scores[span] = self._run_regression(run, codes)
+            out.predicted[span] = out.scores[span] = self._run_regression(run, rows, codes, call.steps)
             return
         if brings_class:
             self._known += 1
@@ -271,12 +275,18 @@ class Model:
         (code,), _ = self.classes.read([self.settings.late_labels.default], add=False)
         return int(code) if 0 <= code < known else None
 
-    def _run_regression(self, run: Callable[[Doubles], Doubles], targets: Doubles) -> Doubles:
+    def _run_regression(
+        self, run: Callable[[Doubles], Doubles], rows: Singles, targets: Doubles, steps: Steps
+    ) -> Doubles:
         if self._target_scaler is None:
             values = run(targets)[:, 0]
         else:
             scaled, centre, spread = self._target_scaler.transform(targets)
             values = centre + spread * run(scaled)[:, 0]
+            if self._calibration:
+                # A journal of format 1 must replay as it was served, with nothing added to the model.
+                own = targets if steps.admits_fields else np.full(len(targets), np.nan)
+                self._calibration.run(rows, own, centre, spread, values)
         return np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
 
     def predictions(self, raw: RawPredictions, chosen: Integers, rows: Integers, generation: int = 0) -> Predictions:
@@ -298,6 +308,7 @@ class Model:
             "classes": self.classes.to_state(),
             "encoder": self.encoder.to_state(),
             "target_scaler": self._target_scaler and self._target_scaler.to_state(),
+            "calibration": self._calibration and self._calibration.to_state(),
             "learner": self.learner.to_state(),
             "stacked": self.stacked and self.stacked.to_state(),
             "keeps_format_1": self._keeps_format_1,
@@ -320,6 +331,10 @@ class Model:
             stored = None if state.get("stacked") is None else part_of(state, "stacked")
             sizes = model.encoder.columns.indicators, model._outputs
             model.stacked = Stacked.from_state(settings, model.learner, *sizes, stored)
+        if model._calibration:
+            model._calibration.grow(model._width)
+            if state.get("calibration") is not None:
+                model._calibration = Calibration.from_state(model._width, part_of(state, "calibration"))
         try:
             outputs = model.learner.run(np.zeros((0, model._width), np.float32), np.zeros(0)).shape[1]
         except InputError:
