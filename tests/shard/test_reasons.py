@@ -47,7 +47,8 @@ def test_the_first_reason_is_the_true_cause(name):
 def test_reasons_name_the_users_fields_and_change_nothing_else(task, late):
     records = shop_events(task, 1200) if late is None else with_late_labels(shop_events(task, 1200), 30)
     (plain, expected), (shard, predictions) = (served(shop_settings(task, late=late), records, n, 200) for n in (0, 2))
-    reasons = [found for own in predictions if (found := own.pop("reasons", None))][-200:]
+    # A regression's prediction that is clipped at 0 may stay there without a field, which then has no effect.
+    reasons = [found for own in predictions if (found := own.pop("reasons", None)) and own["score"] != 0][-200:]
     assert predictions == expected
     assert frozen_state(shard.model) == frozen_state(plain.model)
     assert all(len(own) == 2 and abs(own[0]["effect"]) >= abs(own[1]["effect"]) for own in reasons)

@@ -1,8 +1,8 @@
 """The last stage of a regression, which corrects predictions towards the target's conditional mean.
 
 The learners withstand outliers by clipping large residuals and giving them little weight. So they predict too little
-where the large values make up the mean, as with claims. This stage fits their residuals by least squares, with two
-Kalman filters: one for an offset, and a diagonal one for the features' effects on what the offset leaves. Each
+where the large values make up the mean, as with claims. This stage fits their residuals by least squares: an offset by
+a moving average, and the features' effects on what the offset leaves by a diagonal Kalman filter. Each
 correction is served only as far as it has reduced the squared error, so an unbiased model is left as it is.
 """
 
@@ -22,20 +22,22 @@ COUNT, MEAN_SIZE, MEAN_SQUARE, MEAN_NORM, MEAN_SCORE = range(5)
 HAD_NEGATIVE, HAD_POSITIVE, LARGEST, SECOND_LARGEST, THIRD_LARGEST = range(5, 10)
 # For each correction, decaying sums of its product with the residual that it fits, and then of its square.
 OFFSET_SUMS, EFFECT_SUMS = 10, 12
-STATISTICS = 14
+# The offset, in mean residual sizes, and how many labels it averages.
+OFFSET, OFFSET_LABELS = 14, 15
+STATISTICS = 16
 
 # A weight is in mean residual sizes. Its certainty is the share of its prior variance that is gone.
 WEIGHT, CERTAINTY = range(2)
-# The first row of weights has the offset, and a slope in the score.
-OFFSET, SCORE_SLOPE = range(2)
-# Each feature's row has a slope, one in its product with the score, and a weight for each bin of its values.
+# Each feature's row has a slope, one in its product with the score, and a weight for each bin of its values. The row
+# before them is the score's, which has only a slope.
 SLOPE, INTERACTION, FIRST_BIN = range(3)
 BINS, BIN_WIDTH = 8, 0.5
 WEIGHTS = FIRST_BIN + BINS
 LARGEST_FEATURE, LARGEST_INTERACTING_SCORE = 6.0, 3.0
 # Prior variances. A row's features share theirs.
 OFFSET_PRIOR, SCORE_PRIOR, SLOPE_PRIOR, INTERACTION_PRIOR, BIN_PRIOR = 2.0, 1.0, 0.6, 0.3, 0.1
-OFFSET_PROCESS_NOISE, PROCESS_NOISE = 2e-6, 1e-6
+# With each label the offset's variance grows by the first, and a weight's certainty shrinks by the second.
+OFFSET_DRIFT, PROCESS_NOISE = 4e-6, 1e-6
 
 # Running means cover so many labels, and more where the squared mean size is under this share of the mean square.
 HORIZON, HEAVY_TAIL = 5000.0, 0.25
@@ -79,7 +81,7 @@ class Calibration:
         self = cls()
         self._statistics = array_of(state, "statistics", np.float64, (STATISTICS,))
         self._weights = array_of(state, "weights", np.float64, (features + 1, WEIGHTS, 2))
-        sizes = self._statistics[[COUNT, MEAN_SIZE, MEAN_SQUARE, MEAN_NORM, OFFSET_SUMS + 1, EFFECT_SUMS + 1]]
+        sizes = self._statistics[[COUNT, MEAN_SIZE, MEAN_SQUARE, OFFSET_LABELS, OFFSET_SUMS + 1, EFFECT_SUMS + 1]]
         require((sizes >= 0).all() and (self._weights[..., CERTAINTY] <= 1).all(), "a variance of the calibration")
         return self
 
@@ -92,7 +94,7 @@ def _calibrate(statistics: Doubles, weights: Doubles, rows: Singles, given: Doub
             score, size = (predicted - centre) / spread, max(statistics[MEAN_SIZE], LEAST_SIZE)
             lead = (score - statistics[MEAN_SCORE]) / size
             effect, variance, norm = _effect(statistics, weights, rows[row], lead)
-            offset = size * weights[0, OFFSET, WEIGHT]
+            offset = size * statistics[OFFSET]
             effect = (
                 _of_known_sign(statistics, predicted / spread + offset + size * effect) - predicted / spread - offset
             )
@@ -117,7 +119,7 @@ def _calibrate(statistics: Doubles, weights: Doubles, rows: Singles, given: Doub
 @inlined
 def _effect(statistics: Doubles, weights: Doubles, values: Singles, lead: float) -> tuple[float, float, float]:
     """The features' effect, its variance and the row's squared norm. `lead` is the score's distance from its mean."""
-    effect, variance, norm = weights[0, SCORE_SLOPE, WEIGHT] * lead, 0.0, 0.0
+    effect, variance, norm = weights[0, SLOPE, WEIGHT] * lead, 0.0, 0.0
     for feature in range(len(values)):
         if values[feature] != 0:
             terms = _terms(values[feature], lead)
@@ -125,7 +127,7 @@ def _effect(statistics: Doubles, weights: Doubles, values: Singles, lead: float)
                 effect += weights[feature + 1, place, WEIGHT] * value
                 variance += prior * (1 - weights[feature + 1, place, CERTAINTY]) * value * value
             norm += terms[0][1] ** 2
-    of_score = SCORE_PRIOR * (1 - weights[0, SCORE_SLOPE, CERTAINTY]) * lead * lead
+    of_score = SCORE_PRIOR * (1 - weights[0, SLOPE, CERTAINTY]) * lead * lead
     return effect, of_score + variance / max(statistics[MEAN_NORM], 1.0), norm
 
 
@@ -192,23 +194,22 @@ def _learn(
 ) -> None:
     """`left` is what the offset leaves of the residual, and `variance` is that of the effect."""
     size, noise = max(statistics[MEAN_SIZE], LEAST_SIZE), _noise(statistics)
-    precision = 1 / (noise + OFFSET_PRIOR * (1 - weights[0, OFFSET, CERTAINTY]))
-    _kalman_step(weights, 0, OFFSET, 1.0, OFFSET_PRIOR * precision, left / size, OFFSET_PROCESS_NOISE)
+    # A Kalman filter would settle on this many labels too, but would overrate those from before the tail showed.
+    statistics[OFFSET_LABELS] = min(statistics[OFFSET_LABELS] + 1, math.sqrt(noise / OFFSET_DRIFT))
+    statistics[OFFSET] += left / size / (statistics[OFFSET_LABELS] + noise / OFFSET_PRIOR)
     precision, error = 1 / (noise + variance), (left - effect) / size
-    _kalman_step(weights, 0, SCORE_SLOPE, lead, SCORE_PRIOR * precision, error, PROCESS_NOISE)
+    _kalman_step(weights, 0, SLOPE, lead, SCORE_PRIOR * precision, error)
     precision /= max(statistics[MEAN_NORM], 1.0)
     for feature in range(len(values)):
         if values[feature] != 0:
             for place, value, prior in _terms(values[feature], lead):
-                _kalman_step(weights, feature + 1, place, value, prior * precision, error, PROCESS_NOISE)
+                _kalman_step(weights, feature + 1, place, value, prior * precision, error)
 
 
 @inlined
-def _kalman_step(
-    weights: Doubles, row: int, place: int, value: float, ratio: float, error: float, process_noise: float
-) -> None:
+def _kalman_step(weights: Doubles, row: int, place: int, value: float, ratio: float, error: float) -> None:
     """`ratio` is the weight's prior variance over the variance of the error."""
     doubt = 1 - weights[row, place, CERTAINTY]
     gain = ratio * doubt * value
     weights[row, place, WEIGHT] += gain * error
-    weights[row, place, CERTAINTY] = (1 - doubt * max(1 - gain * value, 0.0)) * (1 - process_noise)
+    weights[row, place, CERTAINTY] = (1 - doubt * max(1 - gain * value, 0.0)) * (1 - PROCESS_NOISE)
