@@ -21,7 +21,7 @@ IMAGE ?= streamlearn:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: .venv/.runtime ## Watch the worker learn a drifting stream; takes ARGS="--data FILE"
+demo: .venv/.runtime ## Watch the worker learn made-up card fraud; takes ARGS="--data FILE"
 	@$(BIN)/streamlearn demo $(ARGS)
 
 install: .venv/.runtime ## Install .venv/bin/streamlearn with its run-time dependencies

@@ -15,7 +15,7 @@ _MIN_RATE = 0.001
 
 def demo(
     data: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A data file. Default: a made-up stream that drifts.")
+        str | None, typer.Option(metavar="FILE", help="A data file. Default: made-up card payments.")
     ] = None,
     task: option.Task = None,
     label: option.Label = None,

@@ -6,7 +6,7 @@ place that knows: everything else runs on it as it does on Kafka.
 
 import uuid
 
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import Cluster, Membership, Span, Topic
@@ -26,6 +26,22 @@ class EmbeddedBroker:
     def touch(self, topic: str) -> None:
         """A topic appears when it is first asked for."""
         self._host.list_topics(topic, timeout=10)
+
+    def last_values(self, topic: str, most: int) -> list[bytes]:
+        """The values of up to `most` records at the end of each partition. Blocks for a few seconds at worst."""
+        properties = {"group.id": "tail", "enable.auto.commit": False, "fetch.wait.max.ms": 10, "log_level": 0}
+        consumer = Consumer({"bootstrap.servers": self.address, **properties})
+        try:
+            tails, count = [], 0
+            for number in range(_PARTITIONS):
+                low, high = consumer.get_watermark_offsets(TopicPartition(topic, number), timeout=10)
+                tails.append(TopicPartition(topic, number, max(low, high - most)))
+                count += min(most, high - low)
+            consumer.assign(tails)
+            messages = consumer.consume(count, timeout=2) if count else []
+            return [value for message in messages if not message.error() and (value := message.value())]
+        finally:
+            consumer.close()
 
 
 class EmbeddedCluster(Cluster):

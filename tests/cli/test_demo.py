@@ -14,8 +14,31 @@ from tests.support.events import ring_events
 from tests.support.servers import Server, wait_until
 
 
-def test_the_made_up_stream_is_learned_far_better_than_the_baseline(tmp_path):
-    done = streamlearn("demo", "--records", 60_000, cwd=tmp_path)
+def test_one_screen_shows_late_labels_learned_a_drift_that_hurts_and_the_recovery(tmp_path):
+    done = streamlearn("demo", "--records", 88_000, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    introduction = done.stderr.split("\n\n")[0].replace(str(tmp_path), "")
+    screen = f"{introduction}\n\n{done.stdout}".splitlines()
+    assert len(screen) < 24
+    assert max(map(len, screen)) <= 100
+    rows = re.findall(r"([\d.]+)% +([\d.]+)% +([\d.]+)% +([\d.]+)%", done.stdout)
+    before, after, later = ([float(share) for share in row] for row in rows)
+    assert min(*before[:2], *later[:2]) > 55
+    assert max(after[:2]) < 20
+    assert before[2:] + after[2:] + later[2:] == pytest.approx([2] * 6, abs=0.5)
+    assert re.search(r"A payment +card c\d+.*\nIts score .* (terminal|item) \+", done.stdout)
+    assert re.search(r"8,0\d\d payments still wait", done.stdout)
+    assert "Predictions  88,000 " in done.stdout
+
+
+def test_fewer_payments_than_days_are_all_scored(tmp_path):
+    done = streamlearn("demo", "--records", 3, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Predictions  3 in " in done.stdout
+
+
+def test_the_stream_for_a_task_is_learned_far_better_than_the_baseline(tmp_path):
+    done = streamlearn("demo", "--task", "binary", "--records", 60_000, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "Predictions   60,000 " in done.stdout
     baseline, error = map(float, re.findall(r"([\d.]+)%", done.stdout))

@@ -53,7 +53,7 @@ class Installation:
     @functools.cached_property
     def learning(self):
         """Futures of what `demo` and `evaluate` print. They run side by side, since each compiles from nothing."""
-        commands = {"demo": ("--records", 2000), "evaluate": ("rings.csv", "--json")}
+        commands = {"demo": ("--records", 2000, "--task", "binary"), "evaluate": ("rings.csv", "--json")}
         with ThreadPoolExecutor() as threads:
             return {name: threads.submit(self.run, "streamlearn", name, *rest) for name, rest in commands.items()}
 

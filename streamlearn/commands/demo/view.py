@@ -43,15 +43,13 @@ class View:
         count = self.total("predictions")
         rows = self._rows(count, now_s)
         if self.live:
-            self.live.update(Text(facts(rows)), refresh=True)
+            self.live.update(Text(self._panel(rows)), refresh=True)
         elif count != self._last_count:
-            print(", ".join(f"{topic.lower()} {fact}" for topic, fact in rows[:3]), file=sys.stderr)
+            print(self._line(rows), file=sys.stderr)
         self._last_s, self._last_count = now_s, count
 
     def summary(self) -> str:
-        count, labels = self.total("predictions"), self.total("labels")
-        took_s = time.monotonic() - (self._ready_s or 0)
-        rows = [("Predictions", f"{count:,} in {took_s:.1f} s, {count / took_s:,.0f} a second" if count else "0")]
+        labels, rows = self.total("labels"), [("Predictions", self._throughput())]
         if dead_letters := self.dead_letters():
             rows.append(("Dead letters", dead_letters))
         if waiting := sum(report.waiting_events for report in self._reports() if report.window_s):
@@ -75,6 +73,16 @@ class View:
 
     def total(self, name: str) -> int:
         return sum(getattr(report.totals, name) for report in self._reports())
+
+    def _throughput(self) -> str:
+        count, took_s = self.total("predictions"), time.monotonic() - (self._ready_s or 0)
+        return f"{count:,} in {took_s:.1f} s, {count / took_s:,.0f} a second" if count else "0"
+
+    def _panel(self, rows: list[tuple[str, str]]) -> str:
+        return facts(rows)
+
+    def _line(self, rows: list[tuple[str, str]]) -> str:
+        return ", ".join(f"{topic.lower()} {fact}" for topic, fact in rows[:3])
 
     def _reports(self) -> list[Report]:
         return [series.report for series in list(self._metrics.partitions.values())]
