@@ -189,7 +189,7 @@ def test_a_journal_applied_between_requests_gives_the_workers_state(start, event
         ({"instances": [EVENT, [1, 2]]}, "instances[1]: the record has no features at 'features'"),
         ({"instances": [{"id": 1, "label": 1}]}, "instances[0]: the record has no features at 'features'"),
         ({"instances": [3]}, "instances[0]: the record is a single value"),
-        ({"instances": [EVENT | {"id": []}]}, "`$.id`"),
+        ({"instances": [EVENT | {"id": []}]}, "instances[0]: the id [] is neither a string nor a whole number"),
         ({"instances": [EVENT], "keys": []}, "`keys` must be a list with an item for each instance"),
         ({"instances": [EVENT], "keys": [{}]}, "its key is {}"),
         ({"instances": [EVENT], "partitions": [1]}, "the events topic has 0 to 0"),
