@@ -1,7 +1,9 @@
 """Predicting offline from a worker's checkpoint."""
 
 import os
+import warnings
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ class Predictor:
         self._model = model
         kinds = {field.name: field.kind for field in model.describe().fields}
         self._time = "time" if RECORD_TIME_FIELD in kinds and "time" not in kinds else None
+        self._numeric = {name for name, kind in kinds.items() if kind == "number"}
         self._epoch_units = {name: epoch_unit(centre) for name, centre in model.encoder.centres().items()}
 
     @property
@@ -63,7 +66,21 @@ class Predictor:
         return reasons_for(self._model, cells, times_ms, predicted, np.arange(len(predicted)), count)
 
     def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
-        return table_of(rows, time or self._time, self._epoch_units.get)
+        table, times = table_of(rows, time or self._time, self._epoch_units.get)
+        self._warn_of_unread_numbers(self._model.respelled(table))
+        return table, times
+
+    def _warn_of_unread_numbers(self, table: Table) -> None:
+        """In a CSV file, a whole column shows that `12,5` or `12 kg` is a number. One value doesn't."""
+        for column, words in table.words.items():
+            if (name := table.names[column]) in self._numeric:
+                unread = filter(None, compress(words, np.isnan(table.numbers[:, column])))
+                if word := next((own for own in unread if any(map(str.isdigit, own))), None):
+                    warnings.warn(
+                        f"The model learned {quoted(name)} as numbers, but {quoted(word)} is read as text. "
+                        "Convert the field to numbers first.",
+                        stacklevel=4,
+                    )
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:

@@ -144,9 +144,14 @@ class Model:
         """`timed` flags the rows that have a time of their own. Changes nothing."""
         if isinstance(features, Cells):
             return features
-        if not self.keeps_format_1:
-            features = in_one_spelling(features, self.settings.features.categories if self.stacked else features.names)
+        features = self.respelled(features)
         return self._reader.read(features, times_ms, timed) if self.stacked else cells_of(features)
+
+    def respelled(self, table: Table) -> Table:
+        """A model of format 1 goes on reading the spellings that it learned."""
+        if self.keeps_format_1:
+            return table
+        return in_one_spelling(table, self.settings.features.categories, reads_dates=self.stacked is not None)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:
         """Score each row. Changes nothing."""

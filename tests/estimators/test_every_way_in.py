@@ -42,6 +42,10 @@ KINDS = {
     "word": (st.sampled_from(["red", "Red", "a b c", "größe", "x,y"]), str, False),
     "region": (st.sampled_from(["EU", "NA"]), str, False),
     "number_in_a_string": (st.sampled_from(["12", "1.50", "007"]), str, False),
+    "dollars": (st.integers(0, 10**9).map(lambda cents: f"${cents / 100:,.2f}"), str, False),
+    "euros": (st.integers(-(10**5), 10**5).map(lambda cents: f"{cents // 100},{cents % 100:02} €"), str, False),
+    "percent": (st.integers(0, 1000).map(lambda own: f"{own / 10}%"), str, False),
+    "plan": (st.sampled_from(["$5", "$5.00", "$9"]), str, True),
     "long_id": (st.integers(2**63 - 4, 2**63 - 1), int, True),
     "code": (st.sampled_from(["1.1", "1.10", "007", "7", "1e3", "12e4567", "+49123", "49123"]), str, True),
     "decimal_id": (st.integers(10**19, 10**19 + 3).map(Decimal), int, True),
@@ -140,6 +144,31 @@ def test_a_model_trained_on_a_file_knows_the_timestamps_of_its_data_frame(tmp_pa
         "evaluate", tmp_path / "data", "--config", tmp_path / "config", "--save", tmp_path / "model", "--json"
     ).json()
     assert streamlearn.load(tmp_path / "model").predict(frame[["batch"]]) == frame["label"].tolist()
+
+
+@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
+def test_an_amount_is_a_number_unless_it_may_mean_something_else(learner):
+    amounts = {"$12.50": 12.5, "-$3": -3, "$-3": -3, "£ 1,234": 1234, "$1.234": 1.234, "1,234.50": 1234.5, "$0": 0}
+    amounts |= {"1.234,50 €": 1234.5, "1\u202f234,5\xa0€": 1234.5, "€0.125": 0.125, "3.125%": 3.125, "12,5 %": 12.5}
+    others = ["1,234", "12,5", "1,234,567", "1.234 €", "€1,234", "1,234%", "$5 off", "$", "$1%", "1,23.4", "555 123"]
+    table = table_from_flat_rows([{"price": text} for text in (*amounts, *others)])
+    read = Shard(settings_for(learner=learner)).model.respelled(table)
+    assert read.numbers[: len(amounts), 0].tolist() == list(amounts.values())
+    assert read.words[0] == [None] * len(amounts) + others
+    declared = Shard(settings_for(learner=learner, categorical=("price",))).model.respelled(table)
+    assert declared.words == table.words
+
+
+@pytest.mark.filterwarnings("error")
+def test_load_reads_the_amounts_of_the_file_it_learned_and_warns_of_numbers_that_it_cannot_read(tmp_path):
+    prices = np.random.default_rng(0).integers(1, 3000, size=1000)
+    frame = pd.DataFrame({"price": [f"${own:,.2f}" for own in prices], "weight": [f"{own % 7} kg" for own in prices]})
+    frame.assign(label=prices > 1500).to_csv(tmp_path / "data", index=False)
+    run_command("evaluate", tmp_path / "data", "--save", tmp_path / "model", "--json").json()
+    predictor = streamlearn.load(tmp_path / "model")
+    assert np.mean(predictor.predict(frame.assign(weight="n/a")) == (prices > 1500)) > 0.9
+    with pytest.warns(UserWarning, match=f"learned 'weight' as numbers, but '{frame.weight[0]}' is read as text"):
+        predictor.predict(frame)
 
 
 @pytest.mark.parametrize("unit", [1, 1000, 10**6])
