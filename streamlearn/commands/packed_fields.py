@@ -8,6 +8,7 @@ from streamlearn.datafiles.cells import are_dotted_codes, is_number
 from streamlearn.errors import quoted
 from streamlearn.features.reading import list_field_of
 from streamlearn.records import Batch, Table
+from streamlearn.shard.model import Model
 
 _MOST_FIELDS = 5
 # Fewer distinct values are learned well as categories.
@@ -18,16 +19,16 @@ _PAIRS = re.compile(r"[\w.]+=-?\d[\d.]*(?:[&;, ] ?[\w.]+=[^&;,]*)+")
 _MEASURE = re.compile(r"[,.$€£¥%°]")
 
 
-def packed_fields(batches: Iterable[Batch], declared: Iterable[str]) -> Iterator[str]:
-    """A sentence for each such field that isn't `declared` to be a category or text."""
-    words = defaultdict[str, set[str]](set)
-    for table in (batch.features for batch in batches if isinstance(batch.features, Table)):
+def packed_fields(batches: Iterable[Batch], model: Model) -> Iterator[str]:
+    """A sentence for each such field that isn't declared to be a category or text."""
+    words, config = defaultdict[str, set[str]](set), model.settings.features
+    for table in (model.respelled(batch.features) for batch in batches if isinstance(batch.features, Table)):
         for column, own in table.words.items():
             is_word = table.numbers[:, column] != table.numbers[:, column]
             words[list_field_of(table.names[column])].update(
                 word for word, fits in zip(own, is_word, strict=True) if word and fits
             )
-    found = (_sentence(name, words[name]) for name in sorted(words.keys() - declared))
+    found = (_sentence(name, words[name]) for name in sorted(words.keys() - {*config.categories, *config.text}))
     yield from list(filter(None, found))[:_MOST_FIELDS]
 
 

@@ -25,13 +25,13 @@ def evaluate(folder, columns, *options):
     ("columns", "evidence", "cause"),
     [
         ({"payload": [json.dumps({"x": x}) for x in X], "label": WAVE}, "ROC AUC", "'payload' holds JSON"),
-        ({"sum": [f"${x + 9:.5f}" for x in X], "label": WAVE}, "ROC AUC", "'sum' holds numbers in strings"),
+        ({"sum": [f"{x + 9:.5f}°C" for x in X], "label": WAVE}, "ROC AUC", "'sum' holds numbers in strings"),
         ({"request": [f"r{at}" for at in range(ROWS)], "v": [2] * ROWS, "label": WAVE}, "ROC AUC", "never comes twice"),
         ({"x": X, "label": (DRAWS < 0.1) * 1}, "ROC AUC", "may say nothing about the label"),
         ({"x": X, "label": (DRAWS * 3).astype(int)}, "the majority class", "may say nothing about the label"),
         ({"x": X, "label": NOISE}, "RMSE", "may say nothing about the label"),
     ],
-    ids=["json", "currency", "unique", "binary", "multiclass", "regression"],
+    ids=["json", "unit", "unique", "binary", "multiclass", "regression"],
 )
 def test_a_model_that_learned_nothing_gets_a_warning_with_the_likely_cause(tmp_path, columns, evidence, cause):
     (warning,) = evaluate(tmp_path, columns)["warnings"]
@@ -58,6 +58,12 @@ def test_json_in_a_string_is_only_noted_while_the_model_learns(tmp_path):
     report = evaluate(tmp_path, {"x": X, "extra": [json.dumps({"y": y}) for y in NOISE], "label": (X > 0) * 1})
     assert report["warnings"] == []
     assert any("'extra' holds JSON" in note for note in report["notes"])
+
+
+def test_amounts_in_strings_are_learned_without_a_remark(tmp_path):
+    report = evaluate(tmp_path, {"sum": [f"${x + 9:.5f}" for x in X], "label": (X > 0) * 1})
+    assert report["mistake_rate"] < 0.02
+    assert not [remark for remark in report["warnings"] + report["notes"] if "'sum'" in remark]
 
 
 def test_neighbouring_long_ids_are_named_as_the_cause(tmp_path):

@@ -29,13 +29,14 @@ class _Values:
 
 def report_features(settings: ShardSettings, batches: list[Batch], report: CheckReport) -> None:
     """The batches hold every feature, whatever `include` and `exclude` say."""
-    config, sample, values = settings.features, FieldSample(Model(settings)), dict[str, _Values]()
+    model = Model(settings)
+    config, sample, values = settings.features, FieldSample(model), dict[str, _Values]()
     selection, selected = Selection(config), []
     for batch in batches:
         assert isinstance(batch.features, Table)
         selected.append(replace(batch, features=selection.apply(batch.features)))
         sample.add(selected[-1])
-        _gather(batch.features, values)
+        _gather(model.respelled(batch.features), values)
     kinds, events = sample.kinds(), sum(int((batch.kinds != LEARN).sum()) for batch in batches)
     rows: dict[str, tuple[str, str, str]] = {}
     for name in filter(selection.keeps, values):
@@ -55,7 +56,7 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
     for name in sample.id_like()[:_MAX_FEATURES_SHOWN]:
         advice = "list it under features.categorical, or else features.exclude"
         report.warn("features", f"{quoted(name)} looks like ids or codes, and is read as a quantity: {advice}")
-    for sentence in packed_fields(selected, config.categories + config.text):
+    for sentence in packed_fields(selected, model):
         report.warn("features", sentence)
     for name in config.entities:
         if kinds.get(name) == "tags":

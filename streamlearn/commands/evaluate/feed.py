@@ -50,7 +50,7 @@ class Feed:
             self._rehearse(messages[:_REHEARSED_RECORDS])
             features = self.shard.settings.features
             first = Decoder(False, features).decode_each(messages[:_REHEARSED_RECORDS]).parts
-            self.packed_fields = list(packed_fields([batch for _, batch in first], features.categories + features.text))
+            self.packed_fields = list(packed_fields([batch for _, batch in first], self.shard.model))
         values: list[bytes] = []
         start = 0
         while start < len(messages):
