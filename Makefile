@@ -26,8 +26,9 @@ demo: .venv/.runtime ## Watch the worker learn made-up card fraud; takes ARGS="-
 
 install: .venv/.runtime ## Install .venv/bin/streamlearn with its run-time dependencies
 
+# Tests start Python hundreds of times. Compiling its source and starting BLAS's threads would be a quarter of each start.
 test: lint tools ## Run the linters and all tests; takes pytest's arguments as ARGS="-k late"
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 tools: .venv/.development ## Fetch the programs that tests use, such as Helm, into ~/.cache/streamlearn
 	@$(BIN)/python -m tests.support.tools

@@ -1,6 +1,7 @@
 """Fixtures for what tests need from outside: Apache Kafka and the public data sets."""
 
 import contextlib
+import gc
 import os
 import shutil
 import threading
@@ -8,12 +9,17 @@ from pathlib import Path
 
 import pytest
 
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tests.support.broker import Broker, RunningBroker
 from tests.support.broker_runtimes import NoKafkaError, find_runtime
 from tests.support.deployment import Deployment
 from tests.support.servers import unavailable, wait_until
 
 DEFAULT_DATA_DIR = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure():
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.

@@ -1,6 +1,7 @@
 """Takes every kernel through edge cases. `test_bounds.py` runs it with NUMBA_BOUNDSCHECK=1, and reads its report."""
 
 import copy
+import gc
 import importlib
 import json
 import pkgutil
@@ -19,6 +20,7 @@ from streamlearn.config.settings import PredictionExtras
 from streamlearn.features.cells import count_rows
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tests.codecs import test_avro_json
 from tests.support.batches import messy_records, settings_for
 from tests.support.events import messages_of, ring_events
@@ -152,6 +154,7 @@ def kernels():
 
 
 if __name__ == "__main__":
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     planted = (read_in_kernel, read_in_helper, load_vector, store_vector)
     report = {
         "first index refused": {function.__name__: first_index_refused(function) for function in planted},

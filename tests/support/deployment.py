@@ -50,12 +50,14 @@ class Observed:
         except OSError:
             return None, ""
 
-    def samples(self):
-        return [s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples]
+    def samples(self, prefix=""):
+        """Parsing is slow, and waits do it over and over."""
+        text = "\n".join(line for line in self.get("/metrics")[1].splitlines() if line.startswith(prefix))
+        return [s for family in text_string_to_metric_families(text) for s in family.samples]
 
     def series(self, name, **labels):
         """The values of the matching series. `name` is without `streamlearn_`."""
-        matching = (s for s in self.samples() if s.name == f"streamlearn_{name}")
+        matching = (s for s in self.samples(f"streamlearn_{name}") if s.name == f"streamlearn_{name}")
         return [s.value for s in matching if labels.items() <= s.labels.items()]
 
     def metric(self, name, **labels):

@@ -1,9 +1,10 @@
 """Runs the build's workload in a fresh process, and reports what it misses. `test_precompile.py` reads that."""
 
+import gc
 import json
 
 from streamlearn.compiled.compiling import KERNELS
-from streamlearn.worker.warm_up import warm_up
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 from streamlearn.worker.workload import all_settings, run_workload
 from tests.compiled.bounds_run import kernels, run_everything
 
@@ -21,6 +22,7 @@ def is_linked_into_another(name):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     on_import = signatures()
     run_workload()
     built = signatures()
