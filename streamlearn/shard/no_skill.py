@@ -20,19 +20,21 @@ _RECENT_GAIN = 0.03
 def no_skill_warning(shard: Shard, report: Report) -> str | None:
     """It gives the evidence. The caller adds the causes that it can see."""
     totals, task = report.totals, shard.settings.model.task
-    if totals.labels - totals.untrained_labels < LEAST_LABELS:
+    # A late label judges the model as it was when the event came, which was about so many labels ago.
+    lag = max(totals.untrained_labels, 0 if shard.settings.late_labels.default is None else report.waiting_events)
+    if totals.labels - lag < max(LEAST_LABELS, lag):
         return None
     if task == "regression":
         evidence = _of_regression(report)
     else:
-        evidence = _of_classes(report, shard.scores.areas(shard.model.positive)[0])
+        evidence = _of_classes(report, shard.scores.areas(shard.model.positive)[0], 1 - lag / totals.labels)
     return evidence and f"After {totals.labels:,} labels the model is no better than the baseline: {evidence}."
 
 
-def _of_classes(report: Report, auc: float | None) -> str | None:
+def _of_classes(report: Report, auc: float | None, judged_share: float) -> str | None:
     totals, recent = report.totals, report.recent
     counts = [own.labels for own in report.classes.values() if own.labels]
-    if sum(counts) - max(counts, default=0) < LEAST_OTHERS:
+    if judged_share * (sum(counts) - max(counts, default=0)) < LEAST_OTHERS:
         return None
     entropy = -sum(count * log(count / sum(counts)) for count in counts)
     if (

@@ -17,6 +17,7 @@ from tests.support.servers import Server, wait_until
 def test_one_screen_shows_late_labels_learned_a_drift_that_hurts_and_the_recovery(tmp_path):
     done = streamlearn("demo", "--records", 88_000, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "warning" not in done.stderr
     introduction = done.stderr.split("\n\n")[0].replace(str(tmp_path), "")
     screen = f"{introduction}\n\n{done.stdout}".splitlines()
     assert len(screen) < 24

@@ -1,10 +1,17 @@
 """`evaluate` says when the model has learned nothing, and why that may be, and says so only then."""
 
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
 
+from streamlearn.codecs.messages import Messages
+from streamlearn.commands.demo.payments import DEFAULT_PAYMENTS, payment_days
+from streamlearn.shard.no_skill import no_skill_warning
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.pipeline import Pipeline
+from tests.support.batches import settings_for
 from tests.support.command_line import run_command
 from tests.support.data_files import written
 
@@ -52,6 +59,21 @@ def test_a_model_that_learned_nothing_gets_a_warning_with_the_likely_cause(tmp_p
 )
 def test_a_model_that_hardly_beats_the_baselines_error_but_learns_gets_none(tmp_path, labels, options):
     assert evaluate(tmp_path, {"x": X, "label": labels}, *options)["warnings"] == []
+
+
+@pytest.mark.parametrize("is_informative", [True, False])
+def test_a_model_is_not_judged_by_what_it_scored_before_its_windows_closed(is_informative):
+    window = {"window_s": 4 * 86_400.0, "ttl_s": 4 * 86_400.0, "default": "ok"}
+    settings = settings_for(learner="auto", classes=("ok", "fraud"), late=window)
+    pipeline, warnings = Pipeline(Shard(settings)), []
+    for day in islice(payment_days(DEFAULT_PAYMENTS), 15):
+        records = list(map(json.loads, day.values))
+        for record, noise in zip(records, NOISE.tolist() * 2, strict=False):
+            if "features" in record and not is_informative:
+                record["features"] = {"x": noise}
+        pipeline.process(Messages.of_events(day.keys, [json.dumps(record).encode() for record in records]))
+        warnings.append(no_skill_warning(pipeline.shard, pipeline.shard.report()))
+    assert any(warnings) == bool(warnings[-1]) == (not is_informative)
 
 
 def test_json_in_a_string_is_only_noted_while_the_model_learns(tmp_path):
