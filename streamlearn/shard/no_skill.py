@@ -17,12 +17,12 @@ _STANDARD_ERRORS = 2.5
 _RECENT_GAIN = 0.03
 
 
-def no_skill_warning(shard: Shard, report: Report) -> str | None:
+def no_skill_warning(shard: Shard, report: Report, least_labels: int = LEAST_LABELS) -> str | None:
     """It gives the evidence. The caller adds the causes that it can see."""
     totals, task = report.totals, shard.settings.model.task
     # A late label judges the model as it was when the event came, which was about so many labels ago.
     lag = max(totals.untrained_labels, 0 if shard.settings.late_labels.default is None else report.waiting_events)
-    if totals.labels - lag < max(LEAST_LABELS, lag):
+    if totals.labels - lag < max(least_labels, lag):
         return None
     if task == "regression":
         evidence = _of_regression(report)

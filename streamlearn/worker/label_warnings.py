@@ -18,6 +18,8 @@ _REPEAT_AFTER_S = 3600.0
 # Where positives are rare, a stream with all its labels starts with a long run of negatives.
 _LEAST_LABELS, _LEAST_NEGATIVES = 20, 2000
 _OVERDUE_SHARE = 0.25
+# A stream goes on, and a hard one can take some thousands of labels to show any gain.
+_LEAST_TO_JUDGE = 10_000
 
 
 class LabelWarnings:
@@ -43,7 +45,7 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     is_negative = came.get(first) and (settings.model.classes or canonical(first) in (0, -1))
     if text := one_class_warning(settings, came, _LEAST_NEGATIVES if is_negative else _LEAST_LABELS):
         yield "one class", text
-    if text := no_skill_warning(shard.state, report):
+    if text := no_skill_warning(shard.state, report, _LEAST_TO_JUDGE):
         yield (
             "no skill",
             f"{text} Features may be held as JSON inside a string, ids may be read as quantities, or labels may have "

@@ -1,7 +1,8 @@
-"""`evaluate` says when the model has learned nothing, and why that may be, and says so only then."""
+"""`evaluate` and the worker say when the model has learned nothing, and why that may be, and only then."""
 
 import json
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,12 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.commands.demo.payments import DEFAULT_PAYMENTS, payment_days
 from streamlearn.shard.no_skill import no_skill_warning
 from streamlearn.shard.shard import Shard
+from streamlearn.worker import label_warnings
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import settings_for
 from tests.support.command_line import run_command
 from tests.support.data_files import written
+from tests.support.events import messages_of
 
 ROWS = 4000
 RANDOM = np.random.default_rng(0)
@@ -74,6 +77,16 @@ def test_a_model_is_not_judged_by_what_it_scored_before_its_windows_closed(is_in
         pipeline.process(Messages.of_events(day.keys, [json.dumps(record).encode() for record in records]))
         warnings.append(no_skill_warning(pipeline.shard, pipeline.shard.report()))
     assert any(warnings) == bool(warnings[-1]) == (not is_informative)
+
+
+def test_a_worker_gives_a_hard_stream_ten_thousand_labels_and_then_warns_once(monkeypatch):
+    pipeline, warnings, logged = Pipeline(Shard(settings_for(learner="auto"))), label_warnings.LabelWarnings(), []
+    monkeypatch.setattr(label_warnings.log, "warning", lambda _, number, text: logged.append(text))
+    for rows in np.random.default_rng(1).normal(size=(6, 2500, 2)).tolist():
+        pipeline.process(messages_of({"features": {"x": x}, "label": noise > 0} for x, noise in rows))
+        warnings.review(SimpleNamespace(number=0, state=pipeline.shard), pipeline.shard.report())
+    (text,) = logged
+    assert text.startswith("After 12,500 labels the model is no better than the baseline")
 
 
 def test_json_in_a_string_is_only_noted_while_the_model_learns(tmp_path):

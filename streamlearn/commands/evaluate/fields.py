@@ -65,7 +65,10 @@ def likely_cause(sample: "FieldSample", model: "Model", packed_fields: list[str]
         )
     if model.stacked is None and set(usable) != {"number"}:
         return "The likely cause: this learner reads no ids, text or times. The learner auto does."
-    return "The features may say nothing about the label, or the labels may be on the wrong rows. Is --label right?"
+    return (
+        "The features may say nothing about the label, the rows may be too few, or the labels may be on the wrong "
+        "rows. Is --label right?"
+    )
 
 
 def _listed(names: Sequence[str]) -> str:
