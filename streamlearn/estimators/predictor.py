@@ -67,7 +67,8 @@ class Predictor:
 
     def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
         table, times = table_of(rows, time or self._time, self._epoch_units.get)
-        self._warn_of_unread_numbers(self._model.respelled(table))
+        if any(table.names[column] in self._numeric for column in table.words):
+            self._warn_of_unread_numbers(self._model.respelled(table))
         return table, times
 
     def _warn_of_unread_numbers(self, table: Table) -> None:

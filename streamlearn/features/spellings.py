@@ -32,8 +32,9 @@ def in_one_spelling(table: Table, categories: Collection[str], reads_dates: bool
     numbers, words = table.numbers, dict(table.words)
     for column, own in table.words.items():
         is_category = table.names[column] in categories
-        meant = _BOOLEANS if is_category else _BOOLEANS | _amounts(own)
-        if len(meant) > len(_BOOLEANS) or not _BOOLEANS.keys().isdisjoint(own):
+        amounts = {} if is_category else _amounts(own)
+        if amounts or not _BOOLEANS.keys().isdisjoint(own):
+            meant = _BOOLEANS | amounts
             read = np.array(list(map(meant.get, own)), np.float64)
             numbers = numbers.copy() if numbers is table.numbers else numbers
             np.copyto(numbers[:, column], read, where=read == read)
