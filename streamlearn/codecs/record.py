@@ -1,6 +1,7 @@
 """One event or label in whatever format it came, its limits, and why it can't be used if it can't."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, NamedTuple
 
@@ -34,6 +35,13 @@ class Unusable(Exception):
         super().__init__(detail)
         self.reason = reason
         self.detail = detail
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedLabel:
+    """What a reader gives in place of a label that must not be learned."""
+
+    detail: str
 
 
 class SchemaPending(Exception):
