@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
+from streamlearn.codecs.paths import value_at
 from streamlearn.codecs.protobuf_nulls import WRAPPERS, null_label_fault
-from streamlearn.codecs.record import Unusable, read_decimal
-from streamlearn.config.settings import EnvelopeName
-from streamlearn.records import Reason
+from streamlearn.codecs.record import RefusedLabel, read_decimal
+from streamlearn.config.settings import WHOLE_RECORD, EnvelopeName
 
 _GOOGLES_FILES = re.compile(r"(google/(?:protobuf|type)/\w+)\.proto")
 _JSON_VALUES = "google/protobuf/struct.proto"
@@ -26,12 +26,16 @@ _MAX_NESTED_TYPES = 32
 
 
 def protobuf_decoder(
-    schema: str, references: dict[str, str], envelope: EnvelopeName = "none", label: str = "label"
+    schema: str,
+    references: dict[str, str],
+    envelope: EnvelopeName = "none",
+    label: str = "label",
+    is_labels: bool = False,
 ) -> Callable[[bytes], Any]:
     """A function that reads the indexes of a message's type, and then the message.
 
     Schemas are file descriptors in Base64. `references` are by file name, each after those that it imports. The
-    topic's `envelope` and `label` path decide whether a type that can't leave out its label is refused, as Unusable.
+    rest describes the topic, and decides whether a type that can't leave out its label gives a RefusedLabel.
     """
     pool = descriptor_pool.DescriptorPool()
     for name, text in [*references.items(), ("streamlearn-record.proto", schema)]:
@@ -40,20 +44,23 @@ def protobuf_decoder(
         _add(pool, file)
     top_types = [pool.FindFileByName(file.name).message_types_by_name[kind.name] for kind in file.message_type]
 
+    parent, _, label_key = label.rpartition(".")
+
     @cache
     def class_and_fault(*indexes: int) -> tuple[Any, str | None]:
         kind = top_types[indexes[0]]
         for index in indexes[1:]:
             kind = kind.nested_types[index]
-        return message_factory.GetMessageClass(kind), null_label_fault(kind, envelope, label)
+        return message_factory.GetMessageClass(kind), null_label_fault(kind, envelope, label, is_labels)
 
     def decode(payload: bytes) -> Any:
         indexes, start = _indexes(payload)
         message_class, fault = class_and_fault(*indexes)
-        if fault:
-            raise Unusable(Reason.INVALID_LABEL, fault)
         # This makes words of bytes, in Base64.
-        return msgspec.to_builtins(_plain(message_class.FromString(payload[start:])))
+        value = msgspec.to_builtins(_plain(message_class.FromString(payload[start:])))
+        if fault and isinstance(holder := value_at(value, parent or WHOLE_RECORD), dict):
+            holder[label_key] = RefusedLabel(fault)
+        return value
 
     return decode
 

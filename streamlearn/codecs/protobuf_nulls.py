@@ -15,32 +15,25 @@ _CONNECTS_NAMES = re.compile(r"Value|ConnectDefault\d+")
 _SETTING = "value.converter.optional.for.nullables=true (or wrapper.for.nullables) on the connector"
 
 
-def null_label_fault(kind: Any, envelope: EnvelopeName, label: str) -> str | None:
-    """Why no message of this descriptor may be used, if so. Logs a warning where there is only a doubt.
+def null_label_fault(kind: Any, envelope: EnvelopeName, label: str, is_labels: bool) -> str | None:
+    """Why no label in a message of this descriptor may be learned, if so. Logs a warning about features' NULLs.
 
     Refusing the zeros alone would leave a model to learn from the other labels, which it couldn't unlearn.
     """
     field = _field_at(kind, label)
     # Text that was never set reads as the empty label, which is never learned.
     reads_as_zero = field is not None and not field.has_presence and field.cpp_type != field.CPPTYPE_STRING
+    fault = f"the record's Protobuf schema can't tell an absent {quoted(label)} from 0 or false"
     if envelope == "debezium" or (envelope == "connect" and _CONNECTS_NAMES.fullmatch(kind.name)):
         # With either setting, the converter writes a plain field only for a column that is NOT NULL.
         if _marks_nulls(kind, set()):
             return None
         if reads_as_zero:
             # A flattened row of NOT NULL columns has the same schema with the setting as without it.
-            remedy = _SETTING + (", or `envelope: none` if no column can be NULL" if envelope == "connect" else "")
-            return f"the record's Protobuf schema can't tell a NULL at {quoted(label)} from 0 or false: set {remedy}"
+            return f"{fault}: set {_SETTING}, and let a column be NULL"
         log.warning("a NULL in the Protobuf message %s reads as 0, false or empty: set %s", kind.full_name, _SETTING)
-    elif reads_as_zero:
-        log.warning(
-            "a Protobuf message %s without %s is learned as if that were 0. If it can be absent, declare it "
-            "`optional`, or with Kafka Connect set %s",
-            kind.full_name,
-            quoted(label),
-            _SETTING,
-        )
-    return None
+    # On a labels topic every record is a label, so a 0 is meant.
+    return f"{fault}: declare it `optional`" if reads_as_zero and not is_labels else None
 
 
 def _field_at(kind: Any, path: str) -> Any:

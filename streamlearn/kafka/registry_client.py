@@ -29,7 +29,9 @@ _FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], Sch
     "avro": ("AVRO", lambda schema, references, topic: avro_decoder(schema, references, topic.label, topic.copies)),
     "protobuf": (
         "PROTOBUF",
-        lambda schema, files, topic: SchemaDecoder(protobuf_decoder(schema, files, topic.envelope, topic.label)),
+        lambda schema, files, topic: SchemaDecoder(
+            protobuf_decoder(schema, files, topic.envelope, topic.label, topic.is_labels)
+        ),
     ),
     "json_schema": ("JSON", lambda *_: SchemaDecoder(read_json, lambda values, skip: [own[skip:] for own in values])),
 }
@@ -75,6 +77,7 @@ class InputTopic(NamedTuple):
     label: str
     # Whether predictions copy fields from its records.
     copies: bool = False
+    is_labels: bool = False
 
 
 class SchemaKey(NamedTuple):

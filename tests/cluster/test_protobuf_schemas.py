@@ -3,11 +3,14 @@
 import base64
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from confluent_kafka.schema_registry import Schema
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, wrappers_pb2
 
+from streamlearn.codecs.protobuf import protobuf_decoder
+from streamlearn.codecs.record import RefusedLabel
 from streamlearn.records import EVENTS, LABELS
 from tests.support.foreign import client_of, config_with, decode, rows_of
 from tests.support.registry import LoopbackRegistry
@@ -136,12 +139,26 @@ def test_a_flattened_row_that_cannot_tell_null_from_zero_is_refused(registry, na
     value = writer_of(registry, message_text(name, {"x": PLAIN, "label": PLAIN}))(x=2)
     (letter,) = decoded(registry, [value], envelope="connect", features=".").dead_letters
     assert "optional.for.nullables" in letter.detail
-    assert "`envelope: none`" in letter.detail
 
 
 @pytest.mark.parametrize(("name", "envelope"), [("Order", "none"), ("Order", "connect"), ("Value", "none")])
-def test_a_plain_label_in_a_message_of_ones_own_is_learned_with_one_warning(registry, caplog, name, envelope):
-    write = writer_of(registry, message_text(name, {"x": PLAIN, "label": PLAIN}))
-    found = decoded(registry, [write(x=2), write(x=2, label=1)], envelope=envelope, features=".")
+def test_a_plain_label_is_refused_on_an_events_topic_and_read_on_a_labels_topic(registry, caplog, name, envelope):
+    write = writer_of(registry, message_text(name, {"id": PLAIN, "x": PLAIN, "label": PLAIN}))
+    values = [write(id=1, x=2), write(id=2, x=2, label=1)]
+    letters = decoded(registry, values, envelope=envelope, features=".").dead_letters
+    assert [(letter.reason, "declare it `optional`" in letter.detail) for letter in letters] == [
+        ("invalid_label", True)
+    ] * 2
+    found = decoded(registry, values, LABELS, envelope=envelope, features=".")
     assert [row[2] for row in rows_of(found)] == [0, 1]
-    assert ["optional.for.nullables" in message for message in caplog.messages] == [True]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("kind", [PLAIN, "type: TYPE_BOOL", 'type_name: ".Order.Verdict"'])
+def test_a_refused_label_takes_only_its_own_place(kind):
+    verdict = 'enum_type { name: "Verdict" value { name: "OK" number: 0 } }'
+    outcome = f"nested_type {{ {message_text('Outcome', {'fraud': kind})} }}"
+    order = message_text("Order", {"x": PLAIN, "outcome": 'type_name: ".Order.Outcome"'}, outcome + verdict)
+    decode = protobuf_decoder(serialized(file_of(f"message_type {{ {order} }}")), {}, label="outcome.fraud")
+    assert decode(b"\0\x08\x02") == {"x": 2}
+    assert decode(b"\0\x08\x02\x12\x00") == {"x": 2, "outcome": {"fraud": RefusedLabel(mock.ANY)}}
