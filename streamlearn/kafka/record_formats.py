@@ -46,7 +46,9 @@ class RecordFormats:
                 layout = config.records.labels if source == LABELS else config.records.events
                 if layout.format != "json":
                     copies = source != LABELS and bool(config.records.predictions.copy_fields)
-                    topic = InputTopic(f"{name}-value", layout.format, layout.envelope, layout.label, copies)
+                    topic = InputTopic(
+                        f"{name}-value", layout.format, layout.envelope, layout.label, copies, source == LABELS
+                    )
                     readers[source] = FormatReader(
                         partial(self._registry.read, topic), partial(self._registry.to_json, topic)
                     )
