@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns import shown_name
-from streamlearn.features.columns_kernel import VALUE_COUNTERS
+from streamlearn.features.columns_kernel import NONE, VALUE_COUNTERS
 from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.learn.auto.ensemble import Auto
 from streamlearn.records import Cells, Effect
@@ -16,6 +16,8 @@ from streamlearn.shard.raw_predictions import RawPredictions
 _CELLS_AT_ONCE = 2**18
 # Of more numbers than the first, `auto` tries only the second, or three for each reason that is wanted.
 MOST_NUMBERS, NUMBERS_TRIED = 24, 16
+# A try costs as much as the event is wide, so only a bounded number of them keeps the cost linear.
+MOST_FIELDS = 128
 # How many are given on request, where the settings name no count.
 USUAL_REASONS = 3
 
@@ -35,11 +37,12 @@ def reasons_for(
     class. `history` has the derived features that each row of `cells` was scored on.
     """
     # Each row is tried whole, and then without each of its fields.
-    tries = np.empty((3, len(rows) + kernel.count_cells(cells.starts, rows)), np.int64)
-    screen = _likely_numbers(model, cells, rows, max(NUMBERS_TRIED, 3 * count))
-    sources, left_out, ends = tries[:, : kernel.list_tries(cells[2:], rows, screen, np.zeros_like(cells.keys), tries)]
+    tries = np.empty((2, len(rows) + kernel.count_cells(cells.starts, rows)), np.int64)
+    screen = _likely_numbers(model, cells, rows, count)
+    tries = tries[:, : kernel.list_tries(cells[2:], rows, screen, np.zeros_like(cells.keys), tries)]
+    sources, left_out = _heaviest(model, cells.names, tries, max(MOST_FIELDS, count))
     scores, features, start = np.empty(len(sources)), model.derived_sizes[0], 0
-    costs = ends + (features + 1) * np.arange(len(ends))
+    costs = np.cumsum(np.diff(cells.starts)[sources] + features + 1)
     while start < len(sources):
         part = slice(start, int(costs.searchsorted(costs[start] + _CELLS_AT_ONCE)))
         own, derived = sources[part], None
@@ -59,23 +62,37 @@ def reasons_for(
     ]
 
 
-def _likely_numbers(model: Model, cells: Cells, rows: Integers, most: int) -> tuple[Integers, Flags]:
-    """Each name's numeric column, and for each row the columns to try: those far from their mean that weigh much.
-
-    Both are empty if all are to be tried.
-    """
+def _likely_numbers(model: Model, cells: Cells, rows: Integers, count: int) -> tuple[Integers, Flags]:
+    """Each name's numeric column, and for each row the columns to try: those far from their mean that weigh much."""
     columns = model.encoder.columns
-    numbers = len(columns) - int(np.count_nonzero(columns.indicators))
-    if not isinstance(model.learner, Auto) or numbers <= max(most, MOST_NUMBERS):
-        return np.zeros(0, np.int64), np.zeros((0, 0), np.bool_)
-    # The second ensemble and the trees may use a number that the first one doesn't, so none weighs nothing.
-    weights = np.sqrt(model.learner.explain().feature_weights + 0.1 / len(columns)) * ~columns.indicators
+    column_of = columns.numeric_columns(cells.keys) if len(columns) else np.full(len(cells.keys), NONE)
+    weights = ~columns.indicators
+    most = max(NUMBERS_TRIED if isinstance(model.learner, Auto) else MOST_FIELDS, 3 * count)
+    likely = np.full((len(rows), len(columns)), np.count_nonzero(weights) <= max(most, MOST_NUMBERS))
+    if likely.all():
+        return column_of, likely
+    if isinstance(model.learner, Auto):
+        # The second ensemble and the trees may use a number that the first one doesn't, so none weighs nothing.
+        weights = weights * np.sqrt(model.learner.explain().feature_weights + 0.1 / len(columns))
     whole, nothing = _without(cells, rows, np.full(len(rows), kernel.NO_FIELD)), np.zeros(len(rows), np.bool_)
-    likely = np.empty((len(rows), len(columns)), np.bool_)
     for first, scaled in model.encoder.encode(whole, nothing, nothing, np.zeros(len(VALUE_COUNTERS), np.int64)):
-        sizes = np.abs(scaled) * weights
-        likely[first : first + len(scaled)] = sizes >= np.maximum(np.partition(sizes, -most)[:, [-most]], 1e-30)
-    return columns.numeric_columns(cells.keys), likely
+        largest = np.argpartition(np.abs(scaled) * weights, -most)[:, -most:]
+        np.put_along_axis(likely[first : first + len(scaled)], largest, True, axis=1)
+    return column_of, likely
+
+
+def _heaviest(model: Model, names: tuple[str, ...], tries: Integers, most: int) -> Integers:
+    """The tries that are made. Of a row with more than `most` fields, those are the model's own that weigh most."""
+    sources, left_out = tries
+    places = np.arange(len(sources)) - sources.searchsorted(sources)
+    if places.max(initial=0) <= most:
+        return tries
+    known = {field.name: field.weight or 0 for field in model.describe().fields}
+    # The last weight is that of NO_FIELD, so that a row's whole try stays its first.
+    weights = np.array([*(known.get(shown_name(name), -1) for name in names), np.inf])[left_out]
+    order = np.lexsort((-weights, sources))
+    is_wide = np.isin(sources, sources[places > most])
+    return tries.take(order[~is_wide | ((places <= most) & (weights[order] >= 0))], axis=1)
 
 
 def _without(cells: Cells, rows: Integers, left_out: Integers) -> Cells:

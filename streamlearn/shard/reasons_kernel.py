@@ -24,22 +24,22 @@ def count_cells(starts: Integers, rows: Integers) -> int:
 
 @kernel
 def list_tries(cells: Rows, rows: Integers, screen: tuple[Integers, Flags], seen: Integers, tries: Integers) -> int:
-    """Write each try's row, the field that it lacks, and the cells of all tries so far. Returns how many there are.
+    """Write each try's row, and the field that it lacks. Returns how many there are.
 
     `screen` has each field's numeric column, and by row the columns to try. `seen` is 0 for each field.
     """
     (starts, fields, values), (column_of, likely) = cells, screen
-    count = size = 0
+    count = 0
     for place, row in enumerate(rows):
         for cell in range(starts[row] - 1, starts[row + 1]):
             field = NO_FIELD if cell < starts[row] else int(fields[cell])
             if field != NO_FIELD:
-                column = column_of[field] if len(likely) and kind_of(values[cell]) == NUMBER else NONE
-                if seen[field] == place + 1 or (column != NONE and not likely[place, column]):
+                column = column_of[field]
+                is_likely = column != NONE and likely[place, column]
+                if seen[field] == place + 1 or (kind_of(values[cell]) == NUMBER and not is_likely):
                     continue
                 seen[field] = place + 1
-            size += starts[row + 1] - starts[row]
-            tries[0, count], tries[1, count], tries[2, count] = row, field, size
+            tries[0, count], tries[1, count] = row, field
             count += 1
     return count
 

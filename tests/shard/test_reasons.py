@@ -11,13 +11,13 @@ from streamlearn.config.settings import FeaturesConfig, ModelConfig, PredictionE
 from streamlearn.errors import InputError
 from streamlearn.estimators.predictor import Predictor
 from streamlearn.shard.model import Model
-from streamlearn.shard.reasons import NUMBERS_TRIED
+from streamlearn.shard.reasons import MOST_FIELDS, NUMBERS_TRIED
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import frozen_state
 from tests.support.causes import STREAMS, caused_events
-from tests.support.events import messages_of
+from tests.support.events import messages_of, ring_events
 from tests.support.shop import shop_events, shop_settings, with_late_labels
 
 TASKS = ("binary", "multiclass", "regression")
@@ -86,11 +86,45 @@ def test_a_class_that_a_later_part_of_the_batch_brings_is_no_part_of_an_effect()
     assert Predictor(shard.model).explain(rows) == expected
 
 
-def test_of_a_hundred_numbers_few_are_tried_and_the_cause_is_still_found(monkeypatch):
+def test_of_a_hundred_numbers_few_are_tried_and_the_cause_is_still_found(tries):
     events, causes = caused_events("thresholds", 20_000, width=100)
-    scored, score_cells = [], Model.score_cells
-    monkeypatch.setattr(Model, "score_cells", lambda *own: scored.append(len(own[2])) or score_cells(*own))
     _, predictions = served(ShardSettings(model=ModelConfig(task="binary", flag_rate=0.01)), events, 3)
-    assert sum(scored) <= (NUMBERS_TRIED + 1) * sum("reasons" in own for own in predictions)
+    assert sum(tries) <= (NUMBERS_TRIED + 1) * sum("reasons" in own for own in predictions)
     pairs = zip(predictions[10_000:], causes[10_000:], strict=True)
     assert np.mean([own["reasons"][0]["feature"] in cause for own, cause in pairs if cause and "reasons" in own]) > 0.9
+
+
+@pytest.fixture
+def tries(monkeypatch):
+    """How many rows each call to a model has scored."""
+    scored, score_cells = [], Model.score_cells
+    monkeypatch.setattr(Model, "score_cells", lambda *own: scored.append(len(own[2])) or score_cells(*own))
+    return scored
+
+
+@pytest.mark.parametrize("value", [1.5, "word"])
+@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
+def test_fields_that_the_model_lacks_are_not_tried(tries, learner, value):
+    events = ring_events(300)
+    shard, _ = served(ShardSettings(model=ModelConfig(task="binary", learner=learner)), events, 0)
+    narrow = events[0]["features"]
+    wide = narrow | {f"other{number}": value for number in range(2000)}
+    expected, found = Predictor(shard.model).explain([narrow, wide])
+    assert found == expected != []
+    # Each is predicted, tried whole, and tried without x and without y.
+    assert sum(tries) == 2 * 4
+
+
+@pytest.mark.parametrize("spell", [int, "ab".__getitem__], ids=["numbers", "words"])
+@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
+def test_a_bounded_number_of_the_models_own_fields_is_tried(tries, learner, spell):
+    """All fields but the cause are equal, so that none of them is likelier than another."""
+    bits = np.random.default_rng(0).integers(2, size=(400, 2)).tolist()
+    rows = [{"cause": spell(cause)} | {f"f{number}": spell(other) for number in range(200)} for cause, other in bits]
+    events = [{"features": row, "label": cause} for row, (cause, _) in zip(rows, bits, strict=True)]
+    shard, _ = served(ShardSettings(model=ModelConfig(task="binary", learner=learner)), events, 0)
+    found = Predictor(shard.model).explain(rows[:10])
+    assert sum(tries) <= 10 * (MOST_FIELDS + 2)
+    assert all(found)
+    if learner == "auto":
+        assert {reasons[0]["feature"] for reasons in found} == {"cause"}
