@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -16,18 +16,30 @@ from streamlearn.errors import StreamlearnError
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 
+# Each has a thread. A new one always gets in, since it may be a probe, and past this limit the oldest is closed.
+MAX_CONNECTIONS = 64
+
 
 class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
+    request_queue_size = 128
 
     def __init__(self, config: MetricsConfig, metrics: Metrics, health: Health) -> None:
         self.health = health
+        self._open: list[socket.socket] = []
         self.registry = CollectorRegistry()
         self.registry.register(metrics)
         ProcessCollector(registry=self.registry)
         self.address_family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
         super().__init__((config.host, config.port), _Handler)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._open = [own for own in self._open if own.fileno() >= 0] + [request]
+        if len(self._open) > MAX_CONNECTIONS:
+            with suppress(OSError):
+                self._open.pop(0).shutdown(socket.SHUT_RDWR)
+        super().process_request(request, client_address)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up is not worth a traceback in the log."""

@@ -8,9 +8,14 @@ from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.record import Record, Unusable, check_carried
 from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, quoted
+from streamlearn.features.columns import shown_name
+from streamlearn.features.reading import list_field_of
+from streamlearn.features.values import Row, finite_or_none
 from streamlearn.kafka.partitioners import default_partition
+from streamlearn.serve.replicas import Replicas
 
 MAX_INSTANCES = 10_000
+_FIELDS_NAMED = 30
 
 
 class Instance(NamedTuple):
@@ -57,6 +62,28 @@ class InstanceReader:
         if record.copied:
             check_carried(None, (), record.copied)
         return record
+
+
+def check_fields(instances: list[Instance], replicas: Replicas) -> None:
+    """Raises InputError for an event with no field that the model knows. The caller has the replicas' turn.
+
+    A model that has no fields yet expects none, and answers as its worker would.
+    """
+    rows = [instance.record.features or {} for instance in instances]
+    if all(_has_any(row, replicas.fields) for row in rows):
+        return
+    replicas.read_fields()
+    fields = replicas.fields
+    for at, row in enumerate(rows):
+        if fields and not _has_any(row, fields):
+            named = ", ".join(map(quoted, list(fields)[:_FIELDS_NAMED]))
+            more = f" and {len(fields) - _FIELDS_NAMED:,} more" * (len(fields) > _FIELDS_NAMED)
+            raise InputError(f"instances[{at}]: it has none of the model's fields, which are {named}{more}")
+
+
+def _has_any(row: Row, fields: dict[str, None]) -> bool:
+    names = (name for name, value in row.items() if finite_or_none(value) is not None)
+    return any(shown_name(name) in fields or shown_name(list_field_of(name)) in fields for name in names)
 
 
 def _one_for_each(request: dict[str, Any], name: str, count: int) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily
@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from streamlearn.observe import catalog
 from streamlearn.observe.metrics import family_of
+from streamlearn.serve.connections import Connections
 from streamlearn.serve.replicas import Replicas
 
 _METRICS = {metric.name.removeprefix("serve_"): metric for metric in catalog.SERVE}
@@ -18,11 +19,10 @@ _BUCKETS = _METRICS["request_seconds"].buckets
 
 
 class ServeMetrics(Collector):
-    def __init__(self, name: str, replicas: Replicas) -> None:
-        self._name, self._replicas = name, replicas
+    def __init__(self, name: str, replicas: Replicas, connections: Connections) -> None:
+        self._name, self._replicas, self._connections = name, replicas, connections
         # By route and status.
         self.requests = Counter({("predict", 200): 0, ("explain", 200): 0})
-        self.connections: Callable[[], int] = lambda: 0
         self._predictions, self._counts, self._total_s = 0, [0] * (len(_BUCKETS) + 1), 0.0
 
     def scored(self, events: int, took_s: float) -> None:
@@ -38,7 +38,7 @@ class ServeMetrics(Collector):
             "generation": {(number,): shard.generation for number, shard in shards.items()},
             "requests": {(route, str(status)): count for (route, status), count in self.requests.items()},
             "predictions": {(): self._predictions},
-            "connections": {(): self.connections()},
+            "connections": {(): len(self._connections.open)},
         }
         for name, metric in _METRICS.items():
             family = family_of(metric)

@@ -2,14 +2,19 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.features.selection import Selection
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
 
+T = TypeVar("T")
+
 # A request waits for about this much of the journal to be applied. Longer turns waste less, and so catch up.
-_TURN_S, _CATCHING_UP_TURN_S = 0.002, 0.02
+_TURN_S, _CATCHING_UP_TURN_S, _LONGEST_TURN_S = 0.002, 0.02, 0.2
 _BEHIND_AFTER_S = 0.5
 _LEAST_ROWS = 16
 _LOOP_TURNS = 6
@@ -30,7 +35,7 @@ class Replica:
 
 
 class Replicas:
-    """Owns the shards' copies, and their age. A model can't score while it learns, so only the event loop calls it."""
+    """Owns the shards' copies, and their age. A model can't score while it learns, so its callers take turns."""
 
     def __init__(self) -> None:
         self.by_number: dict[int, Replica] = {}
@@ -41,18 +46,34 @@ class Replicas:
         self.is_ready = False
         # When the copies last held all that was committed. The follower's thread sets it.
         self.current_s = time.monotonic()
+        # As `read_fields` last found them. A shard never loses one.
+        self.fields: dict[str, None] = {}
+        self._turn = asyncio.Lock()
 
     @property
     def age_s(self) -> float:
         return time.monotonic() - self.current_s
 
+    async def in_turn(self, work: Callable[[], T], *, is_long: bool) -> T:
+        """Run what uses the shards. Long work gets a thread, so that the event loop goes on answering probes."""
+        async with self._turn:
+            return await asyncio.to_thread(work) if is_long else work()
+
+    def read_fields(self) -> None:
+        """Find the features that any shard has learned from. The caller has the turn."""
+        models = [replica.shard.model for replica in self.by_number.values() if replica.shard.model.learned]
+        self.fields = dict.fromkeys(own.name for model in models for own in model.describe().fields)
+        self.fields.pop(RECORD_TIME_FIELD, None)
+
     async def replace(self, number: int, replica: Replica | None) -> None:
         """None is for a shard that no longer exists."""
-        self.by_number.pop(number, None)
-        if replica:
-            self.by_number[number] = replica
-        self.by_partition = {partition: own for own in self.by_number.values() for partition in own.partitions}
-        self.partition_count = max(self.by_partition, default=-1) + 1
+        async with self._turn:
+            self.by_number.pop(number, None)
+            if replica:
+                self.by_number[number] = replica
+            self.by_partition = {partition: own for own in self.by_number.values() for partition in own.partitions}
+            self.partition_count = max(self.by_partition, default=-1) + 1
+            self.fields = {}
 
     async def all_loaded(self) -> None:
         """The follower has read each partition of the state topic to its end."""
@@ -61,19 +82,21 @@ class Replicas:
 
     async def apply(self, number: int, batches: list[Batch]) -> None:
         """Learn a few rows at a time, and let requests in between. They get half of the time at most."""
-        replica, turn_s = self.by_number[number], _TURN_S
+        replica, paused_s = self.by_number[number], time.perf_counter()
         for batch in batches:
             start = 0
             while start < len(batch):
-                stop = min(start + max(int(turn_s / replica.seconds_per_row), _LEAST_ROWS), len(batch))
-                started_s = time.perf_counter()
-                replica.shard.apply(batch.part(start, stop), explains=False)
+                async with self._turn:
+                    started_s = time.perf_counter()
+                    least_s = _CATCHING_UP_TURN_S if self.age_s > _BEHIND_AFTER_S else _TURN_S
+                    turn_s = min(max(least_s, started_s - paused_s), _LONGEST_TURN_S)
+                    stop = min(start + max(int(turn_s / replica.seconds_per_row), _LEAST_ROWS), len(batch))
+                    replica.shard.apply(batch.part(start, stop), explains=False)
                 paused_s = time.perf_counter()
                 replica.seconds_per_row += 0.2 * (
                     (paused_s - started_s) / max(stop - start, _LEAST_ROWS) - replica.seconds_per_row
                 )
+                start = stop
                 # A request takes several turns of the loop, from its bytes to its answer.
                 for _ in range(_LOOP_TURNS):
                     await asyncio.sleep(0)
-                least_s = _CATCHING_UP_TURN_S if self.age_s > _BEHIND_AFTER_S else _TURN_S
-                start, turn_s = stop, max(least_s, time.perf_counter() - paused_s)

@@ -4,6 +4,8 @@ import asyncio
 import hmac
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -15,14 +17,17 @@ from streamlearn.codecs.record import encode_copied
 from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.serve.instances import Instance, InstanceReader
+from streamlearn.serve.connections import Connections
+from streamlearn.serve.instances import Instance, InstanceReader, check_fields
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
-from streamlearn.serve.scoring import NoModel, Scorer
+from streamlearn.serve.scoring import SMALL_BYTES, NoModel, Prediction, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
-# Of all requests in hand together. A small one is never refused for it.
-MAX_HELD_BYTES, _SMALL_BYTES = 64 * 2**20, 2**14
+# Of all bodies in hand together, and of all unread answers. A small one is never refused for either.
+MAX_HELD_BYTES = 64 * 2**20
+# Fewer than there may be connections, so that one can always be closed for a probe.
+MAX_REQUESTS = 512
 BODY_TIMEOUT_S = 10.0
 AGE_HEADER = "Streamlearn-Model-Age"
 
@@ -39,11 +44,10 @@ class Routes:
     def __init__(self, config: Config, replicas: Replicas) -> None:
         self._name, self._replicas, self._token = config.name, replicas, _token_of(config)
         self._reader, self._scorer = InstanceReader(config), Scorer(replicas)
-        self.metrics, self._registry = ServeMetrics(config.name, replicas), CollectorRegistry()
+        self.connections = Connections()
+        self.metrics, self._registry = ServeMetrics(config.name, replicas, self.connections), CollectorRegistry()
         self._registry.register(self.metrics)
         ProcessCollector(registry=self._registry)
-        # Connections past the limit, which may only probe and scrape.
-        self.surplus: set[object] = set()
         self._held_bytes = self._in_hand = 0
         # Decoded events take up to fifty times their bytes, so large requests are decoded one at a time.
         self._large_turn = asyncio.Lock()
@@ -92,26 +96,36 @@ class Routes:
         self._admit(request)
         try:
             await self._receive(request, body)
-            if len(body) <= _SMALL_BYTES:
-                predictions = await self._scorer.score(self._instances(body), explains=explains)
-            else:
-                async with self._large_turn:
-                    predictions = await self._scorer.score(self._instances(body), explains=explains)
+            if len(self.connections.served) >= MAX_REQUESTS:
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many requests at once")
+            self.connections.served.add(request.protocol)
+            predictions = await self._predictions(bytes(body), explains=explains)
         except InputError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
         except NoModel as error:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
         finally:
             self._held_bytes -= len(body)
+            self.connections.served.discard(request.protocol)
         answer: dict[str, Any] = {"predictions": predictions}
         if explains:
             answer["explanations"] = [prediction["reasons"] for prediction in predictions]
         response = _json(answer, headers={AGE_HEADER: f"{self._replicas.age_s:.3f}"})
+        if (response.content_length or 0) > SMALL_BYTES and self.connections.unread_bytes() > MAX_HELD_BYTES:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many answers are waiting to be read")
         self.metrics.scored(len(predictions), time.perf_counter() - started_s)
         return response
 
-    def _instances(self, body: bytearray) -> list[Instance]:
-        return self._reader.read(bytes(body), self._replicas.partition_count)
+    async def _predictions(self, body: bytes, *, explains: bool) -> list[Prediction]:
+        is_large = len(body) > SMALL_BYTES
+        async with self._large_turn if is_large else nullcontext():
+            instances = await self._replicas.in_turn(partial(self._instances, body), is_long=is_large)
+            return await self._scorer.score(instances, len(body), explains=explains)
+
+    def _instances(self, body: bytes) -> list[Instance]:
+        instances = self._reader.read(body, self._replicas.partition_count)
+        check_fields(instances, self._replicas)
+        return instances
 
     def _admit(self, request: web.Request) -> None:
         """Raises Refusal, before any of the body is read."""
@@ -125,8 +139,6 @@ class Routes:
             raise _too_large()
         if "Content-Encoding" in request.headers:
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body without Content-Encoding")
-        if request.protocol in self.surplus:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many connections")
         if not self._replicas.is_ready:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, f"model {self._name} is not ready: compiling or loading")
 
@@ -150,7 +162,7 @@ class Routes:
         self._held_bytes += len(chunk)
         if len(body) > MAX_BODY_BYTES:
             raise _too_large()
-        if len(body) > _SMALL_BYTES and self._held_bytes > MAX_HELD_BYTES:
+        if len(body) > SMALL_BYTES and self._held_bytes > MAX_HELD_BYTES:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "there are too many large requests at once")
 
     async def _model(self, request: web.Request) -> web.Response:

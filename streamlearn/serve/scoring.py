@@ -1,6 +1,7 @@
 """Events to predictions in the shape of the topic's. Requests that arrive together share one call to a model."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ Prediction = dict[str, Any]
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
+# Requests of up to so many bytes together are quickly read and scored, whatever they hold.
+SMALL_BYTES = 2**14
 # The turns of the event loop that take a request from its socket to its handler.
 _GATHERING_TURNS = 4
 
@@ -29,39 +32,39 @@ class Scorer:
     def __init__(self, replicas: Replicas) -> None:
         self._replicas = replicas
         self._waiting: list[tuple[list[Instance], asyncio.Future[list[Prediction]]]] = []
+        self._waiting_bytes = 0
         self._is_busy = False
+        self._task: asyncio.Task[None] | None = None
 
-    async def score(self, instances: list[Instance], *, explains: bool) -> list[Prediction]:
+    async def score(self, instances: list[Instance], body_bytes: int, *, explains: bool) -> list[Prediction]:
         """Raises NoModel."""
         predictions, size = [], _EXPLAINED_AT_ONCE if explains else _AT_ONCE
         for start in range(0, len(instances), size):
             part = instances[start : start + size]
             if explains:
-                predictions += self._predict(part, explains=True)
-                await asyncio.sleep(0)
+                predictions += await self._replicas.in_turn(partial(self._predict, part, explains=True), is_long=True)
             else:
-                predictions += await self._with_others(part)
+                predictions += await self._with_others(part, body_bytes)
         return predictions
 
-    def _with_others(self, instances: list[Instance]) -> asyncio.Future[list[Prediction]]:
-        loop = asyncio.get_running_loop()
+    def _with_others(self, instances: list[Instance], body_bytes: int) -> asyncio.Future[list[Prediction]]:
         if not self._waiting:
-            loop.call_soon(self._gather, _GATHERING_TURNS * self._is_busy)
-        self._waiting.append((instances, answer := loop.create_future()))
+            self._task = asyncio.create_task(self._score_waiting())
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((instances, answer))
+        self._waiting_bytes += body_bytes
         return answer
 
-    def _gather(self, turns: int) -> None:
-        """While requests overlap, let those that have already arrived get this far too. No timer is involved."""
-        if turns:
-            asyncio.get_running_loop().call_soon(self._gather, turns - 1)
-        else:
-            self._score_waiting()
-
-    def _score_waiting(self) -> None:
-        waiting, self._waiting, start = self._waiting, [], 0
+    async def _score_waiting(self) -> None:
+        # While requests overlap, let those that have already arrived get this far too. No timer is involved.
+        for _ in range(_GATHERING_TURNS * self._is_busy):
+            await asyncio.sleep(0)
+        waiting, is_long, start = self._waiting, self._waiting_bytes > SMALL_BYTES, 0
+        self._waiting, self._waiting_bytes = [], 0
         self._is_busy = len(waiting) > 1
+        together = [instance for instances, _ in waiting for instance in instances]
         try:
-            predictions = self._predict([instance for instances, _ in waiting for instance in instances])
+            predictions = await self._replicas.in_turn(partial(self._predict, together), is_long=is_long)
         except Exception as error:
             for answer in (answer for _, answer in waiting if not answer.done()):
                 answer.set_exception(error)

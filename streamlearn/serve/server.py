@@ -1,30 +1,24 @@
-"""The listening socket, and the limits on connections."""
+"""The listening socket."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from streamlearn.config.settings import ServeConfig
 from streamlearn.errors import StreamlearnError
+from streamlearn.serve.connections import Connection
 from streamlearn.serve.routes import Routes
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 512
-# So many more are accepted, so that probes and scrapes get through and other clients are told why they don't.
-SPARE_CONNECTIONS = 256
 # Longer than load balancers keep an idle connection, or they would send on one that is just closing.
 IDLE_TIMEOUT_S = 75.0
 _SHUTDOWN_TIMEOUT_S = 10.0
-
-
-class _HangUp(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        transport.close()
 
 
 class _WithoutRequests(logging.LoggerAdapter[logging.Logger]):
@@ -42,31 +36,20 @@ class _WithoutRequests(logging.LoggerAdapter[logging.Logger]):
 @asynccontextmanager
 async def listening(config: ServeConfig, routes: Routes) -> AsyncIterator[str]:
     """Gives the base URL. On leaving, the requests in hand are finished. Raises StreamlearnError for the port."""
-    runner = web.AppRunner(
-        routes.application(),
+    runner, loop = web.AppRunner(routes.application(), shutdown_timeout=1.0), asyncio.get_running_loop()
+    await runner.setup()
+    accept = partial(
+        Connection,
+        routes.connections,
+        runner.server,
+        loop=loop,
         access_log=None,
         logger=_WithoutRequests(log),
         auto_decompress=False,
         keepalive_timeout=IDLE_TIMEOUT_S,
-        shutdown_timeout=1.0,
     )
-    await runner.setup()
-    handlers = runner.server
-    assert handlers
-    routes.metrics.connections = lambda: len(handlers.connections)
-
-    def accept() -> asyncio.BaseProtocol:
-        if len(handlers.connections) >= MAX_CONNECTIONS + SPARE_CONNECTIONS:
-            return _HangUp()
-        handler = handlers()
-        if len(handlers.connections) >= MAX_CONNECTIONS:
-            if len(routes.surplus) > 2 * SPARE_CONNECTIONS:
-                routes.surplus.intersection_update(handlers.connections)
-            routes.surplus.add(handler)
-        return handler
-
     try:
-        server = await asyncio.get_running_loop().create_server(accept, config.host, config.port, backlog=128)
+        server = await loop.create_server(accept, config.host, config.port, backlog=128)
     except (OSError, ValueError) as error:
         raise StreamlearnError(
             f"can't serve on {config.host}:{config.port} ({error}): change serve.host or serve.port"

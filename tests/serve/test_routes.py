@@ -17,7 +17,7 @@ from streamlearn.config.settings import ServeConfig
 from streamlearn.errors import ConfigError
 from streamlearn.kafka.partitioners import default_partition
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.serve import routes, server
+from streamlearn.serve import connections, routes, server
 from streamlearn.serve.instances import MAX_INSTANCES
 from streamlearn.serve.replicas import Replica, Replicas
 from streamlearn.serve.scoring import Scorer
@@ -57,7 +57,8 @@ class Running:
             own = tuple(range(number, partitions, len(shards)))
             self.call(self.replicas.replace(number, Replica(shard, own, len(shards))))
         self.call(self.replicas.all_loaded())
-        listening = server.listening(ServeConfig(port=0), routes.Routes(config, self.replicas))
+        self.routes = routes.Routes(config, self.replicas)
+        listening = server.listening(ServeConfig(port=0), self.routes)
         self.port = int(self.call(self._stack.enter_async_context(listening)).rpartition(":")[2])
 
     def call(self, work):
@@ -202,6 +203,42 @@ def test_a_bad_request_is_told_why(ring, body, cause):
     assert (status, cause in answer["error"]) == (400, True), answer
 
 
+@pytest.mark.parametrize("path", [PREDICT, EXPLAIN])
+@pytest.mark.parametrize("features", [{"X": 1, "z": "a"}, {"order": {"x": 1}}, {"x": None}, {}], ids=str)
+def test_an_event_with_none_of_the_models_fields_is_refused(start, path, features):
+    timed = [event | {"time": 1_700_000_000 + at} for at, event in enumerate(ring_events(50))]
+    running = start(config := config_of(), [trained(config, timed)])
+    instances = [{"features": {"y": 0, "z": 1}}, {"features": features, "time": 1_700_000_100}]
+    error = "instances[1]: it has none of the model's fields, which are 'x', 'y'"
+    assert running.ask(path, {"instances": instances}) == (400, {"error": error})
+    assert running.predict(instances[:1], path)
+
+
+def test_the_fields_are_those_that_any_shard_has_learned_by_now(start):
+    config = config_of({"shards": 2}, features={"entities": ["card"]})
+    running = start(config, [Shard(config.shard_settings) for _ in range(2)], 2)
+
+    def statuses():
+        bodies = ({"instances": [{"features": own}], "partitions": [0]} for own in ({"x": 1}, {"tags": ["c", "a"]}))
+        return [running.ask(PREDICT, body)[0] for body in bodies]
+
+    def learn(events):
+        running.call(running.replicas.apply(1, process(config, Shard(config.shard_settings), events).batches))
+
+    assert statuses() == [200, 200]
+    learn(ring_events(20))
+    assert statuses() == [200, 400]
+    learn([{"features": {"tags": ["a"]}, "label": 1}] * 5)
+    assert statuses() == [200, 200]
+    running.call(running.replicas.replace(1, Replica(trained(config, [{"features": {"z": 1}, "label": 1}]), (1,), 2)))
+    assert statuses() == [400, 400]
+
+
+def test_a_model_of_the_time_alone_answers_an_event_that_has_only_that(start):
+    events = [{"features": {}, "time": 1_700_000_000 + 3600 * at, "label": at % 2} for at in range(20)]
+    assert start(config := config_of(), [trained(config, events)]).predict(events[:1])[0]["step"] == 20
+
+
 def test_the_other_routes(ring):
     assert ring.predict([]) == []
     assert float(ring.response.headers["Streamlearn-Model-Age"]) > 0
@@ -289,11 +326,11 @@ def test_large_bodies_in_hand_are_bounded_and_leave_room_for_small_ones(ring, mo
 def test_large_requests_are_decoded_one_at_a_time(ring, monkeypatch):
     score, scoring, most = Scorer.score, set(), []
 
-    async def watched(scorer, instances, *, explains):
+    async def watched(scorer, instances, body_bytes, *, explains):
         scoring.add(id(instances))
         most.append(len(scoring))
         try:
-            return await score(scorer, instances, explains=explains)
+            return await score(scorer, instances, body_bytes, explains=explains)
         finally:
             scoring.remove(id(instances))
 
@@ -320,13 +357,66 @@ def is_refused(port):
         return probe.connect_ex(("127.0.0.1", port))
 
 
-def test_past_the_limit_on_connections_only_probes_are_answered(ring, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 2)
-    monkeypatch.setattr(server, "SPARE_CONNECTIONS", 2)
+def test_past_the_limit_on_connections_the_most_silent_is_closed(ring, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 3)
     with ExitStack() as stack:
-        connections = [stack.enter_context(closing(ring.connect())) for _ in range(5)]
-        assert [ring.ask("/healthz", connection=own)[0] for own in connections[:4]] == [200] * 4
-        with pytest.raises(ConnectionError):
-            ring.ask("/healthz", connection=connections[4])
-        statuses = [ring.ask(PREDICT, {"instances": []}, connection=own)[0] for own in connections[:4]]
-        assert statuses == [200, 200, 503, 503]
+        first, second, third, probe = (stack.enter_context(closing(ring.connect())) for _ in range(4))
+        order = (first, second, third, first, probe, first, third)
+        assert [ring.ask("/healthz", connection=own)[0] for own in order] == [200] * 7
+        assert second.sock.recv(1) == b""
+
+
+@pytest.mark.parametrize(("path", "count"), [(EXPLAIN, 1), (PREDICT, 1000)])
+def test_probes_are_answered_during_a_long_request_which_keeps_its_connection(ring, monkeypatch, path, count):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(routes, "MAX_REQUESTS", 1)
+    predict, has_begun, may_end = Shard.predict, threading.Event(), threading.Event()
+
+    def held(*arguments, **options):
+        has_begun.set()
+        assert may_end.wait(60)
+        return predict(*arguments, **options)
+
+    monkeypatch.setattr(Shard, "predict", held)
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        stack.callback(may_end.set)
+        answer = pool.submit(ring.predict, [EVENT] * count, path)
+        assert has_begun.wait(60)
+        for probe in ("/healthz", "/readyz", "/metrics"):
+            assert ring.ask(probe, connection=stack.enter_context(closing(ring.connect())))[0] == 200
+        assert ring.ask(PREDICT, {"instances": [EVENT]}) == (503, {"error": "there are too many requests at once"})
+        may_end.set()
+        assert len(answer.result()) == count
+
+
+def never_read(running, request):
+    own = socket.socket()
+    own.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    own.connect(("127.0.0.1", running.port))
+    wait_until(lambda: running.routes.connections.open, "the connection")
+    (transport,) = running.routes.connections.open.values()
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024)
+    own.sendall(request)
+    return own
+
+
+MANY = json.dumps({"instances": [EVENT] * 300}).encode()
+SCRAPES = b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 20
+ASKS_FOR_MANY = f"POST {PREDICT} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(MANY)}\r\n\r\n".encode() + MANY
+
+
+@pytest.mark.parametrize("asked", [ASKS_FOR_MANY, SCRAPES], ids=["one", "many"])
+def test_a_client_that_doesnt_read_its_answers_is_dropped(ring, monkeypatch, asked):
+    monkeypatch.setattr(connections, "ANSWER_TIMEOUT_S", 0.05)
+    with never_read(ring, asked):
+        wait_until(lambda: not ring.routes.connections.open, "the client being dropped")
+
+
+def test_unread_answers_are_bounded_and_leave_room_for_small_ones(ring, monkeypatch):
+    monkeypatch.setattr(routes, "MAX_HELD_BYTES", 2**14)
+    monkeypatch.setattr(connections, "ANSWER_TIMEOUT_S", 600)
+    with never_read(ring, ASKS_FOR_MANY):
+        refusal = 503, {"error": "too many answers are waiting to be read"}
+        wait_until(lambda: ring.ask(PREDICT, MANY) == refusal, "a refusal")
+        assert ring.predict([EVENT])
+    wait_until(lambda: ring.ask(PREDICT, MANY)[0] == 200, "room")
