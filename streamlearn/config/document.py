@@ -13,6 +13,12 @@ MAX_FILE_BYTES = 2**20
 _MAX_NODES = 50_000
 _MAX_DEPTH = 16
 
+_SECRET = r"password|secret|passphrase|key\.pem\b|\.config\b|token\b(?!\.)|user\.info\b"
+SECRET_KEY = re.compile(_SECRET, re.IGNORECASE)
+# YAML joins `sasl.password=abc` to the value above it, or takes it for a key. Both are shown in errors and logs.
+_STRAY_SECRET = re.compile(
+    rf"(?:^|\s)(?:(?:sasl|ssl|basic|bearer)\.\S*?(?:{_SECRET})[\s:=]|\w*(?:{_SECRET})\s*[:=])", re.IGNORECASE
+)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Text copied from a web page has no-break spaces, which YAML takes for letters. Those inside a value stay.
 _PASTED_SPACES = re.compile(r"^[ \xa0]*+(?:[\w.]*+[:-][ \xa0]*+)?", re.MULTILINE)
@@ -83,11 +89,16 @@ class Quoted(str):
     """A scalar that was written in quotes, and so is meant as text."""
 
 
-def _plain(node: yaml.Node, depth: int, budget: list[int]) -> Any:
+def _plain(node: yaml.Node, depth: int, budget: list[int], is_secret: bool = False) -> Any:
     budget[0] -= 1
     if depth > _MAX_DEPTH or budget[0] < 0:
         raise ConfigError(f"has more than {_MAX_NODES:,} values, or is nested more than {_MAX_DEPTH} deep")
     if isinstance(node, yaml.ScalarNode):
+        if not is_secret and node.style not in ("'", '"') and _STRAY_SECRET.search(node.value):
+            raise ConfigError(
+                f"a secret is out of place at or after line {node.start_mark.line + 1}: "
+                "write `name: value`, with the space, and indent it like the keys beside it"
+            )
         return Quoted(node.value) if node.style else None if node.value in _NULLS else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, depth + 1, budget) for item in node.value]
@@ -95,5 +106,6 @@ def _plain(node: yaml.Node, depth: int, budget: list[int]) -> Any:
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
             raise ConfigError(f"line {key.start_mark.line + 1} repeats a key, or has one that is not a name")
-        mapping[key.value] = _plain(value, depth + 1, budget)
+        _plain(key, depth, budget)
+        mapping[key.value] = _plain(value, depth + 1, budget, is_secret=bool(SECRET_KEY.search(key.value)))
     return mapping

@@ -62,7 +62,9 @@ def _read(value: Any, field: FieldInfo, path: str) -> Any:
         raise ConfigError(f"{path}: {error}") from None
     except ValueError:
         # A misplaced section may hold secrets.
-        shown = "a section" if isinstance(value, dict) else "not usable" if path == "serve.token" else quoted(value)
+        items = value if isinstance(value, list) else [value]
+        is_hidden = path == "serve.token" or any(isinstance(item, dict | list) for item in items)
+        shown = "not usable" if is_hidden else quoted(value)
         raise ConfigError(f"{path} is {shown}: expected {expected(field)}") from None
 
 

@@ -224,12 +224,24 @@ def test_a_fault_is_named_with_its_file(load, text, message):
         BASE + f"sasl.password={SECRET}: x",
         BASE + f"  seed:\n    sasl.password: {SECRET}",
         BASE + f"schema_registry: https://me:{SECRET}@registry.invalid",
+        BASE.replace("fraud", f"fraud\n  sasl.password:{SECRET}"),
+        BASE + f"    KAFKA_PASSWORD={SECRET}",
+        BASE + f"  classes:\n  - sasl.password: {SECRET}",
+        BASE + f"sasl.password {SECRET}: x",
+        BASE + f"serve:\n  host: a\n    token:{SECRET}",
+        *(with_property(f"  sasl.oauthbearer.client.secret{sign}{SECRET}") for sign in (":", "=", " = ", " ")),
     ],
 )
 def test_a_mistyped_secret_is_not_repeated_in_the_error(load, text):
     with pytest.raises(ConfigError) as raised:
         load(text)
     assert SECRET not in str(raised.value)
+
+
+def test_a_value_may_name_a_secret_if_it_is_one_or_is_in_quotes(load):
+    config = load(with_property("sasl.oauthbearer.config: principal=a\n    token=b") + "  classes: [ok, 'token: lost']")
+    assert config.kafka["sasl.oauthbearer.config"] == "principal=a token=b"
+    assert config.model.classes == ("ok", "token: lost")
 
 
 VALUES = st.recursive(
