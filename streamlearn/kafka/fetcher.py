@@ -8,23 +8,21 @@ from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import (
     CONSUMER_DEFAULTS,
+    FETCH_BYTES,
     Partition,
     Polled,
     look_up_leaders,
     new_reader,
+    poll_many,
     sort_out,
     warn_or_raise,
 )
 
 _KNOWN_FOR_S = 60.0
 _FEW_PARTITIONS = 2
-# Compressed bytes: what fetching each partition once brings, and the limits for one partition's part of that.
-_ROUND_BYTES = 8 * 2**20
-_PARTITION_BYTES = range(2**14, 2**20)
 # A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Two
 # such fetches fit in a commit's interval. The merge of many partitions holds a record back for just two.
 _LINGER_MS, _MERGED_LINGER_MS = 45, 50
-_ENOUGH_BYTES = 2**18
 _USERS_OWN_PACE = frozenset(
     {"fetch.wait.max.ms", "fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes", "fetch.message.max.bytes"}
 )
@@ -39,18 +37,16 @@ class Fetcher:
         """`merged_partitions` is how many one shard reads. Raises ConfigError."""
         self._cluster = cluster
         self._known_until_s: dict[str, float] = {}
-        defaults, share, linger_ms = CONSUMER_DEFAULTS, _PARTITION_BYTES.stop, _LINGER_MS
+        defaults, linger_ms = CONSUMER_DEFAULTS, _LINGER_MS
         if merged_partitions > _FEW_PARTITIONS:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
-            share = min(max(_ROUND_BYTES // merged_partitions, _PARTITION_BYTES.start), share)
-            defaults = defaults | {"max.partition.fetch.bytes": share, "queued.max.messages.kbytes": 1024}
+            defaults = defaults | {"max.partition.fetch.bytes": FETCH_BYTES // 2, "queued.max.messages.kbytes": 4096}
             linger_ms = _MERGED_LINGER_MS
         # How long a broker may hold a record back to send it with others.
         self.linger_s = 0.0
         if _USERS_OWN_PACE.isdisjoint(cluster.config.kafka):
             self.linger_s = linger_ms / 1000
-            # A backlog on one partition must fill a fetch by itself.
-            defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": min(_ENOUGH_BYTES, share)}
+            defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": FETCH_BYTES}
         self._consumer = new_reader(cluster.clients, defaults)
 
     def start(self, partition: Partition, offset: int) -> None:
@@ -68,8 +64,7 @@ class Fetcher:
         """Wait for a first record, and take what else comes with it. Raises StateError or BrokerError."""
         config = self._cluster.config
         try:
-            first = self._consumer.poll(timeout_s)
-            polled = [] if first is None else [first, *self._consumer.consume(limit - 1, min(timeout_s, _GATHER_S))]
+            polled = poll_many(self._consumer, limit, timeout_s, min(timeout_s, _GATHER_S))
         except KafkaException as error:
             raise self._cluster.failure(error.args[0], "consuming") from None
         by_topic, errors = sort_out(polled, config.topics.inputs, config.records.reads_headers)

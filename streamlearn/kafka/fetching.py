@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import operator
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -19,14 +20,18 @@ from streamlearn.records import KafkaHeaders
 
 log = logging.getLogger(__name__)
 
+# Compressed bytes, from each broker. The client unpacks a fetch whole, whatever its queue's limit, and zstd can
+# shrink a record 6,000 times. No fetch shows what the next will hold, so all are small. A larger batch comes alone.
+FETCH_BYTES = 2**15
 CONSUMER_DEFAULTS = {
     "fetch.wait.max.ms": 100,
     # The default, a second, stalls the consumer whenever its queue has filled.
     "fetch.queue.backoff.ms": 10,
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
-    # Compressed bytes. A fetch is unpacked whole, whatever the queue's limit.
-    "fetch.max.bytes": 4 * 2**20,
+    "fetch.max.bytes": FETCH_BYTES,
+    # It limits only what is produced, but the client refuses a fetch.max.bytes below it.
+    "message.max.bytes": 1000,
 }
 CONSUMER_FIXED = {
     "enable.auto.commit": False,
@@ -34,7 +39,10 @@ CONSUMER_FIXED = {
     "isolation.level": "read_committed",
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
+    "message.max.bytes": CONSUMER_DEFAULTS["message.max.bytes"],
 }
+# A poll takes so many records at a time, until their values have so many bytes.
+_POLL_STEP, _POLL_BYTES = 64, 16 * 2**20
 _LOOK_UP_TIMEOUT_S = 0.2
 _REMEMBERED_PARTITIONS = 4096
 _OUTSIDE_GROUP = {"group.instance.id": None, "group.protocol": None}
@@ -61,6 +69,22 @@ def look_up_leaders(consumer: Consumer, topic: str) -> None:
     """Before assigning a topic's partition. Left to itself, the client looks up a new topic only once a second."""
     with contextlib.suppress(KafkaException):
         consumer.list_topics(topic, _LOOK_UP_TIMEOUT_S)
+
+
+def poll_many(consumer: Consumer, limit: int, timeout_s: float, gather_s: float = 0.0) -> list[Message]:
+    """Wait for a first message, and take those that follow within `gather_s`. Raises KafkaException."""
+    first = consumer.poll(timeout_s)
+    if first is None:
+        return []
+    polled, size = [first], len(first)
+    deadline_s = time.monotonic() + gather_s
+    while len(polled) < limit and size < _POLL_BYTES:
+        more = consumer.consume(min(limit - len(polled), _POLL_STEP), max(deadline_s - time.monotonic(), 0))
+        polled += more
+        size += sum(map(len, more))
+        if len(more) < _POLL_STEP:
+            break
+    return polled
 
 
 def warn_or_raise(clients: Clients, error: KafkaError) -> None:

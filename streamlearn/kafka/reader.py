@@ -4,11 +4,19 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamlearn.kafka.clients import Properties, Unavailable, retrying
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, Partition, in_columns, look_up_leaders, new_reader
+from streamlearn.kafka.fetching import (
+    CONSUMER_DEFAULTS,
+    Fetched,
+    Partition,
+    in_columns,
+    look_up_leaders,
+    new_reader,
+    poll_many,
+)
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
 SILENCE_TIMEOUT_S = 35.0
@@ -79,16 +87,16 @@ class Reader:
 
     def _next(self, topic: str, wanted: Callable[[], bool]) -> Iterator[Fetched]:
         deadline_s = time.monotonic() + SILENCE_TIMEOUT_S
-        first = None
-        while first is None:
+        polled: list[Message] = []
+        while not polled:
             if not wanted():
                 raise Cancelled
             if time.monotonic() > deadline_s:
                 raise Unavailable(f"topic {topic} gave nothing for {SILENCE_TIMEOUT_S:.0f} s: is a transaction open?")
-            first = self._consumer.poll(0.1)
+            polled = poll_many(self._consumer, 256, 0.1)
         config = self._cluster.config
         topics = config.topics.inputs if topic in config.topics.inputs else (topic,)
-        for item in in_columns([first, *self._consumer.consume(255, 0)], topics, self._reads_headers):
+        for item in in_columns(polled, topics, self._reads_headers):
             if isinstance(item, Fetched):
                 yield item
             elif (error := item.error()) and error.code() == KafkaError._AUTO_OFFSET_RESET:
