@@ -25,7 +25,7 @@ from streamlearn.serve.scoring import SMALL_BYTES, NoModel, Prediction, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
 # Of all bodies in hand together, and of all unread answers. A small one is never refused for either.
-MAX_HELD_BYTES = 64 * 2**20
+MAX_HELD_BYTES, MAX_UNREAD_BYTES = 64 * 2**20, 16 * 2**20
 # Fewer than there may be connections, so that one can always be closed for a probe.
 MAX_REQUESTS = 512
 BODY_TIMEOUT_S = 10.0
@@ -111,7 +111,7 @@ class Routes:
         if explains:
             answer["explanations"] = [prediction["reasons"] for prediction in predictions]
         response = _json(answer, headers={AGE_HEADER: f"{self._replicas.age_s:.3f}"})
-        if (response.content_length or 0) > SMALL_BYTES and self.connections.unread_bytes() > MAX_HELD_BYTES:
+        if (response.content_length or 0) > SMALL_BYTES and self.connections.unread_bytes() > MAX_UNREAD_BYTES:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "too many answers are waiting to be read")
         self.metrics.scored(len(predictions), time.perf_counter() - started_s)
         return response

@@ -40,7 +40,7 @@ def reasons_for(
     tries = np.empty((2, len(rows) + kernel.count_cells(cells.starts, rows)), np.int64)
     screen = _likely_numbers(model, cells, rows, count)
     tries = tries[:, : kernel.list_tries(cells[2:], rows, screen, np.zeros_like(cells.keys), tries)]
-    sources, left_out = _heaviest(model, cells.names, tries, max(MOST_FIELDS, count))
+    sources, left_out = _heaviest(model, cells, tries, max(MOST_FIELDS, count))
     scores, features, start = np.empty(len(sources)), model.derived_sizes[0], 0
     costs = np.cumsum(np.diff(cells.starts)[sources] + features + 1)
     while start < len(sources):
@@ -81,7 +81,7 @@ def _likely_numbers(model: Model, cells: Cells, rows: Integers, count: int) -> t
     return column_of, likely
 
 
-def _heaviest(model: Model, names: tuple[str, ...], tries: Integers, most: int) -> Integers:
+def _heaviest(model: Model, cells: Cells, tries: Integers, most: int) -> Integers:
     """The tries that are made. Of a row with more than `most` fields, those are the model's own that weigh most."""
     sources, left_out = tries
     places = np.arange(len(sources)) - sources.searchsorted(sources)
@@ -89,10 +89,12 @@ def _heaviest(model: Model, names: tuple[str, ...], tries: Integers, most: int) 
         return tries
     known = {field.name: field.weight or 0 for field in model.describe().fields}
     # The last weight is that of NO_FIELD, so that a row's whole try stays its first.
-    weights = np.array([*(known.get(shown_name(name), -1) for name in names), np.inf])[left_out]
+    weights = np.array([*(known.get(shown_name(name), -1) for name in cells.names), np.inf])[left_out]
     order = np.lexsort((-weights, sources))
     is_wide = np.isin(sources, sources[places > most])
-    return tries.take(order[~is_wide | ((places <= most) & (weights[order] >= 0))], axis=1)
+    is_made = ~is_wide | ((places <= most) & (weights[order] >= 0))
+    made: Integers = tries.take(order[is_made], axis=1)
+    return made
 
 
 def _without(cells: Cells, rows: Integers, left_out: Integers) -> Cells:

@@ -413,7 +413,7 @@ def test_a_client_that_doesnt_read_its_answers_is_dropped(ring, monkeypatch, ask
 
 
 def test_unread_answers_are_bounded_and_leave_room_for_small_ones(ring, monkeypatch):
-    monkeypatch.setattr(routes, "MAX_HELD_BYTES", 2**14)
+    monkeypatch.setattr(routes, "MAX_UNREAD_BYTES", 2**14)
     monkeypatch.setattr(connections, "ANSWER_TIMEOUT_S", 600)
     with never_read(ring, ASKS_FOR_MANY):
         refusal = 503, {"error": "too many answers are waiting to be read"}
