@@ -61,8 +61,9 @@ class Replicas:
 
     def read_fields(self) -> None:
         """Find the features that any shard has learned from. The caller has the turn."""
-        models = [replica.shard.model for replica in self.by_number.values() if replica.shard.model.learned]
-        self.fields = dict.fromkeys(own.name for model in models for own in model.describe().fields)
+        for model in (replica.shard.model for replica in self.by_number.values() if replica.shard.model.learned):
+            self.fields |= dict.fromkeys(own.name for own in model.encoder.columns.fields())
+            self.fields |= dict.fromkeys(model.stacked.enricher.fields.names if model.stacked else ())
         self.fields.pop(RECORD_TIME_FIELD, None)
 
     async def replace(self, number: int, replica: Replica | None) -> None:
