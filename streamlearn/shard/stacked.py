@@ -211,7 +211,8 @@ class Stacked:
         plain = columns.fields()
         for field, weight in zip(plain, np.bincount(columns.owners, by_column, len(plain)), strict=True):
             by_name[field.name] += weight
-        return {name: float(weight / (by_name.total() or 1)) for name, weight in by_name.items()}, learners
+        total = by_name.total() or 1
+        return {name: float(weight / total) for name, weight in by_name.items()}, learners
 
     def to_state(self) -> State | None:
         """None while nothing has been added to the ensemble."""
