@@ -26,8 +26,6 @@ _LINGER_MS, _MERGED_LINGER_MS = 45, 50
 _USERS_OWN_PACE = frozenset(
     {"fetch.wait.max.ms", "fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes", "fetch.message.max.bytes"}
 )
-# The client queues a fetch's partitions one after another.
-_GATHER_S = 0.001
 
 
 class Fetcher:
@@ -43,7 +41,7 @@ class Fetcher:
             defaults = defaults | {"max.partition.fetch.bytes": FETCH_BYTES // 2, "queued.max.messages.kbytes": 4096}
             linger_ms = _MERGED_LINGER_MS
         # How long a broker may hold a record back to send it with others.
-        self.linger_s = 0.0
+        self.linger_s = self._delivered_s = 0.0
         if _USERS_OWN_PACE.isdisjoint(cluster.config.kafka):
             self.linger_s = linger_ms / 1000
             defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": FETCH_BYTES}
@@ -63,10 +61,14 @@ class Fetcher:
     def poll(self, limit: int, timeout_s: float) -> list[Polled]:
         """Wait for a first record, and take what else comes with it. Raises StateError or BrokerError."""
         config = self._cluster.config
+        # A fast stream fills several fetches while a broker would linger, and they still make one batch.
+        until_s = min(self._delivered_s + self.linger_s, time.monotonic() + timeout_s)
         try:
-            polled = poll_many(self._consumer, limit, timeout_s, min(timeout_s, _GATHER_S))
+            polled = poll_many(self._consumer, limit, timeout_s, until_s)
         except KafkaException as error:
             raise self._cluster.failure(error.args[0], "consuming") from None
+        if polled:
+            self._delivered_s = time.monotonic()
         by_topic, errors = sort_out(polled, config.topics.inputs, config.records.reads_headers)
         for message in errors:
             self._on_error(message)

@@ -43,6 +43,8 @@ CONSUMER_FIXED = {
 }
 # A poll takes so many records at a time, until their values have so many bytes.
 _POLL_STEP, _POLL_BYTES = 64, 16 * 2**20
+# The client queues a fetch's partitions one after another.
+_GATHER_S = 0.001
 _LOOK_UP_TIMEOUT_S = 0.2
 _REMEMBERED_PARTITIONS = 4096
 _OUTSIDE_GROUP = {"group.instance.id": None, "group.protocol": None}
@@ -71,13 +73,13 @@ def look_up_leaders(consumer: Consumer, topic: str) -> None:
         consumer.list_topics(topic, _LOOK_UP_TIMEOUT_S)
 
 
-def poll_many(consumer: Consumer, limit: int, timeout_s: float, gather_s: float = 0.0) -> list[Message]:
-    """Wait for a first message, and take those that follow within `gather_s`. Raises KafkaException."""
+def poll_many(consumer: Consumer, limit: int, timeout_s: float, until_s: float = 0.0) -> list[Message]:
+    """Wait for a first message, and take those that come by the moment `until_s`. Raises KafkaException."""
     first = consumer.poll(timeout_s)
     if first is None:
         return []
     polled, size = [first], len(first)
-    deadline_s = time.monotonic() + gather_s
+    deadline_s = max(until_s, time.monotonic() + min(timeout_s, _GATHER_S))
     while len(polled) < limit and size < _POLL_BYTES:
         more = consumer.consume(min(limit - len(polled), _POLL_STEP), max(deadline_s - time.monotonic(), 0))
         polled += more
