@@ -128,7 +128,7 @@ def test_a_state_topic_that_kafka_would_compact_is_refused_by_name(deploy):
 @pytest.mark.parametrize(
     ("kafka", "partitions", "expected"),
     [
-        ({}, 1, (0.045, 45, 2**18)),
+        ({}, 1, (0.045, 45, 2**15)),
         ({}, 256, (0.05, 50, 2**15)),
         ({"fetch.min.bytes": 1}, 1, (0, 100, "1")),
         ({"fetch.wait.max.ms": 500}, 64, (0, "500", None)),
