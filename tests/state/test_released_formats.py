@@ -74,6 +74,22 @@ def test_stored_tokens_and_history_go_on_as_they_did(since_2, task):
     assert_same(served, sample["predictions"])
 
 
+@pytest.mark.parametrize("name", read_samples(2, "words"))
+def test_classes_that_were_never_listed_are_kept_with_all_that_waits(name):
+    sample = read_samples(2, "words")[name]
+    shard = decode_checkpoint(sample["snapshot"]).shard
+    for batch in decode_journal(sample["journal"], 0).batches:
+        shard.apply(batch)
+    processed = Pipeline(shard).process(messages_of(sample["probe"]))
+    assert_same(map(msgspec.json.decode, processed.values), sample["predictions"])
+    report, expected = msgspec.to_builtins(shard.report()), sample["report"]
+    for key in ("positive_class", "waiting_events", "waiting_labels"):
+        assert report[key] == expected[key]
+    for key in ("learned", "default_labels", "duplicate_labels"):
+        assert report["totals"][key] == expected["totals"][key]
+    assert processed.dead_letters == []
+
+
 def test_a_model_of_format_1_goes_on_to_learn_any_number_of_ids():
     pipeline = Pipeline(decode_checkpoint(read_samples(1, "checkpoints")["binary auto"]["file"]).shard)
     shops = np.random.default_rng(0).integers(1000, size=12_000).tolist()
