@@ -35,6 +35,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 # The spellings in which programs write a whole number.
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*([eE][+-]?[0-9]{1,3})?)?")
 _BOOLEANS = {"true": 1, "false": 0}
+_SIDES: dict[float | str, int] = {1: 1, "yes": 1, 0: 0, -1: 0, "no": 0}
 _PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 
 
@@ -63,6 +64,12 @@ def quantity(label: Label) -> float | str:
     if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
         return float(text)
     return _BOOLEANS.get(text.lower(), text)
+
+
+def side_of(label: Label) -> int | None:
+    """By convention 1, true and yes are positive, and 0, -1, false and no are negative. Gives 1, 0 or None."""
+    value = canonical(label)
+    return _SIDES.get(value.casefold() if isinstance(value, str) else value)
 
 
 def are_alike(one: Label, other: Label) -> bool:
