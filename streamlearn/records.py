@@ -18,6 +18,9 @@ SCORE: Final = 1
 LEARN: Final = 2
 BOTH: Final = SCORE | LEARN
 
+# A row's marks: its id is only its Kafka key, it updates a table's row, and it was predicted before it was replayed.
+IS_KEYED, IS_UPDATE, WAS_PREDICTED = 1, 2, 4
+
 # A row's source: the topic that it came from.
 EVENTS: Final = 0
 LABELS: Final = 1
@@ -107,10 +110,15 @@ class Batch:
     originals: dict[int, Original] = field(default_factory=dict)
     # Which rows have a time of their own, and not their Kafka timestamp. None if no row has.
     timed: NDArray[np.bool_] | None = None
-    # One from a journal of format 1 is applied again as it was then, without tokens or history.
-    is_of_format_1: bool = False
-    # Set while labels may exist that the worker can't read: it has read all those up to this record time.
-    labels_until_ms: int | None = None
+    # The times by which rows wait, if any row's own is too far past its Kafka timestamp.
+    capped_times_ms: NDArray[np.int64] | None = None
+    # None if no row has any.
+    marks: NDArray[np.uint8] | None = None
+    # Set while the worker has records left to read that may be earlier: it has read all up to this record time.
+    read_until_ms: int | None = None
+    has_labels_topic: bool = False
+    # 1 or 2 for a batch from a journal of that format, which is applied again as it was then.
+    old_format: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -125,14 +133,27 @@ class Batch:
             starts = features.starts[start : stop + 1]
             cells = slice(starts[0], starts[-1])
             features = Cells(*features[:2], starts - starts[0], features.fields[cells], features.values[cells])
-        columns = ("ids", "times_ms", "kinds", "labels", "sources", "partitions", "offsets")
+        columns = {name: column[rows] for name in _COLUMNS if (column := getattr(self, name)) is not None}
         return replace(
             self,
             features=features,
             originals={row - start: self.originals[row] for row in range(start, stop) if row in self.originals},
-            timed=None if self.timed is None else self.timed[rows],
-            **{name: getattr(self, name)[rows] for name in columns},
+            **columns,
         )
+
+
+_COLUMNS = (
+    "ids",
+    "times_ms",
+    "kinds",
+    "labels",
+    "sources",
+    "partitions",
+    "offsets",
+    "timed",
+    "capped_times_ms",
+    "marks",
+)
 
 
 class Effect(TypedDict):
@@ -144,7 +165,7 @@ class Effect(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Predictions:
-    """A prediction for each event of a batch that wasn't rejected, in the user's labels and units."""
+    """A prediction for each event of a batch, in the user's labels and units."""
 
     rows: NDArray[np.int64]
     # None until a class is known.
@@ -162,13 +183,23 @@ class Predictions:
     reasons: dict[int, list[Effect]] = field(default_factory=dict)
     generation: int = 0
 
+    @property
+    def _arrays(self) -> list[str]:
+        return [name for name in self.__slots__ if isinstance(getattr(self, name), np.ndarray)]
+
+    def without(self, dropped: NDArray[np.bool_]) -> "Predictions":
+        kept = np.flatnonzero(~dropped).tolist()
+        reasons = {place: self.reasons[at] for place, at in enumerate(kept) if at in self.reasons}
+        arrays: dict[str, Any] = {name: getattr(self, name)[kept] for name in self._arrays}
+        return replace(self, values=[self.values[at] for at in kept], reasons=reasons, **arrays)
+
     @classmethod
     def concat(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """Of one batch, in order."""
         if len(parts) == 1:
             return parts[0]
         firsts = accumulate((len(part.rows) for part in parts), initial=0)
-        arrays = [name for name in cls.__slots__ if isinstance(getattr(parts[0], name), np.ndarray)]
+        arrays = parts[0]._arrays
         joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
         return replace(
             parts[0],
@@ -181,7 +212,7 @@ class Predictions:
 
 
 class Rejection(NamedTuple):
-    """A row of the batch in hand that can't be used, and changed nothing. An event whose label is late is scored."""
+    """A row of the batch in hand whose label can't be used. If it is an event, it is scored all the same."""
 
     row: int
     reason: Reason
@@ -209,16 +240,6 @@ class Outcome:
     rejections: list[Rejection]
     # Labels from this batch or an earlier one that waited and were given up on.
     dead_letters: list[DeadLetter]
-
-    @classmethod
-    def concat(cls, parts: dict[int, "Outcome"]) -> "Outcome":
-        """Of the parts of one batch, by their first rows."""
-        predictions = [replace(own.predictions, rows=own.predictions.rows + first) for first, own in parts.items()]
-        return cls(
-            Predictions.concat(predictions),
-            [found._replace(row=found.row + first) for first, own in parts.items() for found in own.rejections],
-            [letter for own in parts.values() for letter in own.dead_letters],
-        )
 
 
 class TableUsage(NamedTuple):

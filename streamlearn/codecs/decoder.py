@@ -12,7 +12,7 @@ from streamlearn.codecs.json.roles import can_scan
 from streamlearn.codecs.json.scan import Scanned, Scanner, TooLarge
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.layout import RecordLayout
-from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
+from streamlearn.codecs.messages import PREDICTED_HEADER, SCHEMA_HEADER, Messages
 from streamlearn.codecs.raw_batch import RawBatch, dense_spans
 from streamlearn.codecs.record import (
     MAX_RECORD_BYTES,
@@ -26,7 +26,7 @@ from streamlearn.codecs.record import (
 from streamlearn.config.settings import FeaturesConfig, RecordsConfig
 from streamlearn.errors import quoted
 from streamlearn.features.selection import Selection
-from streamlearn.records import EVENTS, LEARN, SCORE, Batch, DeadLetter, Reason
+from streamlearn.records import EVENTS, IS_KEYED, IS_UPDATE, LEARN, SCORE, WAS_PREDICTED, Batch, DeadLetter, Reason
 
 
 class FormatReader(NamedTuple):
@@ -40,7 +40,7 @@ class FormatReader(NamedTuple):
 
 @dataclass(slots=True)
 class Decoded:
-    """Every message is a row of one batch, a dead letter or a tombstone."""
+    """Every message is a row of one batch, a dead letter or a tombstone. An event with a bad label is the first two."""
 
     # Each batch with the messages behind it, row for row. Their `records` have what predictions copy.
     parts: list[tuple[Messages, Batch]] = field(default_factory=list)
@@ -62,6 +62,7 @@ class Decoder:
         features: FeaturesConfig | None = None,
         records: RecordsConfig | None = None,
         readers: Mapping[int, FormatReader] | None = None,
+        has_labels_topic: bool = False,
     ) -> None:
         """`readers` are by source, for the topics whose format isn't JSON.
 
@@ -70,7 +71,8 @@ class Decoder:
         records = records or RecordsConfig()
         copied = records.predictions.copy_fields
         self._selection, self._readers = Selection(features or FeaturesConfig()), readers or {}
-        self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER}
+        self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER, PREDICTED_HEADER}
+        self._has_labels_topic = has_labels_topic
         # Both by source.
         self._configs = records.events, records.labels
         self._layouts = RecordLayout(records.events, copied, reads_time), RecordLayout(records.labels, (), reads_time)
@@ -82,7 +84,7 @@ class Decoder:
         """The messages up to the first whose schema is pending, with the headers that matter. They need no schema."""
         if any(messages.headers):
             kept = [own and [header for header in own if header[0] in self._kept_headers] for own in messages.headers]
-            messages = replace(messages, headers=kept)
+            messages = replace(messages, headers=kept if any(kept) else ())
         if self._scanner and not self._readers:
             return messages
         count = len(messages)
@@ -106,7 +108,7 @@ class Decoder:
         for row in unsure:
             if (time_ms := self._record(messages, row).time_ms) is not None:
                 times_ms[row] = time_ms
-        return times_ms
+        return messages.capped(times_ms)
 
     def decode(self, messages: Messages) -> Decoded:
         """What `decode_each` gives, several times as fast."""
@@ -153,11 +155,11 @@ class Decoder:
         for row in rows:
             record = self._record(messages, row)
             if record.fault:
-                decoded.dead_letters.append(messages.dead_letter(row, *record.fault))
-            elif record.features is None and record.label is None:
-                decoded.tombstones += 1
-            else:
+                decoded.dead_letters.append(messages.dead_letter(row, *record.fault, record.features is not None))
+            if record.features is not None or record.label is not None:
                 usable[row] = record
+            elif not record.fault:
+                decoded.tombstones += 1
         return usable
 
     def _by_source(
@@ -190,7 +192,7 @@ class Decoder:
         record, value, source = Record(), messages.values[row], messages.sources.item(row)
         if value is None:
             return record
-        headers = messages.headers[row] if messages.headers else ()
+        headers = messages.headers_of(row)
         try:
             check_size(len(value), MAX_RECORD_BYTES, "the record has")
             text = messages.texts[row] if messages.texts else None if source in self._readers else value
@@ -210,9 +212,14 @@ class Decoder:
         return Record(time_ms=record.time_ms, fault=fault)
 
     def _part(self, messages: Messages, raw: RawBatch) -> tuple[Messages, Batch]:
-        ids, labels = raw.ids, raw.labels
+        ids, labels, marks = raw.ids, raw.labels, raw.updates * np.uint8(IS_UPDATE)
         if not all(ids):
+            # Debezium's key is the row's primary key, and so its id in every respect.
+            if any(messages.keys) and self._configs[EVENTS].envelope != "debezium":
+                marks[[id_ is None for id_ in ids]] |= IS_KEYED
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
+        if any(messages.headers):
+            marks[[PREDICTED_HEADER in dict(own or ()) for own in messages.headers]] |= WAS_PREDICTED
         kinds = raw.has_features * np.uint8(SCORE)
         if None in set(labels):
             kinds |= np.frombuffer(bytes([0 if label is None else LEARN for label in labels]), np.uint8)
@@ -225,7 +232,13 @@ class Decoder:
         times_ms = messages.timestamps_ms if timed is None else np.where(timed, raw.times_ms, messages.timestamps_ms)
         if raw.copied:
             messages = replace(messages, records=[Record(copied=own) for own in raw.copied])
-        return messages, Batch(ids, times_ms, kinds, table, labels, *origins, originals, timed)
+        capped_ms = messages.capped(times_ms)
+        return messages, Batch(
+            *(ids, times_ms, kinds, table, labels, *origins, originals, timed),
+            capped_times_ms=capped_ms if np.count_nonzero(capped_ms != times_ms) else None,
+            marks=marks if np.count_nonzero(marks) else None,
+            has_labels_topic=self._has_labels_topic,
+        )
 
 
 def _schema_header(headers: Sequence[tuple[str, bytes | None]]) -> bytes | None:

@@ -18,7 +18,8 @@ from streamlearn.records import Reason
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 # Debezium's operations: create, snapshot read and update; delete, truncate and message.
-WITH_ROW = ("c", "r", "u")
+UPDATE = "u"
+WITH_ROW = ("c", "r", UPDATE)
 _WITHOUT_ROW = ("d", "t", "m")
 # How Connect's JSON converter starts a record that has its schema with it, and what follows that schema.
 _SCHEMA_KEY, _PAYLOAD_KEY = b'{"schema":', b',"payload":'

@@ -5,22 +5,17 @@ from typing import Any
 
 import msgspec
 
-from streamlearn.codecs.envelopes import Envelope
+from streamlearn.codecs.envelopes import UPDATE, Envelope
 from streamlearn.codecs.paths import remove, value_at
-from streamlearn.codecs.record import LabelField, Record, Unusable, digits_if_long, read_id
+from streamlearn.codecs.record import Record, Unusable, digits_if_long, read_id
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.values import finite_or_none, flatten
-from streamlearn.records import Reason
+from streamlearn.records import Label, Reason
 
 # How the detail of a dead letter starts whose time can't be read.
 BAD_TIME = "`time`: "
-
-
-class _Parts(msgspec.Struct, gc=False):
-    features: dict[Any, Any] | list[Any] | None
-    label: LabelField
 
 
 class RecordLayout:
@@ -42,24 +37,28 @@ class RecordLayout:
         if (row := self.envelope.open(value)) is None:
             return
         record.time_ms = self._time_ms(row)
+        record.is_update = config.envelope == "debezium" and row["op"] == UPDATE
         if self._copied:
             # A deep copy, since the id and the label are about to be taken out of the row.
             record.copied = msgspec.to_builtins(
                 {path: value_at(row, path) for path in self._copied}, builtin_types=[Decimal]
             )
-        identifier = read_id(_at(row, config.id))
-        found = {"label": digits_if_long(_at(row, config.label)), "features": self._features_of(row)}
+        record.id, label = read_id(_at(row, config.id)), digits_if_long(_at(row, config.label))
+        features = self._features_of(row)
+        if not isinstance(features, dict | list | None):
+            raise Unusable(
+                Reason.INVALID_RECORD, f"the features, {quoted(features)}, are neither an object nor an array"
+            )
         try:
-            parts = msgspec.convert(found, _Parts)
-            record.features = None if parts.features is None else flatten(parts.features)
-        except msgspec.ValidationError as error:
-            reason = Reason.INVALID_LABEL if str(error).endswith("`$.label`") else Reason.INVALID_RECORD
-            raise Unusable(reason, str(error)) from None
+            record.features = None if features is None else flatten(features)
         except InputError as error:
             raise Unusable(Reason.TOO_LARGE, str(error)) from None
-        record.id, record.label = identifier, parts.label
+        if isinstance(label, Label | None):
+            record.label = label
+        else:
+            record.fault = Reason.INVALID_LABEL, f"the label {quoted(label)} is no string, number or boolean"
         # Rows of a table of labels are often inserted first and labelled by a later update.
-        if parts.features is None and parts.label is None and (self._features or config.envelope != "debezium"):
+        if features is None and label is None and (self._features or config.envelope != "debezium"):
             lacks = f"no features at {quoted(self._features)} and " if self._features else ""
             raise Unusable(Reason.INVALID_RECORD, f"the record has {lacks}no label at {quoted(config.label)}")
 

@@ -1,5 +1,6 @@
 """Consumed records in columns, before they are decoded."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,12 @@ from streamlearn.records import EVENTS, DeadLetter, KafkaHeaders, Original, Reas
 
 # Names a record's schema, so that a dead letter couldn't be read without it.
 SCHEMA_HEADER = "__value_schema_id"
+# Marks the dead letter of an event that got its prediction, and goes with it when it is replayed.
+PREDICTED_HEADER = "streamlearn-predicted"
+# A record waits and is merged by a time at most so far past its Kafka timestamp.
+_CLOCK_SKEW_MS = 60_000
+# A timestamp counts as at most so far past the present, which is as far as Kafka 4 lets it be.
+_MOST_AHEAD_MS = 3_600_000
 # About what Python takes to hold a message besides its bytes, and a parsed value with its name.
 _BYTES_PER_MESSAGE = 120
 _BYTES_PER_VALUE = 100
@@ -64,6 +71,7 @@ class Messages:
     def concat(cls, parts: Sequence["Messages"]) -> "Messages":
         if len(parts) == 1:
             return parts[0]
+        has_headers = any(part.headers for part in parts)
         return cls(
             list(chain.from_iterable(part.keys for part in parts)),
             list(chain.from_iterable(part.values for part in parts)),
@@ -71,7 +79,7 @@ class Messages:
             np.concatenate([part.timestamps_ms for part in parts]),
             np.concatenate([part.sources for part in parts]),
             np.concatenate([part.partitions for part in parts]),
-            list(chain.from_iterable(part.headers for part in parts)),
+            [own for part in parts for own in part.headers or [()] * len(part)] if has_headers else (),
             list(chain.from_iterable(part.texts for part in parts)),
             list(chain.from_iterable(part.records for part in parts)),
         )
@@ -117,15 +125,25 @@ class Messages:
         if copied:
             return rows + [row for row, own in enumerate(map(encode_copied, copied)) if len(own) > room]
         if room < 0:
-            rows += [row for row, own in enumerate(self.headers) if size_of_headers(own) > MAX_COPIED_BYTES]
+            rows += [row for row, own in enumerate(self.headers) if size_of_headers(own or ()) > MAX_COPIED_BYTES]
         return rows
 
     def original(self, row: int) -> Original:
         return Original(self.keys[row], self.values[row] or b"")
 
-    def dead_letter(self, row: int, reason: Reason, detail: str) -> DeadLetter:
-        fits = self.headers and size_of_headers(self.headers[row]) <= MAX_COPIED_BYTES
-        headers = tuple(self.headers[row]) if fits else ()
+    def capped(self, times_ms: NDArray[np.int64]) -> NDArray[np.int64]:
+        """No record is of much later than when it was sent. Rows of a file have no timestamp, and keep their times."""
+        sent_ms = np.minimum(self.timestamps_ms, time.time_ns() // 1_000_000 + _MOST_AHEAD_MS)
+        return np.where(sent_ms > 0, np.minimum(times_ms, sent_ms + _CLOCK_SKEW_MS), times_ms)
+
+    def headers_of(self, row: int) -> KafkaHeaders:
+        return (self.headers[row] or ()) if self.headers else ()
+
+    def dead_letter(self, row: int, reason: Reason, detail: str, was_predicted: bool = False) -> DeadLetter:
+        own = self.headers_of(row)
+        headers = tuple(own) if size_of_headers(own) <= MAX_COPIED_BYTES else ()
+        if was_predicted and PREDICTED_HEADER not in dict(headers):
+            headers += ((PREDICTED_HEADER, b"true"),)
         origin = self.sources.item(row), self.partitions.item(row), self.offsets.item(row)
         return DeadLetter(self.original(row), *origin, reason, detail, headers)
 

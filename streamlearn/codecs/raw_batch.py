@@ -25,6 +25,8 @@ class RawBatch(NamedTuple):
     features: Table
     # For every row, or for none if predictions copy no fields.
     copied: list[dict[str, Any] | None]
+    # Which rows are Debezium's updates.
+    updates: NDArray[np.bool_]
 
     @classmethod
     def of_records(cls, records: Sequence[Record]) -> Self:
@@ -37,6 +39,7 @@ class RawBatch(NamedTuple):
             np.array([record.features is not None for record in records], np.bool_),
             table_from_flat_rows([record.features or {} for record in records]),
             copied if any(copied) else [],
+            np.array([record.is_update for record in records], np.bool_),
         )
 
     def take(self, rows: list[int]) -> "RawBatch":
@@ -50,6 +53,7 @@ class RawBatch(NamedTuple):
             self.has_features[places],
             Table(table.names, table.numbers.take(places, axis=0), words),
             self.copied and pick(self.copied),
+            self.updates[places],
         )
 
     def with_records(self, records: dict[int, Record]) -> "RawBatch | None":
@@ -61,6 +65,7 @@ class RawBatch(NamedTuple):
             return None
         new = RawBatch.of_records(list(records.values()))
         self.times_ms[rows], self.timed[rows], self.has_features[rows] = new.times_ms, new.timed, new.has_features
+        self.updates[rows] = new.updates
         for row, record in records.items():
             self.ids[row], self.labels[row] = record.id, record.label
             if self.copied:

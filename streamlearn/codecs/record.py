@@ -50,7 +50,10 @@ class SchemaDecoder(NamedTuple):
 
 
 class Record(msgspec.Struct, gc=False):
-    """A message's checked parts. With neither features, a label nor a fault, it is skipped as a tombstone."""
+    """A message's checked parts. With neither features, a label nor a fault, it is skipped as a tombstone.
+
+    One with both features and a fault is an event whose label can't be used.
+    """
 
     id: Id | None = None
     features: Row | None = None
@@ -59,6 +62,7 @@ class Record(msgspec.Struct, gc=False):
     # By path, the values that its prediction gets.
     copied: dict[str, Any] | None = None
     fault: tuple[Reason, str] | None = None
+    is_update: bool = False
 
 
 def check_size(size: int, limit: int, what_has: str) -> None:

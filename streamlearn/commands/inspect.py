@@ -93,7 +93,8 @@ def _settings(settings: ShardSettings) -> list[tuple[str, str]]:
         return ", ".join(f"{key}: {_setting(value)}" for key, value in shown.items())
 
     late = settings.late_labels
-    waits = f"ttl: {late.ttl_s:,.10g}s, max_waiting: {late.max_waiting:,}" if late.enabled else "off"
+    ttl = f"ttl: {late.ttl_s:,.10g}s, " if late.ttl_s else ""
+    waits = f"{ttl}max_waiting: {late.max_waiting:,}" if late.enabled else "off"
     if late.window_s:
         default = "" if late.default is None else f"default: {name_of(late.default)}, "
         waits = f"window: {late.window_s:,.10g}s, {default}{waits}"

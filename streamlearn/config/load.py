@@ -116,11 +116,14 @@ def _fill_shard_defaults(document: Document) -> None:
     if "window" in late:
         if late.get("enabled") is False and "labels" not in document.get("topics", {}):
             raise ConfigError("late_labels.window is set and late_labels.enabled is false: remove one of them")
-        late.setdefault("ttl", late["window"])
     elif "default" in late:
         raise ConfigError("late_labels.default needs late_labels.window, which says how long a label may take")
-    if "window" in late or "labels" in document.get("topics", {}):
+    # A table's row may get its label in an update, and must be learned as it was before.
+    envelope = document.get("records", {}).get("events", {}).get("envelope")
+    if "window" in late or "labels" in document.get("topics", {}) or envelope == "debezium":
         late["enabled"] = True
+    elif envelope == "connect":
+        late.setdefault("enabled", True)
 
 
 @functools.cache

@@ -119,7 +119,7 @@ class LateLabelsConfig(Section, frozen=True, kw_only=True):
     enabled: bool = False
     window_s: Seconds | None = field(default=None, name="window")
     default: LabelValue | None = None
-    ttl_s: Seconds = field(default=7 * 86_400.0, name="ttl")
+    ttl_s: Seconds | None = field(default=None, name="ttl")
     max_waiting: Annotated[int, Meta(ge=1, le=100_000_000)] = 1_000_000
 
 
@@ -199,11 +199,6 @@ class RecordsConfig(Section, frozen=True, kw_only=True):
     @property
     def needs_registry(self) -> bool:
         return {self.events.format, self.labels.format, self.predictions.format} != {"json"}
-
-    @property
-    def reads_headers(self) -> bool:
-        """A schema's id may be in a header too."""
-        return bool(self.predictions.copy_headers) or {self.events.format, self.labels.format} != {"json"}
 
 
 class CheckpointConfig(Section, frozen=True, kw_only=True):

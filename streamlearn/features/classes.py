@@ -1,14 +1,13 @@
 """A model's classes, and their codes."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Self, cast
 
 import numpy as np
 
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
-from streamlearn.errors import ConfigError, quoted
+from streamlearn.errors import ConfigError, StateError, quoted
 from streamlearn.features.labels import (
     REFUSED,
     UNSEEN,
@@ -19,22 +18,27 @@ from streamlearn.features.labels import (
     class_name,
     flaw_of,
     quantity,
+    side_of,
 )
 from streamlearn.records import Label, Reason, Rejection
 from streamlearn.stored import State, require, value_of
 
 _REPEATED = 'is repeated. Put a code such as "1.10" in quotes to keep its spelling'
 
+# A binary model's negative and positive class. None stands for the conventional labels of that side.
+Pair = tuple[Label | None, Label | None]
+
 
 class Classes:
     """A model's classes, as configured or in the order first learned, each in its first spelling.
 
-    It owns their codes. The `Model` and the join add classes, and a label that can't be one gives
-    a `Rejection`, not an exception. Creating one raises ConfigError if the configured classes can't be used.
+    It owns their codes. A binary model knows from the start which labels are negative and which positive, and learns
+    only how they are spelled. The `Model` and the join add classes, and a label that can't be one gives a `Rejection`,
+    not an exception. Creating one raises ConfigError if the configured classes can't be used.
     """
 
-    def __init__(self, config: ModelConfig, known: Sequence[Label] = ()) -> None:
-        """The `known` classes keep their places, and so their codes.
+    def __init__(self, config: ModelConfig, known: Sequence[Label] = (), pair: Pair = (None, None)) -> None:
+        """The `known` classes keep their places, and so their codes. `model.classes` takes the place of `pair`.
 
         With `model.classes`, a known one that isn't listed gives its place to a listed one that isn't known. If there
         is none, it is `dropped`: its labels are refused.
@@ -44,26 +48,29 @@ class Classes:
         most = {"binary": 2, "multiclass": MAX_CLASSES, "regression": 0}[config.task]
         if len(self._declared) > most:
             raise ConfigError(f"model.classes: a {config.task} task can't have more than {most} classes")
-        listed: dict[float | str, Label] = {}
-        for label in self._declared:
-            if flaw := flaw_of(label) or (_REPEATED if canonical(label) in listed else None):
+        self.pair = cast(Pair, self._declared) if self._binary and self._declared else pair
+        # The classes that aren't left to convention or to the stream.
+        self._named: dict[float | str, Label] = {}
+        for label in self._declared or [own for own in pair if own is not None]:
+            if flaw := flaw_of(label) or (_REPEATED if canonical(label) in self._named else None):
                 raise ConfigError(f"model.classes: {quoted(label)} {flaw}")
-            listed[canonical(label)] = label
-        self._set_labels(_placed(listed, known) if listed else list(known))
-        self.limit = len(self.labels) if listed else most
-        # The code of a word that came as the default label, and is negative however the two words sort.
-        self.negative: int | None = None
+            self._named[canonical(label)] = label
+        self._set_labels(_placed(self._named, known) if self._declared else list(known))
+        self.limit = len(self.labels) if self._declared else most
+        self._hashes = LabelCache()
 
     def _set_labels(self, labels: list[Label]) -> None:
         self.labels = labels
         self.names = tuple(map(class_name, labels))
         # Indexed by code, so that -1 gives None.
         self.by_code = np.array([*labels, None], object)
-        self._codes: dict[float | str, float] = {canonical(label): code for code, label in enumerate(labels)}
-        if self._declared:
-            self._codes = {key: self._codes[key] for key in map(canonical, self._declared)}
+        keys = [key if key in self._named or not self._declared else None for key in map(canonical, labels)]
+        self._codes = {self._key_of(labels[code]): code for code, key in enumerate(keys) if key is not None}
         # The codes of classes that `model.classes` has dropped.
-        self.dropped = sorted(set(range(len(labels))).difference(self._codes.values()))
+        self.dropped = [code for code, key in enumerate(keys) if key is None]
+        # The code that a binary task's positive class has, or will have.
+        positive = 1 if self.pair[1] is None else canonical(self.pair[1])
+        self.positive = self._codes.get(positive, 1)
         self._cache = LabelCache()
 
     def __len__(self) -> int:
@@ -73,52 +80,41 @@ class Classes:
     def full(self) -> bool:
         return len(self.labels) >= self.limit
 
-    def positive_among(self, known: int) -> int:
-        """The code of a binary task's positive class, while only the first `known` classes are known."""
-        if self._declared:
-            return int(self.code_of(self._declared[1]))
-        if not known:
-            return 1
-        if self.negative is not None and self.negative < known:
-            return 1 - self.negative
-        first = quantity(self.labels[0])
-        if known == 1:
-            # A guess that spares the usual pairs, 0 and 1 or -1 and 1, a change of sign.
-            return int(not isinstance(first, str) and first <= 0)
-        second = quantity(self.labels[1])
-        return int((isinstance(second, str), second, self.names[1]) > (isinstance(first, str), first, self.names[0]))
-
-    def add(self, label: Label, *, is_default: bool = False) -> None:
+    def add(self, label: Label) -> None:
         """Add a label whose code is UNSEEN."""
-        if is_default and self._binary and isinstance(quantity(label), str):
-            self.negative = len(self.labels)
         self._set_labels([*self.labels, label])
 
-    def renamed(self, code: int, label: Label) -> Self:
-        """A copy in which a label has the place of a class."""
-        classes = copy(self)
-        classes._set_labels([label if own == code else known for own, known in enumerate(self.labels)])
-        return classes
-
-    def hashes(self, cache: LabelCache) -> Codes:
-        """By code, with room for all, the hash by which the join knows each class. NaN for one that isn't listed."""
-        hashes = np.zeros(self.limit)
-        hashes[: len(self)] = cache.read(self.labels, hash_label)
-        for code in self.dropped:
-            hashes[code] = np.nan
-        return hashes
-
-    def codes_like(self, label: Label) -> list[int]:
-        """Of the classes that a label may be another spelling of. A number is none while it can be a class itself."""
-        if not (self.full or isinstance(quantity(label), str)):
-            return []
-        return [int(code) for code in self._codes.values() if are_alike(label, self.labels[int(code)])]
+    def _key_of(self, label: Label) -> float | str | None:
+        """Which class a label is, known yet or not. None if it can be none."""
+        if flaw_of(label):
+            return None
+        if (key := canonical(label)) in self._named or not (self._binary or self._named):
+            return key
+        if len(alike := [key for key, named in self._named.items() if are_alike(label, named)]) == 1:
+            return alike[0]
+        side = side_of(label) if self._binary else None
+        return side if side is not None and self.pair[side] is None else None
 
     def code_of(self, label: Label) -> float:
         """A class's code, UNSEEN or REFUSED."""
-        if flaw_of(label):
+        if (key := self._key_of(label)) is None:
             return REFUSED
-        return self._codes.get(canonical(label), REFUSED if self.full else UNSEEN)
+        return self._codes.get(key, REFUSED if self.full else UNSEEN)
+
+    def hash_of(self, label: Label) -> float:
+        """How the join knows a label's class, even before the model does. Or else REFUSED."""
+        key = self._key_of(label)
+        return REFUSED if key is None else hash_label(key)
+
+    def hashes_of(self, labels: Sequence[Label | None]) -> Codes:
+        return self._hashes.read(labels, self.hash_of)
+
+    def hashes(self) -> Codes:
+        """By code, with room for all. NaN for a class that is dropped."""
+        hashes = np.zeros(self.limit)
+        hashes[: len(self)] = self.hashes_of(self.labels)
+        hashes[self.dropped] = np.nan
+        return hashes
 
     def read(self, labels: Sequence[Label | None], *, add: bool) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes, and the rows to reject. Those get NaN.
@@ -148,13 +144,14 @@ class Classes:
         if self._declared:
             why = "is not in model.classes"
         elif self._binary:
-            why = f"is a third class in a binary task, after {' and '.join(map(quoted, self.labels))}"
+            why = f"is neither {_side(self.pair[0], '0, -1, false or no')} nor {_side(self.pair[1], '1, true or yes')}"
+            why += ": name the two classes in model.classes, the negative one first"
         else:
             why = f"is a new class, and the model has its limit of {MAX_CLASSES}"
         return Reason.UNKNOWN_CLASS, f"the label {quoted(label)} {why}"
 
     def to_state(self) -> State:
-        return {"labels": list(self.labels), "negative": self.negative}
+        return {"labels": list(self.labels), "pair": list(self.pair)}
 
     @classmethod
     def from_state(cls, config: ModelConfig, state: State) -> Self:
@@ -162,17 +159,37 @@ class Classes:
         labels = value_of(state, "labels", list[Label])
         require(not any(map(flaw_of, labels)), "a class")
         require(len(set(map(canonical, labels))) == len(labels) <= MAX_CLASSES, "a class is repeated")
-        classes = cls(config, labels)
+        try:
+            classes = cls(config, labels, value_of(state, "pair", tuple[Label | None, Label | None]))
+        except ConfigError as error:
+            raise StateError(f"the stored state is damaged: {error}") from None
         require([*map(canonical, classes.labels)] == [*map(canonical, labels)], "a configured class is missing")
         require(len(labels) <= (2 if classes._binary else classes.limit), "there are too many classes")
-        if state.get("negative") is not None:
-            classes.negative = value_of(state, "negative", int)
-            require(classes.negative in (0, 1), "the negative class")
+        require(len(classes._codes.keys() - {None}) + len(classes.dropped) == len(labels), "a class has no side")
         return classes
 
 
+def _side(named: Label | None, conventional: str) -> str:
+    return conventional if named is None else quoted(named)
+
+
+def pair_of_format_2(labels: Sequence[Label], default: Label | None) -> Pair:
+    """Up to format 2 the first two labels were the classes: the greater positive, and a default word negative."""
+
+    def order(label: Label) -> tuple[bool, bool, float | str, str]:
+        is_word = isinstance(value := quantity(label), str)
+        return not (is_word and default is not None and are_alike(label, default)), is_word, value, class_name(label)
+
+    if not labels:
+        return None, None
+    if len(labels) == 1:
+        return (None, labels[0]) if order(labels[0])[0] and side_of(labels[0]) != 0 else (labels[0], None)
+    negative, positive = sorted(labels, key=order)
+    return negative, positive
+
+
 def hash_label(label: Label) -> float:
-    """How the join knows a class, even before the model does. These hashes are stored, so they can never change."""
+    """These hashes are stored, so they can never change."""
     if flaw_of(label):
         return REFUSED
     value = canonical(label)

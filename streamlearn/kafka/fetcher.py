@@ -72,7 +72,7 @@ class Fetcher:
             polled = [] if first is None else [first, *self._consumer.consume(limit - 1, min(timeout_s, _GATHER_S))]
         except KafkaException as error:
             raise self._cluster.failure(error.args[0], "consuming") from None
-        by_topic, errors = sort_out(polled, config.topics.inputs, config.records.reads_headers)
+        by_topic, errors = sort_out(polled, config.topics.inputs, True)
         for message in errors:
             self._on_error(message)
         return by_topic

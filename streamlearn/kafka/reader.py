@@ -28,7 +28,7 @@ class Reader:
 
     def __init__(self, cluster: Cluster, *, reads_headers: bool = False, waits_for_transactions: bool = True) -> None:
         """Without `waits_for_transactions` it is only for `committed`, which then ignores a commit that is pending."""
-        self._cluster, self._reads_headers = cluster, reads_headers or cluster.config.records.reads_headers
+        self._cluster, self._reads_headers = cluster, True
         # A fetch that waits at the end of one partition holds up the first fetch of the next.
         fixed: Properties = {"fetch.wait.max.ms": 5, "fetch.min.bytes": 1}
         if not waits_for_transactions:

@@ -34,9 +34,6 @@ class Learner(Protocol):
         scored, which changes nothing. Raises InputError for wrong shapes and non-finite rows.
         """
 
-    def negate(self) -> None:
-        """Become the binary learner that the opposite targets would have given."""
-
     def usage(self) -> Usage: ...
 
     def to_state(self) -> State: ...

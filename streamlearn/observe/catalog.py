@@ -45,9 +45,11 @@ LATENCY_BUCKETS = (
 # These follow the fields of shard.report.Totals with the same names.
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
-    Metric("labels", "counter", _PARTITION, "Labels compared with the prediction that was served."),
+    Metric("labels", "counter", _PARTITION, "Labels that met their events, and defaults."),
     Metric("received_labels", "counter", _PARTITION, "Usable labels as they are read, before any waiting."),
-    Metric("untrained_labels", "counter", _PARTITION, "Those of events that were scored before the first label."),
+    Metric(
+        "untrained_labels", "counter", _PARTITION, "Labels that no score counts: nothing was learned by their event."
+    ),
     Metric("learned", "counter", _PARTITION, "Labels learned."),
     Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),
     Metric("baseline_mistakes", "counter", _PARTITION, "Labels that differed from the majority class so far."),
@@ -90,7 +92,8 @@ RECENT = (
 # These follow the fields of shard.report.ClassTotals, after `class_`.
 CLASSES = (
     Metric("class_labels", "counter", _CLASS, "Labels of a class."),
-    Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted. Over the labels, its recall."),
+    Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted."),
+    Metric("class_untrained_labels", "counter", _CLASS, "Those left out of its recall, as in untrained_labels."),
     Metric("class_predictions", "counter", _CLASS, "Predictions of a class."),
     Metric(
         "class_labelled_predictions", "counter", _CLASS, "Those that got a label. Hits over these are its precision."

@@ -56,9 +56,9 @@ def _model_changes(stored: ModelConfig, new: ModelConfig) -> Iterator[Change]:
 
 
 def _fits(stored: ModelConfig, new: ModelConfig, classes: Sequence[tuple[Label, int]]) -> bool:
-    """Whether each class is still listed, in some spelling, or has had so few labels that it may be a slip."""
+    """Whether each class is still listed, in some spelling, or has had so few labels that it may be a misspelling."""
     if new.classes is None:
-        return stored.classes is None
+        return stored.classes is None or new.task == "binary"
     had = set(map(canonical, stored.classes or [label for label, _ in classes]))
     counts = [
         count

@@ -3,7 +3,6 @@
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted
 from streamlearn.features.labels import canonical
-from streamlearn.records import Label
 
 _USUAL_SHARE, _LEAST_LABELS = 0.9, 100
 
@@ -44,10 +43,3 @@ def cut_warning(settings: ShardSettings, positive: str | None, labels: dict[str,
 def is_default(settings: ShardSettings, name: str) -> bool:
     default = settings.late_labels.default
     return default is not None and canonical(name) == canonical(default)
-
-
-def slip_warning(slip: Label, label: Label) -> str:
-    return (
-        f"The class {quoted(slip)} was among the first labels and hardly came again, so {quoted(label)} took its "
-        "place. List both classes in model.classes, and a slip can't take a place."
-    )

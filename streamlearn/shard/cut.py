@@ -58,12 +58,13 @@ class Cut:
     ) -> None:
         """Overwrite the classes that a cut at one half gave. A flag rate counts the rows flagged in `events`.
 
-        A threshold leaves the rows alone that were scored with nothing `learned`, since it would flag all or none.
+        Rows that were scored with nothing `learned` are left alone, since their scores tell none from another.
         """
         if self._threshold is not None:
             np.copyto(predicted, np.where(probabilities >= self._threshold, positive, 1 - positive), where=learned > 0)
         elif self._recent and self._rate:
-            _flag(self._recent, self._rate, margins, events, positive, predicted)
+            trained = slice(learned.searchsorted(1), None)
+            _flag(self._recent, self._rate, margins[trained], events[trained], positive, predicted[trained])
 
     def to_state(self) -> State | None:
         return None if self._recent is None else self._recent.to_state()

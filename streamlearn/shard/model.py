@@ -1,6 +1,6 @@
 """Raw values and labels in, predictions in the user's own terms out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -27,7 +27,6 @@ from streamlearn.records import Cells, Label, Predictions, Rejection, Table
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.cut import Cut
 from streamlearn.shard.description import Description, describe_fields
-from streamlearn.shard.label_review import LabelReview, Labels, Takeover
 from streamlearn.shard.raw_predictions import (
     DEFAULT_MARGIN,
     RawPredictions,
@@ -65,8 +64,7 @@ class Model:
     def __init__(self, settings: ShardSettings) -> None:
         self.settings = settings
         self.classes = Classes(settings.model)
-        self.review = LabelReview(self.classes)
-        # Whether the positive class has changed since the learners began, so that their scores must be negated.
+        # Whether `model.classes` has swapped the sides since the learners began, so that their scores must be negated.
         self.is_reversed = False
         self.encoder = Encoder(settings.features)
         self.learner = create_learner(settings.model)
@@ -91,13 +89,15 @@ class Model:
         if self.stacked is None and (features.entities or features.text):
             raise ConfigError(f"features.{'entities' if features.entities else 'text'} needs `learner: auto`")
         is_relisted = settings.model.classes != self.settings.model.classes
-        classes = Classes(settings.model, self.classes.labels) if is_relisted else self.classes
-        self._check_default(settings.late_labels.default, classes)
+        classes = Classes(settings.model, self.classes.labels, self.classes.pair) if is_relisted else self.classes
+        # Without `model.classes`, a binary model's classes may yet come from a store.
+        if self._task != "binary" or settings.model.classes:
+            self.check_default(settings.late_labels.default, classes)
         if settings.predictions.interval and self._task != "regression":
             raise ConfigError(f"records.predictions.interval is for regression, and the task is {self._task}")
         self.cut.configure(settings.model, self.learner.gives_probabilities)
         if is_relisted:
-            self._adopt_classes(classes)
+            self.adopt_classes(classes)
         self.settings, columns.categorical = settings, frozenset(features.categorical)
         self._reader = Reader(features, self.keeps_format_1)
         if self.stacked is not None:
@@ -105,14 +105,15 @@ class Model:
             columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
             self.stacked.configure(settings, self.learned)
 
-    def _check_default(self, label: Label | None, classes: Classes) -> None:
+    def check_default(self, label: Label | None, classes: Classes) -> None:
+        """Raises ConfigError."""
         _, faults = read_targets([label]) if self._task == "regression" else classes.read([label], add=False)
         if faults:
             raise ConfigError(f"late_labels.default: {faults[0].detail}")
 
-    def _adopt_classes(self, classes: Classes) -> None:
+    def adopt_classes(self, classes: Classes) -> None:
         """Go on with classes that have the places of today's, and so get what was learned of those."""
-        if self._task == "binary" and len({own.positive_among(len(own)) for own in (classes, self.classes)}) > 1:
+        if self._task == "binary" and classes.positive != self.classes.positive:
             self.is_reversed = not self.is_reversed
             self.cut.forget_scores()
         self.classes, self._known = classes, len(classes)
@@ -121,7 +122,7 @@ class Model:
     @property
     def positive(self) -> int | None:
         """The code of the positive class. None unless the task is binary and both classes are known."""
-        return self.classes.positive_among(2) if self._task == "binary" and self.classes.full else None
+        return self.classes.positive if self._task == "binary" and self.classes.full else None
 
     def _grow(self) -> None:
         if self.stacked is None:
@@ -199,20 +200,6 @@ class Model:
             fields=fields,
             learners=learners,
         )
-
-    def reviewed(self, labels: Labels) -> Iterator[tuple[int, Labels]]:
-        """The labels in parts, each with its first row. Apply one before taking the next: `classes` may be replaced."""
-        start = 0
-        while True:
-            taken = self.review.take(labels[start:] if start else labels, self.classes, self.settings)
-            if isinstance(taken, Takeover):
-                self.review.slips.append((self.classes.labels[taken.code], taken.label))
-                self._adopt_classes(self.classes.renamed(*taken))
-                continue
-            yield start, taken
-            self.review.settle(self.classes, self.settings)
-            if (start := start + len(taken)) == len(labels):
-                return
 
     def read_labels(self, labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
         """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow."""
@@ -295,9 +282,7 @@ class Model:
             out.class_scores[span, : self._known] = outputs
             decide_multiclass(outputs, known, out.predicted[span], out.scores[span], out.probabilities[span])
             return
-        # The row that brings the second class is scored and learned under the old sign, or else its
-        # score would give its label away.
-        positive = self.classes.positive_among(max(known, 1) if self._known else 0)
+        positive = self.classes.positive
         signs = np.empty((2, len(codes)))
         sign_codes(codes, remembered, positive ^ self.is_reversed, signs)
         margins = run(signs[0], signs[1])[:, 0]
@@ -309,8 +294,6 @@ class Model:
         if known == 2:
             rows_of = out.scores[span], probabilities[1], call.steps.records[span], call.learned[span]
             self.cut.apply(*rows_of, positive, out.predicted[span])
-        if self._known > known and self.classes.positive_among(self._known) != positive:
-            self.learner.negate()
 
     def _default_code(self, learned: int, known: int) -> int | None:
         """The default label's code, while nothing has been learned."""
@@ -350,7 +333,6 @@ class Model:
         return {
             "learned": self.learned,
             "classes": self.classes.to_state(),
-            "review": self.review.to_state(),
             "is_reversed": self.is_reversed,
             "encoder": self.encoder.to_state(),
             "target_scaler": self._target_scaler and self._target_scaler.to_state(),
@@ -368,10 +350,7 @@ class Model:
         model.learned = value_of(state, "learned", int)
         require(0 <= model.learned < 2**62, "the count of labels learned")
         model.classes = Classes.from_state(settings.model, part_of(state, "classes"))
-        model.review = LabelReview(model.classes)
-        if state.get("review") is not None:
-            model.review = LabelReview.from_state(model.classes, part_of(state, "review"))
-        model.is_reversed = "is_reversed" in state and value_of(state, "is_reversed", bool)
+        model.is_reversed = value_of(state, "is_reversed", bool)
         model.encoder = Encoder.from_state(settings.features, part_of(state, "encoder"))
         if model._target_scaler is not None:
             model._target_scaler = TargetScaler.from_state(part_of(state, "target_scaler"))

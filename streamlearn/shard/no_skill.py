@@ -22,19 +22,19 @@ def no_skill_warning(shard: Shard, report: Report, least_labels: int = LEAST_LAB
     totals, task = report.totals, shard.settings.model.task
     # A late label judges the model as it was when the event came, which was about so many labels ago.
     lag = max(totals.untrained_labels, 0 if shard.settings.late_labels.default is None else report.waiting_events)
-    if totals.labels - lag < max(least_labels, lag):
+    if totals.judged_labels < max(least_labels, lag):
         return None
     if task == "regression":
         evidence = _of_regression(report)
     else:
-        evidence = _of_classes(report, shard.scores.areas(shard.model.positive)[0], 1 - lag / totals.labels)
+        evidence = _of_classes(report, shard.scores.areas(shard.model.positive)[0])
     return evidence and f"After {totals.labels:,} labels the model is no better than the baseline: {evidence}."
 
 
-def _of_classes(report: Report, auc: float | None, judged_share: float) -> str | None:
+def _of_classes(report: Report, auc: float | None) -> str | None:
     totals, recent = report.totals, report.recent
-    counts = [own.labels for own in report.classes.values() if own.labels]
-    if judged_share * (sum(counts) - max(counts, default=0)) < LEAST_OTHERS:
+    counts = [own.judged_labels for own in report.classes.values() if own.judged_labels]
+    if sum(counts) - max(counts, default=0) < LEAST_OTHERS:
         return None
     entropy = -sum(count * log(count / sum(counts)) for count in counts)
     if (
@@ -44,7 +44,7 @@ def _of_classes(report: Report, auc: float | None, judged_share: float) -> str |
     ):
         return None
     if auc is None:
-        rates = totals.mistakes / totals.labels, totals.baseline_mistakes / totals.labels
+        rates = totals.mistakes / totals.judged_labels, totals.baseline_mistakes / totals.judged_labels
         return "it makes {:.1%} mistakes, and the majority class {:.1%}".format(*rates)
     # Of the Mann-Whitney statistic, if the scores say nothing.
     noise = _STANDARD_ERRORS * sqrt(sum(1 / count for count in counts) / 12)
@@ -62,7 +62,10 @@ def _of_regression(report: Report) -> str | None:
         or _is_better(recent.rmse, recent.baseline_rmse, _RECENT_GAIN)
     ):
         return None
-    errors = sqrt(totals.squared_error / totals.labels), sqrt(totals.baseline_squared_error / totals.labels)
+    errors = (
+        sqrt(totals.squared_error / totals.judged_labels),
+        sqrt(totals.baseline_squared_error / totals.judged_labels),
+    )
     return "its RMSE is {:.4g}, and that of the mean {:.4g}".format(*errors)
 
 

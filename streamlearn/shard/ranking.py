@@ -8,8 +8,7 @@ from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard.histogram import BINS, bin_of, counts_to_state, fill_from_state, halve, probability_at
-from streamlearn.shard.raw_predictions import DEFAULT_MARGIN
-from streamlearn.shard.served import MODEL, SCORE
+from streamlearn.shard.served import IS_TRAINED, MODEL, SCORE
 from streamlearn.stored import State, array_of, part_of, require
 
 ALL, RECENT = range(2)
@@ -17,12 +16,10 @@ ALL, RECENT = range(2)
 RECENT_OF_EACH, LEAST_RECENT, MOST_RECENT = 400, 2000, 1_000_000
 # In a class's row of the recent decisions: its labels, those of them that were predicted, and its predictions.
 LABELS, HITS, PREDICTIONS = range(3)
-# The scores of a model that has learned nothing. With late labels they can be a good part of all.
-UNTRAINED = (-DEFAULT_MARGIN, 0.0, DEFAULT_MARGIN)
 
 
 class Curve(NamedTuple):
-    """What each cut would have given, from the highest down, once the model had begun to learn."""
+    """What each cut would have given, from the highest down."""
 
     # As probabilities, if the scores are log odds.
     thresholds: Doubles
@@ -37,11 +34,10 @@ class Ranking:
     def __init__(self) -> None:
         self._counts = np.zeros((2, 2, BINS))
         self._decisions = np.zeros((2, 3))
-        self._untrained = np.zeros((2, len(UNTRAINED)))
 
     def update(self, margins: Doubles, codes: Doubles, events: Flags, served: Doubles, slots: Integers) -> None:
         """Go through the steps that `Scores.update` just has."""
-        _update((self._counts, self._decisions, self._untrained), margins, codes, events, served, slots)
+        _update((self._counts, self._decisions), margins, codes, events, served, slots)
 
     def areas(self, period: int, positive: int) -> tuple[float | None, float | None]:
         """ROC AUC and average precision. None until both classes have had a label."""
@@ -55,17 +51,14 @@ class Ranking:
 
     def curve(self, positive: int) -> Curve:
         """Both classes must have had a label."""
-        counts = self._counts[ALL].copy()
-        counts[:, list(map(bin_of, UNTRAINED))] -= self._untrained
-        if not (counts > 0).any(axis=1).all():
-            counts = self._counts[ALL]
+        counts = self._counts[ALL]
         used = np.flatnonzero(counts.any(axis=0))[::-1]
         hits, flagged = counts[positive, used].cumsum(), counts[:, used].sum(axis=0).cumsum()
         thresholds = np.array([probability_at(at) for at in used.tolist()])
         return Curve(thresholds, flagged / flagged[-1], hits / flagged, hits / hits[-1])
 
     def to_state(self) -> State:
-        return {"counts": counts_to_state(self._counts), "decisions": self._decisions, "untrained": self._untrained}
+        return {"counts": counts_to_state(self._counts), "decisions": self._decisions}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -73,32 +66,29 @@ class Ranking:
         ranking = cls()
         fill_from_state(ranking._counts, part_of(state, "counts"))
         ranking._decisions = array_of(state, "decisions", np.float64, (2, 3))
-        ranking._untrained = array_of(state, "untrained", np.float64, ranking._untrained.shape)
-        require(min(ranking._decisions.min(), ranking._untrained.min()) >= 0, "a count of decisions")
+        require(ranking._decisions.min() >= 0, "a count of decisions")
         return ranking
 
 
 @kernel
 def _update(
-    state: tuple[Doubles, Doubles, Doubles],
+    state: tuple[Doubles, Doubles],
     margins: Doubles,
     codes: Doubles,
     events: Flags,
     served: Doubles,
     slots: Integers,
 ) -> None:
-    counts, decisions, untrained = state
+    counts, decisions = state
     for step in range(len(codes)):
         slot = slots[step]
         if events[step]:
             served[slot, SCORE] = margins[step]
-        if not codes[step] >= 0 or np.isnan(served[slot, SCORE]):
+        if not codes[step] >= 0 or np.isnan(served[slot, SCORE]) or not served[slot, IS_TRAINED]:
             continue
         code, at, predicted = int(codes[step]), bin_of(served[slot, SCORE]), served[slot, MODEL]
         counts[ALL, code, at] += 1
         counts[RECENT, code, at] += 1
-        for place in range(len(UNTRAINED)):
-            untrained[code, place] += served[slot, SCORE] == UNTRAINED[place]
         decisions[code, LABELS] += 1
         decisions[code, HITS] += predicted == code
         if 0 <= predicted <= 1:

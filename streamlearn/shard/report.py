@@ -10,9 +10,9 @@ class Totals(Struct, kw_only=True):
 
     predictions: int = 0
     received_labels: int = 0
-    # Labels evaluated against the prediction that was served. A frozen model evaluates and doesn't learn.
+    # Labels that met their events. A frozen model judges them and doesn't learn.
     labels: int = 0
-    # Those of them whose event came before the first was evaluated.
+    # Those of them whose event was scored before anything was learned. No score or baseline counts them.
     untrained_labels: int = 0
     learned: int = 0
     mistakes: int = 0
@@ -50,6 +50,10 @@ class Totals(Struct, kw_only=True):
     too_late_labels: int = 0
     default_labels: int = 0
 
+    @property
+    def judged_labels(self) -> int:
+        return self.labels - self.untrained_labels
+
 
 class ClassTotals(Struct):
     """How often one class was the label, was the label and predicted, was predicted, and was so with a label."""
@@ -58,6 +62,12 @@ class ClassTotals(Struct):
     hits: int = 0
     predictions: int = 0
     labelled_predictions: int = 0
+    # As in the Totals. Neither the hits nor the labelled predictions count these.
+    untrained_labels: int = 0
+
+    @property
+    def judged_labels(self) -> int:
+        return self.labels - self.untrained_labels
 
 
 class Recent(Struct, kw_only=True):

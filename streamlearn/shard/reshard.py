@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamlearn.errors import StateError
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
 from streamlearn.shard.late.regroup import Share, WaitingLabelRow, regroup
+from streamlearn.shard.late.watermarks import FARTHEST_MS
 from streamlearn.shard.shard import Shard
 from streamlearn.shard.translation import class_codes, feature_places
 
@@ -60,9 +62,13 @@ def _offer(shard: Shard, rows: list[WaitingLabelRow]) -> list[DeadLetter]:
         partitions=np.array([own.partition for own in labels], np.int32),
         offsets=np.array([own.offset for own in labels], np.int64),
         originals={at: Original(own.key, own.value) for at, own in enumerate(labels)},
+        read_until_ms=-FARTHEST_MS,
     )
     assert shard.join is not None
+    # They have moved the watermarks once already.
+    watermarks = deepcopy(shard.join.watermarks)
     outcome = shard.apply_joined(batch, shard.join, np.array([row.id_hash for row in rows], np.int64))
+    shard.join.watermarks = watermarks
     return [
         labels[row].dead_letter(reason, detail) for row, reason, detail in outcome.rejections
     ] + outcome.dead_letters

@@ -8,7 +8,8 @@ import numpy as np
 
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import MAX_CLASSES, TaskName
-from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.features.enricher import Steps
+from streamlearn.learn.array_types import Doubles
 from streamlearn.shard import drift
 from streamlearn.shard import scores_kernel as kernel
 from streamlearn.shard.ranking import ALL, RECENT, Curve, Ranking
@@ -23,7 +24,7 @@ class Scores:
     """A shard's prequential scores. It owns their sums, the recent window, the baselines and the drift detector.
 
     The shard calls `update` after each run of its model. A label is evaluated against what the model and the baselines
-    predicted when its event came. Only `from_state` raises: StateError.
+    predicted when its event came, unless the model had learned nothing by then. Only `from_state` raises: StateError.
     """
 
     def __init__(self, task: TaskName) -> None:
@@ -42,7 +43,7 @@ class Scores:
         raw: RawPredictions,
         codes: Doubles,
         probabilities: Doubles,
-        events: Flags,
+        steps: Steps,
         served: Doubles,
         slots: Integers,
     ) -> None:
@@ -52,9 +53,10 @@ class Scores:
         step that evaluates, the probabilities that were served.
         """
         state = self._counters, self._sums, self._baselines, self._window, self._drift, self._classes
-        kernel.update(self._regression, raw.predicted, codes, probabilities, events, served, slots, state)
+        predictions, flags = (raw.predicted, raw.steps), (steps.events, steps.records)
+        kernel.update(self._regression, predictions, codes, probabilities, flags, served, slots, state)
         if self._ranking:
-            self._ranking.update(raw.scores, codes, events, served, slots)
+            self._ranking.update(raw.scores, codes, steps.events, served, slots)
 
     def forget_ranking(self) -> None:
         """For when the positive class changes, and with it the sign of every score."""
@@ -77,10 +79,7 @@ class Scores:
             totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes = map(int, sums[:3])
             totals.log_loss = sums[kernel.LOG_LOSS]
         if self._ranking:
-            # The sum of the baseline's losses doesn't depend on the labels' order.
-            counts = self._classes[:2, kernel.CLASS_LABELS].tolist()
-            each = sum(math.lgamma(count + 0.5) - math.lgamma(0.5) for count in counts)
-            totals.baseline_log_loss = math.lgamma(sum(counts) + 1) - each
+            totals.baseline_log_loss = sums[kernel.BASELINE_LOG_LOSS]
         return totals
 
     def by_class(self, names: Sequence[str]) -> dict[str, ClassTotals]:
@@ -88,7 +87,7 @@ class Scores:
 
     def recent(self, probabilities: bool, positive: int | None) -> Recent:
         """`positive` is the positive class's code, if there is one."""
-        count = min(int(self._counters[kernel.LABELS]), WINDOW_LABELS)
+        count = min(int(self._counters[kernel.LABELS] - self._counters[kernel.UNTRAINED]), WINDOW_LABELS)
         if not count:
             return Recent()
         # Summed afresh each time, so that an outlier leaves no trace once it is out of the window.
@@ -136,6 +135,7 @@ class Scores:
             array[...] = array_of(state, key, array.dtype, array.shape)
         counts = scores._counters, scores._sums, scores._window, scores._classes
         require(all((array >= 0).all() for array in counts), "a running score is negative")
+        require(scores._counters[kernel.UNTRAINED] <= scores._counters[kernel.LABELS], "the count of labels")
         require(scores._regression or NO_CLASS <= scores._baselines[BASELINE] < MAX_CLASSES, "the majority class")
         if scores._ranking and state.get("ranking") is not None:
             scores._ranking = Ranking.from_state(part_of(state, "ranking"))

@@ -6,17 +6,18 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.shard import drift as detector
-from streamlearn.shard.served import BASELINE, LAST_LABEL, MODEL, PREDICTORS
+from streamlearn.shard.served import BASELINE, IS_TRAINED, LAST_LABEL, MODEL, PREDICTORS
 
 WINDOW_LABELS = 1000
 # The sums and the window start with each predictor's errors. The sums go on with the three squared errors, or with
-# the log loss. In the window that takes the third place, and the baseline's the fourth.
+# the log loss and the baseline's. In the window those two take the third place and the fourth.
 SQUARED = LOG_LOSS = 3
+BASELINE_LOG_LOSS = 4
 RECENT_LOG_LOSS, RECENT_BASELINE_LOG_LOSS = 2, 3
 SUMS_SIZE, WINDOW_SIZE = 6, 4
 # The places in the counters, and in a class's row.
 PREDICTIONS, LABELS, ALARMS, LABELS_AT_ALARM, UNTRAINED = range(5)
-CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS, CLASS_LABELLED_PREDICTIONS = range(4)
+CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS, CLASS_LABELLED_PREDICTIONS, CLASS_UNTRAINED = range(5)
 # The places in the baselines' array, where BASELINE and LAST_LABEL hold what they would predict now.
 MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = 0, 3, 4
 BASELINES_SIZE = 5
@@ -24,60 +25,75 @@ BASELINES_SIZE = 5
 LEAST_PROBABILITY = 1e-15
 # A mean that is this many times larger than so many targets in a row starts afresh from those.
 DWARF_RATIO, DWARFED_LABELS = 100.0, 50
+# The counters, the sums, the baselines, the window, the drift detector and the classes.
+Figures = tuple[Integers, Doubles, Doubles, Doubles, Doubles, Integers]
 
 
 @kernel
 def update(
     regression: bool,
-    predicted: Doubles,
+    predictions: tuple[Doubles, Integers],
     codes: Doubles,
     probabilities: Doubles,
-    events: Flags,
+    flags: tuple[Flags, Flags],
     served: Doubles,
     slots: Integers,
-    state: tuple[Integers, Doubles, Doubles, Doubles, Doubles, Integers],
+    state: Figures,
 ) -> None:
     """The loop of `Scores.update`. In regression a code is the target itself."""
-    counters, sums, baselines, window, drift, classes = state
+    counters, _, baselines, _, _, classes = state
+    (predicted, learned), (events, counts) = predictions, flags
     for step in range(len(codes)):
-        slot, code = slots[step], codes[step]
+        own, code = served[slots[step]], codes[step]
         if events[step]:
-            counters[PREDICTIONS] += 1
-            served[slot, MODEL] = predicted[step]
-            served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+            counters[PREDICTIONS] += counts[step]
+            own[MODEL], own[IS_TRAINED] = predicted[step], learned[step] > 0
+            own[BASELINE], own[LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
             if regression and not counters[LABELS]:
-                served[slot, BASELINE] = served[slot, LAST_LABEL] = math.nan
+                own[BASELINE] = own[LAST_LABEL] = math.nan
             if not regression and predicted[step] >= 0:
-                classes[int(predicted[step]), CLASS_PREDICTIONS] += 1
+                classes[int(predicted[step]), CLASS_PREDICTIONS] += counts[step]
         if code != code:
             continue
-        recent = counters[LABELS] % WINDOW_LABELS
+        if own[IS_TRAINED]:
+            _judge(regression, own, code, _log_loss(probabilities, step, code), state)
         counters[LABELS] += 1
-        if math.isnan(served[slot, BASELINE]) if regression else served[slot, BASELINE] < 0:
-            # The baselines had nothing to go by when this event came. Any real one would have, so they answer now.
-            counters[UNTRAINED] += 1
-            served[slot, BASELINE], served[slot, LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+        counters[UNTRAINED] += not own[IS_TRAINED]
         if regression:
-            for who in range(PREDICTORS):
-                window[who, recent] = error = abs(served[slot, who] - code)
-                sums[who] += error
-                sums[SQUARED + who] += error * error
             _follow_mean(code, baselines)
-            mistake, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
-        else:
-            for who in range(PREDICTORS):
-                window[who, recent] = served[slot, who] != code
-                sums[who] += window[who, recent]
-            window[RECENT_LOG_LOSS, recent] = loss = _log_loss(probabilities, step, code)
-            sums[LOG_LOSS] += loss
-            window[RECENT_BASELINE_LOG_LOSS, recent] = _baseline_log_loss(classes, code)
-            if 0 <= served[slot, MODEL] < len(classes):
-                classes[int(served[slot, MODEL]), CLASS_LABELLED_PREDICTIONS] += 1
-            mistake, least_rate = served[slot, MODEL] != code, detector.LEAST_MISTAKE_RATE
-            _follow_majority(code, mistake, classes, baselines)
-        if detector.alarms(drift, mistake, least_rate):
-            counters[ALARMS] += 1
-            counters[LABELS_AT_ALARM] = counters[LABELS]
+        elif code >= 0:
+            classes[int(code), CLASS_UNTRAINED] += not own[IS_TRAINED]
+            _follow_majority(code, classes, baselines)
+
+
+@inlined
+def _judge(regression: bool, served: Doubles, code: float, log_loss: float, state: Figures) -> None:
+    counters, sums, baselines, window, drift, classes = state
+    recent = (counters[LABELS] - counters[UNTRAINED]) % WINDOW_LABELS
+    if math.isnan(served[BASELINE]) if regression else served[BASELINE] < 0:
+        # After a warm start the baselines had nothing to go by. Any real one would have, so they answer now.
+        served[BASELINE], served[LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
+    if regression:
+        for who in range(PREDICTORS):
+            window[who, recent] = error = abs(served[who] - code)
+            sums[who] += error
+            sums[SQUARED + who] += error * error
+        mistake, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
+    else:
+        for who in range(PREDICTORS):
+            window[who, recent] = served[who] != code
+            sums[who] += window[who, recent]
+        window[RECENT_LOG_LOSS, recent] = log_loss
+        window[RECENT_BASELINE_LOG_LOSS, recent] = _baseline_log_loss(classes, code)
+        sums[LOG_LOSS] += log_loss
+        sums[BASELINE_LOG_LOSS] += window[RECENT_BASELINE_LOG_LOSS, recent]
+        mistake, least_rate = served[MODEL] != code, detector.LEAST_MISTAKE_RATE
+        if 0 <= served[MODEL] < len(classes):
+            classes[int(served[MODEL]), CLASS_LABELLED_PREDICTIONS] += 1
+            classes[int(served[MODEL]), CLASS_HITS] += not mistake
+    if detector.alarms(drift, mistake, least_rate):
+        counters[ALARMS] += 1
+        counters[LABELS_AT_ALARM] = counters[LABELS] + 1
 
 
 @inlined
@@ -97,15 +113,13 @@ def _baseline_log_loss(classes: Integers, code: float) -> float:
 
 
 @inlined
-def _follow_majority(code: float, mistake: bool, classes: Integers, baselines: Doubles) -> None:
-    """Count a label in its class, if the model has that class, and keep the baselines."""
-    if code >= 0:
-        classes[int(code), CLASS_LABELS] += 1
-        classes[int(code), CLASS_HITS] += not mistake
-        majority = int(baselines[BASELINE])
-        if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
-            baselines[BASELINE] = code
-        baselines[LAST_LABEL] = code
+def _follow_majority(code: float, classes: Integers, baselines: Doubles) -> None:
+    """Count a label in its class, and keep the baselines."""
+    classes[int(code), CLASS_LABELS] += 1
+    majority = int(baselines[BASELINE])
+    if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
+        baselines[BASELINE] = code
+    baselines[LAST_LABEL] = code
 
 
 @inlined

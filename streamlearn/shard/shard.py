@@ -13,16 +13,28 @@ from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
 from streamlearn.learn.array_types import Doubles, Flags
-from streamlearn.records import LEARN, Batch, Outcome, Predictions, Reason, Rejection, Table
+from streamlearn.records import (
+    LEARN,
+    SCORE,
+    WAS_PREDICTED,
+    Batch,
+    Cells,
+    Outcome,
+    Predictions,
+    Reason,
+    Rejection,
+    Table,
+)
 from streamlearn.shard import served as kept
 from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.changes import check_changes
 from streamlearn.shard.intervals import Intervals
-from streamlearn.shard.label_review import as_in_format_1
 from streamlearn.shard.late.join import Join, Plan
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
+from streamlearn.shard.late.watermarks import Watermarks
 from streamlearn.shard.model import CodesAhead, Model, accepted
+from streamlearn.shard.old_journals import labels_as_applied
 from streamlearn.shard.raw_predictions import RawPredictions
 from streamlearn.shard.reasons import USUAL_REASONS, reasons_for
 from streamlearn.shard.replacement import carry_over, check_replacement
@@ -63,28 +75,11 @@ class Shard:
 
     def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
-        reasons, model = self.settings.predictions.reasons * explains, self.model
-        if batch.is_of_format_1 and self.settings.model.task != "regression":
-            return self._apply(replace(batch, labels=as_in_format_1(batch.labels, model.classes)), reasons)
-        parts, before = dict[int, Outcome](), (model.classes, model.is_reversed)
-        for start, labels in model.reviewed(batch.labels):
+        reasons = self.settings.predictions.reasons * explains
+        if batch.old_format and self.settings.model.task != "regression":
+            before = self.model.classes, self.model.is_reversed
+            batch = replace(batch, labels=labels_as_applied(batch, self.model))
             self._follow_classes(*before)
-            before = model.classes, model.is_reversed
-            part = batch if labels is batch.labels else replace(batch.part(start, start + len(labels)), labels=labels)
-            parts[start] = self._apply(part, reasons)
-        return parts[0] if len(parts) == 1 else Outcome.concat(parts)
-
-    def _follow_classes(self, before: Classes, was_reversed: bool) -> None:
-        """Bring what was served and what waits in line with the model's classes."""
-        if self.join and self.model.classes is not before:
-            for old, new in zip(before.labels, self.model.classes.labels, strict=False):
-                self.join.rename(old, new)
-        if self.model.is_reversed != was_reversed:
-            self.scores.forget_ranking()
-            if self.join:
-                self.join.events.queue.details[:, kept.SCORE] *= -1
-
-    def _apply(self, batch: Batch, reasons: int) -> Outcome:
         if self.join and self.settings.late_labels.enabled:
             outcome = self.apply_joined(batch, self.join, reasons=reasons)
         else:
@@ -96,7 +91,19 @@ class Shard:
         if len(labelled := ((batch.kinds >= LEARN) & accepted(len(batch), outcome.rejections)).nonzero()[0]):
             self._received_labels += len(labelled)
             self._last_label_ms = batch.times_ms.item(labelled[-1])
-        return outcome
+        if batch.marks is None or not (again := batch.marks[outcome.predictions.rows] & WAS_PREDICTED != 0).any():
+            return outcome
+        return replace(outcome, predictions=outcome.predictions.without(again))
+
+    def _follow_classes(self, before: Classes, was_reversed: bool) -> None:
+        """Bring what was served and what waits in line with the model's classes."""
+        if self.join and (classes := self.model.classes) is not before:
+            pairs = zip(before.labels, classes.labels, strict=False)
+            self.join.rename({before.hash_of(old): classes.hash_of(new) for old, new in pairs})
+        if self.model.is_reversed != was_reversed:
+            self.scores.forget_ranking()
+            if self.join:
+                self.join.events.queue.details[:, kept.SCORE] *= -1
 
     def _apply_inline(self, batch: Batch, reasons: int) -> Outcome:
         labels, strays = batch.labels, (batch.kinds == LEARN).nonzero()[0].tolist()
@@ -108,8 +115,9 @@ class Shard:
         codes, rejections = self.model.read_labels(labels)
         if strays:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
-        events, slots = accepted(len(codes), rejections), np.arange(len(codes))
-        steps = Steps(cells, np.array(batch.times_ms), events, events, not batch.is_of_format_1)
+        events = accepted(len(codes), rejections) if batch.old_format else batch.kinds & SCORE != 0
+        slots = np.arange(len(codes))
+        steps = _steps(batch, cells, np.array(batch.times_ms), events, slots[events])
         as_scored = AsScored(None, *np.empty((2, len(codes), 0), np.float32)) if reasons else None
         raw = self.model.run(steps, codes, self._value_counters, as_scored)
         served = np.zeros((len(codes), kept.SIZES[self.settings.model.task]))
@@ -128,7 +136,7 @@ class Shard:
         positions, codes, events = plan.positions[part], plan.codes[part], plan.rows[part] != ABSENT
         scoring, rows, times_ms = events.nonzero()[0], plan.rows[part][events], np.zeros(len(events), np.int64)
         times_ms[scoring] = batch.times_ms[rows]
-        steps = Steps(join.events.cells(positions), times_ms, events, events, not batch.is_of_format_1)
+        steps = _steps(batch, join.events.cells(positions), times_ms, events, rows)
         as_scored = join.events.as_scored(positions, scoring, self.model.derived_sizes)
         ahead = CodesAhead(plan.new_classes[part], plan.remembered[part])
         raw = self.model.run(steps, codes, self._value_counters, as_scored, ahead=ahead)
@@ -148,7 +156,7 @@ class Shard:
         rows: Integers,
     ) -> Predictions:
         """Evaluate the steps as `Scores.update` does, and give the events' predictions, numbered as `rows`."""
-        self.scores.update(raw, codes, probabilities, steps.events, served, slots)
+        self.scores.update(raw, codes, probabilities, steps, served, slots)
         predictions = self.model.predictions(raw, steps.events.nonzero()[0], rows, self.generation)
         if self._intervals and (coverage := self.settings.predictions.interval):
             return replace(predictions, bounds=self._intervals.update(coverage, codes, steps.events, served, slots))
@@ -184,7 +192,7 @@ class Shard:
         events = steps.events.nonzero()[0]
         places = np.arange(len(events))
         if self.settings.model.task == "binary" and not of_all:
-            places = places[raw.predicted[events] == self.model.classes.positive_among(len(self.model.classes))]
+            places = places[raw.predicted[events] == self.model.classes.positive]
         if not len(places):
             return predictions
         history = as_scored.features if as_scored else None
@@ -243,6 +251,8 @@ class Shard:
         check_replacement(old, new)
         if self.join:
             carry_over(self.join.events, old, new, source.join.events if source.join else None)
+            hashes = {old.classes.hash_of(label): new.classes.hash_of(label) for label in old.classes.labels}
+            self.join.rename(hashes)
         if old.stacked and new.stacked:
             new.stacked.enricher.adopt_entities(old.stacked.enricher)
         if class_codes(old, new) not in (None, list(range(len(old.classes)))):
@@ -250,6 +260,13 @@ class Shard:
         self.model, self._intervals = new, source._intervals
         self.generation += 1
         self.reconfigure(settings)
+
+    def take_waiting_from(self, source: "Shard") -> None:
+        """For a new shard that goes on with the stream of `source`, before it takes over its model."""
+        if self.join and source.join:
+            self.join, self.model = source.join, source.model
+            # Its records may be older than those, or the file's dated ahead.
+            self.join.watermarks = Watermarks()
 
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""
@@ -289,3 +306,12 @@ class Shard:
             widths = shard.model.probability_columns, *shard.model.derived_sizes
             shard.join = Join.from_state(settings.model.task, part_of(state, "join"), widths)
         return shard
+
+
+def _steps(batch: Batch, cells: Cells, times_ms: Integers, events: Flags, rows: Integers) -> Steps:
+    """`rows` are those of the batch that the `events` score. One that was predicted before doesn't count again."""
+    counts = events
+    if batch.marks is not None:
+        counts = events.copy()
+        counts[events] = batch.marks[rows] & WAS_PREDICTED == 0
+    return Steps(cells, times_ms, events, counts, admits_fields=batch.old_format != 1)

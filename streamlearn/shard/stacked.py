@@ -95,7 +95,7 @@ class Stacked:
     ) -> Doubles:
         """Score and then learn the call's rows from `first` on, as a `Learner` does. Label history takes `remembered`.
 
-        While a binary task's sign may still change it is not settled, and only the ensemble learns.
+        Until a binary task has met both classes it is not settled, and only the ensemble learns.
         """
         steps, fields, stop = call.steps, self.enricher.fields, first + len(rows)
         own_targets, remembered = (targets, remembered) if is_settled else np.full((2, len(rows)), np.nan)

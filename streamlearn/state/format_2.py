@@ -45,7 +45,7 @@ def migrate_model(state: State) -> State:
 
 def migrate_journal_entry(state: State) -> State:
     batches = [
-        batch | {"partitions": np.full(len(batch["ids"]), OWN_PARTITION, np.int32), "is_of_format_1": True}
+        batch | {"partitions": np.full(len(batch["ids"]), OWN_PARTITION, np.int32), "old_format": 1}
         for batch in state["batches"]
     ]
     return state | {"batches": batches}

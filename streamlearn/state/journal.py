@@ -1,10 +1,11 @@
 """The journal: what one transaction applied to one shard, so that recovery can apply it again."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamlearn.features.cells import keys_of
 from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Cells, Id, Label, Original, Table
@@ -43,7 +44,11 @@ def _batch_state(batch: Batch) -> State:
         "times_ms": batch.times_ms,
         "kinds": batch.kinds,
         "timed": batch.timed,
-        "labels_until_ms": batch.labels_until_ms,
+        "capped_times_ms": batch.capped_times_ms,
+        "marks": batch.marks,
+        "read_until_ms": batch.read_until_ms,
+        "has_labels_topic": batch.has_labels_topic,
+        "old_format": batch.old_format,
         **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
@@ -76,11 +81,20 @@ def _batch_from(state: State, shard: int) -> Batch:
     partitions = array_of(state, "partitions", np.int32, (count,))
     partitions[partitions == OWN_PARTITION] = shard
     require((partitions >= 0).all(), "a row's partition is negative")
-    timed = None if state.get("timed") is None else array_of(state, "timed", np.bool_, (count,))
     features = _cells_from(state, count) if "cells" in state else _table_from(state, count)
-    origins, is_of_format_1 = (sources, partitions, offsets), "is_of_format_1" in state
-    until_ms = None if state.get("labels_until_ms") is None else value_of(state, "labels_until_ms", _Time)
-    return Batch(ids, times_ms, kinds, features, labels, *origins, originals, timed, is_of_format_1, until_ms)
+
+    def column(key: str, dtype: type[np.generic]) -> NDArray[Any] | None:
+        return None if state.get(key) is None else array_of(state, key, dtype, (count,))
+
+    return Batch(
+        *(ids, times_ms, kinds, features, labels, sources, partitions, offsets, originals),
+        timed=column("timed", np.bool_),
+        capped_times_ms=column("capped_times_ms", np.int64),
+        marks=column("marks", np.uint8),
+        read_until_ms=None if state.get("read_until_ms") is None else value_of(state, "read_until_ms", _Time),
+        has_labels_topic=value_of(state, "has_labels_topic", bool),
+        old_format=value_of(state, "old_format", int),
+    )
 
 
 def _cells_from(state: State, count: int) -> Cells:

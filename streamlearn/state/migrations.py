@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 
 from streamlearn.errors import StateError
-from streamlearn.state import format_2
+from streamlearn.state import format_2, format_3
 from streamlearn.stored import State
 
 
@@ -31,6 +31,11 @@ MIGRATIONS: list[Migration] = [
         Content.CHECKPOINT: format_2.migrate_checkpoint,
         Content.JOURNAL_ENTRY: format_2.migrate_journal_entry,
         Content.PICKLED_ESTIMATOR: format_2.migrate_model,
+    },
+    {
+        Content.CHECKPOINT: format_3.migrate_checkpoint,
+        Content.JOURNAL_ENTRY: format_3.migrate_journal_entry,
+        Content.PICKLED_ESTIMATOR: format_3.migrate_estimator,
     },
 ]
 

@@ -8,17 +8,18 @@ import math
 import sys
 from bisect import bisect_left, bisect_right
 from collections import deque
-from itertools import accumulate, chain
+from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.shard.late.watermarks import NEIGHBOURS, due_times
 from streamlearn.worker.arrivals import Arrivals, TimesOf
 from streamlearn.worker.pool import MessagePool, Slots
 
-# The merge needs a record's successor to know when it is due.
-LOOK_AHEAD = 2
+# The merge needs a record's successors to know when it is due. Of large records, it makes do with fewer.
+LEAST_LOOK_AHEAD, MOST_LOOK_AHEAD = 2, NEIGHBOURS
 
 EARLIEST = -(2**63)
 
@@ -42,10 +43,11 @@ class InputBuffer:
         self.popped_bytes = 0
         # Each with its size in bytes, and when it arrived.
         self._chunks: deque[tuple[_Part, int, float]] = deque()
-        # When each record is due. The last one's may yet fall, once its successor is known.
+        # How many records it must hold for the first to be given out, unless it is idle.
+        self.look_ahead = MOST_LOOK_AHEAD if is_merged else LEAST_LOOK_AHEAD
+        # Each record's time, and when it is due. That may yet change for those that lack some successors.
+        self._times_ms: list[int] = []
         self.due_ms: list[int] = []
-        # The time of the last record that it has taken.
-        self.last_time_ms = EARLIEST
 
     @property
     def next_offset(self) -> int:
@@ -56,9 +58,26 @@ class InputBuffer:
         return self._pool.offset_of(first[0]) if isinstance(first, list) else first.offsets.item(0)
 
     @property
+    def is_short(self) -> bool:
+        """Whether the merge needs more of it."""
+        return self.count < self.look_ahead
+
+    @property
+    def known(self) -> int:
+        """How many of its records have all the successors that they can have for now."""
+        return self.count if self.is_idle else max(self.count - self.look_ahead + 1, 0)
+
+    @property
     def horizon_ms(self) -> int:
-        """The earliest that its last record, or any that is yet to come, can be due."""
-        return self.due_ms[-2] if self.count >= LOOK_AHEAD else EARLIEST
+        """The earliest that any of the others, or any that is yet to come, can be due."""
+        known = self.known - self.is_idle
+        return self.due_ms[known - 1] if known > 0 else EARLIEST
+
+    def fit_look_ahead(self, room_bytes: int) -> None:
+        """Look ahead by no more records, of the size of those that it holds, than fit in this room."""
+        if self.is_merged and self.count:
+            fitting = room_bytes * self.count // max(self.size_bytes, 1)
+            self.look_ahead = min(max(fitting, LEAST_LOOK_AHEAD), MOST_LOOK_AHEAD)
 
     def add(
         self, messages: Messages | None, next_offset: int, room_bytes: int = sys.maxsize, now_s: float = 0.0
@@ -76,7 +95,7 @@ class InputBuffer:
         Those that don't fit in `room_bytes`, and that the merge can do without, are left to be fetched again.
         """
         size = arrivals.size_bytes(start, stop)
-        while stop > start and size > room_bytes and self.count + stop - start > LOOK_AHEAD:
+        while stop > start and size > room_bytes and self.count + stop - start > LEAST_LOOK_AHEAD:
             stop = (start + stop) // 2
             size, next_offset = arrivals.size_bytes(start, stop), arrivals.messages.offsets.item(stop)
         self.fetch_offset = max(self.fetch_offset, next_offset)
@@ -93,7 +112,7 @@ class InputBuffer:
 
     def pop(self, count: int) -> list[_Part]:
         self.count, parts = self.count - count, []
-        del self.due_ms[:count]
+        del self.due_ms[:count], self._times_ms[:count]
         while count:
             part, size, arrived_s = self._chunks.popleft()
             if len(part) > count:
@@ -116,17 +135,14 @@ class InputBuffer:
         return EARLIEST
 
     def _extend_due_times(self, times_ms: list[int]) -> None:
-        """A record is due no later than its successor, so one far in the future can't block its partition,
-        and no earlier than its predecessor, so a partition's own order stands.
-        """
-        due, last_ms, self.last_time_ms = self.due_ms, self.last_time_ms, times_ms[-1]
-        if (not due or times_ms[0] >= due[-1]) and times_ms == sorted(times_ms):
-            due += times_ms
-            return
-        times_ms = [last_ms, *times_ms] if due else times_ms
-        lesser = [*map(min, times_ms, times_ms[1:]), times_ms[-1]]
-        lesser[0] = max(lesser[0], self.horizon_ms)
-        due[-1:] = accumulate(lesser, max)
+        start = max(len(self.due_ms) - self.look_ahead + 1, 0)
+        self._times_ms += times_ms
+        open_ms, floor_ms = self._times_ms[start:], self.due_ms[start - 1] if start else EARLIEST
+        if open_ms[0] < floor_ms or open_ms != sorted(open_ms):
+            due_ms = np.empty(len(open_ms), np.int64)
+            due_times(np.array(open_ms, np.int64), self.look_ahead - 1, floor_ms, due_ms)
+            open_ms = due_ms.tolist()
+        self.due_ms[start:] = open_ms
 
 
 class Inbox:
@@ -139,8 +155,10 @@ class Inbox:
         """`offsets` are where each input resumes. An inbox that shares a `pool` must be cleared in the end."""
         self._pool = pool or MessagePool()
         self.buffers = [InputBuffer(offset, times_of, self._pool, len(offsets) > 1) for offset in offsets]
-        # What was merged and not yet given out: each record's slot and buffer, and the size of them all.
-        self._merged = self._origins = np.zeros(0, np.int64)
+        # What was merged and not yet given out: each record's slot, buffer and due time, and the size of them all.
+        self._merged = self._origins = self._due_ms = np.zeros(0, np.int64)
+        # For each input, when the last record that was given out had been due.
+        self.taken_ms = np.full(len(offsets), EARLIEST)
         self.merged_bytes = 0
         self._offsets = np.array(offsets, np.int64)
 
@@ -178,17 +196,17 @@ class Inbox:
             return
         due, counts, parts, size = [], [], [], 0
         for at, buffer in enumerate(self.buffers):
-            known = buffer.count if buffer.is_idle else max(buffer.count - 1, 0)
-            counts.append(
-                count := (bisect_right if at <= slowest else bisect_left)(buffer.due_ms, horizon_ms, 0, known)
-            )
+            bisect = bisect_right if at <= slowest else bisect_left
+            counts.append(count := bisect(buffer.due_ms, horizon_ms, 0, buffer.known))
             if count:
                 due += buffer.due_ms[:count]
                 size += buffer.size_bytes
                 parts += buffer.pop(count)
                 size -= buffer.size_bytes
         if parts:
-            order = np.fromiter(due, np.int64, len(due)).argsort(kind="stable")
+            due_ms = np.fromiter(due, np.int64, len(due))
+            order = due_ms.argsort(kind="stable")
+            self._due_ms = np.concatenate((self._due_ms, due_ms[order]))
             origins = np.arange(len(counts)).repeat(counts)
             self._merged = np.concatenate((self._merged, _slots_in(parts)[order]))
             self._origins, self.merged_bytes = np.concatenate((self._origins, origins[order])), self.merged_bytes + size
@@ -201,8 +219,9 @@ class Inbox:
             return Messages.concat(cast("list[Messages]", self.buffers[0].pop(count)))
         messages = self._pool.take(self._merged[:count])
         np.maximum.at(self._offsets, self._origins[:count], messages.offsets + 1)
+        np.maximum.at(self.taken_ms, self._origins[:count], self._due_ms[:count])
         self.merged_bytes -= self.merged_bytes * count // len(self._merged)
-        self._merged, self._origins = self._merged[count:], self._origins[count:]
+        self._merged, self._origins, self._due_ms = self._merged[count:], self._origins[count:], self._due_ms[count:]
         return messages
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetcher import Fetcher
@@ -12,11 +13,11 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.worker.arrivals import Arrivals
 from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.inbox import EARLIEST, LOOK_AHEAD, Inbox, InputBuffer
+from streamlearn.worker.inbox import Inbox, InputBuffer
 from streamlearn.worker.pool import MessagePool
 
 # For all inboxes together. Half is shared out evenly, so that inputs which wait for a merge can't starve the others,
-# and any input may fill the rest. Only the LOOK_AHEAD records of each input may go beyond it.
+# and any input may fill the rest. Only two records of each input may go beyond it.
 MAX_BUFFERED_BYTES = 64 * 2**20
 _WEIGH_EVERY_S = 0.25
 # A slow model gets smaller batches, to keep commits on time. Reasons come from the model at their batch's end.
@@ -32,6 +33,14 @@ _PROBE_AFTER_S = 2.0
 _REORDER_S = 0.05
 # A merge has a cost for each input, so that of many inputs waits this long for more: with a backlog, and without.
 _MERGE_BEHIND_S, _MERGE_EVERY_S = 0.01, 0.04
+
+
+class Taken(NamedTuple):
+    messages: Messages | None
+    # For each input, the offset that follows them.
+    offsets: list[int]
+    # As in a Batch.
+    read_until_ms: int | None
 
 
 @dataclass(slots=True)
@@ -55,6 +64,8 @@ class _Input:
     unreadable_since_s: float = 0.0
     # Whether it has stayed silent, or lost its leader, since it last delivered.
     is_unreachable: bool = False
+    # Whether the merge has gone on without records of it, and those have yet to be given out.
+    is_passed: bool = False
 
 
 @dataclass(slots=True)
@@ -68,9 +79,6 @@ class _ShardInputs:
     probed_s: float = -math.inf
     # Whether its last batch left records that are ready to be applied.
     has_more: bool = False
-    # The next so many records were merged while labels after this time may have been missing.
-    blind_records: int = 0
-    labels_until_ms: int = 0
     # Until a record has been read, a backlog is known only to be as old as the shard's start.
     last_timestamp_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
@@ -153,11 +161,9 @@ class Intake:
                     # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
                     buffer.is_idle = source.is_labels and now_s - source.unreadable_since_s > _PATIENCE_S
                 elif source.is_paused:
-                    if buffer.count < LOOK_AHEAD or 2 * buffer.size_bytes < min(
-                        self._window(source), self._share + spare
-                    ):
+                    if buffer.is_short or 2 * buffer.size_bytes < min(self._window(source), self._share + spare):
                         self._resume(source)
-                elif buffer.count >= LOOK_AHEAD:
+                elif not buffer.is_short:
                     source.awaited_since_s = self._waited_s
                 elif not buffer.is_idle:
                     blocked_s = min(blocked_s, source.awaited_since_s)
@@ -193,48 +199,34 @@ class Intake:
                     readable = Run(run.partition, 0, len(parsed), messages.offsets.item(len(parsed)), False)
                 before = max(buffer.size_bytes, share)
                 self._accept(source, arrivals, readable, before + spare - buffer.size_bytes, now_s)
+                # No successors come while a schema is pending.
+                buffer.fit_look_ahead(share // 4 if readable is run else 0)
                 spare -= max(buffer.size_bytes, share) - before
                 # What the client has fetched ahead is lost by a pause, so one comes early, and lasts.
                 is_full = buffer.size_bytes > share and buffer.size_bytes > self._window(source)
-                if buffer.fetch_offset < run.next_offset or (is_full and buffer.count >= LOOK_AHEAD):
+                if buffer.fetch_offset < run.next_offset or (is_full and not buffer.is_short):
                     self._fetcher.stop(run.partition)
                     source.is_paused = True
 
-    def take(self, shard: DurableShard, share: float) -> tuple[Messages | None, list[int]]:
-        """The shard's next batch, of at most this `share` of the largest size, and the offsets that follow it."""
+    def take(self, shard: DurableShard, share: float) -> Taken:
+        """The shard's next batch, of at most this `share` of the largest size."""
         own, now_s = self._shards[shard.number], time.monotonic()
         own.batch_limit = max(_MIN_BATCH_RECORDS, min(own.batch_limit, int(share * self._most_records)))
         if own.inbox.ready <= own.batch_limit and now_s - own.merged_s >= self._merge_every_s(own):
             own.inbox.merge(now_s - self._hold_s(own))
             own.merged_s = now_s
+        read_until_ms = self._read_until_ms(own) if own.inbox.ready and len(own.inputs) > 1 else None
         messages = own.inbox.take(own.batch_limit)
         own.has_more = own.inbox.ready > 0
         if messages:
             own.last_timestamp_ms = int(messages.timestamps_ms[-1])
-        return messages, own.inbox.offsets
+        return Taken(messages, own.inbox.offsets, read_until_ms)
 
     def waited_s(self, shard: DurableShard) -> float:
         """How long the batch that `take` has just given may have been held back, at the broker and for the merge."""
         if self.is_behind or not self._fetcher.linger_s:
             return 0.0
         return self._fetcher.linger_s + self._hold_s(self._shards[shard.number])
-
-    def labels_until_ms(self, shard: DurableShard, taken: int) -> int | None:
-        """For the batch that `take` has just given: up to when it has had all labels, if it may lack later ones.
-
-        The merge goes on without labels that can't be read, or that are behind an open transaction. A labels topic
-        that has never had a record is not taken for silence either.
-        """
-        own = self._shards[shard.number]
-        labels = [source for source in own.inputs if source.is_labels]
-        times_ms = [source.buffer.last_time_ms for source in labels if self._may_hide_records(source)]
-        if labels and not any(source.buffer.fetch_offset for source in labels):
-            times_ms.append(EARLIEST)
-        if times_ms:
-            own.labels_until_ms = min(times_ms + [own.labels_until_ms] * (own.blind_records > 0))
-            own.blind_records = taken + own.inbox.ready
-        is_blind, own.blind_records = own.blind_records > 0, max(own.blind_records - taken, 0)
-        return own.labels_until_ms if is_blind else None
 
     def lost_leader(self, partition: Partition) -> None:
         """An input at its end shows no sign of that. Fetching it afresh makes it report its end once it is back."""
@@ -290,11 +282,21 @@ class Intake:
             elif probes and source.registry_answers != self._formats.answers:
                 self._resume(source)
 
-    def _may_hide_records(self, source: _Input) -> bool:
-        buffer = source.buffer
-        return buffer.is_idle and (
-            source.is_unreachable or buffer.fetch_offset < (self._fetcher.end_offset(source.partition) or 0)
-        )
+    def _read_until_ms(self, own: _ShardInputs) -> int | None:
+        """The merge goes on without records that can't be read, or that are behind an open transaction."""
+        times_ms = []
+        for at, source in enumerate(own.inputs):
+            buffer = source.buffer
+            if buffer.is_idle and (source.is_unreachable or buffer.fetch_offset < self._end_of(source)):
+                source.is_passed = True
+            elif source.is_passed and buffer.is_idle:
+                source.is_passed = own.inbox.offsets[at] < buffer.fetch_offset
+            if source.is_passed:
+                times_ms.append(own.inbox.taken_ms.item(at))
+        return min(times_ms, default=None)
+
+    def _end_of(self, source: _Input) -> int:
+        return self._fetcher.end_offset(source.partition) or 0
 
     @property
     def _share(self) -> int:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamlearn.features.labels import canonical
-from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning, slip_warning
+from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning
 from streamlearn.shard.no_skill import no_skill_warning
 from streamlearn.shard.report import Report
 from streamlearn.throttle import Throttle
@@ -29,8 +29,6 @@ class LabelWarnings:
         self._throttles: dict[tuple[int, str], Throttle] = defaultdict(lambda: Throttle(_REPEAT_AFTER_S))
 
     def review(self, shard: DurableShard, report: Report) -> None:
-        while shard.state.model.review.slips:
-            log.warning("partition %d: %s", shard.number, slip_warning(*shard.state.model.review.slips.pop(0)))
         for kind, text in _warnings(shard, report):
             if self._throttles[shard.number, kind].is_due(time.monotonic()):
                 log.warning("partition %d: %s", shard.number, text)
@@ -54,6 +52,6 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
         yield (
             "overdue",
-            f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels topic "
-            "is empty, behind or unreadable. Predictions go on, and learning will when labels do",
+            f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels "
+            "are missing, behind or unreadable. Predictions go on, and learning will when labels do",
         )

@@ -91,9 +91,9 @@ class Worker:
                 if self._monitor.brokers_have_changed:
                     log.warning("none of the brokers that were up is left: joining the group again through the others")
                     break
-                if topics and (labels := self._config.topics.labels):
-                    for number in topics[labels].leaderless:
-                        self._intake.lost_leader(Partition(labels, number))
+                for name, topic in (topics or {}).items():
+                    for number in topic.leaderless:
+                        self._intake.lost_leader(Partition(name, number))
                 self._health.ready = is_prepared and self._assignment.is_ready and self._monitor.is_in_touch
                 self._wait_warnings.review(self._awaited(is_prepared), time.monotonic())
             self._health.ready = False
@@ -137,24 +137,18 @@ class Worker:
 
     def _apply_batch(self, shard: DurableShard) -> None:
         # A transaction holds a whole batch at least, so batches shrink with it after aborts.
-        messages, offsets = self._intake.take(shard, self._committer.byte_limit / MAX_TRANSACTION_BYTES)
+        messages, offsets, read_until_ms = self._intake.take(shard, self._committer.byte_limit / MAX_TRANSACTION_BYTES)
         if messages:
             started_s = time.monotonic()
             pipeline = Pipeline(shard.state, self._formats, self._needs_keys)
-            processed = pipeline.process(messages, self._labels_until_ms(shard, len(messages)))
+            # A partition that had no leader when the shard first met it is not among its inputs yet.
+            lacks_inputs = len(self._sharding.inputs(shard.number)) > len(shard.inputs)
+            processed = pipeline.process(messages, EARLIEST if lacks_inputs else read_until_ms)
             self._committer.add(shard, processed, offsets, self._intake.waited_s(shard))
             self._intake.pace(shard, len(messages), time.monotonic() - started_s)
         elif offsets != shard.offsets:
             # Transaction markers take offsets too, and lag would otherwise never reach zero.
             self._committer.add(shard, Processed(), offsets)
-
-    def _labels_until_ms(self, shard: DurableShard, taken: int) -> int | None:
-        if not self._config.late_labels.window_s:
-            return None
-        until_ms, labels = self._intake.labels_until_ms(shard, taken), self._config.topics.labels
-        # A partition that had no leader when the shard first met it is not among its inputs yet.
-        unread = set(self._sharding.inputs(shard.number)).difference(shard.partitions)
-        return EARLIEST if any(partition.topic == labels for partition in unread) else until_ms
 
     def _commit(self) -> None:
         if not self._sharding.claims_inputs and time.monotonic() - self._renewed_s >= _RENEW_OFFSETS_EVERY_S:

@@ -10,7 +10,7 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.records import Batch, DeadLetter, KafkaHeaders, Table, size_of_headers
+from streamlearn.records import BOTH, Batch, DeadLetter, KafkaHeaders, Table, size_of_headers
 from streamlearn.shard.shard import Shard
 
 # A prediction, and a journal row besides its features.
@@ -46,13 +46,13 @@ class Pipeline:
         self.shard, settings = shard, shard.settings
         self._needs_keys = needs_keys
         self._has_codes = bool(settings.features.categories)
-        self._decoder = formats.decoder if formats else Decoder(settings.late_labels.enabled, settings.features)
+        self._decoder = formats.decoder if formats else Decoder(False, settings.features)
         self._encode = formats.encode if formats else encode_predictions
 
-    def process(self, messages: Messages, labels_until_ms: int | None = None) -> Processed:
+    def process(self, messages: Messages, read_until_ms: int | None = None) -> Processed:
         """Advance the shard. A record that can't be used becomes a dead letter, and never raises.
 
-        `labels_until_ms` is as in a `Batch`.
+        `read_until_ms` is as in a `Batch`.
         """
         started = perf_counter()
         decoded = self._decoder.decode(messages)
@@ -62,7 +62,7 @@ class Pipeline:
             decode_s=perf_counter() - started,
         )
         for part, batch in decoded.parts:
-            own = batch if labels_until_ms is None else replace(batch, labels_until_ms=labels_until_ms)
+            own = batch if read_until_ms is None else replace(batch, read_until_ms=read_until_ms)
             self._apply(part, own, processed)
         processed.extra_bytes += sum(len(letter.original.value) for letter in processed.dead_letters)
         return processed
@@ -75,7 +75,10 @@ class Pipeline:
         outcome = self.shard.apply(batch)
         processed.model_s += perf_counter() - started
         processed.batches.append(batch)
-        processed.dead_letters += [messages.dead_letter(*rejection) for rejection in outcome.rejections]
+        processed.dead_letters += [
+            messages.dead_letter(row, reason, detail, was_predicted=batch.kinds[row] == BOTH)
+            for row, reason, detail in outcome.rejections
+        ]
         processed.dead_letters += outcome.dead_letters
         rows = outcome.predictions.rows
         events = messages if len(rows) == len(messages) else messages.take(rows.tolist())

@@ -25,6 +25,7 @@ from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
 from streamlearn.features.cells import count_rows
 from streamlearn.learn.factory import create_learner
+from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
@@ -143,7 +144,8 @@ def _run_shard(settings: ShardSettings) -> None:
     ] + [b'{"id":6,"label":1}']
     pipeline = Pipeline(Shard(settings))
     messages = Messages.of_events([None] * len(values), values)
-    read_times_ms(messages.values, messages.timestamps_ms)
+    times_ms, _ = read_times_ms(messages.values, messages.timestamps_ms)
+    due_times(times_ms, 1, 0, np.empty_like(times_ms))
     (batch,) = pipeline.process(messages).batches
     count_rows(pipeline.shard.model.read(batch.features))
     if settings.predictions.reasons:

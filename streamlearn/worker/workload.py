@@ -25,6 +25,7 @@ from streamlearn.config.settings import (
 )
 from streamlearn.features.cells import count_rows
 from streamlearn.features.values import MAX_FIELDS, table_from_flat_rows
+from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.state.journal import JournalEntry, decode_journal, encode_journal
@@ -86,7 +87,8 @@ def _run(settings: ShardSettings, records: Iterator[Record]) -> None:
     for size in _BATCH_SIZES:
         replica, part = _restored(pipeline.shard), list(itertools.islice(records, size))
         messages = _messages(part)
-        read_times_ms(messages.values, messages.timestamps_ms)
+        times_ms, _ = read_times_ms(messages.values, messages.timestamps_ms)
+        due_times(times_ms, 1, 0, np.empty_like(times_ms))
         entry = JournalEntry(0, (), pipeline.process(messages).batches)
         for batch in decode_journal(b"".join(encode_journal(entry)), 0).batches:
             replica.apply(batch, explains=False)

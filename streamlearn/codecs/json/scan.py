@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.envelopes import WITH_ROW
+from streamlearn.codecs.envelopes import UPDATE, WITH_ROW
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.roles import HAS_FEATURES, ID, LABEL, NONE, TIME, UNUSUAL, LayoutRoles, Roles
 from streamlearn.codecs.json.scan_kernel import HAS_SCALARS, KEY_START, KEY_STOP, PARENT, scan_records
@@ -75,8 +75,11 @@ class Scanner:
         names, roles = self._roles_of(keys, nodes[:, PARENT : HAS_SCALARS + 1].tobytes())
         found = sorted_values(values, roles, len(names), self._layouts.slot_count)
         unusual = set((found.marks >= UNUSUAL).nonzero()[0].tolist())
+        updates = np.zeros(len(texts), np.bool_)
         for source, slot in self._layouts.operations.items():
             operations = _read(_read_strings, text, found.spans[slot])[0]
+            if UPDATE in operations:
+                updates |= (np.array(operations, object) == UPDATE) & (sources == source)
             if not set(operations).issubset(WITH_ROW):
                 unusual.update(at for at, own in enumerate(operations) if own not in WITH_ROW and sources[at] == source)
         raw = RawBatch(
@@ -86,6 +89,7 @@ class Scanner:
             (found.marks & HAS_FEATURES).view(np.bool_),
             self._table(text, names, found, unusual),
             self._copied(text, found, sources, unusual),
+            updates,
         )
         return Scanned(raw, unusual)
 

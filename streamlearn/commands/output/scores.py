@@ -29,13 +29,14 @@ Scores = dict[str, Any]
 
 
 def scores_of(shard: "Shard") -> Scores:
-    """Return the scores over all labels so far. Each is None before the first label."""
+    """Return the scores over all labels so far, but those of untrained predictions. Each is None before the first."""
     report, probabilities = shard.report(), shard.model.learner.gives_probabilities
     totals, recent = report.totals, report.recent
+    judged = totals.judged_labels
 
     def errors(squared: float, absolute: float) -> Scores:
-        rmse = sqrt(squared / totals.labels) if totals.labels else None
-        return {"rmse": rmse, "mae": _ratio(absolute, totals.labels)}
+        rmse = sqrt(squared / judged) if judged else None
+        return {"rmse": rmse, "mae": _ratio(absolute, judged)}
 
     if shard.settings.model.task == "regression":
         interval = {
@@ -45,6 +46,7 @@ def scores_of(shard: "Shard") -> Scores:
         }
         return {
             **errors(totals.squared_error, totals.absolute_error),
+            "untrained_labels": totals.untrained_labels,
             "baselines": {
                 "mean": errors(totals.baseline_squared_error, totals.baseline_absolute_error),
                 "last_label": errors(totals.last_label_squared_error, totals.last_label_absolute_error),
@@ -53,17 +55,18 @@ def scores_of(shard: "Shard") -> Scores:
             "interval": interval if interval["level"] else None,
         }
     scores: Scores = {
-        "mistake_rate": _ratio(totals.mistakes, totals.labels),
-        "log_loss": _ratio(totals.log_loss, totals.labels) if probabilities else None,
+        "untrained_labels": totals.untrained_labels,
+        "mistake_rate": _ratio(totals.mistakes, judged),
+        "log_loss": _ratio(totals.log_loss, judged) if probabilities else None,
         "baselines": {
-            "majority": {"mistake_rate": _ratio(totals.baseline_mistakes, totals.labels)},
-            "last_label": {"mistake_rate": _ratio(totals.last_label_mistakes, totals.labels)},
+            "majority": {"mistake_rate": _ratio(totals.baseline_mistakes, judged)},
+            "last_label": {"mistake_rate": _ratio(totals.last_label_mistakes, judged)},
         },
         "recent": {"mistake_rate": recent.mistake_rate, "log_loss": recent.log_loss},
         "classes": {
             name: {
                 "labels": counts.labels,
-                "recall": _ratio(counts.hits, counts.labels),
+                "recall": _ratio(counts.hits, counts.judged_labels),
                 "precision": _ratio(counts.hits, counts.labelled_predictions),
             }
             for name, counts in sorted(report.classes.items(), key=lambda item: (-item[1].labels, item[0]))
@@ -75,7 +78,7 @@ def scores_of(shard: "Shard") -> Scores:
     rate = _ratio(positive["labels"], totals.labels) if positive else None
     auc, average_precision = shard.scores.areas(shard.model.positive)
     scores["recent"] |= {key: getattr(recent, key) for key in _RANKING}
-    scores["baselines"]["majority"]["log_loss"] = _ratio(totals.baseline_log_loss, totals.labels)
+    scores["baselines"]["majority"]["log_loss"] = _ratio(totals.baseline_log_loss, judged)
     if auc is not None:
         scores["baselines"]["majority"] |= {"roc_auc": 0.5, "average_precision": rate}
     return scores | {
@@ -85,7 +88,6 @@ def scores_of(shard: "Shard") -> Scores:
         "recall": positive.get("recall"),
         "positive_rate": rate,
         "threshold": report.threshold,
-        "untrained_labels": totals.untrained_labels,
         "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
     }
 
@@ -120,6 +122,12 @@ def score_tables(scores: Scores) -> list[str]:
 
     Where positives are rare, how well they are found comes first, with the cuts to choose from.
     """
+    untrained = scores["untrained_labels"]
+    left_out = f"The scores leave out {untrained:,} labels of events that came before anything had been learned."
+    return _tables(scores) + [left_out] * (untrained > 1)
+
+
+def _tables(scores: Scores) -> list[str]:
     if "rmse" in scores:
         interval = scores["interval"]
         return [_beside_baselines(scores, ["rmse", "mae"]), *([_interval_line(interval)] if interval else [])]
@@ -164,14 +172,7 @@ def _cut_table(scores: Scores) -> str:
     ]
     rows = [["model.threshold", "model.flag_rate", "Precision", "Recall"], *rows]
     now = "" if scores["threshold"] is None else f" The threshold is now {scores['threshold']:.4g}."
-    lines = [f"Cuts to choose from, by either key.{now}", table([row[not now :] for row in rows], text_columns=0)]
-    untrained, labels = scores["untrained_labels"], sum(own["labels"] for own in scores["classes"].values())
-    if untrained > labels / 100:
-        lines.append(
-            f"{untrained:,} of the {labels:,} labels are of events that were scored before anything had been learned.\n"
-            "The cuts leave those out, and the scores over all labels don't."
-        )
-    return "\n".join(lines)
+    return f"Cuts to choose from, by either key.{now}\n" + table([row[not now :] for row in rows], text_columns=0)
 
 
 def _class_table(classes: dict[str, Scores]) -> str:

@@ -12,7 +12,7 @@ from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import SILENCE_TIMEOUT_S
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.shard.shard import Shard
-from streamlearn.worker.inbox import LOOK_AHEAD, Inbox
+from streamlearn.worker.inbox import Inbox
 from streamlearn.worker.intake import MAX_BATCH_RECORDS, MAX_BUFFERED_BYTES
 from streamlearn.worker.pipeline import Pipeline
 
@@ -36,8 +36,9 @@ def relearn(cluster: Cluster, shard: Shard, stretches: dict[Partition, Span]) ->
         while any(buffer.count or not buffer.is_idle for buffer in inbox.buffers):
             for partition, buffer in buffers.items():
                 buffer.is_idle = buffer.fetch_offset >= stretches[partition].end
+                buffer.fit_look_ahead(share_bytes // 8)
                 room = share_bytes if partition in fetching else share_bytes // 2
-                is_wanted = not buffer.is_idle and (buffer.count < LOOK_AHEAD or buffer.size_bytes < room)
+                is_wanted = not buffer.is_idle and (buffer.is_short or buffer.size_bytes < room)
                 if is_wanted and partition not in fetching:
                     fetcher.start(partition, buffer.fetch_offset)
                     fetching.add(partition)

@@ -85,12 +85,6 @@ class Auto:
             self._run(rows[part], targets[part], scores[part])
         return scores
 
-    def negate(self) -> None:
-        """Become the binary learner that the opposite targets would have given."""
-        signed: list[NDArray[Any]] = [self._grids.cells[::2], self._linear.weights]
-        for weights in signed + [dual.weights for dual in self._duals]:
-            np.subtract(0, weights, out=weights)
-
     def usage(self) -> Usage:
         return Usage(
             support=sum(int(np.count_nonzero(dual.slots[STRENGTH])) for dual in self._duals),

@@ -71,10 +71,6 @@ class DualLearner:
         run_rows(self._arrays, self._rule, rows, targets, scores)
         return scores
 
-    def negate(self) -> None:
-        for array in (self._arrays.coefficients, self._arrays.provision, self._arrays.rounded):
-            np.negative(array, out=array)
-
     def usage(self) -> Usage:
         if self._config.learner == "fogd":
             return Usage(support=0, budget=0, merges=0)

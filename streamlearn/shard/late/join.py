@@ -8,20 +8,34 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
-from streamlearn.features.classes import Classes, hash_label
-from streamlearn.features.labels import MAX_TARGET, Codes, LabelCache, read_targets
-from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
-from streamlearn.shard.late import clock, windows
+from streamlearn.features.classes import Classes
+from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
+from streamlearn.records import (
+    BOTH,
+    IS_KEYED,
+    LEARN,
+    SCORE,
+    Batch,
+    Cells,
+    DeadLetter,
+    Id,
+    Label,
+    Reason,
+    Rejection,
+)
+from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
-from streamlearn.shard.late.join_kernel import Rows, Rules, pair
+from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, Rows, Rules, Waiting, pair
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
+from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
 from streamlearn.stored import State, array_of, part_of, require
 
+_HOUR_S, _DAY_S = 3600, 86_400
 _NO_ID = "a label needs an id, in its value or as its key, to find its event"
 _GIVEN_UP = {
-    kernel.EXPIRED: "no event with this id came within late_labels.ttl of the label",
+    kernel.EXPIRED: "no event with this id came while the label waited, which late_labels.ttl limits",
     kernel.OVERFLOWED: "no event with this id had come when late_labels.max_waiting newer labels were waiting",
 }
 _TURNED_OFF = "no event with this id had come when late_labels was turned off"
@@ -45,7 +59,7 @@ class Plan(NamedTuple):
 
 
 class Join:
-    """Turns a shard's batches into steps for its model. It owns all that waits, and the stream's clock.
+    """Turns a shard's batches into steps for its model. It owns all that waits, and the watermarks.
 
     An id is in at most one place: among the waiting events, the waiting labels, or the completed ids. Each holds at
     most `late_labels.max_waiting`. A label that can't be used becomes a rejection or a dead letter, and only damaged
@@ -56,9 +70,9 @@ class Join:
         self.events = WaitingEvents(task)
         self.labels = WaitingLabels()
         self.completed = Queue(1)
-        self.clock = clock.new_clock()
-        self.watch = windows.new_watch()
-        self._label_hashes = LabelCache()
+        self.watermarks = Watermarks()
+        self._sample = sampling.new_sample()
+        self._credit = np.array([BURST])
 
     def plan(
         self,
@@ -78,19 +92,30 @@ class Join:
         if regression:
             label_hashes, rejections = read_targets(batch.labels)
         else:
-            label_hashes = self._label_hashes.read(batch.labels, hash_label)
+            label_hashes = classes.hashes_of(batch.labels)
             rejections = classes.reject(batch.labels, label_hashes)
         kinds = _usable_kinds(batch, ids, rejections)
         self._compact_if_wasteful()
-        class_hashes = classes.hashes(self._label_hashes)
+        class_hashes = classes.hashes()
         sizes = np.array([0, 0, len(classes), classes.limit, not regression and not settings.model.frozen])
-        closings = min(len(self.events.queue) + count, windows.BURST + count * windows.CLOSINGS_PER_RECORD)
+        closings = min(len(self.events.queue) + count, BURST + count * CLOSINGS_PER_RECORD)
         room = 2 * count + closings + classes.limit
         notes = np.empty((2 * count + len(self.labels.queue) + classes.limit, 2), np.int64)
         draft = kernel.Draft(class_hashes, sizes, np.empty((2, room), np.int64), np.empty((3, room)), notes, counters)
-        queues = self.events.queue.parts(count), self.labels.queue.parts(count), self.completed.parts(count + closings)
-        rows = Rows(ids, np.array(batch.times_ms), kinds, np.array(batch.sources), label_hashes)
-        pair(rows, _rules(settings, batch), self.clock, self.watch, queues, draft, np.empty(windows.RANKS, np.int64))
+        waiting = Waiting(
+            events=self.events.queue.parts(count),
+            by_time=self.events.queue.by_time(count),
+            labels=self.labels.queue.parts(count),
+            completed=self.completed.parts(count + closings),
+            watermarks=self.watermarks.rows,
+            hold=self.watermarks.hold,
+            sample=self._sample,
+            credit=self._credit,
+        )
+        times_ms = batch.times_ms if batch.capped_times_ms is None else batch.capped_times_ms
+        marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
+        rows = Rows(ids, np.array(times_ms), kinds, np.array(batch.sources), marks, label_hashes)
+        pair(rows, _rules(settings, batch, classes), waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
         codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]
         plan = Plan(positions, scored_rows, codes, new_classes, remembered, rejections, [])
@@ -109,7 +134,7 @@ class Join:
             self.labels.add(batch, notes[waits, 1].tolist())
         for what, where in notes[~waits].tolist():
             if what == kernel.DEFAULT_ADDS_CLASS:
-                classes.add(cast("Label", late.default), is_default=True)
+                classes.add(cast("Label", late.default))
             elif what == kernel.ROW_ADDS_CLASS:
                 classes.add(cast("Label", batch.labels[where]))
             elif what == kernel.ROW_REFUSED:
@@ -126,16 +151,19 @@ class Join:
                 letter = self.labels.at(where).dead_letter(Reason.UNMATCHED_LABEL, _GIVEN_UP[what])
                 plan.dead_letters.append(letter)
 
-    def rename(self, old: Label, new: Label) -> None:
-        """Take the labels of a class that wait, or were had, for labels of another."""
+    def rename(self, hashes: dict[float, float]) -> None:
+        """Give the labels that wait, or were had, other hashes."""
         for queue in (self.events.queue, self.labels.queue, self.completed):
-            labels = queue.details[:, LABEL]
-            labels[labels == hash_label(old)] = hash_label(new)
+            labels, before = queue.details[:, LABEL], queue.details[:, LABEL].copy()
+            for old, new in hashes.items():
+                labels[before == old] = new
 
     def overdue_s(self, window_s: float) -> float:
         """How long ago the oldest event's window ended."""
-        since_ms = self.events.queue.oldest_since_ms
-        return 0.0 if since_ms is None else max((int(self.clock[clock.NOW_MS]) - since_ms) / 1000 - window_s, 0.0)
+        by_time = self.events.queue.by_time(0)
+        if not by_time[heap.SIZE]:
+            return 0.0
+        return max((self.watermarks.events_ms - int(by_time[heap.TOP, heap.TIME])) / 1000 - window_s, 0.0)
 
     def compact(self) -> None:
         for store in (self.events, self.labels, self.completed):
@@ -164,8 +192,9 @@ class Join:
             "events": self.events.to_state(),
             "labels": self.labels.to_state(),
             "completed": self.completed.to_state(),
-            "clock": self.clock,
-            "watch": self.watch,
+            "watermarks": self.watermarks.to_state(),
+            "sample": self._sample,
+            "credit": self._credit,
         }
 
     @classmethod
@@ -175,11 +204,10 @@ class Join:
         join.events = WaitingEvents.from_state(task, part_of(state, "events"), widths)
         join.labels = WaitingLabels.from_state(part_of(state, "labels"))
         join.completed = Queue.from_state(1, part_of(state, "completed"))
-        join.clock = array_of(state, "clock", np.int64, (clock.SIZE,))
-        join.watch = array_of(state, "watch", np.int64, join.watch.shape)
-        for times in (join.clock, join.watch):
-            require(((times >= -clock.FARTHEST_MS) & (times <= clock.FARTHEST_MS)).all(), "the clock")
-        require(0 <= join.watch[windows.CREDIT] <= windows.BURST, "the credit for closing windows")
+        join.watermarks = Watermarks.from_state(part_of(state, "watermarks"))
+        join._sample = array_of(state, "sample", np.float64, join._sample.shape)
+        join._credit = array_of(state, "credit", np.int64, (1,))
+        require(0 <= join._credit[0] <= BURST, "the credit for closing windows")
         for queue in (join.events.queue, join.labels.queue):
             extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
@@ -187,18 +215,38 @@ class Join:
         return join
 
 
-def _rules(settings: ShardSettings, batch: Batch) -> Rules:
+def _rules(settings: ShardSettings, batch: Batch, classes: Classes) -> Rules:
     late, default = settings.late_labels, math.nan
     if late.default is not None:
         is_number = settings.model.task == "regression"
-        default = float(read_targets([late.default])[0][0]) if is_number else hash_label(late.default)
-    until_ms = clock.FARTHEST_MS if batch.labels_until_ms is None else max(batch.labels_until_ms, -clock.FARTHEST_MS)
-    return Rules(round(late.ttl_s * 1000), late.max_waiting, math.ceil((late.window_s or 0) * 1000), default, until_ms)
+        default = float(read_targets([late.default])[0][0]) if is_number else classes.hash_of(late.default)
+    event_s = late.window_s or late.ttl_s or math.inf
+    completed_s = late.ttl_s or late.window_s or 7 * _DAY_S
+    return Rules(
+        has_window=late.window_s is not None,
+        event_ms=_ms(event_s),
+        # Some of the events' producers may be down while others go on, which no watermark shows.
+        label_ms=_ms(late.ttl_s or max(completed_s, _DAY_S)),
+        completed_ms=_ms(completed_s),
+        grace_ms=_ms(min(event_s / 10, _HOUR_S)),
+        most=late.max_waiting,
+        default=default,
+        read_until_ms=FARTHEST_MS if batch.read_until_ms is None else max(batch.read_until_ms, -FARTHEST_MS),
+        has_labels_topic=batch.has_labels_topic,
+    )
+
+
+def _ms(seconds: float) -> int:
+    return math.ceil(min(1000 * seconds, 2 * FARTHEST_MS))
 
 
 def _hash_ids(batch: Batch, all_events_wait: bool) -> Integers:
     """Hash ids as text, so that 7 and "7" match. An event that must wait and has none is known by its offset."""
     ids: list[Id | None] = batch.ids
+    if batch.marks is not None:
+        # A key may well be a customer's. It stands in for an id only where a label needs one to find its event.
+        needs_none = (batch.kinds == BOTH) & (batch.marks & IS_KEYED != 0)
+        ids = [None if is_dropped else id_ for id_, is_dropped in zip(ids, needs_none.tolist(), strict=True)]
     if all_events_wait and None in ids:
         rows = zip(ids, batch.kinds.tolist(), batch.partitions.tolist(), batch.offsets.tolist(), strict=True)
         ids = [f"\0{part}:{offset}" if id_ is None and kind & SCORE else id_ for id_, kind, part, offset in rows]
@@ -208,10 +256,10 @@ def _hash_ids(batch: Batch, all_events_wait: bool) -> Integers:
 
 
 def _usable_kinds(batch: Batch, ids: Integers, rejections: list[Rejection]) -> NDArray[np.uint8]:
-    """Reject labels that have no id, and return the batch's kinds with 0 for every rejected row."""
+    """Reject labels that have no id, and return the batch's kinds without the rejected labels."""
     kinds = batch.kinds.copy()
     if rejections:
-        kinds[[rejection.row for rejection in rejections]] = 0
+        kinds[[rejection.row for rejection in rejections]] &= 0 if batch.old_format else SCORE
     for row in ((kinds == LEARN) & (ids[:, 0] == 0)).nonzero()[0].tolist():
         rejections.append(Rejection(row, Reason.MISSING_ID, _NO_ID))
         kinds[row] = 0

@@ -11,31 +11,24 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.labels import REFUSED
 from streamlearn.learn.array_types import Doubles
-from streamlearn.records import LABELS, LEARN, SCORE
+from streamlearn.records import IS_UPDATE, LABELS, LEARN, SCORE
+from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as plan
-from streamlearn.shard.late import windows
-from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS, observe
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
-from streamlearn.shard.late.queue import (
-    ABSENT,
-    ALIVE,
-    ID,
-    ID_REST,
-    LABEL,
-    SINCE_MS,
-    Parts,
-    clamp_times,
-    find,
-    oldest,
-    pop,
-    push,
-    remove,
+from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
+from streamlearn.shard.late.watermarks import (
+    FARTHEST_MS,
+    OF_EVENTS,
+    WATERMARK_MS,
+    labels_until,
+    observe,
+    observe_label,
 )
 
+# So many windows close at once, and then so many for each record. That keeps a batch within its transaction's time.
+BURST, CLOSINGS_PER_RECORD = 32_768, 16
 # The label of an id that was completed in format 1, which kept none.
 UNKNOWN_LABEL = math.inf
-# The waiting events, the waiting labels, and the ids that are completed.
-Queues = tuple[Parts, Parts, Parts]
 
 
 class Rows(NamedTuple):
@@ -45,70 +38,80 @@ class Rows(NamedTuple):
     times_ms: Integers
     kinds: NDArray[np.uint8]
     sources: NDArray[np.uint8]
+    marks: NDArray[np.uint8]
     labels: Doubles
 
 
 class Rules(NamedTuple):
-    ttl_ms: int
+    """The settings, and what the worker knows of a batch."""
+
+    has_window: bool
+    # How long an event waits, a label waits, and a completed id is remembered.
+    event_ms: int
+    label_ms: int
+    completed_ms: int
+    # How long labels have to catch up after a gap.
+    grace_ms: int
     most: int
-    # 0 for none.
-    window_ms: int
     # As in `Rows.labels`. NaN for none.
     default: float
-    # No window closes that ends after this.
-    labels_until_ms: int
+    # As in a Batch.
+    read_until_ms: int
+    has_labels_topic: bool
+
+
+class Waiting(NamedTuple):
+    """All that the loop changes, besides its plan."""
+
+    events: Parts
+    by_time: Integers
+    labels: Parts
+    completed: Parts
+    watermarks: Integers
+    hold: Integers
+    sample: Doubles
+    # One number: how many more windows may close at once.
+    credit: Integers
 
 
 @typed_once
 @kernel
-def pair(
-    rows: Rows, rules: Rules, clock: Integers, watch: Integers, queues: Queues, draft: Draft, scratch: Integers
-) -> None:
+def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Integers) -> None:
     """Turn rows into the model's steps: score an event, learn a code for one, or both.
 
     Every event takes a position in `events`, in order, and so does every label noted WAITS in `labels`.
     """
-    events, counters, window_ms = queues[0], draft.counters, rules.window_ms
+    watermarks, counters = waiting.watermarks, draft.counters
     for row in range(len(rows.kinds)):
-        kind, time_ms = rows.kinds[row], min(max(rows.times_ms[row], -FARTHEST_MS), FARTHEST_MS)
-        if kind & LEARN and code_of(draft, rows.labels[row]) == REFUSED:
+        if rows.kinds[row] & LEARN and code_of(draft, rows.labels[row]) == REFUSED:
             note(draft, plan.ROW_REFUSED, row)
+            rows.kinds[row] &= SCORE
+        if not (kind := rows.kinds[row]):
             continue
-        if not kind:
-            continue
-        is_event = kind & SCORE != 0
-        since_ms = observe(clock, time_ms, is_event, window_ms or rules.ttl_ms)
-        # A label that straggles in after a pause must not backdate the windows that have opened since.
-        if is_event or not window_ms:
-            clamp_times(events, since_ms)
-        clamp_times(queues[1], since_ms)
-        clamp_times(queues[2], since_ms)
-        closing_ms = forgetting_ms = clock[NOW_MS]
-        if window_ms:
-            # A record that comes late closes only what was due at its own time, since more of its age may follow.
-            heard_ms = windows.labels_until(
-                watch, closing_ms, time_ms, is_event, rows.sources[row] == LABELS, window_ms
-            )
-            closing_ms = min(heard_ms, time_ms, rules.labels_until_ms)
-            # Likewise, labels that run ahead of the events must not push out those that the events will need.
-            forgetting_ms = min(forgetting_ms, time_ms) if is_event else -FARTHEST_MS
-        _close(queues, rules, closing_ms - (window_ms or rules.ttl_ms), since_ms, watch, draft)
-        _forget(queues, forgetting_ms - rules.ttl_ms, FARTHEST_MS, draft)
-        # The labels that a silence held back count, whenever they are dated.
-        dated_ms = -FARTHEST_MS if windows.is_catching_up(watch, clock[NOW_MS]) else time_ms
-        _take(rows, row, rules, dated_ms, since_ms, queues, draft)
-        if window_ms and events[3][ALIVE] > rules.most:
-            removed, labelled = windows.thin_out(events, rules.most, scratch)
-            counters[plan.OVERFLOWED_EVENTS] += removed
-            counters[plan.OVERFLOWED_LABELS] += labelled
-        while pop(events, -2 * FARTHEST_MS, rules.most) != ABSENT:
-            counters[plan.OVERFLOWED_EVENTS] += 1
-        _forget(queues, -2 * FARTHEST_MS, rules.most, draft)
+        time_ms = believed_ms = min(max(rows.times_ms[row], -FARTHEST_MS), FARTHEST_MS)
+        if kind & SCORE:
+            believed_ms = observe(watermarks[OF_EVENTS], time_ms)
+        # Labels among the events say nothing of a labels topic.
+        if kind & LEARN and (rows.sources[row] == LABELS or not rules.has_labels_topic):
+            believed_ms = min(believed_ms, observe_label(watermarks, waiting.hold, time_ms, rules.grace_ms))
+        now_ms = watermarks[OF_EVENTS, WATERMARK_MS]
+        # An old record ends only what was due at its own time, since more of its age may follow.
+        read_ms = min(believed_ms, rules.read_until_ms)
+        labels_ms = min(read_ms, labels_until(watermarks, waiting.hold))
+        _close(waiting, rules, min(now_ms, labels_ms) - rules.event_ms, now_ms, draft)
+        _forget(waiting, rules, min(now_ms, read_ms), draft)
+        _take(rows, row, rules, max(time_ms, now_ms), labels_ms, waiting, draft)
+        while sampling.needs_review(waiting.sample, waiting.events, rules.most):
+            gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
+            counters[plan.OVERFLOWED_EVENTS] += gone[0]
+            counters[plan.OVERFLOWED_LABELS] += gone[1]
+        _forget(waiting, rules, -FARTHEST_MS, draft)
 
 
 @inlined
-def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queues: Queues, draft: Draft) -> None:
-    events, labels, completed = queues
+def _take(rows: Rows, row: int, rules: Rules, since_ms: int, labels_ms: int, waiting: Waiting, draft: Draft) -> None:
+    """The row waits from `since_ms`, and the labels are in up to `labels_ms`."""
+    events, labels, completed = waiting.events, waiting.labels, waiting.completed
     kind, first, rest, own = rows.kinds[row], rows.ids[row, 0], rows.ids[row, 1], rows.labels[row]
     event = early = done = scored = ABSENT
     if first:
@@ -116,15 +119,23 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
         early = find(labels, first, rest) if event == ABSENT else ABSENT
         done = find(completed, first, rest) if event == early == ABSENT else ABSENT
     if kind & SCORE:
-        repeated = done != ABSENT or event != ABSENT
-        draft.counters[plan.REPEATED_EVENTS] += repeated
-        scored = push(events, 0 if repeated else first, rest, since_ms)
-        for place in range(events[1].shape[1]):
-            events[1][scored, place] = math.nan
-        step(draft, scored, row)
-        event = event if repeated else scored
-        if is_new_class(draft, rules.default):
-            bring_class(draft, rules.default, plan.DEFAULT_ADDS_CLASS, 0)
+        is_repeated = done != ABSENT or event != ABSENT
+        draft.counters[plan.REPEATED_EVENTS] += is_repeated
+        # An update may have been filled in along with its label, so only the row before it could be learned.
+        is_leaky = not is_repeated and kind & LEARN != 0 and rows.marks[row] & IS_UPDATE != 0
+        is_new = first != 0 and not (is_repeated or is_leaky)
+        is_left_out = is_new and not (rules.has_window or sampling.admits(waiting.sample, rest))
+        scored = _score(waiting, row, first if is_new and not is_left_out else 0, rest, since_ms, rules, draft)
+        if is_leaky:
+            draft.counters[plan.EXPIRED_LABELS] += 1
+            return
+        if is_left_out:
+            draft.counters[plan.OVERFLOWED_EVENTS] += 1
+            draft.counters[plan.OVERFLOWED_LABELS] += (early != ABSENT) + (kind & LEARN != 0)
+            if early != ABSENT:
+                remove(labels, early)
+            return
+        event = event if is_repeated else scored
 
     # The label that the id has had, if any, and whether the event has yet to get it.
     label, is_fresh, adds, source = math.nan, False, plan.ROW_ADDS_CLASS, row
@@ -132,7 +143,7 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
         label = labels[1][early, LABEL]
     elif done != ABSENT:
         label = completed[1][done, LABEL]
-    elif event != ABSENT and rules.window_ms:
+    elif event != ABSENT and rules.has_window:
         label = events[1][event, LABEL]
     if early != ABSENT and scored != ABSENT:
         remove(labels, early)
@@ -142,9 +153,9 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
             label, is_fresh = math.nan, False
 
     if kind & LEARN:
-        is_over = done != ABSENT or (label == label and not rules.window_ms)
-        if rules.window_ms and event != ABSENT:
-            is_over = time_ms > events[0][event, SINCE_MS] + rules.window_ms
+        is_over = done != ABSENT or (label == label and not rules.has_window)
+        if rules.has_window and event != ABSENT:
+            is_over = labels_ms > events[0][event, SINCE_MS] + rules.event_ms
         if label in (own, UNKNOWN_LABEL) or (is_over and label != label and own == rules.default):
             draft.counters[plan.DUPLICATES] += 1
         elif is_over:
@@ -164,28 +175,43 @@ def _take(rows: Rows, row: int, rules: Rules, time_ms: int, since_ms: int, queue
 
     if is_fresh:
         # A step brings one class at most, and the one that scores may have brought the default.
-        is_new = is_new_class(draft, label)
-        if event != scored or (is_new and rules.window_ms):
+        brings_class = is_new_class(draft, label)
+        if event != scored or (brings_class and rules.has_window):
             step(draft, event, ABSENT)
-        if is_new:
+        if brings_class:
             bring_class(draft, label, adds, source)
         remember(draft, code_of(draft, label))
         events[1][event, LABEL] = label
-        if not rules.window_ms:
+        if not rules.has_window:
             learn(draft, code_of(draft, label))
             if first:
-                _complete(queues, event, since_ms)
+                now_ms = waiting.watermarks[OF_EVENTS, WATERMARK_MS]
+                sampling.observe_delay(waiting.sample, now_ms - events[0][event, SINCE_MS], now_ms)
+                _complete(waiting, event, now_ms)
 
 
 @inlined
-def _close(queues: Queues, rules: Rules, before_ms: int, since_ms: int, watch: Integers, draft: Draft) -> None:
+def _score(waiting: Waiting, row: int, first: int, rest: int, since_ms: int, rules: Rules, draft: Draft) -> int:
+    """Add the step that scores an event, and return its position. It waits unless `first` is 0."""
+    position, details = push(waiting.events, first, rest, since_ms), waiting.events[1]
+    if first:
+        heap.add(waiting.by_time, since_ms, position)
+    for place in range(details.shape[1]):
+        details[position, place] = math.nan
+    step(draft, position, row)
+    if is_new_class(draft, rules.default):
+        bring_class(draft, rules.default, plan.DEFAULT_ADDS_CLASS, 0)
+    return position
+
+
+@inlined
+def _close(waiting: Waiting, rules: Rules, before_ms: int, now_ms: int, draft: Draft) -> None:
     """End the wait of the events that came before a time. Those with a label or a default are learned."""
-    events = queues[0]
-    watch[windows.CREDIT] = min(watch[windows.CREDIT] + windows.CLOSINGS_PER_RECORD, windows.BURST)
-    while watch[windows.CREDIT]:
-        event = oldest(events)
-        if event == ABSENT or events[0][event, SINCE_MS] >= before_ms:
-            return
+    events, by_time, credit = waiting.events, waiting.by_time, waiting.credit
+    credit[0] = min(credit[0] + CLOSINGS_PER_RECORD, BURST)
+    while credit[0] and by_time[heap.SIZE] and by_time[heap.TOP, heap.TIME] < before_ms:
+        if not events[0][event := heap.take(by_time), ID]:
+            continue
         is_silent = math.isnan(events[1][event, LABEL])
         label = rules.default if is_silent else events[1][event, LABEL]
         if is_silent and is_new_class(draft, label):
@@ -199,30 +225,27 @@ def _close(queues: Queues, rules: Rules, before_ms: int, since_ms: int, watch: I
             learn(draft, code_of(draft, label))
             remember(draft, code_of(draft, label) if is_silent else math.nan)
             draft.counters[plan.DEFAULTS] += is_silent
-        if rules.window_ms or not is_silent:
-            watch[windows.CREDIT] -= 1
-            _complete(queues, event, since_ms)
+        if rules.has_window or not is_silent:
+            credit[0] -= 1
+            _complete(waiting, event, now_ms)
         else:
             remove(events, event)
 
 
 @inlined
-def _complete(queues: Queues, event: int, since_ms: int) -> None:
-    (entries, details, _, _), _, completed = queues
-    position = push(completed, entries[event, ID], entries[event, ID_REST], since_ms)
-    completed[1][position, LABEL] = details[event, LABEL]
-    remove(queues[0], event)
+def _complete(waiting: Waiting, event: int, now_ms: int) -> None:
+    entries, details, _, _ = waiting.events
+    position = push(waiting.completed, entries[event, ID], entries[event, ID_REST], now_ms)
+    waiting.completed[1][position, LABEL] = details[event, LABEL]
+    remove(waiting.events, event)
 
 
 @inlined
-def _forget(queues: Queues, before_ms: int, most: int, draft: Draft) -> None:
-    """Drop the labels and completed ids that came before a time, or are more than the most, oldest first."""
-    _, labels, completed = queues
-    position = pop(labels, before_ms, most)
-    while position != ABSENT:
-        overflowed = labels[3][ALIVE] >= most
+def _forget(waiting: Waiting, rules: Rules, now_ms: int, draft: Draft) -> None:
+    """Drop the labels and completed ids that have had their time, or are more than the most, oldest first."""
+    while (position := pop(waiting.labels, now_ms - rules.label_ms, rules.most)) != ABSENT:
+        overflowed = waiting.labels[3][ALIVE] >= rules.most
         draft.counters[plan.OVERFLOWED_LABELS if overflowed else plan.EXPIRED_LABELS] += 1
         note(draft, plan.OVERFLOWED if overflowed else plan.EXPIRED, position)
-        position = pop(labels, before_ms, most)
-    while pop(completed, before_ms, most) != ABSENT:
+    while pop(waiting.completed, now_ms - rules.completed_ms, rules.most) != ABSENT:
         pass

@@ -9,7 +9,9 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns_kernel import KEY, NONE, fill_index
 from streamlearn.learn.array_types import Doubles
+from streamlearn.shard.late import heap
 from streamlearn.shard.late.storage import GrowableArray
+from streamlearn.shard.late.watermarks import are_times
 from streamlearn.stored import State, array_of, require
 
 # A queue as compiled code takes it: entries, their details, an index by id, and the cursors.
@@ -39,6 +41,7 @@ class Queue:
         self._details = GrowableArray(np.zeros((0, details)))
         self._index = np.zeros(0, np.int32)
         self._cursors = np.zeros(3, np.int64)
+        self._heap: GrowableArray | None = None
 
     def __len__(self) -> int:
         return int(self._cursors[ALIVE])
@@ -51,12 +54,6 @@ class Queue:
     @property
     def details(self) -> Doubles:
         return self._details.array
-
-    @property
-    def oldest_since_ms(self) -> int | None:
-        """As of the kernel's last look at the oldest entry."""
-        head = self._cursors[HEAD]
-        return int(self._entries.array[head, SINCE_MS]) if len(self) else None
 
     @property
     def wasteful(self) -> bool:
@@ -74,13 +71,21 @@ class Queue:
             fill_index(self._entries.array[:tail], self._index, ID_REST)
         return self._entries.array, self._details.array, self._index, self._cursors
 
+    def by_time(self, room: int) -> Integers:
+        """A heap of the entries with room for so many more, to which the caller must add each new one."""
+        if self._heap is None:
+            alive = np.flatnonzero(self._entries.array[: self._cursors[TAIL], ID])
+            self._heap = GrowableArray(heap.heap_of(self._entries.array[alive, SINCE_MS], alive))
+        self._heap.fit(self._heap.array[heap.SIZE] + room + 1)
+        return self._heap.array
+
     def compact(self) -> Integers:
         """Close the gaps. Returns the old position of each entry, for the owner to do the same."""
         kept = np.flatnonzero(self._entries.array[: self._cursors[TAIL], ID])
         if len(kept) < self._cursors[TAIL]:
             _close_up(self._entries.array, self._details.array, kept)
             self._cursors[:] = 0, len(kept), len(kept)
-            self._index = np.zeros(0, np.int32)
+            self._index, self._heap = np.zeros(0, np.int32), None
         return kept
 
     def to_state(self) -> State:
@@ -92,12 +97,12 @@ class Queue:
         """The owner checks the details. Raises StateError."""
         entries = array_of(state, "entries", np.int64, (None, 3))
         require(entries[:, ID].all(), "a waiting id")
-        require((entries[1:, SINCE_MS] >= entries[:-1, SINCE_MS]).all(), "the order of waiting ids")
+        require(are_times(entries[:, SINCE_MS]), "the time of a waiting id")
         return cls.of(entries, array_of(state, "details", np.float64, (len(entries), details), finite=False))
 
     @classmethod
     def of(cls, entries: Integers, details: Doubles) -> Self:
-        """It takes over the arrays. The entries have distinct ids, and are in the order of their times."""
+        """It takes over the arrays. The entries have distinct ids."""
         queue = cls(details.shape[1])
         queue._entries, queue._details = GrowableArray(entries), GrowableArray(details)
         queue._cursors[:] = 0, len(entries), len(entries)
@@ -140,33 +145,16 @@ def remove(queue: Parts, position: int) -> None:
 
 
 @inlined
-def oldest(queue: Parts) -> int:
-    """The position of the oldest entry, or ABSENT."""
+def pop(queue: Parts, before_ms: int, most: int) -> int:
+    """Remove the first entry if it came before a time or is one too many. Returns its position or ABSENT."""
     entries, _, _, cursors = queue
     while cursors[HEAD] < cursors[TAIL] and not entries[cursors[HEAD], ID]:
         cursors[HEAD] += 1
-    return int(cursors[HEAD]) if cursors[ALIVE] else ABSENT
-
-
-@inlined
-def pop(queue: Parts, before_ms: int, most: int) -> int:
-    """Remove the oldest entry if it came before a time or is one too many. Returns its position or ABSENT."""
-    entries, _, _, cursors = queue
-    head = oldest(queue)
-    if head == ABSENT or (cursors[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
+    head = int(cursors[HEAD])
+    if not cursors[ALIVE] or (cursors[ALIVE] <= most and entries[head, SINCE_MS] >= before_ms):
         return ABSENT
     remove(queue, head)
     return head
-
-
-@inlined
-def clamp_times(queue: Parts, time_ms: int) -> None:
-    """Make no entry later than a time. This keeps the entries in the order of their times."""
-    entries, _, _, cursors = queue
-    position = cursors[TAIL] - 1
-    while position >= cursors[HEAD] and entries[position, SINCE_MS] > time_ms:
-        entries[position, SINCE_MS] = time_ms
-        position -= 1
 
 
 @kernel

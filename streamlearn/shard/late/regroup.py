@@ -1,6 +1,7 @@
 """Sharing out what waits in several joins among another number of them."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import TaskName
 from streamlearn.learn.array_types import Doubles, Singles
-from streamlearn.shard.late.clock import FARTHEST_MS, NOW_MS
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.labels import WaitingLabel
 from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS, Queue
+from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, WATERMARK_MS
 from streamlearn.shard.served import PREDICTORS
 
 
@@ -41,20 +42,22 @@ def regroup(
 ) -> tuple[Join, list[WaitingLabelRow]]:
     """The join of shard `number` of `count`, and the labels that it has yet to be offered, oldest first.
 
-    It takes the latest of the clocks, and all that waits keeps the time that it had left. Completed ids
-    have no partition, so it takes them all. Of events with the same id it keeps the oldest, as one join would have.
+    It takes the latest of the events' watermarks and the earliest of the labels', and all that waits keeps the time
+    that it had left. Completed ids have no partition, so it takes them all. Of events with the same id it keeps the
+    oldest, as one join would have.
     """
     join, pool, labels = Join(task), WaitingEvents(task), []
-    latest = max((share.join for share in shares), key=lambda own: int(own.clock[NOW_MS]))
-    join.clock, join.watch = latest.clock.copy(), latest.watch.copy()
+    for row, choose in ((OF_EVENTS, max), (OF_LABELS, min)):
+        rows_of_all = (share.join.watermarks.rows[row] for share in shares)
+        join.watermarks.rows[row] = choose(rows_of_all, key=itemgetter(WATERMARK_MS))
     columns = max(2, *(max(share.codes or [0]) + 1 for share in shares))
     entries, details, served_parts, completed, outcomes = [], [], [], [], []
     widths = max(int(share.feature_places.max(initial=-1)) + 1 for share in shares), max(s.scores for s in shares)
     for share in shares:
         old, old_number, codes = share[:3]
         old.compact()
-        now_ms = int(old.clock[NOW_MS])
-        shift = np.array([0, 0, join.clock[NOW_MS] - now_ms if now_ms > -FARTHEST_MS else 0])
+        now_ms = old.watermarks.events_ms
+        shift = np.array([0, 0, join.watermarks.events_ms - now_ms if now_ms > -FARTHEST_MS else 0])
         served = old.events.queue.details[: len(old.events.queue)].copy()
         # An event that came with an installed checkpoint may name a partition that its shard never read.
         served[served[:, PARTITION] % old_count != old_number, PARTITION] = old_number

@@ -1,0 +1,128 @@
+"""How far a stream's time has got, when some of its records are dated wrongly."""
+
+from typing import Self
+
+import numpy as np
+
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.stored import State, array_of, require
+
+# A time is judged among so many neighbours, so fewer than half of them can be wrong in a row.
+NEIGHBOURS = 101
+# A time is believed up to so many quartile distances past their median. A steady stream's latest is two past it.
+_REACH = 4
+# Times are held within this, so that no sum of them overflows.
+FARTHEST_MS = 2**61
+
+# The rows of the watermarks.
+OF_EVENTS, OF_LABELS = range(2)
+# The places in a row: the watermark, how many times it has seen, the latest of those in a ring, and the same in order.
+WATERMARK_MS, SEEN, _RING = range(3)
+_SORTED = _RING + NEIGHBOURS
+# The places in the hold: where the labels' watermark stood when it began, and the events' time at which it ends.
+_HELD_AT_MS, _HELD_UNTIL_MS = range(2)
+
+
+class Watermarks:
+    """The watermark of a shard's events and that of its labels. The join's kernel moves them."""
+
+    def __init__(self) -> None:
+        self.rows = np.zeros((2, _SORTED + NEIGHBOURS), np.int64)
+        self.rows[:, WATERMARK_MS] = -FARTHEST_MS
+        self.hold = np.full(2, -FARTHEST_MS)
+
+    @property
+    def events_ms(self) -> int:
+        return int(self.rows[OF_EVENTS, WATERMARK_MS])
+
+    def to_state(self) -> State:
+        return {"rows": self.rows[:, :_SORTED].copy(), "hold": self.hold}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Raises StateError."""
+        watermarks = cls()
+        watermarks.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
+        watermarks.hold = array_of(state, "hold", np.int64, (2,))
+        require(are_times(watermarks.rows) and are_times(watermarks.hold // 2), "a watermark")
+        for row in watermarks.rows:
+            require(row[SEEN] >= 0, "a watermark's count")
+            latest = row[_RING:_SORTED][: row[SEEN]]
+            row[_SORTED:][: len(latest)] = np.sort(latest)
+        return watermarks
+
+
+def are_times(values: Integers) -> bool:
+    return bool(((values >= -FARTHEST_MS) & (values <= FARTHEST_MS)).all())
+
+
+@inlined
+def observe(row: Integers, time_ms: int) -> int:
+    """Move a watermark by a record's time. Returns that time, or the neighbours' median if it is far ahead of them.
+
+    The watermark never falls once it has all its neighbours. Before that, a wrong first time must not stand for good.
+    """
+    is_settled = row[SEEN] >= NEIGHBOURS
+    last = _add_neighbour(row, time_ms) - 1
+    median_ms = row[_SORTED + last // 2]
+    # The nearer quartile, since old records and wrong ones each widen only one side.
+    distance_ms = min(median_ms - row[_SORTED + last // 4], row[_SORTED + last - last // 4] - median_ms)
+    believed_ms = time_ms if (time_ms - median_ms) // _REACH <= distance_ms else median_ms
+    row[WATERMARK_MS] = max(believed_ms, median_ms, row[WATERMARK_MS] if is_settled else -FARTHEST_MS)
+    return int(believed_ms)
+
+
+@inlined
+def _add_neighbour(row: Integers, time_ms: int) -> int:
+    """It takes the place of the earliest to have come, once there is no room. Returns how many there are."""
+    ordered, slot = row[_SORTED:], _RING + row[SEEN] % NEIGHBOURS
+    count, at = min(row[SEEN] + 1, NEIGHBOURS), row[SEEN]
+    if at >= NEIGHBOURS:
+        at = 0
+        while ordered[at] != row[slot]:
+            at += 1
+    while at + 1 < count and ordered[at + 1] < time_ms:
+        ordered[at] = ordered[at + 1]
+        at += 1
+    while at and ordered[at - 1] > time_ms:
+        ordered[at] = ordered[at - 1]
+        at -= 1
+    ordered[at] = row[slot] = time_ms
+    row[SEEN] += 1
+    return int(count)
+
+
+@inlined
+def observe_label(rows: Integers, hold: Integers, time_ms: int, grace_ms: int) -> int:
+    """`observe` for the labels. Those that end a gap get a grace, in which their watermark counts as it stood.
+
+    The labels that the gap held back may be dated when they were sent, or come a partition at a time.
+    """
+    before_ms, events_ms = rows[OF_LABELS, WATERMARK_MS], rows[OF_EVENTS, WATERMARK_MS]
+    believed_ms = observe(rows[OF_LABELS], time_ms)
+    now_ms = max(events_ms, rows[OF_LABELS, WATERMARK_MS])
+    if events_ms >= hold[_HELD_UNTIL_MS] and before_ms < now_ms - grace_ms:
+        hold[_HELD_AT_MS], hold[_HELD_UNTIL_MS] = before_ms, now_ms + grace_ms
+    return believed_ms
+
+
+@inlined
+def labels_until(rows: Integers, hold: Integers) -> int:
+    """The time up to which the labels are in."""
+    is_held = rows[OF_EVENTS, WATERMARK_MS] < hold[_HELD_UNTIL_MS]
+    return int(min(hold[_HELD_AT_MS] if is_held else FARTHEST_MS, rows[OF_LABELS, WATERMARK_MS]))
+
+
+@kernel
+def due_times(times_ms: Integers, successors: int, floor_ms: int, due_ms: Integers) -> None:
+    """When each of a partition's records is due in a merge: at its time, and never before its predecessor.
+
+    One that is ahead of most of so many successors is due with the earliest of them, so it can't block its partition.
+    """
+    for row in range(len(times_ms)):
+        following, earliest_ms, passed = times_ms[row + 1 : row + 1 + successors], times_ms[row], 0
+        for other_ms in following:
+            earliest_ms = min(earliest_ms, other_ms)
+            passed += other_ms < times_ms[row]
+        floor_ms = due_ms[row] = max(floor_ms, earliest_ms if 2 * passed > len(following) else times_ms[row])
