@@ -32,7 +32,7 @@ def add(heap: Integers, time_ms: int, position: int) -> None:
 
 
 @inlined
-def take(heap: Integers) -> int:
+def take_top(heap: Integers) -> int:
     """Remove the top, and return its position. Of equal times, the lower position comes first."""
     top, last, at = heap[TOP, POSITION], heap[SIZE], TOP
     heap[SIZE] -= 1

@@ -86,7 +86,8 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
         if rows.kinds[row] & LEARN and code_of(draft, rows.labels[row]) == REFUSED:
             note(draft, plan.ROW_REFUSED, row)
             rows.kinds[row] &= SCORE
-        if not (kind := rows.kinds[row]):
+        kind = rows.kinds[row]
+        if not kind:
             continue
         time_ms = believed_ms = min(max(rows.times_ms[row], -FARTHEST_MS), FARTHEST_MS)
         if kind & SCORE:
@@ -210,7 +211,8 @@ def _close(waiting: Waiting, rules: Rules, before_ms: int, now_ms: int, draft: D
     events, by_time, credit = waiting.events, waiting.by_time, waiting.credit
     credit[0] = min(credit[0] + CLOSINGS_PER_RECORD, BURST)
     while credit[0] and by_time[heap.SIZE] and by_time[heap.TOP, heap.TIME] < before_ms:
-        if not events[0][event := heap.take(by_time), ID]:
+        event = heap.take_top(by_time)
+        if not events[0][event, ID]:
             continue
         is_silent = math.isnan(events[1][event, LABEL])
         label = rules.default if is_silent else events[1][event, LABEL]
@@ -243,7 +245,10 @@ def _complete(waiting: Waiting, event: int, now_ms: int) -> None:
 @inlined
 def _forget(waiting: Waiting, rules: Rules, now_ms: int, draft: Draft) -> None:
     """Drop the labels and completed ids that have had their time, or are more than the most, oldest first."""
-    while (position := pop(waiting.labels, now_ms - rules.label_ms, rules.most)) != ABSENT:
+    while True:
+        position = pop(waiting.labels, now_ms - rules.label_ms, rules.most)
+        if position == ABSENT:
+            break
         overflowed = waiting.labels[3][ALIVE] >= rules.most
         draft.counters[plan.OVERFLOWED_LABELS if overflowed else plan.EXPIRED_LABELS] += 1
         note(draft, plan.OVERFLOWED if overflowed else plan.EXPIRED, position)

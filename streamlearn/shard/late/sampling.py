@@ -86,7 +86,8 @@ def _thin_out(events: Parts, excess: int, now_ms: int, stale_after_ms: float, co
     entries, details, _, cursors = events
     counts.fill(0)
     for position in range(cursors[HEAD], cursors[TAIL]):
-        if (rank := _rank_at(entries, position, now_ms, stale_after_ms)) >= 0:
+        rank = _rank_at(entries, position, now_ms, stale_after_ms)
+        if rank >= 0:
             counts[rank] += 1
     bar, removed, labelled = RANKS, 0, 0
     while removed < excess:
