@@ -19,10 +19,12 @@ from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINC
 from streamlearn.shard.late.watermarks import (
     FARTHEST_MS,
     OF_EVENTS,
+    OF_LABELS,
     WATERMARK_MS,
     labels_until,
     observe,
     observe_label,
+    present,
 )
 
 # So many windows close at once, and then so many for each record. That keeps a batch within its transaction's time.
@@ -101,7 +103,10 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
         labels_ms = min(read_ms, labels_until(watermarks, waiting.hold))
         _close(waiting, rules, min(now_ms, labels_ms) - rules.event_ms, now_ms, draft)
         _forget(waiting, rules, min(now_ms, read_ms), draft)
-        _take(rows, row, rules, max(time_ms, now_ms), labels_ms, waiting, draft)
+        since_ms = max(time_ms, present(watermarks[OF_EVENTS]))
+        # Labels run ahead while the events are down.
+        since_ms = since_ms if kind & SCORE else max(since_ms, watermarks[OF_LABELS, WATERMARK_MS])
+        _take(rows, row, rules, since_ms, labels_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
             gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
             counters[plan.OVERFLOWED_EVENTS] += gone[0]

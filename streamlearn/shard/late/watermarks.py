@@ -61,15 +61,17 @@ def are_times(values: Integers) -> bool:
 def observe(row: Integers, time_ms: int) -> int:
     """Move a watermark by a record's time. Returns that time, or the neighbours' median if it is far ahead of them.
 
-    The watermark never falls once it has all its neighbours. Before that, a wrong first time must not stand for good.
+    The watermark never falls once it has all its neighbours. Before that it does, if they show it to be far ahead.
     """
-    is_settled = row[SEEN] >= NEIGHBOURS
+    before_ms = row[WATERMARK_MS] if row[SEEN] >= NEIGHBOURS else -FARTHEST_MS
     last = _add_neighbour(row, time_ms) - 1
     median_ms = row[_SORTED + last // 2]
     # The nearer quartile, since old records and wrong ones each widen only one side.
     distance_ms = min(median_ms - row[_SORTED + last // 4], row[_SORTED + last - last // 4] - median_ms)
     believed_ms = time_ms if (time_ms - median_ms) // _REACH <= distance_ms else median_ms
-    row[WATERMARK_MS] = max(believed_ms, median_ms, row[WATERMARK_MS] if is_settled else -FARTHEST_MS)
+    if (row[WATERMARK_MS] - median_ms) // _REACH <= distance_ms:
+        before_ms = row[WATERMARK_MS]
+    row[WATERMARK_MS] = max(believed_ms, median_ms, before_ms)
     return int(believed_ms)
 
 
@@ -91,6 +93,12 @@ def _add_neighbour(row: Integers, time_ms: int) -> int:
     ordered[at] = row[slot] = time_ms
     row[SEEN] += 1
     return int(count)
+
+
+@inlined
+def present(row: Integers) -> int:
+    """The time from which an old record waits. While the watermark may still fall, that is the latest time seen."""
+    return int(row[_SORTED + row[SEEN] - 1] if 0 < row[SEEN] <= NEIGHBOURS else row[WATERMARK_MS])
 
 
 @inlined
