@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.shard import label_review
 from streamlearn.shard.late import queue
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from tests.support.batches import Record, frozen_state, messy_records, replay, settings_for
@@ -38,7 +37,7 @@ def random_records(rng, count, ids):
 
 
 @SEEDED
-@given(**ANY_STREAM)
+@given(**ANY_STREAM | {"most": st.just(100)})
 def test_the_join_does_what_dictionaries_do(task, seed, ids, most, cuts, snapshots):
     config = settings_for(task, late={"ttl_s": TTL_MS / 1000, "max_waiting": most})
     assert_agrees(Dictionaries(settings_for(task), most), config, seed, ids, cuts, snapshots)
@@ -54,14 +53,14 @@ def test_windows_do_what_dictionaries_do(task, seed, ids, most, cuts, snapshots,
 
 
 @settings(SEEDED, max_examples=40)
-@given(**ANY_STREAM, default=st.sampled_from([None, 0, 7]))
-def test_windows_that_bring_classes_and_label_history_are_the_same_wherever_cut(
+@given(**ANY_STREAM, default=st.sampled_from([None, 0, 7, "no window"]))
+def test_samples_new_classes_and_label_history_are_the_same_wherever_cut(
     task, seed, ids, most, cuts, snapshots, default
 ):
     rng = np.random.default_rng(seed)
     records = random_records(rng, 80, ids)
     late = {"window_s": TTL_MS / 1000, "default": default, "max_waiting": most}
-    config = settings_for(task, late=late, learner="auto")
+    config = settings_for(task, late={"max_waiting": most} if default == "no window" else late, learner="auto")
     (whole, expected), (cut, result) = replay(config, records), replay(config, records, cuts, snapshots, rng)
     assert result == expected
     assert frozen_state(cut) == frozen_state(whole)
@@ -71,8 +70,6 @@ def assert_agrees(expected, config, seed, ids, cuts, snapshots):
     rng = np.random.default_rng(seed)
     records = random_records(rng, 80, ids)
     with pytest.MonkeyPatch.context() as patch:
-        # The dictionaries know of no class that loses its place, which test_slips.py is about.
-        patch.setattr(label_review, "LEAST_LABELS", len(records) + 1)
         for offset, record in enumerate(records):
             expected.take(offset, record)
         patch.setattr(queue, "_LEAST_WASTE", 2)
@@ -84,10 +81,8 @@ def assert_agrees(expected, config, seed, ids, cuts, snapshots):
     assert all(letter.original.value == b"%d" % letter.offset for letter in result.dead_letters)
     report = joined.report()
     assert (report.waiting_events, report.waiting_labels) == (len(expected.events), len(expected.labels))
-    for name in (*JOIN_COUNTERS, "labels", "mistakes", "absolute_error"):
+    for name in (*JOIN_COUNTERS, "labels", "untrained_labels", "mistakes", "absolute_error"):
         assert getattr(report.totals, name) == expected.counts[name], name
-    # The dictionaries' shard sees only the labels that are learned, so its count of the first labels differs.
-    expected.shard.model.review = joined.model.review
     assert frozen_state(joined.model) == frozen_state(expected.shard.model)
     whole, whole_result = replay(config, records)
     assert result == whole_result

@@ -10,7 +10,6 @@ from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError
 from streamlearn.learn.factory import create_learner
 from streamlearn.records import Reason
-from streamlearn.shard.label_review import MOST_SLIPS
 from streamlearn.shard.model import Model
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for, table_of
@@ -46,21 +45,21 @@ def test_codes_that_spell_one_number_are_classes_of_their_own(late):
 
 def test_a_format_1_journal_is_replayed_with_the_classes_that_it_had():
     shard = Shard(settings_for())
-    outcome = shard.apply(replace(batch_of(labelled("1.1", "1.10", "no", "No")), is_of_format_1=True))
+    outcome = shard.apply(replace(batch_of(labelled("1.1", "1.10", "no", "maybe")), old_format=1))
     assert (shard.model.classes.labels, [found.row for found in outcome.rejections]) == (["1.1", "no"], [3])
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
-def test_the_first_prediction_is_null_and_a_mistake_and_then_the_one_known_class(task):
-    learned, result = replay(settings_for(task), labelled("cat", "cat", "cat", "dog"))
-    assert result.values == [None, "cat", "cat", "cat"]
+def test_the_first_prediction_is_null_and_then_the_one_known_class(task):
+    learned, result = replay(settings_for(task), labelled("no", "no", "no", "yes"))
+    assert result.values == [None, "no", "no", "no"]
     assert [prediction[2] for prediction in result.predictions.values()] == [0, 1, 2, 3]
-    assert learned.report().totals.mistakes == 2
+    assert learned.report().totals.mistakes == 1
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (1, 2), (-2, -1), ("no", "yes"), (9, "10"), (5, "a")])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), ("no", "yes"), ("NO", "Yes"), (False, True), ("0", "1.0")])
 @pytest.mark.parametrize("first_is_high", [False, True])
-def test_the_greater_class_is_positive_whichever_came_first(low, high, first_is_high):
+def test_the_conventional_class_is_positive_whichever_came_first(low, high, first_is_high):
     first = Record({"x": 1.0}, high) if first_is_high else Record({"x": -1.0}, low)
     shard, _ = replay(settings_for(), [first] * 3 + separable(low, high))
     probe = apply(shard, [Record({"x": -1.0}), Record({"x": 1.0})])
@@ -80,8 +79,8 @@ def test_the_second_configured_class_is_positive_and_spelled_as_configured():
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("learner", ["dualsgd", "auto"])
 def test_the_row_that_brings_a_class_is_predicted_as_if_it_had_no_label(task, learner):
-    seen = labelled("b", "b", "b", "b")
-    for label in ("a", "c"):
+    seen = labelled(1, 1, 1, 1)
+    for label in (0, "c"):
         _, with_label = replay(settings_for(task, learner=learner), [*seen, Record({"x": 1.0}, label)])
         _, without = replay(settings_for(task, learner=learner), [*seen, Record({"x": 1.0})])
         assert with_label == without
@@ -91,7 +90,7 @@ def test_the_row_that_brings_a_class_is_predicted_as_if_it_had_no_label(task, le
 @pytest.mark.parametrize(
     ("options", "label", "reason", "detail"),
     [
-        ({}, 2, Reason.UNKNOWN_CLASS, "third class in a binary task, after 0 and 1"),
+        ({}, 2, Reason.UNKNOWN_CLASS, "name the two classes in model.classes"),
         ({"task": "multiclass", "classes": (0, 1, 5)}, 2, Reason.UNKNOWN_CLASS, "not in model.classes"),
         ({"task": "multiclass"}, "x" * 257, Reason.INVALID_LABEL, "longer than 256"),
         ({"task": "multiclass"}, "", Reason.INVALID_LABEL, "is empty"),
@@ -101,14 +100,14 @@ def test_the_row_that_brings_a_class_is_predicted_as_if_it_had_no_label(task, le
         ({"task": "regression"}, -1e200, Reason.INVALID_LABEL, "within ±1e+100"),
     ],
 )
-def test_an_unusable_label_is_rejected_and_changes_nothing(options, label, reason, detail, late):
-    shard, _ = replay(settings_for(late=late, **options), labelled(*[0, 1] * (MOST_SLIPS + 1)))
-    before = frozen_state(shard)
-    result = apply(shard, [Record({"x": 5.0, "new": 1.0}, label, "id", 99)])
-    assert result.predictions == {}
-    assert result.rejections[0][:2] == (0, reason)
+def test_an_unusable_label_is_rejected_and_its_event_goes_on_as_one_without(options, label, reason, detail, late):
+    config, event = settings_for(late=late, **options), Record({"x": 5.0, "new": 1.0}, label, "id", 99)
+    shard, result = replay(config, [*labelled(0, 1, 0, 1), event])
+    unlabelled, expected = replay(config, [*labelled(0, 1, 0, 1), event._replace(label=None)])
+    assert result.predictions == expected.predictions
+    assert [rejection[:2] for rejection in result.rejections] == [(4, reason)]
     assert detail in result.rejections[0][2]
-    assert frozen_state(shard) == before
+    assert frozen_state(shard) == frozen_state(unlabelled)
 
 
 @INLINE_AND_LATE

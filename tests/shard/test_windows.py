@@ -7,7 +7,7 @@ import pytest
 
 from streamlearn.errors import ConfigError
 from streamlearn.records import Reason
-from streamlearn.shard.late import windows
+from streamlearn.shard.late.join_kernel import BURST
 from streamlearn.shard.reshard import inherit
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for
@@ -17,7 +17,8 @@ WINDOW_MS = 1000
 
 def windowed(task="binary", *, default="ok", max_waiting=10**6, **model):
     late = {"window_s": WINDOW_MS / 1000, "ttl_s": WINDOW_MS / 1000, "default": default, "max_waiting": max_waiting}
-    return settings_for(task, late=late, **model)
+    classes = {"classes": ("ok", "fraud")} if task == "binary" and default == "ok" else {}
+    return settings_for(task, late=late, **classes | model)
 
 
 def event(id_, time_ms=None):
@@ -148,7 +149,7 @@ def test_a_label_that_straggles_in_after_a_pause_closes_no_fresh_window():
 
 def test_no_window_closes_that_ends_after_the_labels_that_the_worker_could_read():
     shard = Shard(windowed())
-    shard.apply(replace(batch_of(events(0, 5000)), labels_until_ms=1100))
+    shard.apply(replace(batch_of(events(0, 5000)), read_until_ms=1100))
     assert shard.report().totals.learned == 10
     assert apply(shard, [*fraud_labels(400, 4300), event(5000)]).rejections == []
     assert learned(shard) == {"ok": 364, "fraud": 36}
@@ -162,7 +163,7 @@ def test_one_time_far_in_the_future_closes_no_window():
 def test_after_a_long_pause_windows_close_a_part_at_a_time_wherever_batches_are_cut():
     records = [event(n, 0) for n in range(40_000)] + [event(f"later-{n}", 10**6) for n in range(600)]
     shard, _ = replay(windowed(), records[:40_005])
-    assert shard.report().totals.learned == windows.BURST
+    assert shard.report().totals.learned == BURST
     apply(shard, records[40_005:], 40_005)
     assert shard.report().totals.learned == 40_000
     assert frozen_state(shard) == frozen_state(replay(windowed(), records, snapshots=[40_100])[0])

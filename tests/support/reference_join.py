@@ -14,46 +14,72 @@ from tests.support.batches import Record, apply
 TTL_MS = 1000
 
 
+class Watermark:
+    """For fewer times than it takes to settle."""
+
+    def __init__(self):
+        self.times, self.ms = [], -np.inf
+
+    def observe(self, time):
+        self.times = sorted([*self.times, time])
+        last = len(self.times) - 1
+        low, median, high = (self.times[at] for at in (last // 4, last // 2, last - last // 4))
+        reach = median + 4 * min(median - low, high - median) + 3
+        self.ms = max(own for own in (self.ms, time, median) if own <= reach)
+        return time if time <= reach else median
+
+
 class Dictionaries:
-    """The join without a window, around a shard of these settings that knows only inline labels."""
+    """The join without a window and with room for all, around a shard of these settings that knows inline labels."""
 
     def __init__(self, settings, most):
         self.shard, self.most = Shard(settings), most
-        self.class_limit = {"binary": 2, "multiclass": 256, "regression": None}[settings.model.task]
+        self.known = {"binary": {0, 1}}.get(settings.model.task, settings.model.classes)
+        self.is_regression = settings.model.task == "regression"
         self.events, self.labels, self.completed = {}, {}, {}
-        self.now, self.times = -np.inf, [-np.inf] * 4
-        self.classes, self.counts = set(), Counter()
-        self.predictions, self.rejections, self.dead_letters = {}, [], []
-
-    def refuses(self, label):
-        return len(self.classes) == self.class_limit and label not in self.classes
+        self.of_events, self.of_labels, self.held_at, self.held_until = Watermark(), Watermark(), None, -np.inf
+        self.counts, self.predictions, self.rejections, self.dead_letters = Counter(), {}, [], []
 
     def take(self, offset, record):
-        if record.features is None and record.id is None:
-            return self.rejections.append((offset, Reason.MISSING_ID))
-        if record.label is not None and self.refuses(record.label):
-            return self.rejections.append((offset, Reason.UNKNOWN_CLASS))
-        since = self.tell_time(record.time_ms)
-        self.drop("expired", lambda _, oldest: oldest["since"] < self.now - TTL_MS)
-        self.pair(offset, record, None if record.id is None else str(record.id), since)
-        return self.drop("overflowed", lambda waiting, _: len(waiting) > self.most)
+        if record.label is not None and self.known and record.label not in self.known:
+            self.rejections.append((offset, Reason.UNKNOWN_CLASS))
+            record = record._replace(label=None)
+        elif record.features is None and record.id is None:
+            self.rejections.append((offset, Reason.MISSING_ID))
+            return
+        if record.features is None and record.label is None:
+            return
+        read = self.tell_time(record)
+        self.now = self.of_events.ms
+        self.labels_until = min(read, self.of_labels.ms, self.held_at if self.now < self.held_until else np.inf)
+        due = [key for key, event in self.events.items() if event["since"] + TTL_MS < min(self.now, self.labels_until)]
+        for key in sorted(due, key=lambda key: self.events[key]["since"]):
+            self.close(key)
+        self.drop("expired", lambda _, oldest: oldest["since"] + TTL_MS < min(self.now, read))
+        since = max([record.time_ms, *self.of_events.times, *[self.of_labels.ms] * (record.features is None)])
+        self.pair(offset, record, self.key_of(offset, record), since)
+        if len(self.events) > self.most:
+            self.thin_out()
+        self.drop("overflowed", lambda waiting, _: len(waiting) > self.most)
 
-    def tell_time(self, time, events=True):
-        self.times.append(time)
-        self.now = max(self.now, min(self.times[-5:]))
-        if time <= self.now + TTL_MS / 10:
-            self.now = max(self.now, time)
-        since = max(self.now, time)
-        for entry in [*(self.events.values() if events else ()), *self.labels.values(), *self.completed.values()]:
-            entry["since"] = min(entry["since"], since)
-        return since
+    def key_of(self, offset, record):
+        return None if record.id is None else str(record.id)
 
-    def drop(self, why, is_due, events=True):
-        for name, waiting in (
-            ("events", self.events if events else {}),
-            ("labels", self.labels),
-            ("ids", self.completed),
-        ):
+    def tell_time(self, record):
+        read = record.time_ms if record.features is None else self.of_events.observe(record.time_ms)
+        if record.label is not None:
+            before, read = self.of_labels.ms, min(read, self.of_labels.observe(record.time_ms))
+            latest = max(self.of_events.ms, self.of_labels.ms)
+            if self.of_events.ms >= self.held_until and before < latest - TTL_MS / 10:
+                self.held_at, self.held_until = before, latest + TTL_MS / 10
+        return read
+
+    def close(self, key):
+        del self.events[key]
+        self.counts["expired_events"] += 1
+
+    def drop(self, why, is_due):
+        for name, waiting in (("labels", self.labels), ("ids", self.completed)):
             while waiting and is_due(waiting, next(iter(waiting.values()))):
                 entry = waiting.pop(next(iter(waiting)))
                 self.counts[f"{why}_{name}"] += 1
@@ -63,9 +89,6 @@ class Dictionaries:
     def pair(self, offset, record, key, since):
         is_event, label = record.features is not None, record.label
         early = self.labels.pop(key, None) if is_event else None
-        if early and self.refuses(early["label"]):
-            self.dead_letters.append((early["offset"], Reason.UNKNOWN_CLASS))
-            early = None
         if label is not None and (first := early or self.completed.get(key) or self.labels.get(key)):
             if first["label"] == label:
                 self.counts["duplicate_labels"] += 1
@@ -79,13 +102,13 @@ class Dictionaries:
             own_label = None if repeated else label
             self.predictions |= apply(self.shard, [Record(record.features, own_label)], offset).predictions
             if own_label is not None:
-                return self.complete(key, self.predictions[offset][0], label, since)
+                return self.complete(key, offset, label)
             if key is not None and not repeated:
                 self.events[key] = {"since": since, "features": record.features, "offset": offset}
         if label is not None and key in self.events:
             event = self.events.pop(key)
             apply(self.shard, [Record(event["features"], label)])
-            self.complete(key, self.predictions[event["offset"]][0], label, since)
+            self.complete(key, event["offset"], label)
         elif label is not None:
             self.labels[key] = {"since": since, "label": label, "offset": offset}
         return None
@@ -94,15 +117,17 @@ class Dictionaries:
         self.counts["too_late_labels"] += 1
         self.rejections.append((offset, Reason.LATE_LABEL))
 
-    def complete(self, key, served, label, since):
-        self.classes.add(label)
+    def complete(self, key, offset, label):
+        served, _, step, _ = self.predictions[offset]
         self.counts["labels"] += 1
-        if self.class_limit:
-            self.counts["mistakes"] += served != label
-        else:
+        if not step:
+            self.counts["untrained_labels"] += 1
+        elif self.is_regression:
             self.counts["absolute_error"] += abs(served - label)
+        else:
+            self.counts["mistakes"] += served != label
         if key is not None:
-            self.completed[key] = {"since": since, "label": label}
+            self.completed[key] = {"since": self.now, "label": label}
 
 
 class Windows(Dictionaries):
@@ -110,28 +135,10 @@ class Windows(Dictionaries):
 
     def __init__(self, settings, most, default):
         super().__init__(replace(settings, late_labels=LateLabelsConfig(default=default)), most)
-        self.default, self.classes = default, set(settings.model.classes or ())
-        self.class_limit = len(self.classes) or None
-        self.latest_label, self.is_behind = -np.inf, False
+        self.default = default
 
-    def take(self, offset, record):
-        is_event = record.features is not None
-        if not is_event and record.id is None:
-            return self.rejections.append((offset, Reason.MISSING_ID))
-        if record.label is not None and self.refuses(record.label):
-            return self.rejections.append((offset, Reason.UNKNOWN_CLASS))
-        since = self.tell_time(record.time_ms, events=is_event)
-        self.latest_label = min(self.latest_label if is_event else max(self.latest_label, record.time_ms), self.now)
-        self.is_behind = self.is_behind if is_event else self.now - self.latest_label > TTL_MS / 10
-        closing = min(self.latest_label if self.is_behind else self.now, record.time_ms)
-        for key in [key for key, event in self.events.items() if event["since"] + TTL_MS < closing]:
-            self.close(key, since)
-        if is_event:
-            self.drop("expired", lambda _, old: old["since"] + TTL_MS < min(self.now, record.time_ms), events=False)
-        self.pair(offset, record, f"\0{record.partition}:{offset}" if record.id is None else str(record.id), since)
-        if len(self.events) > self.most:
-            self.thin_out()
-        return self.drop("overflowed", lambda waiting, _: len(waiting) > self.most, events=False)
+    def key_of(self, offset, record):
+        return f"\0{record.partition}:{offset}" if record.id is None else str(record.id)
 
     def pair(self, offset, record, key, since):
         if record.features is not None:
@@ -144,7 +151,7 @@ class Windows(Dictionaries):
         if record.label is None:
             return
         known = self.events.get(key) or self.labels.get(key) or self.completed.get(key) or {"label": None}
-        is_over = key in self.completed or (key in self.events and record.time_ms > known["since"] + TTL_MS)
+        is_over = key in self.completed or (key in self.events and self.labels_until > known["since"] + TTL_MS)
         if record.label == (self.default if is_over and known["label"] is None else known["label"]):
             self.counts["duplicate_labels"] += 1
         elif is_over:
@@ -157,7 +164,7 @@ class Windows(Dictionaries):
                 self.labels.pop(key, None)
                 self.labels[key] = {"since": since, "label": record.label, "offset": offset}
 
-    def close(self, key, since):
+    def close(self, key):
         event = self.events.pop(key)
         label = self.default if event["label"] is None else event["label"]
         if label is None:
@@ -165,8 +172,8 @@ class Windows(Dictionaries):
         else:
             self.counts["default_labels"] += event["label"] is None
             apply(self.shard, [Record(event["features"], label)])
-            self.complete(key, self.predictions[event["offset"]][0], label, since)
-        self.completed[key] = {"since": since, "label": event["label"]}
+            self.complete(key, event["offset"], label)
+        self.completed[key] = {"since": self.now, "label": event["label"]}
 
     def thin_out(self):
         ranks = dict(zip(self.events, map(rank_of, self.events), strict=True))
