@@ -4,13 +4,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse, islice
 
 import msgspec
 
 from streamlearn.datafiles.rows import DecimalMark, Roles
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.labels import canonical
-from streamlearn.features.values import says_more_than_its_number
+from streamlearn.features.values import is_long_id, says_more_than_its_number
 
 Value = int | float | bool | str | None
 
@@ -23,6 +24,7 @@ _BOOLEANS = {"true": True, "false": False}
 _JSON_NUMBERS = msgspec.json.Decoder(list[int | float | None])
 _USUAL_GAPS = dict.fromkeys(["", " ", "?", " ?", "NA", "N/A", "NaN", "nan", "NULL"], "null")
 _MAX_NUMBER_CHARACTERS = 400
+_JUDGED_CELLS = 300
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _SPELLINGS: dict[DecimalMark, re.Pattern[str]] = {
@@ -90,7 +92,7 @@ def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence
 
 
 class CellReader:
-    """Converts one column for a text format's reader, chunk by chunk, and remembers its decimal mark. No I/O."""
+    """Converts one column for a text format's reader, chunk by chunk, and remembers what it holds. No I/O."""
 
     def __init__(
         self,
@@ -104,6 +106,9 @@ class CellReader:
         self._name, self._mark, self._unit, self._words = name, mark, unit, words
         self._is_id, self._has_codes = name == roles.id, name in roles.codes
         self._has_classes = name == roles.label and roles.has_classes
+        # Whether long digits are quantities, and not ids. None until the column has had a value.
+        self._has_quantities = True if unit or name in (roles.label, roles.event_time, roles.label_time) else None
+        self.has_long_ids = False
 
     def read(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
         """Raises InputError for a number whose value depends on a decimal mark that isn't known."""
@@ -112,6 +117,8 @@ class CellReader:
         if self._has_codes:
             codes = {cell: self._code(cleaned(cell)) for cell in set(cells)}
             return list(map(codes.__getitem__, cells))
+        if self._has_quantities is None:
+            self._judge_digits(cells)
         values = self._values(cells, lines)
         if not self._has_classes:
             return values
@@ -121,6 +128,17 @@ class CellReader:
             if _is_own_class(cell, value)
         }
         return list(map(spellings.get, cells, values)) if spellings else values
+
+    def _judge_digits(self, cells: Sequence[str]) -> None:
+        """A cell is read as a string is, unless the column's other numbers show that long ones are quantities too."""
+        first = set(islice(filterfalse(is_missing, dict.fromkeys(cells)), _JUDGED_CELLS))
+        if not first:
+            return
+        ids = sum(is_long_id(self._name, cleaned(cell)) for cell in first)
+        others = sum(map(is_number, first)) - ids
+        # Ids may have a placeholder such as 0 among them, and a tenth may be cut short.
+        self._has_quantities = others > (1 + ids / 10 if ids else 0)
+        self.has_long_ids = ids > 0 and not self._has_quantities
 
     def _code(self, text: str) -> Value:
         """Only a number's plain spelling is read as that number."""
@@ -133,11 +151,11 @@ class CellReader:
     def _values(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[Value]:
         if self._unit:
             cells = without_unit(cells, self._unit)
-        if not self._words and (numbers := self._json_numbers(cells)):
-            return numbers
-        if not self._words and (not cells[0][-1:].isalpha() or cells[0] in _USUAL_GAPS):
-            filled = list(map(_USUAL_GAPS.get, cells, cells))
-            if numbers := self._json_numbers(filled):
+        if self._has_quantities and not self._words:
+            if numbers := self._json_numbers(cells):
+                return numbers
+            may_have_gaps = not cells[0][-1:].isalpha() or cells[0] in _USUAL_GAPS
+            if may_have_gaps and (numbers := self._json_numbers(list(map(_USUAL_GAPS.get, cells, cells)))):
                 return numbers
         values: dict[str, Value] = dict.fromkeys(cells)
         self._mark = self._mark or decimal_mark_of(cell for cell in values if "," in cell or "." in cell)
@@ -167,6 +185,8 @@ class CellReader:
         lower = text.lower()
         if lower in MISSING:
             return text if text in self._words else None
+        if not self._has_quantities and is_long_id(self._name, text):
+            return text
         digits = _plain_digits(text)
         marks = _marks_fitting(digits)
         if not marks:

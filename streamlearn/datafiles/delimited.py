@@ -66,6 +66,10 @@ class _DelimitedFile:
             if roles.label is not None and roles.has_classes:
                 note_lost_classes(roles.label, columns[self.kept[roles.label]], values[roles.label], self._findings)
             yield rows_from_columns(lines, values, roles)
+        for name in (name for name, reader in readers.items() if reader.has_long_ids):
+            self._findings.note(
+                f"The long digits in column {quoted(name)} are read as ids. A quantity that long needs a decimal point."
+            )
 
     def _widened(self, header: list[str]) -> list[str]:
         if len(header) > self._width:

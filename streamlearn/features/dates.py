@@ -1,6 +1,5 @@
 """The terms of dates and times among features. Each counts as the local time that it shows."""
 
-import re
 from datetime import date, datetime
 from functools import lru_cache
 
@@ -11,12 +10,6 @@ from streamlearn.features.time_spellings import LONGEST, TIME_START, compact_tim
 SECONDS_TO_1970 = (date(1970, 1, 1).toordinal() - 1) * 86_400
 LAST_SECOND = date.max.toordinal() * 86_400 - 1
 
-# A number is a time only in a field with such a name, and only from about 1986 to 2100.
-TIME_NAME = re.compile(
-    r"(?i:time|date|epoch)|(?:^|[_. ])(?i:ts|at|dt|when|day|created|updated)(?:$|_)|[a-z](?:At|Ts)$", re.ASCII
-)
-EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
-EPOCH_SECONDS = (5e8, 4.2e9)
 _KINDS = {None: TIME, "month-first": MONTH_FIRST, "day-first": DAY_FIRST}
 
 

@@ -14,7 +14,8 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features import dates
 from streamlearn.features.cells import CODE, RECORD_TIME, TAG, TIME, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
-from streamlearn.features.time_spellings import TIME_START, is_compact
+from streamlearn.features.time_spellings import EPOCH_SECONDS, EPOCH_UNITS, TIME_NAME, TIME_START, is_compact
+from streamlearn.features.values import spells_its_number
 from streamlearn.learn.array_types import Doubles, Flags, Indices
 from streamlearn.records import Cells, Table
 
@@ -92,7 +93,7 @@ class Reader:
             return _Column(field, field != name, "text")
         if field in self._categorical:
             return _Column(field, field != name, "category")
-        return _Column(field, field != name, "epoch" if field == name and dates.TIME_NAME.search(name) else "nothing")
+        return _Column(field, field != name, "epoch" if field == name and TIME_NAME.search(name) else "nothing")
 
     def _terms_of(
         self, column: _Column, numbers: Doubles, words: Sequence[str | None], hashes: Integers
@@ -100,7 +101,7 @@ class Reader:
         """Takes what is no longer a number out of `numbers`, and what is no category out of `hashes`."""
         field, is_number = column.field, np.isfinite(numbers)
         if column.declared in ("category", "text"):
-            _hash_numbers(numbers.copy(), hashes)
+            _hash_codes(numbers.copy(), words, hashes)
             if column.declared == "text":
                 spelled = (word or f"{n:.15g}" for word, n in zip(words, numbers.tolist(), strict=True))
                 yield _words_of(field, {row: text for row, text in enumerate(spelled) if hashes[row]})
@@ -132,10 +133,19 @@ def list_field_of(name: str) -> str:
     return _POSITION.sub("", name)
 
 
+def _hash_codes(numbers: Doubles, words: Sequence[str | None], hashes: Integers) -> None:
+    """A declared code has the hash of its number, also where it is a long id. Stored models know it by that."""
+    ids = set(filter(spells_its_number, filter(None, set(words))))
+    for row, word in enumerate(words if ids else ()):
+        if word and word in ids:
+            numbers[row], hashes[row] = float(word), 0
+    _hash_numbers(numbers, hashes)
+
+
 def _numeric_times(field: str, numbers: Doubles) -> Iterator[_Terms]:
-    for unit in dates.EPOCH_UNITS:
+    for unit in EPOCH_UNITS:
         seconds = numbers / unit
-        rows = ((seconds >= dates.EPOCH_SECONDS[0]) & (seconds < dates.EPOCH_SECONDS[1])).nonzero()[0]
+        rows = ((seconds >= EPOCH_SECONDS[0]) & (seconds < EPOCH_SECONDS[1])).nonzero()[0]
         yield _Terms(field, rows, term(TIME, seconds[rows].astype(np.int64) + dates.SECONDS_TO_1970))
     if (fitting := is_compact(numbers)).any():
         pairs = zip(numbers.tolist(), fitting.tolist(), strict=True)

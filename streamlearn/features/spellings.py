@@ -6,6 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
+from streamlearn.features.values import ID_DIGITS
 from streamlearn.records import Table
 
 _BOOLEANS: dict[str | None, float] = {
@@ -27,8 +28,10 @@ _EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 def in_one_spelling(table: Table, categories: Collection[str], reads_dates: bool) -> Table:
     """The words `true` and `false` become booleans, and amounts such as `$1,234.50` numbers unless in `categories`.
 
-    Where a date is a category, ISO 8601 gets one form for each moment.
+    Where a date is a category, ISO 8601 gets one form for each moment. A long code is a word, however it came.
     """
+    for name in set(categories).intersection(table.names) if categories else ():
+        table = _with_long_codes_as_words(table, table.names.index(name))
     numbers, words = table.numbers, dict(table.words)
     for column, own in table.words.items():
         is_category = table.names[column] in categories
@@ -43,6 +46,18 @@ def in_one_spelling(table: Table, categories: Collection[str], reads_dates: bool
             spelled: dict[str | None, str] = {word: _as_iso(word) for word in filter(_ISO_DATE.match, distinct)}
             words[column] = list(map(spelled.get, own, own))
     return Table(table.names, numbers, words) if words else table
+
+
+def _with_long_codes_as_words(table: Table, column: int) -> Table:
+    codes = table.numbers[:, column]
+    rows = np.flatnonzero((np.abs(codes) >= 10 ** (ID_DIGITS - 1)) & (codes == np.floor(codes)))
+    if not len(rows):
+        return table
+    numbers, words = table.numbers.copy(), list(table.words.get(column) or [None] * len(codes))
+    numbers[rows, column] = np.nan
+    for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
+        words[row] = words[row] or str(int(code))
+    return Table(table.names, numbers, table.words | {column: words})
 
 
 def _amounts(words: list[str | None]) -> dict[str | None, float]:

@@ -34,6 +34,13 @@ TIME_START = re.compile(
 )
 LONGEST = 80
 
+# A feature's number is a time only in a field with such a name, and only from about 1986 to 2100.
+TIME_NAME = re.compile(
+    r"(?i:time|date|epoch)|(?:^|[_. ])(?i:ts|at|dt|when|day|created|updated)(?:$|_)|[a-z](?:At|Ts)$", re.ASCII
+)
+EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
+EPOCH_SECONDS = (5e8, 4.2e9)
+
 
 class SpelledTime(NamedTuple):
     """The parts of a date, a time of day or both."""
@@ -78,6 +85,11 @@ def compact_time(number: float) -> datetime | None:
         return datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}.{digits[14:]}") + timedelta(seconds=number % 1)
     except ValueError:
         return None
+
+
+def is_numeric_time(number: float) -> bool:
+    """Whether a number is an epoch time or a compact one, given that its field has a time's name."""
+    return any(EPOCH_SECONDS[0] <= number / unit < EPOCH_SECONDS[1] for unit in EPOCH_UNITS) or is_compact(number)
 
 
 def is_compact(numbers: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlearn.errors import InputError, quoted
+from streamlearn.features.time_spellings import TIME_NAME, is_numeric_time
 from streamlearn.records import Table
 
 MAX_FIELDS = 16_384
@@ -19,6 +20,8 @@ MAX_DEPTH = 32
 MAX_WORD_LENGTH = 4096
 # From here on, a float can't tell every integer from the next.
 EXACT_BELOW = 2**53
+# A string of so many digits is an id, as the number of a card, a telephone or an account is.
+ID_DIGITS = 9
 
 # A table may be nearly empty only while it is small.
 _SMALL_TABLE_CELLS = 16_384
@@ -28,6 +31,7 @@ Row = dict[str, Any]
 
 _PLAIN = frozenset({float, int, bool, type(None)})
 _SCALAR = _PLAIN | {str}
+_LONG_DIGITS = re.compile(rf"[+-]?[0-9]{{{ID_DIGITS},}}")
 _NUMBER = re.compile(
     r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
 )
@@ -90,7 +94,7 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
 
     def read(column: int) -> None:
         values = cells[column::width]
-        number_of, word_of = _read_distinct(values)
+        number_of, word_of = _read_distinct(names[column], values)
         cells[column::width] = map(number_of.get, values)
         if word_of:
             words[column] = [None if type(value) is float else word_of.get(value) for value in values]
@@ -114,7 +118,7 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
     return Table(names, numbers, words)
 
 
-def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
+def _read_distinct(name: str, values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
     number_of: dict[Any, float] = {}
     word_of: dict[Any, str] = {}
     distinct: Iterable[Any] = set(values)
@@ -126,13 +130,27 @@ def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]
             number_of[value] = number = _as_float(value)
             if type(value) is int and abs(number) >= EXACT_BELOW:
                 word_of[value] = str(value)
-        elif _NUMBER.fullmatch(value):
-            number_of[value] = float((text := value.strip()) or "nan")
+        elif not _NUMBER.fullmatch(value):
+            word_of[value] = value[:MAX_WORD_LENGTH]
+        elif is_long_id(name, text := value.strip()):
+            word_of[value] = text[:MAX_WORD_LENGTH]
+        else:
+            number_of[value] = float(text or "nan")
             if says_more_than_its_number(text):
                 word_of[value] = text[:MAX_WORD_LENGTH]
-        else:
-            word_of[value] = value[:MAX_WORD_LENGTH]
     return number_of, word_of
+
+
+def is_long_id(name: str, text: str) -> bool:
+    """Whether a field's string of digits is a category, of which only a hash is kept, and not a quantity or a time."""
+    if not _LONG_DIGITS.fullmatch(text):
+        return False
+    return not (TIME_NAME.search(name) and text.isdigit() and is_numeric_time(float(text)))
+
+
+def spells_its_number(text: str) -> bool:
+    """Whether text is a whole number as a program writes it, and a float holds that exactly."""
+    return text.removeprefix("-").isdecimal() and text.isascii() and not says_more_than_its_number(text)
 
 
 def says_more_than_its_number(text: str) -> bool:
