@@ -8,6 +8,7 @@ from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.sharding import Sharding
+from streamlearn.shard.model import Model
 from streamlearn.shard.shard import Shard
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.stores import is_remote
@@ -29,14 +30,13 @@ def check_store(config: Config, report: CheckReport) -> None:
         report.ok("checkpoints", f"the store answers, and {location} holds {counted(count, 'checkpoint')}")
 
 
-def check_start_from(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
-    """Raises StateError for what a worker would refuse."""
+def check_start_from(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> Model | None:
+    """Return the model to start from, if the topics are missing. Raises StateError for what a worker refuses."""
     config, names = cluster.config, cluster.config.topics
     if not config.model.start_from:
-        return
+        return None
     if not topics.keys() >= {*names.inputs, names.state}:
-        _check_before_topics(cluster, topics, origin, report)
-        return
+        return _check_before_topics(cluster, topics, origin, report)
     takeovers = rehearse(cluster, Sharding(config, topics), origin, lambda: True)
     for number, location, learned, generation in takeovers:
         model = f"a model of {counted(learned, 'label')}"
@@ -49,6 +49,7 @@ def check_start_from(cluster: Cluster, topics: dict[str, Topic], origin: Origin,
     if not takeovers:
         again = "To take it again, or a new file of that name, add a tag such as #2 to the setting"
         report.ok("start_from", f"{config.model.start_from} was taken over before. {again}")
+    return None
 
 
 def _expiring(config: Config, locations: list[str]) -> list[str]:
@@ -63,13 +64,15 @@ def _expiring(config: Config, locations: list[str]) -> list[str]:
     return sorted({folder.store.location_of(file.name) for own in files for file in own}.intersection(locations))
 
 
-def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
+def _check_before_topics(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> Model:
     config = cluster.config
     blank = DurableShard(
         number=0, state=Shard(config.shard_settings), inputs=(), sequence=0, snapshot_offset=0, kept=(), is_new=True
     )
-    learned = origin.take_over(blank, {}, dry_run=True).state.model.learned
+    model = origin.take_over(blank, {}, dry_run=True).state.model
+    learned = model.learned
     known = {own.topic_id for own in origin.header_for(0).inputs}
     unknown = [(name, topics[name]) for name in config.topics.inputs if name in topics and topics[name].id not in known]
     refuse_backlog(cluster, [Partition(name, at) for name, own in unknown for at in range(own.partitions)])
     report.ok("start_from", f"a new shard will start from {config.model.start_from}, with {counted(learned, 'label')}")
+    return model

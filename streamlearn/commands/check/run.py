@@ -58,7 +58,7 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
         with report.checking("topics"):
             create_topics(cluster, report)
     topics, readable = check_topics(cluster, rights, report)
-    has_group = False
+    has_group, stored = False, None
     with report.checking("group"):
         has_group = check_group(cluster, rights, report)
     with report.checking("transactions"):
@@ -69,11 +69,11 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
     if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
         failures, origin = report.failures, Origin(cluster.config)
         with report.checking("start_from"):
-            check_start_from(cluster, topics, origin, report)
+            stored = check_start_from(cluster, topics, origin, report)
         # Loading the state would meet the same fault.
         if report.failures == failures:
             with report.checking("state"):
-                check_state(cluster, topics, origin, report)
+                stored = check_state(cluster, topics, origin, report) or stored
     if has_schemas:
         with report.checking("sample"):
-            check_samples(cluster, {name: topics[name] for name in readable}, report)
+            check_samples(cluster, {name: topics[name] for name in readable}, stored, report)

@@ -10,14 +10,15 @@ from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.sharding import Sharding
+from streamlearn.shard.model import Model
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
 _TIME_LIMIT_S = 15.0
 
 
-def check_state(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> None:
-    """Raises StateError for the first shard that a worker would refuse."""
+def check_state(cluster: Cluster, topics: dict[str, Topic], origin: Origin, report: CheckReport) -> Model | None:
+    """Return the model that a shard would go on with, if any. Raises StateError for a shard that a worker refuses."""
     names = cluster.config.topics
     with closing(Reader(cluster)) as reader:
         if names.state not in topics:
@@ -30,7 +31,8 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], origin: Origin, repo
             # A running worker commits between two looks at the offsets, which would read as a reset.
             recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
             sizes = (topics[name].partitions for name in (names.events, names.state))
-            _load_all(cluster, recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
+            return _load_all(cluster, recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
+    return None
 
 
 def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:
@@ -50,18 +52,20 @@ def _none_yet(cluster: Cluster) -> str:
     return "none yet" if cluster.config.model.start_from else "none yet, so the worker will start a new model"
 
 
-def _load_all(cluster: Cluster, loader: Recovery, count: int, report: CheckReport) -> None:
+def _load_all(cluster: Cluster, loader: Recovery, count: int, report: CheckReport) -> Model | None:
     deadline_s = time.monotonic() + _TIME_LIMIT_S
-    stored = 0
+    stored, model = 0, None
     for number in range(count):
         try:
             if time.monotonic() > deadline_s:
                 raise Cancelled
-            stored += not loader.load(number, lambda: time.monotonic() < deadline_s).is_new
+            loaded = loader.load(number, lambda: time.monotonic() < deadline_s)
+            stored, model = stored + (not loaded.is_new), loaded.state.model
         except Cancelled:
             report.warn("state", f"{_TIME_LIMIT_S:.0f} s were enough to check only {number} of {count} shards")
-            return
+            return model
     if stored:
         report.ok("state", f"the stored model of {counted(stored, 'shard')} is whole, and fits the configuration")
     else:
         report.ok("state", _none_yet(cluster))
+    return model
