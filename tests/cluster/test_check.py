@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import topic_names
@@ -162,6 +163,15 @@ def test_records_that_the_configuration_cannot_read_fail_until_it_describes_them
         assert "warn labels none at 'y.z', so nothing would be learned" in output
         assert list(registry.subjects) == ["t-value"]
     assert f"FAIL registry the Schema Registry at {registry.url}" in check(deployment, status=1, **avro)
+
+
+def test_words_need_their_classes_unless_a_stored_model_has_them(deploy):
+    deployment = deploy()
+    deployment.send({"features": [row], "label": "ok" if row % 5 else "fraud"} for row in range(20))
+    assert re.search(r'FAIL classes .*classes: \["ok", "fraud"\]', check(deployment, status=1))
+    with worker_thread(load_config(deployment.write_config(model={"classes": ["ok", "fraud"]}))) as wait_for:
+        wait_for("predictions_total", 20)
+    assert "20 of the newest 20 records" in check(deployment, status=0)
 
 
 def test_flat_events_that_would_all_wait_as_labels_fail(deploy):

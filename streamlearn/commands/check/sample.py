@@ -15,12 +15,13 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
+from streamlearn.datafiles.labels import binary_classes, classes_advice
 from streamlearn.errors import quoted
-from streamlearn.features.labels import canonical
+from streamlearn.features.labels import canonical, side_of
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
-from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Label, Reason, Rejection
+from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Reason, Rejection
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.model import Model
 
@@ -41,21 +42,24 @@ class _Sample:
     fetched: dict[int, Messages] = field(default_factory=dict)
 
 
-def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckReport) -> None:
+def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | None, report: CheckReport) -> None:
+    """`stored` is the model that the worker would go on with, which has its classes."""
     config = cluster.config
+    model = stored or Model(config.shard_settings)
     # With every feature, so that the report can say what `include` and `exclude` match.
     formats = RecordFormats(replace(config, features=FeaturesConfig()))
 
     def read(source: int, *, newest: bool) -> _Sample:
         name = config.topics.inputs[source]
         fetched = sample(cluster, name, readable[name].partitions, newest=newest)
-        return _decoded(config, formats, fetched)
+        return _decoded(config, model, formats, fetched)
 
     samples = {
         source: read(source, newest=True) for source, name in enumerate(config.topics.inputs) if name in readable
     }
     for source, found in samples.items():
         _report_records(config, source, found, report)
+        _report_ignored_times(config, model, found, report)
         if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
             report_features(config.shard_settings, found.batches, report)
         elif source == EVENTS and found.batches and config.late_labels.enabled:
@@ -63,9 +67,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
-    if EVENTS in samples and not config.late_labels.enabled:
-        _report_ignored_times(config, samples[EVENTS], report)
-    _report_classes(config, samples.values(), report)
+    _report_classes(config, model, samples.values(), report)
     if config.late_labels.window_s and config.topics.labels and not (LABELS in samples and samples[LABELS].count):
         report.warn("windows", "none closes, and so nothing is learned, until the labels topic has had a record")
     if len(samples) < 2:
@@ -79,16 +81,8 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
         check_pairing(config, counts, events, labels, report)
 
 
-def _new_model(config: Config) -> Model:
-    """With the default label's class, as after a worker's first event."""
-    model, default = Model(config.shard_settings), config.late_labels.default
-    if default is not None and config.model.task != "regression" and not config.model.classes:
-        model.classes.add(default, is_default=True)
-    return model
-
-
-def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found, model = _Sample(fetched=fetched), _new_model(config)
+def _decoded(config: Config, model: Model, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
+    found = _Sample(fetched=fetched)
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -105,19 +99,13 @@ def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages
 
 def _rejections(config: Config, model: Model, batch: Batch) -> list[Rejection]:
     """What a shard would refuse. Applying the batch would compile the learner, which takes too long here."""
-    rejections = {} if config.model.frozen else {found.row: found for found in _refused(model, batch.labels)}
+    rejections = {found.row: found for found in model.read_labels(batch.labels)[1]}
     for row in np.flatnonzero(batch.kinds == LEARN).tolist():
         if not config.late_labels.enabled:
             rejections[row] = Rejection(row, Reason.UNEXPECTED_LABEL, _UNEXPECTED)
         elif batch.ids[row] is None:
             rejections[row] = Rejection(row, Reason.MISSING_ID, "a label has no id and no key")
     return list(rejections.values())
-
-
-def _refused(model: Model, labels: list[Label | None]) -> list[Rejection]:
-    """The model takes in the classes that these bring."""
-    parts = ((start, model.read_labels(own)[1]) for start, own in model.reviewed(labels))
-    return [found._replace(row=start + found.row) for start, refused in parts for found in refused]
 
 
 def _report_records(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
@@ -145,29 +133,36 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
         _report_labels(config, source, found, report)
 
 
-def _report_ignored_times(config: Config, found: _Sample, report: CheckReport) -> None:
+def _report_ignored_times(config: Config, model: Model, found: _Sample, report: CheckReport) -> None:
     """Only with late labels does a time that can't be read make a dead letter, so that is how they are found."""
     if all(batch.timed is not None and batch.timed.all() for batch in found.batches):
         return
     strict = replace(config, late_labels=replace(config.late_labels, enabled=True))
-    letters = _decoded(strict, RecordFormats(strict), found.fetched).letters
+    letters = _decoded(strict, model, RecordFormats(strict), found.fetched).letters
     if details := [letter.detail for letter in letters if letter.detail.startswith(BAD_TIME)]:
         lacking = f"{counted(len(details), 'record')} would get the Kafka timestamp in place of a time"
         report.warn("times", f"{lacking}: {details[0].removeprefix(BAD_TIME)}")
 
 
-def _report_classes(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
+def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], report: CheckReport) -> None:
     labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
     names = {canonical(label): name_of(label) for label in labels}
     counts = Counter(names[canonical(label)] for label in labels)
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
         report.warn("labels", lone)
-    model = _new_model(config)
-    _refused(model, [*labels])
+    if _is_untold(model) and (needed := binary_classes(Counter(labels), config.late_labels.default)):
+        report.fail("classes", f"the labels don't say which of them is positive. {classes_advice(needed)}")
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
     if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
         report.warn("cut", cut)
+
+
+def _is_untold(model: Model) -> bool:
+    """Whether a binary model has the conventional classes only for want of others."""
+    config = model.settings.model
+    is_conventional = all(side_of(label) is not None for label in model.classes.labels)
+    return config.task == "binary" and not config.classes and not model.learned and is_conventional
 
 
 def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
