@@ -25,9 +25,7 @@ class HeldModel(Model):
 
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
-        # Labels are cut into parts only while classes can be contested, and then they come one at a time.
-        for _, spelled in self.reviewed(list(labels)):
-            rejections = self.predict_then_learn(table, spelled, times)[1]
+        _, rejections = self.predict_then_learn(table, labels, times)
         if rejections:
             raise InputError(rejections[0].detail)
 

@@ -29,6 +29,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._order = _usual_order(model)
         kinds = {field.name: field.kind for field in model.describe().fields}
         self._time = "time" if RECORD_TIME_FIELD in kinds and "time" not in kinds else None
         self._numeric = {name for name, kind in kinds.items() if kind == "number"}
@@ -36,8 +37,17 @@ class Predictor:
 
     @property
     def classes(self) -> list[Label]:
-        """The classes in the order of `predict_proba`'s columns. Empty for regression."""
-        return list(self._model.classes.labels)
+        """The classes in the order of `predict_proba`'s columns. Empty for regression.
+
+        A binary model's positive class is the second. Other classes are as in `model.classes`, or else sorted.
+        """
+        return [self._model.classes.labels[code] for code in self._order]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """`classes`, as scikit-learn has them."""
+        classes = self.classes
+        return np.array(classes, object if len(set(map(type, classes))) > 1 else None)
 
     def predict(self, rows: Iterable[Any], *, time: str | None = None) -> list[Label | None]:
         """A label or a value for each row, or None if no class is known yet. Raises InputError."""
@@ -49,7 +59,7 @@ class Predictor:
 
     def predict_proba(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Shape (rows, classes). Raises InputError, or ConfigError if the model gives no probabilities."""
-        return class_probabilities(self._model, *self._table_of(rows, time))
+        return class_probabilities(self._model, *self._table_of(rows, time))[:, self._order]
 
     def explain(
         self, rows: Iterable[Any], reasons: int | None = None, *, time: str | None = None
@@ -87,6 +97,15 @@ class Predictor:
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:
     """Open a checkpoint from a worker or from `evaluate --save`, by its path or URL. Raises InputError."""
     return Predictor(read_checkpoint(os.fspath(checkpoint)).shard.model)
+
+
+def _usual_order(model: Model) -> list[int]:
+    """The classes' codes, which are in the order first learned, in an order that doesn't depend on that."""
+    if model.positive is not None:
+        return [1 - model.positive, model.positive]
+    labels = model.classes.labels
+    listed = model.settings.model.classes or sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return [int(model.classes.code_of(label)) for label in listed]
 
 
 def class_probabilities(model: Model, table: Table, times: Times) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import LaterParameters, shard_settings
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.predictor import class_probabilities
+from streamlearn.features.labels import are_alike, flaw_of, side_of
 from streamlearn.records import Label
 
 try:
@@ -27,7 +28,10 @@ class _Estimator(LaterParameters):
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
         table, times = self._model.table_of([x], self.time)
-        self._model.learn(table, [label], times)
+        self._model.learn(table, [self._for_model(label)], times)
+
+    def _for_model(self, label: Label) -> Label:
+        return label
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
@@ -40,6 +44,9 @@ class Classifier(_Estimator, base.Classifier):
     `time` names the feature that holds the record time. An event enters its entities' history when it is learned.
     With two classes, `task="binary"` is quicker and learns one margin for both.
     """
+
+    # A binary model without `classes` knows 0 and 1. This has the caller's label for each, once that has come.
+    _labels: dict[int, Label] | None = None
 
     def __init__(
         self,
@@ -72,7 +79,32 @@ class Classifier(_Estimator, base.Classifier):
         self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
         if task not in ("binary", "multiclass"):
             raise ConfigError(f"task must be binary or multiclass, not {quoted(task)}")
+        if task == "binary" and classes is None:
+            self._labels, classes = {}, (0, 1)
         self._model = HeldModel(shard_settings(self, task, classes, seed))
+
+    def _for_model(self, label: Label) -> Label:
+        """Raises InputError."""
+        if self._labels is None or flaw_of(label):
+            return label
+        for side, known in self._labels.items():
+            if are_alike(label, known):
+                return side
+        free = [side for side in (0, 1) if side not in self._labels]
+        if not free:
+            known_labels = " and ".join(map(quoted, self._labels.values()))
+            raise InputError(f"the label {quoted(label)} is a third class in a binary task, after {known_labels}")
+        side = free[-1] if side_of(label) == 1 else free[0]
+        self._labels[side] = label
+        return side
+
+    def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
+        """The label, or None while no class is known. Changes nothing."""
+        if self._labels is None:
+            return super().predict_one(x)
+        if len(self._labels) < 2:
+            return next(iter(self._labels.values()), None)
+        return self._labels[super().predict_one(x)]
 
     @property
     def _multiclass(self) -> bool:
@@ -84,7 +116,11 @@ class Classifier(_Estimator, base.Classifier):
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
         probabilities = class_probabilities(self._model, *self._model.table_of([x], self.time))[0]
-        return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
+        if self._labels is None:
+            return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
+        if len(self._labels) < 2:
+            return dict.fromkeys(self._labels.values(), 1.0)
+        return {label: probabilities.item(side) for side, label in self._labels.items()}
 
 
 class Regressor(_Estimator, base.Regressor):

@@ -24,14 +24,24 @@ def save_trained(path, labels, **model):
     return shard.model
 
 
-@pytest.mark.parametrize("task", ["binary", "multiclass"])
-@pytest.mark.parametrize("labels", [["fraud", "ok"], ["ok", "fraud"]])
-def test_a_loaded_checkpoint_predicts_as_its_task_did(tmp_path, task, labels):
-    expected = save_trained(tmp_path / "model", labels, task=task).predict(table_from_flat_rows(ROWS))
+@pytest.mark.parametrize(
+    ("model", "labels", "classes"),
+    [
+        ({"task": "binary"}, [1, 0], [0, 1]),
+        ({"task": "binary"}, [0, 1], [0, 1]),
+        ({"task": "binary", "classes": ("ok", "fraud")}, ["fraud", "ok"], ["ok", "fraud"]),
+        ({"task": "multiclass"}, ["ok", "fraud"], ["fraud", "ok"]),
+        ({"task": "multiclass"}, [10, 9], [9, 10]),
+        ({"task": "multiclass", "classes": ("ok", "fraud")}, ["fraud", "ok"], ["ok", "fraud"]),
+    ],
+)
+def test_a_loaded_checkpoint_predicts_as_its_task_did_with_classes_in_a_fixed_order(tmp_path, model, labels, classes):
+    expected = save_trained(tmp_path / "model", labels, **model).predict(table_from_flat_rows(ROWS))
     predictor = streamlearn.load(str(tmp_path / "model"))
-    assert predictor.predict(ROWS) == predictor.predict(pa.Table.from_pylist(ROWS)) == predictor.classes == labels
+    assert predictor.predict(ROWS) == predictor.predict(pa.Table.from_pylist(ROWS)) == labels
+    assert predictor.classes == predictor.classes_.tolist() == classes
     assert_array_equal(predictor.scores(ROWS), expected.scores)
-    assert_allclose(predictor.predict_proba(ROWS), [[1, 0], [0, 1]], atol=0.1)
+    assert_allclose(predictor.predict_proba(ROWS), [[own == label for own in classes] for label in labels], atol=0.1)
     assert (predictor.predict([]), predictor.predict_proba([]).shape) == ([], (0, 2))
 
 
@@ -51,7 +61,7 @@ def test_misuse_of_a_checkpoint_is_explained(tmp_path):
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    save_trained(tmp_path / "fraud.checkpoint", ["fraud", "ok"], task="binary")
+    save_trained(tmp_path / "fraud.checkpoint", ["fraud", "ok"], task="binary", classes=("ok", "fraud"))
     text = (Path(__file__).parents[2] / "docs" / "library.md").read_text().replace("\n```\n", "\n\n")
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "library.md", None, 0))
     assert result.attempted > 20
