@@ -34,7 +34,7 @@ def written(folder, content, name="data"):
 
 def read_path(path, **options):
     with open_events(path, FileOptions(**options)) as file:
-        chunks = list(file)
+        chunks = [*file, *file.last_labels()]
     records = [json.loads(value) for chunk in chunks for value in chunk.values]
     return Read(file, [key for chunk in chunks for key in chunk.keys], records)
 
