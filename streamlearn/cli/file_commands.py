@@ -74,7 +74,9 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.jsonl", help="Write the predictions as a worker would.")
     ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="CHECKPOINT", help="Write the final model.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="CHECKPOINT", help="Write the model as it is after the last event.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the learning curve.")] = None,
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
@@ -151,7 +153,8 @@ def produce(
         date_order=date_order,
         label_delay_s=option.delay_s_of(label_delay),
     )
-    with open_events(file, options.under(settings.shard_settings, settings.model.task)) as events:
+    options = options.under(settings.shard_settings, settings.model.task, settings.records.predictions.copy_fields)
+    with open_events(file, options) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)
 

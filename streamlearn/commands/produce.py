@@ -1,5 +1,6 @@
 """One run of `produce`."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from streamlearn.commands.output.plain_text import facts, name_of
 from streamlearn.commands.output.progress import FileProgress, counted
 from streamlearn.config.settings import Config, TopicsConfig
 from streamlearn.datafiles import Chunk, EventFile
+from streamlearn.datafiles.labels import classes_advice
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.kafka.sender import Sender
 from streamlearn.shard.class_warnings import one_class_warning
@@ -38,6 +40,11 @@ def send_file(file: EventFile, config: Config, rate: float | None) -> str:
             sender.flush()
             raise InputError(f"{error}. Sent before that: {stream.summary()}") from None
     file.findings.warnings += _label_warnings(file, config)
+    if file.outstanding_labels:
+        file.findings.note(
+            f"{counted(file.outstanding_labels, 'label')} came after the last event, and so went unsent. They are the "
+            "slowest, and a model that learned them in a row would be biased."
+        )
     return facts(
         [
             ("File", f"{file.name} ({file.format})"),
@@ -64,12 +71,14 @@ def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
     late, only = config.late_labels, file.only_label
     if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels}, 2)):
         yield lone
+    if classes := file.needed_classes(config.shard_settings):
+        yield f"A new deployment will dead-letter labels like these. {classes_advice(classes)}"
     if late.window_s and config.topics.labels and not file.late_labels:
         yield (
             "No label was sent to topics.labels, and no window closes until that has had one. "
             "--label-delay or --label-time sends them there."
         )
-    if file.label_delay_s > (late.window_s or late.ttl_s):
+    if file.label_delay_s > (late.window_s or late.ttl_s or math.inf):
         key = "window" if late.window_s else "ttl"
         yield f"--label-delay is longer than late_labels.{key}, so the worker will dead-letter the labels."
 

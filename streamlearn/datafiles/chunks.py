@@ -9,14 +9,12 @@ import msgspec
 
 from streamlearn.codecs.record import Unusable, read_id
 from streamlearn.datafiles.rows import Findings, Rows
-from streamlearn.errors import quoted
 from streamlearn.features.values import finite_or_none
-from streamlearn.records import Id, Label
+from streamlearn.records import Id
 
 # Kafka's default limit is 1,000,000 bytes for a whole message.
 MAX_EVENT_BYTES = 900_000
 _MAX_ID_BYTES = 1000
-_LABEL_TYPES = {int, float, str, bool, type(None)}
 _ENCODER = msgspec.json.Encoder()
 
 
@@ -39,13 +37,18 @@ class Chunk(msgspec.Struct, kw_only=True):
 class _Record(msgspec.Struct, omit_defaults=True, gc=False):
     id: Id
     features: Any = None
-    label: Label | None = None
-    time: int | str | None = None
+    label: Any = None
+    time: Any = None
 
 
 def encode_records(*columns: Sequence[Any]) -> list[bytes]:
     """Encode from the columns id, features, label and time. A None is left out."""
     return _ENCODER.encode_lines(map(_Record, *columns)).split(b"\n")[:-1]
+
+
+def with_copied(values: list[bytes], copied: Sequence[Any]) -> list[bytes]:
+    """Add the keys of each object in `copied` to its record."""
+    return [value[:-1] + b"," + _ENCODER.encode(own)[1:] for value, own in zip(values, copied, strict=True)]
 
 
 def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
@@ -69,21 +72,6 @@ def with_usable_ids(rows: Rows, findings: Findings) -> Rows:
         except Unusable as error:
             faults[row] = error.detail
     return without(replace(rows, ids=ids), faults, findings)
-
-
-def with_usable_labels(rows: Rows, findings: Findings) -> Rows:
-    """Reject the rows whose label is an array or an object. NaN and infinity become missing."""
-    types = set(map(type, rows.labels))
-    if not types <= _LABEL_TYPES:
-        faults = {
-            row: f"the label {quoted(label)} isn't a string, a number or a boolean"
-            for row, label in enumerate(rows.labels)
-            if type(label) not in _LABEL_TYPES
-        }
-        rows = without(rows, faults, findings)
-    if float in types:
-        return replace(rows, labels=list(map(finite_or_none, rows.labels)))
-    return rows
 
 
 def without(rows: Rows, faults: dict[int, str], findings: Findings) -> Rows:

@@ -97,7 +97,7 @@ class _DelimitedFile:
         samples = {
             name: [row[column] for row in self._sample if column < len(row)]
             for name, column in self.kept.items()
-            if name not in roles.ignored
+            if name not in roles.unread
         }
         roles = replace(roles, codes=roles.codes.union(name for name in samples if are_dotted_codes(samples[name])))
         units = {

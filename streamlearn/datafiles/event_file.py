@@ -6,21 +6,26 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 
-from streamlearn.config.settings import TaskName
+from msgspec import structs
+
+from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.detect import open_reader
-from streamlearn.datafiles.labels import LabelStatistics
+from streamlearn.datafiles.labels import LabelStatistics, classes_advice
 from streamlearn.datafiles.roles import categorical_columns, choose_roles, layout_warnings
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.datafiles.source import STANDARD_INPUT, Source
 from streamlearn.datafiles.spool import Spool, shuffled
 from streamlearn.datafiles.times import FileTimes
 from streamlearn.errors import ConfigError, InputError, quoted
+from streamlearn.features.values import finite_or_none
 from streamlearn.records import Label
 
-# How far `infer_task` looks ahead, in bytes of events.
+# How far a file is read ahead for its task and classes, in bytes of events.
 LOOK_AHEAD_BYTES = 256 * 2**20
+# A path that starts with one of these leads to what every event holds anyway.
+_EVENT_KEYS = ("", "id", "features", "label", "time")
 
 
 @contextmanager
@@ -49,7 +54,10 @@ class EventFile:
             # Features that are categories although they may look like numbers.
             self.categorical = categorical_columns(self._reader, options, self._roles)
         codes = {*self.categorical, *options.declared} - {self._roles.label}
-        self._roles = replace(self._roles, codes=frozenset(codes), has_classes=options.task != "regression")
+        copied = tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS)
+        self._roles = replace(
+            self._roles, codes=frozenset(codes), has_classes=options.task != "regression", copied=copied
+        )
         self.findings.warnings += layout_warnings(self._reader, self._roles)
         self.format = ", ".join(filter(None, [self._reader.format, self._source.compression]))
         self.label_column = self._roles.label
@@ -62,10 +70,24 @@ class EventFile:
         self.late_labels = self._replay is not None or self._reader.has_label_records
         if options.shuffle and self.late_labels:
             raise ConfigError("--shuffle can't be used with late labels, whose order is their meaning")
+        # Only then are events learned in the order of their labels' delays, so that the slowest would come last.
+        self._ends_at_last_event = options.label_time is not None and not options.has_window
+        # An event's own `time` goes out as it stands, unless an option says how to read it.
+        self._keeps_times = not (self._replay or options.event_time or options.date_order)
+        self._has_looked_ahead = False
         self._chunks = shuffled(self._read()) if options.shuffle else self._read()
 
     def __iter__(self) -> Iterator[Chunk]:
         return self._chunks
+
+    def last_labels(self) -> Iterator[Chunk]:
+        """The labels that iterating left out: the slowest, which came after the last event. They would bias a model."""
+        return self._replay.flush() if self._replay else iter(())
+
+    @property
+    def outstanding_labels(self) -> int:
+        """How many `last_labels` has left."""
+        return self._replay.pending if self._replay else 0
 
     @property
     def labels(self) -> int:
@@ -79,18 +101,46 @@ class EventFile:
 
     def infer_task(self) -> TaskName:
         """Look ahead at the labels, and return the task that they pose. Call it before iterating."""
-        ahead = Spool(self._stack)
-        for chunk in self._chunks:
-            ahead.write(chunk)
-            if self._labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
-                break
-        self._chunks = chain(ahead, self._chunks)
+        self._look_ahead()
         with self._named_errors():
             if not self._labels.total:
                 advice = "".join(f". {warning}" for warning in layout_warnings(self._reader, self._roles))
                 column = quoted(self.label_column)
                 raise InputError(f"column {column} holds no labels: name the label column with --label{advice}")
             return self._labels.infer_task(self.label_column, nominal=self.label_column in self._reader.nominal)
+
+    def needed_classes(self, settings: ShardSettings) -> tuple[Label, ...] | None:
+        """The `model.classes` that the labels so far need, and these settings lack."""
+        if settings.model.task != "binary" or settings.model.classes:
+            return None
+        return self._labels.binary_classes(settings.late_labels.default)
+
+    def with_classes(self, settings: ShardSettings) -> ShardSettings:
+        """The settings, with the classes that the labels need. Call it before iterating. Raises InputError."""
+        if settings.model.task == "binary" and not settings.model.classes:
+            self._look_ahead()
+        if (classes := self.needed_classes(settings)) is None:
+            return settings
+        if len(classes) < 2:
+            raise InputError(
+                f"{self.name}: the only label is {quoted(classes[0])}, and a binary task has two. If no label means "
+                f"the other, set late_labels.window and late_labels.default. {classes_advice(classes)}"
+            )
+        self.findings.note(
+            f"{quoted(classes[1])} was taken as the positive class, and {quoted(classes[0])} as the negative one. "
+            f"A worker must be told. {classes_advice(classes)}"
+        )
+        return structs.replace(settings, model=structs.replace(settings.model, classes=classes))
+
+    def _look_ahead(self) -> None:
+        if self._has_looked_ahead:
+            return
+        ahead = Spool(self._stack)
+        for chunk in self._chunks:
+            ahead.write(chunk)
+            if self._labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
+                break
+        self._chunks, self._has_looked_ahead = chain(ahead, self._chunks), True
 
     def _plan_replay(self) -> replay.Replay | None:
         options = self._options
@@ -107,18 +157,23 @@ class EventFile:
         return replay.Replay(options.label_delay_s)
 
     def _read(self) -> Iterator[Chunk]:
-        required = self._replay is not None or self._options.event_time is not None
-        times = FileTimes(self._options, self.findings, required=required)
+        times = FileTimes(self._options, self.findings)
         with self._named_errors():
             for read in self._reader.read(self._roles):
-                rows = chunks.with_usable_ids(chunks.with_usable_labels(read, self.findings), self.findings)
-                if chunk := self._encode(times.read(rows)):
+                rows = chunks.with_usable_ids(read, self.findings)
+                if float in set(map(type, rows.labels)):
+                    rows = replace(rows, labels=list(map(finite_or_none, rows.labels)))
+                if self._keeps_times:
+                    times.check(rows)
+                elif rows.lines:
+                    rows = times.read(rows)
+                if chunk := self._encode(rows):
                     yield chunk
             if not self.rows:
                 reasons = [f": line {line:,}: {reason}" for line, reason in self.findings.first_bad_rows[:1]]
                 raise InputError("it has no usable rows" + "".join(reasons))
-        if self._replay:
-            yield from self._replay.flush()
+        if not self._ends_at_last_event:
+            yield from self.last_labels()
         self.findings.warnings += self._warnings()
 
     def _encode(self, rows: Rows) -> Chunk | None:
@@ -128,9 +183,13 @@ class EventFile:
         absent = [None] * len(ids)
         if self._replay and rows.event_times is None:
             rows = replace(rows, event_times=replay.spaced_times_ms(self.rows, len(ids)))
-        times = absent if rows.event_times is None else replay.written_times(rows.event_times)
+        times = rows.event_times or absent
+        if not self._keeps_times:
+            times = replay.written_times(times)
         keys = list(map(str.encode, map(str, ids)))
         values = chunks.encode_records(ids, rows.features, absent if self._replay else rows.labels, times)
+        if rows.copied:
+            values = chunks.with_copied(values, rows.copied)
         if faults := chunks.oversized(keys, values):
             return self._encode(chunks.without(rows, faults, self.findings))
         self.rows += len(ids)

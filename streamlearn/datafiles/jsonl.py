@@ -66,15 +66,16 @@ def _read(blocks: Iterator[Block], findings: Findings, nested: set[str] | None, 
         rows = rows_from_records(
             lines, records, roles, lambda name: f"features.{name}" if name in (nested or ()) else name
         )
+        if nested is not None:
+            yield replace(rows, features=[finite_or_none(own.get("features")) for own in records])
+            continue
         texts = {label for label in rows.labels if isinstance(label, str)}
         has_words |= any(isinstance(quantity(text), str) and not is_missing(text) for text in texts)
         has_numbers |= any(isinstance(label, int | float) for label in rows.labels)
         # Among numbers alone, "NA" is no class.
         if gaps := set(filter(is_missing, texts)) if has_numbers and not has_words else texts & {""}:
             rows = replace(rows, labels=[None if isinstance(own, str) and own in gaps else own for own in rows.labels])
-        yield (
-            rows if nested is None else replace(rows, features=[finite_or_none(own.get("features")) for own in records])
-        )
+        yield rows
 
 
 def _paths_in(record: Object, prefix: str = "") -> Iterator[str]:

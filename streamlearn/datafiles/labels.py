@@ -1,12 +1,15 @@
-"""What a file's labels say: which task they pose, and whether the file is sorted by them."""
+"""What a file's labels say: which task they pose, with which classes, and whether the file is sorted by them."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from operator import ge, le, ne
 
 from streamlearn.config.settings import MAX_CLASSES, TaskName
+from streamlearn.datafiles.cells import is_missing
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.labels import canonical, is_misspelling, quantity
+from streamlearn.features.labels import canonical, flaw_of, quantity, side_of
 from streamlearn.features.values import EXACT_BELOW
 from streamlearn.records import Label
 
@@ -14,8 +17,10 @@ _MAX_DISTINCT = 4 * MAX_CLASSES
 # Up to this many distinct whole numbers are classes, whatever they are.
 _FEW_CLASSES = 20
 _MIN_SORTED_ROWS = 20
-# A misspelling comes so many times at most, and both classes come so many times as often.
-_MOST_TYPOS, _TYPO_RATIO = 3, 20
+# A label is a stray beside one that comes so many times as often.
+_STRAY_RATIO = 20
+# A misspelling comes so many times at most. Each placeholder beside the conventional pair has this share at most.
+_MOST_TYPOS, _PLACEHOLDER_SHARE = 3, 0.01
 
 
 class LabelStatistics:
@@ -33,8 +38,8 @@ class LabelStatistics:
         """Whether there are too many distinct labels for more of them to change the task."""
         return len(self._counts) > _MAX_DISTINCT
 
-    def add(self, labels: Sequence[Label | None]) -> None:
-        known = [label for label in labels if label is not None]
+    def add(self, labels: Sequence[object]) -> None:
+        known = [label for label in labels if isinstance(label, Label)]
         self.total += len(known)
         if not self.saturated:
             self._counts.update(known)
@@ -60,16 +65,20 @@ class LabelStatistics:
 
     def only(self) -> Label | None:
         """The first label, if all are the same."""
-        return next(iter(self._counts)) if len(self._classes()) == 1 else None
+        return next(iter(self._counts)) if len(_classes_of(self._counts)) == 1 else None
+
+    def binary_classes(self, default: Label | None) -> tuple[Label, ...] | None:
+        return binary_classes(self._counts, default)
 
     def infer_task(self, column: str | None, *, nominal: bool) -> TaskName:
         """`nominal` says that the file declares the labels to be classes. Raises InputError."""
-        classes = self._classes()
+        counts = _without_gaps(self._counts)
+        classes = _classes_of(counts)
         numbers: Counter[float] = Counter()
         for label, count in classes.items():
             if not isinstance(number := quantity(label), str):
                 numbers[number] += count
-        if len(classes) <= 2 or _are_two_with_slips(classes):
+        if _are_two_with_strays(counts):
             return "binary"
         are_codes = len(classes) <= _FEW_CLASSES and (len(numbers) < len(classes) or _are_versions(classes))
         are_codes &= numbers.total() == classes.total()
@@ -82,11 +91,58 @@ class LabelStatistics:
             )
         return "multiclass"
 
-    def _classes(self) -> Counter[float | str]:
-        classes: Counter[float | str] = Counter()
-        for label, count in self._counts.items():
-            classes[canonical(label)] += count
-        return classes
+
+def _classes_of(counts: Counter[Label]) -> Counter[float | str]:
+    classes: Counter[float | str] = Counter()
+    for label, count in counts.items():
+        classes[canonical(label)] += count
+    return classes
+
+
+def _without_gaps(counts: Counter[Label]) -> Counter[Label]:
+    """Among numbers alone, "NA" is no class."""
+    rest = Counter({label: count for label, count in counts.items() if not is_missing(str(label))})
+    return counts if any(isinstance(quantity(label), str) for label in rest) else rest
+
+
+def binary_classes(counts: Counter[Label], default: Label | None) -> tuple[Label, ...] | None:
+    """What `model.classes` should be for these labels: the commonest or else the `default`, and then the next.
+
+    None where the conventional pair fits them. The result has only one class if the labels show no other.
+    """
+    merged = _by_class(counts)
+    if default is not None:
+        merged = _by_class(merged + Counter({default: merged.total() + 1}))
+    ranked = sorted(merged, key=lambda label: (-merged[label], str(label)))
+    if default is not None and side_of(default) is None:
+        return tuple(ranked[:2])
+    unconventional = [label for label in ranked if side_of(label) is None]
+    negatives, positives = (sum(merged[label] for label in merged if side_of(label) == side) for side in (0, 1))
+    if negatives and positives:
+        fits = all(merged[label] <= _STRAY_RATIO * min(negatives, positives) for label in unconventional)
+    else:
+        fits = not unconventional and len(ranked) < 2
+    return None if fits else tuple(ranked[:2])
+
+
+def classes_advice(classes: tuple[Label, ...]) -> str:
+    """For what `binary_classes` gave."""
+    listed = json.dumps(
+        [*classes, "THE OTHER LABEL"][:2], ensure_ascii=not all(str(own).isprintable() for own in classes)
+    )
+    return f"Set model.classes, with the positive class second, by this line under `model`: classes: {listed}"
+
+
+def _by_class(counts: Counter[Label]) -> Counter[Label]:
+    """The usable labels, each in the commonest of its spellings."""
+    spellings: dict[float | str, Label] = {}
+    merged: Counter[Label] = Counter()
+    for label, count in counts.most_common():
+        if not flaw_of(label):
+            value = canonical(label)
+            key = value.casefold() if isinstance(value, str) else value
+            merged[spellings.setdefault(key, label.strip() if isinstance(label, str) else label)] += count
+    return merged
 
 
 def _are_versions(classes: Counter[float | str]) -> bool:
@@ -95,19 +151,23 @@ def _are_versions(classes: Counter[float | str]) -> bool:
     return len(decimals) > 1 and any(isinstance(label, str) for label in classes)
 
 
-def _are_two_with_slips(classes: Counter[float | str]) -> bool:
-    """Whether all other labels are two words in other letter cases, or rare misspellings of them."""
-    words: Counter[str] = Counter()
-    for label, count in classes.items():
-        if not isinstance(quantity(label), str):
-            return False
-        words[str(label).casefold()] += count
-    ranked = words.most_common()
-    usual, least = [word for word, _ in ranked[:2]], ranked[:2][-1][1]
-    return len(usual) == 2 and all(
-        count <= min(_MOST_TYPOS, least / _TYPO_RATIO) and any(is_misspelling(word, own) for own in usual)
-        for word, count in ranked[2:]
-    )
+def _are_two_with_strays(counts: Counter[Label]) -> bool:
+    """Whether all labels but two are rare words: misspellings of those, or any beside the conventional pair."""
+    merged = _by_class(counts)
+    if len(merged) <= 2:
+        return True
+    (first, _), (second, least), *others = merged.most_common()
+    if not all(isinstance(quantity(label), str) for label, _ in others):
+        return False
+    if {side_of(first), side_of(second)} == {0, 1} and others[0][1] <= _PLACEHOLDER_SHARE * merged.total():
+        return True
+    are_rare = others[0][1] <= min(_MOST_TYPOS, least / _STRAY_RATIO)
+    return are_rare and all(_is_misspelling(label, first) or _is_misspelling(label, second) for label, _ in others)
+
+
+def _is_misspelling(one: Label, other: Label) -> bool:
+    first, second = str(one).casefold(), str(other).casefold()
+    return abs(len(first) - len(second)) <= 1 and SequenceMatcher(None, first, second).ratio() >= 0.65
 
 
 def _are_class_numbers(counts: Counter[float]) -> bool:

@@ -63,7 +63,7 @@ def _read(file: Any, kept: dict[str, int], roles: Roles) -> Iterator[Rows]:
     first = 1
     with _explained():
         for batch in file.iter_batches(batch_size=CHUNK_CELLS // len(kept), use_threads=False):
-            columns = {name: _values(batch.column(index)) for name, index in kept.items() if name not in roles.ignored}
+            columns = {name: _values(batch.column(index)) for name, index in kept.items() if name not in roles.unread}
             lines = range(first, first + len(batch))
             if {roles.label, roles.event_time, roles.label_time, *roles.ignored} <= {None, *kept}:
                 yield rows_from_columns(lines, columns, roles)

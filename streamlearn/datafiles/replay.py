@@ -59,6 +59,11 @@ class Replay:
             raise InputError(f"over {MAX_PENDING_LABELS:,} labels are outstanding at line {events.lines[-1]:,}")
         return _chunk_of(merged, events.progress)
 
+    @property
+    def pending(self) -> int:
+        """How many labels are held back."""
+        return len(self._pending)
+
     def flush(self) -> Iterator[Chunk]:
         """Yield the labels that arrive after the last event."""
         while self._pending:

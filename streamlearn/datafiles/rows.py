@@ -1,6 +1,6 @@
 """What every file format's reader is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
@@ -37,6 +37,9 @@ class FileOptions:
     classes: tuple[Label, ...] = ()
     # The label of an event that gets none.
     default: Label | None = None
+    has_window: bool = False
+    # The paths of the values that predictions copy.
+    copied: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     header: bool | None = None
     decimal: DecimalMark | None = None
@@ -46,10 +49,17 @@ class FileOptions:
     label_time: str | None = None
     label_delay_s: float | None = None
 
-    def under(self, settings: ShardSettings, task: TaskName | None) -> Self:
+    def under(self, settings: ShardSettings, task: TaskName | None, copied: tuple[str, ...] = ()) -> Self:
         """With what a configuration says of the columns."""
-        classes, default = settings.model.classes or (), settings.late_labels.default
-        return replace(self, declared=settings.features.categories, task=task, classes=classes, default=default)
+        return replace(
+            self,
+            declared=settings.features.categories,
+            task=task,
+            classes=settings.model.classes or (),
+            default=settings.late_labels.default,
+            has_window=settings.late_labels.window_s is not None,
+            copied=copied,
+        )
 
 
 class BadRow(NamedTuple):
@@ -90,6 +100,12 @@ class Roles:
     codes: frozenset[str] = frozenset()
     # Whether the labels keep their spelling too.
     has_classes: bool = True
+    # The paths of values that an event holds beside its usual keys, for its prediction to copy.
+    copied: tuple[str, ...] = ()
+
+    @property
+    def unread(self) -> frozenset[str]:
+        return self.ignored.difference(self.copied)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,6 +119,8 @@ class Rows:
     ids: Sequence[Any] | None = None
     event_times: Sequence[Any] | None = None
     label_times: Sequence[Any] | None = None
+    # Each encodes as a JSON object.
+    copied: Sequence[Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,8 +153,13 @@ def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]]
     """Give each column its role. The rest are features."""
     taken = {roles.label, roles.id, roles.event_time, roles.label_time} | roles.ignored
     names = tuple(name for name in columns if name not in taken)
+    copied = None
+    if roles.copied:
+        records = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        copied = _copied_from(records, roles)
     return Rows(
         lines=lines,
+        copied=copied,
         features=list(map(_feature_maker(names), *(columns[name] for name in names))),
         labels=[None] * len(lines) if roles.label is None else columns[roles.label],
         ids=columns[roles.id] if roles.id else None,
@@ -153,10 +176,15 @@ def rows_from_records(
     paths = {role: path_of(name) for role, name in named.items() if name is not None}
     columns: dict[str, Any] = {"labels": [None] * len(lines)}
     columns |= {role: [finite_or_none(value_at(record, path)) for record in records] for role, path in paths.items()}
+    columns["copied"] = _copied_from(records, roles) if roles.copied else None
     taken = [*paths.values(), *map(path_of, roles.ignored)]
     for record in records:
         remove(record, taken)
     return Rows(lines=lines, features=records, **columns)
+
+
+def _copied_from(records: Iterable[dict[str, Any]], roles: Roles) -> list[dict[str, Any]]:
+    return [{path: value_at(record, path) for path in roles.copied} for record in records]
 
 
 @lru_cache(maxsize=4)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from streamlearn.codecs.times import UnknownOrder, epoch_ms, number_in, parse_time_ms
-from streamlearn.datafiles.chunks import without
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.labels import are_alike
@@ -23,37 +22,59 @@ _SERIAL_DAYS = 30_000, 60_000
 class FileTimes:
     """Turns times into epoch milliseconds. Each column's first values decide how it is read."""
 
-    def __init__(self, options: FileOptions, findings: Findings, *, required: bool) -> None:
-        """`required` says that every event needs a time."""
-        self._order, self._findings, self._required = options.date_order, findings, required
-        self._default = options.default
+    def __init__(self, options: FileOptions, findings: Findings) -> None:
+        self._order, self._findings, self._default = options.date_order, findings, options.default
         # By column, whether its numbers spell dates, as 20240131 does.
         self._spells_dates: dict[str, bool] = {}
+        self._latest_ms: int | None = None
 
     def read(self, rows: Rows) -> Rows:
-        """Reject the rows with a time that can't be read. Raises InputError for a column that is ambiguous."""
-        faults: dict[int, str] = {}
+        """A time that can't be read is reported, and costs no row. Raises InputError for a column that is ambiguous."""
         if rows.event_times is not None:
-            needed = [self._required] * len(rows.lines)
-            rows = replace(rows, event_times=self._column("event", rows.event_times, needed, faults))
+            times_ms = self._column("event", rows.event_times, [True] * len(rows.lines), rows.lines)
+            rows = replace(rows, event_times=self._filled(times_ms))
         if rows.label_times is not None:
             labels = list(map(self._unless_silent, rows.labels, rows.label_times))
-            needed = [label is not None for label in labels]
-            rows = replace(rows, labels=labels, label_times=self._column("label", rows.label_times, needed, faults))
-        return without(rows, faults, self._findings)
+            times_ms = self._column("label", rows.label_times, [label is not None for label in labels], rows.lines)
+            # Any guess at when such a label came might give it away early.
+            labels = [None if time_ms is None else label for label, time_ms in zip(labels, times_ms, strict=True)]
+            rows = replace(rows, labels=labels, label_times=times_ms)
+        return rows
+
+    def check(self, rows: Rows) -> None:
+        """Report the times that a worker can't read as they stand."""
+        for line, value in zip(rows.lines, rows.event_times or (), strict=False):
+            try:
+                if value is not None:
+                    parse_time_ms(value)
+            except InputError as error:
+                self._findings.reject(line, f"the event time {error}")
+
+    def _filled(self, times_ms: list[int | None]) -> list[int]:
+        """A file has no Kafka timestamps to fall back on, so a row without a time takes its neighbour's."""
+        if self._latest_ms is None:
+            self._latest_ms = next((time_ms for time_ms in times_ms if time_ms is not None), None)
+        if self._latest_ms is None:
+            line, reason = self._findings.first_bad_rows[0]
+            raise InputError(f"no event time can be read: line {line:,}: {reason}")
+        filled = []
+        for time_ms in times_ms:
+            self._latest_ms = self._latest_ms if time_ms is None else time_ms
+            filled.append(self._latest_ms)
+        return filled
 
     def _unless_silent(self, label: Label | None, time: Any) -> Label | None:
         """The default label without a time was never reported, so it isn't sent."""
-        if label is None or self._default is None or finite_or_none(time) is not None:
+        if not isinstance(label, Label) or self._default is None or finite_or_none(time) is not None:
             return label
         return None if are_alike(label, self._default) else label
 
-    def _column(self, what: str, values: Sequence[Any], needed: list[bool], faults: dict[int, str]) -> list[int | None]:
+    def _column(self, what: str, values: Sequence[Any], needed: list[bool], lines: Sequence[int]) -> list[int | None]:
         times_ms: list[int | None] = [None] * len(values)
         for row, value in enumerate(values):
             if value is None or value != value:
                 if needed[row]:
-                    faults[row] = f"the {what} time is missing"
+                    self._findings.reject(lines[row], f"the {what} time is missing")
                 continue
             if what not in self._spells_dates:
                 self._spells_dates[what] = self._judge_numbers(what, values)
@@ -61,7 +82,8 @@ class FileTimes:
             try:
                 times_ms[row] = max(self._time_ms(value, self._spells_dates[what]), _YEAR_1_MS)
             except InputError as error:
-                faults[row] = f"the {what} time {error}"
+                if needed[row]:
+                    self._findings.reject(lines[row], f"the {what} time {error}")
         return times_ms
 
     def _time_ms(self, value: Any, spells_dates: bool) -> int:

@@ -56,7 +56,7 @@ def test_the_text_report_says_what_was_taken_and_shows_bad_rows_on_standard_erro
     content = learnable_csv("binary", 200).replace("label", "bought") + "1,2\n0,50,red,\n0,50,red,maybe\n"
     status, stdout, stderr = evaluate(tmp_path, content, "--task", "binary")
     assert status == 0
-    for expected in ("column 'bought'", "201 used (1 without a label", "2 rejected", "majority class", "Recall"):
+    for expected in ("column 'bought'", "202 used (2 without a label", "2 rejected", "majority class", "Recall"):
         assert expected in stdout
     assert "line 202: it has 2 cells" in stderr
     assert "line 204: " in stderr

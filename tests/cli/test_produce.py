@@ -16,6 +16,15 @@ def produce(deployment, path, *options):
     return run_command("produce", path, "--config", deployment.config_path, *options)
 
 
+def with_faults(content):
+    """A label of no class in one row. If there are times, one of each kind that can't be read."""
+    rows = [line.split(",") for line in content.splitlines()]
+    rows[500][-1] = "pending"
+    if "known" in rows[0]:
+        rows[600][3] = rows[700][4] = "soon"
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
 @pytest.mark.parametrize(
     ("task", "labels_go"),
     [
@@ -29,18 +38,20 @@ def produce(deployment, path, *options):
 def test_a_worker_predicts_what_evaluate_does_on_the_same_file(broker, tmp_path, task, labels_go):
     sections = {
         "with events": {},
-        "on the events topic": {"late_labels": {"enabled": True}},
+        "on the events topic": {"late_labels": {"enabled": True, "ttl": "15s", "max_waiting": 16}},
         "on their own topic": {"topics": {"labels": f"labels-{tmp_path.parent.name}-{tmp_path.name}"}},
     }[labels_go]
-    options = TIMED if sections else ()
-    path = written(tmp_path, learnable_csv(task, ROWS, timed=bool(sections)) + "a,bad row\n")
-    with Deployment(broker.address, tmp_path, model={"task": task}, **sections) as deployment:
+    options = (*(TIMED if sections else ()), "--ignore", "colour")
+    path = written(tmp_path, with_faults(learnable_csv(task, ROWS, timed=bool(sections))) + "a,bad row\n")
+    records = {"predictions": {"copy_fields": ["features.x", "colour"]}}
+    with Deployment(broker.address, tmp_path, model={"task": task}, records=records, **sections) as deployment:
         config = ("--config", deployment.config_path)
         assert run_command("evaluate", path, *config, *options, "--predictions", tmp_path / "out").status == 0
         sent = produce(deployment, path, *options)
         assert f"2,000 events to {deployment.topics.events}" in sent.stdout
         assert "line 2,002" in sent.stderr
-        deployment.start_worker().wait_for("learned_total", ROWS)
+        assert ("went unsent" in sent.stderr) == bool(sections)
+        deployment.start_worker().wait_for("predictions_total", ROWS)
         assert deployment.predictions(ROWS) == json_lines(tmp_path / "out")
 
 
@@ -72,6 +83,11 @@ def test_a_truncated_archive_says_how_much_was_sent(broker, tmp_path):
     assert status == 2
     assert "truncated" in stderr
     assert f"Sent before that: {len(deployment.read(deployment.topics.events)):,} events" in stderr
+
+
+def test_labels_that_need_their_classes_get_the_line_to_add(broker, tmp_path):
+    path = written(tmp_path, "x,label\n1,ok\n2,fraud\n3,ok\n")
+    assert 'classes: ["ok", "fraud"]' in produce(Deployment(broker.address, tmp_path), path).stderr
 
 
 def test_arff_codes_that_the_configuration_does_not_declare_get_a_warning(broker, tmp_path):

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from streamlearn.codecs.times import parse_time_ms
-from streamlearn.datafiles import replay
+from streamlearn.datafiles import FileOptions, open_events, replay
 from streamlearn.errors import ConfigError, InputError
-from tests.support.data_files import read
+from tests.support.data_files import read, written
 
 TIMED = {"event_time": "at", "label_time": "known"}
 
@@ -32,6 +32,19 @@ def test_labels_are_released_in_time_order_with_events_first_on_a_tie(tmp_path):
     assert order_of(read(tmp_path, content, **TIMED)) == [f"{kind} {row}" for _, kind, row in sorted(expected)]
 
 
+@pytest.mark.parametrize(
+    ("options", "outstanding"),
+    [(TIMED, 2), ({**TIMED, "has_window": True}, 0), ({"event_time": "at", "label_delay_s": 60}, 0)],
+)
+def test_labels_after_the_last_event_are_kept_apart_only_if_the_slowest_would_be_learned_last(
+    tmp_path, options, outstanding
+):
+    path = written(tmp_path, "at,known,x,label\n1,90,1,a\n2,3,1,b\n4,5,1,a\n")
+    with open_events(path, FileOptions(**options)) as file:
+        assert sum(map(len, file)) == 6 - outstanding
+        assert file.outstanding_labels == sum(map(len, file.last_labels())) == outstanding
+
+
 def test_a_fixed_delay_counts_from_the_event_time_or_else_a_second_a_row(tmp_path):
     content = "at,x,label\n0,1,a\n60,1,b\n61,1,\n62,1,a\n"
     timed = read(tmp_path, content, event_time="at", label_delay_s=1)
@@ -47,10 +60,12 @@ def test_a_written_time_reads_back_as_the_same_moment(tmp_path, time):
     assert record["label"] == "a"
 
 
-def test_rows_with_unreadable_times_are_rejected_but_no_label_needs_no_time(tmp_path):
+def test_an_unreadable_event_time_is_the_row_befores_and_an_unreadable_label_time_costs_the_label(tmp_path):
     content = "at,known,x,label\n1,2,1,a\nsoon,2,1,a\n,2,1,a\n3,,1,a\n4,,1,\n"
     result = read(tmp_path, content, **TIMED)
-    assert (order_of(result), result.bad_lines) == (["event 0", "label 0", "event 1"], [3, 4, 5])
+    assert ", ".join(order_of(result)) == "event 0, event 1, event 2, label 0, label 1, label 2, event 3, event 4"
+    assert [parse_time_ms(record["time"]) for record in result.records[:3]] == [1000] * 3
+    assert result.bad_lines == [3, 4, 5]
     assert "'soon' is not an epoch time or a date" in result.file.findings.first_bad_rows[0].reason
 
 

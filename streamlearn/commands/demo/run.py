@@ -87,7 +87,8 @@ def run_demo(
             if records == 0:
                 wait_until(lambda: False)
         summary, dead_letters = view.summary(), view.dead_letters()
-        none_fits = dead_letters and not view.total("predictions") and not stop.is_set()
+        used = view.total("received_labels" if file and file.labels else "predictions")
+        none_fits = dead_letters and not used and not stop.is_set()
     worker.result()
     if file and none_fits:
         raise InputError(
@@ -100,11 +101,13 @@ def run_demo(
 def _config(path: Path | None, task: TaskName | None, file: EventFile | None, address: str) -> Config:
     task = task or (None if configured_task(path) else "binary")
     settings = load_shard_settings(path, task, file.categorical if file else ())
+    settings = file.with_classes(settings) if file else settings
     document = read_document(path) if path else {}
     model = {**(document.get("model") or {}), "task": settings.model.task}
     config = config_from({"name": "demo", **document, "kafka": _kafka(address), "model": model})
     late_labels = replace(config.late_labels, enabled=config.late_labels.enabled or bool(file and file.late_labels))
-    return _for_demo(replace(config, features=settings.features, late_labels=late_labels))
+    model_config = replace(config.model, classes=settings.model.classes)
+    return _for_demo(replace(config, model=model_config, features=settings.features, late_labels=late_labels))
 
 
 def _kafka(address: str) -> dict[str, str]:

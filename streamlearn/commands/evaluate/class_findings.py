@@ -1,25 +1,21 @@
-"""What `evaluate` says about labels that were of no class, or that may be slips."""
+"""What `evaluate` says about labels that were of no class."""
 
 from collections.abc import Iterator
 
+from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import quoted
 from streamlearn.features.labels import quantity
-from streamlearn.shard.class_warnings import slip_warning
-from streamlearn.shard.label_review import LEAST_RATIO, MOST_SLIPS
-from streamlearn.shard.model import Model
 from streamlearn.shard.report import Report
 
 
-def class_warnings(model: Model, report: Report, unknown_labels: int) -> Iterator[str]:
-    settings, classes, slips = model.settings.model, model.classes, model.review.slips
-    yield from (slip_warning(*slip) for slip in slips)
-    if unknown_labels and settings.classes:
-        yield "Some labels are not among model.classes. Spell the classes there as the file does."
-    elif unknown_labels > LEAST_RATIO * MOST_SLIPS * len(slips) and settings.task == "binary":
+def class_warnings(settings: ModelConfig, report: Report, unknown_labels: int) -> Iterator[str]:
+    if unknown_labels and settings.task == "binary":
         yield (
-            f"There are more than two labels, and rows with another than {' and '.join(map(quoted, classes.labels))} "
-            "were rejected. Pass --task multiclass or --task regression, or list the two under model.classes."
+            f"Labels other than {' and '.join(map(quoted, report.classes))} were rejected. If they are classes too, "
+            "pass --task multiclass or --task regression. Otherwise model.classes says which two count."
         )
+    elif unknown_labels and settings.classes:
+        yield "Some labels are not among model.classes. Spell the classes there as the file does."
     if settings.task == "multiclass" and not settings.classes:
         first: dict[str, str] = {}
         for name in sorted(report.classes, key=lambda name: -report.classes[name].labels):

@@ -1,18 +1,19 @@
 """A file's messages through the worker's pipeline, as one partition would get them."""
 
+from collections import Counter
 from dataclasses import replace
 from math import sqrt
 from time import perf_counter
 
 import numpy as np
 
-from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.evaluate.compile_watch import CompileWatch
 from streamlearn.commands.field_sample import FieldSample
 from streamlearn.commands.packed_fields import packed_fields
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import Config
 from streamlearn.datafiles import Chunk, Findings
+from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
 from streamlearn.shard.report import Totals
 from streamlearn.shard.shard import Shard
@@ -23,18 +24,17 @@ _REHEARSED_RECORDS = 100
 
 
 class Feed:
-    def __init__(
-        self, settings: ShardSettings, findings: Findings, watch: CompileWatch, *, one_topic: bool, keeps_curve: bool
-    ) -> None:
-        """With `one_topic`, label records take offsets among the events. Dead letters go to `findings`."""
-        self.shard = Shard(settings)
+    def __init__(self, config: Config, findings: Findings, watch: CompileWatch, *, keeps_curve: bool) -> None:
+        """Dead letters go to `findings`."""
+        self.shard = Shard(config.shard_settings)
         self.sample = FieldSample(self.shard.model)
         self.model_s = 0.0
-        self.unknown_labels = 0
+        self.rejected: Counter[Reason] = Counter()
         self.packed_fields: list[str] = []
-        self._pipeline = Pipeline(self.shard)
+        self._formats = RecordFormats(config)
+        self._pipeline = Pipeline(self.shard, self._formats)
         self._findings = findings
-        self._one_topic = one_topic
+        self._one_topic = config.topics.labels is None
         self._next_offsets = {EVENTS: 0, LABELS: 0}
         self._fed = 0
         self._watch = watch
@@ -48,8 +48,7 @@ class Feed:
         messages = self._messages(chunk)
         if messages and not self._fed:
             self._rehearse(messages[:_REHEARSED_RECORDS])
-            features = self.shard.settings.features
-            first = Decoder(False, features).decode_each(messages[:_REHEARSED_RECORDS]).parts
+            first = self._formats.decoder.decode_each(messages[:_REHEARSED_RECORDS]).parts
             self.packed_fields = list(packed_fields([batch for _, batch in first], self.shard.model))
         values: list[bytes] = []
         start = 0
@@ -86,7 +85,7 @@ class Feed:
     def _rehearse(self, messages: Messages) -> None:
         """Off the clock and on a throwaway shard, because a kernel's first call is slow even after it is loaded."""
         running_s = self.running_s()
-        Pipeline(Shard(self.shard.settings)).process(messages)
+        Pipeline(Shard(self.shard.settings), self._formats).process(messages)
         self._started += self.running_s() - running_s
 
     def _messages(self, chunk: Chunk) -> Messages:
@@ -105,13 +104,12 @@ class Feed:
             return
         places = zip(messages.sources.tolist(), messages.offsets.tolist(), strict=True)
         lines = dict(zip(places, chunk.lines, strict=True))
-        late = self.shard.settings.late_labels
-        is_sampling = late.window_s and self.shard.report().totals.overflowed_events
+        is_sampling = self.shard.report().totals.overflowed_events
         for letter in letters:
             # These rows were used. A warning counts the labels that came too late, and the events that were dropped.
             if letter.reason == Reason.LATE_LABEL or (is_sampling and letter.reason == Reason.UNMATCHED_LABEL):
                 continue
-            self.unknown_labels += letter.reason == Reason.UNKNOWN_CLASS
+            self.rejected[letter.reason] += 1
             if line := lines.get((letter.source, letter.offset)):
                 self._findings.reject(line, letter.detail)
             else:

@@ -12,7 +12,6 @@ from streamlearn.shard.report import Report
 
 def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> Iterator[str]:
     totals, late = report.totals, settings.late_labels
-    unmatched = totals.expired_labels + totals.overflowed_labels + report.waiting_labels
     if not file.labels:
         yield "No label was found, so the rows were only scored. Name the label column with --label."
     elif late.window_s and not totals.labels:
@@ -35,16 +34,13 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
     if totals.too_late_labels:
         cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
         yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."
-    if late.window_s and totals.overflowed_events:
+    if totals.overflowed_events:
         yield (
             f"More events waited than late_labels.max_waiting allows, so {totals.overflowed_events:,} were dropped, "
             "and a uniform sample was learned."
         )
-    elif not late.window_s and unmatched and (dropped := totals.expired_events + totals.overflowed_events):
-        yield (
-            f"{counted(dropped, 'event')} stopped waiting before a label came. In a --config file, raise "
-            "late_labels.ttl or late_labels.max_waiting, or set late_labels.window to learn from a sample."
-        )
+    if totals.expired_events and (totals.expired_labels or report.waiting_labels):
+        yield f"{counted(totals.expired_events, 'event')} stopped waiting before a label came. Raise late_labels.ttl."
     if totals.repeated_events:
         yield f"{counted(totals.repeated_events, 'event')} repeated an id, and labels are matched by id."
 

@@ -1,8 +1,8 @@
 """One run of `evaluate`: settle the settings, replay the file, write the outputs."""
 
 import dataclasses
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -14,16 +14,16 @@ from streamlearn.commands.evaluate.label_findings import label_notes, label_warn
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.progress import FileProgress, counted
 from streamlearn.commands.output.scores import Scores, scores_of
-from streamlearn.config.document import read_document
+from streamlearn.config.document import Document, read_document
 from streamlearn.config.load import configured_task, load_shard_settings
-from streamlearn.config.settings import MAX_DURATION_S, LateLabelsConfig, ShardSettings, TaskName
+from streamlearn.config.sections import read_section
+from streamlearn.config.settings import Config, PredictionLayout, RecordsConfig, ShardSettings, TaskName, TopicsConfig
 from streamlearn.datafiles import EventFile, FileOptions, open_events
-from streamlearn.datafiles.replay import MAX_PENDING_LABELS
 from streamlearn.errors import InputError
+from streamlearn.records import Reason
 from streamlearn.shard.report import Report
 
 if TYPE_CHECKING:
-    from streamlearn.commands.evaluate.compile_watch import CompileWatch
     from streamlearn.commands.evaluate.feed import Feed
 
 
@@ -45,32 +45,37 @@ def run_evaluation(
     inferred = task is None and configured_task(config) is None
     # A fault in the configuration shows before a long look at the labels.
     configured = load_shard_settings(config, "multiclass" if inferred else task)
-    options = options.under(configured, None if inferred else configured.model.task)
+    document = read_section(read_document(config) if config else {})
+    copied = tuple(document.get("records", {}).get("predictions", {}).get("copy_fields", ()))
+    options = options.under(configured, None if inferred else configured.model.task, copied)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(path, options) as file, ExitStack() as stack:
         settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
+        settings = file.with_classes(settings)
         opening_s = perf_counter() - started
         progress.show("Loading the model")
         # Numba loads only now, so that a file that can't be read is refused at once.
         from streamlearn.commands.evaluate.compile_watch import watching
+        from streamlearn.commands.evaluate.feed import Feed
 
-        feed = _feed_for(file, options, settings, config, outputs, stack.enter_context(watching(settings, progress)))
-        with writing(outputs.predictions) if outputs.predictions else nullcontext() as predictions:
-            for chunk in file:
-                values = feed.process(chunk)
-                if predictions and values:
-                    predictions.write(b"\n".join(values) + b"\n")
-                progress.show("Evaluating", chunk.progress, feed.status())
-            total_s = opening_s + feed.running_s()
-            report = feed.shard.report()
-            if not report.totals.predictions:
-                reasons = [f": line {line:,}: {why}" for line, why in file.findings.first_bad_rows[:1]]
-                raise InputError(f"{file.name}: no row fits a {settings.model.task} task" + "".join(reasons))
-    settings, scores = feed.shard.settings, scores_of(feed.shard)
+        watch = stack.enter_context(watching(settings, progress))
+        deployment = _deployment(settings, document, copied, file)
+        feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
+        predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
+        for chunk in file:
+            values = feed.process(chunk)
+            if predictions and values:
+                predictions.write(b"\n".join(values) + b"\n")
+            progress.show("Evaluating", chunk.progress, feed.status())
+        total_s = opening_s + feed.running_s()
+        _check_fit(feed, file)
+        scores = _finish(feed, file, outputs.save)
+    settings, report = feed.shard.settings, feed.shard.report()
     file.findings.warnings += label_warnings(settings, report, file)
     file.findings.warnings += [*_warnings(report, feed), *field_warnings(feed.sample, feed.shard.model)]
     file.findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
-    _write_model_and_plot(feed, file, scores, outputs)
+    if outputs.plot:
+        _draw(feed, file, scores, outputs.plot)
     return Evaluation(
         file=file,
         settings=settings,
@@ -82,51 +87,55 @@ def run_evaluation(
     )
 
 
-def _feed_for(
-    file: EventFile,
-    options: FileOptions,
-    settings: ShardSettings,
-    config: Path | None,
-    outputs: Outputs,
-    watch: "CompileWatch",
-) -> "Feed":
-    from streamlearn.commands.evaluate.feed import Feed
-
-    # Offsets are those that `produce` would give under this configuration, or else with a labels topic.
-    one_topic = bool(config and settings.late_labels.enabled and not _names_labels_topic(config))
-    if file.late_labels and not settings.late_labels.enabled:
-        given = (read_document(config).get("late_labels") or {}) if config else {}
-        settings = replace(settings, late_labels=_with_room_for(options, settings.late_labels, given))
-    return Feed(settings, file.findings, watch, one_topic=one_topic, keeps_curve=outputs.plot is not None)
-
-
-def _with_room_for(options: FileOptions, late: LateLabelsConfig, given: Collection[str]) -> LateLabelsConfig:
-    """Late labels for a file that needs them, with the limits that aren't `given` raised to fit its replay."""
-    delay_s = MAX_DURATION_S if options.label_time else options.label_delay_s or 0
-    return replace(
-        late,
-        enabled=True,
-        ttl_s=late.ttl_s if "ttl" in given else min(max(late.ttl_s, 2 * delay_s), MAX_DURATION_S),
-        max_waiting=MAX_PENDING_LABELS if options.label_delay_s and "max_waiting" not in given else late.max_waiting,
+def _deployment(settings: ShardSettings, document: Document, copied: tuple[str, ...], file: EventFile) -> Config:
+    """The worker that `produce` would feed, with late labels and a topic for them if the file needs that."""
+    late, labels_topic = settings.late_labels, document.get("topics", {}).get("labels")
+    if file.late_labels and not late.enabled:
+        late, labels_topic = replace(late, enabled=True), "labels"
+    extras = settings.predictions
+    predictions = PredictionLayout(interval=extras.interval, reasons=extras.reasons, copy_fields=copied)
+    return Config(
+        name="evaluate",
+        kafka={},
+        model=settings.model,
+        features=settings.features,
+        late_labels=late,
+        topics=TopicsConfig(labels=labels_topic),
+        records=RecordsConfig(predictions=predictions),
     )
 
 
-def _names_labels_topic(config: Path) -> bool:
-    return bool((read_document(config).get("topics") or {}).get("labels"))
+def _check_fit(feed: "Feed", file: EventFile) -> None:
+    totals = feed.shard.report().totals
+    refused = feed.rejected[Reason.INVALID_LABEL] + feed.rejected[Reason.UNKNOWN_CLASS]
+    if not totals.predictions or (refused and not totals.received_labels):
+        reasons = [f": line {line:,}: {why}" for line, why in file.findings.first_bad_rows[:1]]
+        raise InputError(f"{file.name}: no row fits a {feed.shard.settings.model.task} task" + "".join(reasons))
 
 
-def _write_model_and_plot(feed: "Feed", file: EventFile, scores: Scores, outputs: Outputs) -> None:
-    if outputs.save:
+def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
+    """Save the model, and only then judge the labels that came after the last event."""
+    if save:
         from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 
-        with writing(outputs.save) as out:
+        with writing(save) as out:
             out.writelines(encode_checkpoint(Checkpoint(Header(), feed.shard)))
-    if outputs.plot:
-        from streamlearn.commands.evaluate.plot import draw_curves
+        if file.outstanding_labels:
+            outstanding = counted(file.outstanding_labels, "label")
+            file.findings.note(f"The saved model is as of the last event, and still waits for {outstanding}.")
+    # Those are the slowest labels, so they belong in the totals, and are no fair sample of the latest.
+    recent = scores_of(feed.shard)["recent"]
+    for chunk in file.last_labels():
+        feed.process(chunk)
+    return scores_of(feed.shard) | {"recent": recent}
 
-        with writing(outputs.plot) as out:
-            cuts = None if scores.get("roc_auc") is None else feed.shard.scores.curve(feed.shard.model.positive)
-            draw_curves(feed.curve(), scores, cuts, Path(file.name).name, out, outputs.plot.suffix[1:].lower())
+
+def _draw(feed: "Feed", file: EventFile, scores: Scores, path: Path) -> None:
+    from streamlearn.commands.evaluate.plot import draw_curves
+
+    with writing(path) as out:
+        cuts = None if scores.get("roc_auc") is None else feed.shard.scores.curve(feed.shard.model.positive)
+        draw_curves(feed.curve(), scores, cuts, Path(file.name).name, out, path.suffix[1:].lower())
 
 
 def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
@@ -134,7 +143,7 @@ def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
     from streamlearn.shard.no_skill import no_skill_warning
 
     totals = report.totals
-    yield from class_warnings(feed.shard.model, report, feed.unknown_labels)
+    yield from class_warnings(feed.shard.settings.model, report, feed.rejected[Reason.UNKNOWN_CLASS])
     if warning := no_skill_warning(feed.shard, report):
         yield f"{warning} {likely_cause(feed.sample, feed.shard.model, feed.packed_fields)}"
     if totals.type_changes:
