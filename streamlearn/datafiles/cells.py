@@ -134,11 +134,15 @@ class CellReader:
         first = set(islice(filterfalse(is_missing, dict.fromkeys(cells)), _JUDGED_CELLS))
         if not first:
             return
-        ids = sum(is_long_id(self._name, cleaned(cell)) for cell in first)
+        ids = sum(self._is_long_id(cleaned(cell)) for cell in first)
         others = sum(map(is_number, first)) - ids
         # Ids may have a placeholder such as 0 among them, and a tenth may be cut short.
         self._has_quantities = others > (1 + ids / 10 if ids else 0)
         self.has_long_ids = ids > 0 and not self._has_quantities
+
+    def _is_long_id(self, text: str) -> bool:
+        """Spaces may group a telephone number's digits as they do thousands."""
+        return is_long_id(self._name, text.replace(" ", ""))
 
     def _code(self, text: str) -> Value:
         """Only a number's plain spelling is read as that number."""
@@ -185,7 +189,7 @@ class CellReader:
         lower = text.lower()
         if lower in MISSING:
             return text if text in self._words else None
-        if not self._has_quantities and is_long_id(self._name, text):
+        if not self._has_quantities and self._is_long_id(text):
             return text
         digits = _plain_digits(text)
         marks = _marks_fitting(digits)

@@ -46,6 +46,7 @@ def stored_by(settings, events):
         *[(name, text, None) for name, text in IDS.items()],
         ("tax_number", " 123456789 ", None),
         ("phone", "2125551234", None),
+        ("phone", "+48 555 123 456", None),
         ("updated_phone", "+1700000000", None),
         ("amount", "1234.50", 1234.5),
         ("amount", "1500000000.00", 1.5e9),
