@@ -118,4 +118,4 @@ def class_probabilities(model: Model, table: Table, times: Times) -> NDArray[np.
     if probabilities.ndim == 2:
         return probabilities
     columns = np.column_stack([1 - probabilities, probabilities])
-    return columns if model.classes.positive_among(known) else columns[:, ::-1]
+    return columns if model.classes.positive else columns[:, ::-1]

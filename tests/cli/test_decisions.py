@@ -65,9 +65,9 @@ def test_labels_that_come_after_the_window_get_a_warning(tmp_path):
     ("negative", "config", "warning"),
     [
         ("", "late_labels: {window: 3d, default: 1}", "is late_labels.default too"),
-        ("ok", "model: {flag_rate: 0.02}", "List the class to flag second"),
+        ("ok", "model: {flag_rate: 0.02, classes: [1, ok]}", "List the class to flag second"),
         ("", "{model: {classes: [1, 0], threshold: 0.1}, late_labels: {window: 3d, default: 0}}", "the usual one"),
-        ("0", "model: {task: binary, classes: [ok, fraud]}", "not among model.classes"),
+        ("0", "model: {task: binary, classes: [ok, fraud]}", "not among the model's classes"),
     ],
 )
 def test_classes_that_cannot_be_meant_get_a_warning(tmp_path, negative, config, warning):

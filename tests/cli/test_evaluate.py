@@ -31,21 +31,22 @@ def test_the_reported_scores_are_those_of_the_written_predictions(tmp_path, task
     report = evaluate(tmp_path, content, "--json", "--predictions", tmp_path / "out").json()
     labels = labels_of(content)
     predictions = json_lines(tmp_path / "out")
-    hits = np.array([prediction["prediction"] for prediction in predictions]) == labels
+    # The first prediction, made before anything was learned, isn't judged.
+    hits = (np.array([prediction["prediction"] for prediction in predictions]) == labels)[1:]
     assert [prediction["id"] for prediction in predictions] == list(map(str, range(ROWS)))
     assert (report["task"], report["task_inferred"], report["records"], report["rejected"]) == (task, True, ROWS, 0)
     assert report["mistake_rate"] == pytest.approx(1 - hits.mean())
     assert report["mistake_rate"] < report["baselines"]["majority"]["mistake_rate"] / 2
-    changes = 1 + (labels[1:] != labels[:-1]).sum()
-    assert report["baselines"]["last_label"]["mistake_rate"] == pytest.approx(changes / ROWS)
+    changes = (labels[1:] != labels[:-1]).sum()
+    assert report["baselines"]["last_label"]["mistake_rate"] == pytest.approx(changes / (ROWS - 1))
     recalls = {name: scores["recall"] for name, scores in report["classes"].items()}
-    assert recalls == pytest.approx({name: hits[labels == name].mean() for name in set(labels)})
+    assert recalls == pytest.approx({name: hits[labels[1:] == name].mean() for name in set(labels)})
 
 
 def test_regression_reports_the_error_of_the_written_predictions(tmp_path):
     content = learnable_csv("regression", ROWS)
     report = evaluate(tmp_path, content, "--json", "--predictions", tmp_path / "out").json()
-    errors = [row["prediction"] for row in json_lines(tmp_path / "out")] - labels_of(content).astype(float)
+    errors = ([row["prediction"] for row in json_lines(tmp_path / "out")] - labels_of(content).astype(float))[1:]
     assert report["rmse"] == pytest.approx(math.sqrt((errors**2).mean()))
     assert report["mae"] == pytest.approx(abs(errors).mean())
     assert report["rmse"] < report["baselines"]["mean"]["rmse"] / 2

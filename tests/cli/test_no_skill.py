@@ -107,11 +107,12 @@ def test_neighbouring_long_ids_are_named_as_the_cause(tmp_path):
     assert "the numbers in 'account' are ids" in warnings[0]
 
 
-def test_a_slip_among_the_first_labels_is_named(tmp_path):
+def test_a_misspelling_among_the_first_labels_is_named(tmp_path):
     report = evaluate(tmp_path, {"x": X, "label": ["fruad", *np.where(X[1:] > 0, "fraud", "ok")]})
     (warning,) = report["warnings"]
-    assert (report["task"], sorted(report["classes"]), report["rejected"]) == ("binary", ["fraud", "ok"], 7)
-    assert "The class 'fruad' was among the first labels" in warning
+    assert (report["task"], sorted(report["classes"]), report["rejected"]) == ("binary", ["fraud", "ok"], 1)
+    assert "not among the model's classes" in warning
+    assert "'fruad'" in report["bad_rows"][0]["reason"]
 
 
 def test_a_rare_class_that_differs_only_in_letter_case_is_named(tmp_path):

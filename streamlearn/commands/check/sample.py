@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from streamlearn.codecs.layout import BAD_TIME
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.features import report_features
 from streamlearn.commands.check.pairing import check_pairing
@@ -17,7 +16,7 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
 from streamlearn.datafiles.labels import binary_classes, classes_advice
 from streamlearn.errors import quoted
-from streamlearn.features.labels import canonical, side_of
+from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
@@ -39,7 +38,7 @@ class _Sample:
     # The partition and the key of each id.
     places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
     count: int = 0
-    fetched: dict[int, Messages] = field(default_factory=dict)
+    time_faults: list[str] = field(default_factory=list)
 
 
 def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | None, report: CheckReport) -> None:
@@ -59,7 +58,6 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
     }
     for source, found in samples.items():
         _report_records(config, source, found, report)
-        _report_ignored_times(config, model, found, report)
         if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
             report_features(config.shard_settings, found.batches, report)
         elif source == EVENTS and found.batches and config.late_labels.enabled:
@@ -82,7 +80,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
 
 
 def _decoded(config: Config, model: Model, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found = _Sample(fetched=fetched)
+    found = _Sample()
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -92,6 +90,7 @@ def _decoded(config: Config, model: Model, formats: RecordFormats, fetched: dict
             found.places |= {str(id_): (number, key) for id_, key in keyed if id_ is not None}
             found.batches.append(batch)
         found.letters += letters
+        found.time_faults += decoded.time_faults
         found.skipped += decoded.tombstones
         found.count += len(messages)
     return found
@@ -129,19 +128,11 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     }:
         lines.append("If the records have a layout of their own, say where their parts are under `records`.")
     (report.fail if is_mostly_bad else report.warn if found.letters else report.ok)("sample", "\n".join(lines))
+    if found.time_faults:
+        lacking = f"{counted(len(found.time_faults), 'record')} would get the Kafka timestamp in place of a time"
+        report.warn("times", f"{lacking}: {found.time_faults[0]}")
     if usable:
         _report_labels(config, source, found, report)
-
-
-def _report_ignored_times(config: Config, model: Model, found: _Sample, report: CheckReport) -> None:
-    """Only with late labels does a time that can't be read make a dead letter, so that is how they are found."""
-    if all(batch.timed is not None and batch.timed.all() for batch in found.batches):
-        return
-    strict = replace(config, late_labels=replace(config.late_labels, enabled=True))
-    letters = _decoded(strict, model, RecordFormats(strict), found.fetched).letters
-    if details := [letter.detail for letter in letters if letter.detail.startswith(BAD_TIME)]:
-        lacking = f"{counted(len(details), 'record')} would get the Kafka timestamp in place of a time"
-        report.warn("times", f"{lacking}: {details[0].removeprefix(BAD_TIME)}")
 
 
 def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], report: CheckReport) -> None:
@@ -150,19 +141,13 @@ def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], re
     counts = Counter(names[canonical(label)] for label in labels)
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
         report.warn("labels", lone)
-    if _is_untold(model) and (needed := binary_classes(Counter(labels), config.late_labels.default)):
+    lacks_classes = config.model.task == "binary" and model.classes.pair == (None, None) and not model.learned
+    if lacks_classes and (needed := binary_classes(Counter(labels), config.late_labels.default)):
         report.fail("classes", f"the labels don't say which of them is positive. {classes_advice(needed)}")
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
     if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
         report.warn("cut", cut)
-
-
-def _is_untold(model: Model) -> bool:
-    """Whether a binary model has the conventional classes only for want of others."""
-    config = model.settings.model
-    is_conventional = all(side_of(label) is not None for label in model.classes.labels)
-    return config.task == "binary" and not config.classes and not model.learned and is_conventional
 
 
 def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:

@@ -54,7 +54,8 @@ class PaymentsView(View):
         if self._days > WINDOW_DAYS:
             (report,) = self._reports()
             fraud = report.classes.get(FRAUD, ClassTotals())
-            self._counts.append(Counts(report.totals.labels, fraud.labels, fraud.labelled_predictions, fraud.hits))
+            counts = Counts(report.totals.judged_labels, fraud.judged_labels, fraud.labelled_predictions, fraud.hits)
+            self._counts.append(counts)
 
     def show_flagged(self, day: Day, predictions: list[bytes]) -> None:
         """Add the day's payment that has the highest score among these predictions, if any was flagged."""

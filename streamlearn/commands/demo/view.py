@@ -49,7 +49,7 @@ class View:
         self._last_s, self._last_count = now_s, count
 
     def summary(self) -> str:
-        labels, rows = self.total("labels"), [("Predictions", self._throughput())]
+        labels, rows = self.total("judged_labels"), [("Predictions", self._throughput())]
         if dead_letters := self.dead_letters():
             rows.append(("Dead letters", dead_letters))
         if waiting := sum(report.waiting_events for report in self._reports() if report.window_s):

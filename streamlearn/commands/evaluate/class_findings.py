@@ -9,13 +9,9 @@ from streamlearn.shard.report import Report
 
 
 def class_warnings(settings: ModelConfig, report: Report, unknown_labels: int) -> Iterator[str]:
-    if unknown_labels and settings.task == "binary":
-        yield (
-            f"Labels other than {' and '.join(map(quoted, report.classes))} were rejected. If they are classes too, "
-            "pass --task multiclass or --task regression. Otherwise model.classes says which two count."
-        )
-    elif unknown_labels and settings.classes:
-        yield "Some labels are not among model.classes. Spell the classes there as the file does."
+    if unknown_labels:
+        more = " If they are classes too, pass --task multiclass or --task regression." * (settings.task == "binary")
+        yield f"Some labels are not among the model's classes, which model.classes can list.{more}"
     if settings.task == "multiclass" and not settings.classes:
         first: dict[str, str] = {}
         for name in sorted(report.classes, key=lambda name: -report.classes[name].labels):

@@ -73,11 +73,11 @@ class Feed:
     def status(self) -> str:
         totals = self.shard.report().totals
         rows = f"{totals.predictions:,} rows"
-        if not totals.labels:
+        if not totals.judged_labels:
             return rows
         if self.shard.settings.model.task == "regression":
-            return f"{rows}, RMSE {sqrt(totals.squared_error / totals.labels):.4g}"
-        return f"{rows}, {totals.mistakes / totals.labels:.2%} mistakes"
+            return f"{rows}, RMSE {sqrt(totals.squared_error / totals.judged_labels):.4g}"
+        return f"{rows}, {totals.mistakes / totals.judged_labels:.2%} mistakes"
 
     def curve(self) -> list[Totals]:
         return [*(self._points or ()), self.shard.report().totals]

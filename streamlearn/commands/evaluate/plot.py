@@ -48,8 +48,8 @@ def draw_curves(
 
 def _draw_errors(axes: Axes, points: list[Totals], measure: str) -> None:
     """The error so far beside the baselines', and the error over a moving window."""
-    points = [Totals(), *{point.labels: point for point in points if point.labels}.values()]
-    labels = np.array([point.labels for point in points])
+    points = [Totals(), *{point.judged_labels: point for point in points if point.judged_labels}.values()]
+    labels = np.array([point.judged_labels for point in points])
     window = max(int(labels[-1]) // _WINDOWS, _MIN_WINDOW_LABELS)
     window_starts = np.maximum(np.searchsorted(labels, labels[1:] - window, side="right") - 1, 0)
 
