@@ -46,6 +46,8 @@ class Decoded:
     parts: list[tuple[Messages, Batch]] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tombstones: int = 0
+    # Why times couldn't be read. Only `decode_each` lists them all.
+    time_faults: list[str] = field(default_factory=list)
 
 
 class Decoder:
@@ -58,16 +60,12 @@ class Decoder:
 
     def __init__(
         self,
-        reads_time: bool,
         features: FeaturesConfig | None = None,
         records: RecordsConfig | None = None,
         readers: Mapping[int, FormatReader] | None = None,
         has_labels_topic: bool = False,
     ) -> None:
-        """`readers` are by source, for the topics whose format isn't JSON.
-
-        Without `reads_time`, a record's time that can't be read is no fault, and counts as none.
-        """
+        """`readers` are by source, for the topics whose format isn't JSON."""
         records = records or RecordsConfig()
         copied = records.predictions.copy_fields
         self._selection, self._readers = Selection(features or FeaturesConfig()), readers or {}
@@ -75,10 +73,10 @@ class Decoder:
         self._has_labels_topic = has_labels_topic
         # Both by source.
         self._configs = records.events, records.labels
-        self._layouts = RecordLayout(records.events, copied, reads_time), RecordLayout(records.labels, (), reads_time)
+        self._layouts = RecordLayout(records.events, copied), RecordLayout(records.labels, ())
         self._is_plain_json = not self._readers and all(own.envelope == "none" for own in self._configs)
         scans = can_scan(records.events, copied) and can_scan(records.labels, ())
-        self._scanner = Scanner(self._configs, copied, reads_time) if scans else None
+        self._scanner = Scanner(self._configs, copied) if scans else None
 
     def parse(self, messages: Messages) -> Messages:
         """The messages up to the first whose schema is pending, with the headers that matter. They need no schema."""
@@ -154,6 +152,8 @@ class Decoder:
         usable = {}
         for row in rows:
             record = self._record(messages, row)
+            if record.time_fault:
+                decoded.time_faults.append(record.time_fault)
             if record.fault:
                 decoded.dead_letters.append(messages.dead_letter(row, *record.fault, record.features is not None))
             if record.features is not None or record.label is not None:

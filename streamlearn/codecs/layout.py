@@ -14,16 +14,13 @@ from streamlearn.errors import InputError, quoted
 from streamlearn.features.values import finite_or_none, flatten
 from streamlearn.records import Label, Reason
 
-# How the detail of a dead letter starts whose time can't be read.
-BAD_TIME = "`time`: "
-
 
 class RecordLayout:
     """One topic's envelope and paths. It takes plain values, and so serves every format."""
 
-    def __init__(self, config: LabelLayout, copied: tuple[str, ...], reads_time: bool) -> None:
-        """`copied` are the paths that a prediction gets. Without `reads_time`, a bad time counts as none."""
-        self._config, self._copied, self._reads_time = config, copied, reads_time
+    def __init__(self, config: LabelLayout, copied: tuple[str, ...]) -> None:
+        """`copied` are the paths that a prediction gets."""
+        self._config, self._copied = config, copied
         self.envelope = Envelope(config.envelope, config.label)
         self._features = config.features if isinstance(config, EventLayout) else None
         # A label left among the features would give the answer away.
@@ -36,7 +33,11 @@ class RecordLayout:
         config = self._config
         if (row := self.envelope.open(value)) is None:
             return
-        record.time_ms = self._time_ms(row)
+        try:
+            time = _at(row, config.time)
+            record.time_ms = None if time is None else parse_time_ms(time)
+        except InputError as error:
+            record.time_fault = str(error)
         record.is_update = config.envelope == "debezium" and row["op"] == UPDATE
         if self._copied:
             # A deep copy, since the id and the label are about to be taken out of the row.
@@ -61,16 +62,6 @@ class RecordLayout:
         if features is None and label is None and (self._features or config.envelope != "debezium"):
             lacks = f"no features at {quoted(self._features)} and " if self._features else ""
             raise Unusable(Reason.INVALID_RECORD, f"the record has {lacks}no label at {quoted(config.label)}")
-
-    def _time_ms(self, row: Any) -> int | None:
-        """Raises Unusable."""
-        try:
-            time = _at(row, self._config.time)
-            return None if time is None else parse_time_ms(time)
-        except InputError as error:
-            if not self._reads_time:
-                return None
-            raise Unusable(Reason.INVALID_RECORD, f"{BAD_TIME}{error}") from None
 
     def _features_of(self, row: Any) -> Any:
         """None where nothing is left, as in a flat record that holds only an id and a label."""

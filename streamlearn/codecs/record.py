@@ -63,6 +63,8 @@ class Record(msgspec.Struct, gc=False):
     copied: dict[str, Any] | None = None
     fault: tuple[Reason, str] | None = None
     is_update: bool = False
+    # Why its time can't be read, which leaves it the Kafka timestamp.
+    time_fault: str | None = None
 
 
 def check_size(size: int, limit: int, what_has: str) -> None:

@@ -8,7 +8,6 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from difflib import SequenceMatcher
 from operator import itemgetter
 from typing import cast
 
@@ -80,13 +79,6 @@ def are_alike(one: Label, other: Label) -> bool:
     if isinstance(one, str) and isinstance(other, str):
         return canonical(one) == canonical(other)
     return first == second
-
-
-def is_misspelling(one: Label, other: Label) -> bool:
-    """Whether words differ only by letter case and a slip of the fingers."""
-    first, second = (str(label).strip().casefold() for label in (one, other))
-    are_words = all(isinstance(quantity(label), str) for label in (one, other))
-    return are_words and abs(len(first) - len(second)) <= 1 and SequenceMatcher(None, first, second).ratio() >= 0.65
 
 
 def class_name(label: Label) -> str:

@@ -50,7 +50,7 @@ class RecordFormats:
                     readers[source] = FormatReader(
                         partial(self._registry.read, topic), partial(self._registry.to_json, topic)
                     )
-        self.decoder = Decoder(False, config.features, config.records, readers, bool(config.topics.labels))
+        self.decoder = Decoder(config.features, config.records, readers, bool(config.topics.labels))
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
 
     @property

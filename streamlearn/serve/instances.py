@@ -25,7 +25,7 @@ class InstanceReader:
 
     def __init__(self, config: Config) -> None:
         records = config.records
-        self._layout = RecordLayout(records.events, records.predictions.copy_fields, config.late_labels.enabled)
+        self._layout = RecordLayout(records.events, records.predictions.copy_fields)
         self._features = records.events.features
 
     def read(self, body: bytes, partition_count: int) -> list[Instance]:

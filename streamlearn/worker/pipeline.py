@@ -46,7 +46,7 @@ class Pipeline:
         self.shard, settings = shard, shard.settings
         self._needs_keys = needs_keys
         self._has_codes = bool(settings.features.categories)
-        self._decoder = formats.decoder if formats else Decoder(False, settings.features)
+        self._decoder = formats.decoder if formats else Decoder(settings.features)
         self._encode = formats.encode if formats else encode_predictions
 
     def process(self, messages: Messages, read_until_ms: int | None = None) -> Processed:

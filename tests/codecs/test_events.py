@@ -23,7 +23,7 @@ quick = settings(derandomize=True, max_examples=250, deadline=None, database=Non
 
 
 def decode_one(record, key=None):
-    return Decoder(True).decode(replace(messages_of([record]), keys=[key]))
+    return Decoder().decode(replace(messages_of([record]), keys=[key]))
 
 
 @quick
@@ -33,9 +33,9 @@ def test_any_bytes_become_exactly_one_row_or_dead_letter_with_a_readable_time(da
     start, resume = (data.draw(st.integers(0, len(good))) for _ in range(2))
     noise = st.binary(max_size=8) | st.text('{}[]",:\\u0d8-e.9Na ', max_size=8).map(str.encode)
     value = good[:start] + data.draw(noise) + good[resume:]
-    decoded = Decoder(True).decode(messages_of([value]))
+    decoded = Decoder().decode(messages_of([value]))
     assert [letter.original.value for letter in decoded.dead_letters] + [value] * len(rows_of(decoded)) == [value]
-    (time_ms,) = Decoder(True).times_ms(messages_of([value]))
+    (time_ms,) = Decoder().times_ms(messages_of([value]))
     for _, batch in decoded.parts:
         assert not np.isinf(batch.features.numbers).any()
         assert batch.times_ms[0] == time_ms
@@ -90,15 +90,14 @@ def nested(depth):
         (b"\0\0\0\0\x07\x02a", "wrong_format", "with schema id 7. Set the topic's `format` under `records`"),
         ([1, 2], "invalid_record", "no features at 'features'"),
         ({"amount": 1}, "invalid_record", "no features at 'features' and no label at 'label'"),
-        ({"features": "1,2"}, "invalid_record", "got `str` - at `$.features`"),
+        ({"features": "1,2"}, "invalid_record", "neither an object nor an array"),
         ({"features": [1], "id": 1.5}, "invalid_record", "the id 1.5 is neither a string nor a whole number"),
         (
             {"features": [1], "id": "i" * (MAX_ID_LENGTH + 1)},
             "invalid_record",
             "the id is longer than 1,024 characters",
         ),
-        ({"features": [1], "time": "soon"}, "invalid_record", "`time`: 'soon' is not an epoch time or a date"),
-        ({"features": [1], "label": [1]}, "invalid_label", "got `array` - at `$.label`"),
+        ({"id": 1, "label": [1]}, "invalid_label", "is no string, number or boolean"),
         ({"features": [1], "id": 1e19}, "invalid_record", "a float that has lost digits"),
         ({"features": [0] * (MAX_FIELDS + 1)}, "too_large", "the record has more than 16,384 features"),
         ({"features": dict.fromkeys(range(MAX_FIELDS + 1), 0)}, "too_large", "more than 16,384 features"),
@@ -111,7 +110,7 @@ def nested(depth):
 )
 def test_an_unusable_record_says_why_and_spares_its_neighbours(record, reason, detail):
     for good in ({"features": [1]}, {"features": {"a": 1}}):
-        decoded = Decoder(True).decode(messages_of([good, record, good]))
+        decoded = Decoder().decode(messages_of([good, record, good]))
         (letter,) = decoded.dead_letters
         assert (letter.offset, letter.reason, len(rows_of(decoded))) == (1, reason, 2)
         assert detail in letter.detail
@@ -131,13 +130,13 @@ def test_records_at_the_limits_are_read():
 def test_a_record_of_the_labels_topic_is_a_label_whatever_else_it_holds():
     messages = messages_of([{"id": 1, "label": 0, "features": [1]}, {"id": 2, "features": [1]}, None])
     messages.sources[:] = LABELS
-    decoded = Decoder(True).decode(messages)
+    decoded = Decoder().decode(messages)
     assert (rows_of(decoded), decoded.tombstones) == ([(1, None, 0, 0)], 1)
     assert decoded.dead_letters[0].detail == "the record has no label at 'label'"
 
 
 def test_keys_that_never_recur_cannot_make_a_table_of_rows_by_rows():
-    decoded = Decoder(False).decode(messages_of([{"features": {f"k{row}": 1}} for row in range(2000)]))
+    decoded = Decoder().decode(messages_of([{"features": {f"k{row}": 1}} for row in range(2000)]))
     assert [features for _, features, *_ in rows_of(decoded)] == [{f"k{row}": 1} for row in range(2000)]
     assert sum(batch.features.numbers.size for _, batch in decoded.parts) < 2000 * 2000 / 10
 
@@ -153,17 +152,17 @@ def test_keys_that_never_recur_cannot_make_a_table_of_rows_by_rows():
 )
 def test_include_and_exclude_choose_features_by_name_parent_or_pattern(selection, names):
     read = {"a": 1, "ab": "word", "n.k": 2, "n.w": "other", "x[0]": 3}
-    decoder = Decoder(False, FeaturesConfig(**selection))
+    decoder = Decoder(FeaturesConfig(**selection))
     for features in ({"a": 1, "ab": "word", "n": {"k": 2, "w": "other"}, "x[0]": 3}, read):
         ((_, found, *_),) = rows_of(decoder.decode(messages_of([{"features": features}])))
         assert found == {name: read[name] for name in names}
 
 
-def test_time_falls_back_on_the_kafka_timestamp_also_where_it_is_unreadable_without_late_labels():
+def test_time_falls_back_on_the_kafka_timestamp_also_where_it_is_unreadable():
     values = messages_of([{"features": [1], "time": 2}, {"features": [1]}, {"features": [1], "time": "soon"}]).values
     messages = replace(Messages.of_events([None] * 3, values), timestamps_ms=np.array([7, 8, 9]))
-    assert Decoder(True).times_ms(messages).tolist() == [2000, 8, 9]
-    assert [row[3] for row in rows_of(Decoder(False).decode(messages))] == [2000, 8, 9]
+    assert Decoder().times_ms(messages).tolist() == [2000, 8, 9]
+    assert [row[3] for row in rows_of(Decoder().decode(messages))] == [2000, 8, 9]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +171,7 @@ def test_time_falls_back_on_the_kafka_timestamp_also_where_it_is_unreadable_with
 def test_without_late_labels_the_time_orders_records_and_rejects_none(records):
     times = [1_704_067_200_001, "2024-01-01T00:00:00Z", 1_704_067_200.5, 1_704_067_200_000_000_000, "soon", None]
     values = [{"features": {"time": 1, "n": {"a": [1]}}, "time": time} for time in times]
-    decoder = Decoder(False, records=records)
+    decoder = Decoder(records=records)
     messages = decoder.parse(replace(messages_of([*values, None, b"{oops"]), timestamps_ms=np.arange(8)))
     assert (decoder.times_ms(messages) % 1_704_067_200_000).tolist() == [1, 0, 500, 0, 4, 5, 6, 7]
     assert len(rows_of(decoder.decode(messages))) == len(times)

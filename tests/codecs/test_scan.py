@@ -54,7 +54,7 @@ def made_up_record(draw, is_array):
 
 
 def scan(records):
-    return Scanner((EventLayout(), LabelLayout()), (), True).scan(records, np.zeros(len(records), np.uint8))
+    return Scanner((EventLayout(), LabelLayout()), ()).scan(records, np.zeros(len(records), np.uint8))
 
 
 def test_a_batch_decodes_as_its_records_do_one_by_one():
@@ -64,7 +64,7 @@ def test_a_batch_decodes_as_its_records_do_one_by_one():
         records = [made_up_record(draw, is_array) for _ in range(draw.randint(1, 3))]
         messages = replace(messages_of(records), keys=[b"key"] * len(records))
         messages.sources[-1] = draw.random() < 0.1
-        decoder = Decoder(reads_time=draw.random() < 0.5)
+        decoder = Decoder()
         assert everything_in(decoder.decode(messages)) == everything_in(decoder.decode_each(messages)), records
         scanned += not scan(records).unusual
     assert 3000 < scanned < 7000
@@ -116,7 +116,7 @@ def test_the_densest_records_fit_the_room_that_is_made(record):
 
 def test_a_batch_of_large_records_is_scanned_in_parts():
     records = [{"id": row, "features": [row], "photo": "x" * 100_000} for row in range(400)]
-    messages, decoder = messages_of([b"{", *records, None]), Decoder(False)
+    messages, decoder = messages_of([b"{", *records, None]), Decoder()
     decoded, expected = decoder.decode(messages), decoder.decode_each(messages)
     assert max(part.size_bytes() for part, _ in decoded.parts) <= MAX_RECORD_BYTES
     assert (rows_of(decoded), decoded.dead_letters, decoded.tombstones) == (rows_of(expected), expected.dead_letters, 1)

@@ -68,10 +68,10 @@ def made_up_record(draw, envelope):
     return draw.choice([text.encode()] * 50 + [None, text.encode()[:-1], text.encode("latin-1")])
 
 
-def decoder_for(layout, copied=(), reads_time=True):
+def decoder_for(layout, copied=()):
     records = {"events": layout, "predictions": {"copy_fields": list(copied)}}
     config = config_with(records=records, topics={"labels": "labels"})
-    return Decoder(reads_time, records=config.records)
+    return Decoder(records=config.records)
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def one_by_one(monkeypatch):
 def test_a_batch_decodes_as_its_records_do_one_by_one(layout, one_by_one):
     draw, envelope, scanned = random.Random(0), layout.get("envelope"), 0
     copies = ("after.a", "after.id", "after") if envelope == "debezium" else ("a.b", "id", ".")
-    decoders = [decoder_for(layout, copies[:count], reads) for count in (0, 1, 3) for reads in (True, False)]
+    decoders = [decoder_for(layout, copies[:count]) for count in (0, 1, 3)]
     for _ in range(600):
         records, decoder = [made_up_record(draw, envelope) for _ in range(draw.randint(1, 8))], draw.choice(decoders)
         sources = np.array([draw.random() < 0.2 for _ in records], np.uint8)
@@ -145,7 +145,6 @@ def test_what_debezium_really_sends_is_scanned(topic, one_by_one):
         b'{"features":{"\xff":1}}',
         b'{"id":1.5,"features":{"x":1}}',
         b'{"features":{"x":1},"label":[1]}',
-        b'{"features":{"x":1},"time":"soon"}',
         b'{"features":{"x":1,"x":2,"y":"new"}}',
         b"{}",
     ],

@@ -104,12 +104,12 @@ def test_a_file_and_the_worker_agree_on_an_id(tmp_path, given, expected):
     events = [{"id": own, "features": {"x": 1}, "label": 1} for own in (given, "last")]
     ids = [own for own in (expected, "last") if own]
     assert [record["id"] for record in read(tmp_path, json_lines(events)).records] == ids
-    for decode in (Decoder(False).decode, Decoder(False).decode_each):
+    for decode in (Decoder().decode, Decoder().decode_each):
         assert decode(messages_of(events)).parts[0][1].ids == ids
 
 
 def test_a_label_past_64_bits_keeps_its_digits():
-    ((_, batch),) = Decoder(False).decode(messages_of([{"features": [1], "label": 2**64 + 1}])).parts
+    ((_, batch),) = Decoder().decode(messages_of([{"features": [1], "label": 2**64 + 1}])).parts
     assert batch.labels == [str(2**64 + 1)]
 
 

@@ -109,7 +109,7 @@ def test_every_way_in_gives_the_same_model_and_the_same_scores(tmp_path_factory,
     for path in list(folder.iterdir()):
         assert learned_from(messages_in(path, declared))[1] == on_the_topic, path.name
 
-    ((_, batch),) = Decoder(False).decode(messages_of(events)).parts
+    ((_, batch),) = Decoder().decode(messages_of(events)).parts
     expected = shard.predict(batch.features, batch.times_ms, None).scores.tolist()
     instances = InstanceReader(config_with()).read(json.dumps({"instances": events}).encode(), 1)
     served = shard.predict(table_from_flat_rows([own.record.features for own in instances]), batch.times_ms, None)

@@ -61,7 +61,7 @@ def test_every_way_in_reads_a_string_of_digits_alike(tmp_path, name, text, numbe
     def decoded(decode, features):
         return decode(messages_of([{"features": features}])).parts[0][1].features
 
-    decoder, (cells,) = Decoder(False), read(tmp_path, f"{name},label\n{text},1\n", header=True).features
+    decoder, (cells,) = Decoder(), read(tmp_path, f"{name},label\n{text},1\n", header=True).features
     tables = [decoded(decode, row) for decode in (decoder.decode, decoder.decode_each) for row in ({name: text}, cells)]
     for table in [*tables, table_of([{name: text}])[0]]:
         if number is None:

@@ -46,9 +46,9 @@ class Scanned(NamedTuple):
 class Scanner:
     """Reads records in a deployment's layouts, which `can_scan` must allow."""
 
-    def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str], reads_time: bool) -> None:
-        """`layouts` are by source. Without `reads_time`, a time that can't be read counts as none."""
-        self._layouts, self._reads_time = LayoutRoles(layouts, copied), reads_time
+    def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str]) -> None:
+        """`layouts` are by source."""
+        self._layouts = LayoutRoles(layouts, copied)
         self._has_envelope = any(layout.envelope != "none" for layout in layouts)
         # Most batches of a stream have the same keys in the same order.
         self._roles_of = lru_cache(_REMEMBERED_TREES)(self._find_roles)
@@ -120,8 +120,6 @@ class Scanner:
             values, refused = self._checked(read_json, text, spans[rows])
             read = [None if value is None else time_ms_or_none(value) for value in values]
             times_ms[rows], timed[rows] = [own or 0 for own in read], [own is not None for own in read]
-            if self._reads_time:
-                refused += [at for at, own in enumerate(read) if own is None and values[at] is not None]
             unusual.update(rows[refused].tolist())
         return times_ms, timed
 
