@@ -72,7 +72,7 @@ def test_with_no_records_it_serves_a_producer_of_the_users_until_stopped(tmp_pat
 
 
 def test_dead_letters_are_counted_by_reason(tmp_path):
-    (tmp_path / "a.csv").write_text("x,label\n1,a\n2,b\n3,c\n4,c\n")
+    (tmp_path / "a.csv").write_text("x,label\n1,a\n2,b\n" + "3,c\n4,d\n" * 2)
     (tmp_path / "a.yaml").write_text("model: {task: binary}")
     done = streamlearn("demo", "--data", "a.csv", "-c", "a.yaml", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

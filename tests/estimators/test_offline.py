@@ -12,7 +12,8 @@ from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.features.values import table_from_flat_rows
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
+from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint, read_checkpoint
+from tests.state.samples import read_samples
 
 ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]
 
@@ -66,3 +67,17 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "library.md", None, 0))
     assert result.attempted > 20
     assert not result.failed
+
+
+@pytest.mark.parametrize(("version", "file"), [(1, "checkpoints"), (2, "checkpoints"), (2, "words")])
+def test_the_second_column_of_a_released_binary_model_is_its_published_probability(tmp_path, version, file):
+    compared = 0
+    for sample in read_samples(version, file).values():
+        (tmp_path / "model").write_bytes(sample.get("file") or sample["snapshot"])
+        shard, predictor = read_checkpoint(tmp_path / "model").shard, streamlearn.load(tmp_path / "model")
+        published = shard.model.predict(table_from_flat_rows(ROWS)).probabilities
+        if shard.model.positive is not None and published is not None:
+            assert str(predictor.classes[1]) == shard.report().positive_class
+            assert_array_equal(predictor.predict_proba(ROWS)[:, 1], published)
+            compared += 1
+    assert compared

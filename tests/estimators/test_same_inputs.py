@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 import streamlearn
-from streamlearn.errors import ConfigError
+from streamlearn.errors import ConfigError, InputError
 from streamlearn.estimators import river, sklearn
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
@@ -77,3 +77,17 @@ def test_scikit_learn_reads_an_array_of_nanoseconds_as_dates():
 def test_scikit_learn_reads_the_strings_of_an_arrow_table():
     table, labels = pyarrow.table({"shop": [f"s{at % 20}" for at in range(500)]}), np.arange(500) % 2
     assert sklearn.Classifier().fit(table, labels).score(table, labels) == 1
+
+
+@pytest.mark.parametrize("labels", [("ok", "fraud"), (True, False), (1, 2), ("yes", "maybe"), (0, -1)], ids=str)
+def test_a_binary_estimator_takes_any_two_labels(labels):
+    rows, model = [[-1.0], [1.0]], river.Classifier(task="binary")
+    assert (model.predict_one({"x": 0}), model.predict_proba_one({"x": 0})) == (None, {})
+    for (x,), label in zip(rows * 50, labels * 50, strict=True):
+        model.learn_one({"x": x}, label)
+    for (x,), label in zip(rows, labels, strict=True):
+        assert model.predict_one({"x": x}) is label
+        assert model.predict_proba_one({"x": x})[label] > 0.9
+    with pytest.raises(InputError, match="a third class"):
+        model.learn_one({"x": 0}, "other")
+    assert tuple(sklearn.Classifier().fit(rows * 50, labels * 50).predict(rows)) == labels
