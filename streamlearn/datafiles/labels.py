@@ -127,9 +127,8 @@ def binary_classes(counts: Counter[Label], default: Label | None) -> tuple[Label
 
 def classes_advice(classes: tuple[Label, ...]) -> str:
     """For what `binary_classes` gave."""
-    listed = json.dumps(
-        [*classes, "THE OTHER LABEL"][:2], ensure_ascii=not all(str(own).isprintable() for own in classes)
-    )
+    is_printable = all(str(label).isprintable() for label in classes)
+    listed = json.dumps([*classes, "THE OTHER LABEL"][:2], ensure_ascii=not is_printable)
     return f"Set model.classes, with the positive class second, by this line under `model`: classes: {listed}"
 
 
@@ -156,12 +155,13 @@ def _are_two_with_strays(counts: Counter[Label]) -> bool:
     merged = _by_class(counts)
     if len(merged) <= 2:
         return True
-    (first, _), (second, least), *others = merged.most_common()
-    if not all(isinstance(quantity(label), str) for label, _ in others):
-        return False
-    if {side_of(first), side_of(second)} == {0, 1} and others[0][1] <= _PLACEHOLDER_SHARE * merged.total():
+    words = [label for label in merged if side_of(label) is None and isinstance(quantity(label), str)]
+    sides = [side_of(label) for label in merged if label not in words]
+    if sides in ([0, 1], [1, 0]) and max(merged[word] for word in words) <= _PLACEHOLDER_SHARE * merged.total():
         return True
-    are_rare = others[0][1] <= min(_MOST_TYPOS, least / _STRAY_RATIO)
+    (first, _), (second, least), *others = merged.most_common()
+    are_words = all(isinstance(quantity(label), str) for label in merged)
+    are_rare = are_words and others[0][1] <= min(_MOST_TYPOS, least / _STRAY_RATIO)
     return are_rare and all(_is_misspelling(label, first) or _is_misspelling(label, second) for label, _ in others)
 
 

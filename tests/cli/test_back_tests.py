@@ -57,6 +57,12 @@ def test_the_rarer_word_is_positive_and_the_note_has_a_line_that_says_the_same(t
     assert json_lines(tmp_path / "told") == json_lines(tmp_path / "found")
 
 
+def test_a_default_is_the_negative_class_of_a_file_of_positives(tmp_path):
+    content = "x,label\n" + "1,fraud\n0,\n0,\n0,\n" * 100
+    report = evaluate(tmp_path, content, "--label-delay", "1", config="late_labels: {window: 9s, default: ok}").json()
+    assert (report["positive_rate"], report["rejected"]) == (pytest.approx(0.25, abs=0.01), 0)
+
+
 def test_one_word_alone_is_refused_with_what_to_set(tmp_path):
     status, _, stderr = evaluate(tmp_path, "x,label\n1,fraud\n2,\n3,fraud\n")
     assert status == 2

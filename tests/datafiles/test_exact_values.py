@@ -54,6 +54,8 @@ def test_a_label_keeps_a_spelling_that_says_more_than_its_number_unless_it_is_a_
         (["Yes", "NO", *["yes", "no"] * 9], "binary"),
         (["fruad", *["fraud", "ok"] * 30], "binary"),
         (["pending"] * 5 + [0, 1] * 300, "binary"),
+        (["pending"] * 5 + [1] + [0] * 600, "binary"),
+        (["NA"] * 50 + [-1, 0, 1] * 30, "multiclass"),
         (["maybe"] * 50 + ["no", "yes"] * 300, "multiclass"),
         (["review", *["fraud", "ok"] * 30], "multiclass"),
         (["class_a", "class_b"] * 30 + ["class_c"] * 4, "multiclass"),
