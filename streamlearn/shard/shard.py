@@ -101,9 +101,12 @@ class Shard:
             pairs = zip(before.labels, classes.labels, strict=False)
             self.join.rename({before.hash_of(old): classes.hash_of(new) for old, new in pairs})
         if self.model.is_reversed != was_reversed:
-            self.scores.forget_ranking()
-            if self.join:
-                self.join.events.queue.details[:, kept.SCORE] *= -1
+            self._swap_sides()
+
+    def _swap_sides(self) -> None:
+        self.scores.forget_ranking()
+        if self.join:
+            self.join.events.queue.details[:, kept.SCORE] *= -1
 
     def _apply_inline(self, batch: Batch, reasons: int) -> Outcome:
         labels, strays = batch.labels, (batch.kinds == LEARN).nonzero()[0].tolist()
@@ -255,7 +258,10 @@ class Shard:
             self.join.rename(hashes)
         if old.stacked and new.stacked:
             new.stacked.enricher.adopt_entities(old.stacked.enricher)
-        if class_codes(old, new) not in (None, list(range(len(old.classes)))):
+        codes = class_codes(old, new)
+        if codes and old.positive is not None and codes[old.positive] != new.classes.positive:
+            self._swap_sides()
+        if codes not in (None, list(range(len(old.classes)))):
             self.scores = Scores(settings.model.task)
         self.model, self._intervals = new, source._intervals
         self.generation += 1

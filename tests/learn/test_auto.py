@@ -160,14 +160,12 @@ def test_a_short_burst_of_wrong_labels_costs_under_two_points_soon_after():
     assert mistakes(x, burst)[34_000:].mean() < mistakes(x, truth)[34_000:].mean() + 0.02
 
 
-def test_negating_and_restoring_stay_exact_across_an_abrupt_change():
+def test_restoring_stays_exact_across_an_abrupt_change():
     x = normal(9000, 3)
     targets = signs((x[:, 0] > 0) ^ (np.arange(9000) >= 6000))
-    plain, opposite = learner("binary", 3), learner("binary", 3)
-    expected = plain.run(x, targets)
-    opposite.run(x[:6040], -targets[:6040])
-    opposite.negate()
-    restored = Auto.from_state("binary", 0, copy.deepcopy(opposite.to_state()))
+    expected, stored = learner("binary", 3).run(x, targets), learner("binary", 3)
+    stored.run(x[:6040], targets[:6040])
+    restored = Auto.from_state("binary", 0, copy.deepcopy(stored.to_state()))
     assert_array_equal(restored.run(x[6040:], targets[6040:]), expected[6040:])
 
 

@@ -123,13 +123,10 @@ def test_a_learner_with_no_features_scores_learns_and_is_restored(config):
     assert np.isfinite(learner.run(nothing, np.ones(3))).all()
 
 
-def test_negating_gives_the_learner_of_the_opposite_targets(settings):
+def test_opposite_targets_give_opposite_scores(settings):
     config = ModelConfig(task="binary", **settings)
     rows, targets = stream("binary", 500)
-    negated, opposite = fresh(config), fresh(config)
-    negated.run(rows[:250], -targets[:250])
-    negated.negate()
-    assert_array_equal(negated.run(rows[250:], targets[250:]), opposite.run(rows, targets)[250:])
+    assert_array_equal(fresh(config).run(rows, -targets), -fresh(config).run(rows, targets))
 
 
 def test_a_late_feature_equals_one_that_was_always_zero(config):

@@ -45,8 +45,15 @@ def test_a_flag_rate_is_kept_while_the_scores_drift(rate, model):
 
 
 def test_a_flag_rate_is_kept_when_all_scores_are_equal():
-    _, result = replay(binary(flag_rate=0.01), [Record({"x": 1.0})] * 10_000)
+    _, result = replay(binary(flag_rate=0.01), [Record({"x": 1.0}, 0), *[Record({"x": 1.0})] * 10_000])
     assert sum(result.values) == pytest.approx(100, abs=3)
+
+
+def test_a_flag_rate_spends_nothing_until_something_is_learned():
+    records, _ = rare_positives(5000)
+    _, result = replay(binary(flag_rate=0.01), [own._replace(label=None) for own in records] + records, [4990, 5010])
+    assert sum(result.values[:5001]) == 0
+    assert sum(result.values[5001:]) == pytest.approx(50, abs=10)
 
 
 def test_cuts_can_change_at_a_restart_and_do_not_depend_on_batches():
@@ -84,14 +91,13 @@ def test_ranking_scores_and_cuts_agree_with_scikit_learn_on_late_labels(model):
         stream += [Record(record.features, None, at)] if record else []
         stream += [Record(None, labels[at - 300], at - 300)] if at >= 300 else []
     shard, result = replay(binary(late={}, flag_rate=0.03, **model), stream)
-    scores = scores_of(shard)
-    assert scores["roc_auc"] == pytest.approx(roc_auc_score(labels, result.scores), abs=0.002)
-    assert scores["average_precision"] == pytest.approx(average_precision_score(labels, result.scores), abs=0.002)
-    assert scores["precision"] == pytest.approx(precision_score(labels, result.values))
-    assert scores["recall"] == pytest.approx(recall_score(labels, result.values))
+    scores, labels, margins, values = scores_of(shard), labels[301:], result.scores[301:], result.values[301:]
+    assert scores["roc_auc"] == pytest.approx(roc_auc_score(labels, margins), abs=0.002)
+    assert scores["average_precision"] == pytest.approx(average_precision_score(labels, margins), abs=0.002)
+    assert scores["precision"] == pytest.approx(precision_score(labels, values))
+    assert scores["recall"] == pytest.approx(recall_score(labels, values))
     assert len(scores["cuts"]) >= 4
     assert scores["untrained_labels"] == 301
-    labels = labels[301:]
     for cut in scores["cuts"] if not model else ():
         flagged = probabilities(result)[301:] >= cut["threshold"]
         expected = flagged.mean(), precision_score(labels, flagged), recall_score(labels, flagged)

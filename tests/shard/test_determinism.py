@@ -37,7 +37,7 @@ def test_unlabelled_and_rejected_rows_leave_the_model_unchanged(task):
     before = frozen_state(learned.model)
     novel = {"x": 1e9, "new": 1.0, "colour": "mauve", "id": 7}
     result = apply(learned, [Record(novel), Record(novel, " "), Record(None, 1, "a")] * 5)
-    assert (len(result.predictions), len(result.rejections)) == (5, 10)
+    assert (len(result.predictions), len(result.rejections)) == (10, 10)
     assert frozen_state(learned.model) == before
 
 

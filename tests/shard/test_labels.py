@@ -83,7 +83,7 @@ def test_the_row_that_brings_a_class_is_predicted_as_if_it_had_no_label(task, le
     for label in (0, "c"):
         _, with_label = replay(settings_for(task, learner=learner), [*seen, Record({"x": 1.0}, label)])
         _, without = replay(settings_for(task, learner=learner), [*seen, Record({"x": 1.0})])
-        assert with_label == without
+        assert with_label.predictions == without.predictions
 
 
 @INLINE_AND_LATE

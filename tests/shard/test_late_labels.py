@@ -31,11 +31,13 @@ def events(prefix, count, time_ms):
 
 
 def test_a_label_is_judged_against_what_was_served_for_model_and_baselines():
-    taught = [Record({"x": 1.0}, "spam", None, NOW_MS)] * 20
-    shard, result = replay(late(), [event("a"), *taught, event("b"), label("a", "spam"), label("b", "spam")])
-    assert (result.values[0], result.values[-1]) == (None, "spam")
-    totals = shard.report().totals
-    assert (totals.labels, totals.mistakes, totals.baseline_mistakes, totals.last_label_mistakes) == (22, 2, 1, 1)
+    taught = [Record({"x": 1.0}, 0, None, NOW_MS)] * 20
+    records = [*taught[:2], event("a"), *[own._replace(label=1) for own in taught], event("b"), label("a"), label("b")]
+    shard, result = replay(late(), records)
+    assert (result.values[2], result.values[-1]) == (0, 1)
+    before, totals = replay(late(), records[:-2])[0].report().totals, shard.report().totals
+    for name in ("mistakes", "baseline_mistakes", "last_label_mistakes"):
+        assert getattr(totals, name) == getattr(before, name) + 1
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -73,9 +75,10 @@ def test_with_late_labels_off_a_label_on_its_own_is_rejected_and_nothing_waits()
 
 
 def test_a_label_that_finds_no_event_takes_no_class_and_a_refused_one_leaves_its_event_waiting():
-    records = [label("nobody", "junk"), *events("e", 3, NOW_MS), label("e0", 0), label("e1", 1), label("e2", 2)]
-    shard, result = replay(late(), [*records, label("e2", 1)])
-    assert [rejection[:2] for rejection in result.rejections] == [(6, Reason.UNKNOWN_CLASS)]
+    records = [label("nobody", "junk"), *events("e", 3, NOW_MS), label("e0", 0), label("e1", 1), label("e2", "")]
+    shard, result = replay(late("multiclass"), [*records, label("e2", 1)])
+    assert [rejection[:2] for rejection in result.rejections] == [(6, Reason.INVALID_LABEL)]
+    assert shard.model.classes.labels == [0, 1]
     assert shard.report().totals.learned == 3
 
 
@@ -87,33 +90,43 @@ def test_an_unmatched_label_is_dead_lettered_as_it_was_consumed_even_after_a_res
     assert shard.report().totals.expired_labels == 1
 
 
-def test_the_oldest_overflow():
-    shard, result = replay(late(max_waiting=2), [*events("e", 3, NOW_MS), *map(label, ["x", "y", "z", "e1"])])
-    totals = shard.report().totals
-    assert (totals.overflowed_events, totals.overflowed_labels, totals.learned) == (1, 1, 1)
-    assert [letter.offset for letter in result.dead_letters] == [3]
+def test_the_oldest_labels_overflow():
+    shard, result = replay(late(max_waiting=2), [event("e"), *map(label, ["x", "y", "z", "e"])])
+    assert (shard.report().totals.overflowed_labels, shard.report().totals.learned) == (1, 1)
+    assert [letter.offset for letter in result.dead_letters] == [1]
 
 
-@pytest.mark.parametrize("wild", [event("wild", FAR_MS), label("wild", 1, FAR_MS)], ids=["event", "label"])
-@pytest.mark.parametrize("at", [0, 1, 20])
-def test_a_time_far_in_the_future_neither_flushes_the_rest_nor_stays_for_ever(wild, at):
-    records = events("e", 40, NOW_MS)
-    shard, _ = replay(late(), [*records[:at], wild, *records[at:]])
-    assert shard.report().waiting_events + shard.report().waiting_labels == 41
-    apply(shard, events("later", 10, NOW_MS + 2 * HOUR_MS))
-    assert (shard.report().waiting_events, shard.report().waiting_labels) == (10, 0)
+def flowing(start, stop):
+    """An event a minute, and every other one's label a minute later."""
+    for at in range(start, stop):
+        yield event(at, NOW_MS + 60_000 * at)
+        if at % 2:
+            yield label(at - 1, at % 4 // 2, NOW_MS + 60_000 * at)
 
 
-def test_a_time_far_in_the_past_expires_nothing():
-    shard, _ = replay(late(), [*events("e", 10, NOW_MS), event("old", -FAR_MS), *events("f", 10, NOW_MS)])
-    assert shard.report().waiting_events == 21
+@pytest.mark.parametrize("time_ms", [FAR_MS, NOW_MS + 24 * HOUR_MS, -FAR_MS], ids=["far ahead", "a day ahead", "old"])
+@pytest.mark.parametrize("count", [1, 50])
+def test_wrong_times_in_a_row_expire_nothing_early_and_hold_nothing_up(time_ms, count):
+    wrong = [
+        own for at in range(count) for own in (event(f"w{at}", time_ms), label(f"w{at}", 1, time_ms))[: 1 + at % 2]
+    ]
+    expected, _ = replay(late(), list(flowing(0, 600)))
+    shard, result = replay(late(), [*flowing(0, 301), *wrong, *flowing(301, 600)])
+    assert result.dead_letters == []
+    assert shard.report().totals.learned == expected.report().totals.learned + count // 2
+    still_ahead = (count + 1) // 2 * (time_ms > NOW_MS)
+    assert shard.report().waiting_events == expected.report().waiting_events + still_ahead == 30 + still_ahead
 
 
-def test_expiry_resumes_after_a_burst_of_wrong_times_moved_the_clock():
-    shard, _ = replay(late(), [*events("wild", 10, 100 * NOW_MS), *events("e", 1100, NOW_MS)])
-    assert shard.report().totals.expired_events == 0
-    apply(shard, events("later", 10, NOW_MS + 2 * HOUR_MS))
-    assert shard.report().waiting_events == 10
+def test_wrong_times_at_the_very_start_do_not_stand_for_good():
+    shard, _ = replay(late(), [*events("wild", 10, 100 * NOW_MS), *flowing(0, 1000)])
+    assert shard.report().totals.learned == 500
+    assert shard.report().totals.expired_events > 400
+
+
+def test_without_a_ttl_a_label_is_learned_however_long_it_takes():
+    shard, _ = replay(settings_for(late={}), [*flowing(0, 20_000), label(1, 1, NOW_MS + 60_000 * 20_000)])
+    assert (shard.report().totals.learned, shard.report().totals.expired_events) == (10_001, 0)
 
 
 def test_stragglers_and_ids_as_keys_pin_no_memory():
@@ -145,6 +158,6 @@ def test_a_snapshot_does_not_copy_the_waiting_values():
 
 def test_the_stored_marks_of_waiting_labels_are_the_same_in_every_release():
     values = [1, "1.0", True, 0.5, "spam"]
-    shard, _ = replay(late(), [label(n, value) for n, value in enumerate(values)])
+    shard, _ = replay(late("multiclass"), [label(n, value) for n, value in enumerate(values)])
     hashes = shard.to_state()["join"]["labels"]["queue"]["details"][:, 0].tolist()
     assert hashes == [-3269950197337344] * 3 + [1318487488589768, -2039995433675372]

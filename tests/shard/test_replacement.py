@@ -112,7 +112,7 @@ def test_the_intervals_are_the_new_models():
     [
         (settings_for("multiclass"), ring_events(50), "model.task"),
         (settings_for(seed=1), ring_events(50), "model.seed"),
-        (settings_for(), [own | {"label": "ab"[own["label"]]} for own in ring_events(50)], "its classes"),
+        (settings_for(classes=("a", "b")), [own | {"label": "ab"[own["label"]]} for own in ring_events(50)], "its classes"),
         (settings_for(), [own | {"features": {"z": 1}} for own in ring_events(50)], "its fields"),
     ],
 )
@@ -122,6 +122,17 @@ def test_a_model_that_does_not_fit_changes_nothing(settings, events, named):
     with pytest.raises(StateError, match=named):
         live.replace_model(trained(settings, events), ours)
     assert frozen_state(live) == before
+
+
+def test_labels_in_open_windows_and_served_scores_follow_a_model_that_has_the_other_class_positive():
+    events = [own | {"label": ("no", "yes")[own["label"]], "time": 1e9 + at} for at, own in enumerate(ring_events(900))]
+    listed = settings_for(classes=("yes", "no"), late={"window_s": 200.0}, learner="auto")
+    live = trained(settings := settings_for(late={"window_s": 200.0}, learner="auto"), events[:700])
+    live.replace_model(trained(listed, events[:700]), settings)
+    feed(live, events[700:])
+    report = live.report()
+    assert (report.positive_class, report.totals.expired_events, report.totals.learned) == ("no", 0, 699)
+    assert report.recent.roc_auc > 0.9
 
 
 def test_a_shard_keeps_its_task():

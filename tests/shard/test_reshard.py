@@ -79,15 +79,16 @@ def test_a_waiting_event_keeps_its_features():
 
 def test_a_label_that_waited_in_another_shard_than_its_event_is_learned_or_dead_lettered():
     records = [event(1, 0, label=0), event(2, 0, label=1), event(3, 0), event(4, 0)]
-    old = feed([Shard(settings_for()) for _ in range(2)], [*records, label_for(3, 1), label_for(4, 1, label="third")])
+    old = [Shard(settings_for()), Shard(settings_for(classes=(1, "third")))]
+    feed(old, [*records, label_for(3, 1), label_for(4, 1, label="third")])
     shard, origin, (letter,) = inherit(old, 0, 1)
     assert (origin, shard.model.learned, shard.report().waiting_events) == (0, 3, 1)
     assert (letter.reason, letter.partition, letter.offset) == (Reason.UNKNOWN_CLASS, 1, 1)
 
 
 def test_what_was_served_is_judged_by_its_class_although_the_models_met_the_classes_in_another_order():
-    records = [event(at, 0, label="ab"[at % 2]) for at in range(60)]
-    records += [event(100 + at, 1, label="b" if at != 1 else "a") for at in range(20)] + [event(200, 1)]
+    records = [event(at, 0, label=("no", "yes")[at % 2]) for at in range(60)]
+    records += [event(100 + at, 1, label="yes" if at != 1 else "no") for at in range(20)] + [event(200, 1)]
     old = feed([Shard(settings_for()) for _ in range(2)], records)
     (merged,), changes = resharded(old, 1), []
     for shard in (old[1], merged):

@@ -5,17 +5,19 @@ import math
 import numpy as np
 import pytest
 
+from streamlearn.features.enricher import Steps
 from streamlearn.shard.raw_predictions import RawPredictions
-from streamlearn.shard.report import ClassTotals, Recent
+from streamlearn.shard.report import ClassTotals, Recent, Totals
 from streamlearn.shard.scores import Scores
 from tests.support.batches import Record, apply, replay, settings_for
 
 
 def judge(scores, choices, labels):
     count = len(labels)
-    served, slots = np.empty((1, 3)), np.zeros(count, np.int64)
-    raw = RawPredictions(choices * 1.0, *[None] * 5)
-    scores.update(raw, labels * 1.0, np.empty((count, 0)), np.ones(count, bool), served, slots)
+    served, slots = np.empty((1, 4)), np.zeros(count, np.int64)
+    raw = RawPredictions(choices * 1.0, None, None, None, np.ones(count, np.int64), None)
+    steps = Steps(None, None, np.ones(count, bool), np.ones(count, bool))
+    scores.update(raw, labels * 1.0, np.empty((count, 0)), steps, served, slots)
     return scores
 
 
@@ -44,26 +46,33 @@ def test_classification_scores_match_those_worked_out_from_the_predictions():
     probabilities = np.array([prediction[3] for prediction in result.predictions.values()])
     losses = -np.log(np.maximum(np.where(labels, probabilities, 1 - probabilities), 1e-15))
     report = shard.report()
-    assert (report.totals.mistakes, report.totals.labels, report.totals.learned) == (wrong.sum(), 1500, 1500)
+    assert (report.totals.mistakes, report.totals.labels, report.totals.learned) == (wrong[1:].sum(), 1500, 1500)
     assert report.recent.mistake_rate == pytest.approx(wrong[-1000:].mean())
     assert report.recent.baseline_mistake_rate == pytest.approx(np.mean(labels[-1000:]))
     assert report.recent.log_loss == pytest.approx(losses[-1000:].mean())
-    assert report.totals.last_label_mistakes == 1 + np.count_nonzero(np.diff(labels))
+    assert report.totals.last_label_mistakes == np.count_nonzero(np.diff(labels))
     hits = np.sum(~wrong * labels)
-    assert report.classes["1"] == ClassTotals(sum(labels), hits, sum(result.values), sum(result.values))
+    assert report.classes["1"] == ClassTotals(sum(labels), hits, sum(result.values), sum(result.values), labels[0])
     shares = (np.cumsum([0, *labels[:-1]]) + 0.5) / np.arange(1, 1501)
     baseline_losses = -np.log(np.where(labels, shares, 1 - shares))
-    assert report.totals.baseline_log_loss == pytest.approx(baseline_losses.sum())
+    assert report.totals.baseline_log_loss == pytest.approx(baseline_losses[1:].sum())
     assert report.recent.baseline_log_loss == pytest.approx(baseline_losses[-1000:].mean())
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
-def test_the_baseline_is_not_charged_for_events_that_came_before_the_first_late_label(task):
+def test_no_score_counts_the_events_that_came_before_anything_was_learned(task):
     labels = [0 if at % 100 == 50 else 1 for at in range(1000)]
     records = [Record({"x": 1.0}, None, at) for at in range(1000)]
     shard, _ = replay(settings_for(task, late={}), records + [Record(None, y, at) for at, y in enumerate(labels)])
+    report = shard.report()
+    assert report.totals == Totals(
+        **{name: 1000 for name in ("predictions", "received_labels", "labels", "untrained_labels", "learned")},
+        merges=report.totals.merges,
+    )
+    assert report.recent == Recent()
+    apply(shard, [Record({"x": 1.0}, 0)])
     totals = shard.report().totals
-    assert totals.baseline_mistakes + totals.baseline_squared_error == pytest.approx(11, abs=0.2)
+    assert totals.baseline_mistakes + totals.baseline_absolute_error == pytest.approx(1, abs=0.011)
 
 
 def test_predictions_without_a_label_do_not_count_against_a_class():

@@ -34,6 +34,11 @@ def label(id_, time_ms, value="fraud"):
     return Record(None, value, id_, time_ms)
 
 
+def heartbeats(start, stop):
+    """Labels that change nothing, so that there is a feed: they repeat one that waits for its event."""
+    return [label("none", time_ms, "ok") for time_ms in range(start, stop, 10)]
+
+
 def in_time_order(*parts):
     return sorted((record for part in parts for record in part), key=lambda record: record.time_ms)
 
@@ -43,15 +48,15 @@ def learned(shard):
 
 
 def test_silence_becomes_the_default_and_nothing_is_learned_before_the_window_closes():
-    shard, _ = replay(windowed(), in_time_order(events(0, 1001), [label(20, 990)]))
+    shard, _ = replay(windowed(), in_time_order(events(0, 1001), [label(20, 990)], heartbeats(0, 1001)))
     assert learned(shard) == {"ok": 0, "fraud": 0}
-    apply(shard, events(1010, 1051))
+    apply(shard, in_time_order(events(1010, 1051), heartbeats(1010, 1051)))
     assert learned(shard) == {"ok": 4, "fraud": 1}
     assert (shard.report().totals.default_labels, shard.report().positive_class) == (4, "fraud")
 
 
-@pytest.mark.parametrize(("default", "positive"), [("ok", "fraud"), ("valid", "fraud"), (0, 1), (False, True)])
-def test_the_default_is_the_negative_class_whatever_its_name(default, positive):
+@pytest.mark.parametrize(("default", "positive"), [("no", "yes"), (-1, 1), (0, 1), (False, True)])
+def test_the_default_is_the_first_class_to_be_known(default, positive):
     shard, result = replay(windowed(default=default), [event(0), event(1), label(0, 5, positive)])
     assert (result.values, shard.model.describe().positive_class) == ([None, default], positive)
 
@@ -71,9 +76,9 @@ def test_until_the_first_window_closes_the_default_is_predicted(task, classes, c
 
 
 def test_in_regression_silence_is_a_number():
-    shard, _ = replay(windowed("regression", default=0), in_time_order(events(0, 1101), [label(0, 999, 50.0)]))
+    shard, _ = replay(windowed("regression", default=0), [*events(0, 1101), label(100, 1100, 50.0), *events(1110, 1300)])
     totals = shard.report().totals
-    assert (totals.learned, totals.default_labels, totals.absolute_error) == (10, 9, 50)
+    assert (totals.learned, totals.default_labels, shard.report().waiting_events) == (10, 10, 120)
 
 
 @pytest.mark.parametrize(("task", "more"), [("regression", {}), ("binary", {"classes": (0, 1)})])
@@ -84,23 +89,23 @@ def test_a_default_that_can_be_no_label_is_refused(task, more):
 
 def test_the_last_label_within_the_window_wins_and_a_later_one_is_a_dead_letter():
     labels = [label(0, 100), label(0, 200), label(0, 995, "ok"), label(0, 1105), label(10, 1105), label(20, 1105, "ok")]
-    records = in_time_order(events(0, 1200), labels)
+    records = in_time_order(events(0, 1200), labels, heartbeats(0, 1000), heartbeats(1000, 1200))
     shard, result = replay(windowed(), records)
     assert [(records[row], reason) for row, reason, _ in result.rejections] == [
         (late, Reason.LATE_LABEL) for late in labels[3:5]
     ]
     totals = shard.report().totals
-    assert (totals.duplicate_labels, totals.corrected_labels, totals.too_late_labels) == (2, 1, 2)
+    assert (totals.corrected_labels, totals.too_late_labels) == (1, 2)
     assert learned(shard)["fraud"] == 0
 
 
 def test_without_a_window_a_correction_is_a_dead_letter():
-    _, result = replay(settings_for(late={}), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")])
+    _, result = replay(settings_for(late={}, classes=("ok", "fraud")), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")])
     assert [rejection[:2] for rejection in result.rejections] == [(3, Reason.LATE_LABEL)]
 
 
 def test_events_without_ids_are_learned_too():
-    shard, _ = replay(windowed(), [event(None, time_ms) for time_ms in range(0, 2000, 10)])
+    shard, _ = replay(windowed(), in_time_order([event(None, at) for at in range(0, 2000, 10)], heartbeats(0, 2000)))
     assert shard.report().totals.default_labels == 99
 
 
@@ -129,8 +134,8 @@ def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_has_caught_
     assert shard.report().totals.learned < 2000
     # Without a time of their own, labels are dated when they are sent.
     backlog = [own if is_dated else own._replace(time_ms=9090) for own in later_labels]
-    assert apply(shard, [*backlog, *events(9090, 9196, 1)]).rejections == []
-    assert learned(shard) == {"ok": 7375, "fraud": 820}
+    assert apply(shard, [*backlog, *events(9090, 9300, 1)]).rejections == []
+    assert learned(shard) == {"ok": 7281, "fraud": 809}
 
 
 def test_labels_that_come_in_bursts_do_not_hold_the_windows_for_good():
@@ -149,10 +154,17 @@ def test_a_label_that_straggles_in_after_a_pause_closes_no_fresh_window():
 
 def test_no_window_closes_that_ends_after_the_labels_that_the_worker_could_read():
     shard = Shard(windowed())
-    shard.apply(replace(batch_of(events(0, 5000)), read_until_ms=1100))
+    shard.apply(replace(batch_of(in_time_order(events(0, 5000), heartbeats(0, 5000))), read_until_ms=1100))
     assert shard.report().totals.learned == 10
-    assert apply(shard, [*fraud_labels(400, 4300), event(5000)]).rejections == []
-    assert learned(shard) == {"ok": 364, "fraud": 36}
+    assert apply(shard, [*fraud_labels(400, 4200), event(5000)]).rejections == []
+    assert learned(shard) == {"ok": 363, "fraud": 36}
+
+
+@pytest.mark.parametrize("has_labels_topic", [False, True])
+def test_labels_that_come_with_their_events_say_nothing_of_a_labels_topic(has_labels_topic):
+    shard, records = Shard(windowed()), [own._replace(label="fraud") for own in events(0, 5000)]
+    shard.apply(replace(batch_of(records), has_labels_topic=has_labels_topic))
+    assert shard.report().totals.learned == (0 if has_labels_topic else 399)
 
 
 def test_one_time_far_in_the_future_closes_no_window():
@@ -161,10 +173,11 @@ def test_one_time_far_in_the_future_closes_no_window():
 
 
 def test_after_a_long_pause_windows_close_a_part_at_a_time_wherever_batches_are_cut():
-    records = [event(n, 0) for n in range(40_000)] + [event(f"later-{n}", 10**6) for n in range(600)]
-    shard, _ = replay(windowed(), records[:40_005])
+    records = [event(n, 0) for n in range(40_000)] + [label("none", 10**6)]
+    records += [event(f"later-{n}", 10**6 + 200) for n in range(600)]
+    shard, _ = replay(windowed(), records[:40_052])
     assert shard.report().totals.learned == BURST
-    apply(shard, records[40_005:], 40_005)
+    apply(shard, records[40_052:], 40_052)
     assert shard.report().totals.learned == 40_000
     assert frozen_state(shard) == frozen_state(replay(windowed(), records, snapshots=[40_100])[0])
 
@@ -199,9 +212,9 @@ def test_a_label_counts_in_its_categorys_history_before_its_window_closes(task):
 
 
 def test_a_window_can_be_set_changed_and_removed_at_a_restart():
-    shard, _ = replay(settings_for(late={}), events(0, 500))
+    shard, _ = replay(settings_for(late={}, classes=("ok", "fraud")), events(0, 500))
     shard.reconfigure(windowed())
-    apply(shard, in_time_order(events(500, 1101), [label(200, 1090)]))
+    apply(shard, in_time_order(events(500, 1101), [label(200, 1090)], heartbeats(500, 1101)))
     assert learned(shard) == {"ok": 10, "fraud": 0}
     shard.reconfigure(settings_for(late={"ttl_s": 0.5}))
     apply(shard, [event(1110)])
@@ -221,5 +234,5 @@ def test_open_windows_and_their_labels_go_with_their_partitions():
         own = [*events(number, 900), label(number, 890), label(10 + number, 890), label(10 + number, 890, "ok")]
         apply(shard, [record._replace(partition=number) for record in own])
     shard = Shard.from_state(inherit(old, 0, 1).shard.to_state())
-    apply(shard, in_time_order(events(900, 1906), [label(895, 1800), label(891, 1800)]))
+    apply(shard, in_time_order(events(900, 1906), [label(895, 1800), label(891, 1800)], heartbeats(900, 1906)))
     assert learned(shard) == {"ok": 177, "fraud": 3}
