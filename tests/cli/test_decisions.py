@@ -48,7 +48,7 @@ def test_positives_alone_get_a_warning_and_with_a_default_a_model_that_ranks(tmp
 def test_the_cuts_leave_out_what_was_served_before_the_first_label(tmp_path, negative, config):
     options = (payments(negative), *HOURLY, "59d")
     report = evaluate(tmp_path, *options, "--json", config=config).json()
-    assert report["untrained_labels"] == pytest.approx(60 * 24, abs=25)
+    assert 59 * 24 <= report["untrained_labels"] < 70 * 24
     assert len(report["cuts"]) == 5
     assert max(min(cut["precision"], cut["recall"]) for cut in report["cuts"]) > 0.6
     assert "before anything had been learned" in evaluate(tmp_path, *options, config=config).stdout

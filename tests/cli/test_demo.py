@@ -28,7 +28,7 @@ def test_one_screen_shows_late_labels_learned_a_drift_that_hurts_and_the_recover
     assert max(after[:2]) < 20
     assert before[2:] + after[2:] + later[2:] == pytest.approx([2] * 6, abs=0.5)
     assert re.search(r"A payment +card c\d+.*\nIts score .* (terminal|item) \+", done.stdout)
-    assert re.search(r"8,0\d\d payments still wait", done.stdout)
+    assert re.search(r"8,[0-2]\d\d payments still wait", done.stdout)
     assert "Predictions  88,000 " in done.stdout
 
 

@@ -1,6 +1,7 @@
 """The default layout: what each record becomes."""
 
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -165,14 +166,26 @@ def test_time_falls_back_on_the_kafka_timestamp_also_where_it_is_unreadable():
     assert [row[3] for row in rows_of(Decoder().decode(messages))] == [2000, 8, 9]
 
 
+def test_a_record_waits_by_a_time_not_far_past_its_timestamp_or_the_present_and_keeps_its_own_as_a_feature():
+    now_ms, far_ms = time.time_ns() // 1_000_000, 4 * 10**12
+    values = messages_of([{"features": [1], "time": own} for own in (now_ms + 5000, far_ms, far_ms, far_ms)])
+    messages = replace(values, timestamps_ms=np.array([now_ms, now_ms, far_ms, 0]))
+    ((_, batch),) = Decoder().decode(messages).parts
+    assert batch.times_ms.tolist() == [now_ms + 5000, far_ms, far_ms, far_ms]
+    for capped_ms in (batch.capped_times_ms, Decoder().times_ms(messages)):
+        minutes = (capped_ms - now_ms) // 60_000
+        assert minutes[[0, 1, 3]].tolist() == [0, 1, (far_ms - now_ms) // 60_000]
+        assert 61 <= minutes[2] < 70
+
+
 @pytest.mark.parametrize(
     "records", [RecordsConfig(), RecordsConfig(events=EventLayout(id="key"))], ids=["scanned", "parsed"]
 )
-def test_without_late_labels_the_time_orders_records_and_rejects_none(records):
+def test_the_time_orders_records_and_rejects_none(records):
     times = [1_704_067_200_001, "2024-01-01T00:00:00Z", 1_704_067_200.5, 1_704_067_200_000_000_000, "soon", None]
-    values = [{"features": {"time": 1, "n": {"a": [1]}}, "time": time} for time in times]
+    values = [{"features": {"time": 1, "n": {"a": [1]}}, "time": own} for own in times]
     decoder = Decoder(records=records)
-    messages = decoder.parse(replace(messages_of([*values, None, b"{oops"]), timestamps_ms=np.arange(8)))
+    messages = decoder.parse(replace(messages_of([*values, None, b"{oops"]), timestamps_ms=1_704_067_200_000 + np.arange(8)))
     assert (decoder.times_ms(messages) % 1_704_067_200_000).tolist() == [1, 0, 500, 0, 4, 5, 6, 7]
     assert len(rows_of(decoder.decode(messages))) == len(times)
 

@@ -115,7 +115,7 @@ def test_wrong_times_in_a_row_expire_nothing_early_and_hold_nothing_up(time_ms, 
     assert result.dead_letters == []
     assert shard.report().totals.learned == expected.report().totals.learned + count // 2
     still_ahead = (count + 1) // 2 * (time_ms > NOW_MS)
-    assert shard.report().waiting_events == expected.report().waiting_events + still_ahead == 30 + still_ahead
+    assert shard.report().waiting_events == expected.report().waiting_events + still_ahead == 31 + still_ahead
 
 
 def test_wrong_times_at_the_very_start_do_not_stand_for_good():

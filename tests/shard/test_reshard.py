@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from msgspec.structs import replace
 
 from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.errors import StateError
@@ -79,7 +80,8 @@ def test_a_waiting_event_keeps_its_features():
 
 def test_a_label_that_waited_in_another_shard_than_its_event_is_learned_or_dead_lettered():
     records = [event(1, 0, label=0), event(2, 0, label=1), event(3, 0), event(4, 0)]
-    old = [Shard(settings_for()), Shard(settings_for(classes=(1, "third")))]
+    other = replace(settings_for(), model=replace(settings_for().model, classes=(1, "third")))
+    old = [Shard(settings_for()), Shard(other)]
     feed(old, [*records, label_for(3, 1), label_for(4, 1, label="third")])
     shard, origin, (letter,) = inherit(old, 0, 1)
     assert (origin, shard.model.learned, shard.report().waiting_events) == (0, 3, 1)

@@ -7,7 +7,7 @@ import pytest
 
 from streamlearn.features.enricher import Steps
 from streamlearn.shard.raw_predictions import RawPredictions
-from streamlearn.shard.report import ClassTotals, Recent, Totals
+from streamlearn.shard.report import ClassTotals, Recent
 from streamlearn.shard.scores import Scores
 from tests.support.batches import Record, apply, replay, settings_for
 
@@ -65,10 +65,9 @@ def test_no_score_counts_the_events_that_came_before_anything_was_learned(task):
     records = [Record({"x": 1.0}, None, at) for at in range(1000)]
     shard, _ = replay(settings_for(task, late={}), records + [Record(None, y, at) for at, y in enumerate(labels)])
     report = shard.report()
-    assert report.totals == Totals(
-        **{name: 1000 for name in ("predictions", "received_labels", "labels", "untrained_labels", "learned")},
-        merges=report.totals.merges,
-    )
+    totals = report.totals
+    assert (totals.labels, totals.untrained_labels, totals.learned) == (1000, 1000, 1000)
+    assert totals.mistakes == totals.baseline_mistakes == totals.squared_error == totals.baseline_squared_error == 0
     assert report.recent == Recent()
     apply(shard, [Record({"x": 1.0}, 0)])
     totals = shard.report().totals

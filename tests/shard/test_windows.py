@@ -99,6 +99,13 @@ def test_the_last_label_within_the_window_wins_and_a_later_one_is_a_dead_letter(
     assert learned(shard)["fraud"] == 0
 
 
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_lone_label_after_its_window_is_too_late_only_by_a_time_of_its_own(is_timed):
+    records = [*events(0, 1500), label(0, 1500)]
+    outcome = Shard(windowed()).apply(replace(batch_of(records), timed=np.full(len(records), is_timed)))
+    assert [found.reason for found in outcome.rejections] == [Reason.LATE_LABEL] * is_timed
+
+
 def test_without_a_window_a_correction_is_a_dead_letter():
     _, result = replay(settings_for(late={}, classes=("ok", "fraud")), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")])
     assert [rejection[:2] for rejection in result.rejections] == [(3, Reason.LATE_LABEL)]
@@ -132,9 +139,10 @@ def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_has_caught_
     later_events, later_labels = dense(2000, 9000)
     apply(shard, later_events)
     assert shard.report().totals.learned < 2000
-    # Without a time of their own, labels are dated when they are sent.
+    # A job that loads labels may date them when it sends them.
     backlog = [own if is_dated else own._replace(time_ms=9090) for own in later_labels]
-    assert apply(shard, [*backlog, *events(9090, 9300, 1)]).rejections == []
+    batch = batch_of([*backlog, *events(9090, 9300, 1)])
+    assert shard.apply(replace(batch, timed=np.ones(len(batch), np.bool_))).rejections == []
     assert learned(shard) == {"ok": 7281, "fraud": 809}
 
 

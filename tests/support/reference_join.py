@@ -24,9 +24,9 @@ class Watermark:
         self.times = sorted([*self.times, time])
         last = len(self.times) - 1
         low, median, high = (self.times[at] for at in (last // 4, last // 2, last - last // 4))
-        reach = median + 4 * min(median - low, high - median) + 3
-        self.ms = max(own for own in (self.ms, time, median) if own <= reach)
-        return time if time <= reach else median
+        reach = 100 * (min(median - low, high - median) / max(last / 4, 1))
+        self.ms = max(own for own in (self.ms, time, median) if own - median <= reach)
+        return time if time - median <= reach else median
 
 
 class Dictionaries:
@@ -72,6 +72,9 @@ class Dictionaries:
             latest = max(self.of_events.ms, self.of_labels.ms)
             if self.of_events.ms >= self.held_until and before < latest - TTL_MS / 10:
                 self.held_at, self.held_until = before, latest + TTL_MS / 10
+            self.held_until = min(self.held_until, latest + TTL_MS / 10)
+            # These records have no time of their own.
+            return min(read, self.of_labels.ms, self.held_at if self.of_events.ms < self.held_until else np.inf)
         return read
 
     def close(self, key):

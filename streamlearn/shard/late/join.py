@@ -114,7 +114,8 @@ class Join:
         )
         times_ms = batch.times_ms if batch.capped_times_ms is None else batch.capped_times_ms
         marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
-        rows = Rows(ids, np.array(times_ms), kinds, np.array(batch.sources), marks, label_hashes)
+        timed = np.zeros(count, np.bool_) if batch.timed is None else np.array(batch.timed)
+        rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes)
         pair(rows, _rules(settings, batch, classes), waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
         codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]

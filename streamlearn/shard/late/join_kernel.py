@@ -10,7 +10,7 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.labels import REFUSED
-from streamlearn.learn.array_types import Doubles
+from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.records import IS_UPDATE, LABELS, LEARN, SCORE
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as plan
@@ -38,6 +38,7 @@ class Rows(NamedTuple):
 
     ids: Integers
     times_ms: Integers
+    timed: Flags
     kinds: NDArray[np.uint8]
     sources: NDArray[np.uint8]
     marks: NDArray[np.uint8]
@@ -96,17 +97,18 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
             believed_ms = observe(watermarks[OF_EVENTS], time_ms)
         # Labels among the events say nothing of a labels topic.
         if kind & LEARN and (rows.sources[row] == LABELS or not rules.has_labels_topic):
-            believed_ms = min(believed_ms, observe_label(watermarks, waiting.hold, time_ms, rules.grace_ms))
+            label_ms = observe_label(watermarks, waiting.hold, time_ms, rows.timed[row], rules.grace_ms)
+            believed_ms = min(believed_ms, label_ms)
         now_ms = watermarks[OF_EVENTS, WATERMARK_MS]
         # An old record ends only what was due at its own time, since more of its age may follow.
-        read_ms = min(believed_ms, rules.read_until_ms)
-        labels_ms = min(read_ms, labels_until(watermarks, waiting.hold))
-        _close(waiting, rules, min(now_ms, labels_ms) - rules.event_ms, now_ms, draft)
-        _forget(waiting, rules, min(now_ms, read_ms), draft)
+        read_ms = min(now_ms, believed_ms, rules.read_until_ms)
+        closing_ms = min(read_ms, labels_until(watermarks, waiting.hold))
+        _close(waiting, rules, closing_ms - rules.event_ms, now_ms, draft)
+        _forget(waiting, rules, read_ms, draft)
         since_ms = max(time_ms, present(watermarks[OF_EVENTS]))
         # Labels run ahead while the events are down.
         since_ms = since_ms if kind & SCORE else max(since_ms, watermarks[OF_LABELS, WATERMARK_MS])
-        _take(rows, row, rules, since_ms, labels_ms, waiting, draft)
+        _take(rows, row, rules, since_ms, believed_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
             gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
             counters[plan.OVERFLOWED_EVENTS] += gone[0]
@@ -115,8 +117,8 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
 
 
 @inlined
-def _take(rows: Rows, row: int, rules: Rules, since_ms: int, labels_ms: int, waiting: Waiting, draft: Draft) -> None:
-    """The row waits from `since_ms`, and the labels are in up to `labels_ms`."""
+def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiting: Waiting, draft: Draft) -> None:
+    """The row waits from `since_ms`, and its label is of `time_ms`."""
     events, labels, completed = waiting.events, waiting.labels, waiting.completed
     kind, first, rest, own = rows.kinds[row], rows.ids[row, 0], rows.ids[row, 1], rows.labels[row]
     event = early = done = scored = ABSENT
@@ -161,7 +163,7 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, labels_ms: int, wai
     if kind & LEARN:
         is_over = done != ABSENT or (label == label and not rules.has_window)
         if rules.has_window and event != ABSENT:
-            is_over = labels_ms > events[0][event, SINCE_MS] + rules.event_ms
+            is_over = time_ms > events[0][event, SINCE_MS] + rules.event_ms
         if label in (own, UNKNOWN_LABEL) or (is_over and label != label and own == rules.default):
             draft.counters[plan.DUPLICATES] += 1
         elif is_over:

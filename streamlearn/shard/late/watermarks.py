@@ -10,8 +10,8 @@ from streamlearn.stored import State, array_of, require
 
 # A time is judged among so many neighbours, so fewer than half of them can be wrong in a row.
 NEIGHBOURS = 101
-# A time is believed up to so many quartile distances past their median. A steady stream's latest is two past it.
-_REACH = 4
+# A time is believed up to so many usual gaps past their median. A steady stream's latest is half as far past it.
+_REACH = 100
 # Times are held within this, so that no sum of them overflows.
 FARTHEST_MS = 2**61
 
@@ -20,8 +20,9 @@ OF_EVENTS, OF_LABELS = range(2)
 # The places in a row: the watermark, how many times it has seen, the latest of those in a ring, and the same in order.
 WATERMARK_MS, SEEN, _RING = range(3)
 _SORTED = _RING + NEIGHBOURS
-# The places in the hold: where the labels' watermark stood when it began, and the events' time at which it ends.
-_HELD_AT_MS, _HELD_UNTIL_MS = range(2)
+# The places in the hold: where the labels' watermark stood when it began, the events' time at which it ends, and
+# whether its labels may be dated by when they were sent.
+_HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED = range(3)
 
 
 class Watermarks:
@@ -30,7 +31,7 @@ class Watermarks:
     def __init__(self) -> None:
         self.rows = np.zeros((2, _SORTED + NEIGHBOURS), np.int64)
         self.rows[:, WATERMARK_MS] = -FARTHEST_MS
-        self.hold = np.full(2, -FARTHEST_MS)
+        self.hold = np.array([-FARTHEST_MS, -FARTHEST_MS, 0])
 
     @property
     def events_ms(self) -> int:
@@ -44,7 +45,7 @@ class Watermarks:
         """Raises StateError."""
         watermarks = cls()
         watermarks.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
-        watermarks.hold = array_of(state, "hold", np.int64, (2,))
+        watermarks.hold = array_of(state, "hold", np.int64, (3,))
         require(are_times(watermarks.rows) and are_times(watermarks.hold // 2), "a watermark")
         for row in watermarks.rows:
             require(row[SEEN] >= 0, "a watermark's count")
@@ -66,10 +67,11 @@ def observe(row: Integers, time_ms: int) -> int:
     before_ms = row[WATERMARK_MS] if row[SEEN] >= NEIGHBOURS else -FARTHEST_MS
     last = _add_neighbour(row, time_ms) - 1
     median_ms = row[_SORTED + last // 2]
-    # The nearer quartile, since old records and wrong ones each widen only one side.
-    distance_ms = min(median_ms - row[_SORTED + last // 4], row[_SORTED + last - last // 4] - median_ms)
-    believed_ms = time_ms if (time_ms - median_ms) // _REACH <= distance_ms else median_ms
-    if (row[WATERMARK_MS] - median_ms) // _REACH <= distance_ms:
+    # By the nearer quartile, since old records and wrong ones each widen only one side.
+    quarter_ms = min(median_ms - row[_SORTED + last // 4], row[_SORTED + last - last // 4] - median_ms)
+    reach_ms = _REACH * (quarter_ms / max(last / 4, 1))
+    believed_ms = time_ms if time_ms - median_ms <= reach_ms else median_ms
+    if row[WATERMARK_MS] - median_ms <= reach_ms:
         before_ms = row[WATERMARK_MS]
     row[WATERMARK_MS] = max(believed_ms, median_ms, before_ms)
     return int(believed_ms)
@@ -102,17 +104,21 @@ def present(row: Integers) -> int:
 
 
 @inlined
-def observe_label(rows: Integers, hold: Integers, time_ms: int, grace_ms: int) -> int:
+def observe_label(rows: Integers, hold: Integers, time_ms: int, is_timed: bool, grace_ms: int) -> int:
     """`observe` for the labels. Those that end a gap get a grace, in which their watermark counts as it stood.
 
-    The labels that the gap held back may be dated when they were sent, or come a partition at a time.
+    The labels that the gap held back may be dated when they were sent, or come a partition at a time. So once
+    one of them has no time of its own or is far ahead, none is believed to be later than that watermark.
     """
     before_ms, events_ms = rows[OF_LABELS, WATERMARK_MS], rows[OF_EVENTS, WATERMARK_MS]
     believed_ms = observe(rows[OF_LABELS], time_ms)
     now_ms = max(events_ms, rows[OF_LABELS, WATERMARK_MS])
     if events_ms >= hold[_HELD_UNTIL_MS] and before_ms < now_ms - grace_ms:
-        hold[_HELD_AT_MS], hold[_HELD_UNTIL_MS] = before_ms, now_ms + grace_ms
-    return believed_ms
+        hold[_HELD_AT_MS], hold[_HELD_UNTIL_MS], hold[_IS_DOUBTED] = before_ms, now_ms + grace_ms, 0
+    # A watermark that falls takes the hold's end along.
+    hold[_HELD_UNTIL_MS] = min(hold[_HELD_UNTIL_MS], now_ms + grace_ms)
+    hold[_IS_DOUBTED] |= not is_timed or believed_ms < time_ms
+    return min(believed_ms, labels_until(rows, hold)) if hold[_IS_DOUBTED] else believed_ms
 
 
 @inlined
