@@ -16,8 +16,6 @@ records:
     id: after.loan_id
   labels:
     label: after.defaulted
-late_labels:
-  ttl: 400d
 model:
   task: binary
   shards: 1

@@ -49,7 +49,7 @@ late_labels:
   enabled: false
   # window: 7d              # Learn each event this long after it, with its last label. Turns late labels on.
   # default: ok             # The label of an event whose window closes without one.
-  ttl: 7d                   # How long an event waits for its label, in record time. Left out, it follows the window.
+  # ttl: 7d                 # How long an event waits for its label, in record time. Left out, while there is room.
   max_waiting: 1000000      # For each shard.
 
 records:

@@ -46,6 +46,11 @@ def share(part: str, whole: str, by: str = "") -> str:
     return f"{rate(part, by)} / ({rate(whole, by)} > 0)"
 
 
+def judged_share(part: str, prefix: str = "", by: str = "") -> str:
+    """The same over the labels that scores count, or with the prefix `class_` those of a class."""
+    return f"{rate(part, by)} / ({rate(f'{prefix}labels', by)} - {rate(f'{prefix}untrained_labels', by)} > 0)"
+
+
 def presence() -> str:
     """The share of events that had a field, in the partitions that count it."""
     events = f"({rate('predictions', 'namespace, partition')} > 0)"
@@ -55,7 +60,7 @@ def presence() -> str:
 
 def mistakes_share(name: str) -> str:
     """Only a classifier has the gauge, so a regressor shows no mistake rate of 0."""
-    return f"{share(name, 'labels')} and {mean('mistake_rate')}"
+    return f"{judged_share(name)} and {mean('mistake_rate')}"
 
 
 def against_baseline(by: str = "") -> str:

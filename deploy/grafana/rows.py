@@ -143,7 +143,7 @@ def decisions():
         (
             "Recall by class",
             "Of the labels of each class, the share that was predicted.",
-            q.share("class_hits", "class_labels", "class"),
+            q.judged_share("class_hits", "class_", "class"),
         ),
         (
             "Precision by class",
