@@ -66,6 +66,10 @@ class _DelimitedFile:
             if roles.label is not None and roles.has_classes:
                 note_lost_classes(roles.label, columns[self.kept[roles.label]], values[roles.label], self._findings)
             yield rows_from_columns(lines, values, roles)
+        for name in (name for name, reader in readers.items() if reader.has_long_ids):
+            self._findings.note(
+                f"The long digits in column {quoted(name)} are read as ids. A quantity that long needs a decimal point."
+            )
 
     def _widened(self, header: list[str]) -> list[str]:
         if len(header) > self._width:
@@ -93,7 +97,7 @@ class _DelimitedFile:
         samples = {
             name: [row[column] for row in self._sample if column < len(row)]
             for name, column in self.kept.items()
-            if name not in roles.ignored
+            if name not in roles.unread
         }
         roles = replace(roles, codes=roles.codes.union(name for name in samples if are_dotted_codes(samples[name])))
         units = {

@@ -8,7 +8,6 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from difflib import SequenceMatcher
 from operator import itemgetter
 from typing import cast
 
@@ -35,6 +34,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 # The spellings in which programs write a whole number.
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*([eE][+-]?[0-9]{1,3})?)?")
 _BOOLEANS = {"true": 1, "false": 0}
+_SIDES: dict[float | str, int] = {1: 1, "yes": 1, 0: 0, -1: 0, "no": 0}
 _PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 
 
@@ -65,6 +65,12 @@ def quantity(label: Label) -> float | str:
     return _BOOLEANS.get(text.lower(), text)
 
 
+def side_of(label: Label) -> int | None:
+    """By convention 1, true and yes are positive, and 0, -1, false and no are negative. Gives 1, 0 or None."""
+    value = canonical(label)
+    return _SIDES.get(value.casefold() if isinstance(value, str) else value)
+
+
 def are_alike(one: Label, other: Label) -> bool:
     """Whether labels differ only in letter case, or one is a number, which has no spelling, and the other spells it."""
     first, second = quantity(one), quantity(other)
@@ -73,13 +79,6 @@ def are_alike(one: Label, other: Label) -> bool:
     if isinstance(one, str) and isinstance(other, str):
         return canonical(one) == canonical(other)
     return first == second
-
-
-def is_misspelling(one: Label, other: Label) -> bool:
-    """Whether words differ only by letter case and a slip of the fingers."""
-    first, second = (str(label).strip().casefold() for label in (one, other))
-    are_words = all(isinstance(quantity(label), str) for label in (one, other))
-    return are_words and abs(len(first) - len(second)) <= 1 and SequenceMatcher(None, first, second).ratio() >= 0.65
 
 
 def class_name(label: Label) -> str:

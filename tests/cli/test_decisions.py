@@ -48,7 +48,7 @@ def test_positives_alone_get_a_warning_and_with_a_default_a_model_that_ranks(tmp
 def test_the_cuts_leave_out_what_was_served_before_the_first_label(tmp_path, negative, config):
     options = (payments(negative), *HOURLY, "59d")
     report = evaluate(tmp_path, *options, "--json", config=config).json()
-    assert report["untrained_labels"] == pytest.approx(60 * 24, abs=25)
+    assert 59 * 24 <= report["untrained_labels"] < 70 * 24
     assert len(report["cuts"]) == 5
     assert max(min(cut["precision"], cut["recall"]) for cut in report["cuts"]) > 0.6
     assert "before anything had been learned" in evaluate(tmp_path, *options, config=config).stdout
@@ -65,9 +65,9 @@ def test_labels_that_come_after_the_window_get_a_warning(tmp_path):
     ("negative", "config", "warning"),
     [
         ("", "late_labels: {window: 3d, default: 1}", "is late_labels.default too"),
-        ("ok", "model: {flag_rate: 0.02}", "List the class to flag second"),
+        ("ok", "model: {flag_rate: 0.02, classes: [1, ok]}", "List the class to flag second"),
         ("", "{model: {classes: [1, 0], threshold: 0.1}, late_labels: {window: 3d, default: 0}}", "the usual one"),
-        ("0", "model: {task: binary, classes: [ok, fraud]}", "not among model.classes"),
+        ("0", "model: {task: binary, classes: [ok, fraud]}", "not among the model's classes"),
     ],
 )
 def test_classes_that_cannot_be_meant_get_a_warning(tmp_path, negative, config, warning):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.envelopes import WITH_ROW
+from streamlearn.codecs.envelopes import UPDATE, WITH_ROW
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.json.roles import HAS_FEATURES, ID, LABEL, NONE, TIME, UNUSUAL, LayoutRoles, Roles
 from streamlearn.codecs.json.scan_kernel import HAS_SCALARS, KEY_START, KEY_STOP, PARENT, scan_records
@@ -46,9 +46,9 @@ class Scanned(NamedTuple):
 class Scanner:
     """Reads records in a deployment's layouts, which `can_scan` must allow."""
 
-    def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str], reads_time: bool) -> None:
-        """`layouts` are by source. Without `reads_time`, a time that can't be read counts as none."""
-        self._layouts, self._reads_time = LayoutRoles(layouts, copied), reads_time
+    def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str]) -> None:
+        """`layouts` are by source."""
+        self._layouts = LayoutRoles(layouts, copied)
         self._has_envelope = any(layout.envelope != "none" for layout in layouts)
         # Most batches of a stream have the same keys in the same order.
         self._roles_of = lru_cache(_REMEMBERED_TREES)(self._find_roles)
@@ -75,8 +75,11 @@ class Scanner:
         names, roles = self._roles_of(keys, nodes[:, PARENT : HAS_SCALARS + 1].tobytes())
         found = sorted_values(values, roles, len(names), self._layouts.slot_count)
         unusual = set((found.marks >= UNUSUAL).nonzero()[0].tolist())
+        updates = np.zeros(len(texts), np.bool_)
         for source, slot in self._layouts.operations.items():
             operations = _read(_read_strings, text, found.spans[slot])[0]
+            if UPDATE in operations:
+                updates |= (np.array(operations, object) == UPDATE) & (sources == source)
             if not set(operations).issubset(WITH_ROW):
                 unusual.update(at for at, own in enumerate(operations) if own not in WITH_ROW and sources[at] == source)
         raw = RawBatch(
@@ -86,6 +89,7 @@ class Scanner:
             (found.marks & HAS_FEATURES).view(np.bool_),
             self._table(text, names, found, unusual),
             self._copied(text, found, sources, unusual),
+            updates,
         )
         return Scanned(raw, unusual)
 
@@ -116,8 +120,6 @@ class Scanner:
             values, refused = self._checked(read_json, text, spans[rows])
             read = [None if value is None else time_ms_or_none(value) for value in values]
             times_ms[rows], timed[rows] = [own or 0 for own in read], [own is not None for own in read]
-            if self._reads_time:
-                refused += [at for at, own in enumerate(read) if own is None and values[at] is not None]
             unusual.update(rows[refused].tolist())
         return times_ms, timed
 

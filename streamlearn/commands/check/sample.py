@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from streamlearn.codecs.layout import BAD_TIME
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.features import report_features
 from streamlearn.commands.check.pairing import check_pairing
@@ -15,12 +14,13 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
+from streamlearn.datafiles.labels import binary_classes, classes_advice
 from streamlearn.errors import quoted
 from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
-from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Label, Reason, Rejection
+from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Reason, Rejection
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.model import Model
 
@@ -38,18 +38,20 @@ class _Sample:
     # The partition and the key of each id.
     places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
     count: int = 0
-    fetched: dict[int, Messages] = field(default_factory=dict)
+    time_faults: list[str] = field(default_factory=list)
 
 
-def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckReport) -> None:
+def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | None, report: CheckReport) -> None:
+    """`stored` is the model that the worker would go on with, which has its classes."""
     config = cluster.config
+    model = stored or Model(config.shard_settings)
     # With every feature, so that the report can say what `include` and `exclude` match.
     formats = RecordFormats(replace(config, features=FeaturesConfig()))
 
     def read(source: int, *, newest: bool) -> _Sample:
         name = config.topics.inputs[source]
         fetched = sample(cluster, name, readable[name].partitions, newest=newest)
-        return _decoded(config, formats, fetched)
+        return _decoded(config, model, formats, fetched)
 
     samples = {
         source: read(source, newest=True) for source, name in enumerate(config.topics.inputs) if name in readable
@@ -63,9 +65,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
-    if EVENTS in samples and not config.late_labels.enabled:
-        _report_ignored_times(config, samples[EVENTS], report)
-    _report_classes(config, samples.values(), report)
+    _report_classes(config, model, samples.values(), report)
     if config.late_labels.window_s and config.topics.labels and not (LABELS in samples and samples[LABELS].count):
         report.warn("windows", "none closes, and so nothing is learned, until the labels topic has had a record")
     if len(samples) < 2:
@@ -79,16 +79,8 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
         check_pairing(config, counts, events, labels, report)
 
 
-def _new_model(config: Config) -> Model:
-    """With the default label's class, as after a worker's first event."""
-    model, default = Model(config.shard_settings), config.late_labels.default
-    if default is not None and config.model.task != "regression" and not config.model.classes:
-        model.classes.add(default, is_default=True)
-    return model
-
-
-def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found, model = _Sample(fetched=fetched), _new_model(config)
+def _decoded(config: Config, model: Model, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
+    found = _Sample()
     for number, messages in fetched.items():
         decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
         letters = decoded.dead_letters
@@ -98,6 +90,7 @@ def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages
             found.places |= {str(id_): (number, key) for id_, key in keyed if id_ is not None}
             found.batches.append(batch)
         found.letters += letters
+        found.time_faults += decoded.time_faults
         found.skipped += decoded.tombstones
         found.count += len(messages)
     return found
@@ -105,19 +98,13 @@ def _decoded(config: Config, formats: RecordFormats, fetched: dict[int, Messages
 
 def _rejections(config: Config, model: Model, batch: Batch) -> list[Rejection]:
     """What a shard would refuse. Applying the batch would compile the learner, which takes too long here."""
-    rejections = {} if config.model.frozen else {found.row: found for found in _refused(model, batch.labels)}
+    rejections = {found.row: found for found in model.read_labels(batch.labels)[1]}
     for row in np.flatnonzero(batch.kinds == LEARN).tolist():
         if not config.late_labels.enabled:
             rejections[row] = Rejection(row, Reason.UNEXPECTED_LABEL, _UNEXPECTED)
         elif batch.ids[row] is None:
             rejections[row] = Rejection(row, Reason.MISSING_ID, "a label has no id and no key")
     return list(rejections.values())
-
-
-def _refused(model: Model, labels: list[Label | None]) -> list[Rejection]:
-    """The model takes in the classes that these bring."""
-    parts = ((start, model.read_labels(own)[1]) for start, own in model.reviewed(labels))
-    return [found._replace(row=start + found.row) for start, refused in parts for found in refused]
 
 
 def _report_records(config: Config, source: int, found: _Sample, report: CheckReport) -> None:
@@ -141,29 +128,22 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     }:
         lines.append("If the records have a layout of their own, say where their parts are under `records`.")
     (report.fail if is_mostly_bad else report.warn if found.letters else report.ok)("sample", "\n".join(lines))
+    if found.time_faults:
+        lacking = f"{counted(len(found.time_faults), 'record')} would get the Kafka timestamp in place of a time"
+        report.warn("times", f"{lacking}: {found.time_faults[0]}")
     if usable:
         _report_labels(config, source, found, report)
 
 
-def _report_ignored_times(config: Config, found: _Sample, report: CheckReport) -> None:
-    """Only with late labels does a time that can't be read make a dead letter, so that is how they are found."""
-    if all(batch.timed is not None and batch.timed.all() for batch in found.batches):
-        return
-    strict = replace(config, late_labels=replace(config.late_labels, enabled=True))
-    letters = _decoded(strict, RecordFormats(strict), found.fetched).letters
-    if details := [letter.detail for letter in letters if letter.detail.startswith(BAD_TIME)]:
-        lacking = f"{counted(len(details), 'record')} would get the Kafka timestamp in place of a time"
-        report.warn("times", f"{lacking}: {details[0].removeprefix(BAD_TIME)}")
-
-
-def _report_classes(config: Config, samples: Iterable[_Sample], report: CheckReport) -> None:
+def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], report: CheckReport) -> None:
     labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
     names = {canonical(label): name_of(label) for label in labels}
     counts = Counter(names[canonical(label)] for label in labels)
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):
         report.warn("labels", lone)
-    model = _new_model(config)
-    _refused(model, [*labels])
+    lacks_classes = config.model.task == "binary" and model.classes.pair == (None, None) and not model.learned
+    if lacks_classes and (needed := binary_classes(Counter(labels), config.late_labels.default)):
+        report.fail("classes", f"the labels don't say which of them is positive. {classes_advice(needed)}")
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
     if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):

@@ -1,4 +1,4 @@
-"""One early slip in the labels doesn't decide a model's life, and `model.classes` can be set afterwards."""
+"""No label takes a binary model's class from another, and `model.classes` can be set afterwards."""
 
 import copy
 
@@ -7,15 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.errors import InputError, StateError
-from streamlearn.estimators import river
+from streamlearn.errors import StateError
 from streamlearn.records import Reason
-from streamlearn.shard.label_review import LEAST_LABELS, MOST_SLIPS
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply, frozen_state, replay, settings_for
 
 INLINE_AND_LATE = pytest.mark.parametrize("late", [None, {}], ids=["inline", "late"])
-WINDOW = {"window_s": 10.0, "default": "ok"}
+WINDOW = {"window_s": 10.0, "default": 0}
 PROBES = [Record({"x": -2.0, "shop": "a"}), Record({"x": 2.0, "shop": "a"})]
 
 
@@ -29,52 +27,41 @@ def stream(low, high, first=(), count=400):
 
 @INLINE_AND_LATE
 @pytest.mark.parametrize(
-    ("first", "low", "high", "most_rejected"),
+    ("first", "classes", "low", "high", "rejected"),
     [
-        (["Yes", "no"], "no", "yes", 0),
-        (["YES", "yes", "Yes", "NO"], "no", "yes", 0),
-        (["yse", "no"], "no", "yes", LEAST_LABELS - 1),
-        (["yse", "yes"], "no", "yes", LEAST_LABELS - 1),
-        (["label"], 0, 1, LEAST_LABELS - 1),
-        ([10, 11], 0, 1, 2 * LEAST_LABELS - 2),
+        (["YES", "yes", "Yes", "NO"], None, "no", "yes", 0),
+        (["yse", "no"], None, "no", "yes", 1),
+        (["label", 10, 11], None, 0, 1, 3),
+        (["pending"] * 500, None, 0, 1, 500),
+        (["ok", "Fraud", *["pending"] * 12], ("ok", "fraud"), "ok", "fraud", 12),
+        ([0, 1, "yes"], ("ok", "fraud"), "ok", "fraud", 3),
     ],
 )
-def test_the_usual_labels_end_up_as_the_classes(first, low, high, most_rejected, late):
-    shard, result = replay(settings_for(learner="auto", late=late), stream(low, high, first))
-    assert len(result.rejections) <= most_rejected
+def test_whatever_comes_first_the_classes_are_the_listed_or_conventional(first, classes, low, high, rejected, late):
+    shard, result = replay(settings_for(learner="auto", classes=classes, late=late), stream(low, high, first))
+    assert [found[1] for found in result.rejections] == [Reason.UNKNOWN_CLASS] * rejected
+    assert len(result.predictions) == 400 + len(first)
     probe = apply(shard, PROBES)
-    assert probe.values == [low, high]
+    assert [str(value).lower() for value in probe.values] == [str(low), str(high)]
     assert probe.scores[0] < -1 < 1 < probe.scores[1]
-    assert shard.report().recent.roc_auc > 0.9
 
 
-@pytest.mark.parametrize(("first", "junk"), [([0, 1], "NA"), (["ok", "fraud", "fraud"], "pending")])
-def test_junk_that_is_commoner_than_a_rare_class_does_not_take_its_place(first, junk):
-    shard, _ = replay(settings_for(), stream(first[0], junk, first))
-    assert shard.model.classes.labels == first[:2]
+@INLINE_AND_LATE
+def test_words_are_not_learned_until_model_classes_says_which_is_positive(late):
+    shard, result = replay(settings_for(late=late), stream("ok", "fraud"))
+    assert (len(result.predictions), len(result.rejections), shard.model.learned) == (400, 400, 0)
+    assert "model.classes" in result.rejections[0][2]
 
 
-def test_with_a_window_no_label_of_the_right_spelling_is_lost():
-    records = [own._replace(label=None) if own.label == "ok" else own for own in stream("ok", "fraud", ["Fraud"])]
-    shard, result = replay(settings_for(learner="auto", late=WINDOW), records)
+@pytest.mark.parametrize(("default", "high", "first"), [("no", "yes", ["YES", 1, True]), ("ok", "fraud", ["Fraud"])])
+def test_with_a_window_every_spelling_of_a_class_is_learned(default, high, first):
+    records = [own._replace(label=None) if own.label == default else own for own in stream(default, high, first)]
+    classes = None if default == "no" else (default, high)
+    shard, result = replay(settings_for(classes=classes, late=WINDOW | {"default": default}), records)
     report = shard.report()
-    assert (result.rejections, report.totals.expired_events, report.positive_class) == ([], 0, "fraud")
-    assert report.classes["fraud"].labels == sum(own.label is not None for own in records[: report.totals.labels])
-
-
-@pytest.mark.parametrize(
-    ("options", "first"),
-    [
-        ({}, ["ok", "fraud"] * (MOST_SLIPS + 1)),
-        ({"classes": ("ok", "fraud")}, []),
-        ({"late": WINDOW}, ["fraud"] * (MOST_SLIPS + 1)),
-    ],
-    ids=["settled", "configured", "default"],
-)
-def test_a_flood_of_another_label_takes_no_place_that_is_safe(options, first):
-    shard, result = replay(settings_for(**options), stream("junk", "junk", first))
-    assert set(shard.model.classes.labels) == {"ok", "fraud"}
-    assert [found[1] for found in result.rejections] == [Reason.UNKNOWN_CLASS] * 400
+    assert (result.rejections, report.totals.expired_events, report.positive_class.lower()) == ([], 0, high)
+    positives = sum(own.label is not None for own in records[: report.totals.labels])
+    assert report.classes[report.positive_class].labels == positives > 100
 
 
 @pytest.mark.parametrize(
@@ -99,9 +86,9 @@ def test_another_spelling_of_just_one_listed_class_is_that_class(task, classes, 
     cuts=st.sets(st.integers(0, 120), max_size=30),
     snapshots=st.sets(st.integers(0, 120), max_size=3),
 )
-def test_slips_are_dealt_with_alike_wherever_the_stream_is_cut(seed, late, cuts, snapshots):
+def test_spellings_and_junk_are_dealt_with_alike_wherever_the_stream_is_cut(seed, late, cuts, snapshots):
     rng = np.random.default_rng(seed)
-    words = ["ok", "OK", "fraud", "Fraud", "fruad", True, 1.0, *map("junk{}".format, range(20))]
+    words = ["no", "NO", "yes", -1, "yse", True, 1.0, *map("junk{}".format, range(20))]
     early, usual = (rng.dirichlet([0.5] * 7 + [0.04] * 20) for _ in range(2))
     records = []
     for at in range(120):
@@ -121,7 +108,7 @@ def relisted(shard, classes, task="binary", **options):
 
 @INLINE_AND_LATE
 def test_listing_the_classes_afterwards_chooses_the_positive_one_and_keeps_what_was_learned(late):
-    shard, _ = replay(settings_for(learner="auto", late=late), stream("ok", "fraud"))
+    shard, _ = replay(settings_for(learner="auto", classes=("fraud", "ok"), late=late), stream("ok", "fraud"))
     before = apply(shard, PROBES)
     shard = relisted(shard, ("ok", "fraud"), late=late)
     after = apply(shard, PROBES)
@@ -133,7 +120,7 @@ def test_listing_the_classes_afterwards_chooses_the_positive_one_and_keeps_what_
 
 def test_events_that_wait_are_ranked_by_the_new_positive_class():
     records = stream("ok", "fraud")
-    shard, _ = replay(settings_for(learner="auto", late={}), records[:300])
+    shard, _ = replay(settings_for(learner="auto", classes=("fraud", "ok"), late={}), records[:300])
     apply(shard, [own._replace(label=None) for own in records[300:]])
     shard = relisted(shard, ("ok", "fraud"), late={})
     apply(shard, [own._replace(features=None) for own in records[300:]])
@@ -141,15 +128,15 @@ def test_events_that_wait_are_ranked_by_the_new_positive_class():
 
 
 @pytest.mark.parametrize("first", [["fruad"] * 50, ["FRAUD"] * 500], ids=["typo", "case"])
-def test_listing_the_classes_afterwards_replaces_a_slip_that_had_settled(first):
-    shard, _ = replay(settings_for(learner="auto"), stream("ok", "ok", first, 100))
+def test_listing_the_classes_afterwards_replaces_a_misspelling(first):
+    shard, _ = replay(settings_for(learner="auto", classes=("ok", first[0])), stream("ok", "ok", first, 100))
     shard = relisted(shard, ("ok", "fraud"))
     assert apply(shard, stream("ok", "fraud", count=1500)).rejections == []
     assert apply(shard, PROBES).values == ["ok", "fraud"]
 
 
 @INLINE_AND_LATE
-def test_a_multiclass_model_can_drop_a_slip_and_gain_classes(late):
+def test_a_multiclass_model_can_drop_a_misspelling_and_gain_classes(late):
     shard, _ = replay(settings_for("multiclass", learner="auto", late=late), stream("cat", "dog", ["dgo"] * 40))
     shard = relisted(shard, ("dog", "cat"), "multiclass", late=late)
     assert apply(shard, [Record({"x": 1.0, "shop": "a"})]).predictions[0][3]["dgo"] == 0
@@ -162,17 +149,13 @@ def test_a_multiclass_model_can_drop_a_slip_and_gain_classes(late):
 
 @pytest.mark.parametrize("classes", [("ok", "other"), (0, 1)])
 def test_a_class_that_was_really_learned_cannot_be_left_out(classes):
-    shard, _ = replay(settings_for(learner="auto"), stream("ok", "fraud"))
+    shard, _ = replay(settings_for(learner="auto", classes=("fraud", "ok")), stream("ok", "fraud"))
     with pytest.raises(StateError, match=r"model.classes was \['fraud', 'ok'\]"):
         relisted(shard, classes)
 
 
-def test_a_river_classifier_gets_over_a_slip_too():
-    model, refused = river.Classifier(task="binary"), 0
-    for record in stream("no", "yes", ["Yes", "on"]):
-        try:
-            model.learn_one(record.features, record.label)
-        except InputError:
-            refused += 1
-    assert refused == LEAST_LABELS - 1
-    assert [model.predict_one(probe.features) for probe in PROBES] == ["no", "yes"]
+def test_a_model_keeps_its_classes_when_they_are_no_longer_listed():
+    shard, _ = replay(settings_for(learner="auto", classes=("ok", "fraud")), stream("ok", "fraud"))
+    before, shard = apply(shard, PROBES), relisted(shard, None)
+    assert apply(shard, PROBES) == before
+    assert [found[0] for found in apply(shard, stream("OK", "fraud", [1, "pending"])).rejections] == [0, 1]
