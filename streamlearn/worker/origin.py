@@ -59,7 +59,8 @@ class Origin:
         A `dry_run` leaves the waiting events out, which saves scoring them again.
         """
         try:
-            location = self._locations[shard.number] = self._locations.get(shard.number) or self._find(shard.number)
+            location = self._locations.get(shard.number) or self._find(shard.number, shard.shards)
+            self._locations[shard.number] = location
             source = decode_checkpoint(self._read(location))
             if shard.is_new:
                 shard = self._continued(shard, source, spans)
@@ -91,12 +92,14 @@ class Origin:
             self._store_failure = time.monotonic(), error
             raise
 
-    def _find(self, number: int) -> str:
+    def _find(self, number: int, shards: int | None) -> str:
         """The named checkpoint. If that is another shard's, this shard's own of that moment from the same folder."""
         location = start_location(self._config)
         assert location
         header, (folder, name) = decode_header(self._read(location)), os.path.split(location)
-        if header.partition == number or header.shards != self._config.model.shards or not CheckpointFile.named(name):
+        # Before format 3, a shard for each partition stored no count.
+        is_of_as_many = header.shards == shards or (header.shards is None and shards != 1)
+        if header.partition == number or not is_of_as_many or not CheckpointFile.named(name):
             return location
         others = CheckpointFolder(folder, header.name)
         try:
