@@ -73,7 +73,7 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], report: CheckRep
     counts = [readable[name].partitions for name in config.topics.inputs]
     if config.model.shards == 1:
         report.ok("pairing", "one model reads every partition, so labels may have any keys")
-    elif counts[EVENTS] > 1 and (config.model.shards or len(set(counts)) == 1):
+    elif counts[EVENTS] > 1:
         # Labels lag their events, so the oldest records may share ids where the newest don't.
         events, labels = (read(source, newest=False).places | found.places for source, found in samples.items())
         check_pairing(config, counts, events, labels, report)
