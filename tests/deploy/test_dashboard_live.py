@@ -108,7 +108,9 @@ def live(broker, tmp_path_factory):
     labels_topic = {"labels": f"labels-{uuid.uuid4().hex}"}
     intervals, window = {"predictions": {"interval": 0.9}}, {"window": WINDOW_S, "default": 0}
     with (
-        Deployment(broker.address, folder, model={"task": "multiclass"}, topics={"partitions": 2}) as classifier,
+        Deployment(
+            broker.address, folder, model={"task": "multiclass", "shards": 2}, topics={"partitions": 2}
+        ) as classifier,
         Deployment(
             broker.address, folder, model={"task": "regression"}, topics=labels_topic, records=intervals
         ) as regressor,

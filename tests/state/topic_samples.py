@@ -7,6 +7,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.topics import prepare_topics
 from streamlearn.state.migrations import current_version
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
@@ -15,7 +16,7 @@ from tests.support.events import ring_events
 # The samples of all versions are put on one broker.
 NAME = f"released-{current_version()}"
 SECTIONS = {
-    "model": {"task": "binary"},
+    "model": {"task": "binary", "shards": 2},
     "topics": {"partitions": 2, "labels": f"{NAME}.labels"},
     "checkpoint": {"interval": "1h"},
 }
@@ -75,7 +76,7 @@ def _taken_from(deployment):
 
 def load_topics(deployment, sample):
     """Writes every record at the offset that it had. Gives a Cluster that reports the ids that the topics had."""
-    deployment.create_topics()
+    prepare_topics(Cluster(deployment.config).with_shards(2))
     producer = Producer({"bootstrap.servers": deployment.address, "transactional.id": deployment.name, "log_level": 0})
     producer.init_transactions(60)
     plain = Producer({"bootstrap.servers": deployment.address, "enable.idempotence": True, "log_level": 0})

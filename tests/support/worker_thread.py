@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.stored_shards import with_stored_shards
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
@@ -19,7 +20,7 @@ from tests.support.servers import wait_until
 @contextmanager
 def worker_thread(config, cluster=None):
     """Gives a function that waits until a metric, summed over its series, has reached a value."""
-    cluster, metrics, stop = cluster or Cluster(config), Metrics(config), threading.Event()
+    cluster, metrics, stop = with_stored_shards(cluster or Cluster(config)), Metrics(config), threading.Event()
     warm_up(config.shard_settings)
     layout, checkpoints = prepare_topics(cluster), CheckpointWriter(config, metrics)
     worker = Worker(cluster, layout, current_sharding(cluster, layout), metrics, Health(), Origin(config), checkpoints)

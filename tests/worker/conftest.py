@@ -6,7 +6,10 @@ from tests.worker.simulation import Kafka
 
 @pytest.fixture
 def simulate(monkeypatch, tmp_path):
-    """Makes a simulated Kafka for a deployment with a small model, and with a labels topic if it is `late`."""
+    """Makes a simulated Kafka for a deployment with a small model, and with a labels topic if it is `late`.
+
+    Without `shards`, it has one for each partition.
+    """
 
     def make(late=False, interval="1h", shards=None, **options):
         config = config_with(
@@ -16,7 +19,7 @@ def simulate(monkeypatch, tmp_path):
                 "budget": 8,
                 "merge": 2,
                 "frequencies": 16,
-                "shards": shards,
+                "shards": shards or options.get("partitions", 2),
             },
             topics={"labels": "labels"} if late else {},
             checkpoint={"dir": str(tmp_path), "interval": interval, "keep": 2},

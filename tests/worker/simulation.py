@@ -316,6 +316,9 @@ class Member:
     def is_current(self, shard):
         return self._job(self.checks, lambda: mark_of(self.kafka.committed(shard.partitions)[0]) == shard.mark)
 
+    def confirm_name(self):
+        return None
+
     def submit(self, work, *arguments):
         self.producer.is_committing = True
         self.commits.append(Later(lambda: work(*arguments)))

@@ -72,15 +72,14 @@ def test_missing_topics_are_created_and_ctrl_c_leaves_a_checkpoint(deploy):
     deployment = deploy(topics={"partitions": 3})
     worker = deployment.start_worker().wait_ready()
     cluster = Cluster(deployment.config)
-    assert cluster.topics([deployment.topics.state])[deployment.topics.state].partitions == 3
+    assert cluster.topics([deployment.topics.state])[deployment.topics.state].partitions == 1
     assert cluster.topic_settings(deployment.topics.state)["retention.ms"] == "-1"
 
     deployment.send(ring_events(300))
     worker.wait_for("predictions_total", 300).process.send_signal(signal.SIGINT)
     assert worker.wait_exit() == 0
     assert sum(read_checkpoint(path).shard.report().totals.learned for path in worker.checkpoints()) == 300
-    split, risk = (line["message"] for line in map(json.loads, worker.output().splitlines()) if line["level"] != "info")
-    assert "Set `model.shards: 1` for one model" in split
+    (risk,) = (line["message"] for line in map(json.loads, worker.output().splitlines()) if line["level"] != "info")
     assert "has one replica" in risk
 
 
