@@ -30,7 +30,6 @@ data:
       host: 0.0.0.0
       port: 9108
     model:
-      shards: 1
       task: binary
     name: streamlearn
 ---

@@ -10,9 +10,7 @@ from streamlearn.commands.signals import stop_on_signals
 
 def check(
     config: option.ConfigFile,
-    create_topics: Annotated[
-        bool, typer.Option("--create-topics", help="Create missing topics, and give the state topic enough partitions.")
-    ] = False,
+    create_topics: Annotated[bool, typer.Option("--create-topics", help="Create the missing topics.")] = False,
 ) -> None:
     """Say what is right, what is wrong and how to mend it. Changes nothing unless asked to."""
     from streamlearn.commands.check.run import run_check
@@ -75,12 +73,19 @@ def export(
 
 
 def restore(
-    checkpoints: Annotated[list[str], typer.Argument(metavar="CHECKPOINT...", help="A path or URL for each shard.")],
     config: option.ConfigFile,
+    checkpoints: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CHECKPOINT]...", help="A path or URL for each shard. Default: keep the stored models."
+        ),
+    ] = None,
     start: Annotated[
-        Literal["current", "checkpoint", "group", "earliest", "latest"],
+        Literal["current", "available", "checkpoint", "group", "earliest", "latest"],
         typer.Option(
-            "--from", help="Where to resume. `current`, where the workers stopped, skips and repeats no event."
+            "--from",
+            help="Where to resume. `current`, where the workers stopped, skips and repeats no event. "
+            "`available` is the same, but skips what Kafka no longer has.",
         ),
     ] = "current",
     relearn: Annotated[
@@ -91,10 +96,10 @@ def restore(
         typer.Option(min=0, help="The shard. Default: the checkpoint's own, or all for one from `evaluate --save`."),
     ] = None,
 ) -> None:
-    """Install a checkpoint as the live state. Use it to recover, to roll back, or as a warm start."""
+    """Install a checkpoint as the live state, or change where the workers resume. Stop them first."""
     from streamlearn.commands.restore.run import restore_checkpoints
 
-    restore_checkpoints(config, checkpoints, start, relearn, partition)
+    restore_checkpoints(config, checkpoints or [], start, relearn, partition)
 
 
 def reshard(config: option.ConfigFile) -> None:

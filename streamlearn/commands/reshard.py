@@ -14,11 +14,10 @@ from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding, pairing_problem
-from streamlearn.kafka.state_topic import StateTopic, mark_of
+from streamlearn.kafka.stored_shards import stored_shards
 from streamlearn.kafka.topics import Layout, prepare_topics, widen_state
 from streamlearn.shard.reshard import inherit
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import decode_header
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.recovery import Recovery, unread_inputs
 
@@ -26,8 +25,10 @@ from streamlearn.worker.recovery import Recovery, unread_inputs
 def reshard_state(path: Path) -> None:
     """Print what each shard has taken over. A second run changes nothing. Raises StreamlearnError."""
     cluster = Cluster(load_config(path))
-    config = cluster.config
     cluster.connect(CONNECT_TIMEOUT_S)
+    stored = stored_shards(cluster)
+    cluster = cluster.with_shards(cluster.config.model.shards or stored or 1)
+    config = cluster.config
     topics = cluster.topics([*config.topics.inputs, config.topics.state])
     if missing := [name for name in (*config.topics.inputs, config.topics.state) if name not in topics]:
         raise StateError(f"topic {missing[0]} doesn't exist, so there is nothing to move")
@@ -35,16 +36,14 @@ def reshard_state(path: Path) -> None:
         raise BrokerError(problem)
     refuse_if_running(cluster)
     sharding = Sharding(config, topics)
+    if stored == sharding.count <= topics[config.topics.state].partitions:
+        show(f"The state already has {counted(stored, 'shard')}, so nothing was changed. model.shards sets another.")
+        return
     partitions = [Partition(name, number) for name in config.topics.inputs for number in range(topics[name].partitions)]
+    count = stored or 1
+    before = Cluster(replace(config, model=replace(config.model, shards=count, start_from=None)))
     with closing(Reader(cluster)) as reader:
         seen = group_offsets(reader, partitions)
-        first = StateTopic(cluster, reader).latest(0, mark_of(seen[partitions[0]])).snapshot
-        stored = decode_header(first.data).shards if first else None
-        if first and stored == config.model.shards and topics[config.topics.state].partitions >= sharding.count:
-            show(f"The state already has {counted(sharding.count, 'shard')}, so nothing was changed.")
-            return
-        before = Cluster(replace(config, model=replace(config.model, shards=stored, start_from=None)))
-        count = stored or min(topics[name].partitions for name in (config.topics.events, config.topics.state))
         old = [Recovery(before, reader).load(number) for number in range(count)]
     heirs = [inherit([shard.state for shard in old], number, sharding.count) for number in range(sharding.count)]
     widen_state(cluster)
@@ -76,7 +75,7 @@ def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: l
     return [
         DurableShard(
             number=number,
-            shards=config.model.shards,
+            shards=sharding.count,
             spread=sharding.spread,
             state=states[number] if number < len(states) else empty,
             inputs=tuple(inputs[own] for own in sharding.inputs(number)) if number < len(states) else (),

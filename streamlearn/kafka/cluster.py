@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from copy import copy
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from confluent_kafka import (
@@ -18,6 +19,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
+from msgspec.structs import replace
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
@@ -28,6 +30,8 @@ from streamlearn.kafka.topic_ids import id_or_name
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# In a member's client id, this precedes the version of the stored format that the member writes.
+FORMAT_TAG = ",format="
 REQUEST_TIMEOUT_S = 5.0
 # How long a command waits for a first answer. The worker waits longer.
 CONNECT_TIMEOUT_S = 6.0
@@ -106,6 +110,8 @@ class Member(NamedTuple):
     client_id: str
     host: str
     assigned: frozenset[Partition]
+    # Empty before format 3.
+    stored_format: str
 
 
 class Membership(NamedTuple):
@@ -148,6 +154,12 @@ class Cluster:
         self.broker_left_s = -math.inf
         self._brokers: frozenset[str] = frozenset()
         self._admin, self._admin_made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
+
+    def with_shards(self, count: int) -> "Cluster":
+        """The same connection, for a configuration with this `model.shards`."""
+        cluster = copy(self)
+        cluster.config = replace(self.config, model=replace(self.config.model, shards=count))
+        return cluster
 
     def connect(self, timeout_s: float, go_on: Callable[[], bool] = lambda: True) -> int:
         """Wait for an answer while `go_on` holds, and give the number of brokers."""
@@ -299,7 +311,8 @@ def is_passing(error: KafkaError) -> bool:
 
 def _member_of(described: Any) -> Member:
     assigned = frozenset(Partition(place.topic, place.partition) for place in described.assignment.topic_partitions)
-    return Member(described.member_id, described.client_id, described.host.lstrip("/"), assigned)
+    client_id, _, stored_format = described.client_id.partition(FORMAT_TAG)
+    return Member(described.member_id, client_id, described.host.lstrip("/"), assigned, stored_format)
 
 
 def _topic_of(described: Any) -> Topic:

@@ -9,11 +9,12 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.cluster import FORMAT_TAG, Cluster
 from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Partition, warn_or_raise
 from streamlearn.kafka.group_metadata import GroupMetadata
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.transactions import Aborted
+from streamlearn.state.migrations import current_version
 
 _ASK_EVERY_S = 0.5
 _CLASSIC_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 500}
@@ -55,11 +56,12 @@ class Group:
         self.settled = False
         assignor = "group.remote.assignor" if self._incremental else "partition.assignment.strategy"
         # A pod's host name is its name, which `status` and Kafka's own tools then show as a shard's owner.
-        named = {"client.id": f"streamlearn-{cluster.config.name}-{socket.gethostname()}"}
+        client_id = cluster.config.kafka.get("client.id", f"streamlearn-{cluster.config.name}-{socket.gethostname()}")
+        member = {"group.id": cluster.config.name, "client.id": f"{client_id}{FORMAT_TAG}{current_version()}"}
         self._consumer = cluster.clients.make(
             Consumer,
-            CONSUMER_DEFAULTS | named | ({} if self._incremental else _CLASSIC_DEFAULTS),
-            CONSUMER_FIXED | {"group.id": cluster.config.name, assignor: "range", "enable.partition.eof": False},
+            CONSUMER_DEFAULTS | ({} if self._incremental else _CLASSIC_DEFAULTS),
+            CONSUMER_FIXED | member | {assignor: "range", "enable.partition.eof": False},
         )
 
     @property
@@ -71,7 +73,7 @@ class Group:
         """Join the group. `poll` calls the listener before shards are taken away, which waits for it."""
         self._listener = listener
         self._consumer.subscribe(
-            self._sharding.subscription,
+            [self._cluster.config.topics.state],
             on_assign=lambda _, places: self._assign(places),
             on_revoke=lambda _, places: self._revoke(places, lost=False),
             on_lost=lambda _, places: self._revoke(places, lost=True),

@@ -12,6 +12,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import Config
 from streamlearn.errors import StateError, quoted
 from streamlearn.kafka.cluster import Cluster, Span
+from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Committed, Reader
 from streamlearn.state.chunks import Assembler, Entry, Kind
 
@@ -23,14 +24,13 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
 
     snapshot: int
     sequence: int
-    # `model.shards`, so that a worker with another can tell before it joins the group.
+    # How many there are, so that a worker can tell before it joins the group. See `stored_count`.
     shards: int | None = None
-    # With that, the state topic's partitions when the shards were made. All members must agree on it: see `Sharding`.
+    # The state topic's partitions when the shards were made. All members must agree on it: see `Sharding`.
     spread: int | None = None
     # So that it goes on rising after the state topic was lost.
     generation: int = 0
-    # As in the shard's Header, and a digest of the last of its `started_from`.
-    first_shards: int = 0
+    # A digest of the last of the shard's `started_from`.
     started: int = 0
 
     def encode(self) -> str:
@@ -47,6 +47,12 @@ def mark_of(committed: Committed | None) -> Mark | None:
         return msgspec.json.decode(committed.metadata, type=Mark) if committed else None
     except msgspec.DecodeError:
         return None
+
+
+def marks_of(cluster: Cluster, partitions: list[Partition]) -> list[Mark | None]:
+    """As of the last commit. A dead worker's pending one is ended only once its successor has joined. Blocks."""
+    with closing(Reader(cluster, waits_for_transactions=False)) as reader:
+        return list(map(mark_of, reader.committed(partitions))) if partitions else []
 
 
 def from_snapshot(span: Span, mark: Mark | None) -> Span:
@@ -112,6 +118,17 @@ class StateTopic:
             else:
                 latest.journal.append(entry)
         return latest
+
+    def marked_snapshot(self, partition: int, mark: Mark | None) -> Entry | None:
+        """The newest snapshot. With a mark, it doesn't wait for an open transaction that follows the snapshot."""
+        if mark is None:
+            return self.latest(partition, None).snapshot
+        span = from_snapshot(self._cluster.span(self._topic, partition), mark)
+        # The sequence is 0 until the first snapshot is whole.
+        for entry in self.entries(partition, span) if mark.sequence else ():
+            if isinstance(entry, Entry) and entry.kind == Kind.SNAPSHOT:
+                return entry
+        return None
 
     def entries(
         self, partition: int, span: Span, wanted: Callable[[], bool] = lambda: True

@@ -8,7 +8,7 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster, Topic
-from streamlearn.kafka.sharding import RESHARD, pairing_problem
+from streamlearn.kafka.sharding import RESHARD, shard_count
 from streamlearn.kafka.topic_ids import may_be_same
 
 log = logging.getLogger(__name__)
@@ -85,11 +85,11 @@ def create_missing(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
 
 def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, dict[str, str]]:
     """The partitions and the settings that a missing topic gets."""
-    counts = [found[source].partitions for source in config.topics.inputs if source in found]
-    count = counts[0] if counts else max(config.topics.partitions, config.model.shards or 1)
-    if name not in config.topics.inputs:
-        # One for each model. Every further partition of the predictions would add to the cost of each transaction.
-        count = 1 if name == config.topics.dead_letters else config.model.shards or count
+    if name in config.topics.inputs:
+        counts = [found[source].partitions for source in config.topics.inputs if source in found]
+        return counts[0] if counts else max(config.topics.partitions, shard_count(config)), {}
+    # One for each model. Every further partition of the predictions would add to the cost of each transaction.
+    count = 1 if name == config.topics.dead_letters else shard_count(config)
     return count, STATE_SETTINGS | _STATE_SEGMENT if name == config.topics.state else {}
 
 
@@ -98,18 +98,13 @@ def how_to_create(config: Config, name: str, count: int) -> str:
     return f"Have topic {name} made with {count} partition(s){needs}"
 
 
-def widen_state(cluster: Cluster) -> int | None:
-    """Give the state topic a partition for each shard, and return that count, if it had fewer."""
-    events, state = cluster.config.topics.events, cluster.config.topics.state
+def widen_state(cluster: Cluster) -> None:
+    """Give the state topic a partition for each shard, if it has fewer."""
+    events, state, count = cluster.config.topics.events, cluster.config.topics.state, shard_count(cluster.config)
     found = cluster.topics([events, state])
-    if len(found) < 2:
-        return None
-    count = cluster.config.model.shards or found[events].partitions
-    if not found[state].partitions < count <= found[events].partitions:
-        return None
-    cluster.add_partitions(state, count)
-    visible(cluster, [state], count)
-    return count
+    if len(found) == 2 and found[state].partitions < count <= found[events].partitions:
+        cluster.add_partitions(state, count)
+        visible(cluster, [state], count)
 
 
 def visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[str, Topic]:
@@ -126,25 +121,12 @@ def visible(cluster: Cluster, names: list[str], partitions: int = 1) -> dict[str
 
 def partition_problems(config: Config, topics: dict[str, Topic]) -> list[str]:
     """The partition counts that a worker refuses."""
-    names, shards = config.topics, config.model.shards
-    if names.events not in topics:
-        return []
-    count = topics[names.events].partitions
-    problems = []
-    # With `model.shards`, partitions are added to one topic and then to the other while the workers run.
-    if not shards and (problem := pairing_problem(config, topics)):
-        problems.append(problem)
-    if shards and shards > count:
-        problems.append(f"model.shards is {shards}, and {names.events} has only {count} partition(s) to share out")
-    elif names.state in topics and (other := topics[names.state].partitions) < (shards or count):
-        problems.append(
-            f"model.shards is {shards}, and the state topic {names.state} has only {other} partition(s): {RESHARD}"
-            if shards
-            else f"{names.events} has {count} partitions and the state topic {names.state} only {other}. Set "
-            f"`model.shards: {other}` to read them all with the model(s) that there are. Or, to start a model of its "
-            "own for each new partition, run `streamlearn check --config FILE --create-topics`"
-        )
-    return problems
+    names, shards = config.topics, shard_count(config)
+    if names.events in topics and (count := topics[names.events].partitions) < shards:
+        return [f"{names.events} has only {count} partition(s) to share out among {shards} shards"]
+    if names.state in topics and (count := topics[names.state].partitions) < shards:
+        return [f"the state topic {names.state} has only {count} partition(s) for {shards} shards: {RESHARD}"]
+    return []
 
 
 def settings_problems(config: Config, name: str, settings: dict[str, str]) -> list[str]:

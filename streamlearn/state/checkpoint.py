@@ -34,7 +34,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     name: str = ""
     # The shard's number, which is its partition of the state topic.
     partition: PartitionNumber = 0
-    # `model.shards` when it was written.
+    # How many shards there were. None from `evaluate`, and before format 3 for a shard for each partition.
     shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)] | None = None
     # Its partitions of the events topic in order, and then those of the labels topic.
     inputs: tuple[Input, ...] = ()
@@ -42,8 +42,6 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     sequence: Count = 0
     # Where the earlier snapshots that are still kept begin in the state topic, oldest first.
     kept: tuple[Count, ...] = ()
-    # How many shards the deployment began with, if it began warm or at its inputs' ends. Later ones do neither.
-    first_shards: Count = 0
     # A copy of the shard's, which can be read without building that.
     generation: Count = 0
     # The values of `model.start_from` that the shard has taken over, oldest first.

@@ -4,7 +4,8 @@
                     ▲           └─ abort ─▶ ABORTED                                │ another worker has committed
                     └──────────────────────────┴───────────────────────────────────┘
 
-In whatever phase, a shard is forgotten once a rebalance has ended without it.
+A stored shard that needed a snapshot is RESUMING after it, since a worker of an earlier release may have joined and
+loaded the shard meanwhile. In whatever phase, a shard is forgotten once a rebalance has ended without it.
 """
 
 import logging
@@ -37,7 +38,7 @@ class Phase(Enum):
     ABORTED = auto()
     # Revoked with nothing uncommitted. It stays in memory, since the classic protocol hands most shards back.
     SUSPENDED = auto()
-    # Assigned again, and waiting to hear whether the group's offsets are still those of its last commit.
+    # Waiting to hear whether the group's offsets are still those of its last commit.
     RESUMING = auto()
 
 
@@ -66,6 +67,7 @@ class Assignment:
         self._snapshotter, self._metrics = snapshotter, metrics
         self._slots: dict[int, _Slot] = {}
         self._assignments = 0
+        self._name_check: Job[None] | None = None
         self._reported_s = 0.0
         self._label_warnings = LabelWarnings()
 
@@ -100,13 +102,15 @@ class Assignment:
         the Committer does. It raises StateError for a shard that can't be restored.
         """
         self._follow_group()
+        if self._name_check and self._name_check.future.done():
+            self._name_check.future.result()
         restored = {}
         for number in sorted(self._group.owned):
             slot = self._slots.get(number)
             if slot is None or slot.phase is Phase.ABORTED:
                 self._restore(number, after_abort=slot is not None)
             elif slot.phase is Phase.SUSPENDED and slot.shard:
-                self._slots[number] = _Slot(Phase.RESUMING, slot.shard, self._restorer.is_current(slot.shard))
+                self._resume(slot.shard)
             elif not (slot.job and slot.job.future.done()):
                 continue
             elif slot.phase is Phase.RESTORING:
@@ -116,13 +120,17 @@ class Assignment:
                 self._run(slot.shard)
             else:
                 self._restore(number)
-        self._snapshotter.take([shard for shard in restored if shard.needs_snapshot])
+        changed = [shard for shard in restored if shard.needs_snapshot]
+        self._snapshotter.take(changed)
         for shard, took_s in restored.items():
             if shard.is_new:
                 # Something else wrote to the state topic first. Restoring again finds out what.
                 self._restore(shard.number)
+                continue
+            self._announce(shard, took_s)
+            if shard in changed and shard.kept:
+                self._resume(shard)
             else:
-                self._announce(shard, took_s)
                 self._run(shard)
 
     def report(self) -> None:
@@ -149,6 +157,8 @@ class Assignment:
             log.info("assigned shards: %s", ", ".join(map(str, sorted(owned))) or "none, so this is a spare")
         if self._assignments != self._group.assignments and (gained := owned - {own.number for own in self.running}):
             self._fencer.begin(sorted(gained))
+        if self._group.assignments and not self._assignments and not owned:
+            self._name_check = self._restorer.confirm_name()
         self._assignments = self._group.assignments
         if self._group.settled:
             for number in (self._slots.keys() | self._metrics.partitions.keys()) - owned:
@@ -157,6 +167,9 @@ class Assignment:
 
     def _restore(self, number: int, after_abort: bool = False) -> None:
         self._slots[number] = _Slot(Phase.RESTORING, job=self._restorer.restore(number, after_abort))
+
+    def _resume(self, shard: DurableShard) -> None:
+        self._slots[shard.number] = _Slot(Phase.RESUMING, shard, self._restorer.is_current(shard))
 
     def _run(self, shard: DurableShard) -> None:
         self._slots[shard.number] = _Slot(Phase.RUNNING, shard)

@@ -55,7 +55,6 @@ class DurableShard:
     snapshot_offset: int
     kept: tuple[int, ...]
     # As in its Header.
-    first_shards: int = 0
     started_from: tuple[str, ...] = ()
     # The checkpoint whose model it took over as it was loaded, if it did.
     replaced_by: str | None = None
@@ -84,8 +83,8 @@ class DurableShard:
 
     @property
     def mark(self) -> Mark:
-        origin = self.state.generation, self.first_shards, digest_of(next(reversed(self.started_from), None))
-        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread, *origin)
+        started = digest_of(next(reversed(self.started_from), None))
+        return Mark(self.snapshot_offset, self.sequence, self.shards, self.spread, self.state.generation, started)
 
     @property
     def is_ahead_of_checkpoint(self) -> bool:
@@ -125,7 +124,6 @@ class DurableShard:
             inputs=self.inputs,
             sequence=self.sequence + 1,
             kept=self.kept,
-            first_shards=self.first_shards,
             generation=self.state.generation,
             started_from=self.started_from,
         )

@@ -1,21 +1,22 @@
-"""What a worker finds out, and waits for, before it joins the group.
-
-Marks are read as of the last commit. A dead worker's pending commit is ended only once this one has joined.
-"""
+"""With whom a worker shares the group: only with workers of its own deployment that write its stored format."""
 
 import logging
 import threading
 import time
 from contextlib import closing
 
+from streamlearn.errors import StateError
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.cluster import Cluster, Member
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.state_topic import mark_of
+from streamlearn.kafka.state_topic import StateTopic, marks_of
 from streamlearn.kafka.topics import Layout
 from streamlearn.observe.health import Health
+from streamlearn.shard.changes import SettingsChanged
+from streamlearn.state.checkpoint import decode_checkpoint
+from streamlearn.state.migrations import current_version
 from streamlearn.throttle import Throttle
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
@@ -26,37 +27,44 @@ _LOOK_EVERY_S = 0.1
 _WARN_EVERY_S = 10.0
 
 
+class OtherRelease(Exception):
+    """A worker of another stored format has joined the group. This one must leave it, and stand by."""
+
+
 def current_sharding(cluster: Cluster, layout: Layout) -> Sharding:
     """Raises StateError if the state has other shards, which a spare would find out only once it is needed."""
-    with closing(Reader(cluster, waits_for_transactions=False)) as reader:
-        mark = mark_of(reader.committed([Partition(cluster.config.topics.events, 0)])[0])
+    (mark,) = marks_of(cluster, [Partition(cluster.config.topics.events, 0)])
     sharding = Sharding(cluster.config, layout.topics, mark)
     if mark:
         sharding.require_fit(mark.shards)
     return sharding
 
 
-def wait_for_predecessors(
+def wait_for_other_releases(
     cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event
 ) -> None:
-    """Block while the group has members that this worker can't share it with. Raises StateError or BrokerError.
+    """Block while the group has members of another stored format. Raises StateError or BrokerError.
 
-    Those of the release with format 1 would end on meeting a shard that this one has written. And members that
-    claim shards in different ways could both get one. Meanwhile the worker reports that it is ready, once it
-    has seen that it could load the state, since that is what makes a rolling update stop the others.
+    Earlier ones would end on meeting a shard that this one has written, and may claim shards in another way.
+    Meanwhile the worker reports that it is ready, once it has seen that it could load the state, since that is
+    what makes a rolling update stop the others.
     """
-    topics, warning = cluster.config.topics, Throttle(_WARN_EVERY_S, since_s=time.monotonic())
+    warning = Throttle(_WARN_EVERY_S, since_s=time.monotonic())
     while not stop.is_set():
         health.beat()
         try:
             members, _, assigned = cluster.group()
-            is_alike = sharding.claims_inputs or topics.events not in assigned
-            if not members or (topics.state in assigned and (is_alike or _all_have_the_setting(cluster, sharding))):
-                break
-            # In the middle of a rebalance nothing is assigned, and nobody can tell.
+            if not members:
+                return
+            # In the middle of a rebalance nothing is assigned, and nobody can tell whose the group is.
+            if assigned and not health.ready:
+                require_own_name(cluster, origin)
+            others = _of_other_releases(members)
+            if assigned and not others:
+                return
             if assigned and not health.ready:
                 _check_state(cluster, sharding, origin, health, stop)
-                log.info("standing by until the %d worker(s) of the earlier release or layout stop", len(members))
+                log.info("standing by until the workers of another release stop: %s", ", ".join(others))
                 health.ready = True
         except (Unavailable, Cancelled) as error:
             if warning.is_due(time.monotonic()):
@@ -64,17 +72,59 @@ def wait_for_predecessors(
         stop.wait(_LOOK_EVERY_S)
 
 
-def _all_have_the_setting(cluster: Cluster, sharding: Sharding) -> bool:
-    """Whether each shard's last owner had `model.shards`, and so claimed it in the state topic as well."""
-    with closing(Reader(cluster, waits_for_transactions=False)) as reader:
-        return all(mark and mark.shards for mark in sharding.marks(reader))
+def require_own_release(cluster: Cluster) -> None:
+    """For a member that is about to run a shard, since earlier releases join without asking. Raises OtherRelease."""
+    if others := _of_other_releases(cluster.group().members):
+        raise OtherRelease(f"{others[0]} has joined it, and is no worker of this release")
+
+
+def _of_other_releases(members: tuple[Member, ...]) -> list[str]:
+    return [member.client_id for member in members if member.stored_format != str(current_version())]
+
+
+def require_own_name(cluster: Cluster, origin: Origin) -> bool:
+    """Raise StateError if the group's members are of another deployment. Blocks, and raises as a Reader does.
+
+    Gives whether they have stored a snapshot, without which only their state topic is known.
+    """
+    config, names = cluster.config, cluster.config.topics
+    members, _, assigned = cluster.group()
+    if not members:
+        return False
+    if assigned and assigned.isdisjoint({names.events, names.state}):
+        raise _name_taken(cluster, f"they use {', '.join(sorted(assigned))}, and topics.state is {names.state} here")
+    topics = cluster.topics([names.events, names.state])
+    if names.state not in topics:
+        return False
+    mark = marks_of(cluster, [Partition(names.events, 0)])[0] if names.events in topics else None
+    with closing(Reader(cluster)) as reader:
+        snapshot = StateTopic(cluster, reader).marked_snapshot(0, mark)
+    if snapshot is None:
+        return False
+    checkpoint = decode_checkpoint(snapshot.data)
+    # A labels topic may be added or left out.
+    for theirs, ours in zip(dict.fromkeys(own.topic for own in checkpoint.header.inputs), names.inputs, strict=False):
+        if theirs != ours:
+            raise _name_taken(cluster, f"they read {theirs}, and this one would read {ours}")
+    try:
+        if not origin.is_due(checkpoint.header.started_from):
+            checkpoint.shard.reconfigure(config.shard_settings)
+    except SettingsChanged as error:
+        listed = "; ".join(f"{key} is {theirs} there and {ours} here" for key, theirs, ours in error.changes)
+        raise _name_taken(cluster, listed, ", or name a model that fits in model.start_from") from None
+    return True
+
+
+def _name_taken(cluster: Cluster, difference: str, way_out: str = "") -> StateError:
+    return StateError(
+        f"other workers already run under the name {cluster.config.name}: {difference}. If this is another deployment, "
+        f"give it a `name` of its own. If it is meant to replace them, put their values back{way_out}"
+    )
 
 
 def _check_state(cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event) -> None:
     with closing(Reader(cluster)) as reader:
         recovery = Recovery(cluster, reader, learns=False, origin=origin)
-        # A running worker commits between two looks at the offsets, which would read as a reset.
-        recovery.warn = lambda _: None
         for number in range(sharding.count):
             health.beat()
             recovery.load(number, lambda: not stop.is_set())

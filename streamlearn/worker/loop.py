@@ -74,7 +74,7 @@ class Worker:
     def run(self, stop: threading.Event) -> None:
         """Blocks until `stop` is set, or until there are partitions or brokers that take a new Worker.
 
-        Raises StateError or BrokerError for what only a person can mend.
+        Raises OtherRelease, and StateError or BrokerError for what only a person can mend.
         """
         with ExitStack() as cleanup:
             for part in (self._monitor, self._fencer, self._restorer, self._fetcher, self._group):
@@ -113,7 +113,7 @@ class Worker:
     def _lacks_partitions_of(self, topics: dict[str, Topic]) -> bool:
         """Whether some were added, or one has a leader that had none when its shard first met it."""
         sharding = Sharding(self._config, topics)
-        return sharding.subscription != self._sharding.subscription or any(
+        return any(
             partition.number not in topics[partition.topic].leaderless
             for shard in self._assignment.running
             for partition in set(sharding.inputs(shard.number)).difference(shard.partitions)
@@ -157,7 +157,7 @@ class Worker:
         return EARLIEST if any(partition.topic == labels for partition in unread) else until_ms
 
     def _commit(self) -> None:
-        if not self._sharding.claims_inputs and time.monotonic() - self._renewed_s >= _RENEW_OFFSETS_EVERY_S:
+        if time.monotonic() - self._renewed_s >= _RENEW_OFFSETS_EVERY_S:
             self._renewed_s = time.monotonic()
             self._committer.renew_offsets(self._assignment.running)
         # With a backlog, the next batches are applied while the broker commits.

@@ -4,7 +4,6 @@ The state topic is the truth. Whatever doesn't agree with it is reported, and wh
 model or a skipped record is refused.
 """
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,17 +19,18 @@ from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.kafka.topic_ids import may_be_same
 from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Input, decode_checkpoint, decode_header
+from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import NewerFormatError, require
 from streamlearn.worker.durable import DurableShard, with_offsets
-from streamlearn.worker.origin import Origin, with_start
-
-log = logging.getLogger(__name__)
+from streamlearn.worker.origin import Origin
 
 _RESTORE = "`streamlearn restore CHECKPOINT --config FILE`"
 _START_ANEW = "To start a new model instead, choose another `name` and state topic"
-_EXPORT_AND_RESTORE = "run `streamlearn export --config FILE`, then `streamlearn restore CHECKPOINT --config FILE"
+_SKIP_THE_GAP = (
+    "To keep the model and skip only what is gone, stop the workers and run "
+    "`streamlearn restore --from available --config FILE`"
+)
 
 
 class Recovery:
@@ -41,7 +41,8 @@ class Recovery:
         self._cluster, self._reader, self._learns = cluster, reader, learns
         self._config, self._origin = cluster.config, origin or Origin(cluster.config)
         self._state = StateTopic(cluster, reader)
-        self.warn: Callable[[str], None] = log.warning
+        # Silent unless set: beside a running worker, a commit between two looks at the offsets would read as a reset.
+        self.warn: Callable[[str], None] = lambda _: None
 
     def load(self, number: int, wanted: Callable[[], bool] = lambda: True) -> DurableShard:
         """The shard as of its last commit, under the configured settings, or a new one if there was none.
@@ -65,21 +66,18 @@ class Recovery:
             self._refuse_if_lost(number, latest, topics, was_consumed)
             if partitions[0] not in spans:
                 raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
-            first_shards = self._first_shards(sharding, wanted)
-            at_end = self._origin.starts_at_end and number < first_shards
-            new = self._new(number, latest, sharding, unread_inputs(topics, spans, at_end))
-            if number >= first_shards:
-                return replace(new, started_from=with_start((), self._config))
-            return self._started(replace(new, first_shards=first_shards), spans)
+            unread = unread_inputs(topics, spans, self._origin.starts_at_end)
+            return self._started(self._new(number, latest, sharding, unread), spans)
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
-        shard = self._started(shard, spans)
-        has_new_settings = self._reconfigure(shard) or shard.shards != self._config.model.shards
+        lacks_count = shard.shards is None
+        shard = self._started(replace(shard, shards=sharding.count), spans)
+        has_new_settings = self._reconfigure(shard) or lacks_count
         order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
         inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
         needs_snapshot = shard.needs_snapshot or has_new_offsets or has_new_settings or inputs != shard.inputs
-        return replace(shard, shards=self._config.model.shards, inputs=inputs, needs_snapshot=needs_snapshot)
+        return replace(shard, inputs=inputs, needs_snapshot=needs_snapshot)
 
     def stored(self, number: int) -> DurableShard | None:
         """The shard as of its last commit, under its own settings. None if there is no snapshot."""
@@ -88,16 +86,6 @@ class Recovery:
         latest = self._state.latest(number, mark)
         sharding = Sharding(self._config, topics, mark)
         return self._replay(number, latest, mark, sharding, lambda: True) if latest.snapshot else None
-
-    def _first_shards(self, sharding: Sharding, wanted: Callable[[], bool]) -> int:
-        """How many shards start warm or at the end. A first start may be cut short, and partitions added later."""
-        if not (self._origin.starts_at_end or self._config.model.start_from):
-            return 0
-        if marks := [mark for mark in sharding.marks(self._reader) if mark]:
-            return max(mark.first_shards for mark in marks)
-        # The group's offsets may have expired.
-        snapshot = self._state.latest(0, None, wanted).snapshot
-        return decode_header(snapshot.data).first_shards if snapshot else sharding.count
 
     def _started(self, shard: DurableShard, spans: dict[Partition, Span]) -> DurableShard:
         is_due = self._origin.is_due(shard.started_from)
@@ -122,7 +110,8 @@ class Recovery:
         except StateError as error:
             raise StateError(
                 f"partition {number} of {self._config.topics.state}: {error}. "
-                f"To go on from the newest whole snapshot, {_EXPORT_AND_RESTORE} --relearn`"
+                "To go on from the newest whole snapshot, run `streamlearn export --config FILE`, then "
+                "`streamlearn restore CHECKPOINT --config FILE --relearn`"
             ) from None
         return shard
 
@@ -146,7 +135,7 @@ class Recovery:
     def _new(self, number: int, latest: Latest, sharding: Sharding, inputs: dict[Partition, Input]) -> DurableShard:
         return DurableShard(
             number=number,
-            shards=self._config.model.shards,
+            shards=sharding.count,
             spread=sharding.spread,
             state=Shard(self._config.shard_settings),
             inputs=tuple(inputs.values()),
@@ -197,19 +186,18 @@ def _is_of(stored: Input, topic: str, topic_id: str) -> bool:
 
 def _check_input(stored: Input, topic: str, topic_id: str, span: Span | None) -> None:
     """Without a leader there is no `span`, and the first fetch finds out whether the offset is still there."""
-    keep_model = f"To keep the model and read what is there now, {_EXPORT_AND_RESTORE} --from earliest`"
     if not _is_of(stored, topic, topic_id):
         change = "was deleted and re-created" if stored.topic == topic else f"is not {stored.topic}"
-        raise StateError(f"topic {topic} {change}, so the stored offsets mean nothing. {keep_model}. {_START_ANEW}")
+        raise StateError(f"topic {topic} {change}, so the stored offsets mean nothing. {_SKIP_THE_GAP}. {_START_ANEW}")
     if span and stored.offset < span.first:
         raise StateError(
             f"retention removed offsets {stored.offset} to {span.first - 1} of {topic}, partition {stored.partition}, "
-            f"before they were read. {keep_model}"
+            f"before they were read. {_SKIP_THE_GAP}"
         )
     if span and stored.offset > span.end:
         raise StateError(
             f"partition {stored.partition} of {topic} ends at offset {span.end}, before the {stored.offset} already "
-            f"read: the broker has lost records. To keep the model, {_EXPORT_AND_RESTORE} --from latest`"
+            f"read: the broker has lost records. {_SKIP_THE_GAP}"
         )
 
 
@@ -250,7 +238,6 @@ def _replayed(
         sequence=sequence,
         snapshot_offset=latest.snapshot.offset,
         kept=(*header.kept, latest.snapshot.offset),
-        first_shards=header.first_shards,
         started_from=header.started_from,
         snapshot_bytes=len(latest.snapshot.data),
         journal_bytes=sum(len(stored.data) for stored in latest.journal),

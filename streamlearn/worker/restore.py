@@ -16,6 +16,7 @@ from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, verify_unchanged
 from streamlearn.throttle import Throttle
 from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.joining import require_own_name, require_own_release
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
@@ -40,13 +41,15 @@ class Job(Generic[T]):
 class Restorer:
     """No call blocks, but for `close`. A job waits for as long as Kafka is away, and its future raises StateError.
 
+    A job after which a shard would run ends by looking at the group's members, and may raise OtherRelease.
+
     Shards are restored one at a time, which bounds the memory for it. But one that was running must not wait for
     a newly assigned one's long restore, so restores after an abort have a thread of their own, as has `is_current`.
     """
 
     def __init__(self, cluster: Cluster, layout: Layout, origin: Origin) -> None:
         self._cluster, self._layout, self._origin = cluster, layout, origin
-        self._threads = {name: _ReaderThread(cluster, name) for name in ("restore", "abort", "resume")}
+        self._threads = {name: _ReaderThread(cluster, name) for name in ("restore", "abort", "resume", "name")}
 
     def restore(self, number: int, after_abort: bool) -> Job[tuple[DurableShard, float]]:
         """The shard as of its last commit, and the seconds that loading it took."""
@@ -55,20 +58,36 @@ class Restorer:
             started_s = time.monotonic()
             verify_unchanged(self._cluster, self._layout)
             recovery = Recovery(self._cluster, reader, origin=self._origin)
+            recovery.warn = log.warning
             try:
                 shard = recovery.load(number, wanted)
             except StateError:
                 # A broker that has just woken answers as the leader that it was, with an end that is out of date.
                 time.sleep(_ASK_AGAIN_AFTER_S)
                 shard = recovery.load(number, wanted)
+            require_own_release(self._cluster)
             return shard, time.monotonic() - started_s
 
         return self._threads["abort" if after_abort else "restore"].submit(number, load)
 
     def is_current(self, shard: DurableShard) -> Job[bool]:
         """Whether the group's last commit for this shard is still the shard's own."""
-        first, mark, thread = shard.partitions[:1], shard.mark, self._threads["resume"]
-        return thread.submit(shard.number, lambda reader, _: mark_of(reader.committed(first)[0]) == mark)
+        first, mark = shard.partitions[:1], shard.mark
+
+        def compare(reader: Reader, _: Callable[[], bool]) -> bool:
+            require_own_release(self._cluster)
+            return mark_of(reader.committed(first)[0]) == mark
+
+        return self._threads["resume"].submit(shard.number, compare)
+
+    def confirm_name(self) -> Job[None]:
+        """For a spare, which may have joined before the others had stored anything to compare itself with."""
+
+        def confirm(_: Reader, wanted: Callable[[], bool]) -> None:
+            while wanted() and not require_own_name(self._cluster, self._origin):
+                time.sleep(_RETRY_AFTER_S)
+
+        return self._threads["name"].submit(0, confirm)
 
     def close(self) -> None:
         for thread in self._threads.values():

@@ -13,7 +13,8 @@ from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.group import Forgotten
 from streamlearn.kafka.reader import Cancelled
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.kafka.sharding import Sharding, pairing_problem, split_warning
+from streamlearn.kafka.sharding import Sharding, pairing_problem
+from streamlearn.kafka.stored_shards import with_stored_shards
 from streamlearn.kafka.support import require_fencing
 from streamlearn.kafka.topic_ids import is_real
 from streamlearn.kafka.topics import Layout, prepare_topics
@@ -21,7 +22,7 @@ from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.checkpoints import CheckpointWriter
-from streamlearn.worker.joining import current_sharding, wait_for_predecessors
+from streamlearn.worker.joining import OtherRelease, current_sharding, require_own_name, wait_for_other_releases
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.start_from import rehearse
@@ -47,8 +48,10 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
 
     try:
         cluster.connect(CONNECT_TIMEOUT_S, go_on)
+        # A worker that ends in these steps has disturbed none of those that run.
+        _patiently(lambda: require_own_name(cluster, origin), stop)
+        cluster = _patiently(lambda: with_stored_shards(cluster), stop)
         layout, sharding = _patiently(lambda: _prepare(cluster), stop)
-        # A worker that ends here has disturbed none of those that run.
         _patiently(lambda: rehearse(cluster, sharding, origin, go_on), stop)
     except (Unavailable, Cancelled):
         if stop.is_set():
@@ -72,12 +75,16 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     with closing(checkpoints), suppress(Cancelled):
         while go_on():
             try:
-                wait_for_predecessors(cluster, sharding, origin, health, stop)
+                wait_for_other_releases(cluster, sharding, origin, health, stop)
                 if go_on():
                     Worker(cluster, layout, sharding, metrics, health, origin, checkpoints).run(stop)
             except Forgotten as error:
                 health.ready = False
                 log.warning("joining group %s afresh: %s", config.name, error)
+            except OtherRelease as error:
+                health.ready = False
+                metrics.partitions.clear()
+                log.warning("leaving group %s: %s", config.name, error)
             layout, sharding = _patiently(lambda: _prepare(cluster), stop, health.beat)
     log.info("stopped")
 
@@ -100,7 +107,6 @@ def _prepare(cluster: Cluster) -> tuple[Layout, Sharding]:
     if not is_real(layout.topics[config.topics.events].id):
         require_fencing(cluster, config.topics.events)
     sharding = current_sharding(cluster, layout)
-    warnings = split_warning(config, layout.topics), pairing_problem(config, layout.topics), layout.risk
-    for warning in filter(None, warnings):
+    for warning in filter(None, (pairing_problem(config, layout.topics), layout.risk)):
         log.warning("%s", warning)
     return layout, sharding

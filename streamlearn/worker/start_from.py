@@ -9,7 +9,7 @@ from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.state_topic import digest_of
+from streamlearn.kafka.state_topic import digest_of, marks_of
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
@@ -31,13 +31,10 @@ def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Calla
     """
     if not (start_from := cluster.config.model.start_from):
         return []
-    with closing(Reader(cluster, waits_for_transactions=False)) as reader:
-        marks = sharding.marks(reader)
+    marks = marks_of(cluster, [sharding.inputs(number)[0] for number in range(sharding.count)])
     pending = [number for number, mark in enumerate(marks) if not mark or mark.started != digest_of(start_from)]
     with closing(Reader(cluster)) as reader:
         recovery, takeovers, new = Recovery(cluster, reader, learns=False, origin=origin), [], []
-        # A running worker commits between two looks at the offsets, which would read as a reset.
-        recovery.warn = lambda _: None
         for shard in (recovery.load(number, wanted) for number in pending):
             if shard.replaced_by:
                 state = shard.state

@@ -42,17 +42,17 @@ def administer(deployment, futures, then):
 
 def test_missing_topics_are_no_failure_and_are_made_only_when_asked(deploy):
     deployment = deploy(topics={"partitions": 2})
-    assert f"{deployment.topics.state} doesn't exist yet; the worker will create it with 2" in check(
+    assert f"{deployment.topics.state} doesn't exist yet; the worker will create it with 1" in check(
         deployment, status=0
     )
     assert partitions(deployment) == {}
-    assert "Ready for `streamlearn run`, with 2 warnings." in check(deployment, "--create-topics", status=0)
-    assert partitions(deployment) == {"events": 2, "predictions": 2, "dead-letters": 1, "state": 2}
+    assert "Ready for `streamlearn run`, with 1 warning." in check(deployment, "--create-topics", status=0)
+    assert partitions(deployment) == {"events": 2, "predictions": 1, "dead-letters": 1, "state": 1}
 
     widened = deployment.admin.create_partitions([NewPartitions(deployment.topics.events, 3)])
     administer(deployment, widened, lambda counts: counts["events"] == 3)
-    assert "FAIL partitions" in check(deployment, status=1)
-    assert "was widened to 3 partitions" in check(deployment, "--create-topics", status=0)
+    assert "1 model for 3 partitions" in check(deployment, status=0)
+    assert "FAIL partitions" in check(deployment, status=1, model={"shards": 3})
 
 
 def test_topic_settings_that_would_do_harm_are_named(deploy):
@@ -199,7 +199,9 @@ def test_stored_state_is_checked_against_the_configuration(deploy):
     ids=["paired", "other-partitioner", "no-shared-id", "other-keys"],
 )
 def test_ids_in_different_partitions_are_found_and_the_cause_named(deploy, partitioner, ids, key, status, finding):
-    deployment = deploy(topics={"partitions": 3, "labels": f"labels-{uuid.uuid4().hex}"})
+    deployment = deploy(
+        topics={"partitions": 3, "labels": f"labels-{uuid.uuid4().hex}"}, model={"task": "binary", "shards": 3}
+    )
     deployment.send([(f"order-{id_}", json.dumps({"id": id_, "features": [1]})) for id_ in range(60)])
     producer = Producer({"bootstrap.servers": deployment.address, "partitioner": partitioner})
     for id_ in ids:

@@ -40,12 +40,6 @@ def test_workers_from_before_and_after_the_state_topic_was_widened_agree_on_the_
     assert all(before.owned(assigned) == after.owned(assigned) for assigned in by_range(12, 12))
 
 
-def test_where_a_worker_without_the_setting_could_run_too_a_shard_takes_its_inputs_as_well():
-    own, claims = sharding(2, 2, 2, 2), {Partition(topic, 1) for topic in ("n.events", "labels", "n.state")}
-    assert own.owned(claims) == {1}
-    assert not any(own.owned(claims - {missing}) for missing in claims)
-
-
 @pytest.mark.parametrize(
     ("stored", "configured", "events", "state", "fits"),
     [
@@ -53,8 +47,8 @@ def test_where_a_worker_without_the_setting_could_run_too_a_shard_takes_its_inpu
         (None, 1, 12, 1, True),
         (None, 1, 12, 12, False),
         (None, 12, 12, 12, True),
-        (12, None, 12, 12, True),
-        (1, None, 12, 12, False),
+        (None, 4, 4, 12, True),
+        (12, 1, 12, 12, False),
         (3, 3, 12, 12, True),
         (3, 1, 12, 3, False),
     ],

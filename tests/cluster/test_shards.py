@@ -2,18 +2,16 @@
 
 import json
 import uuid
-from contextlib import closing
 
-from confluent_kafka import Consumer
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from streamlearn.config.load import load_config
 from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.topics import prepare_topics
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.cluster.test_check import check
 from tests.failures.checker import check_promise, wait_until_consumed
-from tests.failures.load import Load
 from tests.support.batches import frozen_state
 from tests.support.command_line import run_command
 from tests.support.deployment import PAPER_MODEL
@@ -109,8 +107,9 @@ def test_partitions_that_are_added_are_read_by_the_running_worker_and_its_standb
     assert not any("standing by" in worker.output() for worker in workers)
 
 
-def test_a_model_for_each_partition_moves_to_fewer_shards_and_then_to_more(deploy):
+def test_a_shard_for_each_partition_moves_to_fewer_shards_and_then_to_more(deploy):
     deployment, events = two_topics(deploy, 4, 4), ring_events(900)
+    prepare_topics(Cluster(deployment.config).with_shards(4))
 
     def reshard(shards):
         return run_command("reshard", "--config", deployment.write_config(model={"shards": shards}))
@@ -122,8 +121,7 @@ def test_a_model_for_each_partition_moves_to_fewer_shards_and_then_to_more(deplo
         worker.wait_for("learned_total", labelled.stop - labelled.start)
         return worker
 
-    first = work(deployment.start_worker(), 0, slice(0, 100))
-    assert "there are 4 separate models" in first.output()
+    first = work(deployment.start_worker(model={"shards": 4}), 0, slice(0, 100))
     assert "are running" in reshard(1).stderr
     refused = deployment.start_worker(model={"shards": 1})
     assert refused.wait_exit() == 1
@@ -131,15 +129,15 @@ def test_a_model_for_each_partition_moves_to_fewer_shards_and_then_to_more(deplo
     assert first.stop() == 0
     assert "200 events and 0 labels waiting" in reshard(1).stdout
     assert "nothing was changed" in reshard(1).stdout
-    assert "was stored with `model.shards: 1`" in check(deployment, status=1)
+    assert "was stored with 1 shard(s)" in check(deployment, status=1, model={"shards": 4})
 
-    one = work(deployment.start_worker(model={"shards": 1}), 300, slice(100, 400))
+    one = work(deployment.start_worker(), 300, slice(100, 400))
     assert "restored a model of" in one.output()
     assert (one.metric("waiting_events"), one.stop()) == (200, 0)
     assert "has only 4 partition(s)" in reshard(5).stderr
     assert reshard(2).stdout.count("the model of shard 0 of 1") == 2
 
-    pair = [deployment.start_worker(model={"shards": 2}) for _ in range(2)]
+    pair = [deployment.start_worker(model={"shards": shards}) for shards in (2, None)]
     wait_until(lambda: [worker.metric("partitions") for worker in pair] == [1, 1], "a shard each", 120)
     deployment.send(unlabelled(events[600:]))
     send_labels(deployment, events[400:])
@@ -176,31 +174,9 @@ def test_a_shard_is_rolled_back_and_relearned_over_all_its_partitions(deploy, tm
     assert frozen_state(relearned.shard) == frozen_state(lost.shard)
 
 
-def test_a_worker_stands_by_ready_while_a_member_of_the_first_release_has_the_partitions(deploy):
-    deployment = deploy(model=ONE_MODEL)
-    deployment.send(ring_events(10))
-    properties = {"bootstrap.servers": deployment.address, "group.id": deployment.name, "enable.auto.commit": False}
-    with closing(Consumer(properties | {"partition.assignment.strategy": "range"})) as earlier:
-        earlier.subscribe([deployment.topics.events])
-        wait_until(lambda: earlier.poll(0.1) or earlier.assignment(), "its assignment")
-        worker = deployment.start_worker().wait_ready()
-        assert (len(Cluster(deployment.config).group().members), worker.metric("partitions")) == (1, 0)
-    assert check_promise(deployment) == 10
-
-
-def test_setting_shards_to_the_count_that_there_is_takes_only_a_rolling_update(deploy):
-    deployment = deploy(kafka={"group.protocol": "consumer"})
-    with Load(deployment):
-        first = deployment.start_worker().wait_for("predictions_total", 1)
-        second = deployment.start_worker(model={"shards": 1}).wait_ready()
-        assert first.stop() == 0
-        second.wait_for("predictions_total", 1)
-    check_promise(deployment)
-
-
 def test_check_says_what_the_partitions_become_and_whether_labels_reach_their_shard(deploy):
     deployment, events = two_topics(deploy, 6, 4, model=ONE_MODEL), ring_events(60)
-    assert "warn shards" in check(deployment, status=1, model={"shards": None})
+    assert "1 model for 6 partitions" in check(deployment, status=0, model={"shards": None})
     assert "both multiples of 3" in check(deployment, status=1, model={"shards": 3})
     deployment.sections["model"] = PAPER_MODEL | {"shards": 2}
     deployment.config = load_config(deployment.write_config())
@@ -219,14 +195,12 @@ def test_a_checkpoint_from_before_the_topic_was_widened_is_relearned_into_one_sh
         wait_for("predictions_total", 30)
     path = run_command("export", "--config", deployment.config_path, "--out", tmp_path).stdout.split()[-1]
     widen(deployment, {deployment.topics.events: 3})
-    said = check(deployment, status=1)
-    assert "Set `model.shards: 1` to read them all" in said
-    assert "separate models" not in said
     deployment.send(events[30:])
-    config = deployment.write_config(model={"shards": 1})
-    with worker_thread(load_config(config)) as wait_for:
+    with worker_thread(deployment.config) as wait_for:
         wait_for("predictions_total", 30)
-    assert "a model of 60 labels" in run_command("restore", path, "--config", config, "--relearn").stdout
+    assert (
+        "a model of 60 labels" in run_command("restore", path, "--config", deployment.config_path, "--relearn").stdout
+    )
 
 
 def test_neither_a_labels_topic_that_comes_back_nor_a_smaller_events_topic_is_a_dead_end(deploy, tmp_path):

@@ -95,16 +95,10 @@ def test_keda_watches_the_topic_that_the_worker_derives(tmp_path):
     assert (watched["consumerGroup"], watched["topic"]) == (config.name, config.topics.events)
 
 
-@pytest.mark.parametrize(("shards", "least", "most"), [(None, 1, 8), (1, 1, 1), (1, 2, 2), (3, 1, 3), (20, 1, 8)])
+@pytest.mark.parametrize(("shards", "least", "most"), [(None, 1, 1), (1, 1, 1), (1, 2, 2), (3, 1, 3), (20, 1, 8)])
 def test_keda_asks_for_no_more_workers_than_can_have_work(shards, least, most):
     values = {"keda": {"enabled": True, "minReplicaCount": least}, "config": {"model": {"shards": shards}}}
     assert only("ScaledObject", render(values))["spec"]["maxReplicaCount"] == most
-
-
-def test_the_example_values_ask_for_one_model_and_the_defaults_change_no_release():
-    example = yaml.safe_load((CHART / "values-example.yaml").read_text())
-    models = (yaml.safe_load(only("ConfigMap", render(own))["data"]["config.yaml"])["model"] for own in (example, {}))
-    assert [model.get("shards") for model in models] == [1, None]
 
 
 def test_resharding_stops_the_workers_and_runs_a_job_with_their_settings():

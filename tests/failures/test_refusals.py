@@ -5,7 +5,6 @@ import zlib
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import NewPartitions
 
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.kafka.cluster import Cluster
@@ -13,7 +12,7 @@ from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Kind, cut
 from tests.failures.checker import check_promise, wait_until_consumed
-from tests.support.deployment import streamlearn
+from tests.support.deployment import PAPER_MODEL, streamlearn
 from tests.support.events import ring_events
 from tests.support.servers import free_port, wait_until
 
@@ -121,8 +120,8 @@ def test_unread_input_removed_by_retention_is_refused_until_the_skip_is_asked_fo
     used.send(ring_events(5, first_id=130))
     assert "retention removed offsets 100 to 129" in refusal(used)
 
-    assert "--from earliest" in used.command("restore", used.checkpoint).stderr
-    assert "resumes from offset 130" in succeed(used, "restore", export(used)[-1], "--from", "earliest")
+    assert "--from available" in used.command("restore", used.checkpoint).stderr
+    assert "resumes from offset 130" in succeed(used, "restore", export(used)[-1], "--from", "available")
     run_to_the_end(used)
     assert [(p["offset"], p["step"]) for p in used.predictions(105)[100:]] == [(130 + n, 100 + n) for n in range(5)]
 
@@ -134,18 +133,8 @@ def test_a_recreated_events_topic_stops_a_running_worker_and_is_refused_until_re
     assert worker.wait_exit() == 1
     assert "deleted and re-created" in refusal(used)
 
-    assert "resumes from offset 0" in succeed(used, "restore", used.checkpoint, "--from", "earliest")
+    assert "resumes from offset 0" in succeed(used, "restore", "--from", "available")
     assert read_checkpoint(run_to_the_end(used).checkpoints()[-1]).shard.report().totals.learned == 220
-
-
-def test_more_partitions_are_refused_until_check_widens_the_state_topic(used):
-    used.admin.create_partitions([NewPartitions(used.topics.events, 2)])[used.topics.events].result()
-    assert "--create-topics" in refusal(used)
-
-    succeed(used, "check", "--create-topics")
-    worker = used.start_worker().wait_for("partitions", 2)
-    assert "partition 0: restored a model of 100 labels" in worker.output()
-    assert "partition 1: starting a new model" in worker.output()
 
 
 def test_a_setting_that_no_longer_fits_the_model_is_refused_by_name(used):
@@ -192,8 +181,8 @@ def test_restore_refuses_while_a_worker_runs_and_then_rolls_back_without_repeati
     assert [(p["offset"], p["step"]) for p in used.predictions(151)[149:]] == [(149, 149), (150, 100)]
 
 
-def test_a_model_saved_by_evaluate_starts_every_partition_and_frozen_it_measures_without_learning(deploy, tmp_path):
-    deployment = deploy(topics={"partitions": 2})
+def test_a_model_saved_by_evaluate_starts_every_shard_and_frozen_it_measures_without_learning(deploy, tmp_path):
+    deployment = deploy(topics={"partitions": 2}, model=PAPER_MODEL | {"shards": 2})
     rows = [f"{e['features']['x']},{e['features']['y']},{e['label']}" for e in ring_events(2000)]
     (tmp_path / "history.csv").write_text("\n".join(["x,y,label", *rows]))
     succeed(deployment, "evaluate", tmp_path / "history.csv", "--save", tmp_path / "warm.ckpt")

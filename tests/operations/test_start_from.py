@@ -1,7 +1,6 @@
 """`model.start_from` on real Kafka."""
 
 import csv
-import json
 from contextlib import closing
 from pathlib import Path
 
@@ -12,10 +11,10 @@ from streamlearn.commands.installing import install
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sender import Sender
-from streamlearn.kafka.topics import prepare_topics, visible
+from streamlearn.kafka.topics import prepare_topics
 from streamlearn.worker.recovery import Recovery
 from tests.support.command_line import run_command
+from tests.support.deployment import PAPER_MODEL
 from tests.support.events import ring_events
 from tests.support.servers import wait_until
 from tests.support.worker_thread import worker_thread
@@ -118,8 +117,8 @@ def test_a_warm_start_asks_whether_the_topics_backlog_is_what_it_has_learned(dep
     assert "took over" in worker.output()
 
 
-def test_a_first_start_that_was_cut_short_still_skips_the_backlog_and_a_later_shard_skips_nothing(deploy, save):
-    deployment, history = deploy(topics={"partitions": 2}), ring_events(200)
+def test_a_first_start_that_was_cut_short_still_skips_the_backlog(deploy, save):
+    deployment, history = deploy(topics={"partitions": 2}, model=PAPER_MODEL | {"shards": 2}), ring_events(200)
     deployment.send(history)
     changes = {"model": {"start_from": save(history, deployment.config_path)}, "kafka": {"auto.offset.reset": "latest"}}
     cluster = Cluster(load_config(deployment.write_config(**changes)))
@@ -129,15 +128,6 @@ def test_a_first_start_that_was_cut_short_still_skips_the_backlog_and_a_later_sh
     assert "shard 1 will take over" in check(deployment, **changes).stdout
     run_until(deployment, "generation", 2, **changes)
     assert [(own["learned"], own["predictions"]) for own in shards_of(deployment)] == [(200, 0)] * 2
-
-    Path(changes["model"]["start_from"]).unlink()
-    for topic in (deployment.topics.events, deployment.topics.state):
-        cluster.add_partitions(topic, 3)
-        visible(cluster, [topic], 3)
-    with Sender(deployment.config) as sender:
-        sender.send(deployment.topics.events, [None], [json.dumps(history[0]).encode()], partition=2)
-    run_until(deployment, "learned_total", 1, **changes)
-    assert [(p["partition"], p["step"], p["generation"]) for p in deployment.predictions(1)] == [(2, 0, 0)]
 
 
 def test_status_lists_the_checkpoints_of_a_shard_whose_state_is_lost(deploy, tmp_path):

@@ -6,5 +6,3 @@ config:
     bootstrap.servers: kafka:9092
   model:
     task: binary
-    # One model, however many partitions the topics have.
-    shards: 1

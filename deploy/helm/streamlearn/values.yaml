@@ -6,7 +6,7 @@ config:
     bootstrap.servers: kafka:9092
   model:
     task: binary
-    # Set `shards: 1` in your values, as values-example.yaml does. Left out, each partition has a model of its own.
+    # Without `shards`, a new deployment has one model, and an existing one keeps as many as it has stored.
   metrics:
     # Use "::" in an IPv6 cluster.
     host: 0.0.0.0
@@ -167,7 +167,7 @@ dashboard:
     grafana_dashboard: "1"
   annotations: {}
 
-# -- Scaling on the lag of the events topic, in place of `replicaCount`. It stops at the number of shards.
+# -- Scaling on the lag of the events topic, in place of `replicaCount`. It stops at `config.model.shards`, or 1.
 keda:
   enabled: false
   minReplicaCount: 1

@@ -5,6 +5,7 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config
 from streamlearn.errors import quoted
 from streamlearn.kafka.partitioners import partitioner_of
+from streamlearn.kafka.sharding import shard_count
 
 # The partition and the key of each sampled id.
 Places = dict[str, tuple[int, bytes | None]]
@@ -17,8 +18,7 @@ _MEND = (
 
 def check_pairing(config: Config, counts: list[int], events: Places, labels: Places, report: CheckReport) -> None:
     """`counts` are the partitions of the two topics."""
-    topics, shards = config.topics, config.model.shards or counts[0]
-    place = "shard" if config.model.shards else "partition"
+    topics, shards = config.topics, shard_count(config)
     shared = [id_ for id_ in events if id_ in labels]
     apart = [id_ for id_ in shared if (events[id_][0] - labels[id_][0]) % shards]
     ours, theirs = (
@@ -40,14 +40,14 @@ def check_pairing(config: Config, counts: list[int], events: Places, labels: Pla
             cause = f"The likely cause is the producers' partitioner: {seen}"
         report.fail(
             "pairing",
-            f"{len(apart):,} of {counted(len(shared), 'id')} seen in both topics sit in different {place}s, so those "
+            f"{len(apart):,} of {counted(len(shared), 'id')} seen in both topics sit in different shards, so those "
             f"labels never meet their events: {quoted(apart[0])} is in partitions {at_event} and {at_label}"
             f"\n{cause}.\n{_MEND}",
         )
     elif ours and theirs and ours != theirs:
         report.fail("pairing", f"the producers use different partitioners: {seen}\n{_MEND}")
     elif shared:
-        report.ok("pairing", f"{counted(len(shared), 'id')} seen in both topics, each in the same {place} of both")
+        report.ok("pairing", f"{counted(len(shared), 'id')} seen in both topics, each in the same shard of both")
     elif ours and theirs:
         report.ok("pairing", f"the samples share no id, but both topics are partitioned by {ours}")
     elif events and labels:

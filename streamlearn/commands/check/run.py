@@ -1,16 +1,19 @@
 """One run of `check`, in the order in which a worker would meet each fault."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.commands.check.access import check_connection, check_group, check_registry, check_transactions
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.check.topics import check_topics, create_topics
+from streamlearn.commands.check.topics import check_topics
 from streamlearn.config.load import load_config
 from streamlearn.config.settings import Config
+from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
 from streamlearn.kafka.rights import Rights
 from streamlearn.kafka.support import refuse_by_name, require_fencing
+from streamlearn.kafka.topics import create_missing, topic_names
 
 
 def run_check(path: Path, creates_topics: bool) -> bool:
@@ -51,12 +54,17 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
     from streamlearn.commands.check.checkpoints import check_start_from
     from streamlearn.commands.check.sample import check_samples
     from streamlearn.commands.check.state import check_state
+    from streamlearn.kafka.stored_shards import with_stored_shards
+    from streamlearn.worker.joining import require_own_name
     from streamlearn.worker.origin import Origin
 
+    # The checks below name the right or the coordinator that is missing.
+    with suppress(BrokerError):
+        cluster = with_stored_shards(cluster)
     rights, names = Rights(cluster), cluster.config.topics
     if creates_topics:
         with report.checking("topics"):
-            create_topics(cluster, report)
+            create_missing(cluster, topic_names(cluster.config))
     topics, readable = check_topics(cluster, rights, report)
     has_group = False
     with report.checking("group"):
@@ -68,9 +76,12 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
             report.ok("fencing", "a commit from a worker that has lost its place in the group is refused")
     if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
         failures, origin = report.failures, Origin(cluster.config)
-        with report.checking("start_from"):
-            check_start_from(cluster, topics, origin, report)
-        # Loading the state would meet the same fault.
+        with report.checking("name"):
+            require_own_name(cluster, origin)
+        # Each further step would meet the same fault.
+        if report.failures == failures:
+            with report.checking("start_from"):
+                check_start_from(cluster, topics, origin, report)
         if report.failures == failures:
             with report.checking("state"):
                 check_state(cluster, topics, origin, report)

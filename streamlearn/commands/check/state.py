@@ -9,7 +9,7 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
-from streamlearn.kafka.sharding import Sharding
+from streamlearn.kafka.sharding import shard_count
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
@@ -27,10 +27,10 @@ def check_state(cluster: Cluster, topics: dict[str, Topic], origin: Origin, repo
                 report.warn("state", f"there is stored state, which can't be checked until {missing[0]} exists")
         else:
             recovery = Recovery(cluster, reader, learns=False, origin=origin)
-            # A running worker commits between two looks at the offsets, which would read as a reset.
-            recovery.warn = (lambda _: None) if cluster.group().members else partial(report.warn, "state")
+            if not cluster.group().members:
+                recovery.warn = partial(report.warn, "state")
             sizes = (topics[name].partitions for name in (names.events, names.state))
-            _load_all(cluster, recovery, min(Sharding(cluster.config, topics).count, *sizes), report)
+            _load_all(cluster, recovery, min(shard_count(cluster.config), *sizes), report)
 
 
 def _check_never_ran(cluster: Cluster, reader: Reader, topics: dict[str, Topic], report: CheckReport) -> None:

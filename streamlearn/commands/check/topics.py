@@ -5,25 +5,16 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.rights import Held, Rights, needed_on_topics
-from streamlearn.kafka.sharding import pairing_problem, split_warning
+from streamlearn.kafka.sharding import pairing_problem, shard_count
 from streamlearn.kafka.topic_ids import is_real
 from streamlearn.kafka.topics import (
-    create_missing,
     how_to_create,
     is_compacted,
     new_topic,
     partition_problems,
     replication_risk,
     settings_problems,
-    topic_names,
-    widen_state,
 )
-
-
-def create_topics(cluster: Cluster, report: CheckReport) -> None:
-    create_missing(cluster, topic_names(cluster.config))
-    if count := widen_state(cluster):
-        report.ok("topic", f"{cluster.config.topics.state} was widened to {counted(count, 'partition')}")
 
 
 def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple[dict[str, Topic], set[str]]:
@@ -46,14 +37,10 @@ def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple
                 missing.append(name)
     for name in missing:
         _check_missing(cluster, name, found, report)
-    for problem in filter(None, dict.fromkeys([*partition_problems(config, found), pairing_problem(config, found)])):
+    for problem in filter(None, [*partition_problems(config, found), pairing_problem(config, found)]):
         report.fail("partitions", problem)
-    # An events topic that the worker will create can have several partitions too.
-    events = Topic("", new_topic(config, config.topics.events, found)[0])
-    if warning := split_warning(config, found | {config.topics.events: events}):
-        report.warn("shards", warning)
-    elif shards := config.model.shards:
-        report.ok("shards", f"{counted(shards, 'model')} for {counted(events.partitions, 'partition')} of events")
+    partitions = new_topic(config, config.topics.events, found)[0]
+    report.ok("shards", f"{counted(shard_count(config), 'model')} for {counted(partitions, 'partition')} of events")
     return found, readable
 
 

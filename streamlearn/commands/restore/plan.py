@@ -1,15 +1,15 @@
-"""What a shard will be once a checkpoint is installed in it."""
+"""What a shard will be once a checkpoint is installed in it, or its offsets are moved."""
 
+import dataclasses
 from contextlib import closing
 from copy import copy
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
 
 from streamlearn.commands.installing import GroupOffsets, group_offsets
 from streamlearn.commands.restore.relearn import relearn
-from streamlearn.errors import ConfigError, StateError
+from streamlearn.errors import StateError
 from streamlearn.kafka.cluster import Cluster, Span
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Committed, Reader
@@ -20,39 +20,56 @@ from streamlearn.state.checkpoint import Checkpoint, Header, Input, decode_heade
 from streamlearn.state.journal import decode_journal
 from streamlearn.worker.durable import DurableShard, with_offsets
 from streamlearn.worker.origin import with_start
+from streamlearn.worker.recovery import Recovery
 
-Start = Literal["current", "checkpoint", "group", "earliest", "latest"]
+Start = Literal["current", "available", "checkpoint", "group", "earliest", "latest"]
+Offsets = dict[Partition, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Plan:
-    """A shard as it will be, and how many events lie between its checkpoint and where it resumes."""
+    """A shard as it will be, and what to compare its offsets with."""
 
     shard: DurableShard
-    # Negative if it resumes before the checkpoint. None if the checkpoint is of another stream.
-    gap: int | None
-    # Whether it is known where the workers stopped.
-    has_history: bool
+    spans: dict[Partition, Span]
+    # Where the workers stopped, and where the installed checkpoint ends. Each lacks the partitions that are unknown.
+    stopped: Offsets
+    checkpointed: Offsets
     committed: GroupOffsets
 
 
+def plan_move(cluster: Cluster, layout: Layout, number: int, start: Start) -> Plan | None:
+    """The stored shard, journal and all, at other offsets. None if it has no snapshot. Raises as `plan` does."""
+    partitions = Sharding(cluster.config, layout.topics).inputs(number)
+    with closing(Reader(cluster)) as reader:
+        committed = group_offsets(reader, partitions)
+        shard = Recovery(cluster, reader).stored(number)
+    if shard is None:
+        return None
+    spans, stopped = cluster.spans(partitions), _offsets_in(layout, shard.inputs)
+    resumed = {
+        own: _resume_offset(own, spans[own], start, committed[own], stopped.get(own), None) for own in partitions
+    }
+    moved = dataclasses.replace(shard, shards=cluster.config.model.shards, inputs=_inputs_at(layout, resumed))
+    return Plan(moved, spans, stopped, {}, committed)
+
+
 def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, start: Start, relearns: bool) -> Plan:
-    """Work out the new state without writing anything. Raises StateError, ConfigError or BrokerError."""
+    """Work out the new state without writing anything. Raises StateError or BrokerError."""
     config, header, sharding = cluster.config, checkpoint.header, Sharding(cluster.config, layout.topics)
-    if number >= sharding.count:
-        lacks = (
-            f"model.shards is {sharding.count}, so there is" if config.model.shards else f"{config.topics.events} has"
-        )
-        raise ConfigError(f"{lacks} no partition {number}: choose one with --partition")
     partitions = sharding.inputs(number)
     with closing(Reader(cluster)) as reader:
         committed = group_offsets(reader, partitions)
         mark = mark_of(committed[partitions[0]])
         live = _live(StateTopic(cluster, reader).latest(number, mark), number)
-    spans, live_offsets = cluster.spans(partitions), _offsets_in(layout, live.inputs)
+    spans = cluster.spans(partitions)
     # Where the events topic is a new one, the old shards have no offsets that could be read twice.
     if live.sequence and (not live.inputs or _offsets_in(layout, live.inputs[:1])):
         sharding.require_fit(live.shards)
+    stopped = _offsets_in(layout, live.inputs)
+    # A worker's own commit outranks a state that may be damaged, unless the state shows that the topic is a new one.
+    known = {own.topic for own in stopped} if live.inputs else set(config.topics.inputs)
+    stopped |= {own: at.offset for own, at in committed.items() if at and mark_of(at) and own.topic in known}
     own_offsets = _offsets_in(layout, header.inputs if header.partition == number else ())
     if own_offsets and relearns and not sharding.fits(header.shards):
         raise StateError(
@@ -63,7 +80,7 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         topics = {partition.topic for partition in own_offsets}
         own_offsets = {own: spans[own].first for own in partitions if own.topic in topics} | own_offsets
     resumed = {
-        own: _resume_offset(own, spans[own], start, committed[own], live_offsets.get(own), own_offsets.get(own))
+        own: _resume_offset(own, spans[own], start, committed[own], stopped.get(own), own_offsets.get(own))
         for own in partitions
     }
     if relearns:
@@ -74,19 +91,21 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
     state.generation = max(live.generation, mark.generation if mark else 0, state.generation) + 1
     shard = DurableShard(
         number=number,
-        shards=config.model.shards,
+        shards=sharding.count,
         spread=Sharding(config, layout.topics, mark).spread,
         state=state,
-        inputs=tuple(Input(own.topic, layout.topics[own.topic].id, own.number, resumed[own]) for own in partitions),
+        inputs=_inputs_at(layout, resumed),
         sequence=max(live.sequence, mark.sequence if mark else 0),
         snapshot_offset=0,
         kept=live.kept[-config.checkpoint.keep :],
         # A worker must not undo this with a `model.start_from` that was set before.
         started_from=with_start((*header.started_from, *live.started_from), config),
     )
-    events = [own for own in partitions if own.topic == config.topics.events]
-    gap = sum(resumed[own] - own_offsets[own] for own in events) if own_offsets.keys() >= set(events) else None
-    return Plan(shard, gap, bool(mark or live.inputs), committed)
+    return Plan(shard, spans, stopped, resumed if relearns else own_offsets, committed)
+
+
+def _inputs_at(layout: Layout, offsets: Offsets) -> tuple[Input, ...]:
+    return tuple(Input(own.topic, layout.topics[own.topic].id, own.number, at) for own, at in offsets.items())
 
 
 def _live(latest: Latest, number: int) -> Header:
@@ -110,13 +129,15 @@ def _offsets_in(layout: Layout, inputs: tuple[Input, ...]) -> dict[Partition, in
 
 
 def _resume_offset(
-    partition: Partition, span: Span, start: Start, group: Committed | None, live: int | None, own: int | None
+    partition: Partition, span: Span, start: Start, group: Committed | None, stopped: int | None, own: int | None
 ) -> int:
     (topic, number), group_offset = partition, group.offset if group else None
-    # A worker's own commit outranks a state that may be damaged, and the state outranks a reset.
-    current = (group_offset if mark_of(group) else None, live, group_offset, own, span.first)
+    # A commit with a mark is among `stopped`, or else it is of an earlier topic of this name.
+    reset = None if mark_of(group) else group_offset
+    current = next(offset for offset in (stopped, reset, own, span.first) if offset is not None)
     offset = {
-        "current": next(offset for offset in current if offset is not None),
+        "current": current,
+        "available": min(max(current, span.first), span.end),
         "checkpoint": own,
         "group": group_offset,
         "earliest": span.first,
@@ -127,7 +148,7 @@ def _resume_offset(
     if not span.first <= offset <= span.end:
         raise StateError(
             f"partition {number} of {topic} has offsets {span.first} to {span.end}, so it can't resume from "
-            f"{offset}: pass --from earliest or --from latest"
+            f"{offset}: --from available skips only what is gone"
         )
     return offset
 

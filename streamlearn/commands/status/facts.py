@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from streamlearn.commands.installing import group_offsets
 from streamlearn.errors import BrokerError, StateError
@@ -15,6 +14,7 @@ from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
+from streamlearn.kafka.stored_shards import stored_shards
 from streamlearn.shard.report import Recent
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
@@ -61,6 +61,7 @@ class ShardStatus(Struct, kw_only=True):
     waiting_events: int | None = None
     waiting_labels: int | None = None
     last_label: datetime | None = None
+    # Why a worker with this configuration couldn't start the shard.
     error: str | None = None
     # Newest first.
     checkpoints: list[StoredFile] = []
@@ -86,12 +87,14 @@ def gather(cluster: Cluster) -> Status:
     # Compiling can take a minute, so it follows the refusal of missing inputs and precedes all that is reported.
     warm_up(cluster.config.shard_settings, tells=True)
     topics = _topics(cluster)
+    # The shards are shown as they are stored, which a configuration that is about to be rolled out may differ from.
+    count = stored_shards(cluster) or cluster.config.model.shards or 1
+    configured = cluster.with_shards(cluster.config.model.shards or count)
+    cluster = cluster.with_shards(count)
     with closing(Reader(cluster)) as reader:
-        # The shards as they are stored, which a configuration that is about to be rolled out may differ from.
-        if mark := mark_of(reader.committed([Partition(names.events, 0)])[0]):
-            cluster = Cluster(replace(cluster.config, model=replace(cluster.config.model, shards=mark.shards)))
+        mark = mark_of(reader.committed([Partition(names.events, 0)])[0])
         has_state = names.state in topics
-        topics.setdefault(names.state, Topic("", cluster.config.model.shards or topics[names.events].partitions))
+        topics.setdefault(names.state, Topic("", count))
         sharding, members, files = Sharding(cluster.config, topics, mark), cluster.group().members, _files(cluster)
         owners = {
             number: Owner(member.client_id, member.host, member.id)
@@ -105,7 +108,7 @@ def gather(cluster: Cluster) -> Status:
                 lag=_lag(cluster, reader, topics, sharding.inputs(number)),
                 checkpoints=files.by_shard.get(number, []),
             )
-            for number in range(min(sharding.count, topics[names.state].partitions))
+            for number in range(min(count, topics[names.events].partitions, topics[names.state].partitions))
         ]
         for shard in shards:
             try:
@@ -114,6 +117,7 @@ def gather(cluster: Cluster) -> Status:
                 has_state = has_state or names.state in cluster.topics([names.state])
                 if has_state and (stored := Recovery(cluster, reader).stored(shard.shard)):
                     _add_stored(shard, stored)
+                    Recovery(configured, reader, learns=False).load(shard.shard)
                 elif ran_before:
                     shard.error = f"it ran before, but {names.state} was deleted or emptied. {_RESTORE}"
             except (StateError, BrokerError) as error:
@@ -138,7 +142,6 @@ def _topics(cluster: Cluster) -> dict[str, Topic]:
 
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
-    inputs = [own for own in inputs if own.number < topics[own.topic].partitions]
     committed = group_offsets(reader, inputs)
     spans = cluster.spans([own for own in inputs if own.number not in topics[own.topic].leaderless])
     lags = {

@@ -18,7 +18,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
 def show_status(config: Path, as_json: bool) -> bool:
-    """Gives whether every stored shard could be read. Raises StreamlearnError."""
+    """Gives whether a worker could start every shard. Raises StreamlearnError."""
     cluster = Cluster(load_config(config))
     cluster.connect(CONNECT_TIMEOUT_S)
     status = gather(cluster)
@@ -29,7 +29,8 @@ def show_status(config: Path, as_json: bool) -> bool:
 def _text(status: Status) -> str:
     parts = [f"{status.name}: {counted(len(status.shards), 'shard')}, {counted(status.workers, 'worker')}"]
     for shard in status.shards:
-        rows = [*_place(shard), *_model(shard), *_checkpoints(shard.checkpoints, status)]
+        problem = [("Problem", f"a worker can't start: {shard.error}")] if shard.error else []
+        rows = [*problem, *_place(shard), *_model(shard), *_checkpoints(shard.checkpoints, status)]
         parts.append(f"Shard {shard.shard}\n" + facts([(f"  {topic}", fact) for topic, fact in rows]))
     if any(shard.checkpoints and not shard.error for shard in status.shards):
         parts.append("To go back to a checkpoint, set model.start_from to it and restart the workers.")
@@ -44,7 +45,7 @@ def _place(shard: ShardStatus) -> list[tuple[str, str]]:
 
 def _model(shard: ShardStatus) -> list[tuple[str, str]]:
     if shard.learned is None:
-        return [("Model", f"can't be read: {shard.error}" if shard.error else "none is stored")]
+        return [("Model", "can't be read" if shard.error else "none is stored")]
     origin = f"; the last model.start_from was {shard.started_from}" if shard.started_from else ""
     waiting = f"{counted(shard.waiting_events or 0, 'event')}, {counted(shard.waiting_labels or 0, 'label')}"
     return [

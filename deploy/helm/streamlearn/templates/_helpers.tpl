@@ -43,7 +43,7 @@ labels:
 {{/* A worker beyond the number of shards has no work. Only `minReplicaCount` asks for such standbys. */}}
 {{- define "streamlearn.maxReplicas" -}}
 {{- $keda := .Values.keda }}
-{{- min $keda.maxReplicaCount (max $keda.minReplicaCount (.Values.config.model.shards | default $keda.maxReplicaCount)) }}
+{{- min $keda.maxReplicaCount (max $keda.minReplicaCount (.Values.config.model.shards | default 1)) }}
 {{- end }}
 
 {{/* A secret must end in a reference, as in `user:${PASSWORD}`. So must a login inside a URL. */}}
