@@ -16,7 +16,7 @@ IMAGE ?= streamlearn:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo install test tools soak cluster-soak lint format kafka image image-test old-kafka-test debezium-test dashboard schema manifests constraints
+.PHONY: help demo install test tools soak cluster-soak lint format kafka image image-test old-kafka-test upgrade-test debezium-test dashboard schema manifests constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,6 +61,9 @@ image-test: .venv/.development ## Build the image with buildah and run a worker 
 
 old-kafka-test: .venv/.development ## Run `check` and workers on Apache Kafka 2.4, 2.5 and 3.9 (needs Java and Maven)
 	$(BIN)/pytest tests/cluster/old_kafka_check.py
+
+upgrade-test: .venv/.development ## Roll from the last release to this one under load (needs git's history)
+	$(BIN)/pytest tests/failures/upgrade_check.py
 
 debezium-test: .venv/.development ## Run configs/debezium.yaml on Postgres and Kafka Connect (needs Postgres, Java and Maven)
 	$(BIN)/pytest tests/debezium/connect_check.py

@@ -1,7 +1,7 @@
 """The promise, checked from the topics alone. Every failure scenario ends here."""
 
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import msgspec
@@ -11,12 +11,14 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.topics import prepare_topics
+from streamlearn.kafka.stored_shards import with_stored_shards
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.recovery import Recovery
 from tests.support.servers import wait_until
+
+# For these an event loses its label, and is still predicted.
+UNUSABLE_LABEL = (b"invalid_label", b"unknown_class")
 
 
 class BrokenPromise(AssertionError):
@@ -49,46 +51,56 @@ def wait_until_consumed(deployment, timeout_s=180):
 def check_promise(deployment):
     """Waits for the workers to catch up, and gives the number of events. Raises BrokenPromise.
 
-    One prediction or dead letter per event; each label learned once; and with inline labels, the very
-    bytes of an unbroken run over the events in the order that was served, which keeps each partition's.
+    One prediction for each event that can be read, and else one dead letter; each label learned once, unless it is
+    unusable or happened after its window; and with inline labels, the very bytes of an unbroken run over the
+    events in the order that was served, which keeps each partition's.
     """
     wait_until_consumed(deployment)
-    topics, cluster = deployment.topics, Cluster(deployment.config)
-    sharding = Sharding(deployment.config, prepare_topics(cluster).topics)
+    topics, cluster = deployment.topics, with_stored_shards(Cluster(deployment.config))
+    count, window_s = cluster.config.model.shards, deployment.config.late_labels.window_s
     with closing(Reader(cluster)) as reader:
         # A running worker may trim the state topic under the reader.
         recovery = Recovery(cluster, reader)
-        shards = [retrying(partial(recovery.load, number), 120).state for number in range(sharding.count)]
+        shards = [retrying(partial(recovery.load, number), 120).state for number in range(count)]
         events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode
-    answers, predictions, too_late = defaultdict(Counter), defaultdict(list), []
+    answers, predictions = defaultdict(Counter), defaultdict(list)
     for value in (value for runs in published.values() for run in runs for value in run.values):
         origin = decode(value)
         answers[origin.partition][origin.offset] += 1
-        predictions[origin.partition % sharding.count].append((origin, value))
-    for headers in (dict(letter.headers()) for letter in _dead_letters(deployment, cluster)):
-        if deployment.config.late_labels.window_s and headers["reason"] == b"late_label":
-            too_late.append((headers["partition"], headers["offset"]))
+        predictions[origin.partition % count].append((origin, value))
+    too_late, unusable = [], Counter()
+    for letter in _dead_letters(deployment, cluster):
+        headers = dict(letter.headers())
+        topic, partition, offset = headers["topic"].decode(), int(headers["partition"]), int(headers["offset"])
+        if window_s and headers["reason"] == b"late_label":
+            too_late.append((topic, partition, offset))
             continue
-        _expect(headers["topic"].decode() == topics.events, f"a label was dead-lettered: {headers}")
-        answers[int(headers["partition"])][int(headers["offset"])] += 1
+        _expect(topic == topics.events, f"a label was dead-lettered: {headers}")
+        if headers["reason"] in UNUSABLE_LABEL:
+            unusable[partition, offset] += 1
+        else:
+            _expect(b'"features"' not in letter.value(), f"an event that can be read was dead-lettered: {headers}")
+            answers[partition][offset] += 1
+    _expect(max(unusable.values(), default=1) == 1, "an unusable label was dead-lettered twice")
+    if too_late:
+        _check_lateness(too_late, {topics.events: events, topics.labels: labels}, window_s)
     for number, runs in events.items():
         _check_answers(number, runs, answers[number])
     for number, shard in enumerate(shards):
-        own = [
-            run
-            for topic in (events, labels)
-            for at, runs in topic.items()
-            for run in runs
-            if at % len(shards) == number
+        own = [run for topic in (events, labels) for at, runs in topic.items() for run in runs if at % count == number]
+        usable = [
+            value
+            for place, value, _ in _records(own)
+            if b'"label"' in value and not (place in unusable and b'"features"' in value)
         ]
-        if deployment.config.late_labels.window_s:
-            _check_windows(number, own, len(predictions[number]), shard)
+        if window_s:
+            _check_windows(number, usable, len(predictions[number]), shard)
         else:
-            _check_learning(number, own, shard)
+            _check_learning(number, len(usable), shard)
         if not topics.labels:
-            _check_bytes(number, own, predictions[number], shard)
+            _check_bytes(number, own, predictions[number], shard, unusable)
     counted = sum(shard.report().totals.too_late_labels for shard in shards)
     _expect(len(too_late) == len(set(too_late)) == counted, f"{len(too_late)} dead letters for {counted} late labels")
     return sum(map(len, answers.values()))
@@ -100,6 +112,29 @@ def _by_partition(reader, cluster, topic):
     for number in range(cluster.topics([topic])[topic].partitions) if topic else ():
         runs[number] = [fetched.messages for fetched in reader.read(topic, number, *cluster.span(topic, number))]
     return runs
+
+
+def _records(runs):
+    """Each one's partition and offset, value and timestamp, without the tombstones."""
+    for run in runs:
+        places = zip(run.partitions.tolist(), run.offsets.tolist(), strict=True)
+        yield from (own for own in zip(places, run.values, run.timestamps_ms.tolist(), strict=True) if own[1])
+
+
+def _check_lateness(too_late, by_topic, window_s):
+    """Each of these labels happened after its event's window, whenever it was sent or read."""
+    event_times_ms, labels = {}, {}
+    for topic, by_partition in by_topic.items():
+        for place, value, timestamp_ms in _records(run for runs in by_partition.values() for run in runs):
+            with suppress(msgspec.DecodeError):
+                record = msgspec.json.decode(value)
+                time_ms = record["time"] if isinstance(record.get("time"), int) else timestamp_ms
+                if "features" in record:
+                    event_times_ms[record["id"]] = time_ms
+                labels[topic, *place] = record["id"], time_ms
+    delays_ms = [time_ms - event_times_ms[id_] for id_, time_ms in map(labels.get, too_late)]
+    on_time = sum(delay_ms <= 1000 * window_s for delay_ms in delays_ms)
+    _expect(not on_time, f"{on_time} labels that were on time were dead-lettered")
 
 
 def _dead_letters(deployment, cluster):
@@ -116,36 +151,40 @@ def _check_answers(number, runs, answers):
     _expect(answers.keys() <= offsets, f"partition {number} answered records that were never committed")
 
 
-def _check_learning(number, runs, shard):
-    labels = sum(b'"label"' in value for run in runs for value in run.values if value)
+def _check_learning(number, labels, shard):
     report = shard.report()
     _expect(report.totals.learned == labels, f"shard {number} learned {report.totals.learned} of {labels} labels")
     again = report.totals.duplicate_labels + report.totals.repeated_events
     _expect(not again and not report.waiting_events, f"shard {number} was given a record twice, or waits for one")
 
 
-def _check_windows(number, runs, events, shard):
+def _check_windows(number, labels, events, shard):
     """Each label has reached the shard once, and each event's window has closed once or is still open."""
-    labels = [value for run in runs for value in run.values if value and b'"label"' in value]
     report = shard.report()
     totals = report.totals
-    # One that an outage has held up past its window is a dead letter, which `check_promise` counts.
     received = totals.received_labels + totals.too_late_labels
     _expect(received == len(labels), f"shard {number} received {received} of {len(labels)} labels")
     # In a failover even the load's idempotent producer can write a batch twice.
     sent_twice = len(labels) - len(set(labels))
     again = totals.duplicate_labels > sent_twice or totals.repeated_events
     _expect(not again, f"shard {number} was given a record twice")
+    _expect(not report.waiting_labels, f"{report.waiting_labels} labels of shard {number} never met their events")
+    unlabelled = events - (totals.received_labels - totals.duplicate_labels)
+    _expect(totals.default_labels <= unlabelled, f"shard {number} learned the default in place of a label")
     windows = totals.learned + report.waiting_events
     _expect(windows == events, f"shard {number} has closed or holds {windows} windows for {events} events")
     _expect(0 < totals.default_labels < totals.learned, f"shard {number} closed no window, or none with a label")
 
 
-def _check_bytes(number, runs, predictions, shard):
+def _check_bytes(number, runs, predictions, shard, unusable):
     if not predictions:
         return
-    # Each event brings a label, so the steps give their order.
-    predictions.sort(key=lambda pair: (pair[0].step, pair[0].offset))
+
+    def order(origin):
+        """Each usable label ends a step."""
+        return origin.step, (origin.partition, origin.offset) not in unusable, origin.offset
+
+    predictions.sort(key=lambda pair: order(pair[0]))
     places = np.array([origin.partition << 40 | origin.offset for origin, _ in predictions])
     by_partition = places[np.argsort(places >> 40, kind="stable")]
     _expect((np.diff(by_partition) > 0).all(), f"shard {number} took a partition's events out of order")

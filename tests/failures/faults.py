@@ -10,24 +10,28 @@ from tests.support.deployment import PAPER_MODEL
 from tests.support.servers import wait_until
 
 PARTITIONS = 3
-# With `model.shards`.
+# Where shards read several each.
 SHARDED_PARTITIONS = 12
+# For each shard.
+BACKFILL_EVENTS = 1500
 
 
-def sections(*, late=False, protocol="classic", name=None, shards=None, **more):
-    """A deployment that notices failures quickly and takes snapshots often."""
+def sections(
+    *, late=False, protocol="classic", name=None, shards=None, partitions=PARTITIONS, model=PAPER_MODEL, **more
+):
+    """A deployment that notices failures quickly and takes snapshots often. By default each partition is a shard."""
     kafka = {"transaction.timeout.ms": 3000, "group.protocol": protocol}
     if protocol == "classic":
         kafka |= {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
-    topics = {"partitions": SHARDED_PARTITIONS if shards else PARTITIONS} | (
+    topics = {"partitions": SHARDED_PARTITIONS if shards else partitions} | (
         {"labels": f"{name}.labels"} if late else {}
     )
-    model, checkpoint = PAPER_MODEL | {"shards": shards}, {"interval": "1s", "keep": 2}
+    model, checkpoint = {"shards": shards or partitions} | model, {"interval": "1s", "keep": 2}
     return {"name": name, "kafka": kafka, "model": model, "topics": topics, "checkpoint": checkpoint} | more
 
 
 def shard_count(deployment):
-    return deployment.config.model.shards or PARTITIONS
+    return deployment.config.model.shards
 
 
 def running(deployment):
@@ -156,6 +160,26 @@ def worker_deck(deployment, moments):
         ("frozen past its session", lambda: freeze_past_session(deployment)),
         ("transaction times out", lambda: fail_a_transaction(deployment, "transaction-times-out")),
         ("transaction aborts", lambda: fail_a_transaction(deployment, "transaction-aborts")),
+    ]
+
+
+def load_deck(deployment, load):
+    """What goes wrong before Kafka. An outage lasts longer than the label window, if there is one."""
+    outage_s = 1.5 * (deployment.config.late_labels.window_s or 2)
+
+    def outage(topic):
+        with load.outage(topic):
+            # The wait is the fault.
+            time.sleep(outage_s)
+
+    names = ("the events' producer down", "the labels' feed down")
+    return [
+        *[
+            (name, lambda topic=topic: outage(topic))
+            for name, topic in zip(names, deployment.topics.inputs, strict=False)
+        ],
+        ("old events backfilled", lambda: load.backfill(BACKFILL_EVENTS * shard_count(deployment))),
+        ("unusable labels and times", load.send_flawed),
     ]
 
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import msgspec
 from confluent_kafka import Producer
@@ -14,20 +15,29 @@ from tests.support.events import ring_events
 
 # Labels come this many rounds after their events.
 LABEL_DELAY_ROUNDS = 8
+BACKFILL_AGE_MS = 30 * 86_400_000
+
+
+def _now_ms():
+    return time.time_ns() // 1_000_000
 
 
 class Load:
     """Sends until its `with` block ends: events, a few that can't be used, and labels if there is a topic for them.
 
     With `aborting`, it writes in transactions and aborts every third. With a label window, it leaves out the labels
-    that are the default.
+    that are the default. Each record has the time at which it happened, and each label happens a few rounds after
+    its event. `classes` spells the negative and the positive label.
     """
 
-    def __init__(self, deployment, rate=2000, aborting=False, round_s=0.05):
+    def __init__(self, deployment, rate=2000, aborting=False, round_s=0.05, classes=(0, 1)):
         deployment.create_topics()
         self.events = 0
         self._topics, self._per_round, self._aborting = deployment.topics, int(rate * round_s), aborting
-        self._round_s = round_s
+        self._round_s, self._classes = round_s, classes
+        # The topics whose producers are down, and the records that have yet to be sent.
+        self._down, self._unsent = set(), deque()
+        self._extra_ids = itertools.count()
         self._unsent_label = deployment.config.late_labels.default
         self._stop, self._pool, self._failures = threading.Event(), ThreadPoolExecutor(1), []
         self._producer = Producer(
@@ -53,29 +63,68 @@ class Load:
         self._sending.result()
         self._pool.shutdown()
 
+    @contextmanager
+    def outage(self, topic):
+        """The topic gets nothing, and afterwards all that happened meanwhile. The other topic goes on."""
+        self._down.add(topic)
+        try:
+            yield
+        finally:
+            self._down.remove(topic)
+
+    def backfill(self, count):
+        """Events of a month ago, among the live ones. With a label window they have no labels."""
+        start_ms = _now_ms() - BACKFILL_AGE_MS
+        for row, event in enumerate(self._extra_events(count)):
+            if self._unsent_label is not None:
+                del event["label"]
+            self._unsent.append((self._topics.events, event["id"], event | {"time": start_ms + row}))
+
+    def send_flawed(self):
+        """Events that can be read but for their label or their time."""
+        flaws = [{"label": "pending", "time": _now_ms()}, {"time": "soon"}] * 10
+        for event, flaw in zip(self._extra_events(len(flaws)), flaws, strict=True):
+            self._unsent.append((self._topics.events, event["id"], event | flaw))
+
+    def _extra_events(self, count):
+        return [event | {"id": f"extra-{next(self._extra_ids)}"} for event in self._events(count, seed=count)]
+
+    def _events(self, count, seed):
+        events = ring_events(count, seed=seed, first_id=self.events)
+        return [event | {"label": self._classes[event["label"]]} for event in events]
+
     def _run(self):
         if self._aborting:
             self._producer.init_transactions(60)
-        late, started = deque(), time.monotonic()
+        late, started, started_ms = deque(), time.monotonic(), _now_ms()
         for number in itertools.count():
             if self._stop.wait(max(0, started + number * self._round_s - time.monotonic())):
                 break
-            events = ring_events(self._per_round, seed=number, first_id=self.events)
+            # A round that is sent late has still happened on time.
+            now = {"time": started_ms + int(1000 * number * self._round_s)}
+            events = [event | now for event in self._events(self._per_round, seed=number)]
             if self._aborting and number % 3 == 2:
                 self._send([(self._topics.events, event["id"], event) for event in events], abort=True)
                 continue
             self.events += len(events)
             if self._topics.labels:
                 known = [{"id": event["id"], "label": event.pop("label")} for event in events]
-                late.append(
-                    [(self._topics.labels, own["id"], own) for own in known if own["label"] != self._unsent_label]
-                )
-            unusable = [(self._topics.events, f"bad-{number}", b"{oops"), (self._topics.events, f"gone-{number}", None)]
-            labels = late.popleft() if len(late) > LABEL_DELAY_ROUNDS else []
-            self._send([(self._topics.events, event["id"], event) for event in events] + unusable + labels)
-        self._send([label for labels in late for label in labels])
+                late.append([label for label in known if label["label"] != self._unsent_label])
+            self._unsent.extend((self._topics.events, event["id"], event) for event in events)
+            self._unsent.append((self._topics.events, f"bad-{number}", b"{oops"))
+            self._unsent.append((self._topics.events, f"gone-{number}", None))
+            if len(late) > LABEL_DELAY_ROUNDS:
+                self._unsent.extend((self._topics.labels, label["id"], label | now) for label in late.popleft())
+            self._send_unsent()
+        self._unsent.extend((self._topics.labels, label["id"], label | now) for labels in late for label in labels)
+        self._send_unsent()
         assert self._producer.flush(180) == 0
         assert not self._failures
+
+    def _send_unsent(self):
+        down, records = set(self._down), [self._unsent.popleft() for _ in range(len(self._unsent))]
+        self._unsent.extendleft(record for record in reversed(records) if record[0] in down)
+        self._send([record for record in records if record[0] not in down])
 
     def _send(self, records, abort=False):
         if self._aborting:

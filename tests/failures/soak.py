@@ -1,7 +1,7 @@
 """Faults drawn at random under load, until enough faults and records have passed: `make soak`.
 
-It runs four deployments in turn: with inline and with late labels, under each group protocol. With `--shards`, it runs
-four for each of those counts, on twelve partitions.
+It runs six deployments in turn: with inline labels, late labels and a label window, under each group protocol. With
+`--shards`, it runs six for each of those counts, on twelve partitions.
 """
 
 import argparse
@@ -21,6 +21,11 @@ from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 
 PROTOCOLS = ("classic", "consumer")
+LABELS = {
+    "inline": {},
+    "late": {"late": True},
+    "window": {"late": True, "late_labels": {"window": "10s", "default": 0}},
+}
 # The broker's least, so that a killed member of a KIP-848 group is missed as soon as a classic one.
 BROKER = {"group.consumer.session.timeout.ms": 2000, "group.consumer.heartbeat.interval.ms": 200}
 # Two kept intervals and the current one, of a second each, take some 70 records and markers.
@@ -32,12 +37,17 @@ def kill_broker(broker):
     broker.start()
 
 
-def soak(deployment, broker, moments, least_faults, least_records, rate):
-    done = Counter()
-    deck = faults.shuffled(
-        [*faults.worker_deck(deployment, moments), ("broker killed", lambda: kill_broker(broker))], moments
-    )
-    with Load(deployment, rate) as load:
+def soak(deployment, broker, moments, least_faults, least_records, rate, only):
+    done, load = Counter(), Load(deployment, rate)
+    of_the_load = faults.load_deck(deployment, load)
+    cards = [*of_the_load, *faults.worker_deck(deployment, moments), ("broker killed", lambda: kill_broker(broker))]
+    cards = [card for card in cards if not only or card[0] in only]
+    assert cards, f"no fault is called {only}"
+    # A short run draws only a part of the deck, so each of the load's faults also comes first, after one other.
+    drawn = faults.shuffled(cards, moments)
+    opening = [card for own in of_the_load if not only for card in (next(drawn), own)]
+    deck = itertools.chain(opening, drawn)
+    with load:
         deployment.start_worker()
         while done.total() < least_faults or load.events < least_records:
             faults.wait_for_progress(deployment)
@@ -46,6 +56,8 @@ def soak(deployment, broker, moments, least_faults, least_records, rate):
             print(f"  {done.total() + 1:3} {name}, {load.events:,} events in", flush=True)
             strike()
             done[name] += 1
+        # The last outage's labels are read, and its windows close.
+        time.sleep(deployment.config.late_labels.window_s or 0)
         # Undisturbed at the end, so that the state topic is seen at its usual size.
         faults.wait_for_checkpoints(deployment, 3)
     faults.require_no_exit(deployment)
@@ -59,21 +71,22 @@ def main():
     parser.add_argument("--rate", type=int, default=6000, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS, default=PROTOCOLS)
-    parser.add_argument("--shards", nargs="+", type=int, default=[None], help="default: a model for each partition")
+    parser.add_argument("--shards", nargs="+", type=int, default=[None], help="default: three, on three partitions")
+    parser.add_argument("--labels", nargs="+", choices=LABELS, default=list(LABELS))
+    parser.add_argument("--only", nargs="+", metavar="FAULT", help="these faults, by the names that are printed")
     options = parser.parse_args()
     moments, started = random.Random(options.seed), time.monotonic()
-    rounds = list(itertools.product(options.shards, options.protocols, (False, True)))
+    rounds = list(itertools.product(options.shards, options.protocols, options.labels))
     all_faults, all_records = Counter(), 0
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker"), properties=BROKER) as broker:
-        for shards, protocol, late in rounds:
-            print(
-                f"{protocol} protocol, {'late' if late else 'inline'} labels, shards: {shards or 'unset'}", flush=True
-            )
-            sections = faults.sections(name=f"soak-{uuid.uuid4().hex[:8]}", late=late, protocol=protocol, shards=shards)
+        for shards, protocol, labels in rounds:
+            name = f"soak-{uuid.uuid4().hex[:8]}"
+            sections = faults.sections(name=name, protocol=protocol, shards=shards, **LABELS[labels])
+            print(f"{protocol} protocol, {labels} labels, shards: {sections['model']['shards']}", flush=True)
             with Deployment(broker.address, folder, **sections) as deployment:
                 shares = (-(-total // len(rounds)) for total in (options.faults, options.records))
                 try:
-                    done, records = soak(deployment, broker, moments, *shares, options.rate)
+                    done, records = soak(deployment, broker, moments, *shares, options.rate, options.only)
                 except TimeoutError as error:
                     error.add_note(f"The broker said:\n{broker.output()[-8000:]}")
                     raise
