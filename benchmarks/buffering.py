@@ -59,7 +59,7 @@ def trickling(source):
 
 def measure(bench, case, command):
     topics = {"partitions": 16, "labels": f"labels-{time.time_ns()}"} if case == "merged" else {"partitions": 2}
-    with bench.deployment(topics=topics, model={"task": "binary"}) as deployment:
+    with bench.deployment(topics=topics, model={"task": "binary", "shards": topics["partitions"]}) as deployment:
         labels = fill(deployment, case)
         with trickling(deployment) if case == "quiet" else contextlib.nullcontext():
             worker = deployment.start_worker(command).wait_for("learned_total", 1)

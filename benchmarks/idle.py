@@ -54,7 +54,7 @@ def print_starts(bench, starts):
 
 
 def idle_share(bench, partitions, seconds):
-    with bench.deployment(model={"task": "binary"}, topics={"partitions": partitions}) as deployment:
+    with bench.deployment(model={"task": "binary", "shards": partitions}) as deployment:
         harness.fill(deployment, *made_up_events(), RECORDS)
         worker = deployment.start_worker().wait_for("predictions_total", RECORDS)
         time.sleep(SETTLE_S)

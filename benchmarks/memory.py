@@ -29,7 +29,7 @@ from tests.support.servers import wait_until
 
 CASES = {
     "default": {},
-    "64-partitions": {"topics": {"partitions": 64}},
+    "64-partitions": {"model": {"task": "binary", "shards": 64}},
     "waiting": {"late_labels": {"enabled": True}},
 }
 
@@ -62,7 +62,7 @@ def compiling_peak_mib(worker):
 
 
 def measure(broker, folder, case, count):
-    with Deployment(broker.address, folder, model={"task": "binary"}, **CASES[case]) as deployment:
+    with Deployment(broker.address, folder, **{"model": {"task": "binary"}} | CASES[case]) as deployment:
         deployment.send(events(count, labelled=case != "waiting"))
         environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{case}"}
         worker = deployment.start_worker(env=environment)
