@@ -185,7 +185,10 @@ def test_checkpoints_may_be_anywhere_that_outlasts_a_pod(section, keys, persiste
         ({"prometheusRule": {"runbookUrl": "docs/alerts.md"}}, "runbookUrl"),
         ({"terminationGracePeriodSeconds": 5}, "terminationGracePeriodSeconds"),
         ({"replicaCount": 2, "persistence": {"enabled": True}}, "ReadWriteMany"),
-        ({"keda": {"enabled": True}, "persistence": {"enabled": True}}, "ReadWriteMany"),
+        (
+            {"keda": {"enabled": True}, "config": {"model": {"shards": 2}}, "persistence": {"enabled": True}},
+            "ReadWriteMany",
+        ),
         ({"keda": {"enabled": True, "minReplicaCount": 9}}, "maxReplicaCount"),
         ({"keda": {"enabled": True}, "config": {"kafka": {"bootstrap.servers": "${A}"}}}, "keda.metadata"),
         ({"prometheusRule": {"enabled": True, "disabled": ["Drift"]}}, "StreamlearnDrift"),

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -13,7 +13,7 @@ from confluent_kafka import Producer
 from tests.support.deployment import RECONNECTING
 from tests.support.events import ring_events
 
-# Labels come this many rounds after their events.
+# Labels come this many rounds after their events. With a window, every other round of them takes half of it.
 LABEL_DELAY_ROUNDS = 8
 BACKFILL_AGE_MS = 30 * 86_400_000
 
@@ -26,8 +26,8 @@ class Load:
     """Sends until its `with` block ends: events, a few that can't be used, and labels if there is a topic for them.
 
     With `aborting`, it writes in transactions and aborts every third. With a label window, it leaves out the labels
-    that are the default. Each record has the time at which it happened, and each label happens a few rounds after
-    its event. `classes` spells the negative and the positive label.
+    that are the default. Each record has the time at which it happened, and each label happens within its
+    window. `classes` spells the negative and the positive label.
     """
 
     def __init__(self, deployment, rate=2000, aborting=False, round_s=0.05, classes=(0, 1)):
@@ -35,6 +35,8 @@ class Load:
         self.events = 0
         self._topics, self._per_round, self._aborting = deployment.topics, int(rate * round_s), aborting
         self._round_s, self._classes = round_s, classes
+        slow_rounds = int((deployment.config.late_labels.window_s or 0) / 2 / round_s)
+        self._delays = itertools.cycle((LABEL_DELAY_ROUNDS, slow_rounds or LABEL_DELAY_ROUNDS))
         # The topics whose producers are down, and the records that have yet to be sent.
         self._down, self._unsent = set(), deque()
         self._extra_ids = itertools.count()
@@ -96,7 +98,7 @@ class Load:
     def _run(self):
         if self._aborting:
             self._producer.init_transactions(60)
-        late, started, started_ms = deque(), time.monotonic(), _now_ms()
+        due, started, started_ms = defaultdict(list), time.monotonic(), _now_ms()
         for number in itertools.count():
             if self._stop.wait(max(0, started + number * self._round_s - time.monotonic())):
                 break
@@ -109,14 +111,14 @@ class Load:
             self.events += len(events)
             if self._topics.labels:
                 known = [{"id": event["id"], "label": event.pop("label")} for event in events]
-                late.append([label for label in known if label["label"] != self._unsent_label])
+                due[number + next(self._delays)] += [label for label in known if label["label"] != self._unsent_label]
             self._unsent.extend((self._topics.events, event["id"], event) for event in events)
             self._unsent.append((self._topics.events, f"bad-{number}", b"{oops"))
             self._unsent.append((self._topics.events, f"gone-{number}", None))
-            if len(late) > LABEL_DELAY_ROUNDS:
-                self._unsent.extend((self._topics.labels, label["id"], label | now) for label in late.popleft())
+            self._unsent.extend((self._topics.labels, label["id"], label | now) for label in due.pop(number, []))
             self._send_unsent()
-        self._unsent.extend((self._topics.labels, label["id"], label | now) for labels in late for label in labels)
+        for labels in due.values():
+            self._unsent.extend((self._topics.labels, label["id"], label | now) for label in labels)
         self._send_unsent()
         assert self._producer.flush(180) == 0
         assert not self._failures

@@ -133,7 +133,7 @@ def test_a_recreated_events_topic_stops_a_running_worker_and_is_refused_until_re
     assert worker.wait_exit() == 1
     assert "deleted and re-created" in refusal(used)
 
-    assert "resumes from offset 0" in succeed(used, "restore", "--from", "available")
+    assert "resumes from offset 0" in succeed(used, "restore", used.checkpoint, "--from", "available")
     assert read_checkpoint(run_to_the_end(used).checkpoints()[-1]).shard.report().totals.learned == 220
 
 

@@ -172,4 +172,6 @@ def test_one_shards_checkpoint_takes_every_shard_back_to_its_own_of_that_moment(
     assert [own["learned"] for own in shards_of(deployment)] == learned[0] != learned[1]
     assert run_command("reshard", "--config", path := deployment.write_config(model=back | {"shards": 1})).status == 0
     assert "was taken over before" in run_command("check", "--config", path).stdout
-    assert [own["generation"] for own in shards_of(deployment)] == [1]
+    status = run_command("status", "--config", deployment.config_path).stdout
+    assert "a worker can't start: the state was stored with 1 shard(s)" in status
+    assert "Generation 1;" in " ".join(status.split())
