@@ -4,4 +4,3 @@ kafka:
   bootstrap.servers: localhost:9092
 model:
   task: binary  # binary, multiclass or regression
-  shards: 1     # One model, however many partitions the topics have.

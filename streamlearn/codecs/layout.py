@@ -7,7 +7,7 @@ import msgspec
 
 from streamlearn.codecs.envelopes import UPDATE, Envelope
 from streamlearn.codecs.paths import remove, value_at
-from streamlearn.codecs.record import Record, Unusable, digits_if_long, read_id
+from streamlearn.codecs.record import Record, RefusedLabel, Unusable, digits_if_long, read_id
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
@@ -41,9 +41,9 @@ class RecordLayout:
         record.is_update = config.envelope == "debezium" and row["op"] == UPDATE
         if self._copied:
             # A deep copy, since the id and the label are about to be taken out of the row.
-            record.copied = msgspec.to_builtins(
-                {path: value_at(row, path) for path in self._copied}, builtin_types=[Decimal]
-            )
+            values = {path: value_at(row, path) for path in self._copied}
+            values = {path: None if isinstance(value, RefusedLabel) else value for path, value in values.items()}
+            record.copied = msgspec.to_builtins(values, builtin_types=[Decimal])
         record.id, label = read_id(_at(row, config.id)), digits_if_long(_at(row, config.label))
         features = self._features_of(row)
         if not isinstance(features, dict | list | None):
@@ -56,6 +56,8 @@ class RecordLayout:
             raise Unusable(Reason.TOO_LARGE, str(error)) from None
         if isinstance(label, Label | None):
             record.label = label
+        elif isinstance(label, RefusedLabel):
+            record.fault = Reason.INVALID_LABEL, label.detail
         else:
             record.fault = Reason.INVALID_LABEL, f"the label {quoted(label)} is no string, number or boolean"
         # Rows of a table of labels are often inserted first and labelled by a later update.

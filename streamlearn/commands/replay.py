@@ -34,7 +34,7 @@ def replay_dead_letters(path: Path, reasons: list[str], dry_run: bool) -> None:
     ledger = Ledger(cluster, source.id)
     sender = None if dry_run else _Sender(cluster, ledger)
     sent, earlier, left = Counter[tuple[str, str]](), 0, 0
-    with closing(Reader(cluster, reads_headers=True)) as reader:
+    with closing(Reader(cluster)) as reader:
         # Only now: preparing to send has ended whatever an earlier run left open.
         ledger.load(reader, exists=not dry_run)
         for letters in read_letters(cluster, reader, source.partitions):

@@ -40,12 +40,17 @@ class Letter(NamedTuple):
 
 
 def read_letters(cluster: Cluster, reader: Reader, partitions: int) -> Iterator[list[Letter]]:
-    """Those that the topic holds now, a few at a time. The reader must read headers. Raises BrokerError."""
+    """Those that the topic holds now, a few at a time. Raises BrokerError."""
     topic = cluster.config.topics.dead_letters
     for number, span in [(number, cluster.span(topic, number)) for number in range(partitions)]:
         for fetched in reader.read(topic, number, *span):
             if messages := fetched.messages:
-                columns = messages.offsets.tolist(), messages.keys, messages.values, messages.headers
+                columns = (
+                    messages.offsets.tolist(),
+                    messages.keys,
+                    messages.values,
+                    messages.headers or [()] * len(messages),
+                )
                 yield [_letter(number, *row) for row in zip(*columns, strict=True)]
 
 

@@ -69,7 +69,7 @@ class Fetcher:
             raise self._cluster.failure(error.args[0], "consuming") from None
         if polled:
             self._delivered_s = time.monotonic()
-        by_topic, errors = sort_out(polled, config.topics.inputs, True)
+        by_topic, errors = sort_out(polled, config.topics.inputs)
         for message in errors:
             self._on_error(message)
         return by_topic

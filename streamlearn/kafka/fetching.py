@@ -140,15 +140,15 @@ class Polled(NamedTuple):
                 yield Fetched(partition, None, next_offset)
 
 
-def in_columns(polled: list[Message], topics: tuple[str, ...], headers: bool = False) -> Iterator[Fetched | Message]:
+def in_columns(polled: list[Message], topics: tuple[str, ...]) -> Iterator[Fetched | Message]:
     """Polled messages by partition, each in its own order. Last come those that are errors, as they are."""
-    by_topic, errors = sort_out(polled, topics, headers)
+    by_topic, errors = sort_out(polled, topics)
     for own in by_topic:
         yield from own.each()
     yield from errors
 
 
-def sort_out(polled: list[Any], topics: tuple[str, ...], headers: bool) -> tuple[list[Polled], list[Message]]:
+def sort_out(polled: list[Any], topics: tuple[str, ...]) -> tuple[list[Polled], list[Message]]:
     """The records and the partitions' ends by topic, and the messages that are errors."""
     records, errors = polled, []
     ends: defaultdict[str, dict[int, int]] = defaultdict(dict)
@@ -161,7 +161,7 @@ def sort_out(polled: list[Any], topics: tuple[str, ...], headers: bool) -> tuple
                 errors.append(message)
     by_topic = _grouped(records, Message.topic) if len(topics) > 1 else {topics[0]: records}
     return [
-        _polled(topic, source, by_topic.get(topic, []), ends[topic], headers)
+        _polled(topic, source, by_topic.get(topic, []), ends[topic])
         for source, topic in enumerate(topics)
         if by_topic.get(topic) or ends[topic]
     ], errors
@@ -174,7 +174,7 @@ def _grouped(records: list[Any], key: Callable[[Any], Any]) -> dict[Any, list[An
     return groups
 
 
-def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int], headers: bool) -> Polled:
+def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int]) -> Polled:
     by_partition, runs, stop = _grouped(records, Message.partition), [], 0
     for number, own in by_partition.items():
         start, stop, next_offset, end = stop, stop + len(own), own[-1].offset() + 1, ends.pop(number, -1)
@@ -192,7 +192,7 @@ def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int], h
         np.fromiter(map(_second, map(Message.timestamp, records)), np.int64, stop),
         np.full(stop, source, np.uint8),
         np.array(list(by_partition), np.int32).repeat(list(map(len, by_partition.values()))),
-        _all_headers(records) if headers else (),
+        _all_headers(records),
     )
     return Polled(messages, runs)
 
@@ -201,7 +201,7 @@ _partition, _second = lru_cache(_REMEMBERED_PARTITIONS)(Partition), operator.ite
 
 
 def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
-    """Each record is asked once only, since the client crashes if one that has failed is asked again."""
+    """Empty if no record has any. Each record is asked once only, since the client crashes if one that has failed is asked again."""
     found: list[Any] = []
     unasked = map(Message.headers, records)
     while len(found) < len(records):
@@ -210,4 +210,4 @@ def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
         except (UnicodeDecodeError, SystemError):
             # For a name that isn't UTF-8 the client sets an error and returns too, which only an indirect call detects.
             found.append(None)
-    return [own or () for own in found] if any(found) else [()] * len(found)
+    return [own or () for own in found] if any(found) else []

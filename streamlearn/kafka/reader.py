@@ -34,9 +34,9 @@ class Committed(NamedTuple):
 class Reader:
     """Sees committed records only. For one thread at a time. Raises Unavailable or another BrokerError."""
 
-    def __init__(self, cluster: Cluster, *, reads_headers: bool = False, waits_for_transactions: bool = True) -> None:
+    def __init__(self, cluster: Cluster, *, waits_for_transactions: bool = True) -> None:
         """Without `waits_for_transactions` it is only for `committed`, which then ignores a commit that is pending."""
-        self._cluster, self._reads_headers = cluster, True
+        self._cluster = cluster
         # A fetch that waits at the end of one partition holds up the first fetch of the next.
         fixed: Properties = {"fetch.wait.max.ms": 5, "fetch.min.bytes": 1}
         if not waits_for_transactions:
@@ -96,7 +96,7 @@ class Reader:
             polled = poll_many(self._consumer, 256, 0.1)
         config = self._cluster.config
         topics = config.topics.inputs if topic in config.topics.inputs else (topic,)
-        for item in in_columns(polled, topics, self._reads_headers):
+        for item in in_columns(polled, topics):
             if isinstance(item, Fetched):
                 yield item
             elif (error := item.error()) and error.code() == KafkaError._AUTO_OFFSET_RESET:

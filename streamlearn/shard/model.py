@@ -92,7 +92,7 @@ class Model:
         classes = Classes(settings.model, self.classes.labels, self.classes.pair) if is_relisted else self.classes
         # Without `model.classes`, a binary model's classes may yet come from a store.
         if self._task != "binary" or settings.model.classes:
-            self.check_default(settings.late_labels.default, classes)
+            check_default(settings, classes)
         if settings.predictions.interval and self._task != "regression":
             raise ConfigError(f"records.predictions.interval is for regression, and the task is {self._task}")
         self.cut.configure(settings.model, self.learner.gives_probabilities)
@@ -104,12 +104,6 @@ class Model:
             sizes = () if self.keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
             columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
             self.stacked.configure(settings, self.learned)
-
-    def check_default(self, label: Label | None, classes: Classes) -> None:
-        """Raises ConfigError."""
-        _, faults = read_targets([label]) if self._task == "regression" else classes.read([label], add=False)
-        if faults:
-            raise ConfigError(f"late_labels.default: {faults[0].detail}")
 
     def adopt_classes(self, classes: Classes) -> None:
         """Go on with classes that have the places of today's, and so get what was learned of those."""
@@ -373,6 +367,14 @@ class Model:
         model.cut = Cut(None if state.get("cut") is None else part_of(state, "cut"))
         model.configure(settings)
         return model
+
+
+def check_default(settings: ShardSettings, classes: Classes) -> None:
+    """Raise ConfigError unless `late_labels.default` is a label that such a model can learn."""
+    labels = [settings.late_labels.default]
+    _, faults = read_targets(labels) if settings.model.task == "regression" else classes.read(labels, add=False)
+    if faults:
+        raise ConfigError(f"late_labels.default: {faults[0].detail}")
 
 
 def accepted(count: int, rejections: list[Rejection]) -> Flags:

@@ -32,7 +32,6 @@ from streamlearn.shard.intervals import Intervals
 from streamlearn.shard.late.join import Join, Plan
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
-from streamlearn.shard.late.watermarks import Watermarks
 from streamlearn.shard.model import CodesAhead, Model, accepted
 from streamlearn.shard.old_journals import labels_as_applied
 from streamlearn.shard.raw_predictions import RawPredictions
@@ -271,8 +270,7 @@ class Shard:
         """For a new shard that goes on with the stream of `source`, before it takes over its model."""
         if self.join and source.join:
             self.join, self.model = source.join, source.model
-            # Its records may be older than those, or the file's dated ahead.
-            self.join.watermarks = Watermarks()
+            self.join.start_warm()
 
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""

@@ -83,5 +83,5 @@ def _join(join: State, task: str) -> State:
         "events": events | {"queue": events["queue"] | {"details": np.insert(details, 3, is_trained, axis=1)}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], 1)},
         "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
-        "credit": np.array(join["watch"][5:6]),
+        "closing": np.array([join["watch"][5], 0]),
     }

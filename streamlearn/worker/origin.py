@@ -122,16 +122,22 @@ class Origin:
         return data
 
     def _continued(self, shard: DurableShard, source: Checkpoint, spans: dict[Partition, Span]) -> DurableShard:
+        """A new shard that goes on where the checkpoint's stream stopped."""
         offsets = {(own.topic_id, own.partition): own.offset for own in source.header.inputs}
-        if self.starts_at_end or not offsets:
-            return shard
-        inputs = tuple(
-            structs.replace(own, offset=min(max(offsets.get((own.topic_id, own.partition), 0), span.first), span.end))
-            for own, span in zip(shard.inputs, map(spans.__getitem__, shard.partitions), strict=True)
-        )
-        is_same_stream = offsets.keys() == {(own.topic_id, own.partition) for own in inputs}
-        state = decode_checkpoint(self._read(self._locations[shard.number])).shard if is_same_stream else shard.state
-        return replace(shard, inputs=inputs, state=state)
+        if offsets and not self.starts_at_end:
+            inputs = tuple(
+                structs.replace(
+                    own, offset=min(max(offsets.get((own.topic_id, own.partition), 0), span.first), span.end)
+                )
+                for own, span in zip(shard.inputs, map(spans.__getitem__, shard.partitions), strict=True)
+            )
+            shard = replace(shard, inputs=inputs)
+            if offsets.keys() == {(own.topic_id, own.partition) for own in inputs}:
+                return replace(shard, state=decode_checkpoint(self._read(self._locations[shard.number])).shard)
+        # If several shards took the same events, all but one would miss an event's label, and learn the default for it.
+        if shard.shards == 1 or (shard.number, shard.shards) == (source.header.partition, source.header.shards):
+            shard.state.take_waiting_from(source.shard)
+        return shard
 
     def _refusal(self, shard: DurableShard, cause: str) -> StateError:
         untouched = "Nothing was stored" if shard.is_new else "The stored model is untouched"

@@ -29,7 +29,7 @@ class MessagePool:
         return int(self._columns["offsets"].item(slot))
 
     def put(self, messages: Messages) -> Slots:
-        """All messages must have the same columns, as those of one deployment do."""
+        """A column that they lack and others have is given back as None."""
         count = len(messages)
         if count > self._free_count:
             self._grow(max(count, len(self._free) // 2))

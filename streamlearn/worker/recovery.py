@@ -18,6 +18,7 @@ from streamlearn.kafka.reader import Cancelled, Committed, Reader
 from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.kafka.topic_ids import may_be_same
+from streamlearn.shard.model import check_default
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.journal import decode_journal
@@ -34,7 +35,7 @@ _SKIP_THE_GAP = (
 
 
 class Recovery:
-    """Reads only. Its calls block, and raise StateError, BrokerError, or Cancelled once `wanted` is false."""
+    """Reads only. Its calls block, and raise StateError, ConfigError, BrokerError, or Cancelled once `wanted` is false."""
 
     def __init__(self, cluster: Cluster, reader: Reader, *, learns: bool = True, origin: Origin | None = None) -> None:
         """Without `learns`, the journal is checked and not applied: enough to know that a worker could start."""
@@ -67,13 +68,16 @@ class Recovery:
             if partitions[0] not in spans:
                 raise Unavailable(f"partition {number} of {self._config.topics.events} has no leader")
             unread = unread_inputs(topics, spans, self._origin.starts_at_end)
-            return self._started(self._new(number, latest, sharding, unread), spans)
+            new = self._started(self._new(number, latest, sharding, unread), spans)
+            check_default(new.state.settings, new.state.model.classes)
+            return new
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
         lacks_count = shard.shards is None
         shard = self._started(replace(shard, shards=sharding.count), spans)
         has_new_settings = self._reconfigure(shard) or lacks_count
+        check_default(shard.state.settings, shard.state.model.classes)
         order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
         inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
         needs_snapshot = shard.needs_snapshot or has_new_offsets or has_new_settings or inputs != shard.inputs

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -12,8 +13,9 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import LABELS
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
+from tests.support.batches import frozen_state
 from tests.support.events import messages_of, ring_events, unbroken_run
-from tests.support.foreign import config_with, decode, flat, formats_with_time, parsed, rows_of
+from tests.support.foreign import config_with, decode, flat, parsed, rows_of
 
 FLAT = {"features": "."}
 NESTED = {"id": "meta.id", "label": "meta.truth.0", "time": "meta.at", "features": "body.values"}
@@ -88,7 +90,7 @@ def test_labels_have_a_layout_of_their_own_and_the_merge_sees_its_time():
     assert rows_of(decoded) == [("a", None, "fraud", 9000)]
     assert json.loads(decoded.parts[0][1].originals[0].value) == labels[0]
     assert decoded.dead_letters[0].detail == "the record has no label at 'verdict'"
-    formats = formats_with_time(config)
+    formats = RecordFormats(config)
     assert formats.decoder.times_ms(parsed(formats, labels, LABELS)).tolist() == [9000, 0]
 
 
@@ -211,3 +213,52 @@ def test_only_a_whole_placeholder_in_a_connectors_row_is_absent():
     # A change of the primary key comes as a delete and a create, and that create can hold placeholders.
     assert [found[:3] for found in rows_of(decode(layout(DEBEZIUM), [change(row, "c")]))] == [(1, features, None)]
     assert rows_of(decode(layout(FLAT), [row]))[0][1]["gone"] == UNAVAILABLE
+
+
+def change(operation, row, at=0):
+    return {"op": operation, "before": None, "after": row, "source": {"ts_ms": 1_700_000_000_000 + at}}
+
+
+def applied(config, records, keys=None):
+    shard, messages = Shard(config.shard_settings), messages_of(records)
+    formats = RecordFormats(config)
+    processed = Pipeline(shard, formats).process(formats.parse(replace(messages, keys=keys or messages.keys)))
+    return shard, processed
+
+
+@pytest.mark.parametrize("layout", [{"envelope": "debezium"}, {"envelope": "connect", "features": "."}])
+def test_the_label_that_an_update_brings_is_learned_from_the_row_as_it_was(layout):
+    inserted = [{"id": at, "x": at % 7, "status": "open", "label": None} for at in range(50)]
+    updated = [row | {"status": ("kept", "refunded")[row["id"] % 2], "label": row["id"] % 2} for row in inserted]
+    rows = [
+        (operation, own)
+        for pair in zip(inserted, updated, strict=True)
+        for operation, own in zip("cu", pair, strict=True)
+    ]
+    model = {"task": "binary", "learner": "dualsgd"}
+    records = [change(operation, row) if layout["envelope"] == "debezium" else row for operation, row in rows]
+    shard, processed = applied(config_with(model=model, records={"events": layout}), records)
+    plain = [{"features": {"x": row["x"], "status": "open"}, "label": row["label"]} for row in updated]
+    assert (len(processed.values), processed.dead_letters) == (100, [])
+    assert frozen_state(shard.model) == frozen_state(applied(config_with(model=model), plain)[0].model)
+
+
+@pytest.mark.parametrize("id_path", ["after.id", "after.ids.0"], ids=["scanned", "parsed and keyed"])
+def test_a_labelled_update_is_learned_only_if_its_row_was_seen_before(id_path):
+    config = config_with(records={"events": {"envelope": "debezium", "id": id_path}})
+    rows = [("u", 1, 1), ("r", 2, 0), ("c", 3, None), ("u", 3, 1), ("u", 3, 1)]
+    records = [change(operation, {"id": key, "x": 1, "label": label}) for operation, key, label in rows]
+    shard, processed = applied(config, records, [b"%d" % key for _, key, _ in rows])
+    totals = shard.report().totals
+    assert (len(processed.values), totals.learned, totals.expired_labels, totals.duplicate_labels) == (5, 2, 1, 1)
+
+
+@pytest.mark.parametrize("late", [{"enabled": True}, {"window": "10s"}])
+def test_a_key_is_no_id_for_an_event_that_carries_its_label(late):
+    records = [{"features": {"x": 1}, "label": at % 2, "time": 1_700_000_000 + at} for at in range(200)]
+    records += [{"features": {"x": 1}, "time": 1_700_000_200}, {"label": 1, "time": 1_700_000_201}]
+    shard, processed = applied(config_with(late_labels=late), records, [b"customer"] * 202)
+    report = shard.report()
+    assert (report.totals.learned + report.waiting_events, report.waiting_labels) == (201, 0)
+    assert (report.totals.repeated_events, processed.dead_letters) == (0, [])
+    assert {json.loads(value)["id"] for value in processed.values} == {"customer"}

@@ -184,7 +184,7 @@ tests:
         exp_alerts:
           - exp_labels: {model: bad, partition: "0", severity: warning}
             exp_annotations:
-              summary: Partition 0 of bad has waited 35m 0s for its labels topic, and learns nothing meanwhile.
+              summary: Partition 0 of bad has waited 35m 0s for its labels, and learns nothing meanwhile.
 
   - name: commits that no checkpoint holds, but not an idle partition or a steady one
     interval: 1m

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from confluent_kafka.admin import NewTopic
 
 from streamlearn.config.load import load_config
@@ -101,3 +102,22 @@ def test_a_label_goes_back_to_its_own_topic_and_a_strangers_record_is_left(deplo
 def test_an_unknown_reason_is_refused_with_the_known_ones(tmp_path):
     done = run_command("replay", "--config", tmp_path / "unread.yaml", "--reason", "json")
     assert (done.status, "is none of invalid_json" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_an_event_with_an_unusable_label_or_time_is_predicted_once_however_often_it_is_replayed(deploy, late):
+    model = {"task": "multiclass", "learner": "dualsgd", "classes": [0, 1]}
+    deployment, events = deploy(model=model, late_labels={"enabled": late}), ring_events(40)
+    odd = [{"label": "pending"}, {"label": ""}, {"label": [1]}, {"time": "soon"}]
+    deployment.send(event | odd[at % 4] if at < 8 else event for at, event in enumerate(events[:30]))
+    with worker_thread(deployment.config) as wait_for:
+        wait_for("dead_letters_total", 6)
+        assert "Sent 6 records in all" in replay(deployment)
+        wait_for("dead_letters_total", 12)
+    assert "Sent 6 records in all" in replay(deployment)
+    deployment.send(events[30:])
+    mended = load_config(deployment.write_config(model={"classes": [0, 1, "pending"]}))
+    with worker_thread(mended) as wait_for:
+        wait_for("learned_total", 12)
+    served = deployment.predictions(40)
+    assert ([own["id"] for own in served], served[-1]["step"]) == ([event["id"] for event in events], 35)

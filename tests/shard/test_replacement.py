@@ -112,7 +112,11 @@ def test_the_intervals_are_the_new_models():
     [
         (settings_for("multiclass"), ring_events(50), "model.task"),
         (settings_for(seed=1), ring_events(50), "model.seed"),
-        (settings_for(classes=("a", "b")), [own | {"label": "ab"[own["label"]]} for own in ring_events(50)], "its classes"),
+        (
+            settings_for(classes=("a", "b")),
+            [own | {"label": "ab"[own["label"]]} for own in ring_events(50)],
+            "its classes",
+        ),
         (settings_for(), [own | {"features": {"z": 1}} for own in ring_events(50)], "its fields"),
     ],
 )
@@ -133,6 +137,24 @@ def test_labels_in_open_windows_and_served_scores_follow_a_model_that_has_the_ot
     report = live.report()
     assert (report.positive_class, report.totals.expired_events, report.totals.learned) == ("no", 0, 699)
     assert report.recent.roc_auc > 0.9
+
+
+@pytest.mark.parametrize("is_same_stream", [True, False])
+def test_a_warm_start_learns_the_checkpoints_waiting_events_if_their_labels_come(is_same_stream):
+    settings, events = settings_for(late={"window_s": 200.0, "default": 0}), ring_events(1500)
+    stream = [{"id": own["id"], "features": own["features"], "time": 1e9 + at} for at, own in enumerate(events)]
+    stream += [{"id": own["id"], "label": 1, "time": 1e9 + at + 150.5} for at, own in enumerate(events) if own["label"]]
+    stream.sort(key=lambda record: record["time"])
+    checkpoint, unbroken, shard = trained(settings, stream[:1000]), trained(settings, stream), Shard(settings)
+    waiting = checkpoint.report().waiting_events
+    shard.take_waiting_from(checkpoint)
+    shard.replace_model(checkpoint, settings)
+    rest = stream[1000:] if is_same_stream else [own | {"id": f"other-{own['id']}"} for own in stream[1000:]]
+    feed(shard := copy_of(shard), rest)
+    totals = shard.report().totals
+    assert totals.expired_events == (0 if is_same_stream else waiting)
+    assert totals.learned + totals.expired_events == unbroken.report().totals.learned
+    assert (shard.report().waiting_labels == 0) == is_same_stream
 
 
 def test_a_shard_keeps_its_task():

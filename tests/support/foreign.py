@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -14,8 +13,6 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from streamlearn.codecs.record import encode_copied
 from streamlearn.config.load import config_from
-from streamlearn.config.settings import LateLabelsConfig
-from streamlearn.kafka.record_formats import RecordFormats
 from tests.support.events import messages_of
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
@@ -94,10 +91,6 @@ def json_schema_value(registry):
 def parsed(formats, records, source=0, headers=()):
     messages = replace(messages_of(records), sources=np.full(len(records), source, np.uint8), headers=headers)
     return formats.parse_all(messages, patience_s=30)
-
-
-def formats_with_time(config):
-    return RecordFormats(msgspec.structs.replace(config, late_labels=LateLabelsConfig(enabled=True)))
 
 
 def rows_of(decoded):

@@ -19,6 +19,8 @@ from streamlearn.stored import State, array_of, part_of, require, value_of
 
 # In the queue's details, what was served for an event is followed by its partition and its label.
 PARTITION = -2
+# The partition of an event that came with a warm start's checkpoint.
+CARRIED_OVER = -1
 _FIELDS = 0
 # The stored names of the probabilities, the derived features and the members' scores.
 _SERVED_KEYS = ("chance", "feature", "score")

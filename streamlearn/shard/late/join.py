@@ -25,8 +25,17 @@ from streamlearn.records import (
 )
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
-from streamlearn.shard.late.events import PARTITION, WaitingEvents
-from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, Rows, Rules, Waiting, pair
+from streamlearn.shard.late.events import CARRIED_OVER, PARTITION, WaitingEvents
+from streamlearn.shard.late.join_kernel import (
+    BURST,
+    CLOSINGS_PER_RECORD,
+    CREDIT,
+    IS_CONTINUED,
+    Rows,
+    Rules,
+    Waiting,
+    pair,
+)
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
@@ -72,7 +81,7 @@ class Join:
         self.completed = Queue(1)
         self.watermarks = Watermarks()
         self._sample = sampling.new_sample()
-        self._credit = np.array([BURST])
+        self._closing = np.array([BURST, 0])
 
     def plan(
         self,
@@ -110,7 +119,7 @@ class Join:
             watermarks=self.watermarks.rows,
             hold=self.watermarks.hold,
             sample=self._sample,
-            credit=self._credit,
+            closing=self._closing,
         )
         times_ms = batch.times_ms if batch.capped_times_ms is None else batch.capped_times_ms
         marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
@@ -151,6 +160,11 @@ class Join:
             else:
                 letter = self.labels.at(where).dead_letter(Reason.UNMATCHED_LABEL, _GIVEN_UP[what])
                 plan.dead_letters.append(letter)
+
+    def start_warm(self) -> None:
+        """Go on in a new deployment, whose records may be older than these, and may bring none of their labels."""
+        self.watermarks, self._closing[IS_CONTINUED] = Watermarks(), 0
+        self.events.queue.details[:, PARTITION] = CARRIED_OVER
 
     def rename(self, hashes: dict[float, float]) -> None:
         """Give the labels that wait, or were had, other hashes."""
@@ -195,7 +209,7 @@ class Join:
             "completed": self.completed.to_state(),
             "watermarks": self.watermarks.to_state(),
             "sample": self._sample,
-            "credit": self._credit,
+            "closing": self._closing,
         }
 
     @classmethod
@@ -207,8 +221,8 @@ class Join:
         join.completed = Queue.from_state(1, part_of(state, "completed"))
         join.watermarks = Watermarks.from_state(part_of(state, "watermarks"))
         join._sample = array_of(state, "sample", np.float64, join._sample.shape)
-        join._credit = array_of(state, "credit", np.int64, (1,))
-        require(0 <= join._credit[0] <= BURST, "the credit for closing windows")
+        join._closing = array_of(state, "closing", np.int64, (2,))
+        require(0 <= join._closing[CREDIT] <= BURST, "the credit for closing windows")
         for queue in (join.events.queue, join.labels.queue):
             extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")

@@ -14,6 +14,7 @@ from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.records import IS_UPDATE, LABELS, LEARN, SCORE
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as plan
+from streamlearn.shard.late.events import CARRIED_OVER, PARTITION
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
 from streamlearn.shard.late.watermarks import (
@@ -29,6 +30,9 @@ from streamlearn.shard.late.watermarks import (
 
 # So many windows close at once, and then so many for each record. That keeps a batch within its transaction's time.
 BURST, CLOSINGS_PER_RECORD = 32_768, 16
+# The places in `Waiting.closing`: how many more may close at once, and whether a label has come for an event that was
+# carried over. Until one has, the stream may be another, whose silence says nothing of those events.
+CREDIT, IS_CONTINUED = range(2)
 # The label of an id that was completed in format 1, which kept none.
 UNKNOWN_LABEL = math.inf
 
@@ -73,8 +77,7 @@ class Waiting(NamedTuple):
     watermarks: Integers
     hold: Integers
     sample: Doubles
-    # One number: how many more windows may close at once.
-    credit: Integers
+    closing: Integers
 
 
 @typed_once
@@ -190,6 +193,7 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
             bring_class(draft, label, adds, source)
         remember(draft, code_of(draft, label))
         events[1][event, LABEL] = label
+        waiting.closing[IS_CONTINUED] |= events[1][event, PARTITION] == CARRIED_OVER
         if not rules.has_window:
             learn(draft, code_of(draft, label))
             if first:
@@ -215,14 +219,16 @@ def _score(waiting: Waiting, row: int, first: int, rest: int, since_ms: int, rul
 @inlined
 def _close(waiting: Waiting, rules: Rules, before_ms: int, now_ms: int, draft: Draft) -> None:
     """End the wait of the events that came before a time. Those with a label or a default are learned."""
-    events, by_time, credit = waiting.events, waiting.by_time, waiting.credit
-    credit[0] = min(credit[0] + CLOSINGS_PER_RECORD, BURST)
-    while credit[0] and by_time[heap.SIZE] and by_time[heap.TOP, heap.TIME] < before_ms:
+    events, by_time, closing = waiting.events, waiting.by_time, waiting.closing
+    closing[CREDIT] = min(closing[CREDIT] + CLOSINGS_PER_RECORD, BURST)
+    while closing[CREDIT] and by_time[heap.SIZE] and by_time[heap.TOP, heap.TIME] < before_ms:
         event = heap.take_top(by_time)
         if not events[0][event, ID]:
             continue
         is_silent = math.isnan(events[1][event, LABEL])
         label = rules.default if is_silent else events[1][event, LABEL]
+        if events[1][event, PARTITION] == CARRIED_OVER and not closing[IS_CONTINUED]:
+            label = math.nan
         if is_silent and is_new_class(draft, label):
             step(draft, event, ABSENT)
             bring_class(draft, label, plan.DEFAULT_ADDS_CLASS, 0)
@@ -235,7 +241,7 @@ def _close(waiting: Waiting, rules: Rules, before_ms: int, now_ms: int, draft: D
             remember(draft, code_of(draft, label) if is_silent else math.nan)
             draft.counters[plan.DEFAULTS] += is_silent
         if rules.has_window or not is_silent:
-            credit[0] -= 1
+            closing[CREDIT] -= 1
             _complete(waiting, event, now_ms)
         else:
             remove(events, event)

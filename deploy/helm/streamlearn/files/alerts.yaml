@@ -124,7 +124,7 @@ groups:
         annotations:
           summary: >-
             Partition {{ $labels.partition }} of {{ $labels.model }} has waited {{ $value | humanizeDuration }}
-            for its labels topic, and learns nothing meanwhile.
+            for its labels, and learns nothing meanwhile.
           description: >-
             Run `streamlearn status` for the last label. See whether the labels' producer runs or has left a
             transaction open, and whether each partition of the labels topic has a leader.
@@ -176,8 +176,8 @@ groups:
         annotations:
           summary: The labels of {{ $labels.model }} have stopped, while its predictions go on.
           description: >-
-            Run `streamlearn status` for the last label, and see whether the labels' producer runs. With
-            `late_labels.default`, silence may be learned as that label, so set `model.frozen` until they are back.
+            Run `streamlearn status` for the last label, and see whether the labels' producer runs. Windows
+            stay open until they are back.
           runbook: docs/alerts.md#streamlearnlabelsstopped
           runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnLabelsStopped'
 
