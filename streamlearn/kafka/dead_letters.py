@@ -45,12 +45,8 @@ def read_letters(cluster: Cluster, reader: Reader, partitions: int) -> Iterator[
     for number, span in [(number, cluster.span(topic, number)) for number in range(partitions)]:
         for fetched in reader.read(topic, number, *span):
             if messages := fetched.messages:
-                columns = (
-                    messages.offsets.tolist(),
-                    messages.keys,
-                    messages.values,
-                    messages.headers or [()] * len(messages),
-                )
+                headers = messages.headers or [()] * len(messages)
+                columns = messages.offsets.tolist(), messages.keys, messages.values, headers
                 yield [_letter(number, *row) for row in zip(*columns, strict=True)]
 
 

@@ -201,7 +201,7 @@ _partition, _second = lru_cache(_REMEMBERED_PARTITIONS)(Partition), operator.ite
 
 
 def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
-    """Empty if no record has any. Each record is asked once only, since the client crashes if one that has failed is asked again."""
+    """Empty if no record has any. Each is asked once only, since the client crashes if a failed one is asked again."""
     found: list[Any] = []
     unasked = map(Message.headers, records)
     while len(found) < len(records):

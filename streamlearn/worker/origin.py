@@ -6,8 +6,6 @@ import threading
 import time
 from dataclasses import replace
 
-from msgspec import structs
-
 from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, StateError
 from streamlearn.kafka.cluster import Span
@@ -16,7 +14,7 @@ from streamlearn.shard.changes import SettingsChanged
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, decode_header
 from streamlearn.state.folder import CheckpointFile, CheckpointFolder, as_of
 from streamlearn.state.stores import read_location
-from streamlearn.worker.durable import DurableShard
+from streamlearn.worker.durable import DurableShard, with_offsets
 
 _MOST_REMEMBERED = 100
 # What was read before joining the group is kept so long, for the takeover that follows.
@@ -125,12 +123,10 @@ class Origin:
         """A new shard that goes on where the checkpoint's stream stopped."""
         offsets = {(own.topic_id, own.partition): own.offset for own in source.header.inputs}
         if offsets and not self.starts_at_end:
-            inputs = tuple(
-                structs.replace(
-                    own, offset=min(max(offsets.get((own.topic_id, own.partition), 0), span.first), span.end)
-                )
-                for own, span in zip(shard.inputs, map(spans.__getitem__, shard.partitions), strict=True)
-            )
+            wanted = [offsets.get((own.topic_id, own.partition), 0) for own in shard.inputs]
+            ends = map(spans.__getitem__, shard.partitions)
+            there = [min(max(offset, span.first), span.end) for offset, span in zip(wanted, ends, strict=True)]
+            inputs = with_offsets(shard.inputs, there)
             shard = replace(shard, inputs=inputs)
             if offsets.keys() == {(own.topic_id, own.partition) for own in inputs}:
                 return replace(shard, state=decode_checkpoint(self._read(self._locations[shard.number])).shard)

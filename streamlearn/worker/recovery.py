@@ -35,7 +35,7 @@ _SKIP_THE_GAP = (
 
 
 class Recovery:
-    """Reads only. Its calls block, and raise StateError, ConfigError, BrokerError, or Cancelled once `wanted` is false."""
+    """Reads only. Its calls block, and raise a StreamlearnError, or Cancelled once `wanted` is false."""
 
     def __init__(self, cluster: Cluster, reader: Reader, *, learns: bool = True, origin: Origin | None = None) -> None:
         """Without `learns`, the journal is checked and not applied: enough to know that a worker could start."""

@@ -215,10 +215,6 @@ def test_only_a_whole_placeholder_in_a_connectors_row_is_absent():
     assert rows_of(decode(layout(FLAT), [row]))[0][1]["gone"] == UNAVAILABLE
 
 
-def change(operation, row, at=0):
-    return {"op": operation, "before": None, "after": row, "source": {"ts_ms": 1_700_000_000_000 + at}}
-
-
 def applied(config, records, keys=None):
     shard, messages = Shard(config.shard_settings), messages_of(records)
     formats = RecordFormats(config)
@@ -230,13 +226,9 @@ def applied(config, records, keys=None):
 def test_the_label_that_an_update_brings_is_learned_from_the_row_as_it_was(layout):
     inserted = [{"id": at, "x": at % 7, "status": "open", "label": None} for at in range(50)]
     updated = [row | {"status": ("kept", "refunded")[row["id"] % 2], "label": row["id"] % 2} for row in inserted]
-    rows = [
-        (operation, own)
-        for pair in zip(inserted, updated, strict=True)
-        for operation, own in zip("cu", pair, strict=True)
-    ]
+    rows = [own for first, second in zip(inserted, updated, strict=True) for own in (("c", first), ("u", second))]
     model = {"task": "binary", "learner": "dualsgd"}
-    records = [change(operation, row) if layout["envelope"] == "debezium" else row for operation, row in rows]
+    records = [change(row, operation) if layout["envelope"] == "debezium" else row for operation, row in rows]
     shard, processed = applied(config_with(model=model, records={"events": layout}), records)
     plain = [{"features": {"x": row["x"], "status": "open"}, "label": row["label"]} for row in updated]
     assert (len(processed.values), processed.dead_letters) == (100, [])
@@ -247,7 +239,7 @@ def test_the_label_that_an_update_brings_is_learned_from_the_row_as_it_was(layou
 def test_a_labelled_update_is_learned_only_if_its_row_was_seen_before(id_path):
     config = config_with(records={"events": {"envelope": "debezium", "id": id_path}})
     rows = [("u", 1, 1), ("r", 2, 0), ("c", 3, None), ("u", 3, 1), ("u", 3, 1)]
-    records = [change(operation, {"id": key, "x": 1, "label": label}) for operation, key, label in rows]
+    records = [change({"id": key, "x": 1, "label": label}, operation) for operation, key, label in rows]
     shard, processed = applied(config, records, [b"%d" % key for _, key, _ in rows])
     totals = shard.report().totals
     assert (len(processed.values), totals.learned, totals.expired_labels, totals.duplicate_labels) == (5, 2, 1, 1)

@@ -1,6 +1,7 @@
 """Samples of everything that is stored, one folder for each format version.
 
 `python -m tests.state.samples` writes those that the current version lacks. Never rewrite a released one.
+Format 2 also has `words`: binary models whose classes were never listed, which no later release can write.
 """
 
 import itertools
@@ -110,63 +111,6 @@ def tokens_sample(task):
     return {"snapshot": snapshot, "journal": journal, "probe": stream[140:], "predictions": predictions}
 
 
-def word_stream(negative, positive, count=160):
-    """Events a minute apart, each followed by the label of the tenth before it, and one label that comes early."""
-    events, stream = ring_events(count, seed=3), []
-    for at, event in enumerate(events):
-        time = 1_700_000_000 + 60 * at
-        stream.append({"id": event["id"], "time": time, "features": event["features"]})
-        if at >= 10:
-            earlier = events[at - 10]
-            stream.append({"id": earlier["id"], "time": time, "label": (negative, positive)[earlier["label"]]})
-        if at == 35:
-            stream.append({"id": "150", "time": time, "label": (negative, positive)[events[150]["label"]]})
-    return stream
-
-
-def words_sample(words, late, snapshot_at, *, relisted=None, learner="dualsgd"):
-    """A binary shard without `model.classes`: its snapshot, its journal, what followed, and its report at the end.
-
-    With `relisted`, it was given those classes just before the snapshot.
-    """
-    model = ModelConfig(task="binary", learner=learner, **(SMALL if learner == "dualsgd" else {}))
-    pipeline = Pipeline(Shard(ShardSettings(model=model, late_labels=LateLabelsConfig(enabled=True, **late))))
-    stream = word_stream(*words)
-    if "default" in late:
-        stream = [record for record in stream if record.get("label") != late["default"]]
-    pipeline.process(messages_of(stream[:snapshot_at]))
-    if relisted:
-        pipeline.shard.reconfigure(replace(pipeline.shard.settings, model=replace(model, classes=relisted)))
-    snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
-    batches = pipeline.process(messages_of(stream[snapshot_at:130])).batches
-    journal = b"".join(encode_journal(JournalEntry(1, (), batches)))
-    stored = msgspec.to_builtins(pipeline.shard.report())
-    predictions = [msgspec.json.decode(value) for value in pipeline.process(messages_of(stream[130:])).values]
-    return {
-        "snapshot": snapshot,
-        "journal": journal,
-        "stored": stored,
-        "probe": stream[130:],
-        "predictions": predictions,
-        "report": msgspec.to_builtins(pipeline.shard.report()),
-    }
-
-
-def words_samples():
-    window = {"window_s": 1200.0, "ttl_s": 1200.0}
-    return {
-        "open windows": words_sample(("ok", "fraud"), window | {"default": "ok"}, 90, learner="auto"),
-        "windows in the journal": words_sample(("ok", "fraud"), window | {"default": "ok"}, 0),
-        "waiting events": words_sample(("ok", "fraud"), {}, 90),
-        "classes in the journal": words_sample(("ok", "fraud"), {}, 0),
-        "one class in the snapshot": words_sample(("ham", "spam"), {}, 12),
-        "listed afterwards": words_sample(("ok", "fraud"), {}, 90, relisted=("ok", "fraud")),
-        "yes and no": words_sample(("no", "yes"), window, 90),
-        "signs": words_sample((-1, 1), window | {"default": -1}, 90),
-        "numbers": words_sample((1, 2), window, 90),
-    }
-
-
 def library_sample(kind=streamlearn.DualSGD, **settings):
     model = kind(**settings or SMALL)
     model.predict_then_learn(ROWS * 5, [-1, 1, -1, 1] * 5)
@@ -215,7 +159,6 @@ WRITERS = {
     "estimators": estimator_samples,
     "topics": topics_sample,
     "tokens": lambda: {task: tokens_sample(task) for task in TASKS},
-    "words": words_samples,
 }
 
 

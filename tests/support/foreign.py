@@ -107,7 +107,7 @@ def rows_of(decoded):
 
 
 def decode(config, records, source=0, headers=()):
-    formats = formats_with_time(config)
+    formats = RecordFormats(config)
     return formats.decoder.decode(parsed(formats, records, source, headers))
 
 
