@@ -13,6 +13,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from streamlearn.codecs.record import encode_copied
 from streamlearn.config.load import config_from
+from streamlearn.kafka.record_formats import RecordFormats
 from tests.support.events import messages_of
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
