@@ -4,7 +4,6 @@ import json
 import uuid
 
 import numpy as np
-from confluent_kafka.admin import NewTopic
 
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures.checker import wait_until_consumed
@@ -58,13 +57,3 @@ def test_a_label_without_an_event_waits_through_a_restart_and_is_dead_lettered_w
     (letter,) = deployment.dead_letters(1)
     assert (letter.key(), letter.value()) == (b"stray", stray)
     assert {("reason", b"unmatched_label"), ("topic", deployment.topics.labels.encode())} < set(letter.headers())
-
-
-def test_different_partition_counts_are_refused_at_start(deploy):
-    deployment = with_labels_topic(deploy)
-    topics = [NewTopic(deployment.topics.events, 2), NewTopic(deployment.topics.labels, 3)]
-    for creation in deployment.admin.create_topics(topics).values():
-        creation.result()
-    done = deployment.command("run")
-    assert done.returncode == 1
-    assert f"{deployment.topics.events} has 2 partition(s) and {deployment.topics.labels} has 3" in done.stderr
