@@ -16,17 +16,16 @@ SHARDED_PARTITIONS = 12
 BACKFILL_EVENTS = 1500
 
 
-def sections(
-    *, late=False, protocol="classic", name=None, shards=None, partitions=PARTITIONS, model=PAPER_MODEL, **more
-):
+def sections(*, late=False, protocol="classic", name=None, shards=None, model=PAPER_MODEL, **more):
     """A deployment that notices failures quickly and takes snapshots often. By default each partition is a shard."""
     kafka = {"transaction.timeout.ms": 3000, "group.protocol": protocol}
     if protocol == "classic":
         kafka |= {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
-    topics = {"partitions": SHARDED_PARTITIONS if shards else partitions} | (
+    topics = {"partitions": SHARDED_PARTITIONS if shards else PARTITIONS} | (
         {"labels": f"{name}.labels"} if late else {}
     )
-    model, checkpoint = {"shards": shards or partitions} | model, {"interval": "1s", "keep": 2}
+    topics = more.pop("topics", topics)
+    model, checkpoint = {"shards": shards or topics.get("partitions", 1)} | model, {"interval": "1s", "keep": 2}
     return {"name": name, "kafka": kafka, "model": model, "topics": topics, "checkpoint": checkpoint} | more
 
 

@@ -46,7 +46,7 @@ def test_shards_of_many_partitions_survive_a_kill_and_fence_a_frozen_worker(depl
 
 
 def test_a_worker_killed_as_it_starts_new_partitions_beside_busy_ones_repeats_nothing(deploy):
-    deployment = deploy(**sections(partitions=8))
+    deployment = deploy(**sections(topics={"partitions": 8}))
     deployment.send(ring_events(20_000))
     faults.die_at(deployment, "starting-beside-busy-shards")
     deployment.start_worker()
@@ -102,7 +102,7 @@ def test_a_worker_frozen_past_its_session_is_fenced_and_rejoins(deploy, protocol
 
 
 def test_under_kip_848_a_long_restore_stalls_no_running_partition_and_the_worker_is_not_ready(deploy):
-    deployment = deploy(**sections(protocol="consumer", partitions=2))
+    deployment = deploy(**sections(protocol="consumer", topics={"partitions": 2}))
     with Load(deployment):
         leaving = deployment.start_worker().wait_for("partitions", 2)
         staying = deployment.start_worker(faulty.command("long-restore")).wait_for("predictions_total", 1)
@@ -178,7 +178,7 @@ def test_records_applied_beside_a_commit_are_unlearned_when_either_fails(deploy,
 
 
 def test_batches_shrink_until_a_slow_link_can_carry_them(deploy):
-    deployment = deploy(**sections(partitions=1))
+    deployment = deploy(**sections(topics={"partitions": 1}))
     deployment.send(ring_events(20_000))
     worker = deployment.start_worker(faulty.command("slow-link")).wait_for("predictions_total", 20_000)
     assert check_promise(deployment) == 20_000
