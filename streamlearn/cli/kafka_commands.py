@@ -96,7 +96,7 @@ def restore(
         typer.Option(min=0, help="The shard. Default: the checkpoint's own, or all for one from `evaluate --save`."),
     ] = None,
 ) -> None:
-    """Install a checkpoint as the live state, or change where the workers resume. Stop them first."""
+    """Install a checkpoint, or change where the workers resume. Stop them first."""
     from streamlearn.commands.restore.run import restore_checkpoints
 
     restore_checkpoints(config, checkpoints or [], start, relearn, partition)
