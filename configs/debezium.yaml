@@ -18,4 +18,3 @@ records:
     label: after.defaulted
 model:
   task: binary
-  shards: 1

@@ -18,4 +18,3 @@ features:
   categorical: [zip]
 model:
   task: binary
-  shards: 1

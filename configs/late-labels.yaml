@@ -12,7 +12,6 @@ late_labels:
   max_waiting: 2000000  # For each shard. If more events wait, a uniform sample of them is learned.
 model:
   task: binary
-  shards: 1
   classes: [ok, fraud]
   flag_rate: 0.01       # Predict fraud for the highest 1% of scores. Or set `threshold`, a probability.
 records:

@@ -7,7 +7,6 @@ features:
   scale: none
 model:
   task: binary
-  shards: 1
   learner: dualsgd
   loss: logistic
   gamma: 1.0

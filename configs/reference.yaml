@@ -1,4 +1,4 @@
-# Every key, at its default but for `model.shards`. Those that have no default, or that exclude others, are commented out.
+# Every key, at its default. Those that have no default, or that exclude others, are commented out.
 # docs/configuration.md has their limits.
 
 name: fraud                 # The consumer group, the `model` label of metrics, and the start of topic names.
@@ -18,7 +18,7 @@ model:
   task: binary              # binary, multiclass or regression
   # classes: [ok, fraud]    # Other labels become dead letters. For binary, the second is the positive class.
   learner: auto             # auto, dualsgd or fogd
-  shards: 1                 # How many models there are. Left out, each partition has its own.
+  # shards: 4               # How many models there are. Left out, the stored count, or else one.
   # start_from: model.ckpt  # A checkpoint whose model is taken over, once.
   frozen: false             # true scores and measures, and learns nothing.
   # threshold: 0.5          # Binary: the probability from which the positive class is predicted.

@@ -24,4 +24,3 @@ records:
     copy_headers: [traceparent]
 model:
   task: binary
-  shards: 1

@@ -7,7 +7,6 @@ topics:
 model:
   task: binary
   classes: [0, 1]
-  shards: 1              # One model reads all twelve partitions.
 features:
   categorical: [advert]  # These numbers are ids, not quantities.
 late_labels:

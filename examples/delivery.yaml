@@ -5,7 +5,6 @@ topics:
   labels: delivery.labels  # The minutes that each order took.
 model:
   task: regression
-  shards: 1                # One model, however many partitions there are.
 features:
   entities: [restaurant]   # An id whose recent orders the model remembers.
 late_labels:

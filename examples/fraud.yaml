@@ -6,7 +6,6 @@ topics:
 model:
   task: binary
   classes: [0, 1]                 # The second class is the one to flag.
-  shards: 1                       # One model, however many partitions there are.
   flag_rate: 0.01                 # The review budget: 1% of payments.
 features:
   entities: [customer, terminal]  # Ids whose recent payments the model remembers.

@@ -4,7 +4,6 @@ kafka:
   bootstrap.servers: kafka:19092
 model:
   task: binary
-  shards: 1
 metrics:
   # All of the container's interfaces. Compose publishes the port on loopback only.
   host: 0.0.0.0
