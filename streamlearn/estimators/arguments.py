@@ -1,46 +1,55 @@
 """Python arguments to the checked settings that the worker's code takes."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import msgspec
 
 from streamlearn.codecs.python_values import plain
-from streamlearn.config.settings import DEFAULT_TABLE_MIB, PAPER_KEYS, FeaturesConfig, ModelConfig, ShardSettings
+from streamlearn.config import settings
 from streamlearn.errors import ConfigError
 
-
-class LaterParameters:
-    """The defaults of parameters that an estimator pickled by an earlier release doesn't have."""
-
-    text: Any = None
-    entities: Any = None
-    time: Any = None
-    max_table_mib: int = DEFAULT_TABLE_MIB
+T = TypeVar("T")
 
 
-def model_config(**arguments: Any) -> ModelConfig:
-    """Check arguments by the rules for a configuration file's `model`. Raises ConfigError."""
-    config: ModelConfig = _checked(arguments, ModelConfig)
-    return config
+@dataclass(kw_only=True, eq=False, repr=False)
+class Parameters:
+    """What the scikit-learn and River estimators all take. An earlier release's pickle gets the defaults it lacks."""
+
+    learner: settings.LearnerName = "auto"
+    scale: str = "standard"
+    categorical: Sequence[int | str] | None = None
+    text: Sequence[int | str] | None = None
+    entities: Sequence[int | str] | None = None
+    time: int | str | None = None
+    max_table_mib: int = settings.DEFAULT_TABLE_MIB
+    loss: settings.LossName | None = None
+    gamma: float | None = None
+    lam: float | None = None
+    budget: int | None = None
+    merge: int | None = None
+    frequencies: int | None = None
+    horizon: int | None = None
+    average: bool | None = None
+    tau: float | None = None
+    epsilon: float | None = None
+
+    def _settings(self, task: str, classes: Iterable[Any] | None, seed: int) -> settings.ShardSettings:
+        """Raises ConfigError."""
+        features: dict[str, Any] = {"scale": self.scale, "max_table_mib": self.max_table_mib}
+        for key in ("categorical", "text", "entities"):
+            if isinstance(names := getattr(self, key), str):
+                raise ConfigError(f"{key} must be a list of features, not one string")
+            features[key] = [str(name) for name in (() if names is None else names)]
+        paper = {key: getattr(self, key) for key in settings.PAPER_KEYS}
+        classes = None if classes is None else list(classes)
+        model = checked(settings.ModelConfig, task=task, classes=classes, learner=self.learner, seed=seed, **paper)
+        return settings.ShardSettings(model=model, features=checked(settings.FeaturesConfig, **features))
 
 
-def shard_settings(estimator: Any, task: str, classes: Iterable[Any] | None, seed: int) -> ShardSettings:
-    """Gather the parameters that the scikit-learn and River estimators have in common. Raises ConfigError."""
-    features = {"scale": estimator.scale, "max_table_mib": estimator.max_table_mib}
-    for key in ("categorical", "text", "entities"):
-        if isinstance(names := getattr(estimator, key), str):
-            raise ConfigError(f"{key} must be a list of features, not one string")
-        features[key] = [str(name) for name in (() if names is None else names)]
-    paper = {key: getattr(estimator, key, None) for key in PAPER_KEYS}
-    classes = None if classes is None else list(classes)
-    return ShardSettings(
-        model=model_config(task=task, classes=classes, learner=estimator.learner, seed=seed, **paper),
-        features=_checked(features, FeaturesConfig),
-    )
-
-
-def _checked(arguments: dict[str, Any], kind: type[Any]) -> Any:
+def checked(kind: type[T], **arguments: Any) -> T:
+    """Check arguments by the rules for that section of a configuration file. Raises ConfigError."""
     try:
         return msgspec.convert(plain(arguments), kind)
     except msgspec.ValidationError as error:

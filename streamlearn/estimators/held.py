@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
@@ -19,20 +17,16 @@ from streamlearn.stored import part_of, value_of
 class HeldModel(Model):
     """Copying or pickling it goes through its checked state, which restores the arrays that compiled code needs."""
 
-    def table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
+    def table_of(self, rows: Iterable[Any], time: int | str | None) -> tuple[Table, Times]:
         """A model that can't read a date's parts, or began without, takes it as epoch seconds. Raises InputError."""
-        return table_of(rows, time, lambda _: 1 if self.stacked is None or self.keeps_format_1 else None)
+        name = None if time is None else str(time)
+        return table_of(rows, name, lambda _: 1 if self.stacked is None or self.keeps_format_1 else None)
 
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
         _, rejections = self.predict_then_learn(table, labels, times)
         if rejections:
             raise InputError(rejections[0].detail)
-
-    def class_scores(self, table: Table, times: Times = None) -> NDArray[np.float64]:
-        """The learner's scores: a column for each class, or the margin alone if binary. Changes nothing."""
-        raw = self.score(table, times)
-        return raw.class_scores if self.settings.model.task == "multiclass" else raw.scores[:, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"settings": msgspec.to_builtins(self.settings), "model": self.to_state()}

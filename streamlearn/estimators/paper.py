@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamlearn.config.settings import MAX_CLASSES, LossName, ModelConfig
 from streamlearn.errors import ConfigError, InputError, StateError, quoted
-from streamlearn.estimators.arguments import model_config
+from streamlearn.estimators.arguments import checked
 from streamlearn.learn.inputs import as_numbers
 from streamlearn.learn.paper.learner import DualLearner
 from streamlearn.learn.paper.settings import LOSSES
@@ -21,16 +21,35 @@ from streamlearn.stored import part_of, value_of
 
 
 class _ArrayLearner:
-    def __init__(self, *, loss: LossName, classes: int | None, **settings: Any) -> None:
+    _name: str
+
+    def __init__(
+        self,
+        loss: LossName = "logistic",
+        *,
+        gamma: float | None = None,
+        lam: float | None = None,
+        budget: int | None = None,
+        merge: int | None = None,
+        frequencies: int | None = None,
+        horizon: int | None = None,
+        average: bool = False,
+        tau: float | None = None,
+        epsilon: float | None = None,
+        classes: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        if self._name == "fogd" and (budget, merge) != (None, None):
+            raise ConfigError("FOGD keeps no support vectors, so it takes no budget or merge")
         task = "regression" if loss in LOSSES["regression"] else "binary"
         if classes is not None:
             if not isinstance(classes, int | np.integer) or not 2 <= classes <= MAX_CLASSES:
                 raise ConfigError(f"classes must be a count from 2 to {MAX_CLASSES}, not {quoted(classes)}")
             task = "multiclass"
-        self._config = model_config(task=task, loss=loss, learner=type(self)._name, **settings)
+        sizes = {"budget": budget, "merge": merge, "frequencies": frequencies}
+        steps = {"gamma": gamma, "lam": lam, "horizon": horizon, "average": average, "tau": tau, "epsilon": epsilon}
+        self._config = checked(ModelConfig, task=task, loss=loss, learner=self._name, seed=seed, **sizes, **steps)
         self._learner = self._untrained(features=0, outputs=classes or 1)
-
-    _name: str
 
     def predict_then_learn(self, X: ArrayLike, y: ArrayLike) -> NDArray[np.float64]:
         """Score each row of X before its target in y is learned, in order.
@@ -102,54 +121,8 @@ class DualSGD(_ArrayLearner):
 
     _name = "dualsgd"
 
-    def __init__(
-        self,
-        loss: LossName = "logistic",
-        *,
-        gamma: float | None = None,
-        lam: float | None = None,
-        budget: int | None = None,
-        merge: int | None = None,
-        frequencies: int | None = None,
-        horizon: int | None = None,
-        average: bool = False,
-        tau: float | None = None,
-        epsilon: float | None = None,
-        classes: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        sizes = {"budget": budget, "merge": merge, "frequencies": frequencies}
-        steps = {"lam": lam, "horizon": horizon, "average": average}
-        super().__init__(loss=loss, tau=tau, epsilon=epsilon, gamma=gamma, classes=classes, seed=seed, **sizes, **steps)
-
 
 class FOGD(_ArrayLearner):
     """The paper's baseline: DualSGD's steps on the random features alone. It takes the same arguments but two."""
 
     _name = "fogd"
-
-    def __init__(
-        self,
-        loss: LossName = "logistic",
-        *,
-        gamma: float | None = None,
-        lam: float | None = None,
-        frequencies: int | None = None,
-        horizon: int | None = None,
-        average: bool = False,
-        tau: float | None = None,
-        epsilon: float | None = None,
-        classes: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        steps = {"lam": lam, "horizon": horizon, "average": average}
-        super().__init__(
-            loss=loss,
-            tau=tau,
-            epsilon=epsilon,
-            gamma=gamma,
-            classes=classes,
-            seed=seed,
-            frequencies=frequencies,
-            **steps,
-        )

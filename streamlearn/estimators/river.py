@@ -1,12 +1,12 @@
 """River estimators, which take raw dicts as the worker takes an event's features."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from streamlearn.codecs.python_values import plain
-from streamlearn.config.settings import DEFAULT_TABLE_MIB, LearnerName, LossName
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import LaterParameters, shard_settings
+from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.predictor import class_probabilities
 from streamlearn.features.labels import are_alike, flaw_of, side_of
@@ -18,8 +18,10 @@ except ImportError as error:
     raise ImportError("these estimators need River: pip install 'streamlearn[river]'") from error
 
 
-class _Estimator(LaterParameters):
-    _model: HeldModel
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Estimator(Parameters):
+    seed: int = 0
+    _model: HeldModel = field(init=False)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         """Raises InputError for a label that can't be used, and then nothing has been learned."""
@@ -38,6 +40,7 @@ class _Estimator(LaterParameters):
         return self._model.predict(*self._model.table_of([x], self.time)).values[0]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(_Estimator, base.Classifier):
     """The worker's classifier. The parameters are those of a configuration file. Raises ConfigError.
 
@@ -45,43 +48,18 @@ class Classifier(_Estimator, base.Classifier):
     With two classes, `task="binary"` is quicker and learns one margin for both.
     """
 
+    task: str = "multiclass"
+    classes: Sequence[Label] | None = None
     # A binary model without `classes` knows 0 and 1. This has the caller's label for each, once that has come.
-    _labels: dict[int, Label] | None = None
+    _labels: dict[int, Label] | None = field(default=None, init=False)
 
-    def __init__(
-        self,
-        *,
-        task: str = "multiclass",
-        classes: Sequence[Label] | None = None,
-        learner: LearnerName = "auto",
-        scale: str = "standard",
-        categorical: Sequence[str] | None = None,
-        text: Sequence[str] | None = None,
-        entities: Sequence[str] | None = None,
-        time: str | None = None,
-        max_table_mib: int = DEFAULT_TABLE_MIB,
-        seed: int = 0,
-        loss: LossName | None = None,
-        gamma: float | None = None,
-        lam: float | None = None,
-        budget: int | None = None,
-        merge: int | None = None,
-        frequencies: int | None = None,
-        horizon: int | None = None,
-        average: bool | None = None,
-        tau: float | None = None,
-    ) -> None:
-        self.task, self.classes, self.learner = task, classes, learner
-        self.scale, self.categorical, self.seed = scale, categorical, seed
-        self.loss, self.gamma, self.lam, self.tau = loss, gamma, lam, tau
-        self.budget, self.merge, self.frequencies = budget, merge, frequencies
-        self.horizon, self.average = horizon, average
-        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
-        if task not in ("binary", "multiclass"):
-            raise ConfigError(f"task must be binary or multiclass, not {quoted(task)}")
-        if task == "binary" and classes is None:
+    def __post_init__(self) -> None:
+        if self.task not in ("binary", "multiclass"):
+            raise ConfigError(f"task must be binary or multiclass, not {quoted(self.task)}")
+        classes = self.classes
+        if self.task == "binary" and classes is None:
             self._labels, classes = {}, (0, 1)
-        self._model = HeldModel(shard_settings(self, task, classes, seed))
+        self._model = HeldModel(self._settings(self.task, classes, self.seed))
 
     def _for_model(self, label: Label) -> Label:
         """Raises InputError."""
@@ -123,33 +101,9 @@ class Classifier(_Estimator, base.Classifier):
         return {label: probabilities.item(side) for side, label in self._labels.items()}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(_Estimator, base.Regressor):
     """The worker's regressor. The parameters are those of a configuration file. Raises ConfigError."""
 
-    def __init__(
-        self,
-        *,
-        learner: LearnerName = "auto",
-        scale: str = "standard",
-        categorical: Sequence[str] | None = None,
-        text: Sequence[str] | None = None,
-        entities: Sequence[str] | None = None,
-        time: str | None = None,
-        max_table_mib: int = DEFAULT_TABLE_MIB,
-        seed: int = 0,
-        loss: LossName | None = None,
-        gamma: float | None = None,
-        lam: float | None = None,
-        budget: int | None = None,
-        merge: int | None = None,
-        frequencies: int | None = None,
-        horizon: int | None = None,
-        average: bool | None = None,
-        epsilon: float | None = None,
-    ) -> None:
-        self.learner, self.scale, self.categorical, self.seed = learner, scale, categorical, seed
-        self.loss, self.gamma, self.lam, self.epsilon = loss, gamma, lam, epsilon
-        self.budget, self.merge, self.frequencies = budget, merge, frequencies
-        self.horizon, self.average = horizon, average
-        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
-        self._model = HeldModel(shard_settings(self, "regression", None, seed))
+    def __post_init__(self) -> None:
+        self._model = HeldModel(self._settings("regression", None, self.seed))

@@ -1,6 +1,6 @@
 """scikit-learn estimators on the worker's own model, scaling included."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 from numbers import Real
 from typing import Any, Self
@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.config.settings import DEFAULT_TABLE_MIB, MAX_CLASSES, LearnerName, LossName
+from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.arguments import LaterParameters, shard_settings
+from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.inputs import frame_rows
 from streamlearn.features.columns_kernel import MAX_FIELDS
@@ -33,36 +33,15 @@ _NUMBER_RULES = {"dtype": np.float64, "order": "C", "force_writeable": True, "en
 _OBJECT_RULES = {"dtype": object, "ensure_all_finite": False}
 
 
-class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
-    def __init__(
-        self,
-        *,
-        learner: LearnerName = "auto",
-        scale: str = "standard",
-        categorical: Sequence[int | str] | None = None,
-        text: Sequence[int | str] | None = None,
-        entities: Sequence[int | str] | None = None,
-        time: int | str | None = None,
-        max_table_mib: int = DEFAULT_TABLE_MIB,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        loss: LossName | None = None,
-        gamma: float | None = None,
-        lam: float | None = None,
-        budget: int | None = None,
-        merge: int | None = None,
-        frequencies: int | None = None,
-        horizon: int | None = None,
-        average: bool | None = None,
-        tau: float | None = None,
-        epsilon: float | None = None,
-    ) -> None:
-        self.learner, self.scale, self.categorical = learner, scale, categorical
-        self.text, self.entities, self.time, self.max_table_mib = text, entities, time, max_table_mib
-        self.shuffle, self.random_state = shuffle, random_state
-        self.loss, self.gamma, self.lam, self.tau, self.epsilon = loss, gamma, lam, tau, epsilon
-        self.budget, self.merge, self.frequencies = budget, merge, frequencies
-        self.horizon, self.average = horizon, average
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
+    shuffle: bool = True
+    random_state: Any = 0
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        if self.__sklearn_is_fitted__():
+            del self._model
+        return self._learn(*self._prepared(X, y), shuffle=self.shuffle)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,7 +57,7 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        settings = shard_settings(self, task, classes, seed)
+        settings = self._settings(task, classes, seed)
         named = {key: getattr(settings.features, key) for key in ("categorical", "text", "entities")}
         for key, names in (named | {"time": () if self.time is None else (str(self.time),)}).items():
             if unknown := set(names) - set(self._names()):
@@ -86,10 +65,6 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
                     f"{key}: X has no column {quoted(min(unknown))}. Give names for a data frame, else positions"
                 )
         self._model = HeldModel(settings)
-
-    def _forget(self) -> None:
-        if self.__sklearn_is_fitted__():
-            del self._model
 
     def _learn(self, X: NDArray[Any], labels: NDArray[Any], *, shuffle: bool) -> Self:
         seed = self._model.settings.model.seed
@@ -112,7 +87,8 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
             plain = all(isinstance(value, Real | np.bool_) for row in X if np.iterable(row) for value in row)
         else:
             plain = not any(getattr(kind, "kind", "f") in "OUSMmT" for kind in _dtypes_of(X))
-        plain = plain and not (self._declares_codes() and getattr(getattr(X, "dtype", None), "kind", "") != "f")
+        declares_codes = self.categorical is not None or self.entities is not None
+        plain = plain and not (declares_codes and getattr(getattr(X, "dtype", None), "kind", "") != "f")
         if plain:
             return validate_data(self, X, *y, **options, **_NUMBER_RULES)
         if isinstance(X, np.ndarray) and X.dtype.kind in "Mm":
@@ -125,29 +101,24 @@ class _Estimator(LaterParameters, BaseEstimator):  # type: ignore[misc]
         cells = np.fromiter(chain.from_iterable(row.values() for row in frame_rows(X)), object).reshape(X.shape)
         return check_X_y(cells, *y, **options, **_OBJECT_RULES) if y else check_array(cells, **_OBJECT_RULES)
 
-    def _declares_codes(self) -> bool:
-        return self.categorical is not None or self.entities is not None
-
     def _table_of(self, X: NDArray[Any]) -> tuple[Table, Times]:
         names = self._names()
         if X.dtype != object and self.time is None:
             return Table(names, X), None
         rows = (dict(zip(names, row, strict=True)) for row in X.tolist())
-        return self._model.table_of(rows, None if self.time is None else str(self.time))
+        return self._model.table_of(rows, self.time)
 
     def _names(self) -> tuple[str, ...]:
         return tuple(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
 
 def _dtypes_of(X: Any) -> list[Any]:
-    if hasattr(X, "columns"):
-        return list(X.dtypes) if hasattr(X, "notna") else [np.asarray(column).dtype for column in _columns_of(X)]
-    return [getattr(X, "dtype", None)]
-
-
-def _columns_of(frame: Any) -> list[Any]:
-    """Of Polars or of PyArrow."""
-    return list(frame.get_columns() if hasattr(frame, "get_columns") else frame.columns)
+    if not hasattr(X, "columns"):
+        return [getattr(X, "dtype", None)]
+    if hasattr(X, "notna"):
+        return list(X.dtypes)
+    # Polars or PyArrow.
+    return [np.asarray(column).dtype for column in (X.get_columns() if hasattr(X, "get_columns") else X.columns)]
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -158,10 +129,6 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     `partial_fit` always keeps the order given.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._forget()
-        return self._fit(X, y, classes=None, shuffle=self.shuffle)
-
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Learn more rows. The first call must list all `classes`."""
         if not self.__sklearn_is_fitted__():
@@ -169,13 +136,13 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 raise InputError("classes must be passed on the first call to partial_fit")
         elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
             raise InputError(f"classes must stay as they first were: {quoted(self.classes_.tolist())}")
-        return self._fit(X, y, classes, shuffle=False)
+        return self._learn(*self._prepared(X, y, classes), shuffle=False)
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The margin of `classes_[1]`, or with more classes a score for each."""
         table, times = self._table(X)
-        scores = self._model.class_scores(table, times)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        raw = self._model.score(table, times)
+        return raw.scores if len(self.classes_) == 2 else raw.class_scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         scores = self.decision_function(X)
@@ -191,7 +158,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None, *, shuffle: bool) -> Self:
+    def _prepared(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> tuple[NDArray[Any], ...]:
         first = not self.__sklearn_is_fitted__()
         rows, labels = self._validated(X, y, reset=first)
         if first:
@@ -204,25 +171,21 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             if not 2 <= count <= MAX_CLASSES:
                 raise InputError(f"a classifier needs 2 to {MAX_CLASSES} classes, and got {count} class(es)")
             self._start("binary" if count == 2 else "multiclass", range(count))
-        return self._learn(rows, np.searchsorted(self.classes_, labels), shuffle=shuffle)
+        return rows, np.searchsorted(self.classes_, labels)
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """The worker's regressor, with the parameters of `Classifier`. NaN in X is a missing value."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._forget()
-        return self._fit(X, y, shuffle=self.shuffle)
-
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn more rows, in the order given."""
-        return self._fit(X, y, shuffle=False)
+        return self._learn(*self._prepared(X, y), shuffle=False)
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
         table, times = self._table(X)
         return self._model.predict(table, times).scores
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, *, shuffle: bool) -> Self:
+    def _prepared(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], ...]:
         first = not self.__sklearn_is_fitted__()
         rows, targets = self._validated(X, y, reset=first, y_numeric=True)
         targets = targets.astype(np.float64)
@@ -230,4 +193,4 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             raise InputError(f"y must be within ±{MAX_TARGET:g}")
         if first:
             self._start("regression")
-        return self._learn(rows, targets, shuffle=shuffle)
+        return rows, targets
