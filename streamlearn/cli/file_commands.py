@@ -1,6 +1,8 @@
 """The commands that read a file: their options."""
 
+import json
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,7 @@ _MIN_RATE = 0.001
 
 
 def demo(
+    context: typer.Context,
     data: Annotated[
         str | None, typer.Option(metavar="FILE", help="A data file. Default: made-up card payments.")
     ] = None,
@@ -36,23 +39,12 @@ def demo(
     """Watch the real worker learn, on an embedded broker."""
     from streamlearn.commands.demo.run import run_demo
     from streamlearn.commands.output.progress import print_findings
-    from streamlearn.config.load import configured_task, load_shard_settings
     from streamlearn.datafiles import FileOptions, open_events
 
-    options = FileOptions(
-        label=label,
-        categorical=option.names_in(categorical),
-        ignore=option.names_in(ignore),
-        header=header,
-        decimal=decimal,
-        shuffle=shuffle,
-    )
+    options = option.file_options(context)
     if data is None and options != FileOptions():
         raise ConfigError("these options describe a data file: name it with --data FILE")
-    if data is not None:
-        known = task or configured_task(config)
-        options = options.under(load_shard_settings(config, known or "multiclass"), known)
-    with nullcontext() if data is None else open_events(data, options) as file:
+    with nullcontext() if data is None else open_events(data, options.under(config, task)) as file:
         summary = run_demo(file, task, records, config, stop_on_signals)
         if file:
             print_findings(file.findings)
@@ -60,6 +52,7 @@ def demo(
 
 
 def evaluate(
+    context: typer.Context,
     file: option.DataFile,
     config: Annotated[
         Path | None,
@@ -87,32 +80,20 @@ def evaluate(
 ) -> None:
     """Score a data file without Kafka. Each row is predicted, then learned."""
     from streamlearn.commands.evaluate.outputs import Outputs
-    from streamlearn.commands.evaluate.report import report_json, report_text
+    from streamlearn.commands.evaluate.report import report_text
     from streamlearn.commands.evaluate.run import run_evaluation
     from streamlearn.commands.output.plain_text import show
     from streamlearn.commands.output.progress import print_findings
-    from streamlearn.datafiles import FileOptions
 
-    options = FileOptions(
-        label=label,
-        categorical=option.names_in(categorical),
-        ignore=option.names_in(ignore),
-        header=header,
-        decimal=decimal,
-        shuffle=shuffle,
-        event_time=event_time,
-        label_time=label_time,
-        date_order=date_order,
-        label_delay_s=option.delay_s_of(label_delay),
-    )
-    outputs = Outputs(predictions=predictions, save=save, plot=plot)
+    options, outputs = option.file_options(context), Outputs(predictions=predictions, save=save, plot=plot)
     outputs.check(file, config)
-    evaluation = run_evaluation(file, options, config, task, outputs)
-    show(report_json(evaluation) if as_json else report_text(evaluation))
-    print_findings(evaluation.file.findings)
+    report, findings = run_evaluation(file, options.under(config, task), config, outputs)
+    show(json.dumps(report) if as_json else report_text(report))
+    print_findings(findings)
 
 
 def produce(
+    context: typer.Context,
     file: option.DataFile,
     config: option.ConfigFile,
     label: option.Label = None,
@@ -136,24 +117,15 @@ def produce(
     from streamlearn.commands.output.progress import print_findings
     from streamlearn.commands.produce import send_file
     from streamlearn.config.load import load_config
-    from streamlearn.datafiles import FileOptions, open_events
+    from streamlearn.datafiles import open_events
 
     if rate is not None and not rate >= _MIN_RATE:
         raise ConfigError(f"--rate must be at least {_MIN_RATE}. Leave it out for no limit")
     settings = load_config(config)
-    options = FileOptions(
-        label=label,
-        labelled=not no_label,
-        ignore=option.names_in(ignore),
-        header=header,
-        decimal=decimal,
-        shuffle=shuffle,
-        event_time=event_time,
-        label_time=label_time,
-        date_order=date_order,
-        label_delay_s=option.delay_s_of(label_delay),
+    copied = settings.records.predictions.copy_fields
+    options = replace(
+        option.file_options(context), settings=settings.shard_settings, task=settings.model.task, copied=copied
     )
-    options = options.under(settings.shard_settings, settings.model.task, settings.records.predictions.copy_fields)
     with open_events(file, options) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)

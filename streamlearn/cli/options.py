@@ -1,12 +1,15 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from streamlearn.config.settings import MAX_DURATION_S, TaskName, parse_duration_s
 from streamlearn.errors import ConfigError
+
+if TYPE_CHECKING:
+    from streamlearn.datafiles import FileOptions
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML configuration.")]
 DataFile = Annotated[
@@ -52,12 +55,27 @@ LabelDelay = Annotated[
 ]
 
 
-def names_in(options: list[str] | None) -> tuple[str, ...]:
+def file_options(context: typer.Context) -> "FileOptions":
+    """Gather those of a command's options that say how to read its file. Raises ConfigError."""
+    from streamlearn.datafiles import FileOptions
+
+    given = context.params
+    as_given = ("label", "header", "decimal", "shuffle", "event_time", "label_time", "date_order")
+    return FileOptions(
+        **{name: given[name] for name in as_given if name in given},
+        labelled=not given.get("no_label"),
+        categorical=_names_in(given.get("categorical")),
+        ignore=_names_in(given["ignore"]),
+        label_delay_s=_delay_s_of(given.get("label_delay")),
+    )
+
+
+def _names_in(options: list[str] | None) -> tuple[str, ...]:
     """Return the names in an option that may be repeated, and may list several with commas."""
     return tuple(name.strip() for option in options or () for name in option.split(",") if name.strip())
 
 
-def delay_s_of(option: str | None) -> float | None:
+def _delay_s_of(option: str | None) -> float | None:
     """Raises ConfigError."""
     if option is None:
         return None

@@ -32,12 +32,7 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "created": _created(header).isoformat(),
         "offsets": {source.topic: source.offset for source in header.inputs if source.partition == header.partition},
         "inputs": [{"topic": own.topic, "partition": own.partition, "offset": own.offset} for own in header.inputs],
-        "task": shard.settings.model.task,
-        "learner": shard.settings.model.learner,
         "settings": shard.settings,
-        "records": report.totals.predictions,
-        "labels": report.totals.labels,
-        "learned": report.totals.learned,
         **scores_of(shard),
         "positive_class": description.positive_class,
         "features": _by_weight(description),
@@ -45,7 +40,6 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "support_vectors": report.support,
         "budget": report.budget,
         "tables": {name: usage._asdict() for name, usage in report.tables.items()},
-        "waiting_events": report.waiting_events,
         "waiting_labels": report.waiting_labels,
         "totals": report.totals,
     }
@@ -92,16 +86,10 @@ def _settings(settings: ShardSettings) -> list[tuple[str, str]]:
         shown = {key: value for key, value in values.items() if value is not None and value != ()}
         return ", ".join(f"{key}: {_setting(value)}" for key, value in shown.items())
 
-    late = settings.late_labels
-    ttl = f"ttl: {late.ttl_s:,.10g}s, " if late.ttl_s else ""
-    waits = f"{ttl}max_waiting: {late.max_waiting:,}" if late.enabled else "off"
-    if late.window_s:
-        default = "" if late.default is None else f"default: {name_of(late.default)}, "
-        waits = f"window: {late.window_s:,.10g}s, {default}{waits}"
     return [
         ("Model", listed(settings.model)),
         ("Features", listed(settings.features)),
-        ("Late labels", waits),
+        ("Late labels", listed(settings.late_labels) if settings.late_labels.enabled else "off"),
     ]
 
 
@@ -118,10 +106,7 @@ def _contents(report: Report, description: Description) -> list[tuple[str, str]]
     ]
     if report.waiting_events or report.waiting_labels:
         rows.append(
-            (
-                "Waiting",
-                f"{counted(report.waiting_events, 'event')}, {counted(report.waiting_labels, 'label')}",
-            )
+            ("Waiting", f"{counted(report.waiting_events, 'event')}, {counted(report.waiting_labels, 'label')}")
         )
     if description.positive_class is not None:
         rows.append(("Positive", f"{name_of(description.positive_class)}, whose probability predictions give"))

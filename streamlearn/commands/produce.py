@@ -12,7 +12,8 @@ from streamlearn.commands.output.progress import FileProgress, counted
 from streamlearn.config.settings import Config, TopicsConfig
 from streamlearn.datafiles import Chunk, EventFile
 from streamlearn.datafiles.labels import classes_advice
-from streamlearn.errors import ConfigError, InputError, quoted
+from streamlearn.datafiles.roles import listed
+from streamlearn.errors import ConfigError, InputError
 from streamlearn.kafka.sender import Sender
 from streamlearn.shard.class_warnings import one_class_warning
 
@@ -62,14 +63,14 @@ def _check_fit(file: EventFile, config: Config) -> None:
         )
     if undeclared := [name for name in file.categorical if name not in config.features.categories]:
         file.findings.warnings.append(
-            f"The file declares {', '.join(map(quoted, undeclared))} to hold categories, but the worker reads "
+            f"The file declares {listed(undeclared)} to hold categories, but the worker reads "
             "the codes as numbers unless features.categorical lists them."
         )
 
 
 def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
-    late, only = config.late_labels, file.only_label
-    if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels}, 2)):
+    late, only = config.late_labels, file.labels.only()
+    if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels.total}, 2)):
         yield lone
     if classes := file.needed_classes(config.shard_settings):
         yield f"A new deployment will dead-letter labels like these. {classes_advice(classes)}"

@@ -4,20 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 from streamlearn.datafiles.cells import CellReader, is_missing, is_number
 from streamlearn.datafiles.header import column_names
-from streamlearn.datafiles.rows import (
-    CHUNK_CELLS,
-    Findings,
-    Reader,
-    Roles,
-    Rows,
-    check_width,
-    rows_from_columns,
-)
-from streamlearn.datafiles.text import Block
+from streamlearn.datafiles.rows import CHUNK_CELLS, Findings, Reader, Roles, Rows, check_width, rows_from_columns
+from streamlearn.datafiles.text import Block, parse_lines
 from streamlearn.errors import InputError, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -26,26 +17,31 @@ _CELL = re.compile(rf"(?:^|,)\s*+((?:\d++\s++)?(?:{_QUOTED})\s*+(?=,|$)|[^,]*+)"
 _WEIGHT = re.compile(r",\s*\{[\d.eE+-]+\}$")
 _ESCAPE = re.compile(r"\\(.)")
 
-
-class _Attribute(NamedTuple):
-    name: str
-    # The declared values of a nominal attribute.
-    values: list[str] | None
+# A name, and the declared values if it is nominal.
+_Attribute = tuple[str, list[str]]
 
 
 def open_arff(sample: Block, rest: Iterator[Block], findings: Findings) -> Reader:
     attributes, data = _read_header(chain([sample], rest))
-    names = column_names([attribute.name for attribute in attributes], len(attributes))
+    names = column_names([name for name, _ in attributes], len(attributes))
     # A sparse row leaves out zeros, and the first value of a nominal attribute.
-    defaults = [attribute.values[0] if attribute.values else "0" for attribute in attributes]
+    defaults = [values[0] if values else "0" for _, values in attributes]
     nominal = {name: values for name, (_, values) in zip(names, attributes, strict=True) if values}
-    return Reader(
-        format="ARFF",
-        names=names,
-        read=partial(_read, chain([data], rest), findings, names, defaults, nominal),
-        nominal=frozenset(nominal),
-        coded=frozenset(name for name, values in nominal.items() if _are_codes(values)),
-    )
+
+    def read(roles: Roles) -> Iterator[Rows]:
+        readers = [CellReader(name, roles, "point", words=_like_gaps(nominal.get(name, []))) for name in names]
+        step = CHUNK_CELLS // len(names)
+        for block in chain([data], rest):
+            for start in range(0, len(block.lines), step):
+                part = Block(block.first + start, block.lines[start : start + step], last=False)
+                lines, rows = parse_lines(part, partial(_parse_row, defaults), findings)
+                if rows:
+                    columns = zip(names, readers, zip(*rows, strict=True), strict=True)
+                    values = {name: reader.read(cells, lines) for name, reader, cells in columns}
+                    yield rows_from_columns(lines, values, roles)
+
+    coded = frozenset(name for name, values in nominal.items() if _are_codes(values))
+    return Reader(format="ARFF", names=names, read=read, nominal=frozenset(nominal), coded=coded)
 
 
 def _are_codes(values: list[str]) -> bool:
@@ -79,44 +75,17 @@ def _parse_attribute(text: str, line: int) -> _Attribute:
     if kind.lower().startswith("relational"):
         raise InputError(f"line {line:,}: the attribute {quoted(name)} is relational, which isn't supported")
     if not kind.startswith("{"):
-        return _Attribute(name, None)
-    return _Attribute(name, [_unquoted(cell) for cell in _CELL.findall(kind[1:].rsplit("}", 1)[0])])
+        return name, []
+    return name, [_unquoted(cell) for cell in _CELL.findall(kind[1:].rsplit("}", 1)[0])]
 
 
-def _read(
-    blocks: Iterator[Block],
-    findings: Findings,
-    names: list[str],
-    defaults: list[str],
-    nominal: dict[str, list[str]],
-    roles: Roles,
-) -> Iterator[Rows]:
-    readers = [CellReader(name, roles, "point", words=_like_gaps(nominal.get(name, []))) for name in names]
-    step = CHUNK_CELLS // len(names)
-    for block in blocks:
-        for start in range(0, len(block.lines), step):
-            lines, rows = _parse_lines(block.first + start, block.lines[start : start + step], defaults, findings)
-            if rows:
-                columns = zip(names, readers, zip(*rows, strict=True), strict=True)
-                values = {name: reader.read(cells, lines) for name, reader, cells in columns}
-                yield rows_from_columns(lines, values, roles)
-
-
-def _parse_lines(
-    first: int, texts: list[str], defaults: list[str], findings: Findings
-) -> tuple[list[int], list[list[str]]]:
-    lines, rows = [], []
-    for number, text in enumerate(map(str.strip, texts), first):
-        if not text or text.startswith(("%", "```")):
-            continue
-        if text.endswith("}"):
-            text = _WEIGHT.sub("", text)
-        try:
-            rows.append(_sparse_row(text, defaults) if text[:1] == "{" else _dense_row(text, len(defaults)))
-            lines.append(number)
-        except InputError as error:
-            findings.reject(number, str(error))
-    return lines, rows
+def _parse_row(defaults: list[str], line: str) -> list[str] | None:
+    text = line.strip()
+    if not text or text.startswith(("%", "```")):
+        return None
+    if text.endswith("}"):
+        text = _WEIGHT.sub("", text)
+    return _sparse_row(text, defaults) if text[:1] == "{" else _dense_row(text, len(defaults))
 
 
 def _dense_row(text: str, width: int) -> list[str]:

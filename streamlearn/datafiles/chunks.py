@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -18,7 +18,7 @@ _MAX_ID_BYTES = 1000
 _ENCODER = msgspec.json.Encoder()
 
 
-class Chunk(msgspec.Struct, kw_only=True):
+class Chunk(msgspec.Struct):
     """Consecutive Kafka messages, in columns."""
 
     keys: list[bytes]
@@ -29,6 +29,12 @@ class Chunk(msgspec.Struct, kw_only=True):
     is_label: list[bool] | None = None
     # How much of the file is done after this chunk. None for a pipe.
     progress: float | None = None
+
+    @classmethod
+    def of(cls, messages: Sequence[tuple[Any, ...]], progress: float | None = None) -> Self:
+        """From one message or more. Each is a key, a value, a line, and perhaps whether it is a label."""
+        keys, values, lines, *is_label = map(list, zip(*messages, strict=True))
+        return cls(keys, values, lines, is_label[0] if is_label else None, progress)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -4,7 +4,7 @@ import re
 from contextlib import ExitStack
 from itertools import islice
 
-from streamlearn.datafiles import arff, delimited, jsonl, libsvm, parquet
+from streamlearn.datafiles import arff, delimited, jsonl, libsvm
 from streamlearn.datafiles.rows import FileOptions, Findings, Reader
 from streamlearn.datafiles.source import Source
 from streamlearn.datafiles.text import is_blank_or_comment, read_blocks
@@ -16,8 +16,10 @@ _JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*(\{[^\n]*\}\s*,\s*\{|\{\s*\n)
 
 def open_reader(source: Source, options: FileOptions, findings: Findings, stack: ExitStack) -> Reader:
     """Raises InputError for a file of no known format, or whose start can't be understood."""
-    if source.head.startswith(parquet.MAGIC) and b"\x00" in source.head:
-        return parquet.open_parquet(source, stack)
+    if source.head.startswith(b"PAR1") and b"\x00" in source.head:
+        from streamlearn.datafiles.parquet import open_parquet
+
+        return open_parquet(source, stack)
     if _JSON_ARRAY.match(source.head):
         raise InputError("it is one JSON array, not JSON Lines: pipe `jq -c '.[]'` into `-`")
     blocks = read_blocks(source, findings)

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 from msgspec import structs
 
+from streamlearn.config.load import load_shard_settings
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.detect import open_reader
-from streamlearn.datafiles.labels import LabelStatistics, classes_advice
+from streamlearn.datafiles.labels import LabelStatistics, binary_classes, classes_advice
 from streamlearn.datafiles.roles import categorical_columns, choose_roles, layout_warnings
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.datafiles.source import STANDARD_INPUT, Source
@@ -43,17 +45,17 @@ class EventFile:
         self.name = "standard input" if path == STANDARD_INPUT else path if path.isprintable() else repr(path)
         # Complete once the last chunk has been read.
         self.findings = Findings()
-        # Usable rows read so far.
+        # The usable rows and the labels that have been read so far.
         self.rows = 0
+        self.labels = LabelStatistics()
         self._options, self._stack = options, stack
-        self._labels = LabelStatistics()
         with self._named_errors():
             self._source = Source(path, stack)
             self._reader = open_reader(self._source, options, self.findings, stack)
             self._roles = choose_roles(self._reader, options)
             # Features that are categories although they may look like numbers.
             self.categorical = categorical_columns(self._reader, options, self._roles)
-        codes = {*self.categorical, *options.declared} - {self._roles.label}
+        codes = {*self.categorical, *options.settings.features.categories} - {self._roles.label}
         copied = tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS)
         self._roles = replace(
             self._roles, codes=frozenset(codes), has_classes=options.task != "regression", copied=copied
@@ -71,7 +73,7 @@ class EventFile:
         if options.shuffle and self.late_labels:
             raise ConfigError("--shuffle can't be used with late labels, whose order is their meaning")
         # Only then are events learned in the order of their labels' delays, so that the slowest would come last.
-        self._ends_at_last_event = options.label_time is not None and not options.has_window
+        self._ends_at_last_event = options.label_time is not None and options.settings.late_labels.window_s is None
         # An event's own `time` goes out as it stands, unless an option says how to read it.
         self._keeps_times = not (self._replay or options.event_time or options.date_order)
         self._has_looked_ahead = False
@@ -89,34 +91,25 @@ class EventFile:
         """How many `last_labels` has left."""
         return self._replay.pending if self._replay else 0
 
-    @property
-    def labels(self) -> int:
-        """How many have been read so far."""
-        return self._labels.total
-
-    @property
-    def only_label(self) -> Label | None:
-        """The label of all labelled rows so far, if they have the same."""
-        return self._labels.only()
-
     def infer_task(self) -> TaskName:
         """Look ahead at the labels, and return the task that they pose. Call it before iterating."""
         self._look_ahead()
         with self._named_errors():
-            if not self._labels.total:
+            if not self.labels.total:
                 advice = "".join(f". {warning}" for warning in layout_warnings(self._reader, self._roles))
                 column = quoted(self.label_column)
                 raise InputError(f"column {column} holds no labels: name the label column with --label{advice}")
-            return self._labels.infer_task(self.label_column, nominal=self.label_column in self._reader.nominal)
+            return self.labels.infer_task(self.label_column, nominal=self.label_column in self._reader.nominal)
 
     def needed_classes(self, settings: ShardSettings) -> tuple[Label, ...] | None:
         """The `model.classes` that the labels so far need, and these settings lack."""
         if settings.model.task != "binary" or settings.model.classes:
             return None
-        return self._labels.binary_classes(settings.late_labels.default)
+        return binary_classes(self.labels.counts, settings.late_labels.default)
 
-    def with_classes(self, settings: ShardSettings) -> ShardSettings:
-        """The settings, with the classes that the labels need. Call it before iterating. Raises InputError."""
+    def settings_from(self, config: Path | None) -> ShardSettings:
+        """With the task, categories and classes that the file needs. Call it before iterating. Raises InputError."""
+        settings = load_shard_settings(config, self._options.task or self.infer_task(), self.categorical)
         if settings.model.task == "binary" and not settings.model.classes:
             self._look_ahead()
         if (classes := self.needed_classes(settings)) is None:
@@ -138,7 +131,7 @@ class EventFile:
         ahead = Spool(self._stack)
         for chunk in self._chunks:
             ahead.write(chunk)
-            if self._labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
+            if self.labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
                 break
         self._chunks, self._has_looked_ahead = chain(ahead, self._chunks), True
 
@@ -193,20 +186,20 @@ class EventFile:
         if faults := chunks.oversized(keys, values):
             return self._encode(chunks.without(rows, faults, self.findings))
         self.rows += len(ids)
-        self._labels.add(rows.labels)
+        self.labels.add(rows.labels)
         progress = self.rows / self._reader.rows if self._reader.rows else self._source.fraction_read
-        chunk = Chunk(keys=keys, values=values, lines=list(rows.lines), progress=progress)
+        chunk = Chunk(keys, values, list(rows.lines), progress=progress)
         if self._reader.event_layout and None in rows.features:
             chunk.is_label = [features is None for features in rows.features]
         return self._replay.interleave(rows, ids, chunk) if self._replay else chunk
 
     def _warnings(self) -> Iterator[str]:
-        if self._labels.is_sorted() and not self._options.shuffle:
+        if self.labels.is_sorted() and not self._options.shuffle:
             yield (
                 "The file is sorted by label, so a score on it means nothing: repeating the last label is "
                 "nearly always right. Pass --shuffle."
             )
-        if self.only_label is not None and self.labels == self.rows > 1:
+        if self.labels.only() is not None and self.labels.total == self.rows > 1:
             yield f"Every label in column {quoted(self.label_column)} is the same. Is --label another column?"
         if self._replay:
             yield from self._replay.warnings()

@@ -25,8 +25,8 @@ def words_like_gaps(
     marks_gaps = any("NA" in distinct[name] and any(map(is_number, own)) for name, own in others.items())
     words: dict[str, set[str]] = {name: set() for name in samples}
     for name, own in others.items():
-        if name == roles.label and options.classes:
-            words[name] = {label for label in options.classes if isinstance(label, str) and is_missing(label)}
+        if name == roles.label and (classes := options.settings.model.classes):
+            words[name] = {label for label in classes if isinstance(label, str) and is_missing(label)}
         elif (
             (not marks_gaps or "" in distinct[name])
             and _are_codes(own)

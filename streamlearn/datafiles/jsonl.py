@@ -11,7 +11,7 @@ import jiter
 
 from streamlearn.datafiles.cells import is_missing
 from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width, rows_from_records
-from streamlearn.datafiles.text import Block, is_blank_or_comment
+from streamlearn.datafiles.text import Block, is_blank_or_comment, parse_lines
 from streamlearn.errors import InputError
 from streamlearn.features.labels import quantity
 from streamlearn.features.values import finite_or_none
@@ -24,7 +24,7 @@ Object = dict[str, Any]
 
 def open_jsonl(sample: Block, rest: Iterator[Block], findings: Findings) -> Reader:
     trial = Findings()
-    _, records = _decode_block(sample, trial)
+    _, records = parse_lines(sample, _parse_object, trial)
     if not records:
         line, reason = trial.first_bad_rows[0]
         raise InputError(f"line {line}: {reason}. JSON Lines has one object on each line, as `jq -c .` writes")
@@ -62,7 +62,7 @@ def _read(blocks: Iterator[Block], findings: Findings, nested: set[str] | None, 
     """`nested` has the names that stand inside `features`, and is None for flat objects."""
     has_words = has_numbers = False
     for block in blocks:
-        lines, records = _decode_block(block, findings, events_only=nested is not None)
+        lines, records = parse_lines(block, _parse_object if nested is None else _parse_record, findings)
         rows = rows_from_records(
             lines, records, roles, lambda name: f"features.{name}" if name in (nested or ()) else name
         )
@@ -99,21 +99,22 @@ def _is_label_record(record: Object) -> bool:
     return features is None and identifier is not None and label is not None
 
 
-def _decode_block(block: Block, findings: Findings, *, events_only: bool = False) -> tuple[list[int], list[Object]]:
-    lines, records = [], []
-    for number, line in enumerate(block.lines, block.first):
-        # The brackets and commas of an array with one object on each line do no harm.
-        text = line.strip().removeprefix("[").removesuffix("]").removesuffix(",")
-        try:
-            record = jiter.from_json(text.encode())
-        except ValueError:
-            record = None
-        if not isinstance(record, dict):
-            if not is_blank_or_comment(text):
-                findings.reject(number, "it isn't one valid JSON object")
-        elif events_only and not (_is_event(record) or _is_label_record(record)):
-            findings.reject(number, "it has neither an object or array of features, nor an id and a label")
-        else:
-            lines.append(number)
-            records.append(record)
-    return lines, records
+def _parse_object(line: str) -> Object | None:
+    # The brackets and commas of an array with one object on each line do no harm.
+    text = line.strip().removeprefix("[").removesuffix("]").removesuffix(",")
+    try:
+        record = jiter.from_json(text.encode())
+    except ValueError:
+        record = None
+    if isinstance(record, dict):
+        return record
+    if is_blank_or_comment(text):
+        return None
+    raise InputError("it isn't one valid JSON object")
+
+
+def _parse_record(line: str) -> Object | None:
+    record = _parse_object(line)
+    if record is not None and not (_is_event(record) or _is_label_record(record)):
+        raise InputError("it has neither an object or array of features, nor an id and a label")
+    return record

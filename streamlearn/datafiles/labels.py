@@ -28,7 +28,7 @@ class LabelStatistics:
 
     def __init__(self) -> None:
         self.total = 0
-        self._counts: Counter[Label] = Counter()
+        self.counts: Counter[Label] = Counter()
         self._last: list[Label] = []
         self._changes = 0
         self._orders = [le, ge]
@@ -36,13 +36,13 @@ class LabelStatistics:
     @property
     def saturated(self) -> bool:
         """Whether there are too many distinct labels for more of them to change the task."""
-        return len(self._counts) > _MAX_DISTINCT
+        return len(self.counts) > _MAX_DISTINCT
 
     def add(self, labels: Sequence[object]) -> None:
         known = [label for label in labels if isinstance(label, Label)]
         self.total += len(known)
         if not self.saturated:
-            self._counts.update(known)
+            self.counts.update(known)
         # A target such as 1.50 has kept its spelling.
         values: dict[Label, Label] = {label: quantity(label) for label in set(known) if isinstance(label, str)}
         run = self._last + (list(map(values.get, known, known)) if values else known)
@@ -59,20 +59,17 @@ class LabelStatistics:
             return False
         if self.saturated:
             return bool(self._orders)
-        by_chance = self.total * (1 - sum((count / self.total) ** 2 for count in self._counts.values()))
-        in_runs = self._changes <= min(by_chance / 5, 3 * len(self._counts))
+        by_chance = self.total * (1 - sum((count / self.total) ** 2 for count in self.counts.values()))
+        in_runs = self._changes <= min(by_chance / 5, 3 * len(self.counts))
         return in_runs or (bool(self._orders) and by_chance >= _MIN_SORTED_ROWS / 2)
 
     def only(self) -> Label | None:
         """The first label, if all are the same."""
-        return next(iter(self._counts)) if len(_classes_of(self._counts)) == 1 else None
-
-    def binary_classes(self, default: Label | None) -> tuple[Label, ...] | None:
-        return binary_classes(self._counts, default)
+        return next(iter(self.counts)) if len(_classes_of(self.counts)) == 1 else None
 
     def infer_task(self, column: str | None, *, nominal: bool) -> TaskName:
         """`nominal` says that the file declares the labels to be classes. Raises InputError."""
-        counts = _without_gaps(self._counts)
+        counts = _without_gaps(self.counts)
         classes = _classes_of(counts)
         numbers: Counter[float] = Counter()
         for label, count in classes.items():

@@ -21,30 +21,29 @@ from streamlearn.datafiles.rows import (
 from streamlearn.datafiles.source import Source
 from streamlearn.errors import InputError, quoted
 
-MAGIC = b"PAR1"
+try:
+    import pyarrow.parquet
+except ImportError:
+    raise InputError("Parquet needs pyarrow: pip install 'streamlearn[parquet]'") from None
+
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _BUFFER_BYTES = 2**16
 
 
 def open_parquet(source: Source, stack: ExitStack) -> Reader:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError("Parquet needs pyarrow: pip install 'streamlearn[parquet]'") from None
     with _explained():
         # Without a buffer size, whole row groups are loaded, and those can be of any size.
         file = pyarrow.parquet.ParquetFile(_seekable(source, stack), buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        stored = file.schema_arrow.names
-    check_width(len(stored))
-    names = column_names(stored, len(stored))
+        fields = file.schema_arrow
+    check_width(len(fields))
+    names = column_names(fields.names, len(fields))
     kept = {name: index for index, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)}
-    fields = file.schema_arrow
     return Reader(
         format="Parquet",
         names=list(kept),
         paths=[path for name, index in kept.items() for path in _paths_in(fields.field(index).type, name)],
         read=partial(_read, file, kept),
-        open_ended=any(pyarrow.types.is_nested(kind) for kind in file.schema_arrow.types),
+        open_ended=any(pyarrow.types.is_nested(kind) for kind in fields.types),
         rows=file.metadata.num_rows,
     )
 
@@ -74,16 +73,12 @@ def _read(file: Any, kept: dict[str, int], roles: Roles) -> Iterator[Rows]:
 
 
 def _paths_in(kind: Any, name: str) -> Iterator[str]:
-    import pyarrow
-
     for field in kind if pyarrow.types.is_struct(kind) else ():
         yield f"{name}.{field.name}"
         yield from _paths_in(field.type, f"{name}.{field.name}")
 
 
 def _values(column: Any) -> list[Any]:
-    import pyarrow
-
     if not column.null_count and (pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type)):
         return list(column.to_numpy().tolist())
     return list(map(plain, column.cast(_in_microseconds(column.type), safe=False).to_pylist()))
@@ -91,8 +86,6 @@ def _values(column: Any) -> list[Any]:
 
 def _in_microseconds(kind: Any) -> Any:
     """Python's times have no nanoseconds."""
-    import pyarrow
-
     types = pyarrow.types
     if types.is_struct(kind):
         return pyarrow.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
@@ -107,8 +100,6 @@ def _in_microseconds(kind: Any) -> Any:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    import pyarrow
-
     try:
         yield
     except OverflowError:

@@ -57,7 +57,7 @@ class Replay:
             self._last_event_ms = time_ms
         if len(pending) > MAX_PENDING_LABELS:
             raise InputError(f"over {MAX_PENDING_LABELS:,} labels are outstanding at line {events.lines[-1]:,}")
-        return _chunk_of(merged, events.progress)
+        return Chunk.of(merged, events.progress)
 
     @property
     def pending(self) -> int:
@@ -68,7 +68,7 @@ class Replay:
         """Yield the labels that arrive after the last event."""
         while self._pending:
             due = range(min(len(self._pending), _FLUSH_RECORDS))
-            yield _chunk_of([(*heapq.heappop(self._pending)[2:], True) for _ in due], 1.0)
+            yield Chunk.of([(*heapq.heappop(self._pending)[2:], True) for _ in due], 1.0)
 
     def warnings(self) -> Iterator[str]:
         if self._backward_events:
@@ -89,8 +89,3 @@ class Replay:
         ]
         self._early_labels += sum(label < event for event, label in pairs)
         return list(map(max, pairs))
-
-
-def _chunk_of(messages: Sequence[tuple[bytes, bytes, int, bool]], progress: float | None) -> Chunk:
-    keys, values, lines, is_label = zip(*messages, strict=True)
-    return Chunk(keys=list(keys), values=list(values), lines=list(lines), is_label=list(is_label), progress=progress)

@@ -32,7 +32,7 @@ def choose_roles(reader: Reader, options: FileOptions) -> Roles:
     if label and not options.labelled:
         ignored, free, label = ignored | {label}, [name for name in free if name != label], None
     if (label is None and options.labelled) or not (set(free) - {label} or reader.event_layout):
-        raise InputError(f"a feature and a label are needed, and its columns are {_listed(reader.names)}")
+        raise InputError(f"a feature and a label are needed, and its columns are {listed(reader.names)}")
     return Roles(label=label, id=identifier, event_time=event_time, label_time=label_time, ignored=ignored)
 
 
@@ -70,7 +70,7 @@ def find_column(reader: Reader, wanted: str, option: str) -> str:
     if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     close = get_close_matches(wanted, [*names, *reader.paths], n=1)
-    hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {_listed(names)}."
+    hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {listed(names)}."
     raise InputError(f"it has no column {quoted(wanted)} for {option}. {hint}")
 
 
@@ -80,6 +80,6 @@ def _match(names: Sequence[str], wanted: str) -> str | None:
     return next((name for name in names if name.casefold() == wanted.strip().casefold()), None)
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
-    return ", ".join(quoted(name, 30) for name in names[:_NAMES_SHOWN]) + (f" and {more:,} more" * (more > 0))
+    return ", ".join(quoted(name) for name in names[:_NAMES_SHOWN]) + (f" and {more:,} more" * (more > 0))

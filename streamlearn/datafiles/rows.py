@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
 from streamlearn.codecs.paths import remove, value_at
-from streamlearn.config.settings import ShardSettings, TaskName
+from streamlearn.config.load import configured_task, load_shard_settings
+from streamlearn.config.settings import ModelConfig, ShardSettings, TaskName
 from streamlearn.errors import InputError
 from streamlearn.features.time_spellings import DateOrder
 from streamlearn.features.values import finite_or_none
-from streamlearn.records import Label
 
 MAX_COLUMNS = 10_000
 # Readers that widen their input, from sparse rows or compressed columns, cut it to this many cells.
 CHUNK_CELLS = 65_536
 BAD_ROWS_SHOWN = 5
+_UNCONFIGURED = ShardSettings(model=ModelConfig(task="multiclass"))
 
 DecimalMark = Literal["point", "comma"]
 
@@ -30,14 +32,9 @@ class FileOptions:
     # False sends every row without a label, and takes no column for one unless it is named.
     labelled: bool = True
     categorical: tuple[str, ...] = ()
-    # Further columns that hold categories, by their exact names, if the file has them.
-    declared: tuple[str, ...] = ()
-    # As far as they are known, the task and its classes.
+    # The configuration, and its task if that needn't be inferred.
+    settings: ShardSettings = _UNCONFIGURED
     task: TaskName | None = None
-    classes: tuple[Label, ...] = ()
-    # The label of an event that gets none.
-    default: Label | None = None
-    has_window: bool = False
     # The paths of the values that predictions copy.
     copied: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -49,17 +46,10 @@ class FileOptions:
     label_time: str | None = None
     label_delay_s: float | None = None
 
-    def under(self, settings: ShardSettings, task: TaskName | None, copied: tuple[str, ...] = ()) -> Self:
-        """With what a configuration says of the columns."""
-        return replace(
-            self,
-            declared=settings.features.categories,
-            task=task,
-            classes=settings.model.classes or (),
-            default=settings.late_labels.default,
-            has_window=settings.late_labels.window_s is not None,
-            copied=copied,
-        )
+    def under(self, config: Path | None, task: TaskName | None) -> Self:
+        """With a configuration file's settings. A fault in those shows now, before a long look at the labels."""
+        task = task or configured_task(config)
+        return replace(self, settings=load_shard_settings(config, task or "multiclass"), task=task)
 
 
 class BadRow(NamedTuple):

@@ -67,28 +67,21 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 def _shuffle(spool: Spool, random: np.random.Generator) -> Iterator[Chunk]:
     if spool.size <= _BUCKET_BYTES:
-        whole = Chunk(keys=[], values=[], lines=[])
-        for chunk in spool:
-            whole.keys += chunk.keys
-            whole.values += chunk.values
-            whole.lines += chunk.lines
-        order = random.permutation(len(whole)).tolist()
+        messages = [message for chunk in spool for message in _messages_of(chunk)]
+        order = random.permutation(len(messages)).tolist()
         for start in range(0, len(order), _CHUNK_RECORDS):
-            yield _pick(whole, order[start : start + _CHUNK_RECORDS])
+            yield Chunk.of([messages[row] for row in order[start : start + _CHUNK_RECORDS]])
         return
     with ExitStack() as stack:
         buckets = [Spool(stack) for _ in range(_BUCKETS)]
         for chunk in spool:
+            messages = _messages_of(chunk)
             assigned = (random.random(len(chunk)) * _BUCKETS).astype(np.int64)
             for bucket in np.unique(assigned):
-                buckets[bucket].write(_pick(chunk, np.flatnonzero(assigned == bucket).tolist()))
+                buckets[bucket].write(Chunk.of([messages[row] for row in np.flatnonzero(assigned == bucket).tolist()]))
         for bucket in buckets:
             yield from _shuffle(bucket, random)
 
 
-def _pick(chunk: Chunk, rows: list[int]) -> Chunk:
-    return Chunk(
-        keys=[chunk.keys[row] for row in rows],
-        values=[chunk.values[row] for row in rows],
-        lines=[chunk.lines[row] for row in rows],
-    )
+def _messages_of(chunk: Chunk) -> list[tuple[bytes, bytes, int]]:
+    return list(zip(chunk.keys, chunk.values, chunk.lines, strict=True))

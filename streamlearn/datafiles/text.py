@@ -3,8 +3,8 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import chardet
 
@@ -26,6 +26,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 # Comments in the styles that turn up in data files, and the fence of a block copied from Markdown.
 _COMMENT_STARTS = ("#", "//", "%", "```")
 
+T = TypeVar("T")
+
 
 class Block(NamedTuple):
     """Whole lines, without their ends. `first` is the number of the first, from 1."""
@@ -38,6 +40,19 @@ class Block(NamedTuple):
 def is_blank_or_comment(line: str) -> bool:
     text = line.strip(" \t\x00\x1a\xa0")
     return not text or text.startswith(_COMMENT_STARTS)
+
+
+def parse_lines(block: Block, parse: Callable[[str], T | None], findings: Findings) -> tuple[list[int], list[T]]:
+    """Return the rows' line numbers and the rows. `parse` gives None to skip a line, and raises to reject it."""
+    numbers, rows = [], []
+    for number, line in enumerate(block.lines, block.first):
+        try:
+            if (row := parse(line)) is not None:
+                numbers.append(number)
+                rows.append(row)
+        except InputError as error:
+            findings.reject(number, str(error))
+    return numbers, rows
 
 
 def read_blocks(source: Source, findings: Findings) -> Iterator[Block]:

@@ -23,7 +23,7 @@ class FileTimes:
     """Turns times into epoch milliseconds. Each column's first values decide how it is read."""
 
     def __init__(self, options: FileOptions, findings: Findings) -> None:
-        self._order, self._findings, self._default = options.date_order, findings, options.default
+        self._order, self._findings, self._default = options.date_order, findings, options.settings.late_labels.default
         # By column, whether its numbers spell dates, as 20240131 does.
         self._spells_dates: dict[str, bool] = {}
         self._latest_ms: int | None = None

@@ -75,7 +75,9 @@ def test_classes_that_cannot_be_meant_get_a_warning(tmp_path, negative, config, 
     assert warning in " ".join(evaluate(tmp_path, content, *HOURLY, "2d", config=config).stderr.split())
 
 
-@pytest.mark.parametrize(("delay", "warning"), [((), "Each label came with its event"), (("9d",), "is longer than")])
+@pytest.mark.parametrize(
+    ("delay", "warning"), [((), "Each label came with its event"), (("9d",), "came after their late_labels.window")]
+)
 def test_a_back_test_whose_labels_do_not_fit_the_window_gets_a_warning(tmp_path, delay, warning):
     options = (*HOURLY, *delay) if delay else HOURLY[:-1]
     report = evaluate(tmp_path, payments(), *options, "--json", config="late_labels: {window: 3d, default: 0}").json()

@@ -185,7 +185,9 @@ def test_the_time_orders_records_and_rejects_none(records):
     times = [1_704_067_200_001, "2024-01-01T00:00:00Z", 1_704_067_200.5, 1_704_067_200_000_000_000, "soon", None]
     values = [{"features": {"time": 1, "n": {"a": [1]}}, "time": own} for own in times]
     decoder = Decoder(records=records)
-    messages = decoder.parse(replace(messages_of([*values, None, b"{oops"]), timestamps_ms=1_704_067_200_000 + np.arange(8)))
+    messages = decoder.parse(
+        replace(messages_of([*values, None, b"{oops"]), timestamps_ms=1_704_067_200_000 + np.arange(8))
+    )
     assert (decoder.times_ms(messages) % 1_704_067_200_000).tolist() == [1, 0, 500, 0, 4, 5, 6, 7]
     assert len(rows_of(decoder.decode(messages))) == len(times)
 

@@ -11,6 +11,7 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.errors import InputError
+from tests.support.batches import settings_for
 from tests.support.data_files import read, read_path, written
 from tests.support.events import messages_of
 
@@ -71,7 +72,12 @@ def test_the_task_is_inferred_from_exact_labels_and_despite_a_stray(tmp_path, la
         (labelled(["NA", "EU", "APAC"]), {}, "NA", "is read as a class"),
         (labelled(["NA", "EU", "eu", "APAC"]), {}, "NA", "is read as a class"),
         (labelled(["NA", "EU"]), {"task": "binary"}, "NA", "is read as a class"),
-        (labelled(["NA", "Europe", "Asia"]), {"classes": ("Europe", "Asia", "NA")}, "NA", None),
+        (
+            labelled(["NA", "Europe", "Asia"]),
+            {"settings": settings_for("multiclass", classes=("Europe", "Asia", "NA"))},
+            "NA",
+            None,
+        ),
         (labelled(["NA", "Europe", "Asia"]), {}, None, "is read as no label"),
         (labelled(["NA", "YES", "NO"]), {}, None, "is read as no label"),
         (labelled(["NA", "FRAUD", "OK"]), {"task": "binary"}, None, "is read as no label"),
@@ -188,7 +194,7 @@ def test_a_column_of_times_that_is_ambiguous_stops_the_run(tmp_path, times, mess
 
 def test_the_default_label_needs_no_time_and_is_then_not_sent(tmp_path):
     content = "at,known,x,label\n1700000000,,1,0\n1700000001,1700000005,1,1\n1700000002,,1,1\n"
-    result = read(tmp_path, content, event_time="at", label_time="known", default=0)
+    result = read(tmp_path, content, event_time="at", label_time="known", settings=settings_for(late={"default": 0}))
     assert (result.labels, result.bad_lines) == ([None, None, None, 1], [4])
 
 

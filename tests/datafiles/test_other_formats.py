@@ -131,6 +131,7 @@ def test_parquet_types_become_json_values(tmp_path):
 
 def test_parquet_without_pyarrow_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    monkeypatch.delitem(sys.modules, "streamlearn.datafiles.parquet", raising=False)
     with pytest.raises(InputError, match=r"streamlearn\[parquet\]"):
         read(tmp_path, ONE_TABLE["Parquet"])
 

@@ -5,6 +5,7 @@ import pytest
 from streamlearn.codecs.times import parse_time_ms
 from streamlearn.datafiles import FileOptions, open_events, replay
 from streamlearn.errors import ConfigError, InputError
+from tests.support.batches import settings_for
 from tests.support.data_files import read, written
 
 TIMED = {"event_time": "at", "label_time": "known"}
@@ -34,7 +35,11 @@ def test_labels_are_released_in_time_order_with_events_first_on_a_tie(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "outstanding"),
-    [(TIMED, 2), ({**TIMED, "has_window": True}, 0), ({"event_time": "at", "label_delay_s": 60}, 0)],
+    [
+        (TIMED, 2),
+        ({**TIMED, "settings": settings_for(late={"window_s": 60.0})}, 0),
+        ({"event_time": "at", "label_delay_s": 60}, 0),
+    ],
 )
 def test_labels_after_the_last_event_are_kept_apart_only_if_the_slowest_would_be_learned_last(
     tmp_path, options, outstanding

@@ -78,7 +78,7 @@ def tables(draw):
 
 
 def messages_in(path, declared):
-    with open_events(path, FileOptions(declared=declared)) as file:
+    with open_events(path, FileOptions(settings=settings_for(categorical=declared))) as file:
         (chunk,) = file
     return Messages.of_events(chunk.keys, chunk.values)
 

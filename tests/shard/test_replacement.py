@@ -112,7 +112,11 @@ def test_the_intervals_are_the_new_models():
     [
         (settings_for("multiclass"), ring_events(50), "model.task"),
         (settings_for(seed=1), ring_events(50), "model.seed"),
-        (settings_for(classes=("a", "b")), [own | {"label": "ab"[own["label"]]} for own in ring_events(50)], "its classes"),
+        (
+            settings_for(classes=("a", "b")),
+            [own | {"label": "ab"[own["label"]]} for own in ring_events(50)],
+            "its classes",
+        ),
         (settings_for(), [own | {"features": {"z": 1}} for own in ring_events(50)], "its fields"),
     ],
 )

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from msgspec.structs import replace
 
 from streamlearn.config.settings import LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.errors import StateError

@@ -76,7 +76,9 @@ def test_until_the_first_window_closes_the_default_is_predicted(task, classes, c
 
 
 def test_in_regression_silence_is_a_number():
-    shard, _ = replay(windowed("regression", default=0), [*events(0, 1101), label(100, 1100, 50.0), *events(1110, 1300)])
+    shard, _ = replay(
+        windowed("regression", default=0), [*events(0, 1101), label(100, 1100, 50.0), *events(1110, 1300)]
+    )
     totals = shard.report().totals
     assert (totals.learned, totals.default_labels, shard.report().waiting_events) == (10, 10, 120)
 
@@ -107,7 +109,9 @@ def test_a_lone_label_after_its_window_is_too_late_only_by_a_time_of_its_own(is_
 
 
 def test_without_a_window_a_correction_is_a_dead_letter():
-    _, result = replay(settings_for(late={}, classes=("ok", "fraud")), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")])
+    _, result = replay(
+        settings_for(late={}, classes=("ok", "fraud")), [event(0), label(0, 1), label(0, 2), label(0, 3, "ok")]
+    )
     assert [rejection[:2] for rejection in result.rejections] == [(3, Reason.LATE_LABEL)]
 
 

@@ -16,12 +16,6 @@ _SLICE_BYTES = 2**18
 Chunks = Iterable[tuple[list[bytes], list[bytes]]]
 
 
-def slices(keys: list[bytes], values: list[bytes]) -> Chunks:
-    """Cut records into chunks that are small enough for a `Feed`."""
-    step = max(1, _SLICE_BYTES // max(map(len, values), default=1))
-    return ((keys[start : start + step], values[start : start + step]) for start in range(0, len(values), step))
-
-
 class Feed:
     """Sends to partition 0 of the events topic, never further ahead of the worker than the broker can hold."""
 
@@ -37,11 +31,14 @@ class Feed:
     def send(self, chunks: Chunks) -> bool:
         """Blocks until the worker has committed them all. Returns False if the demo was stopped first."""
         for keys, values in chunks:
-            if not self._wait_until(lambda: self._unread_bytes() < _MAX_UNREAD_BYTES):
-                return False
-            self._sender.send(self._topic, keys, values, partition=0)
-            self._sent += len(values)
-            self._unread.append((self._sent, sum(map(len, values)) + sum(map(len, keys))))
+            step = max(1, _SLICE_BYTES // max(map(len, values), default=1))
+            for start in range(0, len(values), step):
+                if not self._wait_until(lambda: self._unread_bytes() < _MAX_UNREAD_BYTES):
+                    return False
+                part = slice(start, start + step)
+                self._sender.send(self._topic, keys[part], values[part], partition=0)
+                self._sent += len(values[part])
+                self._unread.append((self._sent, sum(map(len, values[part])) + sum(map(len, keys[part]))))
         self._sender.flush()
         return self._wait_until(lambda: not self._unread_bytes())
 

@@ -69,16 +69,10 @@ class PaymentsView(View):
                 ("Its score", f"{served['probability']:.0%} fraud. Reasons, in log odds: {reasons}"),
             ]
 
-    def summary(self) -> str:
-        return self._screen(self._throughput())
+    def _lately(self) -> str:
+        return f", on day {self._days} of {DAYS}"
 
-    def _panel(self, rows: list[tuple[str, str]]) -> str:
-        return self._screen(f"{self.total('predictions'):,}, on day {self._days}") if self._days else facts(rows)
-
-    def _line(self, rows: list[tuple[str, str]]) -> str:
-        return f"day {self._days} of {DAYS}, predictions {self.total('predictions'):,}"
-
-    def _screen(self, predictions: str) -> str:
+    def screen(self, predictions: str) -> str:
         waiting = sum(report.waiting_events for report in self._reports())
         labels = f"{self.total('received_labels'):,}. {waiting:,} payments still wait for one."
         rows = [*self._flagged, ("Chargebacks", labels), ("Predictions", predictions)]

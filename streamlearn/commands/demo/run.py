@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streamlearn.commands.demo import payments
-from streamlearn.commands.demo.feed import Chunks, Feed, slices
+from streamlearn.commands.demo.feed import Chunks, Feed
 from streamlearn.commands.demo.payments_view import ABOUT, PaymentsView
 from streamlearn.commands.demo.synthetic import JUMP_EVERY, synthetic_events
 from streamlearn.commands.demo.view import View
@@ -46,19 +46,20 @@ def run_demo(
     """Blocks until the records are done or Ctrl-C, and gives the summary. Raises InputError if no row fits."""
     set_up_logging("warning")
     broker = EmbeddedBroker()
-    inferred = file.infer_task() if file and not task and not configured_task(path) else None
+    task = task or configured_task(path)
     sends_payments = not (file or task or path) and records != 0
     if sends_payments:
         config = _for_demo(config_from({"name": "demo", "kafka": _kafka(broker.address), **payments.SECTIONS}))
     else:
-        config = _config(path, task or inferred, file, broker.address)
-    if config.late_labels.window_s and (file or records != 0):
+        config = _config(path, task, file, broker.address)
+    sends = file or records != 0
+    if config.late_labels.window_s and sends:
         # All is sent to the events topic, and an empty labels topic would hold every window open.
         config = replace(config, topics=replace(config.topics, labels=None))
     metrics, health, stop, finished = Metrics(config), Health(), stopper(), threading.Event()
     with ExitStack() as stack:
         url = _serve(stack, config, metrics, health)
-        about = ABOUT if sends_payments else _about(config, file, records, bool(inferred))
+        about = ABOUT if sends_payments else _about(config, file, records, inferred=bool(file and not task))
         print(_introduction(config, about, records, url), end="\n\n", file=sys.stderr)
         pool = stack.enter_context(ThreadPoolExecutor(1, "worker"))
         stack.callback(finished.set)
@@ -74,20 +75,18 @@ def run_demo(
                 time.sleep(0.005)
             return False
 
-        if wait_until(lambda: health.ready):
-            if isinstance(view, PaymentsView):
-                with Sender(config, EmbeddedCluster(config, broker)) as sender:
-                    days = payments.payment_days(records or payments.DEFAULT_PAYMENTS)
-                    if last := _send_days(Feed(sender, config, metrics, wait_until), days, view):
-                        view.show_flagged(last, broker.last_values(config.topics.predictions, _LAST_PREDICTIONS))
-            elif file or records != 0:
-                chunks = ((c.keys, c.values) for c in file) if file else synthetic_events(config.model.task)
-                with Sender(config, EmbeddedCluster(config, broker)) as sender:
-                    Feed(sender, config, metrics, wait_until).send(_limited(chunks, records, file is not None))
-            if records == 0:
-                wait_until(lambda: False)
-        summary, dead_letters = view.summary(), view.dead_letters()
-        used = view.total("received_labels" if file and file.labels else "predictions")
+        if wait_until(lambda: health.ready) and sends:
+            with Sender(config, EmbeddedCluster(config, broker)) as sender:
+                feed = Feed(sender, config, metrics, wait_until)
+                if not isinstance(view, PaymentsView):
+                    chunks = ((c.keys, c.values) for c in file) if file else synthetic_events(config.model.task)
+                    feed.send(_limited(chunks, records, file is not None))
+                elif last := _send_days(feed, records or payments.DEFAULT_PAYMENTS, view):
+                    view.show_flagged(last, broker.last_values(config.topics.predictions, _LAST_PREDICTIONS))
+        if records == 0:
+            wait_until(lambda: False)
+        summary, dead_letters = view.screen(view.throughput()), view.dead_letters()
+        used = view.total("received_labels" if file and file.labels.total else "predictions")
         none_fits = dead_letters and not used and not stop.is_set()
     worker.result()
     if file and none_fits:
@@ -99,9 +98,7 @@ def run_demo(
 
 
 def _config(path: Path | None, task: TaskName | None, file: EventFile | None, address: str) -> Config:
-    task = task or (None if configured_task(path) else "binary")
-    settings = load_shard_settings(path, task, file.categorical if file else ())
-    settings = file.with_classes(settings) if file else settings
+    settings = file.settings_from(path) if file else load_shard_settings(path, task or "binary")
     document = read_document(path) if path else {}
     model = {**(document.get("model") or {}), "task": settings.model.task}
     config = config_from({"name": "demo", **document, "kafka": _kafka(address), "model": model})
@@ -154,25 +151,24 @@ def _introduction(config: Config, about: list[tuple[str, str]], records: int | N
     return facts(rows)
 
 
-def _limited(chunks: Chunks, records: int | None, is_file: bool) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """Small slices, up to the number asked for."""
+def _limited(chunks: Chunks, records: int | None, is_file: bool) -> Chunks:
+    """The records up to the number asked for."""
     left = records or (sys.maxsize if is_file else DEFAULT_RECORDS)
     deadline_s = time.monotonic() + DEFAULT_SENDING_S
     for keys, values in chunks:
-        for part in slices(keys[:left], values[:left]):
-            if records is None and time.monotonic() > deadline_s:
-                print(f"Stopping after {DEFAULT_SENDING_S:.0f} s. --records N sends more.", file=sys.stderr)
-                return
-            yield part
+        if records is None and time.monotonic() > deadline_s:
+            print(f"Stopping after {DEFAULT_SENDING_S:.0f} s. --records N sends more.", file=sys.stderr)
+            return
+        yield keys[:left], values[:left]
         if (left := left - len(values)) <= 0:
             return
 
 
-def _send_days(feed: Feed, days: Iterable[payments.Day], view: PaymentsView) -> payments.Day | None:
+def _send_days(feed: Feed, records: int, view: PaymentsView) -> payments.Day | None:
     """Send a day at a time, so that each report ends with a day. Returns the last, or None if it was stopped."""
     day = None
-    for day in days:
-        if not feed.send(slices(*day)):
+    for day in payments.payment_days(records):
+        if not feed.send([day]):
             return None
         view.end_day()
     return day

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from math import sqrt
 from time import perf_counter
 
 import numpy as np
@@ -69,15 +68,6 @@ class Feed:
 
     def running_s(self) -> float:
         return perf_counter() - self._watch.waited_s - self._started
-
-    def status(self) -> str:
-        totals = self.shard.report().totals
-        rows = f"{totals.predictions:,} rows"
-        if not totals.judged_labels:
-            return rows
-        if self.shard.settings.model.task == "regression":
-            return f"{rows}, RMSE {sqrt(totals.squared_error / totals.judged_labels):.4g}"
-        return f"{rows}, {totals.mistakes / totals.judged_labels:.2%} mistakes"
 
     def curve(self) -> list[Totals]:
         return [*(self._points or ()), self.shard.report().totals]

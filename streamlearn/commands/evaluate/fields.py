@@ -1,15 +1,16 @@
 """What `evaluate` says of how a file's columns were read."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
+from streamlearn.commands.evaluate.feed import Feed
+from streamlearn.commands.field_sample import FieldSample
+from streamlearn.commands.output.progress import counted
+from streamlearn.datafiles.roles import listed
 from streamlearn.errors import quoted
+from streamlearn.shard.model import Model
+from streamlearn.shard.no_skill import no_skill_warning
+from streamlearn.shard.report import Report
 
-if TYPE_CHECKING:
-    from streamlearn.commands.field_sample import FieldSample
-    from streamlearn.shard.model import Model
-
-_NAMES_SHOWN = 10
 _READ_AS = {
     "text": "Read as words",
     "tags": "Read as tags",
@@ -18,26 +19,37 @@ _READ_AS = {
 }
 
 
-def field_notes(model: "Model") -> Iterator[str]:
+def field_notes(model: Model) -> Iterator[str]:
     fields = model.describe().fields
     for kind, read_as in _READ_AS.items():
         if names := [field.name for field in fields if field.kind == kind]:
-            yield f"{read_as}: {_listed(names)}."
+            yield f"{read_as}: {listed(names)}."
 
 
-def field_warnings(sample: "FieldSample", model: "Model") -> Iterator[str]:
+def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
+    sample, model, totals = feed.sample, feed.shard.model, report.totals
+    if warning := no_skill_warning(feed.shard, report):
+        yield f"{warning} {_likely_cause(sample, model, feed.packed_fields)}"
+    if changes := totals.type_changes:
+        yield f"{counted(changes, 'value')} didn't have the type of their column, such as a word among numbers."
+    # Early on, any new category is ignored once or twice. A column of ids is ignored on every row.
+    if model.settings.model.learner != "auto" and totals.ignored_values > max(totals.predictions / 2, 1000):
+        yield (
+            f"{totals.ignored_values:,} values were of categories too rare for this learner, as ids, dates and "
+            "free text are. The learner auto takes them, and --ignore leaves such columns out."
+        )
     if names := sample.id_like():
         yield (
-            f"The numbers in {_listed(names)} look like ids or codes, and were read as quantities. "
+            f"The numbers in {listed(names)} look like ids or codes, and were read as quantities. "
             "--categorical has them learned one by one, and --ignore leaves them out."
         )
     kinds, entities = sample.kinds(), model.settings.features.entities
     met = {field.name for field in model.describe().fields if field.kind != "number" and field.categories}
     for key in ("entities", "text"):
         if absent := set(getattr(model.settings.features, key)) - met - kinds.keys():
-            yield f"features.{key} names {_listed(sorted(absent))}, which no row has."
+            yield f"features.{key} names {listed(sorted(absent))}, which no row has."
     if lists := [name for name in entities if kinds.get(name) == "tags"]:
-        yield f"features.entities names {_listed(lists)}, which holds lists. Only a single value is given a history."
+        yield f"features.entities names {listed(lists)}, which holds lists. Only a single value is given a history."
     if entities and not sample.has_times:
         yield "The rows have no time, so what each entity did lately is unknown. --event-time names its column."
     for name, table in model.stacked.tables.items() if model.stacked else ():
@@ -49,14 +61,14 @@ def field_warnings(sample: "FieldSample", model: "Model") -> Iterator[str]:
             )
 
 
-def likely_cause(sample: "FieldSample", model: "Model", packed_fields: list[str]) -> str:
+def _likely_cause(sample: FieldSample, model: Model, packed_fields: list[str]) -> str:
     """Why the model may have learned nothing."""
     if model.settings.model.frozen:
         return "model.frozen is set, so it learns nothing."
     if packed_fields:
         return f"The likely cause: {packed_fields[0]}"
     if names := sample.id_like():
-        return f"The likely cause: the numbers in {_listed(names)} are ids. Pass them to --categorical."
+        return f"The likely cause: the numbers in {listed(names)} are ids. Pass them to --categorical."
     kinds, constant = sample.kinds(), sample.constant()
     if not (usable := [kind for name, kind in kinds.items() if kind != "unique" and name not in constant]):
         return (
@@ -69,8 +81,3 @@ def likely_cause(sample: "FieldSample", model: "Model", packed_fields: list[str]
         "The features may say nothing about the label, the rows may be too few, or the labels may be on the wrong "
         "rows. Is --label right?"
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more

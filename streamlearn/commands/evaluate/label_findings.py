@@ -12,25 +12,22 @@ from streamlearn.shard.report import Report
 
 def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> Iterator[str]:
     totals, late = report.totals, settings.late_labels
-    if not file.labels:
+    if not file.labels.total:
         yield "No label was found, so the rows were only scored. Name the label column with --label."
     elif late.window_s and not totals.labels:
         yield "No window had closed with a label by the file's last record, so nothing was learned or scored."
-    if file.only_label is not None and (
-        lone := one_class_warning(settings, {name_of(file.only_label): file.labels}, 2)
-    ):
+    only = file.labels.only()
+    if only is not None and (lone := one_class_warning(settings, {name_of(only): file.labels.total}, 2)):
         yield lone
     elif late.default is not None and totals.labels and totals.labels == totals.default_labels:
         yield "Every event that was learned got the default label."
     if cut := cut_warning(settings, report.positive_class, {name: own.labels for name, own in report.classes.items()}):
         yield cut
-    if late.window_s and file.labels and not file.late_labels:
+    if late.window_s and file.labels.total and not file.late_labels:
         yield (
             "Each label came with its event, sooner than it would in a worker, so the scores may be too good. "
             "--label-delay or --label-time holds the labels back."
         )
-    if late.window_s and file.label_delay_s > late.window_s:
-        yield "--label-delay is longer than late_labels.window, so every label came too late to count."
     if totals.too_late_labels:
         cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
         yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."

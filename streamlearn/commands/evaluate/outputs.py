@@ -27,11 +27,7 @@ class Outputs:
         taken: dict[object, str] = {_identity(config): "the configuration"} if config else {}
         with suppress(OSError, ValueError):
             taken[_identity(sys.stdin.fileno() if data_file == "-" else Path(data_file))] = "the input file"
-        for option, path in (
-            ("--predictions", self.predictions),
-            ("--save", self.save),
-            ("--plot", self.plot),
-        ):
+        for option, path in (("--predictions", self.predictions), ("--save", self.save), ("--plot", self.plot)):
             if path is None:
                 continue
             if _identity(path) in taken:

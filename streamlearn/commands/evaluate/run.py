@@ -1,7 +1,6 @@
 """One run of `evaluate`: settle the settings, replay the file, write the outputs."""
 
 import dataclasses
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
@@ -9,54 +8,36 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from streamlearn.commands.evaluate.fields import field_notes, field_warnings, likely_cause
+from streamlearn.commands.evaluate.class_findings import class_warnings
 from streamlearn.commands.evaluate.label_findings import label_notes, label_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.progress import FileProgress, counted
-from streamlearn.commands.output.scores import Scores, scores_of
+from streamlearn.commands.output.scores import Scores, recent_error, scores_of
 from streamlearn.config.document import Document, read_document
-from streamlearn.config.load import configured_task, load_shard_settings
 from streamlearn.config.sections import read_section
-from streamlearn.config.settings import Config, PredictionLayout, RecordsConfig, ShardSettings, TaskName, TopicsConfig
-from streamlearn.datafiles import EventFile, FileOptions, open_events
+from streamlearn.config.settings import Config, PredictionLayout, RecordsConfig, ShardSettings, TopicsConfig
+from streamlearn.datafiles import EventFile, FileOptions, Findings, open_events
 from streamlearn.errors import InputError
 from streamlearn.records import Reason
-from streamlearn.shard.report import Report
 
 if TYPE_CHECKING:
     from streamlearn.commands.evaluate.feed import Feed
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Evaluation:
-    file: EventFile
-    settings: ShardSettings
-    task_inferred: bool
-    report: Report
-    scores: Scores
-    # From opening the file to its last prediction, without loading and compiling the model's code.
-    total_s: float
-    model_s: float
-
-
-def run_evaluation(
-    path: str, options: FileOptions, config: Path | None, task: TaskName | None, outputs: Outputs
-) -> Evaluation:
-    inferred = task is None and configured_task(config) is None
-    # A fault in the configuration shows before a long look at the labels.
-    configured = load_shard_settings(config, "multiclass" if inferred else task)
+def run_evaluation(path: str, options: FileOptions, config: Path | None, outputs: Outputs) -> tuple[Scores, Findings]:
+    """Return the report, as `--json` prints it, and what there is to say of the file."""
     document = read_section(read_document(config) if config else {})
     copied = tuple(document.get("records", {}).get("predictions", {}).get("copy_fields", ()))
-    options = options.under(configured, None if inferred else configured.model.task, copied)
+    options = dataclasses.replace(options, copied=copied)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(path, options) as file, ExitStack() as stack:
-        settings = load_shard_settings(config, file.infer_task() if inferred else task, file.categorical)
-        settings = file.with_classes(settings)
+        settings = file.settings_from(config)
         opening_s = perf_counter() - started
         progress.show("Loading the model")
         # Numba loads only now, so that a file that can't be read is refused at once.
         from streamlearn.commands.evaluate.compile_watch import watching
         from streamlearn.commands.evaluate.feed import Feed
+        from streamlearn.commands.evaluate.fields import field_notes, field_warnings
 
         watch = stack.enter_context(watching(settings, progress))
         deployment = _deployment(settings, document, copied, file)
@@ -66,25 +47,38 @@ def run_evaluation(
             values = feed.process(chunk)
             if predictions and values:
                 predictions.write(b"\n".join(values) + b"\n")
-            progress.show("Evaluating", chunk.progress, feed.status())
+            report = feed.shard.report()
+            progress.show(
+                "Evaluating", chunk.progress, f"{report.totals.predictions:,} rows{recent_error(report.recent)}"
+            )
+        # Without the time that loading and compiling the model's code took.
         total_s = opening_s + feed.running_s()
         _check_fit(feed, file)
         scores = _finish(feed, file, outputs.save)
-    settings, report = feed.shard.settings, feed.shard.report()
-    file.findings.warnings += label_warnings(settings, report, file)
-    file.findings.warnings += [*_warnings(report, feed), *field_warnings(feed.sample, feed.shard.model)]
-    file.findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
+    settings, report, findings = feed.shard.settings, feed.shard.report(), file.findings
+    findings.warnings += label_warnings(settings, report, file)
+    findings.warnings += class_warnings(settings.model, report, feed.rejected[Reason.UNKNOWN_CLASS])
+    findings.warnings += field_warnings(feed, report)
+    findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
     if outputs.plot:
         _draw(feed, file, scores, outputs.plot)
-    return Evaluation(
-        file=file,
-        settings=settings,
-        task_inferred=inferred,
-        report=report,
-        scores=scores,
-        total_s=total_s,
-        model_s=feed.model_s,
-    )
+    return {
+        "file": file.name,
+        "format": file.format,
+        "label_column": file.label_column,
+        "task_inferred": options.task is None,
+        "late_labels": settings.late_labels.enabled,
+        "rejected": findings.bad_rows,
+        "default_labels": report.totals.default_labels,
+        "too_late_labels": report.totals.too_late_labels,
+        **scores,
+        "seconds": total_s,
+        "model_seconds": feed.model_s,
+        "records_per_second": report.totals.predictions / total_s,
+        "bad_rows": [row._asdict() for row in findings.first_bad_rows],
+        "notes": findings.notes,
+        "warnings": findings.warnings,
+    }, findings
 
 
 def _deployment(settings: ShardSettings, document: Document, copied: tuple[str, ...], file: EventFile) -> Config:
@@ -136,24 +130,3 @@ def _draw(feed: "Feed", file: EventFile, scores: Scores, path: Path) -> None:
     with writing(path) as out:
         cuts = None if scores.get("roc_auc") is None else feed.shard.scores.curve(feed.shard.model.positive)
         draw_curves(feed.curve(), scores, cuts, Path(file.name).name, out, path.suffix[1:].lower())
-
-
-def _warnings(report: Report, feed: "Feed") -> Iterator[str]:
-    from streamlearn.commands.evaluate.class_findings import class_warnings
-    from streamlearn.shard.no_skill import no_skill_warning
-
-    totals = report.totals
-    yield from class_warnings(feed.shard.settings.model, report, feed.rejected[Reason.UNKNOWN_CLASS])
-    if warning := no_skill_warning(feed.shard, report):
-        yield f"{warning} {likely_cause(feed.sample, feed.shard.model, feed.packed_fields)}"
-    if totals.type_changes:
-        yield (
-            f"{counted(totals.type_changes, 'value')} didn't have the type of their column, such as a word "
-            "among numbers."
-        )
-    # Early on, any new category is ignored once or twice. A column of ids is ignored on every row.
-    if feed.shard.settings.model.learner != "auto" and totals.ignored_values > max(totals.predictions / 2, 1000):
-        yield (
-            f"{totals.ignored_values:,} values were of categories too rare for this learner, as ids, dates and "
-            "free text are. The learner auto takes them, and --ignore leaves such columns out."
-        )

@@ -4,6 +4,7 @@ from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from streamlearn.commands.output.plain_text import figure, name_of, percent, table
+from streamlearn.shard.report import Recent
 
 if TYPE_CHECKING:
     from streamlearn.shard.shard import Shard
@@ -29,10 +30,20 @@ Scores = dict[str, Any]
 
 
 def scores_of(shard: "Shard") -> Scores:
-    """Return the scores over all labels so far, but those of untrained predictions. Each is None before the first."""
+    """Return what the shard has seen, and its scores, which leave out untrained predictions and are None at first."""
     report, probabilities = shard.report(), shard.model.learner.gives_probabilities
     totals, recent = report.totals, report.recent
     judged = totals.judged_labels
+    scores: Scores = {
+        "task": shard.settings.model.task,
+        "learner": shard.settings.model.learner,
+        "positive_class": report.positive_class,
+        "records": totals.predictions,
+        "labels": totals.labels,
+        "untrained_labels": totals.untrained_labels,
+        "learned": totals.learned,
+        "waiting_events": report.waiting_events,
+    }
 
     def errors(squared: float, absolute: float) -> Scores:
         rmse = sqrt(squared / judged) if judged else None
@@ -44,9 +55,8 @@ def scores_of(shard: "Shard") -> Scores:
             "coverage": _ratio(totals.interval_hits, totals.intervals),
             "mean_width": _ratio(totals.interval_width, totals.intervals),
         }
-        return {
+        return scores | {
             **errors(totals.squared_error, totals.absolute_error),
-            "untrained_labels": totals.untrained_labels,
             "baselines": {
                 "mean": errors(totals.baseline_squared_error, totals.baseline_absolute_error),
                 "last_label": errors(totals.last_label_squared_error, totals.last_label_absolute_error),
@@ -54,8 +64,7 @@ def scores_of(shard: "Shard") -> Scores:
             "recent": {"rmse": recent.rmse, "mae": recent.mae},
             "interval": interval if interval["level"] else None,
         }
-    scores: Scores = {
-        "untrained_labels": totals.untrained_labels,
+    scores |= {
         "mistake_rate": _ratio(totals.mistakes, judged),
         "log_loss": _ratio(totals.log_loss, judged) if probabilities else None,
         "baselines": {
@@ -90,6 +99,13 @@ def scores_of(shard: "Shard") -> Scores:
         "threshold": report.threshold,
         "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
     }
+
+
+def recent_error(recent: Recent) -> str:
+    """The end of a line of progress. Empty before the first label."""
+    if recent.rmse is not None:
+        return f", RMSE {figure(recent.rmse)} lately"
+    return "" if recent.mistake_rate is None else f", {percent(recent.mistake_rate)} mistakes lately"
 
 
 def is_rare(scores: Scores) -> bool:
