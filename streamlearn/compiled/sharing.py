@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 Job = Callable[[], object]
@@ -46,9 +46,7 @@ def _share(left: deque[Job], helper: ThreadPoolExecutor) -> None:
     finally:
         left.clear()
         if not helping.cancel():
-            wait([helping])
-    if not helping.cancelled():
-        helping.result()
+            helping.result()
 
 
 def _run_each(take: Callable[[], Job]) -> None:

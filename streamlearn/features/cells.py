@@ -10,6 +10,7 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import InputError
 from streamlearn.learn.array_types import Doubles, Indices
+from streamlearn.learn.inputs import plain
 from streamlearn.records import Cells, Table
 
 # A cell holds the bits of a float64, which is a number or one of two kinds of NaN. A category has its hash in the 51
@@ -54,10 +55,7 @@ def pack_cells(names: tuple[str, ...], numbers: Doubles, hashes: Mapping[int, In
     all_hashes = np.concatenate(list(hashes.values())) if hashes else np.empty(0, np.int64)
     starts = np.empty(rows + 1, np.int64)
     fields, values = np.empty(rows * width, np.uint32), np.empty(rows * width, np.int64)
-    numbers = np.ascontiguousarray(numbers, np.float64)
-    # Numba would compile a second time for an array that is read-only.
-    numbers = numbers if numbers.flags.writeable else numbers.copy()
-    count = _pack(numbers, hash_starts, all_hashes, order, starts, fields, values)
+    count = _pack(plain(numbers, np.float64), hash_starts, all_hashes, order, starts, fields, values)
     return Cells(names, keys, starts, fields[:count], values[:count])
 
 

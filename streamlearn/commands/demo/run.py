@@ -16,7 +16,7 @@ from streamlearn.commands.demo.payments_view import ABOUT, PaymentsView
 from streamlearn.commands.demo.synthetic import JUMP_EVERY, synthetic_events
 from streamlearn.commands.demo.view import View
 from streamlearn.commands.output.plain_text import facts
-from streamlearn.config.document import read_document
+from streamlearn.config.document import Document, read_document
 from streamlearn.config.load import config_from, configured_task, load_shard_settings
 from streamlearn.config.settings import Config, TaskName
 from streamlearn.datafiles import EventFile
@@ -48,10 +48,7 @@ def run_demo(
     broker = EmbeddedBroker()
     task = task or configured_task(path)
     sends_payments = not (file or task or path) and records != 0
-    if sends_payments:
-        config = _for_demo(config_from({"name": "demo", "kafka": _kafka(broker.address), **payments.SECTIONS}))
-    else:
-        config = _config(path, task, file, broker.address)
+    config = _config(path, task, file, broker.address, payments.SECTIONS if sends_payments else {})
     sends = file or records != 0
     if config.late_labels.window_s and sends:
         # All is sent to the events topic, and an empty labels topic would hold every window open.
@@ -97,25 +94,20 @@ def run_demo(
     return summary
 
 
-def _config(path: Path | None, task: TaskName | None, file: EventFile | None, address: str) -> Config:
+def _config(path: Path | None, task: TaskName | None, file: EventFile | None, address: str, preset: Document) -> Config:
+    """`preset` stands in for a configuration file where there is none."""
     settings = file.settings_from(path) if file else load_shard_settings(path, task or "binary")
-    document = read_document(path) if path else {}
-    model = {**(document.get("model") or {}), "task": settings.model.task}
-    config = config_from({"name": "demo", **document, "kafka": _kafka(address), "model": model})
-    late_labels = replace(config.late_labels, enabled=config.late_labels.enabled or bool(file and file.late_labels))
-    model_config = replace(config.model, classes=settings.model.classes)
-    return _for_demo(replace(config, model=model_config, features=settings.features, late_labels=late_labels))
-
-
-def _kafka(address: str) -> dict[str, str]:
-    return {"bootstrap.servers": address, "fetch.wait.max.ms": "10"}
-
-
-def _for_demo(config: Config) -> Config:
-    # Under a name of its own, the demo can't prune a real deployment's checkpoints.
-    name = config.name if config.name == "demo" else f"{config.name}-demo"
+    document = read_document(path) if path else preset
     # The embedded broker gives every topic several partitions.
-    return replace(config, name=name, model=replace(config.model, shards=1))
+    model = {**(document.get("model") or {}), "task": settings.model.task, "shards": 1}
+    kafka = {"bootstrap.servers": address, "fetch.wait.max.ms": "10"}
+    config = config_from({"name": "demo", **document, "kafka": kafka, "model": model})
+    if file:
+        late = replace(config.late_labels, enabled=config.late_labels.enabled or file.late_labels)
+        with_classes = replace(config.model, classes=settings.model.classes)
+        config = replace(config, model=with_classes, features=settings.features, late_labels=late)
+    # Under a name of its own, the demo can't prune a real deployment's checkpoints.
+    return config if config.name == "demo" else replace(config, name=f"{config.name}-demo")
 
 
 def _serve(stack: ExitStack, config: Config, metrics: Metrics, health: Health) -> str:

@@ -10,19 +10,22 @@ from rich.live import Live
 from rich.text import Text
 
 from streamlearn.commands.output.plain_text import facts, figure, percent
-from streamlearn.commands.output.scores import recent_error
+from streamlearn.commands.output.scores import errors_of, recent_error
 from streamlearn.config.settings import Config
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.shard.report import Report
+
+# The error's key and its name, the baseline's name, and how both are shown.
+_REGRESSION = "rmse", "RMSE", "the mean", figure
+_CLASSIFICATION = "mistake_rate", "Mistake rate", "the majority class", percent
 
 
 class View:
     """A live screen on a terminal, and a line every two seconds elsewhere. The caller enters `live`, if any."""
 
     def __init__(self, config: Config, metrics: Metrics, health: Health) -> None:
-        self._metrics, self._health = metrics, health
-        self._regression = config.model.task == "regression"
+        self._metrics, self._health, self._task = metrics, health, config.model.task
         console = Console(stderr=True)
         self.live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
         self._every_s = 0.2 if self.live else 2.0
@@ -44,18 +47,16 @@ class View:
 
     def screen(self, predictions: str) -> str:
         """The figures so far, with these words on the predictions. The last screen is the demo's summary."""
-        labels, rows = self.total("judged_labels"), [("Predictions", predictions)]
+        rows = [("Predictions", predictions)]
         if dead_letters := self.dead_letters():
             rows.append(("Dead letters", dead_letters))
         if waiting := sum(report.waiting_events for report in self._reports() if report.window_s):
             rows.append(("Not learned", f"{waiting:,}, whose windows are still open in record time"))
-        if labels:
-            field = "squared_error" if self._regression else "mistakes"
-            means = [self.total(name) / labels for name in (field, f"baseline_{field}")]
-            error, baseline = map(math.sqrt, means) if self._regression else means
-            name, constant = ("RMSE", "the mean") if self._regression else ("Mistake rate", "the majority class")
-            shown = figure if self._regression else percent
-            rows += [("Baseline", f"{shown(baseline)} for {constant}"), (name, shown(error))]
+        if self.total("judged_labels"):
+            key, name, constant, shown = _REGRESSION if self._task == "regression" else _CLASSIFICATION
+            (report,) = self._reports()
+            error, baseline = (shown(errors_of(report.totals, self._task, prefix)[key]) for prefix in ("", "baseline_"))
+            rows += [("Baseline", f"{baseline} for {constant}"), (name, error)]
         return facts(rows)
 
     def dead_letters(self) -> str:

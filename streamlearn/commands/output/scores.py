@@ -4,7 +4,8 @@ from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from streamlearn.commands.output.plain_text import figure, name_of, percent, table
-from streamlearn.shard.report import Recent
+from streamlearn.config.settings import TaskName
+from streamlearn.shard.report import Recent, Totals
 
 if TYPE_CHECKING:
     from streamlearn.shard.shard import Shard
@@ -33,9 +34,9 @@ def scores_of(shard: "Shard") -> Scores:
     """Return what the shard has seen, and its scores, which leave out untrained predictions and are None at first."""
     report, probabilities = shard.report(), shard.model.learner.gives_probabilities
     totals, recent = report.totals, report.recent
-    judged = totals.judged_labels
+    task, judged = shard.settings.model.task, totals.judged_labels
     scores: Scores = {
-        "task": shard.settings.model.task,
+        "task": task,
         "learner": shard.settings.model.learner,
         "positive_class": report.positive_class,
         "records": totals.predictions,
@@ -43,34 +44,22 @@ def scores_of(shard: "Shard") -> Scores:
         "untrained_labels": totals.untrained_labels,
         "learned": totals.learned,
         "waiting_events": report.waiting_events,
+        **errors_of(totals, task),
+        "baselines": {
+            "mean" if task == "regression" else "majority": errors_of(totals, task, "baseline_"),
+            "last_label": errors_of(totals, task, "last_label_"),
+        },
     }
-
-    def errors(squared: float, absolute: float) -> Scores:
-        rmse = sqrt(squared / judged) if judged else None
-        return {"rmse": rmse, "mae": _ratio(absolute, judged)}
-
-    if shard.settings.model.task == "regression":
+    if task == "regression":
         interval = {
             "level": shard.settings.predictions.interval,
             "coverage": _ratio(totals.interval_hits, totals.intervals),
             "mean_width": _ratio(totals.interval_width, totals.intervals),
         }
-        return scores | {
-            **errors(totals.squared_error, totals.absolute_error),
-            "baselines": {
-                "mean": errors(totals.baseline_squared_error, totals.baseline_absolute_error),
-                "last_label": errors(totals.last_label_squared_error, totals.last_label_absolute_error),
-            },
-            "recent": {"rmse": recent.rmse, "mae": recent.mae},
-            "interval": interval if interval["level"] else None,
-        }
+        scores["recent"] = {"rmse": recent.rmse, "mae": recent.mae}
+        return scores | {"interval": interval if interval["level"] else None}
     scores |= {
-        "mistake_rate": _ratio(totals.mistakes, judged),
         "log_loss": _ratio(totals.log_loss, judged) if probabilities else None,
-        "baselines": {
-            "majority": {"mistake_rate": _ratio(totals.baseline_mistakes, judged)},
-            "last_label": {"mistake_rate": _ratio(totals.last_label_mistakes, judged)},
-        },
         "recent": {"mistake_rate": recent.mistake_rate, "log_loss": recent.log_loss},
         "classes": {
             name: {
@@ -81,7 +70,7 @@ def scores_of(shard: "Shard") -> Scores:
             for name, counts in sorted(report.classes.items(), key=lambda item: (-item[1].labels, item[0]))
         },
     }
-    if shard.settings.model.task != "binary":
+    if task != "binary":
         return scores
     positive = scores["classes"].get(report.positive_class, {})
     rate = _ratio(positive["labels"], totals.labels) if positive else None
@@ -99,6 +88,18 @@ def scores_of(shard: "Shard") -> Scores:
         "threshold": report.threshold,
         "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
     }
+
+
+def errors_of(totals: Totals, task: TaskName, prefix: str = "") -> Scores:
+    """The model's errors, or those of the baseline whose totals have this prefix."""
+
+    def mean(name: str) -> float | None:
+        return _ratio(getattr(totals, prefix + name), totals.judged_labels)
+
+    if task != "regression":
+        return {"mistake_rate": mean("mistakes")}
+    squared = mean("squared_error")
+    return {"rmse": squared and sqrt(squared), "mae": mean("absolute_error")}
 
 
 def recent_error(recent: Recent) -> str:

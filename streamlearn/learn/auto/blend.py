@@ -48,7 +48,7 @@ class Prior(NamedTuple):
     """Where a blend starts, and starts again after an abrupt change."""
 
     weights: Doubles
-    variance: float
+    variance: float = PRIOR_VARIANCE
     # Whether binary gradients count however small, and residuals however large. That keeps the mean prediction true
     # where a class is rare or a target has a long tail.
     is_exact: bool = False
@@ -72,10 +72,6 @@ class BlendScratch(NamedTuple):
     neg_grads: Singles
     inputs: Doubles
     gains: Doubles
-
-
-def even_prior(learners: int) -> Prior:
-    return Prior(np.full(learners, 1 / learners), PRIOR_VARIANCE)
 
 
 def blank_blend(prior: Prior) -> Blend:

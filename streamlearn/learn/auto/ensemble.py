@@ -59,7 +59,7 @@ class Auto:
         """`duals` names the DualSGD learners that it has."""
         self._designs = {name: DESIGNS[name] for name in duals}
         self._descriptions = [*(own for name in duals for own in DESCRIPTIONS[name]), "random grids", "linear"]
-        self._prior = blend.even_prior(len(self._descriptions))
+        self._prior = blend.Prior(np.full(len(self._descriptions), 1 / len(self._descriptions)))
         self.gives_probabilities = task != "regression"
         self._task = task
         # Each learner draws from a seed of its own.
