@@ -47,6 +47,12 @@ def test_a_saved_model_goes_on_bit_for_bit(tmp_path, kind, task, settings, saved
     assert_array_equal(rest, kind(**settings).predict_then_learn(rows, targets)[saved_after:])
 
 
+@pytest.mark.parametrize("setting", ["budget", "merge"])
+def test_fogd_refuses_the_settings_of_support_vectors(setting):
+    with pytest.raises(ConfigError, match="no budget or merge"):
+        FOGD(**{setting: 5})
+
+
 def test_loading_anything_else_names_the_cause(tmp_path):
     path = tmp_path / "model"
     with pytest.raises(InputError, match="can't be read"):

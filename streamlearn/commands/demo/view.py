@@ -75,7 +75,7 @@ class View:
 
     def _progress(self) -> str:
         if self._ready_s is None:
-            return "none yet. The worker is starting, and the first run compiles the model."
+            return "none yet: the first run compiles the model"
         return self.throughput() + self._lately()
 
     def _lately(self) -> str:
