@@ -18,6 +18,12 @@ from streamlearn.features.values import finite_or_none
 from streamlearn.records import Batch, Predictions
 
 _SCALAR = ["null", "string", "boolean", "long", "double"]
+_REASON = {
+    "type": "record",
+    "name": "Reason",
+    "fields": [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}],
+}
+# A new field needs a default, so that this schema and those already registered each read what the others wrote.
 PREDICTION_SCHEMA: dict[str, Any] = {
     "type": "record",
     "name": "Prediction",
@@ -32,25 +38,13 @@ PREDICTION_SCHEMA: dict[str, Any] = {
         {"name": "probability", "type": ["null", "double"], "default": None},
         {"name": "probabilities", "type": ["null", {"type": "map", "values": "double"}], "default": None},
         {"name": "fields", "type": ["null", {"type": "map", "values": _SCALAR}], "default": None},
-    ],
-}
-_REASON = {
-    "type": "record",
-    "name": "Reason",
-    "fields": [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}],
-}
-# Its new fields have defaults, so either schema reads what the other wrote. A deployment that may not register it, and
-# needs neither intervals nor reasons, keeps the first.
-EXTENDED_PREDICTION_SCHEMA = PREDICTION_SCHEMA | {
-    "fields": [
-        *PREDICTION_SCHEMA["fields"],
         {"name": "lower", "type": ["null", "double"], "default": None},
         {"name": "upper", "type": ["null", "double"], "default": None},
         {"name": "reasons", "type": ["null", {"type": "array", "items": _REASON}], "default": None},
         {"name": "generation", "type": "long", "default": 0},
-    ]
+    ],
 }
-_PARSED_PREDICTIONS = parse_schema(PREDICTION_SCHEMA), parse_schema(EXTENDED_PREDICTION_SCHEMA)
+_PARSED_PREDICTION = parse_schema(PREDICTION_SCHEMA)
 
 
 def _read_decimal(data: bytes, schema: Any, _reader_schema: Any) -> object:
@@ -143,7 +137,7 @@ def _with_plain_types(text: str) -> Any:
 
 
 def encode_predictions(
-    prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = (), *, is_extended: bool = False
+    prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()
 ) -> list[bytes]:
     """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
     values = []
@@ -168,7 +162,7 @@ def encode_predictions(
         else:
             record["probability"] = _as_scalar(probability)
         stream = io.BytesIO()
-        schemaless_writer(stream, _PARSED_PREDICTIONS[is_extended], record)
+        schemaless_writer(stream, _PARSED_PREDICTION, record)
         values.append(prefix + stream.getvalue())
     return values
 

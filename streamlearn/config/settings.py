@@ -176,14 +176,6 @@ class PredictionLayout(PredictionExtras, frozen=True, kw_only=True):
     copy_fields: Annotated[tuple[FieldPath, ...], Meta(max_length=256)] = ()
     copy_headers: Annotated[tuple[HeaderName, ...], Meta(max_length=256)] = ()
 
-    @property
-    def extras(self) -> PredictionExtras:
-        return PredictionExtras(interval=self.interval, reasons=self.reasons)
-
-    @property
-    def has_extras(self) -> bool:
-        return self.extras != PredictionExtras()
-
 
 class RecordsConfig(Section, frozen=True, kw_only=True):
     """The records of each topic. Loading a file fills in what `labels` takes over from `events`."""
@@ -250,11 +242,12 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def shard_settings(self) -> ShardSettings:
         """Without `model.shards` and `model.start_from`, which say which shards there are and where they come from."""
+        predictions = self.records.predictions
         return ShardSettings(
             model=replace(self.model, shards=None, start_from=None),
             features=self.features,
             late_labels=self.late_labels,
-            predictions=self.records.predictions.extras,
+            predictions=PredictionExtras(interval=predictions.interval, reasons=predictions.reasons),
         )
 
 

@@ -22,7 +22,7 @@ def registry_client(config: Config) -> "RegistryClient":
         from streamlearn.kafka.registry_client import RegistryClient
     except ImportError:
         raise ConfigError("formats other than json need an extra: pip install 'streamlearn[registry]'") from None
-    return RegistryClient(config.schema_registry, config.records.predictions.has_extras)
+    return RegistryClient(config.schema_registry)
 
 
 def prediction_subject(config: Config) -> str:
@@ -87,4 +87,4 @@ class RecordFormats:
 
         prefix = self._registry.prediction_prefix(self._subject)
         assert prefix
-        return avro.encode_predictions(prefix, batch, predictions, copied, is_extended=self._registry.is_extended)
+        return avro.encode_predictions(prefix, batch, predictions, copied)

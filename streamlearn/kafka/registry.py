@@ -102,11 +102,6 @@ class Registry:
             self._request(subject)
         return self._prediction_prefix
 
-    @property
-    def is_extended(self) -> bool:
-        """Which schema that prefix names."""
-        return self._client.is_extended
-
     def _missing(self, key: SchemaKey) -> SchemaDecoder:
         if refusal := self._refusals.get(key):
             refusal.first_used_s = refusal.first_used_s or time.monotonic()

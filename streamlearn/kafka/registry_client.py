@@ -1,7 +1,6 @@
 """Requests to a Schema Registry, through Confluent's client."""
 
 import json
-import logging
 import re
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,15 +13,13 @@ import confluent_kafka.schema_registry.protobuf  # noqa: F401
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from streamlearn.codecs.avro import EXTENDED_PREDICTION_SCHEMA, PREDICTION_SCHEMA, avro_decoder
+from streamlearn.codecs.avro import PREDICTION_SCHEMA, avro_decoder
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.protobuf import protobuf_decoder
 from streamlearn.codecs.record import SchemaDecoder
 from streamlearn.config.settings import EnvelopeName
 from streamlearn.errors import BrokerError, ConfigError, quoted
 from streamlearn.kafka.secrets import Redactor, login_in, without_login
-
-log = logging.getLogger(__name__)
 
 # By format: the registry's name for it, and what makes a topic's decoder from a schema and its references.
 _FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], SchemaDecoder]]] = {
@@ -48,9 +45,7 @@ _NUMBERS = (
 # The registry's codes for no such subject, version and schema. A bare 404 may be a proxy's, or a wrong URL.
 _NOT_FOUND = (40401, 40402, 40403)
 _MAX_REFERENCES = 256
-# How the registry says that a login may not write, that a schema is incompatible, and that a subject is read-only.
-_REFUSALS = (401, 403, 409, 422)
-# How it says that a login may not make a request, or that it knows no such request.
+# How the registry says that a login may not make a request, or that it knows no such request.
 _NOT_OFFERED = (403, 404, 405, 501)
 # What a subject starts with if it is in a context, as in `:.east:orders-value`.
 _CONTEXT = re.compile(r":\.[^:]*:")
@@ -58,10 +53,6 @@ _CONTEXT = re.compile(r":\.[^:]*:")
 
 class RegistryError(BrokerError):
     """The registry didn't answer, or refused. That says nothing against the record in hand."""
-
-
-class _Refused(RegistryError):
-    """Asking again won't help."""
 
 
 class NoSchema(Exception):
@@ -90,11 +81,8 @@ class SchemaKey(NamedTuple):
 class RegistryClient:
     """Each call blocks for up to the `timeout` property a request, and raises RegistryError."""
 
-    def __init__(self, properties: dict[str, str], has_extras: bool) -> None:
-        """Predictions with `has_extras` can't do without the extended schema. Doesn't connect. Raises ConfigError."""
-        self._has_extras = has_extras
-        # Which of the two schemas `prediction_schema_id` gave.
-        self.is_extended = True
+    def __init__(self, properties: dict[str, str]) -> None:
+        """Doesn't connect. Raises ConfigError."""
         self.address = without_login(properties["url"])
         self._redact = Redactor(properties)
         settings: dict[str, Any] = _DEFAULTS | properties | {"url": self.address}
@@ -134,17 +122,7 @@ class RegistryClient:
 
     def prediction_schema_id(self, subject: str, *, register: bool) -> int | None:
         """Looking comes first, so that a worker needs no right to write where the schema is in place."""
-        try:
-            return self._schema_id(subject, EXTENDED_PREDICTION_SCHEMA, register)
-        except _Refused as refusal:
-            if self._has_extras or not (first := self._schema_id(subject, PREDICTION_SCHEMA, register=False)):
-                raise
-            log.warning("%s. Predictions keep their first schema, which has no `generation`", refusal)
-            self.is_extended = False
-            return first
-
-    def _schema_id(self, subject: str, definition: dict[str, Any], register: bool) -> int | None:
-        schema = Schema(json.dumps(definition), "AVRO")
+        schema = Schema(json.dumps(PREDICTION_SCHEMA), "AVRO")
         try:
             with self._asking(f"looking up subject {subject}", "absent"):
                 return self._client.lookup_schema(subject, schema).schema_id
@@ -209,9 +187,7 @@ class RegistryClient:
             if if_absent and isinstance(error, SchemaRegistryError) and error.error_code in _NOT_FOUND:
                 raise NoSchema(if_absent) from None
             cause = self._redact(str(error) or type(error).__name__)[:300]
-            is_refusal = isinstance(error, SchemaRegistryError) and error.http_status_code in _REFUSALS
-            kind = _Refused if is_refusal else RegistryError
-            raise kind(f"the Schema Registry at {self.address} failed in {doing}: {cause}") from None
+            raise RegistryError(f"the Schema Registry at {self.address} failed in {doing}: {cause}") from None
 
 
 def _context_of(subject: str) -> str:

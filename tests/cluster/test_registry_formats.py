@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry import Schema, SchemaReference, header_sche
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from streamlearn.codecs.avro import EXTENDED_PREDICTION_SCHEMA, PREDICTION_SCHEMA
+from streamlearn.codecs.avro import PREDICTION_SCHEMA
 from streamlearn.errors import BrokerError, ConfigError
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.shard.shard import Shard
@@ -216,14 +216,18 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels, extras)
     assert bool(found.get("reasons")) == bool(extras)
 
 
+# As 0.1.0 registered it.
+FIRST_SCHEMA = PREDICTION_SCHEMA | {"fields": PREDICTION_SCHEMA["fields"][:9]}
+
+
 def test_either_schema_of_predictions_reads_what_the_other_wrote():
     """A registry calls that full compatibility."""
     plain = {"id": "a", "prediction": 1.5, "score": 1.5, "step": 1, "partition": 2, "offset": 3}
     plain |= dict.fromkeys(["probability", "probabilities", "fields"])
     extras = {"lower": 1.0, "upper": 2.0, "reasons": [{"feature": "x", "effect": 0.5}]}
     for old, record, new, expected in (
-        (PREDICTION_SCHEMA, plain, EXTENDED_PREDICTION_SCHEMA, plain | dict.fromkeys(extras) | {"generation": 0}),
-        (EXTENDED_PREDICTION_SCHEMA, plain | extras | {"generation": 3}, PREDICTION_SCHEMA, plain),
+        (FIRST_SCHEMA, plain, PREDICTION_SCHEMA, plain | dict.fromkeys(extras) | {"generation": 0}),
+        (PREDICTION_SCHEMA, plain | extras | {"generation": 3}, FIRST_SCHEMA, plain),
     ):
         fastavro.schemaless_writer(stream := io.BytesIO(), old, record)
         assert fastavro.schemaless_reader(io.BytesIO(stream.getvalue()), old, new) == expected
@@ -235,22 +239,17 @@ def empty_registry():
         yield own
 
 
-def test_a_deployment_that_may_not_register_the_second_schema_keeps_the_first(empty_registry, monkeypatch):
+def test_events_wait_until_the_schema_of_predictions_may_be_registered(empty_registry, monkeypatch):
     registry = empty_registry
-    client_of(registry).register_schema("n.predictions-value", Schema(json.dumps(PREDICTION_SCHEMA), "AVRO"))
+    client_of(registry).register_schema("n.predictions-value", Schema(json.dumps(FIRST_SCHEMA), "AVRO"))
     post, refusal = registry._post, (403, {"error_code": 40301, "message": "User is denied operation Write"})
     monkeypatch.setattr(registry, "_post", lambda *own, registers: refusal if registers else post(*own, False))
-    formats = RecordFormats(config := config_for(registry, records={"events": {}, "predictions": {"format": "avro"}}))
-    events = wait_until(lambda: formats.parse(messages_of([{"features": [1]}])), "an id")
-    (value,) = Pipeline(Shard(config.shard_settings), formats).process(events).values
-    assert fastavro.schemaless_reader(stream := io.BytesIO(value[5:]), PREDICTION_SCHEMA)["step"] == 0
-    assert (value[:5], stream.read()) == (b"\0\0\0\0\1", b"")
-
-    with_reasons = RecordFormats(config_for(registry, records={"predictions": {"format": "avro", "reasons": 1}}))
-    wait_until(lambda: with_reasons.parse(events) or with_reasons._registry.failure, "a refusal")
-    assert not with_reasons.parse(events)
+    formats = RecordFormats(config_for(registry, records={"events": {}, "predictions": {"format": "avro"}}))
+    events = messages_of([{"features": [1]}])
+    wait_until(lambda: formats.parse(events) or formats._registry.failure, "a refusal")
+    assert not formats.parse(events)
     monkeypatch.undo()
-    wait_until(lambda: with_reasons.parse(events), "an id, once the right is granted")
+    wait_until(lambda: formats.parse(events), "an id, once the right is granted")
 
 
 def test_without_the_extra_the_error_says_what_to_install(registry, monkeypatch):
