@@ -12,6 +12,7 @@ from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_write
 from fastavro.read import LOGICAL_READERS
 
 from streamlearn.codecs.avro_json import DECIMAL, AvroToJson
+from streamlearn.codecs.json.predictions import as_records
 from streamlearn.codecs.label_defaults import warn_of_avro_default
 from streamlearn.codecs.record import SchemaDecoder, encode_copied, read_decimal
 from streamlearn.features.values import finite_or_none
@@ -140,27 +141,16 @@ def encode_predictions(
     prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()
 ) -> list[bytes]:
     """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
-    values = []
-    for at, row in enumerate(predictions.rows.tolist()):
-        record: dict[str, Any] = {
-            "id": batch.ids[row],
-            "prediction": predictions.values[at],
-            "score": predictions.scores.item(at),
-            "step": predictions.steps.item(at),
-            "generation": predictions.generation,
-            "partition": batch.partitions.item(row),
-            "offset": batch.offsets.item(row),
-            "fields": {path: _as_scalar(value) for path, value in copied[at].items()} if copied else None,
-            "reasons": predictions.reasons.get(at),
-        }
-        if predictions.bounds is not None:
-            record["lower"], record["upper"] = map(finite_or_none, predictions.bounds[at].tolist())
-        probability = None if predictions.probabilities is None else predictions.probabilities[at].tolist()
-        if isinstance(probability, list):
-            by_class = zip(predictions.classes, probability, strict=True)
-            record["probabilities"] = {name: own for name, own in by_class if not math.isnan(own)}
-        else:
-            record["probability"] = _as_scalar(probability)
+    rows, values = predictions.rows, []
+    ids = [batch.ids[row] for row in rows.tolist()]
+    origins = zip(ids, batch.partitions[rows].tolist(), batch.offsets[rows].tolist(), strict=True)
+    for record in as_records(predictions, origins, copied):
+        for key in record.keys() & ("probability", "lower", "upper"):
+            record[key] = finite_or_none(record[key])
+        if by_class := record.get("probabilities"):
+            record["probabilities"] = {name: own for name, own in by_class.items() if not math.isnan(own)}
+        if fields := record.get("fields"):
+            record["fields"] = {path: _as_scalar(value) for path, value in fields.items()}
         stream = io.BytesIO()
         schemaless_writer(stream, _PARSED_PREDICTION, record)
         values.append(prefix + stream.getvalue())

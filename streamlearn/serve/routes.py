@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from streamlearn.codecs.json.predictions import Prediction
 from streamlearn.codecs.record import encode_copied
 from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config
@@ -21,7 +22,7 @@ from streamlearn.serve.connections import Connections
 from streamlearn.serve.instances import Instance, InstanceReader, check_fields
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
-from streamlearn.serve.scoring import SMALL_BYTES, NoModel, Prediction, Scorer
+from streamlearn.serve.scoring import SMALL_BYTES, NoModel, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
 # Of all bodies in hand together, and of all unread answers. A small one is never refused for either.

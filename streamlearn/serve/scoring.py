@@ -2,17 +2,14 @@
 
 import asyncio
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from streamlearn.codecs.json.predictions import Prediction, as_records
 from streamlearn.codecs.raw_batch import dense_spans
 from streamlearn.features.values import table_from_flat_rows
-from streamlearn.records import Predictions
 from streamlearn.serve.instances import Instance
 from streamlearn.serve.replicas import Replica, Replicas
-
-Prediction = dict[str, Any]
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
@@ -90,37 +87,8 @@ class Scorer:
                 table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 predictions = replica.shard.predict(table, *times, explains=explains)
-                found.update(zip(places[span], _as_records(own, predictions), strict=True))
+                # An event that is in no topic has no offset.
+                origins = [(record.id, partition, None) for record, partition, _ in own]
+                records = as_records(predictions, origins, [instance.record.copied for instance in own])
+                found.update(zip(places[span], records, strict=True))
         return [found[at] for at in range(len(instances))]
-
-
-def _as_records(instances: list[Instance], predictions: Predictions) -> list[Prediction]:
-    """With the keys of `codecs/json/predictions.py`, in its order. An event that is in no topic has no offset."""
-    columns = instances, predictions.values, predictions.scores.tolist(), predictions.steps.tolist()
-    records: list[Prediction] = [
-        {
-            "id": instance.record.id,
-            "prediction": value,
-            "score": score,
-            "step": step,
-            "generation": predictions.generation,
-            "partition": instance.partition,
-            "offset": None,
-        }
-        for instance, value, score, step in zip(*columns, strict=True)
-    ]
-    if predictions.probabilities is not None:
-        for record, own in zip(records, predictions.probabilities.tolist(), strict=True):
-            if isinstance(own, list):
-                record["probabilities"] = dict(zip(predictions.classes, own, strict=True))
-            else:
-                record["probability"] = own
-    if predictions.bounds is not None:
-        for record, bounds in zip(records, predictions.bounds.tolist(), strict=True):
-            record["lower"], record["upper"] = bounds
-    for at, reasons in predictions.reasons.items():
-        records[at]["reasons"] = reasons
-    for record, instance in zip(records, instances, strict=True):
-        if instance.record.copied:
-            record["fields"] = instance.record.copied
-    return records

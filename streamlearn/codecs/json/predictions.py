@@ -1,6 +1,6 @@
-"""Predictions to JSON."""
+"""Predictions to JSON, and to the plain values that the JSON stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -9,7 +9,9 @@ import numpy as np
 from streamlearn.codecs.json.predictions_kernel import KEYS, Fields, write_predictions
 from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, text_of
 from streamlearn.codecs.record import encode_copied
-from streamlearn.records import Batch, Predictions
+from streamlearn.records import Batch, Id, Predictions
+
+Prediction = dict[str, Any]
 
 # The keys, the five numbers that are always there, the two bounds, and the closing braces.
 _FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 7 * MAX_NUMBER_BYTES + 2
@@ -51,3 +53,37 @@ def encode_predictions(batch: Batch, predictions: Predictions, copied: Sequence[
     if not copied:
         return values
     return [b'%s,"fields":%s}' % (value[:-1], encode_copied(own)) for value, own in zip(values, copied, strict=True)]
+
+
+def as_records(
+    predictions: Predictions, origins: Iterable[tuple[Id | None, int, int | None]], copied: Sequence[Any]
+) -> list[Prediction]:
+    """The keys of `encode_predictions`, in its order. `origins` has each event's id, partition and offset."""
+    columns = origins, predictions.values, predictions.scores.tolist(), predictions.steps.tolist()
+    records: list[Prediction] = [
+        {
+            "id": id_,
+            "prediction": value,
+            "score": score,
+            "step": step,
+            "generation": predictions.generation,
+            "partition": partition,
+            "offset": offset,
+        }
+        for (id_, partition, offset), value, score, step in zip(*columns, strict=True)
+    ]
+    if predictions.probabilities is not None:
+        for record, own in zip(records, predictions.probabilities.tolist(), strict=True):
+            if isinstance(own, list):
+                record["probabilities"] = dict(zip(predictions.classes, own, strict=True))
+            else:
+                record["probability"] = own
+    if predictions.bounds is not None:
+        for record, bounds in zip(records, predictions.bounds.tolist(), strict=True):
+            record["lower"], record["upper"] = bounds
+    for at, reasons in predictions.reasons.items():
+        records[at]["reasons"] = reasons
+    for record, fields in zip(records, copied, strict=False):
+        if fields:
+            record["fields"] = fields
+    return records
