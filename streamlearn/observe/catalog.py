@@ -10,7 +10,6 @@ class Metric(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
     labels: tuple[str, ...]
     help: str
-    buckets: tuple[float, ...] = ()
 
     @property
     def full_name(self) -> str:
@@ -21,7 +20,7 @@ _PARTITION = ("partition",)
 _CLASS = ("partition", "class")
 _FIELD = ("partition", "field")
 _TABLE = ("partition", "table")
-_STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
+STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
 LATENCY_BUCKETS = (
     0.01,
     0.025,
@@ -140,19 +139,12 @@ WORKER = (
     Metric("restores", "counter", (), "Shards loaded from the state topic."),
     Metric("checkpoint_errors", "counter", (), "Checkpoints that could not be written to `checkpoint.dir`."),
     Metric("registry_errors", "counter", (), "Requests to the Schema Registry that failed, and are tried again."),
-    Metric(
-        "latency_seconds",
-        "histogram",
-        (),
-        "From an event's Kafka timestamp to the commit of its prediction.",
-        LATENCY_BUCKETS,
-    ),
+    Metric("latency_seconds", "histogram", (), "From an event's Kafka timestamp to the commit of its prediction."),
     Metric(
         "stage_seconds",
         "histogram",
         ("stage",),
         "Time for one batch in `decode` and in `model`, and for one transaction in `commit`.",
-        _STAGE_BUCKETS,
     ),
 )
 
@@ -164,11 +156,7 @@ SERVE = (
     Metric("serve_predictions", "counter", (), "Events scored."),
     Metric("serve_connections", "gauge", (), "Open connections."),
     Metric(
-        "serve_request_seconds",
-        "histogram",
-        (),
-        "From a request's headers to its answer, for those that were scored.",
-        _STAGE_BUCKETS,
+        "serve_request_seconds", "histogram", (), "From a request's headers to its answer, for those that were scored."
     ),
 )
 

@@ -21,30 +21,25 @@ class _Handler(logging.Handler):
         # Looked up each time, because a progress display takes standard error over while it runs.
         stream = sys.stderr
         try:
-            stream.write((_line(record) if stream.isatty() else _json(record)) + "\n")
+            stream.write((_line if stream.isatty() else _json)(record, self.format(record)) + "\n")
             stream.flush()
         except (OSError, ValueError):
             self.handleError(record)
 
 
-def _message(record: logging.LogRecord) -> str:
-    trace = f"\n{logging.Formatter().formatException(record.exc_info)}" if record.exc_info else ""
-    return record.getMessage() + trace
-
-
-def _line(record: logging.LogRecord) -> str:
+def _line(record: logging.LogRecord, message: str) -> str:
     moment = datetime.fromtimestamp(record.created)
-    return f"{moment:%H:%M:%S} {record.levelname.lower():<7} {printable(_message(record))}"
+    return f"{moment:%H:%M:%S} {record.levelname.lower():<7} {printable(message)}"
 
 
-def _json(record: logging.LogRecord) -> str:
+def _json(record: logging.LogRecord, message: str) -> str:
     moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
     return json.dumps(
         {
             "time": moment,
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": _message(record),
+            "message": message,
         }
     )
 

@@ -1,8 +1,9 @@
 """The values behind /metrics. The worker's thread writes them, and scrapes read copies."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 
 import numpy as np
@@ -19,6 +20,7 @@ from streamlearn.shard.report import ClassTotals, Report
 # Of a class's or a field's name.
 MAX_LABEL_LENGTH = 100
 _STAGES = ("decode", "model", "commit")
+_KINDS = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
 
 # A metric's name, and its label values after `model` and `partition`.
 Values = dict[tuple[str, ...], float]
@@ -88,11 +90,11 @@ def _gauges(report: Report) -> Values:
     return values
 
 
-class _Histogram:
+class Histogram:
     """Takes a whole array of observations at once, which the client library's can't."""
 
     def __init__(self, bounds: tuple[float, ...]) -> None:
-        self._bounds = np.array(bounds)
+        self._bounds = bounds
         self._counts_and_sum = (np.zeros(len(bounds) + 1, np.int64), 0.0)
 
     def observe(self, values: ArrayLike) -> None:
@@ -100,9 +102,15 @@ class _Histogram:
         added = np.bincount(np.searchsorted(self._bounds, values), minlength=len(counts))
         self._counts_and_sum = (counts + added, total + float(np.sum(values)))
 
+    def observe_one(self, value: float) -> None:
+        """Far quicker for a single value, but only for the thread that also answers the scrapes."""
+        counts, total = self._counts_and_sum
+        counts[bisect_left(self._bounds, value)] += 1
+        self._counts_and_sum = (counts, total + value)
+
     def add_to(self, family: HistogramMetricFamily, labels: list[str]) -> None:
         counts, total = self._counts_and_sum
-        bounds = [*map(str, self._bounds.tolist()), "+Inf"]
+        bounds = [*map(str, self._bounds), "+Inf"]
         family.add_metric(labels, list(zip(bounds, np.cumsum(counts).tolist(), strict=True)), total)
 
 
@@ -114,12 +122,8 @@ class Metrics(Collector):
         self.partitions: dict[int, PartitionMetrics] = {}
         self._values: Values = {(metric.name,): 0 for metric in catalog.WORKER if metric.kind == "counter"}
         self._values["info", version("streamlearn"), config.model.task, config.model.learner] = 1
-        self._histograms = {
-            (metric.name, *labels): _Histogram(metric.buckets)
-            for metric in catalog.WORKER
-            if metric.kind == "histogram"
-            for labels in ([(stage,) for stage in _STAGES] if metric.labels else [()])
-        }
+        self._histograms: dict[tuple[str, ...], Histogram] = {("latency_seconds",): Histogram(catalog.LATENCY_BUCKETS)}
+        self._histograms |= {("stage_seconds", stage): Histogram(catalog.STAGE_BUCKETS) for stage in _STAGES}
 
     def count(self, name: str) -> None:
         self._values[name,] += 1
@@ -128,25 +132,21 @@ class Metrics(Collector):
         self._histograms[(name, *labels)].observe(values)
 
     def collect(self) -> Iterator[Family]:
-        families = {metric.name: family_of(metric) for metric in catalog.OF_WORKERS}
         partitions = dict(self.partitions)
-        samples = [(self._values | {("partitions",): len(partitions)}, [self._model])]
-        samples += [(dict(series.values), [self._model, str(number)]) for number, series in partitions.items()]
-        for values, first_labels in samples:
-            for (name, *labels), value in values.items():
-                family = families[name]
-                assert not isinstance(family, HistogramMetricFamily)
-                family.add_metric([*first_labels, *labels], value)
-        for (name, *labels), histogram in self._histograms.items():
-            family = families[name]
-            assert isinstance(family, HistogramMetricFamily)
-            histogram.add_to(family, [self._model, *labels])
-        return iter(families.values())
+        values = self._values | {("partitions",): len(partitions)}
+        for number, series in partitions.items():
+            values |= {(name, str(number), *labels): value for (name, *labels), value in dict(series.values).items()}
+        return families_of(catalog.OF_WORKERS, self._model, values | self._histograms)
 
 
-def family_of(metric: catalog.Metric) -> CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily:
-    labels = ("model", *metric.labels)
-    if metric.kind == "histogram":
-        return HistogramMetricFamily(metric.full_name, metric.help, labels=labels)
-    kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
-    return kind(metric.full_name, metric.help, labels=labels)
+def families_of(
+    metrics: Iterable[catalog.Metric], model: str, values: Mapping[tuple[str, ...], float | Histogram]
+) -> Iterator[Family]:
+    """`values` are by a metric's name and its label values after `model`."""
+    families = {own.name: _KINDS[own.kind](own.full_name, own.help, labels=("model", *own.labels)) for own in metrics}
+    for (name, *labels), value in values.items():
+        if isinstance(value, Histogram):
+            value.add_to(families[name], [model, *labels])
+        else:
+            families[name].add_metric([model, *labels], value)
+    return iter(families.values())

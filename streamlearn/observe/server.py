@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
 from streamlearn.config.settings import MetricsConfig
 from streamlearn.errors import StreamlearnError
@@ -26,11 +26,8 @@ class _Server(ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(self, config: MetricsConfig, metrics: Metrics, health: Health) -> None:
-        self.health = health
+        self.metrics, self.health = metrics, health
         self._open: list[socket.socket] = []
-        self.registry = CollectorRegistry()
-        self.registry.register(metrics)
-        ProcessCollector(registry=self.registry)
         self.address_family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
         super().__init__((config.host, config.port), _Handler)
 
@@ -60,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, path: str) -> tuple[HTTPStatus, bytes]:
         health = self.server.health
         if path == "/metrics":
-            return HTTPStatus.OK, generate_latest(self.server.registry)
+            return HTTPStatus.OK, generate_latest(self.server.metrics) + generate_latest(PROCESS_COLLECTOR)
         if path not in ("/healthz", "/readyz"):
             return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
         if not health.alive:

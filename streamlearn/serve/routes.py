@@ -11,18 +11,18 @@ from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
 from streamlearn.codecs.json.predictions import Prediction
 from streamlearn.codecs.record import encode_copied
 from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config
-from streamlearn.errors import ConfigError, InputError, quoted
+from streamlearn.errors import ConfigError, InputError, StateError, quoted
 from streamlearn.serve.connections import Connections
 from streamlearn.serve.instances import Instance, InstanceReader, check_fields
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
-from streamlearn.serve.scoring import SMALL_BYTES, NoModel, Scorer
+from streamlearn.serve.scoring import SMALL_BYTES, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
 # Of all bodies in hand together, and of all unread answers. A small one is never refused for either.
@@ -46,9 +46,7 @@ class Routes:
         self._name, self._replicas, self._token = config.name, replicas, _token_of(config)
         self._reader, self._scorer = InstanceReader(config), Scorer(replicas)
         self.connections = Connections()
-        self.metrics, self._registry = ServeMetrics(config.name, replicas, self.connections), CollectorRegistry()
-        self._registry.register(self.metrics)
-        ProcessCollector(registry=self._registry)
+        self.metrics = ServeMetrics(config.name, replicas, self.connections)
         self._held_bytes = self._in_hand = 0
         # Decoded events take up to fifty times their bytes, so large requests are decoded one at a time.
         self._large_turn = asyncio.Lock()
@@ -103,7 +101,7 @@ class Routes:
             predictions = await self._predictions(bytes(body), explains=explains)
         except InputError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
-        except NoModel as error:
+        except StateError as error:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
         finally:
             self._held_bytes -= len(body)
@@ -183,7 +181,7 @@ class Routes:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=generate_latest(self._registry), headers=headers)
+        return web.Response(body=generate_latest(self.metrics) + generate_latest(PROCESS_COLLECTOR), headers=headers)
 
     async def _unknown(self, request: web.Request) -> web.Response:
         model = f"/v1/models/{self._name}"

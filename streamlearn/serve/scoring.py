@@ -7,6 +7,7 @@ import numpy as np
 
 from streamlearn.codecs.json.predictions import Prediction, as_records
 from streamlearn.codecs.raw_batch import dense_spans
+from streamlearn.errors import StateError
 from streamlearn.features.values import table_from_flat_rows
 from streamlearn.serve.instances import Instance
 from streamlearn.serve.replicas import Replica, Replicas
@@ -17,10 +18,6 @@ _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
 SMALL_BYTES = 2**14
 # The turns of the event loop that take a request from its socket to its handler.
 _GATHERING_TURNS = 4
-
-
-class NoModel(Exception):
-    """The shard that a request needs isn't there."""
 
 
 class Scorer:
@@ -34,7 +31,7 @@ class Scorer:
         self._task: asyncio.Task[None] | None = None
 
     async def score(self, instances: list[Instance], body_bytes: int, *, explains: bool) -> list[Prediction]:
-        """Raises NoModel."""
+        """Raises StateError if an event's shard isn't there."""
         predictions, size = [], _EXPLAINED_AT_ONCE if explains else _AT_ONCE
         for start in range(0, len(instances), size):
             part = instances[start : start + size]
@@ -75,7 +72,7 @@ class Scorer:
         by_replica: dict[Replica, list[int]] = {}
         for at, instance in enumerate(instances):
             if not (replica := self._replicas.by_partition.get(instance.partition)):
-                raise NoModel(f"no shard reads partition {instance.partition} yet")
+                raise StateError(f"no shard reads partition {instance.partition} yet")
             by_replica.setdefault(replica, []).append(at)
         found: dict[int, Prediction] = {}
         for replica, places in by_replica.items():
