@@ -52,9 +52,7 @@ def install(
     needed_ms = _TIMEOUT_MS.start + sum(size_of(snapshot.pieces) for snapshot in snapshots) // _BYTES_PER_MS
     timeout_ms = max(min(needed_ms, _TIMEOUT_MS.stop), cluster.clients.number("transaction.timeout.ms", 0))
     patient = Cluster(replace(config, kafka=config.kafka | {"transaction.timeout.ms": str(timeout_ms)}))
-    producer = TransactionalProducer(patient, layout.message_bytes)
-    if not producer.prepare(_PREPARE_TIMEOUT_S):
-        raise patient.clients.unavailable()
+    producer = TransactionalProducer(patient, layout.message_bytes).prepared(_PREPARE_TIMEOUT_S)
     refuse_if_running(cluster)
     with closing(Reader(cluster)) as reader:
         if group_offsets(reader, list(seen)) != seen:

@@ -76,9 +76,8 @@ class _Sender:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         ledger.create()
         self._ledger, self._letters, self._bytes = ledger, list[Letter](), 0
-        self._producer = TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES // 10, role="replay")
-        if not self._producer.prepare(_PREPARE_TIMEOUT_S):
-            raise cluster.clients.unavailable()
+        producer = TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES // 10, role="replay")
+        self._producer = producer.prepared(_PREPARE_TIMEOUT_S)
 
     def add(self, letter: Letter) -> None:
         self._letters.append(letter)

@@ -87,6 +87,9 @@ UNAUTHORIZED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 )
 
+# What a login holds on a topic or group, in the spelling of Kafka's tools. None where the broker doesn't say.
+Held = frozenset[str] | None
+
 
 class Topic(NamedTuple):
     # See `topic_ids`.
@@ -208,9 +211,11 @@ class Cluster:
         """With three replicas if the cluster allows it. Gives whether it has several. One that exists is fine.
 
         The brokers that are up don't say how many there are, and Kafka also puts a replica on one that is down.
-        A cluster that doesn't let its users set `segment.bytes` gets the topic without it.
+        A cluster that doesn't let its users set `segment.bytes` gets the topic without it. A refusal says how
+        to have the topic made.
         """
         fewer = {key: value for key, value in settings.items() if key != "segment.bytes"}
+        advice = f"Have topic {name} made with {partitions} partition(s)" + (f" and {listed(fewer)}" if fewer else "")
         refusals = []
         for replicas, own in itertools.product(_REPLICAS, [settings] if fewer == settings else [settings, fewer]):
             admin, topic = self._admin, NewTopic(name, partitions, replicas, config=own)
@@ -220,10 +225,10 @@ class Cluster:
                 return replicas > 1
             except _Refused as refusal:
                 if refusal.code not in (*_REFUSED_BY_POLICY, KafkaError.INVALID_REPLICATION_FACTOR):
-                    raise
+                    raise BrokerError(f"{refusal}. {advice}") from None
                 refusals.append((refusal.code == KafkaError.INVALID_REPLICATION_FACTOR, own != fewer, str(refusal)))
         # The first that is about neither too few brokers nor `segment.bytes` names the cause.
-        raise BrokerError(min(refusals, key=lambda own: own[:2])[2])
+        raise BrokerError(f"{min(refusals, key=lambda own: own[:2])[2]}. {advice}")
 
     def add_partitions(self, name: str, total: int) -> None:
         admin = self._admin
@@ -274,6 +279,19 @@ class Cluster:
             frozenset(place.topic for member in group.members for place in member.assignment.topic_partitions),
         )
 
+    def rights_on_topic(self, name: str) -> Held:
+        """Empty for a topic that this login may not even see, whether it exists or not."""
+        admin, topics = self._admin, TopicCollection([name])
+        asked = admin.describe_topics(topics, include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S)
+        return self._held(admin, asked[name], f"describing topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART)
+
+    def rights_on_group(self) -> Held:
+        admin, name = self._admin, self.config.name
+        asked = admin.describe_consumer_groups(
+            [name], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S
+        )
+        return self._held(admin, asked[name], f"describing group {name}", KafkaError.GROUP_ID_NOT_FOUND)
+
     def failure(self, error: KafkaError, doing: str) -> BrokerError:
         """The error to raise for a client's."""
         message = f"{doing} failed at {self.clients.address}: {self.clients.describe(error)}"
@@ -300,6 +318,16 @@ class Cluster:
             self._replace(admin)
         raise self.failure(cause, doing)
 
+    def _held(self, admin: AdminClient, future: "Future[Any]", doing: str, absent: int) -> Held:
+        try:
+            described = self._result(admin, future, doing, absent)
+        except _Refused as refusal:
+            if refusal.code not in UNAUTHORIZED:
+                raise
+            return frozenset()
+        operations = described and described.authorized_operations
+        return frozenset(operation.name.title().replace("_", "") for operation in operations) if operations else None
+
     def _replace(self, admin: AdminClient) -> None:
         if admin is self._admin and time.monotonic() - self._admin_made_s >= _KEEP_CLIENT_S:
             self._admin, self._admin_made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
@@ -307,6 +335,10 @@ class Cluster:
 
 def is_passing(error: KafkaError) -> bool:
     return error.code() in TRANSIENT or error.retriable()
+
+
+def listed(settings: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def _member_of(described: Any) -> Member:

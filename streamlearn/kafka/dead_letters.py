@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamlearn.errors import BrokerError, StateError
-from streamlearn.kafka.clients import Unavailable, retrying
+from streamlearn.errors import StateError
+from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import visible
@@ -78,15 +78,9 @@ class Ledger:
         self._offsets: dict[bytes, int] = {}
 
     def create(self) -> None:
-        if self._cluster.topics([self.topic]):
-            return
-        try:
+        if not self._cluster.topics([self.topic]):
             self._cluster.create_topic(self.topic, 1, _LEDGER_SETTINGS)
-        except Unavailable:
-            raise
-        except BrokerError as error:
-            raise BrokerError(f"{error}. Have it made with 1 partition and cleanup.policy=compact") from None
-        visible(self._cluster, [self.topic])
+            visible(self._cluster, [self.topic])
 
     def load(self, reader: Reader, *, exists: bool) -> None:
         """Unless it is known that the topic `exists`, one that doesn't counts as empty."""

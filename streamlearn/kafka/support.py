@@ -5,7 +5,6 @@ from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 
 # In Azure's public, Chinese and US government clouds.
@@ -26,9 +25,7 @@ def refuse_by_name(config: Config) -> None:
 
 def require_fencing(cluster: Cluster, topic: str) -> None:
     """Try what a former owner would, in a transaction that is aborted. Raises BrokerError if the broker allows it."""
-    producer = TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES)
-    if not producer.prepare(_COORDINATOR_TIMEOUT_S):
-        raise Unavailable(f"no transaction coordinator answered in {_COORDINATOR_TIMEOUT_S:.0f} s")
+    producer = TransactionalProducer(cluster).prepared(_COORDINATOR_TIMEOUT_S)
     try:
         is_fenced = producer.is_fenced_by_group(Partition(topic, 0))
     except Aborted as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable, retrying
-from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.cluster import Cluster, Topic, listed
 from streamlearn.kafka.sharding import RESHARD, shard_count
 from streamlearn.kafka.topic_ids import may_be_same
 
@@ -73,12 +73,7 @@ def create_missing(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
     missing = [name for name in names if name not in found]
     for name in missing:
         count, settings = new_topic(config, name, found)
-        try:
-            cluster.create_topic(name, count, settings)
-        except Unavailable:
-            raise
-        except BrokerError as error:
-            raise BrokerError(f"{error}. {how_to_create(config, name, count)}") from None
+        cluster.create_topic(name, count, settings)
         log.info("created topic %s with %d partition(s)", name, count)
     return visible(cluster, names) if missing else found
 
@@ -91,11 +86,6 @@ def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, 
     # One for each model. Every further partition of the predictions would add to the cost of each transaction.
     count = 1 if name == config.topics.dead_letters else shard_count(config)
     return count, STATE_SETTINGS | _STATE_SEGMENT if name == config.topics.state else {}
-
-
-def how_to_create(config: Config, name: str, count: int) -> str:
-    needs = f" and {_listed(STATE_SETTINGS)}" if name == config.topics.state else ""
-    return f"Have topic {name} made with {count} partition(s){needs}"
 
 
 def widen_state(cluster: Cluster) -> None:
@@ -134,8 +124,8 @@ def settings_problems(config: Config, name: str, settings: dict[str, str]) -> li
     wrong = {key: settings[key] for key, value in STATE_SETTINGS.items() if settings.get(key, value) != value}
     if name == config.topics.state and wrong:
         problems.append(
-            f"the state topic {name} has {_listed(wrong)}, under which Kafka would delete parts of the model: "
-            f"set {_listed({key: STATE_SETTINGS[key] for key in wrong})}"
+            f"the state topic {name} has {listed(wrong)}, under which Kafka would delete parts of the model: "
+            f"set {listed({key: STATE_SETTINGS[key] for key in wrong})}"
         )
     if int(settings.get("max.message.bytes", MIN_MESSAGE_BYTES)) < MIN_MESSAGE_BYTES:
         problems.append(f"topic {name} takes only small records: set max.message.bytes to {MIN_MESSAGE_BYTES} or more")
@@ -155,10 +145,6 @@ def replication_risk(name: str, topic: Topic, settings: dict[str, str]) -> str |
     else:
         return None
     return f"the state topic {name} {cause}, and the loss of one broker can destroy the model. {remedy}"
-
-
-def _listed(settings: dict[str, str]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def verify_unchanged(cluster: Cluster, layout: Layout) -> dict[str, Topic]:

@@ -9,18 +9,19 @@ from collections.abc import Callable
 from itertools import repeat
 from operator import length_hint
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS
+from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, Unavailable
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, TRANSIENT, UNAUTHORIZED, Cluster, is_passing
 from streamlearn.kafka.failover import FailoverWatch
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.group_metadata import GroupMetadata
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
+from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.writers import Writer, member_digest, signed
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class TransactionalProducer:
     _prepared: bool
     _is_suspect: bool
 
-    def __init__(self, cluster: Cluster, message_bytes: int, role: str | None = None) -> None:
+    def __init__(self, cluster: Cluster, message_bytes: int = DEFAULT_MESSAGE_BYTES, role: str | None = None) -> None:
         """Of the producers that have the same `role`, the latest to prepare fences the others."""
         self._cluster, self.role = cluster, role or str(uuid.uuid4())
         self._id = f"{cluster.config.name}-{self.role}"
@@ -117,6 +118,15 @@ class TransactionalProducer:
         except KafkaException:
             self._replace_producer()
         return self._prepared
+
+    def prepared(self, timeout_s: float) -> Self:
+        """For a caller that doesn't try again. Raises Unavailable too."""
+        if not self.prepare(timeout_s):
+            raise Unavailable(
+                f"no transaction coordinator answered in {timeout_s:.0f} s. With fewer than three brokers, "
+                "lower their transaction.state.log.replication.factor and transaction.state.log.min.isr"
+            )
+        return self
 
     def begin(self) -> None:
         self._attempt(lambda: self._producer.begin_transaction())

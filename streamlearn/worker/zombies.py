@@ -11,7 +11,6 @@ from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.kafka.writers import member_digest, writer_of
 
@@ -48,7 +47,7 @@ class ZombieFencer:
 
         try:
             for role in retrying(lambda: self._departed(numbers), _GIVE_UP_AFTER_S, go_on):
-                producer = TransactionalProducer(self._cluster, DEFAULT_MESSAGE_BYTES, role)
+                producer = TransactionalProducer(self._cluster, role=role)
                 while go_on() and not producer.prepare(_TRY_FOR_S):
                     pass
         except BrokerError as error:

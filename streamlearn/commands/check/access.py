@@ -8,11 +8,9 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.advice import connection_advice, is_hopeless
 from streamlearn.kafka.clients import Unavailable, retrying
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster, Held
 from streamlearn.kafka.fetching import check_consumer_properties
 from streamlearn.kafka.record_formats import prediction_subject
-from streamlearn.kafka.rights import Held, Rights
-from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.transactions import TransactionalProducer
 
 if TYPE_CHECKING:
@@ -62,9 +60,9 @@ def check_registry(config: Config, registry: "RegistryClient", report: CheckRepo
     return True
 
 
-def check_group(cluster: Cluster, rights: Rights, report: CheckReport) -> bool:
+def check_group(cluster: Cluster, report: CheckReport) -> bool:
     check_consumer_properties(cluster.clients)
-    name, held = cluster.config.name, _held_on_group(rights)
+    name, held = cluster.config.name, _held_on_group(cluster)
     if held is not None and "Read" not in held:
         report.fail("group", f"this login may not join {name}: allow it Read on that group")
         return False
@@ -73,9 +71,9 @@ def check_group(cluster: Cluster, rights: Rights, report: CheckReport) -> bool:
     return True
 
 
-def _held_on_group(rights: Rights) -> Held:
+def _held_on_group(cluster: Cluster) -> Held:
     try:
-        return retrying(rights.on_group, _COORDINATOR_TIMEOUT_S)
+        return retrying(cluster.rights_on_group, _COORDINATOR_TIMEOUT_S)
     except Unavailable as error:
         advice = "With fewer than three brokers, lower their offsets.topic.replication.factor."
         raise BrokerError(f"{error}\n{advice}") from None
@@ -84,14 +82,9 @@ def _held_on_group(rights: Rights) -> Held:
 def check_transactions(cluster: Cluster, report: CheckReport) -> None:
     """Takes a transactional id as a worker does, and writes nothing."""
     try:
-        is_ready = TransactionalProducer(cluster, DEFAULT_MESSAGE_BYTES).prepare(_COORDINATOR_TIMEOUT_S)
+        TransactionalProducer(cluster).prepared(_COORDINATOR_TIMEOUT_S)
     except BrokerError as error:
         is_refused = "authoriz" in str(error).lower()
         advice = f"\nAllow this login Write on the transactional ids with the prefix {cluster.config.name}-"
         raise BrokerError(f"{error}{advice if is_refused else ''}") from None
-    if not is_ready:
-        raise BrokerError(
-            f"no transaction coordinator answered in {_COORDINATOR_TIMEOUT_S:.0f} s. With fewer than three brokers, "
-            "lower their transaction.state.log.replication.factor and transaction.state.log.min.isr"
-        )
     report.ok("transactions", "can be started")

@@ -11,7 +11,6 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
-from streamlearn.kafka.rights import Rights
 from streamlearn.kafka.support import refuse_by_name, require_fencing
 from streamlearn.kafka.topics import create_missing, topic_names
 
@@ -61,14 +60,14 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
     # The checks below name the right or the coordinator that is missing.
     with suppress(BrokerError):
         cluster = with_stored_shards(cluster)
-    rights, names = Rights(cluster), cluster.config.topics
+    names = cluster.config.topics
     if creates_topics:
         with report.checking("topics"):
             create_missing(cluster, topic_names(cluster.config))
-    topics, readable = check_topics(cluster, rights, report)
+    topics, readable = check_topics(cluster, report)
     has_group, stored = False, None
     with report.checking("group"):
-        has_group = check_group(cluster, rights, report)
+        has_group = check_group(cluster, report)
     with report.checking("transactions"):
         check_transactions(cluster, report)
         if has_group and names.events in readable:

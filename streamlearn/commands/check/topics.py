@@ -4,33 +4,33 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.progress import counted
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster, Topic
-from streamlearn.kafka.rights import Held, Rights, needed_on_topics
 from streamlearn.kafka.sharding import pairing_problem, shard_count
 from streamlearn.kafka.topic_ids import is_real
-from streamlearn.kafka.topics import (
-    how_to_create,
-    is_compacted,
-    new_topic,
-    partition_problems,
-    replication_risk,
-    settings_problems,
-)
+from streamlearn.kafka.topics import is_compacted, new_topic, partition_problems, replication_risk, settings_problems
 
 
-def check_topics(cluster: Cluster, rights: Rights, report: CheckReport) -> tuple[dict[str, Topic], set[str]]:
+def check_topics(cluster: Cluster, report: CheckReport) -> tuple[dict[str, Topic], set[str]]:
     """Give the topics that exist, and the names of those that this login may read."""
-    config = cluster.config
+    config, names = cluster.config, cluster.config.topics
+    # Each of these implies Describe.
+    needs = {
+        **dict.fromkeys(names.inputs, ("Read",)),
+        names.predictions: ("Write",),
+        names.dead_letters: ("Write",),
+        names.state: ("Read", "Write", "Delete"),
+    }
     found: dict[str, Topic] = {}
     readable = set()
     missing = []
-    for name, needed in needed_on_topics(config).items():
+    for name, needed in needs.items():
         with report.checking("topic"):
-            held = rights.on_topic(name)
+            held = cluster.rights_on_topic(name)
             if held == frozenset():
                 report.fail("ACLs", f"this login may not see topic {name}: allow it {', '.join(needed)} there")
             elif topic := cluster.topics([name]).get(name):
                 found[name] = topic
-                _check_existing(cluster, name, topic, held, report)
+                lacking = [right for right in needed if held is not None and right not in held]
+                _check_existing(cluster, name, topic, lacking, report)
                 if held is None or "Read" in held:
                     readable.add(name)
             else:
@@ -49,8 +49,7 @@ def _check_missing(cluster: Cluster, name: str, found: dict[str, Topic], report:
     try:
         is_replicated = cluster.create_topic(name, count, settings, dry_run=True)
     except BrokerError as error:
-        advice = how_to_create(cluster.config, name, count)
-        report.fail("topic", f"{name} doesn't exist, and the worker couldn't create it: {error}\n{advice}.")
+        report.fail("topic", f"{name} doesn't exist, and the worker couldn't create it: {error}.")
         return
     report.ok("topic", f"{name} doesn't exist yet; the worker will create it with {counted(count, 'partition')}")
     if name == cluster.config.topics.state and not is_replicated:
@@ -59,9 +58,9 @@ def _check_missing(cluster: Cluster, name: str, found: dict[str, Topic], report:
         )
 
 
-def _check_existing(cluster: Cluster, name: str, topic: Topic, held: Held, report: CheckReport) -> None:
+def _check_existing(cluster: Cluster, name: str, topic: Topic, lacking: list[str], report: CheckReport) -> None:
     config, failures = cluster.config, report.failures
-    if lacking := [right for right in needed_on_topics(config)[name] if held is not None and right not in held]:
+    if lacking:
         why = ", by which the worker trims old state" if lacking == ["Delete"] else ""
         report.fail("ACLs", f"on topic {name}, allow this login {', '.join(lacking)}{why}")
     settings = cluster.topic_settings(name)
