@@ -140,14 +140,6 @@ class Polled(NamedTuple):
                 yield Fetched(partition, None, next_offset)
 
 
-def in_columns(polled: list[Message], topics: tuple[str, ...]) -> Iterator[Fetched | Message]:
-    """Polled messages by partition, each in its own order. Last come those that are errors, as they are."""
-    by_topic, errors = sort_out(polled, topics)
-    for own in by_topic:
-        yield from own.each()
-    yield from errors
-
-
 def sort_out(polled: list[Any], topics: tuple[str, ...]) -> tuple[list[Polled], list[Message]]:
     """The records and the partitions' ends by topic, and the messages that are errors."""
     records, errors = polled, []

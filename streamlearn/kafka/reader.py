@@ -12,10 +12,10 @@ from streamlearn.kafka.fetching import (
     CONSUMER_DEFAULTS,
     Fetched,
     Partition,
-    in_columns,
     look_up_leaders,
     new_reader,
     poll_many,
+    sort_out,
 )
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
@@ -94,12 +94,18 @@ class Reader:
             if time.monotonic() > deadline_s:
                 raise Unavailable(f"topic {topic} gave nothing for {SILENCE_TIMEOUT_S:.0f} s: is a transaction open?")
             polled = poll_many(self._consumer, 256, 0.1)
-        config = self._cluster.config
-        topics = config.topics.inputs if topic in config.topics.inputs else (topic,)
-        for item in in_columns(polled, topics):
-            if isinstance(item, Fetched):
-                yield item
-            elif (error := item.error()) and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise Unavailable(f"topic {topic} was trimmed while it was being read")
-            elif error:
-                raise self._cluster.failure(error, f"reading topic {topic}")
+        return fetched_in(self._cluster, topic, polled)
+
+
+def fetched_in(cluster: Cluster, topic: str, polled: list[Message]) -> Iterator[Fetched]:
+    """A poll of one topic by partition. After the records, it raises for a message that is an error."""
+    inputs = cluster.config.topics.inputs
+    by_topic, errors = sort_out(polled, inputs if topic in inputs else (topic,))
+    for own in by_topic:
+        yield from own.each()
+    for error in filter(None, map(Message.error, errors)):
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise Unavailable(f"topic {topic} was trimmed while it was being read")
+        # The client looks for the coordinator of a group that it will never join.
+        if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise cluster.failure(error, f"reading topic {topic}")

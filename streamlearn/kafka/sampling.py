@@ -13,8 +13,8 @@ _MAX_BYTES = 32 * 2**20
 _TIME_LIMIT_S = 4.0
 
 
-def sample(cluster: Cluster, topic: str, partitions: int, *, newest: bool = True) -> dict[int, Messages]:
-    """By partition, the newest records or else the oldest, as far as a few seconds go. Raises BrokerError."""
+def sample(cluster: Cluster, topic: str, partitions: int, *, newest: bool = True) -> Messages:
+    """The newest records of some partitions, or else the oldest, as far as a few seconds go. Raises BrokerError."""
     deadline_s, size = time.monotonic() + _TIME_LIMIT_S, 0
     each = MAX_RECORDS // min(partitions, _MAX_PARTITIONS)
     found: dict[int, Messages] = {}
@@ -32,4 +32,4 @@ def sample(cluster: Cluster, topic: str, partitions: int, *, newest: bool = True
                 if messages := fetched.messages:
                     found[number] = Messages.concat([found[number], messages]) if number in found else messages
                     size += messages.size_bytes()
-    return found
+    return Messages.concat(list(found.values()) or [Messages.of_events([], [])])

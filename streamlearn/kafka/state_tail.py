@@ -3,19 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
-from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import Cluster, Span
-from streamlearn.kafka.fetching import (
-    CONSUMER_DEFAULTS,
-    Fetched,
-    in_columns,
-    look_up_leaders,
-    new_reader,
-)
-from streamlearn.kafka.reader import Committed
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, look_up_leaders, new_reader
+from streamlearn.kafka.reader import Committed, fetched_in
 from streamlearn.kafka.state_topic import from_snapshot, mark_of
 
 _MARKS_TIMEOUT_S = 2.0
@@ -47,18 +39,8 @@ class StateTail:
             first = self._consumer.poll(timeout_s)
             polled = [] if first is None else [first, *self._consumer.consume(63, 0)]
         except KafkaException as error:
-            raise self._failure(error.args[0]) from None
-        for item in in_columns(polled, (self._topics.state,)):
-            if isinstance(item, Fetched):
-                yield item
-            # The client looks for the coordinator of a group that it will never join.
-            elif (fault := item.error()) and fault.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise self._failure(fault)
+            raise self._cluster.failure(error.args[0], f"reading topic {self._topics.state}") from None
+        return fetched_in(self._cluster, self._topics.state, polled)
 
     def close(self) -> None:
         self._consumer.close()
-
-    def _failure(self, error: KafkaError) -> BrokerError:
-        if error.code() == KafkaError._AUTO_OFFSET_RESET:
-            return Unavailable(f"topic {self._topics.state} was trimmed while it was being read")
-        return self._cluster.failure(error, f"reading topic {self._topics.state}")

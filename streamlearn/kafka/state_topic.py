@@ -2,7 +2,8 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -96,8 +97,18 @@ class Latest:
 
     span: Span
     snapshot: Entry | None = None
-    journal: list[Entry] = field(default_factory=list)
+    journal: deque[Entry] = field(default_factory=deque)
     damage: StateError | None = None
+
+    def extend(self, entries: Iterable[Entry | StateError]) -> None:
+        """A snapshot makes all before it needless."""
+        for entry in entries:
+            if isinstance(entry, StateError):
+                self.damage = self.damage or entry
+            elif entry.kind == Kind.SNAPSHOT:
+                self.snapshot, self.journal, self.damage = entry, deque(), None
+            else:
+                self.journal.append(entry)
 
 
 class StateTopic:
@@ -108,15 +119,8 @@ class StateTopic:
 
     def latest(self, partition: int, mark: Mark | None, wanted: Callable[[], bool] = lambda: True) -> Latest:
         """Get `mark` first: a commit is acknowledged before the topic shows it, and that call waits for it."""
-        span = self._cluster.span(self._topic, partition)
-        latest = Latest(span)
-        for entry in self.entries(partition, from_snapshot(span, mark), wanted):
-            if isinstance(entry, StateError):
-                latest.damage = latest.damage or entry
-            elif entry.kind == Kind.SNAPSHOT:
-                latest = Latest(latest.span, entry)
-            else:
-                latest.journal.append(entry)
+        latest = Latest(self._cluster.span(self._topic, partition))
+        latest.extend(self.entries(partition, from_snapshot(latest.span, mark), wanted))
         return latest
 
     def marked_snapshot(self, partition: int, mark: Mark | None) -> Entry | None:

@@ -6,9 +6,8 @@ import gc
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Coroutine, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,12 +18,11 @@ from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.state_tail import StateTail
-from streamlearn.kafka.state_topic import EntryReader
+from streamlearn.kafka.state_topic import EntryReader, Latest
 from streamlearn.records import Batch
 from streamlearn.serve.ends import Ends
 from streamlearn.serve.replicas import Replica, Replicas
 from streamlearn.state.checkpoint import decode_checkpoint
-from streamlearn.state.chunks import Entry, Kind
 from streamlearn.state.journal import decode_journal
 from streamlearn.stored import require
 from streamlearn.throttle import Throttle
@@ -45,33 +43,26 @@ class _Progress:
 
     # All below this offset has been read. Nothing is served from it until that is where the partition once ended.
     position: int
-    first_end: int
     reader: EntryReader
-    # Read and not applied. A snapshot makes all before it needless.
-    entries: deque[Entry] = field(default_factory=deque)
-    damage: StateError | None = None
+    # What is read and not applied.
+    latest: Latest
     # Of the last entry applied. None before the first snapshot.
     sequence: int | None = None
 
     @property
     def is_loaded(self) -> bool:
-        return self.position >= self.first_end
+        return self.position >= self.latest.span.end
 
     def take(self, fetched: Fetched) -> None:
         """Raises StateError if the partition is another deployment's."""
         self.position = fetched.next_offset
-        for entry in self.reader.read(fetched.messages) if fetched.messages else ():
-            if isinstance(entry, StateError):
-                self.damage = self.damage or entry
-            elif entry.kind == Kind.SNAPSHOT:
-                self.entries, self.damage = deque([entry]), None
-            else:
-                self.entries.append(entry)
+        if fetched.messages:
+            self.latest.extend(self.reader.read(fetched.messages))
 
     def batches(self, number: int) -> Iterator[Batch]:
-        """Takes the entries, which must be of the journal. Raises StateError."""
-        while self.entries:
-            entry = decode_journal(self.entries.popleft().data, number)
+        """Takes the entries of the journal. Raises StateError."""
+        while self.latest.journal:
+            entry = decode_journal(self.latest.journal.popleft().data, number)
             require(entry.sequence - 1 == self.sequence, f"an entry of shard {number} is missing")
             self.sequence = entry.sequence
             yield from entry.batches
@@ -107,7 +98,7 @@ class Follower:
         with contextlib.closing(Ends(cluster)) as ends, contextlib.closing(StateTail(cluster)) as tail:
             spans = ends.first_spans
             partitions = [
-                _Progress(start, span.end, EntryReader(self._config))
+                _Progress(start, EntryReader(self._config), Latest(span))
                 for start, span in zip(tail.starts(spans), spans, strict=True)
             ]
             for number in self._replicas.by_number.keys() - range(len(partitions)):
@@ -122,9 +113,7 @@ class Follower:
                 for fetched in fetches:
                     partitions[fetched.partition.number].take(fetched)
                 for number, progress in enumerate(partitions):
-                    if progress.damage and progress.is_loaded:
-                        raise StateError(f"partition {number} of {self._config.topics.state}: {progress.damage}")
-                    if progress.entries and progress.is_loaded:
+                    if progress.is_loaded:
                         self._apply(number, progress)
                 loading_s = time.monotonic() if is_loading and fetches else loading_s
                 if moment_s := ends.reached([progress.position for progress in partitions]):
@@ -134,10 +123,14 @@ class Follower:
 
     def _apply(self, number: int, progress: _Progress) -> None:
         """A snapshot is always loaded, since it may hold another model, and puts any rounding right."""
-        if progress.entries[0].kind == Kind.JOURNAL:
-            self._on_loop(self._replicas.apply(number, list(progress.batches(number))))
+        latest = progress.latest
+        if latest.damage:
+            raise StateError(f"partition {number} of {self._config.topics.state}: {latest.damage}")
+        if not latest.snapshot:
+            if latest.journal:
+                self._on_loop(self._replicas.apply(number, list(progress.batches(number))))
             return
-        checkpoint = decode_checkpoint(progress.entries.popleft().data)
+        checkpoint, latest.snapshot = decode_checkpoint(latest.snapshot.data), None
         header, shard, before = checkpoint.header, checkpoint.shard, self._replicas.by_number.get(number)
         progress.sequence = header.sequence
         self._compile(shard.settings)

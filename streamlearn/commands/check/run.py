@@ -4,15 +4,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.commands.check.access import check_connection, check_group, check_registry, check_transactions
+from streamlearn.commands.check.checkpoints import check_start_from, check_store
 from streamlearn.commands.check.report import CheckReport
+from streamlearn.commands.check.sample import check_samples
+from streamlearn.commands.check.state import check_state
 from streamlearn.commands.check.topics import check_topics
 from streamlearn.config.load import load_config
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
+from streamlearn.kafka.stored_shards import with_stored_shards
 from streamlearn.kafka.support import refuse_by_name, require_fencing
 from streamlearn.kafka.topics import create_missing, topic_names
+from streamlearn.shard.shard import Shard
+from streamlearn.worker.joining import require_own_name
+from streamlearn.worker.origin import Origin
 
 
 def run_check(path: Path, creates_topics: bool) -> bool:
@@ -30,33 +37,17 @@ def _check_all(config: Config, creates_topics: bool, report: CheckReport) -> Non
     cluster = Cluster(config)
     cluster.clients.warns = False
     registry = registry_client(config) if config.records.needs_registry else None
-    _check_configuration(config, report)
+    Shard(config.shard_settings)
+    model, late = config.model, ", with late labels" if config.late_labels.enabled else ""
+    report.ok("configuration", f"{config.name}: a {model.task} task for the {model.learner} learner{late}")
+    check_store(config, report)
     is_connected = check_connection(cluster, report)
     has_schemas = registry is None or check_registry(config, registry, report)
     if is_connected:
         _check_cluster(cluster, creates_topics, has_schemas, report)
 
 
-def _check_configuration(config: Config, report: CheckReport) -> None:
-    from streamlearn.commands.check.checkpoints import check_store
-    from streamlearn.shard.shard import Shard
-
-    Shard(config.shard_settings)
-    late = ", with late labels" if config.late_labels.enabled else ""
-    report.ok(
-        "configuration", f"{config.name}: a {config.model.task} task for the {config.model.learner} learner{late}"
-    )
-    check_store(config, report)
-
-
 def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, report: CheckReport) -> None:
-    from streamlearn.commands.check.checkpoints import check_start_from
-    from streamlearn.commands.check.sample import check_samples
-    from streamlearn.commands.check.state import check_state
-    from streamlearn.kafka.stored_shards import with_stored_shards
-    from streamlearn.worker.joining import require_own_name
-    from streamlearn.worker.origin import Origin
-
     # The checks below name the right or the coordinator that is missing.
     with suppress(BrokerError):
         cluster = with_stored_shards(cluster)

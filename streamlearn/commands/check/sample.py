@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs.decoder import Decoded
 from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.features import report_features
-from streamlearn.commands.check.pairing import check_pairing
+from streamlearn.commands.check.pairing import Places, check_pairing
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
@@ -20,7 +21,7 @@ from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
-from streamlearn.records import EVENTS, LABELS, LEARN, Batch, DeadLetter, Reason, Rejection
+from streamlearn.records import EVENTS, LABELS, LEARN, Batch, Reason, Rejection
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
 from streamlearn.shard.model import Model
 
@@ -32,13 +33,11 @@ _UNEXPECTED = "it has a label and no features, and late_labels is off"
 
 @dataclass(slots=True)
 class _Sample:
-    batches: list[Batch] = field(default_factory=list)
-    letters: list[DeadLetter] = field(default_factory=list)
-    skipped: int = 0
-    # The partition and the key of each id.
-    places: dict[str, tuple[int, bytes | None]] = field(default_factory=dict)
-    count: int = 0
-    time_faults: list[str] = field(default_factory=list)
+    count: int
+    # Its dead letters include what a shard would refuse.
+    decoded: Decoded
+    batches: list[Batch]
+    places: Places
 
 
 def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | None, report: CheckReport) -> None:
@@ -79,21 +78,14 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
         check_pairing(config, counts, events, labels, report)
 
 
-def _decoded(config: Config, model: Model, formats: RecordFormats, fetched: dict[int, Messages]) -> _Sample:
-    found = _Sample()
-    for number, messages in fetched.items():
-        decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
-        letters = decoded.dead_letters
-        for part, batch in decoded.parts:
-            letters += [part.dead_letter(*rejection) for rejection in _rejections(config, model, batch)]
-            keyed = zip(batch.ids, part.keys, strict=True)
-            found.places |= {str(id_): (number, key) for id_, key in keyed if id_ is not None}
-            found.batches.append(batch)
-        found.letters += letters
-        found.time_faults += decoded.time_faults
-        found.skipped += decoded.tombstones
-        found.count += len(messages)
-    return found
+def _decoded(config: Config, model: Model, formats: RecordFormats, messages: Messages) -> _Sample:
+    decoded = formats.decoder.decode_each(formats.parse_all(messages, _REGISTRY_PATIENCE_S))
+    places: Places = {}
+    for part, batch in decoded.parts:
+        decoded.dead_letters += [part.dead_letter(*rejection) for rejection in _rejections(config, model, batch)]
+        rows = zip(batch.ids, part.partitions.tolist(), part.keys, strict=True)
+        places |= {str(id_): (number, key) for id_, number, key in rows if id_ is not None}
+    return _Sample(len(messages), decoded, [batch for _, batch in decoded.parts], places)
 
 
 def _rejections(config: Config, model: Model, batch: Batch) -> list[Rejection]:
@@ -112,25 +104,23 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     if not found.count:
         report.ok("sample", f"{topic} has no records to look at")
         return
-    usable = found.count - found.skipped - len(found.letters)
-    skipped = f", and {found.skipped:,} are tombstones or hold no row" if found.skipped else ""
+    letters, tombstones, time_faults = found.decoded.dead_letters, found.decoded.tombstones, found.decoded.time_faults
+    usable = found.count - tombstones - len(letters)
+    skipped = f", and {tombstones:,} are tombstones or hold no row" if tombstones else ""
     lines = [f"{usable:,} of the newest {counted(found.count, 'record')} of {topic} can be used{skipped}"]
-    for reason, count in Counter(letter.reason for letter in found.letters).most_common():
-        letter = next(own for own in found.letters if own.reason == reason)
+    for reason, count in Counter(letter.reason for letter in letters).most_common():
+        letter = next(own for own in letters if own.reason == reason)
         place = f"partition {letter.partition}, offset {letter.offset}"
         lines.append(
             f"{count:,} would be dead-lettered as {reason}, such as {place}: {letter.detail}".replace("\n", " ")
         )
-    is_mostly_bad = len(found.letters) > usable
-    if is_mostly_bad and {letter.reason for letter in found.letters} & {
-        Reason.INVALID_RECORD,
-        Reason.UNEXPECTED_LABEL,
-    }:
+    is_mostly_bad = len(letters) > usable
+    if is_mostly_bad and {letter.reason for letter in letters} & {Reason.INVALID_RECORD, Reason.UNEXPECTED_LABEL}:
         lines.append("If the records have a layout of their own, say where their parts are under `records`.")
-    (report.fail if is_mostly_bad else report.warn if found.letters else report.ok)("sample", "\n".join(lines))
-    if found.time_faults:
-        lacking = f"{counted(len(found.time_faults), 'record')} would get the Kafka timestamp in place of a time"
-        report.warn("times", f"{lacking}: {found.time_faults[0]}")
+    (report.fail if is_mostly_bad else report.warn if letters else report.ok)("sample", "\n".join(lines))
+    if time_faults:
+        lacking = f"{counted(len(time_faults), 'record')} would get the Kafka timestamp in place of a time"
+        report.warn("times", f"{lacking}: {time_faults[0]}")
     if usable:
         _report_labels(config, source, found, report)
 
