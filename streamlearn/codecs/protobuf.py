@@ -37,11 +37,11 @@ def protobuf_decoder(
     Schemas are file descriptors in Base64. `references` are by file name, each after those that it imports. The
     rest describes the topic, and decides whether a type that can't leave out its label gives a RefusedLabel.
     """
-    pool = descriptor_pool.DescriptorPool()
+    pool, added = descriptor_pool.DescriptorPool(), set[str]()
     for name, text in [*references.items(), ("streamlearn-record.proto", schema)]:
         file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
         file.name = name
-        _add(pool, file)
+        _add(pool, file, added)
     top_types = [pool.FindFileByName(file.name).message_types_by_name[kind.name] for kind in file.message_type]
 
     parent, _, label_key = label.rpartition(".")
@@ -65,12 +65,13 @@ def protobuf_decoder(
     return decode
 
 
-def _add(pool: Any, file: Any) -> None:
+def _add(pool: Any, file: Any, added: set[str]) -> None:
     for name in file.dependency:
-        if not _holds(pool, name):
-            _add(pool, _built_in(name))
-    if not _holds(pool, file.name):
+        if name not in added:
+            _add(pool, _built_in(name), added)
+    if file.name not in added:
         pool.Add(file)
+        added.add(file.name)
 
 
 def _built_in(name: str) -> Any:
@@ -90,14 +91,6 @@ def _built_in(name: str) -> Any:
     file = descriptor_pb2.FileDescriptorProto.FromString(known.serialized_pb)
     file.name = name
     return file
-
-
-def _holds(pool: Any, name: str) -> bool:
-    try:
-        pool.FindFileByName(name)
-    except KeyError:
-        return False
-    return True
 
 
 def _indexes(payload: bytes) -> tuple[list[int], int]:

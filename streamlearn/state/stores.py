@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.state.container import MAGIC, Pieces
@@ -22,29 +22,16 @@ TRANSFER_TIMEOUT_S = 900.0
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
 
-class Store(Protocol):
-    """Files by name. Calls block. `read` raises InputError, and the others OSError with a `strerror`."""
-
-    def location_of(self, name: str) -> str: ...
-
-    def names(self, timeout_s: float | None = None) -> list[str]:
-        """A folder that doesn't exist has none."""
-
-    def read(self, name: str) -> bytes: ...
-
-    def write(self, name: str, pieces: Pieces) -> None:
-        """The file appears whole or not at all."""
-
-    def remove(self, name: str) -> None:
-        """One that is gone already is no fault."""
-
-
 def is_remote(location: str) -> bool:
     return bool(_SCHEME.match(location)) and not location.startswith("file://")
 
 
-def open_store(folder: str) -> Store:
-    """Doesn't connect yet. Raises ConfigError for a URL that no installed package opens."""
+def open_store(folder: str) -> "_Disk | _ObjectStore":
+    """Files by name, each of which appears whole or not at all. A folder that doesn't exist has none.
+
+    A store's calls block. `read` raises InputError, and the others OSError with a `strerror`, but not for removing
+    what is gone already. This doesn't connect yet, and raises ConfigError for a URL that no installed package opens.
+    """
     return _ObjectStore(folder) if is_remote(folder) else _Disk(Path(folder.removeprefix("file://")))
 
 
