@@ -132,14 +132,14 @@ class _Refused(BrokerError):
         self.code = code
 
 
-def _retried(request: Callable[P, T]) -> Callable[P, T]:
+def retried(request: Callable[P, T]) -> Callable[P, T]:
     """A healthy cluster moves leaders and coordinators too, and a new topic takes a moment to reach every broker."""
 
     @functools.wraps(request)
-    def retried(*arguments: P.args, **options: P.kwargs) -> T:
+    def repeating(*arguments: P.args, **options: P.kwargs) -> T:
         return retrying(lambda: request(*arguments, **options), REQUEST_TIMEOUT_S)
 
-    return retried
+    return repeating
 
 
 class Cluster:
@@ -188,7 +188,7 @@ class Cluster:
         self._brokers = brokers
         return brokers
 
-    @_retried
+    @retried
     def topics(self, names: list[str]) -> dict[str, Topic]:
         """Those of the named topics that exist."""
         admin = self._admin
@@ -199,7 +199,7 @@ class Cluster:
         }
         return {name: _topic_of(topic) for name, topic in found.items() if topic}
 
-    @_retried
+    @retried
     def topic_settings(self, name: str) -> dict[str, str] | None:
         """None without the right to read them."""
         admin, resource = self._admin, ConfigResource(ResourceType.TOPIC, name)
@@ -238,7 +238,7 @@ class Cluster:
     def span(self, topic: str, partition: int) -> Span:
         return self.spans([Partition(topic, partition)])[Partition(topic, partition)]
 
-    @_retried
+    @retried
     def spans(self, partitions: list[Partition]) -> dict[Partition, Span]:
         """Each of them needs a leader."""
         if not partitions:
@@ -259,14 +259,14 @@ class Cluster:
             for partition, place in places.items()
         }
 
-    @_retried
+    @retried
     def trim(self, topic: str, partition: int, before: int) -> None:
         """Delete the records below an offset."""
         admin, place = self._admin, TopicPartition(topic, partition, before)
         future = admin.delete_records([place], request_timeout=REQUEST_TIMEOUT_S)[place]
         self._result(admin, future, f"trimming topic {topic}")
 
-    @_retried
+    @retried
     def group(self) -> Membership:
         admin, name = self._admin, self.config.name
         future = admin.describe_consumer_groups([name], request_timeout=REQUEST_TIMEOUT_S)[name]

@@ -16,9 +16,9 @@ from streamlearn.config.settings import Config, ShardSettings
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import Fetched
-from streamlearn.kafka.state_tail import StateTail
-from streamlearn.kafka.state_topic import EntryReader, Latest
+from streamlearn.kafka.fetching import Fetched, Partition
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.state_topic import EntryReader, Latest, Mark, from_snapshot, marks_of
 from streamlearn.records import Batch
 from streamlearn.serve.ends import Ends
 from streamlearn.serve.replicas import Replica, Replicas
@@ -30,7 +30,6 @@ from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.1
 _RETRY_AFTER_S = 1.0
 _WARN_EVERY_S = 10.0
 # Once it is this far behind it starts afresh, with new clients and from the newest snapshots.
@@ -95,11 +94,12 @@ class Follower:
 
     def _follow(self, cluster: Cluster) -> None:
         cluster.connect(CONNECT_TIMEOUT_S, lambda: not self._stop.is_set())
-        with contextlib.closing(Ends(cluster)) as ends, contextlib.closing(StateTail(cluster)) as tail:
+        topic = self._config.topics.state
+        with contextlib.closing(Ends(cluster)) as ends, contextlib.closing(Reader(cluster, follows=True)) as tail:
             spans = ends.first_spans
             partitions = [
-                _Progress(start, EntryReader(self._config), Latest(span))
-                for start, span in zip(tail.starts(spans), spans, strict=True)
+                _Progress(from_snapshot(span, mark).first, EntryReader(self._config), Latest(span))
+                for span, mark in zip(spans, _marks(cluster, len(spans)), strict=True)
             ]
             for number in self._replicas.by_number.keys() - range(len(partitions)):
                 self._on_loop(self._replicas.replace(number, None))
@@ -107,9 +107,9 @@ class Follower:
             while not self._stop.is_set():
                 # One shard is loaded at a time, which bounds the memory for it.
                 while added < len(partitions) and (not added or partitions[added - 1].is_loaded):
-                    tail.add(added, partitions[added].position)
+                    tail.follow(topic, added, partitions[added].position)
                     added += 1
-                is_loading, fetches = not partitions[added - 1].is_loaded, list(tail.poll(_POLL_S))
+                is_loading, fetches = not partitions[added - 1].is_loaded, tail.poll(topic)
                 for fetched in fetches:
                     partitions[fetched.partition.number].take(fetched)
                 for number, progress in enumerate(partitions):
@@ -164,3 +164,11 @@ class Follower:
             replicas = self._replicas
             doing = f"answering from a model {replicas.age_s:.0f} s old" if replicas.is_ready else "waiting for a model"
             log.warning("%s: %s", doing, cause)
+
+
+def _marks(cluster: Cluster, count: int) -> list[Mark | None]:
+    """They only save reading old snapshots, so a login needs no right to see them."""
+    try:
+        return marks_of(cluster, [Partition(cluster.config.topics.events, number) for number in range(count)])
+    except BrokerError:
+        return [None] * count
