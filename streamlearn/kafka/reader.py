@@ -1,4 +1,4 @@
-"""Reading a stretch of a partition, and the group's offsets, without joining the group."""
+"""Reading partitions, and the group's offsets, without joining the group."""
 
 import time
 from collections.abc import Callable, Generator
@@ -67,7 +67,8 @@ class Reader:
         """The records from `start` up to `end`. Raises Cancelled once `wanted` is false."""
         if start >= end:
             return
-        self.follow(topic, partition, start)
+        look_up_leaders(self._consumer, topic)
+        self._consumer.assign([TopicPartition(topic, partition, start)])
         try:
             while start < end:
                 for fetched in self._next(topic, wanted):
@@ -75,7 +76,7 @@ class Reader:
                     if fetched.messages and (count := int((fetched.messages.offsets < end).sum())):
                         yield fetched._replace(messages=fetched.messages[:count], next_offset=min(start, end))
         finally:
-            self._consumer.incremental_unassign([TopicPartition(topic, partition)])
+            self._consumer.unassign()
 
     def follow(self, topic: str, partition: int, start: int) -> None:
         """Have `poll` give this partition's records too."""
@@ -83,7 +84,7 @@ class Reader:
         self._consumer.incremental_assign([TopicPartition(topic, partition, start)])
 
     def poll(self, topic: str) -> list[Fetched]:
-        """What comes within a moment, of the partitions that it follows. All must be of this topic."""
+        """What comes within a moment. All that it reads must be of this topic."""
         inputs, doing = self._cluster.config.topics.inputs, f"reading topic {topic}"
         try:
             polled = poll_many(self._consumer, 256, 0.1)
