@@ -2,17 +2,15 @@
 
 import asyncio
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from streamlearn.codecs.json.predictions import Prediction, as_records
 from streamlearn.codecs.raw_batch import dense_spans
+from streamlearn.errors import StateError
 from streamlearn.features.values import table_from_flat_rows
-from streamlearn.records import Predictions
 from streamlearn.serve.instances import Instance
 from streamlearn.serve.replicas import Replica, Replicas
-
-Prediction = dict[str, Any]
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
@@ -20,10 +18,6 @@ _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
 SMALL_BYTES = 2**14
 # The turns of the event loop that take a request from its socket to its handler.
 _GATHERING_TURNS = 4
-
-
-class NoModel(Exception):
-    """The shard that a request needs isn't there."""
 
 
 class Scorer:
@@ -37,7 +31,7 @@ class Scorer:
         self._task: asyncio.Task[None] | None = None
 
     async def score(self, instances: list[Instance], body_bytes: int, *, explains: bool) -> list[Prediction]:
-        """Raises NoModel."""
+        """Raises StateError if an event's shard isn't there."""
         predictions, size = [], _EXPLAINED_AT_ONCE if explains else _AT_ONCE
         for start in range(0, len(instances), size):
             part = instances[start : start + size]
@@ -78,7 +72,7 @@ class Scorer:
         by_replica: dict[Replica, list[int]] = {}
         for at, instance in enumerate(instances):
             if not (replica := self._replicas.by_partition.get(instance.partition)):
-                raise NoModel(f"no shard reads partition {instance.partition} yet")
+                raise StateError(f"no shard reads partition {instance.partition} yet")
             by_replica.setdefault(replica, []).append(at)
         found: dict[int, Prediction] = {}
         for replica, places in by_replica.items():
@@ -90,37 +84,8 @@ class Scorer:
                 table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 predictions = replica.shard.predict(table, *times, explains=explains)
-                found.update(zip(places[span], _as_records(own, predictions), strict=True))
+                # An event that is in no topic has no offset.
+                origins = [(record.id, partition, None) for record, partition, _ in own]
+                records = as_records(predictions, origins, [instance.record.copied for instance in own])
+                found.update(zip(places[span], records, strict=True))
         return [found[at] for at in range(len(instances))]
-
-
-def _as_records(instances: list[Instance], predictions: Predictions) -> list[Prediction]:
-    """With the keys of `codecs/json/predictions.py`, in its order. An event that is in no topic has no offset."""
-    columns = instances, predictions.values, predictions.scores.tolist(), predictions.steps.tolist()
-    records: list[Prediction] = [
-        {
-            "id": instance.record.id,
-            "prediction": value,
-            "score": score,
-            "step": step,
-            "generation": predictions.generation,
-            "partition": instance.partition,
-            "offset": None,
-        }
-        for instance, value, score, step in zip(*columns, strict=True)
-    ]
-    if predictions.probabilities is not None:
-        for record, own in zip(records, predictions.probabilities.tolist(), strict=True):
-            if isinstance(own, list):
-                record["probabilities"] = dict(zip(predictions.classes, own, strict=True))
-            else:
-                record["probability"] = own
-    if predictions.bounds is not None:
-        for record, bounds in zip(records, predictions.bounds.tolist(), strict=True):
-            record["lower"], record["upper"] = bounds
-    for at, reasons in predictions.reasons.items():
-        records[at]["reasons"] = reasons
-    for record, instance in zip(records, instances, strict=True):
-        if instance.record.copied:
-            record["fields"] = instance.record.copied
-    return records
