@@ -31,7 +31,7 @@ def send_file(file: EventFile, config: Config, rate: float | None) -> str:
         stream = _Stream(sender, config.topics, rate)
         try:
             done = 0.0
-            for chunk in chain([first], chunks):
+            for chunk in chain([first], chunks, file.last_labels()):
                 for part in stream.parts(chunk):
                     stream.send(chunk, part)
                     fraction = chunk.progress and done + (chunk.progress - done) * part.stop / len(chunk)
@@ -41,11 +41,6 @@ def send_file(file: EventFile, config: Config, rate: float | None) -> str:
             sender.flush()
             raise InputError(f"{error}. Sent before that: {stream.summary()}") from None
     file.findings.warnings += _label_warnings(file, config)
-    if file.outstanding_labels:
-        file.findings.note(
-            f"{counted(file.outstanding_labels, 'label')} came after the last event, and so went unsent. They are the "
-            "slowest, and a model that learned them in a row would be biased."
-        )
     return facts(
         [
             ("File", f"{file.name} ({file.format})"),

@@ -50,7 +50,6 @@ def test_a_worker_predicts_what_evaluate_does_on_the_same_file(broker, tmp_path,
         sent = produce(deployment, path, *options)
         assert f"2,000 events to {deployment.topics.events}" in sent.stdout
         assert "line 2,002" in sent.stderr
-        assert ("went unsent" in sent.stderr) == bool(sections)
         deployment.start_worker().wait_for("predictions_total", ROWS)
         assert deployment.predictions(ROWS) == json_lines(tmp_path / "out")
 

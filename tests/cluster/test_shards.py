@@ -60,7 +60,7 @@ def test_a_backlog_on_twelve_partitions_gets_the_predictions_of_evaluate(deploy,
     path.write_text("".join(json.dumps(event) + "\n" for event in values))
     assert run_command("evaluate", path, "--predictions", out).status == 0
     expected = list(map(json.loads, out.read_text().splitlines()))
-    deployment = deploy(topics={"partitions": 12}, model={"task": "binary", "shards": 1})
+    deployment = deploy(topics={"partitions": 12}, model={"task": "binary", "classes": ["DOWN", "UP"]})
     deployment.send(values)
     with worker_thread(deployment.config) as wait_for:
         wait_for("predictions_total", len(values))
@@ -79,7 +79,8 @@ def test_every_flights_label_is_learned_once_from_other_partitions_and_keys(depl
         FileOptions(event_time="event_time", label_time="label_time"),
     )
     with open_events(data_dir / "flights-late-labels.csv.gz", options) as file:
-        records = [record for chunk in file for record in zip(chunk.keys, chunk.values, chunk.is_label, strict=True)]
+        chunks = [*file, *file.last_labels()]
+        records = [record for chunk in chunks for record in zip(chunk.keys, chunk.values, chunk.is_label, strict=True)]
     deployment.send((key, value) for key, value, is_label in records if not is_label)
     deployment.send(
         ((b"landing-" + key, value) for key, value, is_label in records if is_label), deployment.topics.labels

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamlearn.codecs import avro
+from streamlearn.codecs.messages import PREDICTED_HEADER
 from streamlearn.codecs.record import MAX_DECIMAL_BYTES
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import Reason
@@ -101,7 +102,8 @@ def assert_all_are_answered(formats, config, values):
     assert len(formats.decoder.times_ms(messages)) == len(values)
     processed = Pipeline(Shard(config.shard_settings), formats=formats, needs_keys=True).process(messages)
     waiting = sum(len(batch.originals) for batch in processed.batches)
-    unanswered = len(values) - len(processed.values) - len(processed.dead_letters) - processed.tombstones
+    unpredicted = [letter for letter in processed.dead_letters if PREDICTED_HEADER not in dict(letter.headers)]
+    unanswered = len(values) - len(processed.values) - len(unpredicted) - processed.tombstones
     assert 0 <= unanswered <= waiting
     # That is the decoder's last resort, and means a fault that it doesn't know.
     assert not [letter.detail for letter in processed.dead_letters if "reading the record failed" in letter.detail]

@@ -135,11 +135,12 @@ def test_dead_letters_keep_the_original_bytes_whichever_stage_refuses_them():
         b"{cut": ("invalid_json", "malformed"),
         b"5": ("invalid_record", "a single value"),
         b'{"x": 1}': ("invalid_record", "no features at 'body.values' and no label at 'meta.truth.0'"),
-        b'{"body": {"values": [1]}, "meta": {"truth": [{}]}}': ("invalid_label", "got `object`"),
+        b'{"body": {"values": [1]}, "meta": {"truth": [{}]}}': ("invalid_label", "{} is no string"),
         b'{"body": {"values": [1]}, "meta": {"truth": [2]}}': ("unknown_class", "2"),
     }
     result = processed(layout(NESTED), [*good, *bad])
-    assert len(result.values) == 20
+    assert len(result.values) == 22
+    assert [bool(letter.headers) for letter in result.dead_letters] == [False, False, False, True, True]
     for letter, (value, (reason, detail)) in zip(result.dead_letters, bad.items(), strict=True):
         assert (letter.original.value, letter.reason) == (value, reason)
         assert detail in letter.detail
@@ -155,10 +156,11 @@ def test_chosen_fields_and_headers_go_to_the_right_prediction(events):
     result = processed(config, records, headers=headers)
     assert [json.loads(value)["fields"] for value in result.values] == [
         {"who.name": "a", "label": 0, "gone": None},
+        {"who.name": "b", "label": [], "gone": None},
         {"who.name": "é", "label": 1, "gone": None},
     ]
-    assert result.headers == [[("traceparent", b"0")], [("traceparent", b"2")]]
-    assert result.dead_letters[0].headers == (("traceparent", b"1"),)
+    assert result.headers == [[("traceparent", b"%d" % row)] for row in range(3)]
+    assert result.dead_letters[0].headers == (("traceparent", b"1"), ("streamlearn-predicted", b"true"))
 
 
 def test_copies_too_large_for_a_prediction_make_a_dead_letter():
@@ -200,7 +202,8 @@ def test_any_json_under_any_layout_is_one_row_dead_letter_or_skip(one, other):
     records = [json.dumps(record).encode() for record in (one, change(one), wrapped(change(one), other), wrapped(one))]
     for events in (FLAT, NESTED, DEBEZIUM):
         decoded = decode(layout(events), records)
-        assert len(rows_of(decoded)) + len(decoded.dead_letters) + decoded.tombstones == len(records)
+        without_row = [letter for letter in decoded.dead_letters if not letter.headers]
+        assert len(rows_of(decoded)) + len(without_row) + decoded.tombstones == len(records)
 
 
 UNAVAILABLE = "__debezium_unavailable_value"

@@ -18,6 +18,7 @@ from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
 from streamlearn.config.settings import PredictionExtras
 from streamlearn.features.cells import count_rows
+from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
@@ -131,6 +132,8 @@ def run_everything():
     # Alone in its batch, a record ends where the scanner's buffer does.
     pipeline = Pipeline(Shard(settings_for("binary")))
     cut_short = [AWKWARD_RECORD[:end] for end in range(len(AWKWARD_RECORD) + 1)]
+    for count in (1, 2, 101, 300):
+        due_times(np.arange(count, 0, -1), 100, 0, np.empty(count, np.int64))
     for record in cut_short:
         read_times_ms([record, None], np.zeros(2, np.int64))
         read_times_ms([record], np.zeros(1, np.int64))

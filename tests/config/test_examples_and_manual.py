@@ -37,7 +37,6 @@ def test_every_example_loads_and_is_listed(path, monkeypatch):
     config = load_config(path)
     Shard(config.shard_settings)
     Clients(config)
-    assert config.model.shards == 1
     assert f"(../configs/{path.name})" in MANUAL
 
 

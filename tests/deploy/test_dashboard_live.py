@@ -92,7 +92,8 @@ def send(live, rows):
         for event in ring_events(EVENTS)[rows]
     )
     live.prometheus.wait_for(f"count(sum by (model) (streamlearn_labels_total) == {rows.stop}) == 2")
-    live.prometheus.wait_for(f"sum by (model) (streamlearn_labels_total) == {rows.stop - WINDOW_S - 1}")
+    # The detector's windows close only up to its last label.
+    live.prometheus.wait_for(f"sum by (model) (streamlearn_labels_total) > {rows.stop - 2 * WINDOW_S} < {rows.stop}")
 
 
 def request(live, count):

@@ -92,10 +92,12 @@ def test_classes_that_were_never_listed_are_kept_with_all_that_waits(name):
     assert report.totals.learned + report.waiting_events == expected["totals"]["learned"] + expected["waiting_events"]
     assert report.waiting_events <= expected["waiting_events"] + 5
     served = list(map(msgspec.json.decode, processed.values))
-    in_step = [at for at, own in enumerate(served) if own["step"] == sample["predictions"][at]["step"]]
-    assert len(in_step) > len(served) * (0.3 if shard.settings.late_labels.window_s else 0.999)
-    if shard.settings.model.learner != "auto":
-        assert_same([served[at] for at in in_step], [sample["predictions"][at] for at in in_step])
+    if not shard.settings.late_labels.window_s:
+        assert_same(served, sample["predictions"])
+    assert all(0 <= old["step"] - own["step"] < 10 for own, old in zip(served, sample["predictions"], strict=True))
+    assert report.classes.keys() == expected["classes"].keys()
+    for name, old in expected["classes"].items():
+        assert 0 <= old["labels"] - report.classes[name].labels <= 5
 
 
 def test_a_model_of_format_1_goes_on_to_learn_any_number_of_ids():

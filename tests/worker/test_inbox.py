@@ -1,6 +1,7 @@
 """The order in which a shard's inputs are applied."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,11 +34,17 @@ def drain(inbox, limit=100, batches=100):
     return taken
 
 
+def due(times):
+    """The first one's time, or the earliest of its successors if it is ahead of most of them."""
+    first, *successors = times[:101]
+    return min(successors) if 2 * sum(time < first for time in successors) > len(successors) else first
+
+
 def plain_merge(topics):
-    """Take whichever head is due first, where a record is due no later than its successor."""
+    """Take whichever head is due first."""
     heads, order = [0] * len(topics), []
     while left := [source for source in range(len(topics)) if heads[source] < len(topics[source])]:
-        source = min(left, key=lambda s: min(topics[s][heads[s] : heads[s] + 2]))
+        source = min(left, key=lambda s: due(topics[s][heads[s] :]))
         order.append((source, heads[source]))
         heads[source] += 1
     return order
@@ -63,6 +70,22 @@ def test_a_backlog_is_merged_in_one_order_however_it_is_fetched(topics, in_time_
     assert taken == plain_merge(topics)
     if in_time_order:
         assert taken == sorted(taken, key=lambda place: (topics[place[0]][place[1]], *place))
+
+
+@pytest.mark.parametrize("wrong", [2, 49])
+@pytest.mark.parametrize("shift", [10**12, -(10**12)])
+def test_wrong_times_in_a_row_leave_the_other_records_in_time_order(wrong, shift):
+    topics = [list(range(source, 1200, 2)) for source in (EVENTS, LABELS)]
+    topics[EVENTS][300 : 300 + wrong] = [time + shift for time in topics[EVENTS][300 : 300 + wrong]]
+    inbox, taken = new_inbox(), []
+    for start in range(0, 700, 7):
+        for source, times in enumerate(topics):
+            deliver(inbox, source, times[start : start + 7])
+        taken += drain(inbox)
+    assert taken == plain_merge(topics)
+    assert [time for source, at in taken if 0 <= (time := topics[source][at]) < 1200] == sorted(
+        time for times in topics for time in times if 0 <= time < 1200
+    )
 
 
 def test_an_idle_labels_topic_holds_nothing_back():

@@ -9,7 +9,7 @@ import pytest
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.worker import intake as intake_module
-from streamlearn.worker.inbox import EARLIEST, LOOK_AHEAD
+from streamlearn.worker.inbox import LEAST_LOOK_AHEAD
 from streamlearn.worker.intake import MAX_BATCH_RECORDS, Intake
 from tests.worker.simulation import Fetcher, buffered_bytes
 
@@ -23,6 +23,7 @@ class Consumer:
     def __init__(self, kafka, *inputs):
         self.kafka, self.fetcher = kafka, Fetcher(kafka)
         self.intake, self.taken = Intake(self.fetcher, RecordFormats(kafka.config)), [[] for _ in inputs]
+        self.read_until_ms = []
         self.shards = [
             SimpleNamespace(number=n, partitions=own, offsets=[0] * len(own)) for n, own in enumerate(inputs)
         ]
@@ -35,8 +36,9 @@ class Consumer:
         self.intake.receive(self.fetcher.poll(self.intake.poll_limit, 0))
         peak_bytes = buffered_bytes(self.intake)
         for shard, taken in zip(self.shards, self.taken, strict=True):
-            messages, shard.offsets = self.intake.take(shard, 1)
+            messages, shard.offsets, read_until_ms = self.intake.take(shard, 1)
             if messages:
+                self.read_until_ms.append(read_until_ms)
                 taken.append([json.loads(value)["time"] for value in messages.values])
                 self.intake.pace(shard, len(messages), cost_s(len(messages)))
         return peak_bytes
@@ -69,7 +71,7 @@ def test_backlogs_come_out_whole_and_in_time_order_within_the_bound_whatever_hap
             consumer.intake.start(shard)
         peaks.append(consumer.turn())
     assert [consumer.times(number) for number in range(3)] == [list(range(600))] * 3
-    assert BUFFERED_BYTES / 4 < max(peaks) <= BUFFERED_BYTES + len(partitions) * LOOK_AHEAD * RECORD_BYTES
+    assert BUFFERED_BYTES / 4 < max(peaks) <= BUFFERED_BYTES + len(partitions) * LEAST_LOOK_AHEAD * RECORD_BYTES
     pool = consumer.intake._pool
     assert sorted(pool._free[: pool._free_count]) == list(range(len(pool._free)))
 
@@ -216,13 +218,10 @@ def test_a_topics_lag_is_summed_over_the_shards_partitions(simulate):
 
 def labels_seen_until(consumer, turns):
     """What goes with each batch that the next turns give out."""
-    found = []
+    consumer.read_until_ms.clear()
     for _ in range(turns):
-        before = len(consumer.taken[0])
         consumer.turn()
-        if len(consumer.taken[0]) > before:
-            found.append(consumer.intake.labels_until_ms(consumer.shards[0], len(consumer.taken[0][-1])))
-    return set(found)
+    return set(consumer.read_until_ms)
 
 
 @pytest.mark.parametrize("is_at_its_end", [False, True])
@@ -246,12 +245,6 @@ def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_
     labels_seen_until(consumer, 20)
     send(kafka, events, [3000])
     assert labels_seen_until(consumer, 20) == {None}
-
-
-def test_a_labels_topic_that_never_had_a_record_is_not_taken_for_silence(simulate):
-    kafka, partitions = simulate(late=True), [Partition("n.events", 0), Partition("labels", 0)]
-    send(kafka, partitions[0], range(10))
-    assert labels_seen_until(Consumer(kafka, partitions), 20) == {EARLIEST}
 
 
 def test_a_live_record_waits_for_an_earlier_one_that_lingers_at_its_broker(simulate):

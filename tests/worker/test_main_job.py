@@ -51,7 +51,7 @@ def test_unusable_records_are_dead_lettered_with_their_bytes_and_the_stream_goes
     bad = [(b"k", b"{not json"), (None, b"\xff\xfe"), (b"t", None), (b"h", huge)]
     third = {"id": "third", "features": {"x": 1}, "label": 2}
     deployment.send([*good[:10], *bad, third, *good[10:], {"id": "unlabelled", "features": [1.5, 2]}])
-    worker = deployment.start_worker().wait_for("predictions_total", 21)
+    worker = deployment.start_worker().wait_for("predictions_total", 22)
 
     letters = {int(dict(m.headers())["offset"]): m for m in deployment.dead_letters(4)}
     reasons = {offset: dict(letter.headers())["reason"] for offset, letter in letters.items()}
@@ -61,7 +61,8 @@ def test_unusable_records_are_dead_lettered_with_their_bytes_and_the_stream_goes
     assert json.loads(letters[14].value()) == third
     assert huge.startswith(letters[13].value())
     assert dict(letters[13].headers())["truncated_from"] == b"1040001"
-    assert [p["id"] for p in deployment.predictions(21)] == [*(e["id"] for e in good), "unlabelled"]
+    ids = [event["id"] for event in (*good[:10], third, *good[10:])]
+    assert [p["id"] for p in deployment.predictions(22)] == [*ids, "unlabelled"]
     assert deployment.read(deployment.topics.predictions)[0].key() == b"0"
     assert (worker.metric("tombstones_total"), worker.metric("learned_total")) == (1, 20)
     assert worker.metric("dead_letters_total", reason="invalid_json") == 3

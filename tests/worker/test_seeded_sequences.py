@@ -8,7 +8,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetching import Partition
 from streamlearn.shard.shard import Shard
 from streamlearn.worker import commit, intake
-from streamlearn.worker.inbox import LOOK_AHEAD
+from streamlearn.worker.inbox import LEAST_LOOK_AHEAD
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.events import ring_events
 from tests.worker.simulation import Member, buffered_bytes
@@ -76,7 +76,7 @@ def test_each_event_is_predicted_once_and_each_label_learned_once(
         for member in members:
             running = {shard.number for shard in member.assignment.running}
             assert running == member.group.owned if member.assignment.is_ready else running <= member.group.owned
-            assert buffered_bytes(member.intake) <= BUFFERED_BYTES + 2 * PARTITIONS * LOOK_AHEAD * RECORD_BYTES
+            assert buffered_bytes(member.intake) <= BUFFERED_BYTES + 2 * PARTITIONS * LEAST_LOOK_AHEAD * RECORD_BYTES
     assert kafka.predictions(), "the faults left no room for work"
 
     kafka.fault_rate, kafka.stalled = 0.0, set()

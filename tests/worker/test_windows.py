@@ -6,6 +6,7 @@ import json
 import uuid
 
 from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
 
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures import faults
@@ -78,7 +79,7 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
         assert producer.flush(60) == 0
         if not first:
             producer.commit_transaction(60)
-    worker.wait_for("learned_total", 190).wait_for("lag_records", 30, topic=deployment.topics.labels)
+    worker.wait_for("received_labels_total", 25).wait_for("lag_records", 30, topic=deployment.topics.labels)
     send_events(300, 600)
     worker.wait_for("predictions_total", 600)
     assert worker.metric("learned_total") == 190
@@ -86,12 +87,37 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
     producer.commit_transaction(60)
     worker.wait_until(lambda: not worker.metric("lag_records"), "the labels being read")
     send_events(600, 612)
-    worker.wait_for("learned_total", 511)
-    assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (52, 459)
+    worker.wait_for("learned_total", 490)
+    assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (49, 441)
     deployment.send([chargeback(481, 118)], deployment.topics.labels)
     worker.wait_for("too_late_labels_total", 1)
     (letter,) = deployment.dead_letters(1)
     assert (letter.key(), dict(letter.headers())["reason"]) == (b"481", b"late_label")
+
+
+def test_a_transaction_that_stays_open_on_one_events_partition_costs_no_label(deploy):
+    deployment = with_window(deploy, "100s", late_labels={"window": "100s", "ttl": "100s", "default": 0})
+    admin = deployment.create_topics().admin()
+    admin.create_partitions([NewPartitions(deployment.topics.events, 2)])[deployment.topics.events].result(60)
+    producer = Producer({"bootstrap.servers": deployment.address, "transactional.id": f"events-{deployment.name}"})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    events = [{"id": at, "features": {"x": at % 3}, "time": START_S + at} for at in range(1200)]
+    for event in events[1:1000:2]:
+        producer.produce(deployment.topics.events, json.dumps(event), partition=1)
+    assert producer.flush(60) == 0
+    deployment.send(events[:1000:2], partition=0)
+    labels = [{"id": at, "label": 1, "time": START_S + at + 50} for at in range(0, 1200, 3)]
+    deployment.send(labels[:300], deployment.topics.labels)
+    worker = deployment.start_worker().wait_for("predictions_total", 500).wait_for("received_labels_total", 300)
+    producer.commit_transaction(60)
+    worker.wait_for("predictions_total", 1000)
+    deployment.send(labels[300:], deployment.topics.labels)
+    deployment.send(events[1000:], partition=0)
+    worker.wait_for("predictions_total", 1200).wait_for("received_labels_total", 400)
+    assert deployment.dead_letters() == []
+    assert worker.metric("expired_labels_total") == worker.metric("waiting_labels") == 0
+    assert worker.metric("class_labels_total", **{"class": "1"}) >= 150
 
 
 def test_check_and_the_log_say_so_when_only_one_class_comes_and_there_is_no_default(deploy):
@@ -108,17 +134,17 @@ def test_check_and_the_log_say_so_when_only_one_class_comes_and_there_is_no_defa
     worker.wait_until(lambda: "labels are of one class" in worker.output(), "the warning")
 
 
-def test_a_worker_gets_over_a_typo_and_takes_model_classes_afterwards(deploy):
+def test_words_are_dead_lettered_until_model_classes_lists_them_and_a_default_word_needs_that_at_once(deploy):
     deployment = deploy()
     events = [own | {"label": ["ok", "fraud"][own["label"]]} for own in ring_events(600)]
-    deployment.send([events[0] | {"label": "fruad"}, *events[1:500]])
-    worker = deployment.start_worker()
-    worker.wait_until(lambda: "The class 'fruad' was among the first labels" in worker.output(), "the warning")
-    before = deployment.predictions(493)
-    worker.stop()
-    deployment.start_worker(model={"classes": ["ok", "fraud"]})
+    deployment.send(events[:500])
+    refused = deployment.start_worker(late_labels={"window": "1d", "default": "ok"})
+    assert (refused.wait_exit(), "model.classes" in refused.output()) == (2, True)
+    assert deployment.start_worker().wait_for("dead_letters_total", 500).stop() == 0
+    worker = deployment.start_worker(model={"classes": ["ok", "fraud"]})
+    assert deployment.command("replay").returncode == 0
+    worker.wait_for("learned_total", 500)
     deployment.send(events[500:])
-    after = deployment.predictions(593)[493:]
-    assert {own["prediction"] for own in before[-100:] if own["score"] > 0} == {"ok"}
+    after = deployment.predictions(600)[500:]
     assert {own["prediction"] for own in after if own["score"] > 0} == {"fraud"}
     assert sum(own["prediction"] == event["label"] for own, event in zip(after, events[500:], strict=True)) > 85
