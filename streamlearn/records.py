@@ -19,6 +19,7 @@ LEARN: Final = 2
 BOTH: Final = SCORE | LEARN
 
 # A row's marks: its id is only its Kafka key, it updates a table's row, and it was predicted before it was replayed.
+# The first two together say that it may be an update, of the row with that key.
 IS_KEYED, IS_UPDATE, WAS_PREDICTED = 1, 2, 4
 
 # A row's source: the topic that it came from.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import is_not
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,9 @@ from streamlearn.config.settings import FeaturesConfig, RecordsConfig
 from streamlearn.errors import quoted
 from streamlearn.features.selection import Selection
 from streamlearn.records import EVENTS, IS_KEYED, IS_UPDATE, LEARN, SCORE, WAS_PREDICTED, Batch, DeadLetter, Reason
+
+# Debezium's key is the row's primary key, and so its id in every respect. Connect's may be.
+_KEY_MARKS = {"none": IS_KEYED, "connect": IS_KEYED | IS_UPDATE, "debezium": 0}
 
 
 class FormatReader(NamedTuple):
@@ -214,10 +218,8 @@ class Decoder:
     def _part(self, messages: Messages, raw: RawBatch) -> tuple[Messages, Batch]:
         ids, labels, marks = raw.ids, raw.labels, raw.updates * np.uint8(IS_UPDATE)
         if not all(ids):
-            # Debezium's key is the row's primary key, and so its id in every respect.
-            if any(messages.keys) and self._configs[EVENTS].envelope != "debezium":
-                marks[[id_ is None for id_ in ids]] |= IS_KEYED
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
+            marks[list(map(is_not, ids, raw.ids))] |= _KEY_MARKS[self._configs[EVENTS].envelope]
         if any(messages.headers):
             marks[[PREDICTED_HEADER in dict(own or ()) for own in messages.headers]] |= WAS_PREDICTED
         kinds = raw.has_features * np.uint8(SCORE)

@@ -62,7 +62,7 @@ class EventFile:
         )
         self.findings.warnings += layout_warnings(self._reader, self._roles)
         self.format = ", ".join(filter(None, [self._reader.format, self._source.compression]))
-        self.label_column = self._roles.label
+        self.label_column, self.id_column = self._roles.label, self._roles.id
         if options.label is None and (self.label_column or "label").casefold() != "label":
             self.findings.note(
                 f"The last column, {quoted(self.label_column)}, was taken as the label. --label names another."

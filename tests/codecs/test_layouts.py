@@ -257,3 +257,40 @@ def test_a_key_is_no_id_for_an_event_that_carries_its_label(late):
     assert (report.totals.learned + report.waiting_events, report.waiting_labels) == (201, 0)
     assert (report.totals.repeated_events, processed.dead_letters) == (0, [])
     assert {json.loads(value)["id"] for value in processed.values} == {"customer"}
+
+
+def test_unlabelled_events_keyed_by_customer_are_each_learned_as_the_default():
+    records = [{"features": {"x": 1}, "label": 1 if at % 10 == 0 else None, "time": 1e9 + at} for at in range(1011)]
+    config = config_with(late_labels={"window": "9.5s", "default": 0})
+    report = applied(config, records, [b"customer-%d" % (at % 3) for at in range(1011)])[0].report()
+    assert {name: own.labels for name, own in report.classes.items()} == {"0": 891, "1": 100}
+
+
+def test_under_connect_a_key_leads_an_update_to_its_row_and_makes_no_labelled_event_a_repeat():
+    config = config_with(records={"events": {"envelope": "connect", "features": "."}})
+    rows = [{"x": 1, "status": "open"}, *[{"x": 1, "status": "refunded", "label": 1}] * 2, *[{"x": 2, "label": 0}] * 5]
+    shard, _ = applied(config, rows, [b"loan"] * 3 + [b"customer"] * 5)
+    plain = [{"features": {"x": 1, "status": "open"}, "label": 1}, *[{"features": {"x": 2}, "label": 0}] * 5]
+    assert (shard.report().totals.learned, shard.report().totals.duplicate_labels) == (6, 1)
+    assert frozen_state(shard.model.encoder) == frozen_state(applied(config_with(), plain)[0].model.encoder)
+
+
+@pytest.mark.parametrize("again", ["resent", "updated", "replayed"])
+def test_an_event_that_comes_again_long_after_its_window_is_not_learned_as_the_default(again):
+    """A short `ttl` has its id forgotten, which an update or a replayed dead letter doesn't need."""
+    late = {"window": "10s", "default": 0} | ({} if again == "resent" else {"ttl": "10s"})
+    config = config_with(records={"events": {"envelope": "debezium"}}, late_labels=late)
+
+    def at(second, row, operation="c"):
+        return change(row, operation) | {"source": {"ts_ms": 1_700_000_000_000 + 1000 * second}}
+
+    labelled = [at(second, {"id": second, "x": 1, "label": 1}) for second in range(600)]
+    repeats = [at(300, {"id": key, "x": 1}, "u" if again == "updated" else "c") for key in range(40)]
+    headers = [[("streamlearn-predicted", b"true")] * (again == "replayed" and 300 <= row < 340) for row in range(640)]
+    shard = Shard(config.shard_settings)
+    formats = RecordFormats(config)
+    result = Pipeline(shard, formats).process(
+        parsed(formats, labelled[:300] + repeats + labelled[300:], headers=headers)
+    )
+    assert (shard.report().totals.default_labels, shard.report().totals.learned) == (0, 589)
+    assert len(result.values) == (600 if again == "replayed" else 640)

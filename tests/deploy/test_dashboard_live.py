@@ -169,7 +169,8 @@ def test_the_mistake_rates_agree_with_the_predictions_topic(live):
     labels = {event["id"]: event["label"] for event in events_for("multiclass")}
     wrong = {0: [], 1: []}
     for record in live.classifier.predictions(EVENTS):
-        wrong[record["partition"]].append(record["prediction"] != labels[record["id"]])
+        if record["step"]:
+            wrong[record["partition"]].append(record["prediction"] != labels[record["id"]])
     for partition, mistakes in wrong.items():
         ((_, charted),) = live.shown("Error and baseline", "A", live.classifier, str(partition))
         assert charted == pytest.approx(np.mean(mistakes), rel=1e-6)

@@ -150,6 +150,23 @@ def test_a_labels_topic_that_falls_silent_holds_the_windows_until_it_has_caught_
     assert learned(shard) == {"ok": 7281, "fraud": 809}
 
 
+def test_labels_without_times_hold_the_windows_for_as_long_as_their_backlog_takes():
+    """They are down for six windows, and then take two thirds of one to catch up."""
+    labels = [
+        label(id_, max(id_ + 500, 8000 + (id_ - 1500) // 10) if id_ >= 1500 else id_ + 500)
+        for id_ in range(0, 11_000, 10)
+    ]
+    shard, result = replay(windowed(), in_time_order(events(0, 11_500, 1), labels))
+    assert (result.rejections, shard.report().waiting_labels) == ([], 0)
+    assert learned(shard) == {"ok": 9441, "fraud": 1049}
+
+
+def test_a_few_labels_that_come_with_their_events_do_not_hide_an_outage_of_the_rest():
+    own = [event(at)._replace(label="fraud" if at % 7 == 0 else None) for at in range(0, 9000, 10)]
+    shard, _ = replay(windowed(), in_time_order(own, heartbeats(0, 2000)))
+    assert shard.report().totals.learned == 99
+
+
 def test_labels_that_come_in_bursts_do_not_hold_the_windows_for_good():
     labels = [label(id_ // 6, id_ // 300 * 50 + 50) for id_ in range(0, 60_000, 2)]
     own = [event(id_, id_ // 6) for id_ in range(60_000)]

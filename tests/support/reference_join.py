@@ -38,6 +38,7 @@ class Dictionaries:
         self.is_regression = settings.model.task == "regression"
         self.events, self.labels, self.completed = {}, {}, {}
         self.of_events, self.of_labels, self.held_at, self.held_until = Watermark(), Watermark(), None, -np.inf
+        self.lone_labels = self.late_run = 0
         self.counts, self.predictions, self.rejections, self.dead_letters = Counter(), {}, [], []
 
     def take(self, offset, record):
@@ -51,8 +52,9 @@ class Dictionaries:
             return
         read = self.tell_time(record)
         self.now = self.of_events.ms
-        self.labels_until = min(read, self.of_labels.ms, self.held_at if self.now < self.held_until else np.inf)
-        due = [key for key, event in self.events.items() if event["since"] + TTL_MS < min(self.now, self.labels_until)]
+        self.believed = read
+        labels_until = min(read, self.of_labels.ms, self.held_at if self.now < self.held_until else np.inf)
+        due = [key for key, event in self.events.items() if event["since"] + TTL_MS < min(self.now, labels_until)]
         for key in sorted(due, key=lambda key: self.events[key]["since"]):
             self.close(key)
         self.drop("expired", lambda _, oldest: oldest["since"] + TTL_MS < min(self.now, read))
@@ -67,7 +69,8 @@ class Dictionaries:
 
     def tell_time(self, record):
         read = record.time_ms if record.features is None else self.of_events.observe(record.time_ms)
-        if record.label is not None:
+        self.lone_labels += record.features is None
+        if record.label is not None and (record.features is None or self.lone_labels < 10):
             before, read = self.of_labels.ms, min(read, self.of_labels.observe(record.time_ms))
             latest = max(self.of_events.ms, self.of_labels.ms)
             if self.of_events.ms >= self.held_until and before < latest - TTL_MS / 10:
@@ -154,7 +157,11 @@ class Windows(Dictionaries):
         if record.label is None:
             return
         known = self.events.get(key) or self.labels.get(key) or self.completed.get(key) or {"label": None}
-        is_over = key in self.completed or (key in self.events and self.labels_until > known["since"] + TTL_MS)
+        is_over = key in self.completed or (key in self.events and self.believed > known["since"] + TTL_MS)
+        if key in self.events:
+            self.late_run = self.late_run + 1 if since > known["since"] + TTL_MS else 0
+            if self.late_run >= 10 and self.now < self.held_until:
+                self.held_until = max(self.held_until, self.now + TTL_MS / 10)
         if record.label == (self.default if is_over and known["label"] is None else known["label"]):
             self.counts["duplicate_labels"] += 1
         elif is_over:

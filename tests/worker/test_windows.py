@@ -97,7 +97,7 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
 
 def test_a_transaction_that_stays_open_on_one_events_partition_costs_no_label(deploy):
     deployment = with_window(deploy, "100s", late_labels={"window": "100s", "ttl": "100s", "default": 0})
-    admin = deployment.create_topics().admin()
+    admin = deployment.create_topics().admin
     admin.create_partitions([NewPartitions(deployment.topics.events, 2)])[deployment.topics.events].result(60)
     producer = Producer({"bootstrap.servers": deployment.address, "transactional.id": f"events-{deployment.name}"})
     producer.init_transactions(60)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextlib import ExitStack
+from copy import copy
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -110,11 +111,16 @@ def _check_fit(feed: "Feed", file: EventFile) -> None:
 def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
     """Save the model, and only then judge the labels that came after the last event."""
     if save:
+        from streamlearn.shard.late.join import Join
         from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 
+        saved = copy(feed.shard)
+        if saved.join and file.id_column is None:
+            # No label will come for a row's number, and a live event may have it for its id.
+            saved.join = Join(saved.settings.model.task)
         with writing(save) as out:
-            out.writelines(encode_checkpoint(Checkpoint(Header(), feed.shard)))
-        if file.outstanding_labels:
+            out.writelines(encode_checkpoint(Checkpoint(Header(), saved)))
+        if file.outstanding_labels and file.id_column:
             outstanding = counted(file.outstanding_labels, "label")
             file.findings.note(f"The saved model is as of the last event, and still waits for {outstanding}.")
     # Those are the slowest labels, so they belong in the totals, and are no fair sample of the latest.

@@ -10,38 +10,17 @@ from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.classes import Classes
 from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
-from streamlearn.records import (
-    BOTH,
-    IS_KEYED,
-    LEARN,
-    SCORE,
-    Batch,
-    Cells,
-    DeadLetter,
-    Id,
-    Label,
-    Reason,
-    Rejection,
-)
+from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
 from streamlearn.shard.late.events import CARRIED_OVER, PARTITION, WaitingEvents
-from streamlearn.shard.late.join_kernel import (
-    BURST,
-    CLOSINGS_PER_RECORD,
-    CREDIT,
-    IS_CONTINUED,
-    Rows,
-    Rules,
-    Waiting,
-    pair,
-)
+from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, CREDIT, Rows, Rules, Waiting, pair
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
 from streamlearn.stored import State, array_of, part_of, require
 
-_HOUR_S, _DAY_S = 3600, 86_400
+_HOUR_S, _WEEK_S = 3600, 7 * 86_400
 _NO_ID = "a label needs an id, in its value or as its key, to find its event"
 _GIVEN_UP = {
     kernel.EXPIRED: "no event with this id came while the label waited, which late_labels.ttl limits",
@@ -81,7 +60,7 @@ class Join:
         self.completed = Queue(1)
         self.watermarks = Watermarks()
         self._sample = sampling.new_sample()
-        self._closing = np.array([BURST, 0])
+        self._closing = np.array([BURST, 0, 0])
 
     def plan(
         self,
@@ -163,7 +142,7 @@ class Join:
 
     def start_warm(self) -> None:
         """Go on in a new deployment, whose records may be older than these, and may bring none of their labels."""
-        self.watermarks, self._closing[IS_CONTINUED] = Watermarks(), 0
+        self.watermarks, self._closing = Watermarks(), np.array([BURST, 0, 0])
         self.events.queue.details[:, PARTITION] = CARRIED_OVER
 
     def rename(self, hashes: dict[float, float]) -> None:
@@ -221,7 +200,7 @@ class Join:
         join.completed = Queue.from_state(1, part_of(state, "completed"))
         join.watermarks = Watermarks.from_state(part_of(state, "watermarks"))
         join._sample = array_of(state, "sample", np.float64, join._sample.shape)
-        join._closing = array_of(state, "closing", np.int64, (2,))
+        join._closing = array_of(state, "closing", np.int64, (3,))
         require(0 <= join._closing[CREDIT] <= BURST, "the credit for closing windows")
         for queue in (join.events.queue, join.labels.queue):
             extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
@@ -236,13 +215,12 @@ def _rules(settings: ShardSettings, batch: Batch, classes: Classes) -> Rules:
         is_number = settings.model.task == "regression"
         default = float(read_targets([late.default])[0][0]) if is_number else classes.hash_of(late.default)
     event_s = late.window_s or late.ttl_s or math.inf
-    completed_s = late.ttl_s or late.window_s or 7 * _DAY_S
     return Rules(
         has_window=late.window_s is not None,
         event_ms=_ms(event_s),
         # Some of the events' producers may be down while others go on, which no watermark shows.
-        label_ms=_ms(late.ttl_s or max(completed_s, _DAY_S)),
-        completed_ms=_ms(completed_s),
+        label_ms=_ms(late.ttl_s or max(late.window_s or 0, _WEEK_S)),
+        completed_ms=_ms(late.ttl_s or math.inf),
         grace_ms=_ms(min(event_s / 10, _HOUR_S)),
         most=late.max_waiting,
         default=default,
@@ -258,10 +236,6 @@ def _ms(seconds: float) -> int:
 def _hash_ids(batch: Batch, all_events_wait: bool) -> Integers:
     """Hash ids as text, so that 7 and "7" match. An event that must wait and has none is known by its offset."""
     ids: list[Id | None] = batch.ids
-    if batch.marks is not None:
-        # A key may well be a customer's. It stands in for an id only where a label needs one to find its event.
-        needs_none = (batch.kinds == BOTH) & (batch.marks & IS_KEYED != 0)
-        ids = [None if is_dropped else id_ for id_, is_dropped in zip(ids, needs_none.tolist(), strict=True)]
     if all_events_wait and None in ids:
         rows = zip(ids, batch.kinds.tolist(), batch.partitions.tolist(), batch.offsets.tolist(), strict=True)
         ids = [f"\0{part}:{offset}" if id_ is None and kind & SCORE else id_ for id_, kind, part, offset in rows]

@@ -8,31 +8,24 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.hashing import Integers, combine
 from streamlearn.features.labels import REFUSED
 from streamlearn.learn.array_types import Doubles, Flags
-from streamlearn.records import IS_UPDATE, LABELS, LEARN, SCORE
-from streamlearn.shard.late import heap, sampling
+from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
+from streamlearn.shard.late import heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
 from streamlearn.shard.late.events import CARRIED_OVER, PARTITION
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
-from streamlearn.shard.late.watermarks import (
-    FARTHEST_MS,
-    OF_EVENTS,
-    OF_LABELS,
-    WATERMARK_MS,
-    labels_until,
-    observe,
-    observe_label,
-    present,
-)
+from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, SEEN, WATERMARK_MS
 
 # So many windows close at once, and then so many for each record. That keeps a batch within its transaction's time.
 BURST, CLOSINGS_PER_RECORD = 32_768, 16
-# The places in `Waiting.closing`: how many more may close at once, and whether a label has come for an event that was
-# carried over. Until one has, the stream may be another, whose silence says nothing of those events.
-CREDIT, IS_CONTINUED = range(2)
+# The places in `Waiting.closing`: how many more may close at once, how many labels have come on their own, and whether
+# one has come for an event that was carried over. Until then the stream may be another, and say nothing of those.
+CREDIT, LONE_LABELS, IS_CONTINUED = range(3)
+# So many labels on their own show that the labels have a feed, which those that come with events say nothing of.
+_LEAST_FOR_FEED = 10
 # The label of an id that was completed in format 1, which kept none.
 UNKNOWN_LABEL = math.inf
 
@@ -87,7 +80,7 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
 
     Every event takes a position in `events`, in order, and so does every label noted WAITS in `labels`.
     """
-    watermarks, counters = waiting.watermarks, draft.counters
+    both, hold, counters = waiting.watermarks, waiting.hold, draft.counters
     for row in range(len(rows.kinds)):
         if rows.kinds[row] & LEARN and code_of(draft, rows.labels[row]) == REFUSED:
             note(draft, plan.ROW_REFUSED, row)
@@ -97,20 +90,20 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
             continue
         time_ms = believed_ms = min(max(rows.times_ms[row], -FARTHEST_MS), FARTHEST_MS)
         if kind & SCORE:
-            believed_ms = observe(watermarks[OF_EVENTS], time_ms)
-        # Labels among the events say nothing of a labels topic.
-        if kind & LEARN and (rows.sources[row] == LABELS or not rules.has_labels_topic):
-            label_ms = observe_label(watermarks, waiting.hold, time_ms, rows.timed[row], rules.grace_ms)
+            believed_ms = watermarks.observe(both[OF_EVENTS], time_ms)
+        waiting.closing[LONE_LABELS] += kind == LEARN
+        is_of_feed = kind == LEARN or waiting.closing[LONE_LABELS] < _LEAST_FOR_FEED
+        if kind & LEARN and (rows.sources[row] == LABELS if rules.has_labels_topic else is_of_feed):
+            label_ms = watermarks.observe_label(both, hold, time_ms, rows.timed[row], rules.grace_ms)
             believed_ms = min(believed_ms, label_ms)
-        now_ms = watermarks[OF_EVENTS, WATERMARK_MS]
+        now_ms = both[OF_EVENTS, WATERMARK_MS]
         # An old record ends only what was due at its own time, since more of its age may follow.
         read_ms = min(now_ms, believed_ms, rules.read_until_ms)
-        closing_ms = min(read_ms, labels_until(watermarks, waiting.hold))
-        _close(waiting, rules, closing_ms - rules.event_ms, now_ms, draft)
+        _close(waiting, rules, min(read_ms, watermarks.labels_until(both, hold)) - rules.event_ms, now_ms, draft)
         _forget(waiting, rules, read_ms, draft)
-        since_ms = max(time_ms, present(watermarks[OF_EVENTS]))
+        since_ms = max(time_ms, watermarks.present(both[OF_EVENTS]))
         # Labels run ahead while the events are down.
-        since_ms = since_ms if kind & SCORE else max(since_ms, watermarks[OF_LABELS, WATERMARK_MS])
+        since_ms = since_ms if kind & SCORE else max(since_ms, both[OF_LABELS, WATERMARK_MS])
         _take(rows, row, rules, since_ms, believed_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
             gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
@@ -129,16 +122,26 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         event = find(events, first, rest)
         early = find(labels, first, rest) if event == ABSENT else ABSENT
         done = find(completed, first, rest) if event == early == ABSENT else ABSENT
+    mark, is_known = rows.marks[row], done != ABSENT or event != ABSENT
+    if kind & SCORE and mark & IS_KEYED and not (mark & IS_UPDATE and is_known):
+        # A key may be a customer's, so it makes no event a repeat. It only leads a label on its own to an event.
+        if kind == BOTH or event != ABSENT:
+            rest = combine(rest, waiting.watermarks[OF_EVENTS, SEEN])
+            first, early = rest | 1, ABSENT
+        elif done != ABSENT:
+            remove(completed, done)
+        event, done, mark = ABSENT, ABSENT, mark & WAS_PREDICTED
     if kind & SCORE:
         is_repeated = done != ABSENT or event != ABSENT
         draft.counters[plan.REPEATED_EVENTS] += is_repeated
-        # An update may have been filled in along with its label, so only the row before it could be learned.
-        is_leaky = not is_repeated and kind & LEARN != 0 and rows.marks[row] & IS_UPDATE != 0
-        is_new = first != 0 and not (is_repeated or is_leaky)
+        # An update may have been filled in along with its label, and silence says nothing of an event that is old.
+        is_old = mark & IS_UPDATE != 0 and (kind == BOTH or rules.default == rules.default)
+        is_old = not is_repeated and (is_old or (mark & WAS_PREDICTED != 0 and kind == SCORE))
+        is_new = first != 0 and not (is_repeated or is_old)
         is_left_out = is_new and not (rules.has_window or sampling.admits(waiting.sample, rest))
         scored = _score(waiting, row, first if is_new and not is_left_out else 0, rest, since_ms, rules, draft)
-        if is_leaky:
-            draft.counters[plan.EXPIRED_LABELS] += 1
+        if is_old:
+            draft.counters[plan.EXPIRED_LABELS] += kind == BOTH
             return
         if is_left_out:
             draft.counters[plan.OVERFLOWED_EVENTS] += 1
@@ -166,7 +169,9 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
     if kind & LEARN:
         is_over = done != ABSENT or (label == label and not rules.has_window)
         if rules.has_window and event != ABSENT:
-            is_over = time_ms > events[0][event, SINCE_MS] + rules.event_ms
+            end_ms = events[0][event, SINCE_MS] + rules.event_ms
+            is_over = time_ms > end_ms
+            watermarks.observe_match(waiting.watermarks, waiting.hold, since_ms > end_ms, rules.grace_ms)
         if label in (own, UNKNOWN_LABEL) or (is_over and label != label and own == rules.default):
             draft.counters[plan.DUPLICATES] += 1
         elif is_over:

@@ -20,9 +20,10 @@ OF_EVENTS, OF_LABELS = range(2)
 # The places in a row: the watermark, how many times it has seen, the latest of those in a ring, and the same in order.
 WATERMARK_MS, SEEN, _RING = range(3)
 _SORTED = _RING + NEIGHBOURS
-# The places in the hold: where the labels' watermark stood when it began, the events' time at which it ends, and
-# whether its labels may be dated by when they were sent.
-_HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED = range(3)
+# The places in the hold: where the labels' watermark stood when it began, the events' time at which it ends, whether
+# its labels may be dated by when they were sent, and how many in a row have looked late.
+_HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED, _LATE_RUN = range(4)
+_BACKLOG_RUN = 10
 
 
 class Watermarks:
@@ -31,7 +32,7 @@ class Watermarks:
     def __init__(self) -> None:
         self.rows = np.zeros((2, _SORTED + NEIGHBOURS), np.int64)
         self.rows[:, WATERMARK_MS] = -FARTHEST_MS
-        self.hold = np.array([-FARTHEST_MS, -FARTHEST_MS, 0])
+        self.hold = np.array([-FARTHEST_MS, -FARTHEST_MS, 0, 0])
 
     @property
     def events_ms(self) -> int:
@@ -45,7 +46,7 @@ class Watermarks:
         """Raises StateError."""
         watermarks = cls()
         watermarks.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
-        watermarks.hold = array_of(state, "hold", np.int64, (3,))
+        watermarks.hold = array_of(state, "hold", np.int64, (4,))
         require(are_times(watermarks.rows) and are_times(watermarks.hold // 2), "a watermark")
         for row in watermarks.rows:
             require(row[SEEN] >= 0, "a watermark's count")
@@ -119,6 +120,15 @@ def observe_label(rows: Integers, hold: Integers, time_ms: int, is_timed: bool, 
     hold[_HELD_UNTIL_MS] = min(hold[_HELD_UNTIL_MS], now_ms + grace_ms)
     hold[_IS_DOUBTED] |= not is_timed or believed_ms < time_ms
     return min(believed_ms, labels_until(rows, hold)) if hold[_IS_DOUBTED] else believed_ms
+
+
+@inlined
+def observe_match(rows: Integers, hold: Integers, looks_late: bool, grace_ms: int) -> None:
+    """For a label that has found its event. While all such labels look late, a doubted backlog is still being sent."""
+    events_ms = rows[OF_EVENTS, WATERMARK_MS]
+    hold[_LATE_RUN] = hold[_LATE_RUN] + 1 if looks_late else 0
+    if hold[_IS_DOUBTED] and hold[_LATE_RUN] >= _BACKLOG_RUN and events_ms < hold[_HELD_UNTIL_MS]:
+        hold[_HELD_UNTIL_MS] = max(hold[_HELD_UNTIL_MS], events_ms + grace_ms)
 
 
 @inlined
