@@ -69,17 +69,18 @@ def test_one_word_alone_is_refused_with_what_to_set(tmp_path):
     assert "late_labels.default" in stderr
 
 
-def test_the_slowest_labels_are_in_the_scores_and_not_in_the_saved_model(tmp_path):
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_the_slowest_labels_are_in_the_scores_and_not_in_the_saved_model(tmp_path, has_ids):
     random, rows = np.random.default_rng(0), 6000
     minutes = (10 + random.exponential(10, rows)).round(1)
     at = START + np.arange(rows)
     done = at + (60 * minutes).astype(int)
-    columns = zip(at, done, random.random(rows), minutes, strict=True)
-    content = "at,done,x,label\n" + "".join(",".join(map(str, row)) + "\n" for row in columns)
+    columns = zip(*[range(rows)] * has_ids, at, done, random.random(rows), minutes, strict=True)
+    content = "id," * has_ids + "at,done,x,label\n" + "".join(",".join(map(str, row)) + "\n" for row in columns)
     outputs = ("--save", tmp_path / "model", "--predictions", tmp_path / "out")
     report = evaluate(tmp_path, content, "--event-time", "at", "--label-time", "done", *outputs).json()
     saved, outstanding = read_checkpoint(tmp_path / "model").shard.report(), (done >= at[-1]).sum()
-    assert (saved.totals.learned, saved.waiting_events) == (rows - outstanding, outstanding)
+    assert (saved.totals.learned, saved.waiting_events) == (rows - outstanding, outstanding * has_ids)
     (predicted,) = streamlearn.load(tmp_path / "model").predict([{"x": 0.5, "time": int(at[-1])}])
     assert predicted == pytest.approx(20, abs=2)
     trained = [(own["prediction"], minutes[row]) for row, own in enumerate(json_lines(tmp_path / "out")) if own["step"]]
