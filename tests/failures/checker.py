@@ -98,7 +98,8 @@ def check_promise(deployment):
         if window_s:
             _check_windows(number, usable, len(predictions[number]), shard)
         else:
-            _check_learning(number, len(usable), shard)
+            unlabelled = sum(partition % count == number for partition, _ in unusable) if topics.labels else 0
+            _check_learning(number, len(usable), unlabelled, shard)
         if not topics.labels:
             _check_bytes(number, own, predictions[number], shard, unusable)
     counted = sum(shard.report().totals.too_late_labels for shard in shards)
@@ -151,11 +152,14 @@ def _check_answers(number, runs, answers):
     _expect(answers.keys() <= offsets, f"partition {number} answered records that were never committed")
 
 
-def _check_learning(number, labels, shard):
+def _check_learning(number, labels, unlabelled, shard):
+    """With late labels, an event whose own label was unusable still waits for one."""
     report = shard.report()
     _expect(report.totals.learned == labels, f"shard {number} learned {report.totals.learned} of {labels} labels")
     again = report.totals.duplicate_labels + report.totals.repeated_events
-    _expect(not again and not report.waiting_events, f"shard {number} was given a record twice, or waits for one")
+    _expect(not again, f"shard {number} was given {again} records twice")
+    waiting = report.waiting_events
+    _expect(waiting == unlabelled, f"shard {number} holds {waiting} events, and {unlabelled} have no label")
 
 
 def _check_windows(number, labels, events, shard):
