@@ -79,8 +79,9 @@ def _join(join: State, task: str) -> State:
     details = events["queue"]["details"]
     # The baseline had no answer until the first label.
     is_trained = ~np.isnan(details[:, 1]) if task == "regression" else details[:, 1] >= 0
+    details = np.insert(np.insert(details, 3, is_trained, axis=1), -2, np.nan, axis=1)
     return join | {
-        "events": events | {"queue": events["queue"] | {"details": np.insert(details, 3, is_trained, axis=1)}},
+        "events": events | {"queue": events["queue"] | {"details": details}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
         "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),

@@ -4,6 +4,7 @@ import base64
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -264,6 +265,21 @@ def test_unlabelled_events_keyed_by_customer_are_each_learned_as_the_default():
     config = config_with(late_labels={"window": "9.5s", "default": 0})
     report = applied(config, records, [b"customer-%d" % (at % 3) for at in range(1011)])[0].report()
     assert {name: own.labels for name, own in report.classes.items()} == {"0": 891, "1": 100}
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize(("change", "labels"), [(0, {"0": 50, "1": 50}), (0.5, {"0": 100, "1": 50})])
+def test_an_event_that_is_sent_again_under_its_key_brings_its_label_if_nothing_else_differs(timed, change, labels):
+    events = [{"features": {"x": at, "kind": "a"}} | ({"time": 1e9 + at} if timed else {}) for at in range(100)]
+    again = [own | {"features": {"x": at + change, "kind": "a"}, "label": 1} for at, own in enumerate(events)][::2]
+    later = [{"features": {"x": 0}, "label": 0, "time": 1e9 + 1000 + at} for at in range(110)]
+    keys = [b"%d" % at for at in (*range(100), *range(0, 100, 2), *range(100, 210))]
+    config, records = config_with(late_labels={"window": "500s", "default": 0}), events + again + later
+    shard, formats = Shard(config.shard_settings), RecordFormats(config)
+    timestamps_ms = np.array([10**12 + 100_000] * 150 + [10**12 + 2_000_000] * 110)
+    messages = replace(messages_of(records), keys=keys, timestamps_ms=timestamps_ms)
+    assert len(Pipeline(shard, formats).process(formats.parse(messages)).values) == len(records)
+    assert {name: own.labels for name, own in shard.report().classes.items()} == labels
 
 
 def test_under_connect_a_key_leads_an_update_to_its_row_and_makes_no_labelled_event_a_repeat():

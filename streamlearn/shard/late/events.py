@@ -17,8 +17,9 @@ from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
-# In the queue's details, what was served for an event is followed by its partition and its label.
-PARTITION = -2
+# In the queue's details, what was served for an event is followed by its fingerprint, its partition and its label.
+# Only an event that is known by its Kafka key has a fingerprint.
+FINGERPRINT, PARTITION = -3, -2
 # The partition of an event that came with a warm start's checkpoint.
 CARRIED_OVER = -1
 _FIELDS = 0
@@ -36,7 +37,7 @@ class WaitingEvents:
     """
 
     def __init__(self, task: TaskName) -> None:
-        self.queue = Queue(served.SIZES[task] - PARTITION)
+        self.queue = Queue(served.SIZES[task] - FINGERPRINT)
         self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
         self._served = [RaggedSingles() for _ in _SERVED_KEYS]
         self._set_names([])

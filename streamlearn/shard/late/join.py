@@ -10,6 +10,7 @@ from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.classes import Classes
 from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
+from streamlearn.learn.inputs import plain
 from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
@@ -103,7 +104,8 @@ class Join:
         times_ms = batch.times_ms if batch.capped_times_ms is None else batch.capped_times_ms
         marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
         timed = np.zeros(count, np.bool_) if batch.timed is None else np.array(batch.timed)
-        rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes)
+        starts, values = plain(cells.starts, np.int64), plain(cells.values, np.int64)
+        rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes, starts, values)
         pair(rows, _rules(settings, batch, classes), waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
         codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]

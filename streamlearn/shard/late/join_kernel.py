@@ -14,7 +14,7 @@ from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
 from streamlearn.shard.late import heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
-from streamlearn.shard.late.events import CARRIED_OVER, PARTITION
+from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, PARTITION
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, SEEN, WATERMARK_MS
@@ -40,6 +40,9 @@ class Rows(NamedTuple):
     sources: NDArray[np.uint8]
     marks: NDArray[np.uint8]
     labels: Doubles
+    # As in Cells.
+    starts: Integers
+    values: Integers
 
 
 class Rules(NamedTuple):
@@ -123,8 +126,10 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         early = find(labels, first, rest) if event == ABSENT else ABSENT
         done = find(completed, first, rest) if event == early == ABSENT else ABSENT
     mark, is_known = rows.marks[row], done != ABSENT or event != ABSENT
-    if kind & SCORE and mark & IS_KEYED and not (mark & IS_UPDATE and is_known):
-        # A key may be a customer's, so it makes no event a repeat. It only leads a label on its own to an event.
+    fingerprint = _fingerprint(rows, row) if kind & SCORE and mark & IS_KEYED else math.nan
+    is_resent = kind == BOTH and event != ABSENT and events[1][event, FINGERPRINT] == fingerprint
+    if kind & SCORE and mark & IS_KEYED and not (is_resent or (mark & IS_UPDATE and is_known)):
+        # A key may be a customer's, so it makes no event a repeat. It only leads a label to an event.
         if kind == BOTH or event != ABSENT:
             rest = combine(rest, waiting.watermarks[OF_EVENTS, SEEN])
             first, early = rest | 1, ABSENT
@@ -140,6 +145,7 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         is_new = first != 0 and not (is_repeated or is_old)
         is_left_out = is_new and not (rules.has_window or sampling.admits(waiting.sample, rest))
         scored = _score(waiting, row, first if is_new and not is_left_out else 0, rest, since_ms, rules, draft)
+        events[1][scored, FINGERPRINT] = fingerprint
         if is_old:
             draft.counters[plan.EXPIRED_LABELS] += kind == BOTH
             return
@@ -205,6 +211,15 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
                 now_ms = waiting.watermarks[OF_EVENTS, WATERMARK_MS]
                 sampling.observe_delay(waiting.sample, now_ms - events[0][event, SINCE_MS], now_ms)
                 _complete(waiting, event, now_ms)
+
+
+@inlined
+def _fingerprint(rows: Rows, row: int) -> float:
+    """A hash of the event's values and of its own time, short enough for a float."""
+    mixed = rows.times_ms[row] * rows.timed[row]
+    for cell in range(rows.starts[row], rows.starts[row + 1]):
+        mixed = combine(mixed, rows.values[cell])
+    return float(mixed >> 12)
 
 
 @inlined
