@@ -77,7 +77,9 @@ class Recovery:
         lacks_count = shard.shards is None
         shard = self._started(replace(shard, shards=sharding.count), spans)
         has_new_settings = self._reconfigure(shard) or lacks_count
-        check_default(shard.state.settings, shard.state.model.classes)
+        # A model's first classes may all be in a journal that wasn't applied.
+        if self._learns or not latest.journal or len(shard.state.model.classes):
+            check_default(shard.state.settings, shard.state.model.classes)
         order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
         inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
         needs_snapshot = shard.needs_snapshot or has_new_offsets or has_new_settings or inputs != shard.inputs
