@@ -27,7 +27,8 @@ TARGETS = [(panel["title"], target) for panel in DASHBOARD["panels"] for target 
 ALERTS = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())["groups"][0]["rules"]
 EVENTS = 6000
 UNMATCHED_LABELS = 1000
-WINDOW_S = 100
+# Several times the longest gap between the detector's labels, which would otherwise look like an outage.
+WINDOW_S = 400
 
 CLASSIFIERS_ONLY = {
     ("Recent error", "A"),
