@@ -175,6 +175,12 @@ def test_labels_that_come_in_bursts_do_not_hold_the_windows_for_good():
     assert shard.report().totals.too_late_labels == 0
 
 
+def test_windows_go_on_closing_when_labels_become_rarer():
+    rare = [label("none", time_ms, "ok") for time_ms in range(2000, 5001, 200)]
+    shard, _ = replay(windowed(), in_time_order(events(0, 5101), heartbeats(0, 2000), rare))
+    assert learned(shard) == {"ok": (5000 - WINDOW_MS) // 10, "fraud": 0}
+
+
 def test_a_label_that_straggles_in_after_a_pause_closes_no_fresh_window():
     shard, result = replay(windowed(), [*events(0, 100), *events(10**6, 10**6 + 40), label(90, 95)])
     later = in_time_order(events(10**6 + 40, 10**6 + 1200), [label(10**6, 10**6 + 500)])

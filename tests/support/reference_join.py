@@ -25,8 +25,10 @@ class Watermark:
         last = len(self.times) - 1
         low, median, high = (self.times[at] for at in (last // 4, last // 2, last - last // 4))
         reach = 100 * (min(median - low, high - median) / max(last / 4, 1))
-        self.ms = max(own for own in (self.ms, time, median) if own - median <= reach)
-        return time if time - median <= reach else median
+        kept = self.ms if self.ms - median <= reach else -np.inf
+        believed = time if time - median <= reach or time - kept <= reach / 2 else median
+        self.ms = max(kept, believed, median)
+        return believed
 
 
 class Dictionaries:

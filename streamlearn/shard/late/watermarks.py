@@ -10,7 +10,8 @@ from streamlearn.stored import State, array_of, require
 
 # A time is judged among so many neighbours, so fewer than half of them can be wrong in a row.
 NEIGHBOURS = 101
-# A time is believed up to so many usual gaps past their median. A steady stream's latest is half as far past it.
+# A time is believed up to so many usual gaps past their median, or half as many past the watermark. In a steady stream
+# those agree. The first finds the stream again after a pause, and the second follows one that thins out.
 _REACH = 100
 # Times are held within this, so that no sum of them overflows.
 FARTHEST_MS = 2**61
@@ -71,9 +72,9 @@ def observe(row: Integers, time_ms: int) -> int:
     # By the nearer quartile, since old records and wrong ones each widen only one side.
     quarter_ms = min(median_ms - row[_SORTED + last // 4], row[_SORTED + last - last // 4] - median_ms)
     reach_ms = _REACH * (quarter_ms / max(last / 4, 1))
-    believed_ms = time_ms if time_ms - median_ms <= reach_ms else median_ms
     if row[WATERMARK_MS] - median_ms <= reach_ms:
         before_ms = row[WATERMARK_MS]
+    believed_ms = time_ms if time_ms - median_ms <= reach_ms or time_ms - before_ms <= reach_ms / 2 else median_ms
     row[WATERMARK_MS] = max(believed_ms, median_ms, before_ms)
     return int(believed_ms)
 
