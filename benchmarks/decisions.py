@@ -80,7 +80,8 @@ def ranking():
         labels = column(rows, "label", str)
         classes = sorted(set(labels.tolist()))
         report, served = evaluate(rows, about, model={"classes": classes, "flag_rate": 0.01})
-        judged = labels == classes[1], column(served, "score")
+        is_trained = column(served, "step") > 0
+        judged = labels[is_trained] == classes[1], column(served, "score")[is_trained]
         auc, precision = roc_auc_score(*judged), average_precision_score(*judged)
         figures = auc, report["roc_auc"] - auc, precision, report["average_precision"] - precision
         flagged = column(served[len(rows) // 5 :], "prediction", str) == classes[1]

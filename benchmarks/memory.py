@@ -83,7 +83,7 @@ def measure_takeover(deployment, path, environment):
     path.write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard))))
     server = deployment.start_serve(env=environment).wait_current()
     worker = deployment.start_worker(env=environment, model={"start_from": str(path)})
-    worker.wait_for("generation", deployment.config.topics.partitions)
+    worker.wait_for("generation", deployment.config.model.shards or 1)
     server.wait_current()
     print(
         f"  a takeover: {max(worker.series('restore_seconds')):.1f} s for a shard, with a peak of "

@@ -19,7 +19,7 @@ from benchmarks.harness import STEADY_RECORDS_PER_S, note, print_table, ratios, 
 from benchmarks.scaling import made_up_events
 
 # The partitions and the model's settings.
-LAYOUTS = {"one": (1, {}), "merged": (64, {"shards": 1}), "sharded": (64, {})}
+LAYOUTS = {"one": (1, {}), "merged": (64, {"shards": 1}), "sharded": (64, {"shards": 64})}
 # Each look at the offsets costs more with more partitions, and takes that from the same cores.
 LOOK_EVERY_S = 0.1
 
