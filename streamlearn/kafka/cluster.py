@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from confluent_kafka import (
@@ -124,6 +125,17 @@ class Membership(NamedTuple):
     topics: frozenset[str] = frozenset()
 
 
+@dataclass(slots=True)
+class _Connection:
+    """The only lasting reference to an admin client, so that one that is replaced is destroyed.
+
+    If a client outlives a request about a group that timed out, librdkafka aborts the process once the broker is back.
+    """
+
+    admin: AdminClient
+    made_s: float
+
+
 class _Refused(BrokerError):
     """An answer that asking again won't change."""
 
@@ -156,7 +168,7 @@ class Cluster:
         # When `brokers` last missed one that it had given before, by the monotonic clock.
         self.broker_left_s = -math.inf
         self._brokers: frozenset[str] = frozenset()
-        self._admin, self._admin_made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
+        self._connection = _Connection(self.clients.make(AdminClient, {}, {}), time.monotonic())
 
     def with_shards(self, count: int) -> "Cluster":
         """The same connection, for a configuration with this `model.shards`."""
@@ -180,7 +192,7 @@ class Cluster:
 
     def brokers(self, timeout_s: float = REQUEST_TIMEOUT_S) -> frozenset[str]:
         """The addresses of those that are up."""
-        admin = self._admin
+        admin = self._connection.admin
         nodes = self._result(admin, admin.describe_cluster(request_timeout=timeout_s), "the cluster").nodes
         brokers = frozenset(f"{node.host}:{node.port}" for node in nodes)
         if self._brokers - brokers:
@@ -191,7 +203,7 @@ class Cluster:
     @retried
     def topics(self, names: list[str]) -> dict[str, Topic]:
         """Those of the named topics that exist."""
-        admin = self._admin
+        admin = self._connection.admin
         futures = admin.describe_topics(TopicCollection(names), request_timeout=REQUEST_TIMEOUT_S)
         found = {
             name: self._result(admin, future, f"describing topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART)
@@ -202,7 +214,7 @@ class Cluster:
     @retried
     def topic_settings(self, name: str) -> dict[str, str] | None:
         """None without the right to read them."""
-        admin, resource = self._admin, ConfigResource(ResourceType.TOPIC, name)
+        admin, resource = self._connection.admin, ConfigResource(ResourceType.TOPIC, name)
         future = admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)[resource]
         entries = self._result(admin, future, f"reading the settings of {name}", KafkaError.TOPIC_AUTHORIZATION_FAILED)
         return None if entries is None else {key: entry.value for key, entry in entries.items()}
@@ -218,7 +230,7 @@ class Cluster:
         advice = f"Have topic {name} made with {partitions} partition(s)" + (f" and {listed(fewer)}" if fewer else "")
         refusals = []
         for replicas, own in itertools.product(_REPLICAS, [settings] if fewer == settings else [settings, fewer]):
-            admin, topic = self._admin, NewTopic(name, partitions, replicas, config=own)
+            admin, topic = self._connection.admin, NewTopic(name, partitions, replicas, config=own)
             future = admin.create_topics([topic], validate_only=dry_run, request_timeout=3 * REQUEST_TIMEOUT_S)[name]
             try:
                 self._result(admin, future, f"creating topic {name}", KafkaError.TOPIC_ALREADY_EXISTS)
@@ -231,7 +243,7 @@ class Cluster:
         raise BrokerError(f"{min(refusals, key=lambda own: own[:2])[2]}. {advice}")
 
     def add_partitions(self, name: str, total: int) -> None:
-        admin = self._admin
+        admin = self._connection.admin
         future = admin.create_partitions([NewPartitions(name, total)], request_timeout=REQUEST_TIMEOUT_S)[name]
         self._result(admin, future, f"adding partitions to topic {name}")
 
@@ -243,7 +255,7 @@ class Cluster:
         """Each of them needs a leader."""
         if not partitions:
             return {}
-        admin, places = self._admin, {partition: TopicPartition(*partition) for partition in partitions}
+        admin, places = self._connection.admin, {partition: TopicPartition(*partition) for partition in partitions}
         answers = [
             admin.list_offsets(
                 dict.fromkeys(places.values(), spec),
@@ -262,13 +274,13 @@ class Cluster:
     @retried
     def trim(self, topic: str, partition: int, before: int) -> None:
         """Delete the records below an offset."""
-        admin, place = self._admin, TopicPartition(topic, partition, before)
+        admin, place = self._connection.admin, TopicPartition(topic, partition, before)
         future = admin.delete_records([place], request_timeout=REQUEST_TIMEOUT_S)[place]
         self._result(admin, future, f"trimming topic {topic}")
 
     @retried
     def group(self) -> Membership:
-        admin, name = self._admin, self.config.name
+        admin, name = self._connection.admin, self.config.name
         future = admin.describe_consumer_groups([name], request_timeout=REQUEST_TIMEOUT_S)[name]
         group = self._result(admin, future, f"describing group {name}", KafkaError.GROUP_ID_NOT_FOUND)
         if group is None:
@@ -281,12 +293,12 @@ class Cluster:
 
     def rights_on_topic(self, name: str) -> Held:
         """Empty for a topic that this login may not even see, whether it exists or not."""
-        admin, topics = self._admin, TopicCollection([name])
+        admin, topics = self._connection.admin, TopicCollection([name])
         asked = admin.describe_topics(topics, include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S)
         return self._held(admin, asked[name], f"describing topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART)
 
     def rights_on_group(self) -> Held:
-        admin, name = self._admin, self.config.name
+        admin, name = self._connection.admin, self.config.name
         asked = admin.describe_consumer_groups(
             [name], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S
         )
@@ -329,8 +341,9 @@ class Cluster:
         return frozenset(operation.name.title().replace("_", "") for operation in operations) if operations else None
 
     def _replace(self, admin: AdminClient) -> None:
-        if admin is self._admin and time.monotonic() - self._admin_made_s >= _KEEP_CLIENT_S:
-            self._admin, self._admin_made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
+        connection = self._connection
+        if admin is connection.admin and time.monotonic() - connection.made_s >= _KEEP_CLIENT_S:
+            connection.admin, connection.made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
 
 
 def is_passing(error: KafkaError) -> bool:

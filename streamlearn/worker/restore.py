@@ -41,7 +41,7 @@ class Job(Generic[T]):
 class Restorer:
     """No call blocks, but for `close`. A job waits for as long as Kafka is away, and its future raises StateError.
 
-    A job after which a shard would run ends by looking at the group's members, and may raise OtherRelease.
+    A job that follows a rebalance ends by looking at the group's members, and may raise OtherRelease.
 
     Shards are restored one at a time, which bounds the memory for it. But one that was running must not wait for
     a newly assigned one's long restore, so restores after an abort have a thread of their own, as has `is_current`.
@@ -65,7 +65,8 @@ class Restorer:
                 # A broker that has just woken answers as the leader that it was, with an end that is out of date.
                 time.sleep(_ASK_AGAIN_AFTER_S)
                 shard = recovery.load(number, wanted)
-            require_own_release(self._cluster)
+            if not after_abort:
+                require_own_release(self._cluster)
             return shard, time.monotonic() - started_s
 
         return self._threads["abort" if after_abort else "restore"].submit(number, load)

@@ -1,0 +1,39 @@
+"""A request about the group that a broker's death leaves unanswered."""
+
+import subprocess
+import sys
+
+from tests.support.deployment import Deployment
+
+# In a process of its own, since the fault is an abort in librdkafka. It waits for a line before each later step.
+ASKING = """
+import sys
+from pathlib import Path
+from streamlearn.config.load import load_config
+from streamlearn.kafka.clients import Unavailable, retrying
+from streamlearn.kafka.cluster import Cluster
+
+first = Cluster(load_config(Path(sys.argv[1])))
+cluster = first.with_shards(2)
+retrying(cluster.group, 60)
+input("answered\\n")
+try:
+    cluster.group()
+except Unavailable:
+    input("unanswered\\n")
+retrying(first.group, 60)
+"""
+
+
+def test_the_process_survives_the_brokers_return(start_broker, tmp_path):
+    broker = start_broker()
+    with Deployment(broker.address, tmp_path) as deployment:
+        command = [sys.executable, "-c", ASKING, deployment.config_path]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+            assert process.stdout.readline() == "answered\n"
+            broker.kill()
+            process.stdin.write("\n")
+            assert process.stdout.readline() == "unanswered\n"
+            broker.start()
+            process.stdin.write("\n")
+            assert process.wait(90) == 0
