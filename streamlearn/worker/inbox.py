@@ -45,6 +45,8 @@ class InputBuffer:
         self._chunks: deque[tuple[_Part, int, float]] = deque()
         # How many records it must hold for the first to be given out, unless it is idle.
         self.look_ahead = MOST_LOOK_AHEAD if is_merged else LEAST_LOOK_AHEAD
+        # How many of its records it already had when it was last idle. A live stream's don't wait for successors.
+        self._settled = 0
         # Each record's time, and when it is due. That may yet change for those that lack some successors.
         self._times_ms: list[int] = []
         self.due_ms: list[int] = []
@@ -65,7 +67,7 @@ class InputBuffer:
     @property
     def known(self) -> int:
         """How many of its records have all the successors that they can have for now."""
-        return self.count if self.is_idle else max(self.count - self.look_ahead + 1, 0)
+        return self.count if self.is_idle else max(self.count - self.look_ahead + 1, self._settled)
 
     @property
     def horizon_ms(self) -> int:
@@ -94,6 +96,8 @@ class InputBuffer:
 
         Those that don't fit in `room_bytes`, and that the merge can do without, are left to be fetched again.
         """
+        if self.is_idle:
+            self._settled = self.count
         size = arrivals.size_bytes(start, stop)
         while stop > start and size > room_bytes and self.count + stop - start > LEAST_LOOK_AHEAD:
             stop = (start + stop) // 2
@@ -111,7 +115,7 @@ class InputBuffer:
         self.count, self.size_bytes = self.count + stop - start, self.size_bytes + size
 
     def pop(self, count: int) -> list[_Part]:
-        self.count, parts = self.count - count, []
+        self.count, self._settled, parts = self.count - count, max(self._settled - count, 0), []
         del self.due_ms[:count], self._times_ms[:count]
         while count:
             part, size, arrived_s = self._chunks.popleft()

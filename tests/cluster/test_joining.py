@@ -82,9 +82,10 @@ def test_another_deployment_of_the_same_name_ends_without_disturbing_the_first_a
 
 def test_another_deployment_that_joined_before_anything_could_tell_it_ends_as_a_spare(deploy):
     """A worker on a thread joins without looking, as two do that start at the same moment."""
-    deployment = deploy(kafka={"group.protocol": "consumer"})
+    # Kafka gives the shard to the member whose instance id sorts first.
+    deployment = deploy(kafka={"group.protocol": "consumer", "group.instance.id": "a"})
     deployment.send(ring_events(10))
-    other = load_config(deployment.write_config(model={"task": "regression"}))
+    other = load_config(deployment.write_config(model={"task": "regression"}, kafka={"group.instance.id": "b"}))
     with worker_thread(deployment.config) as wait_for:
         wait_for("predictions_total", 10)
         with pytest.raises(StateError, match="already run under the name"), worker_thread(other) as wait_for_other:

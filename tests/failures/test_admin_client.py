@@ -20,7 +20,8 @@ input("answered\\n")
 try:
     cluster.group()
 except Unavailable:
-    input("unanswered\\n")
+    print("unanswered")
+input()
 retrying(first.group, 60)
 """
 

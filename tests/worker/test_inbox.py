@@ -96,6 +96,13 @@ def test_an_idle_labels_topic_holds_nothing_back():
     assert drain(inbox) == [(EVENTS, 0), (EVENTS, 1)]
 
 
+def test_what_came_before_an_input_was_idle_does_not_wait_for_successors_once_more_has_come():
+    inbox = new_inbox()
+    for source, times in ((EVENTS, [1, 3]), (EVENTS, []), (EVENTS, [5]), (LABELS, [2]), (LABELS, [])):
+        deliver(inbox, source, times)
+    assert drain(inbox) == [(EVENTS, 0), (LABELS, 0), (EVENTS, 1)]
+
+
 def test_one_event_far_in_the_future_does_not_let_the_labels_run_ahead():
     inbox = new_inbox()
     for source, times in ((EVENTS, [1, 10**15, 3, 5]), (LABELS, [2, 4, 6]), (EVENTS, []), (LABELS, [])):
