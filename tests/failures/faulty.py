@@ -113,7 +113,14 @@ def flush_and(action):
 
 
 def make_snapshots_span_transactions():
+    """In transactions of 4 KB, or in about a hundred if those would be more."""
+
+    def fit_limit(committer, shards, _name):
+        size = sum(shard.snapshot_bytes for shard in shards)
+        committer.byte_limit = commit.MAX_TRANSACTION_BYTES = max(4096, size // 100)
+
     commit.MAX_TRANSACTION_BYTES = 4096
+    before(Committer, "snapshot", fit_limit)
     after_each(Publisher, "__init__", lambda publisher, *_: setattr(publisher, "chunk_bytes", 2048))
 
 
