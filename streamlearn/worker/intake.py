@@ -62,7 +62,7 @@ class _Input:
     # While it waits for a schema: how many answers the registry had given when it began to.
     registry_answers: int | None = None
     unreadable_since_s: float = 0.0
-    # Whether it has stayed silent, or lost its leader, since it last delivered.
+    # Whether it has stayed silent since it last delivered.
     is_unreachable: bool = False
     # Whether the merge has gone on without records of it, and those have yet to be given out.
     is_passed: bool = False
@@ -228,14 +228,6 @@ class Intake:
             return 0.0
         return self._fetcher.linger_s + self._hold_s(self._shards[shard.number])
 
-    def lost_leader(self, partition: Partition) -> None:
-        """An input at its end shows no sign of that. Fetching it afresh makes it report its end once it is back."""
-        if (source := self._inputs.get(partition)) and source.buffer.is_idle and not source.is_unreachable:
-            source.is_unreachable = True
-            if not source.is_paused:
-                self._fetcher.stop(partition)
-                source.is_paused = True
-
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
         inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
@@ -283,11 +275,15 @@ class Intake:
                 self._resume(source)
 
     def _read_until_ms(self, own: _ShardInputs) -> int | None:
-        """The merge goes on without records that can't be read, or that are behind an open transaction."""
-        times_ms = []
+        """The merge goes on without records that can't be read, are behind an open transaction, or are being retried.
+
+        After an outage, producers reach the brokers one by one. A topic's watermark then runs ahead of some partitions.
+        """
+        times_ms, is_in_doubt = [], own.is_spread and self._fetcher.ends_are_in_doubt
         for at, source in enumerate(own.inputs):
             buffer = source.buffer
-            if buffer.is_idle and (source.is_unreachable or buffer.fetch_offset < self._end_of(source)):
+            may_lack = source.is_unreachable or (is_in_doubt and not buffer.count)
+            if buffer.is_idle and (may_lack or buffer.fetch_offset < self._end_of(source)):
                 source.is_passed = True
             elif source.is_passed and buffer.is_idle:
                 source.is_passed = own.inbox.offsets[at] < buffer.fetch_offset

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetcher import Fetcher
-from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
@@ -91,9 +90,6 @@ class Worker:
                 if self._monitor.brokers_have_changed:
                     log.warning("none of the brokers that were up is left: joining the group again through the others")
                     break
-                for name, topic in (topics or {}).items():
-                    for number in topic.leaderless:
-                        self._intake.lost_leader(Partition(name, number))
                 self._health.ready = is_prepared and self._assignment.is_ready and self._monitor.is_in_touch
                 self._wait_warnings.review(self._awaited(is_prepared), time.monotonic())
             self._health.ready = False

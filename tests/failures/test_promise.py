@@ -254,3 +254,32 @@ def test_the_checker_catches_predictions_committed_apart_from_their_offsets(depl
         deployment.start_worker()
     with pytest.raises(BrokenPromise, match="repeated"):
         check_promise(deployment)
+
+
+def test_labels_that_an_outage_delays_longer_on_one_partition_are_still_learned(start_broker, tmp_path):
+    """Behind a proxy, a dead broker's port still takes connections, so the client reports no error."""
+    events = [{"id": at, "features": {"x": at % 3}, "time": 1_700_000_000 + at} for at in range(800)]
+    labels = [{"id": at, "label": 1, "time": 1_700_000_050 + at} for at in range(0, 750, 5)]
+    own = sections(late=True, shards=1, late_labels={"window": "100s", "default": 0})
+    own["topics"]["partitions"] = 2
+    with Relay() as relay:
+        broker = start_broker(listeners={"RELAYED": "PLAINTEXT"}, advertised={"RELAYED": relay.address})
+        relay.come_up(broker.addresses["RELAYED"])
+        with Deployment(broker.address, tmp_path, **own) as deployment:
+            deployment.send(events[:250])
+            for partition in range(2):
+                deployment.send(labels[partition:40:2], deployment.topics.labels, partition=partition)
+            worker = deployment.start_worker(kafka={"bootstrap.servers": relay.address})
+            worker.wait_for("predictions_total", 250).wait_for("received_labels_total", 40)
+
+            broker.restart()
+            deployment.send(events[250:750])
+            deployment.send(labels[40::2], deployment.topics.labels, partition=0)
+            worker.wait_for("predictions_total", 750).wait_for("received_labels_total", 95)
+            deployment.send(labels[41::2], deployment.topics.labels, partition=1)
+            worker.wait_for("received_labels_total", 150)
+            assert worker.metric("too_late_labels_total") == 0
+
+            deployment.send(events[750:])
+            worker.wait_for("learned_total", 600)
+            assert worker.metric("class_labels_total", **{"class": "1"}) >= worker.metric("learned_total") // 5

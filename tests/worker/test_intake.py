@@ -224,8 +224,7 @@ def labels_seen_until(consumer, turns):
     return set(consumer.read_until_ms)
 
 
-@pytest.mark.parametrize("is_at_its_end", [False, True])
-def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_was_read(simulate, is_at_its_end):
+def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_was_read(simulate):
     kafka, (events, labels) = simulate(late=True), (partitions := [Partition("n.events", 0), Partition("labels", 0)])
     send(kafka, labels, [5, 7])
     send(kafka, events, range(10))
@@ -233,10 +232,7 @@ def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_
     assert labels_seen_until(consumer, 20) == {None}
 
     kafka.stalled = {labels}
-    if is_at_its_end:
-        consumer.intake.lost_leader(labels)
-    else:
-        send(kafka, labels, [15])
+    send(kafka, labels, [15])
     send(kafka, events, range(10, 3000))
     assert labels_seen_until(consumer, 2000) == {7000}
     assert consumer.times(0)[-1] == 2999
@@ -245,6 +241,25 @@ def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_
     labels_seen_until(consumer, 20)
     send(kafka, events, [3000])
     assert labels_seen_until(consumer, 20) == {None}
+
+
+def test_a_partition_at_its_end_is_read_only_up_to_its_last_record_while_kafka_has_had_trouble(simulate):
+    kafka, events, quiet = simulate(late=True), Partition("n.events", 0), Partition("labels", 1)
+    consumer = Consumer(kafka, [events, Partition("labels", 0), quiet])
+    send(kafka, Partition("labels", 0), [6, 9])
+    send(kafka, quiet, [5, 7])
+    send(kafka, events, range(10))
+    assert labels_seen_until(consumer, 40) == {None}
+
+    consumer.fetcher.ends_are_in_doubt = True
+    send(kafka, events, range(10, 20))
+    assert labels_seen_until(consumer, 40) == {7000}
+
+    consumer.fetcher.ends_are_in_doubt = False
+    send(kafka, quiet, [20])
+    assert labels_seen_until(consumer, 40) == {7000}
+    send(kafka, events, [21])
+    assert labels_seen_until(consumer, 40) == {None}
 
 
 def test_a_live_record_waits_for_an_earlier_one_that_lingers_at_its_broker(simulate):

@@ -17,6 +17,7 @@ import pytest
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.fetching import Partition, Polled, Run
 from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.shard.late.watermarks import NEIGHBOURS
 from streamlearn.shard.shard import Shard
 from streamlearn.worker import intake as intake_module
 from streamlearn.worker.intake import Intake
@@ -42,7 +43,7 @@ class World:
         self.expected, self.events, self.sent = Counter(), 0, []
         # One trouble at a time for each of these stretches, which leaves the stream an hour to recover.
         starts = [START + hours * HOUR + draw.randrange(20 * MINUTE) for hours in (1, 4)]
-        troubles = ["events down", "labels down", "transaction", "worker down", "backfill"]
+        troubles = ["events down", "labels down", "transaction", "worker down", "backfill", "kafka down"]
         troubles += ["some events down"] * (kind != "ttl")
         self.troubles = [(draw.choice(troubles), at, at + draw.randrange(40 * MINUTE, 2 * HOUR)) for at in starts]
         self.blocked = Partition(draw.choice(["n.events", self._topic_of("labels")]), 0)
@@ -73,6 +74,8 @@ class World:
         if not run and draw.random() < 0.002:
             run, shift = draw.randrange(1, 20), draw.choice([3650 * DAY, 2 * HOUR, -3650 * DAY])
         self._wrong[feed] = max(run - 1, 0), shift
+        # A stream's very first records count as history if they are dated in the past.
+        shift *= shift > 0 or self.events > NEIGHBOURS
         if feed == "events" or self.labels_are_dated:
             record["time"] = time + shift * (run > 0)
         for trouble, start, stop in self.troubles:
@@ -81,21 +84,22 @@ class World:
         partition = Partition(self._topic_of(feed), record["id"] % self.partitions)
         self.sent += [(sent, partition, json.dumps(record).encode())] * (1 + (draw.random() < 0.02))
 
-    def has(self, name, now):
-        return any(trouble == name and start <= now < stop for trouble, start, stop in self.troubles)
+    def has(self, name, now, longer=0):
+        return any(trouble == name and start <= now < stop + longer for trouble, start, stop in self.troubles)
 
 
 class Fetcher:
     """Gives each partition's records in pieces of any size, up to the first of an open transaction."""
 
-    linger_s = 0.0
+    linger_s, ends_are_in_doubt = 0.0, False
 
     def __init__(self, draw):
-        self.draw, self.logs, self.stable, self.positions = draw, defaultdict(list), Counter(), {}
+        self.draw, self.logs, self.positions = draw, defaultdict(list), {}
+        self.ends, self.stable = Counter(), Counter()
         self.start, self.stop = self.positions.__setitem__, self.positions.pop
 
     def end_offset(self, partition):
-        return len(self.logs[partition])
+        return self.ends[partition]
 
     def poll(self):
         polled = []
@@ -150,8 +154,12 @@ def run(seed, kind, monkeypatch):
             at, partition, value = sent.pop()
             fetcher.logs[partition].append((at, value))
         for partition, log in fetcher.logs.items():
+            # After an outage, the producers reach one partition's broker later than the others.
+            if not world.has("kafka down", now, longer=4 * MINUTE * (partition == world.blocked)):
+                fetcher.ends[partition] = len(log)
             if not (partition == world.blocked and world.has("transaction", now)):
-                fetcher.stable[partition] = len(log)
+                fetcher.stable[partition] = fetcher.ends[partition]
+        fetcher.ends_are_in_doubt = world.has("kafka down", now, longer=5 * MINUTE)
         if world.random.random() < 0.03:
             worker.restart()
         if not world.has("worker down", now):
