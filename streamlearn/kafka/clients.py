@@ -1,7 +1,6 @@
 """Kafka clients made from the user's properties, with the ones that the guarantees rest on held fixed."""
 
 import logging
-import math
 import re
 import time
 from collections.abc import Callable
@@ -90,8 +89,6 @@ class Clients:
         self.last_error: KafkaError | None = None
         # A broker that hangs up, as one does on a client with the wrong security.protocol, is only logged.
         self.last_hang_up = ""
-        # When a connection last failed, a broker left or a partition had no leader, by the monotonic clock.
-        self.troubled_s = -math.inf
         self.warns = True
         self._properties = {key: value for key, value in config.kafka.items() if key not in _NOT_PASSED_ON}
         self.redact = Redactor(config.kafka)
@@ -133,7 +130,6 @@ class Clients:
         return Unavailable(f"can't reach Kafka at {quoted(self.address, 300)}" + (cause and f": {cause}"))
 
     def _on_error(self, error: KafkaError) -> None:
-        self.troubled_s = time.monotonic()
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
             return
         self.last_error = error
@@ -150,10 +146,8 @@ class _ClientLog(logging.Logger):
 
     def handle(self, record: logging.LogRecord) -> None:
         text = self._clients.redact(record.getMessage())
-        if text.startswith("FAIL"):
-            self._clients.troubled_s = time.monotonic()
-            if "Disconnected" in text:
-                self._clients.last_hang_up = text[text.index("Disconnected") :]
+        if text.startswith("FAIL") and "Disconnected" in text:
+            self._clients.last_hang_up = text[text.index("Disconnected") :]
         routine = record.levelno < logging.WARNING or text.startswith(
             ("FAIL", "CONFWARN", "GETPID", "ERROR", "TERMINATE")
         )

@@ -196,7 +196,7 @@ class Cluster:
         nodes = self._result(admin, admin.describe_cluster(request_timeout=timeout_s), "the cluster").nodes
         brokers = frozenset(f"{node.host}:{node.port}" for node in nodes)
         if self._brokers - brokers:
-            self.broker_left_s = self.clients.troubled_s = time.monotonic()
+            self.broker_left_s = time.monotonic()
         self._brokers = brokers
         return brokers
 

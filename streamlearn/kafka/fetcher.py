@@ -19,8 +19,6 @@ from streamlearn.kafka.fetching import (
 )
 
 _KNOWN_FOR_S = 60.0
-# How long producers retry a record by default: librdkafka's delivery.timeout.ms, which is longer than Java's.
-_RETRIED_FOR_S = 300.0
 _FEW_PARTITIONS = 2
 # A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Two
 # such fetches fit in a commit's interval. The merge of many partitions holds a record back for just two.
@@ -48,11 +46,6 @@ class Fetcher:
             self.linger_s = linger_ms / 1000
             defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": FETCH_BYTES}
         self._consumer = new_reader(cluster.clients, defaults)
-
-    @property
-    def ends_are_in_doubt(self) -> bool:
-        """Whether Kafka has had trouble so lately that a partition at its end may have old records yet to come."""
-        return time.monotonic() - self._cluster.clients.troubled_s < _RETRIED_FOR_S
 
     def start(self, partition: Partition, offset: int) -> None:
         """Fetch a partition that is not being fetched."""

@@ -64,8 +64,6 @@ class TopicMonitor:
             self.brokers_have_changed |= brokers.isdisjoint(self._brokers)
             self._brokers = brokers
         self._answered_s = time.monotonic()
-        if any(topics[name].leaderless for name in self._cluster.config.topics.inputs):
-            self._cluster.clients.troubled_s = self._answered_s
         return topics
 
     def _trim(self, partition: int, before: int) -> None:

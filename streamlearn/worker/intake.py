@@ -13,7 +13,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.worker.arrivals import Arrivals
 from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.inbox import Inbox, InputBuffer
+from streamlearn.worker.inbox import EARLIEST, Inbox, InputBuffer
 from streamlearn.worker.pool import MessagePool
 
 # For all inboxes together. Half is shared out evenly, so that inputs which wait for a merge can't starve the others,
@@ -33,6 +33,8 @@ _PROBE_AFTER_S = 2.0
 _REORDER_S = 0.05
 # A merge has a cost for each input, so that of many inputs waits this long for more: with a backlog, and without.
 _MERGE_BEHIND_S, _MERGE_EVERY_S = 0.01, 0.04
+# How long producers retry a record by default: librdkafka's delivery.timeout.ms, which is longer than Java's.
+_RETRIED_FOR_S = 300.0
 
 
 class Taken(NamedTuple):
@@ -98,7 +100,7 @@ class Intake:
         self._inputs: dict[Partition, _Input] = {}
         self._pool = MessagePool()
         self._poll_was_full = False
-        self._weighed_s = 0.0
+        self._weighed_s, self._outage_s = 0.0, -math.inf
         # A clock that stands still while polls are full: an input's records may then be further back in the client's
         # queue, which a slow model takes long to get through, so its silence says nothing.
         self._waited_s, self._polled_s = 0.0, time.monotonic()
@@ -228,6 +230,10 @@ class Intake:
             return 0.0
         return self._fetcher.linger_s + self._hold_s(self._shards[shard.number])
 
+    def note_outage(self) -> None:
+        """Kafka is failing. Producers that retry for ever may have records of any age to send once it is back."""
+        self._outage_s = time.time()
+
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
         inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
@@ -277,18 +283,23 @@ class Intake:
     def _read_until_ms(self, own: _ShardInputs) -> int | None:
         """The merge goes on without records that can't be read, are behind an open transaction, or are being retried.
 
-        After an outage, producers reach the brokers one by one. A topic's watermark then runs ahead of some partitions.
+        A retry for one partition shows neither here nor in its topic's watermark, so it is always allowed for.
         """
-        times_ms, is_in_doubt = [], own.is_spread and self._fetcher.ends_are_in_doubt
+        times_ms, retried_since_s = [], time.time() - _RETRIED_FOR_S
+        follows_outage = self._outage_s > retried_since_s
+        delivered_ms = EARLIEST if follows_outage else int(1000 * retried_since_s)
         for at, source in enumerate(own.inputs):
             buffer = source.buffer
-            may_lack = source.is_unreachable or (is_in_doubt and not buffer.count)
-            if buffer.is_idle and (may_lack or buffer.fetch_offset < self._end_of(source)):
+            if buffer.is_idle and (source.is_unreachable or buffer.fetch_offset < self._end_of(source)):
                 source.is_passed = True
             elif source.is_passed and buffer.is_idle:
                 source.is_passed = own.inbox.offsets[at] < buffer.fetch_offset
+            # The last input is of the labels topic, if there is one.
+            has_labels = source.is_labels == own.inputs[-1].is_labels
             if source.is_passed:
                 times_ms.append(own.inbox.taken_ms.item(at))
+            elif own.is_spread and buffer.fetch_offset and (has_labels or follows_outage):
+                times_ms.append(max(own.inbox.taken_ms.item(at), delivered_ms))
         return min(times_ms, default=None)
 
     def _end_of(self, source: _Input) -> int:

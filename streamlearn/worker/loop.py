@@ -90,6 +90,9 @@ class Worker:
                 if self._monitor.brokers_have_changed:
                     log.warning("none of the brokers that were up is left: joining the group again through the others")
                     break
+                lacks_leader = topics and any(topics[name].leaderless for name in self._config.topics.inputs)
+                if lacks_leader or not self._monitor.is_in_touch:
+                    self._intake.note_outage()
                 self._health.ready = is_prepared and self._assignment.is_ready and self._monitor.is_in_touch
                 self._wait_warnings.review(self._awaited(is_prepared), time.monotonic())
             self._health.ready = False
@@ -174,6 +177,7 @@ class Worker:
         except Aborted as error:
             log.warning("going back to the last commit: %s", error)
             self._metrics.count("aborts")
+            self._intake.note_outage()
             self._health.ready = False
             self._assignment.discard(self._committer.abort())
             if not isinstance(error, Interrupted):

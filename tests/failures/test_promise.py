@@ -8,8 +8,9 @@ import uuid
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures import faults, faulty
-from tests.failures.checker import BrokenPromise, check_promise
+from tests.failures.checker import BrokenPromise, check_promise, wait_until_consumed
 from tests.failures.load import Load
 from tests.support.deployment import Deployment
 from tests.support.events import ring_events
@@ -256,30 +257,37 @@ def test_the_checker_catches_predictions_committed_apart_from_their_offsets(depl
         check_promise(deployment)
 
 
-def test_labels_that_an_outage_delays_longer_on_one_partition_are_still_learned(start_broker, tmp_path):
-    """Behind a proxy, a dead broker's port still takes connections, so the client reports no error."""
-    events = [{"id": at, "features": {"x": at % 3}, "time": 1_700_000_000 + at} for at in range(800)]
-    labels = [{"id": at, "label": 1, "time": 1_700_000_050 + at} for at in range(0, 750, 5)]
-    own = sections(late=True, shards=1, late_labels={"window": "100s", "default": 0})
+@pytest.mark.parametrize("is_long", [False, True], ids=["short delay", "long outage"])
+def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_broker, tmp_path, is_long):
+    """Recent ones need no sign of trouble, so a new worker waits for them too."""
+    broker = start_broker() if is_long else broker
+    start_ms = int(1000 * time.time()) - (86_400_000 if is_long else 80_000)
+    events = [{"id": at, "features": {"x": at % 3}, "time": start_ms + 100 * at} for at in range(800)]
+    labels = [{"id": at, "label": 1, "time": start_ms + 100 * at + 5000} for at in range(0, 750, 5)]
+    own = sections(late=True, shards=1, late_labels={"window": "10s", "default": 0})
     own["topics"]["partitions"] = 2
-    with Relay() as relay:
-        broker = start_broker(listeners={"RELAYED": "PLAINTEXT"}, advertised={"RELAYED": relay.address})
-        relay.come_up(broker.addresses["RELAYED"])
-        with Deployment(broker.address, tmp_path, **own) as deployment:
-            deployment.send(events[:250])
-            for partition in range(2):
-                deployment.send(labels[partition:40:2], deployment.topics.labels, partition=partition)
-            worker = deployment.start_worker(kafka={"bootstrap.servers": relay.address})
-            worker.wait_for("predictions_total", 250).wait_for("received_labels_total", 40)
+    with Deployment(broker.address, tmp_path, **own) as deployment:
+        deployment.send(events[:250])
+        for partition in range(2):
+            deployment.send(labels[partition:40:2], deployment.topics.labels, partition=partition)
+        worker = deployment.start_worker().wait_for("predictions_total", 250).wait_for("received_labels_total", 40)
+        if is_long:
+            broker.kill()
+            worker.wait_until(lambda: "going back to the last commit" in worker.output(), "the worker missing Kafka")
+            broker.start()
+        else:
+            assert worker.stop() == 0
+            worker = deployment.start_worker()
 
-            broker.restart()
-            deployment.send(events[250:750])
-            deployment.send(labels[40::2], deployment.topics.labels, partition=0)
-            worker.wait_for("predictions_total", 750).wait_for("received_labels_total", 95)
-            deployment.send(labels[41::2], deployment.topics.labels, partition=1)
-            worker.wait_for("received_labels_total", 150)
-            assert worker.metric("too_late_labels_total") == 0
+        deployment.send(events[250:750])
+        deployment.send(labels[40::2], deployment.topics.labels, partition=0)
+        wait_until_consumed(deployment)
+        deployment.send(labels[41::2], deployment.topics.labels, partition=1)
+        wait_until_consumed(deployment)
+        assert deployment.dead_letters() == []
 
-            deployment.send(events[750:])
-            worker.wait_for("learned_total", 600)
-            assert worker.metric("class_labels_total", **{"class": "1"}) >= worker.metric("learned_total") // 5
+        deployment.send(events[750:])
+        wait_until_consumed(deployment)
+        assert worker.stop() == 0
+        report = read_checkpoint(worker.checkpoints()[-1]).shard.report()
+        assert report.classes["1"].labels >= report.totals.learned // 5 >= 120

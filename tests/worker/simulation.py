@@ -133,7 +133,7 @@ class Kafka:
 
 
 class Fetcher:
-    linger_s, ends_are_in_doubt = 0.0, False
+    linger_s = 0.0
 
     def __init__(self, kafka):
         # Of the partitions that are being fetched.

@@ -243,23 +243,23 @@ def test_events_that_go_on_without_a_leaderless_labels_partition_say_how_far_it_
     assert labels_seen_until(consumer, 20) == {None}
 
 
-def test_a_partition_at_its_end_is_read_only_up_to_its_last_record_while_kafka_has_had_trouble(simulate):
-    kafka, events, quiet = simulate(late=True), Partition("n.events", 0), Partition("labels", 1)
-    consumer = Consumer(kafka, [events, Partition("labels", 0), quiet])
-    send(kafka, Partition("labels", 0), [6, 9])
-    send(kafka, quiet, [5, 7])
-    send(kafka, events, range(10))
-    assert labels_seen_until(consumer, 40) == {None}
+def test_a_quiet_labels_partition_is_read_up_to_five_minutes_ago_and_after_an_outage_up_to_its_last_record(simulate):
+    kafka, events = simulate(late=True), Partition("n.events", 0)
+    busy, quiet, never_written = (Partition("labels", number) for number in range(3))
+    consumer = Consumer(kafka, [events, busy, quiet, never_written])
 
-    consumer.fetcher.ends_are_in_doubt = True
-    send(kafka, events, range(10, 20))
-    assert labels_seen_until(consumer, 40) == {7000}
+    def read_until_s(now_s):
+        kafka.now_s = now_s
+        labels_seen_until(consumer, 20)
+        send(kafka, events, [now_s])
+        (until_ms,) = labels_seen_until(consumer, 20)
+        return until_ms // 1000
 
-    consumer.fetcher.ends_are_in_doubt = False
-    send(kafka, quiet, [20])
-    assert labels_seen_until(consumer, 40) == {7000}
-    send(kafka, events, [21])
-    assert labels_seen_until(consumer, 40) == {None}
+    send(kafka, busy, [5, 90])
+    send(kafka, quiet, [6, 7])
+    assert [read_until_s(now_s) for now_s in (100, 350, 1000)] == [7, 50, 700]
+    consumer.intake.note_outage()
+    assert [read_until_s(now_s) for now_s in (1010, 1290, 1310)] == [7, 7, 1010]
 
 
 def test_a_live_record_waits_for_an_earlier_one_that_lingers_at_its_broker(simulate):

@@ -91,7 +91,7 @@ class World:
 class Fetcher:
     """Gives each partition's records in pieces of any size, up to the first of an open transaction."""
 
-    linger_s, ends_are_in_doubt = 0.0, False
+    linger_s = 0.0
 
     def __init__(self, draw):
         self.draw, self.logs, self.positions = draw, defaultdict(list), {}
@@ -118,8 +118,8 @@ class Worker:
         model = {"task": "multiclass", "classes": ["none", "click", "old", "tail"], "learner": "fogd", "frequencies": 4}
         topics = {"labels": "labels"} if world.has_labels_topic else {}
         config = config_with(model=model, topics=topics, late_labels=dict(LATE_LABELS[kind]))
-        self.now_s, self.predictions, self.dead_letters = 0.0, 0, []
-        clock = SimpleNamespace(monotonic=lambda: self.now_s, time_ns=lambda: 0)
+        self.now_s, self.wall_s, self.predictions, self.dead_letters = 0.0, 0.0, 0, []
+        clock = SimpleNamespace(monotonic=lambda: self.now_s, time=lambda: self.wall_s, time_ns=lambda: 0)
         monkeypatch.setattr(intake_module, "time", clock)
         partitions = [Partition(topic, at) for topic in config.topics.inputs for at in range(world.partitions)]
         self.inputs = SimpleNamespace(number=0, partitions=partitions, offsets=[0] * len(partitions))
@@ -159,7 +159,9 @@ def run(seed, kind, monkeypatch):
                 fetcher.ends[partition] = len(log)
             if not (partition == world.blocked and world.has("transaction", now)):
                 fetcher.stable[partition] = fetcher.ends[partition]
-        fetcher.ends_are_in_doubt = world.has("kafka down", now, longer=5 * MINUTE)
+        worker.wall_s = now / 1000
+        if world.has("kafka down", now):
+            worker.intake.note_outage()
         if world.random.random() < 0.03:
             worker.restart()
         if not world.has("worker down", now):
