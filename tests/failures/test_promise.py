@@ -284,10 +284,18 @@ def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_br
         wait_until_consumed(deployment)
         deployment.send(labels[41::2], deployment.topics.labels, partition=1)
         wait_until_consumed(deployment)
-        assert deployment.dead_letters() == []
+
+        def windows_have_closed():
+            """The stream goes on, because a shard that has started again waits for each partition's next record."""
+            for partition in range(2):
+                deployment.send(events[-1:], partition=partition)
+                deployment.send(labels[-1:], deployment.topics.labels, partition=partition)
+            return worker.metric("learned_total") >= 600
 
         deployment.send(events[750:])
+        worker.wait_until(windows_have_closed, "the windows closing")
         wait_until_consumed(deployment)
+        assert deployment.dead_letters() == []
         assert worker.stop() == 0
         report = read_checkpoint(worker.checkpoints()[-1]).shard.report()
         assert report.classes["1"].labels >= report.totals.learned // 5 >= 120
