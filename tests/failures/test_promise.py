@@ -1,5 +1,6 @@
 """Whatever fails under load, nothing is lost and nothing is repeated."""
 
+import itertools
 import random
 import signal
 import time
@@ -284,18 +285,20 @@ def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_br
         wait_until_consumed(deployment)
         deployment.send(labels[41::2], deployment.topics.labels, partition=1)
         wait_until_consumed(deployment)
+        deployment.send(events[750:])
+        later_ms = itertools.count(start_ms + 80_000, 500)
 
         def windows_have_closed():
-            """The stream goes on, because a shard that has started again waits for each partition's next record."""
+            """Time goes on in every partition, by repeats: a shard that has started again waits to hear from each."""
+            now = {"time": next(later_ms)}
             for partition in range(2):
-                deployment.send(events[-1:], partition=partition)
-                deployment.send(labels[-1:], deployment.topics.labels, partition=partition)
-            return worker.metric("learned_total") >= 600
+                deployment.send([events[-1] | now], partition=partition)
+                deployment.send([labels[-1] | now], deployment.topics.labels, partition=partition)
+            return worker.series("waiting_events") == [0]
 
-        deployment.send(events[750:])
         worker.wait_until(windows_have_closed, "the windows closing")
         wait_until_consumed(deployment)
         assert deployment.dead_letters() == []
         assert worker.stop() == 0
         report = read_checkpoint(worker.checkpoints()[-1]).shard.report()
-        assert report.classes["1"].labels >= report.totals.learned // 5 >= 120
+        assert (report.totals.learned, report.classes["1"].labels) == (len(events), len(labels))
