@@ -21,8 +21,8 @@ import numpy as np
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.model.model import Model
 from streamlearn.records import Table
-from streamlearn.shard.model import Model
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 

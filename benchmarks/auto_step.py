@@ -14,7 +14,7 @@ from scalar_baseline import scalar_dualsgd
 from step import PAPER, best_times_s, stream
 
 from streamlearn.features.scaling import Scaler
-from streamlearn.learn.auto.ensemble import Auto
+from streamlearn.learners.ensemble import Auto
 
 BATCH_ROWS = 2000
 GROWTH = {"features": (8, 22, 100, 300, 1000), "classes": (3, 10, 30, 100), "categories": (10, 100, 1000)}

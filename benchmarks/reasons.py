@@ -17,8 +17,8 @@ from benchmarks.harness import Watch, fill, hardware, open_bench, print_table, s
 from streamlearn.config.settings import FeaturesConfig, LateLabelsConfig, ModelConfig, PredictionExtras, ShardSettings
 from streamlearn.estimators.inputs import table_of
 from streamlearn.estimators.predictor import Predictor
-from streamlearn.shard.model import Model
-from streamlearn.shard.reasons import MOST_NUMBERS
+from streamlearn.model.model import Model
+from streamlearn.model.reasons import MOST_NUMBERS
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.intake import MAX_BATCH_RECORDS
 from streamlearn.worker.pipeline import Pipeline

@@ -17,7 +17,7 @@ import numpy as np
 from scalar_baseline import scalar_dualsgd
 
 from streamlearn import DualSGD
-from streamlearn.learn.paper.learner import standard_normals
+from streamlearn.learners.paper.learner import standard_normals
 
 PAPER = {"gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge": 20, "frequencies": 200}
 GROWTH = {

@@ -37,7 +37,7 @@ import sys, time, numpy as np
 from streamlearn.records import Table
 try:
     from streamlearn.config.settings import ModelConfig, ShardSettings
-    from streamlearn.shard.model import Model
+    from streamlearn.model.model import Model
 except ImportError:
     from streamlearn.config import ModelConfig, TaskSettings as ShardSettings
     from streamlearn.task.model import Model

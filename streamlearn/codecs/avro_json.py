@@ -10,7 +10,7 @@ import numpy as np
 from streamlearn.codecs import avro_kernel as avro
 from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, joined, text_of
 from streamlearn.codecs.record import MAX_RECORD_BYTES
-from streamlearn.features.values import MAX_DEPTH
+from streamlearn.values.table import MAX_DEPTH
 
 # What `avro.py` renames the logical type to.
 DECIMAL = "streamlearn-decimal"

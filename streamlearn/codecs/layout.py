@@ -8,11 +8,11 @@ import msgspec
 from streamlearn.codecs.envelopes import UPDATE, Envelope
 from streamlearn.codecs.paths import remove, value_at
 from streamlearn.codecs.record import Record, RefusedLabel, Unusable, digits_if_long, read_id
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.values import finite_or_none, flatten
 from streamlearn.records import Label, Reason
+from streamlearn.values.record_time import parse_time_ms
+from streamlearn.values.table import finite_or_none, flatten
 
 
 class RecordLayout:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.messages import picker
 from streamlearn.codecs.record import Record
-from streamlearn.features.values import Row, is_dense, table_from_flat_rows
 from streamlearn.records import Id, Label, Table
+from streamlearn.values.table import Row, is_dense, table_from_flat_rows
 
 
 class RawBatch(NamedTuple):

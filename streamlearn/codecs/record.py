@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Meta
 
 from streamlearn.errors import quoted
-from streamlearn.features.values import EXACT_BELOW, Row
 from streamlearn.records import Id, KafkaHeaders, Label, Reason, size_of_headers
+from streamlearn.values.table import EXACT_BELOW, Row
 
 MAX_RECORD_BYTES = 8 * 2**20
 # A prediction carries its event's key, fields and headers. With these it fits the smallest record that a topic takes.

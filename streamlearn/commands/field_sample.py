@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features import cells as kinds
 from streamlearn.features.columns import Kind
 from streamlearn.features.enricher import kind_by_counts
 from streamlearn.features.reading import list_field_of
-from streamlearn.features.values import EXACT_BELOW
-from streamlearn.learn.array_types import Doubles
+from streamlearn.model.model import Model
 from streamlearn.records import LEARN, SCORE, Batch, Cells, Label
-from streamlearn.shard.model import Model
+from streamlearn.values.table import EXACT_BELOW
 
 MAX_EVENTS, MAX_VALUES = 20_000, 1_000_000
 # From this many values on, a field of categories that never recur is taken to be unique to each event.

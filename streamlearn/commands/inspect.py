@@ -12,9 +12,9 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.commands.output.scores import score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.columns import FieldDescription
+from streamlearn.model.description import Description
 from streamlearn.observe.logs import printable
-from streamlearn.shard.description import Description
-from streamlearn.shard.report import Report
+from streamlearn.quality.report import Report
 from streamlearn.state.checkpoint import Checkpoint, Header
 
 _FEATURES_SHOWN = 20

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from streamlearn.datafiles.cells import are_dotted_codes, is_number
 from streamlearn.errors import quoted
 from streamlearn.features.reading import list_field_of
+from streamlearn.model.model import Model
 from streamlearn.records import Batch, Table
-from streamlearn.shard.model import Model
 
 _MOST_FIELDS = 5
 # Fewer distinct values are learned well as categories.

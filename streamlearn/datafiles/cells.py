@@ -10,8 +10,8 @@ import msgspec
 
 from streamlearn.datafiles.rows import DecimalMark, Roles
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.labels import canonical
-from streamlearn.features.values import is_long_id, says_more_than_its_number
+from streamlearn.values.labels import canonical
+from streamlearn.values.table import is_long_id, says_more_than_its_number
 
 Value = int | float | bool | str | None
 

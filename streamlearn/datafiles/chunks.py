@@ -9,8 +9,8 @@ import msgspec
 
 from streamlearn.codecs.record import Unusable, read_id
 from streamlearn.datafiles.rows import Findings, Rows
-from streamlearn.features.values import finite_or_none
 from streamlearn.records import Id
+from streamlearn.values.table import finite_or_none
 
 # Kafka's default limit is 1,000,000 bytes for a whole message.
 MAX_EVENT_BYTES = 900_000

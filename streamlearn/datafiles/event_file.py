@@ -21,8 +21,8 @@ from streamlearn.datafiles.source import STANDARD_INPUT, Source
 from streamlearn.datafiles.spool import Spool, shuffled
 from streamlearn.datafiles.times import FileTimes
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.features.values import finite_or_none
 from streamlearn.records import Label
+from streamlearn.values.table import finite_or_none
 
 # How far a file is read ahead for its task and classes, in bytes of events.
 LOOK_AHEAD_BYTES = 256 * 2**20

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from streamlearn.datafiles.cells import Value, cleaned, is_missing, is_number
 from streamlearn.datafiles.rows import FileOptions, Findings, Roles
 from streamlearn.errors import quoted
-from streamlearn.features.labels import quantity
+from streamlearn.values.labels import quantity
 
 _CAPITALS = re.compile(r"(?!(?:YES|NO|TRUE|FALSE)$)[A-Z]{2,}")
 _SURE_GAPS = {"", "?", "\\N"}

@@ -13,8 +13,8 @@ from streamlearn.datafiles.cells import is_missing
 from streamlearn.datafiles.rows import Findings, Reader, Roles, Rows, check_width, rows_from_records
 from streamlearn.datafiles.text import Block, is_blank_or_comment, parse_lines
 from streamlearn.errors import InputError
-from streamlearn.features.labels import quantity
-from streamlearn.features.values import finite_or_none
+from streamlearn.values.labels import quantity
+from streamlearn.values.table import finite_or_none
 
 # The keys of the default layout, which a worker matches exactly.
 _KEYS = ("id", "label", "time")

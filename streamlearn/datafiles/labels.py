@@ -9,9 +9,9 @@ from operator import ge, le, ne
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.datafiles.cells import is_missing
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.labels import canonical, flaw_of, quantity, side_of
-from streamlearn.features.values import EXACT_BELOW
 from streamlearn.records import Label
+from streamlearn.values.labels import canonical, flaw_of, quantity, side_of
+from streamlearn.values.table import EXACT_BELOW
 
 _MAX_DISTINCT = 4 * MAX_CLASSES
 # Up to this many distinct whole numbers are classes, whatever they are.

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
-from streamlearn.codecs.python_values import plain
 from streamlearn.datafiles.header import column_names
 from streamlearn.datafiles.rows import (
     CHUNK_CELLS,
@@ -20,6 +19,7 @@ from streamlearn.datafiles.rows import (
 )
 from streamlearn.datafiles.source import Source
 from streamlearn.errors import InputError, quoted
+from streamlearn.values.python_values import plain
 
 try:
     import pyarrow.parquet

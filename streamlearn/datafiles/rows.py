@@ -12,8 +12,8 @@ from streamlearn.codecs.paths import remove, value_at
 from streamlearn.config.load import configured_task, load_shard_settings
 from streamlearn.config.settings import ModelConfig, ShardSettings, TaskName
 from streamlearn.errors import InputError
-from streamlearn.features.time_spellings import DateOrder
-from streamlearn.features.values import finite_or_none
+from streamlearn.values.table import finite_or_none
+from streamlearn.values.time_spellings import DateOrder
 
 MAX_COLUMNS = 10_000
 # Readers that widen their input, from sparse rows or compressed columns, cut it to this many cells.

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamlearn.codecs.times import UnknownOrder, epoch_ms, number_in, parse_time_ms
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.labels import are_alike
-from streamlearn.features.time_spellings import DateOrder, compact_time, is_compact
-from streamlearn.features.values import finite_or_none
 from streamlearn.records import Label
+from streamlearn.values.labels import are_alike
+from streamlearn.values.record_time import UnknownOrder, epoch_ms, number_in, parse_time_ms
+from streamlearn.values.table import finite_or_none
+from streamlearn.values.time_spellings import DateOrder, compact_time, is_compact
 
 _YEAR_1_MS = -62_135_596_800_000
 # As epoch seconds, smaller numbers are before 1974.

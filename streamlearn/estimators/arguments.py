@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from streamlearn.codecs.python_values import plain
 from streamlearn.config import settings
 from streamlearn.errors import ConfigError
+from streamlearn.values.python_values import plain
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ import msgspec
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
 from streamlearn.estimators.inputs import table_of
+from streamlearn.model.model import Model, Times
 from streamlearn.records import Label, Table
-from streamlearn.shard.model import Model, Times
 from streamlearn.state.container import pack, unpack
 from streamlearn.stored import part_of, value_of
 

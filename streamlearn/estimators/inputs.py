@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from streamlearn.codecs.python_values import plain
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.errors import InputError, quoted
-from streamlearn.features.values import Row, finite_or_none, flatten, table_from_flat_rows
+from streamlearn.model.model import Times
 from streamlearn.records import Table
-from streamlearn.shard.model import Times
+from streamlearn.values.python_values import plain
+from streamlearn.values.record_time import parse_time_ms
+from streamlearn.values.table import Row, finite_or_none, flatten, table_from_flat_rows
 
 
 class _Date(str):

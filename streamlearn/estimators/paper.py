@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from streamlearn.config.settings import MAX_CLASSES, LossName, ModelConfig
 from streamlearn.errors import ConfigError, InputError, StateError, quoted
 from streamlearn.estimators.arguments import checked
-from streamlearn.learn.inputs import as_numbers
-from streamlearn.learn.paper.learner import DualLearner
-from streamlearn.learn.paper.settings import LOSSES
+from streamlearn.learners.inputs import as_numbers
+from streamlearn.learners.paper.learner import DualLearner
+from streamlearn.learners.paper.settings import LOSSES
 from streamlearn.state.container import pack, unpack
 from streamlearn.state.files import read_stored, replacing
 from streamlearn.state.migrations import Content

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.codecs.times import epoch_unit
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.inputs import table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
+from streamlearn.model.model import Model, Times
+from streamlearn.model.reasons import USUAL_REASONS, reasons_for
 from streamlearn.records import Effect, Label, Table
-from streamlearn.shard.model import Model, Times
-from streamlearn.shard.reasons import USUAL_REASONS, reasons_for
 from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.values.record_time import epoch_unit
 
 
 class Predictor:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamlearn.codecs.python_values import plain
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.predictor import class_probabilities
-from streamlearn.features.labels import are_alike, flaw_of, side_of
 from streamlearn.records import Label
+from streamlearn.values.labels import are_alike, flaw_of, side_of
+from streamlearn.values.python_values import plain
 
 try:
     from river import base

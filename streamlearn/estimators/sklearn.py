@@ -14,9 +14,9 @@ from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.inputs import frame_rows
 from streamlearn.features.columns_kernel import MAX_FIELDS
-from streamlearn.features.labels import MAX_TARGET
+from streamlearn.model.model import Times
 from streamlearn.records import Table
-from streamlearn.shard.model import Times
+from streamlearn.values.labels import MAX_TARGET
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Indices
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.errors import InputError
-from streamlearn.learn.array_types import Doubles, Indices
-from streamlearn.learn.inputs import plain
+from streamlearn.learners.inputs import plain
 from streamlearn.records import Cells, Table
 
 # A cell holds the bits of a float64, which is a number or one of two kinds of NaN. A category has its hash in the 51

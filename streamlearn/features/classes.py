@@ -8,7 +8,9 @@ import numpy as np
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
 from streamlearn.errors import ConfigError, StateError, quoted
-from streamlearn.features.labels import (
+from streamlearn.records import Label, Reason, Rejection
+from streamlearn.stored import State, require, value_of
+from streamlearn.values.labels import (
     REFUSED,
     UNSEEN,
     Codes,
@@ -20,8 +22,6 @@ from streamlearn.features.labels import (
     quantity,
     side_of,
 )
-from streamlearn.records import Label, Reason, Rejection
-from streamlearn.stored import State, require, value_of
 
 _REPEATED = 'is repeated. Put a code such as "1.10" in quotes to keep its spelling'
 

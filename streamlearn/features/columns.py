@@ -7,12 +7,12 @@ from typing import Literal, Self
 import numpy as np
 from msgspec import Struct
 
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
-from streamlearn.learn.array_types import Doubles, Flags
-from streamlearn.learn.inputs import room_for_row
+from streamlearn.learners.inputs import room_for_row
 from streamlearn.records import Cells
 from streamlearn.stored import State, array_of, require, value_of
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Doubles, Flags, Indices
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
 from streamlearn.features.cells import is_number, is_term
-from streamlearn.learn.array_types import Doubles, Flags, Indices
 
 # The fields, the columns, an index by key for each of those, the candidates and the counters.
 Tables = tuple[Integers, Integers, Integers, Integers, Integers, Integers]

@@ -4,7 +4,7 @@ from datetime import date, datetime
 from functools import lru_cache
 
 from streamlearn.features.cells import DAY_FIRST, MONTH_FIRST, TIME, term
-from streamlearn.features.time_spellings import LONGEST, TIME_START, compact_time, spelled_time
+from streamlearn.values.time_spellings import LONGEST, TIME_START, compact_time, spelled_time
 
 # A term's payload counts seconds from the start of the year 1, which was a Monday.
 SECONDS_TO_1970 = (date(1970, 1, 1).toordinal() - 1) * 86_400

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.columns import ColumnMap
 from streamlearn.features.columns_kernel import CLIPPED
 from streamlearn.features.scaling import Scaler
-from streamlearn.learn.array_types import Doubles, Flags, Singles
 from streamlearn.records import Cells
 from streamlearn.stored import State, part_of, require
 

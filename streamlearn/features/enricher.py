@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import KeyTable
 from streamlearn.config.settings import MAX_CLASSES
@@ -13,7 +14,6 @@ from streamlearn.features import entity_history, label_history
 from streamlearn.features.columns import FieldDescription, Kind
 from streamlearn.features.fields import COUNTS, DISTINCT, IS_ENTITY, MAX_COMPARED, NOVEL_RUN, Fields
 from streamlearn.features.tokens import Found, blank_found, tokenise
-from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.records import Cells
 from streamlearn.stored import State, array_of, part_of, require
 

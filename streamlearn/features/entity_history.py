@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled import key_table
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
@@ -12,7 +13,6 @@ from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
 from streamlearn.features.cells import is_category, is_number
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.features.fields import ACTIVITY, COMPARED, DEVIATIONS, IS_ENTITY, MAX_COMPARED, CellArrays
-from streamlearn.learn.array_types import Doubles, Flags, Singles
 
 # Counts of events fade by e in an hour, a day, a week and 30 days.
 WINDOWS_S = (3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0)

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Flags, Indices
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import MAX_ENTITIES
@@ -11,7 +12,6 @@ from streamlearn.features import cells as kinds
 from streamlearn.features.cells import is_category, kind_of
 from streamlearn.features.columns import natural_order, shown_name, within
 from streamlearn.features.columns_kernel import NONE
-from streamlearn.learn.array_types import Flags, Indices
 from streamlearn.records import Cells
 from streamlearn.stored import State, array_of, require, value_of
 

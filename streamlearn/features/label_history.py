@@ -3,11 +3,11 @@
 import math
 
 from streamlearn.compiled import key_table
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
 from streamlearn.features.fields import DISTINCT, NOVEL_RUN
-from streamlearn.learn.array_types import Doubles, Singles
 
 # The places in a category's row. In multiclass LAST is a class, and the means are of whether a label repeated it.
 COUNT, MEAN, FAST_MEAN, LAST = range(FIRST, FIRST + 4)

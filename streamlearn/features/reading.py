@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Flags, Indices
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers, combine, hash_texts
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features import dates
 from streamlearn.features.cells import CODE, RECORD_TIME, TAG, TIME, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
-from streamlearn.features.time_spellings import EPOCH_SECONDS, EPOCH_UNITS, TIME_NAME, TIME_START, is_compact
-from streamlearn.features.values import spells_its_number
-from streamlearn.learn.array_types import Doubles, Flags, Indices
 from streamlearn.records import Cells, Table
+from streamlearn.values.table import spells_its_number
+from streamlearn.values.time_spellings import EPOCH_SECONDS, EPOCH_UNITS, TIME_NAME, TIME_START, is_compact
 
 # The field under which a record's own time is read.
 RECORD_TIME_FIELD = "(record time)"

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.errors import InputError
 from streamlearn.features import scaling_kernel as kernel
-from streamlearn.learn.array_types import Doubles, Flags, Singles
-from streamlearn.learn.inputs import plain
+from streamlearn.learners.inputs import plain
 from streamlearn.stored import State, array_of, require
 
 

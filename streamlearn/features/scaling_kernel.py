@@ -9,9 +9,9 @@ and counts keep their detail near zero.
 
 import math
 
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.features.scaling_start import keep, median_distance, median_place, median_size
-from streamlearn.learn.array_types import Doubles, Flags, Singles
 
 # The places in a column's row of moments. USUAL is the median of the first values, and KEPT the number of
 # distinct ones, or SETTLED. TICKS counts values between reviews of the logarithm. Until a column has

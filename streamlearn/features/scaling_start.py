@@ -2,8 +2,8 @@
 
 import math
 
+from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
-from streamlearn.learn.array_types import Doubles
 
 
 @inlined

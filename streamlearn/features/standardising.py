@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.compiling import kernel
-from streamlearn.learn.array_types import Doubles, Singles
 
 # The rows of the moments, which have a column for each feature and start as zeros.
 COUNT, MEAN, VARIANCE = range(3)

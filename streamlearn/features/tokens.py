@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import key_table
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
@@ -26,9 +27,8 @@ from streamlearn.features.cells import (
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.features.fields import BUCKETED, CALENDAR, COUNTS, HISTORY, MAX_PAIRED, NOVEL_RUN, PAIRED, CellArrays
 from streamlearn.features.text import STEM_BITS
-from streamlearn.learn.array_types import Doubles, Singles
-from streamlearn.learn.auto.rows import BINARY, MULTICLASS
-from streamlearn.learn.auto.sparse import Tokens
+from streamlearn.learners.rows import BINARY, MULTICLASS
+from streamlearn.learners.sparse import Tokens
 
 # Every row has the bias as a token, with this value.
 BIAS_KEY, BIAS = 4, 3.0

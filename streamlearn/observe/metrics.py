@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 
 from streamlearn.config.settings import Config
 from streamlearn.observe import catalog
+from streamlearn.quality.report import ClassTotals, Report
 from streamlearn.records import Reason
-from streamlearn.shard.report import ClassTotals, Report
 
 # Of a class's or a field's name.
 MAX_LABEL_LENGTH = 100

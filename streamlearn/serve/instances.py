@@ -10,9 +10,9 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.columns import shown_name
 from streamlearn.features.reading import list_field_of
-from streamlearn.features.values import Row, finite_or_none
 from streamlearn.kafka.partitioners import default_partition
 from streamlearn.serve.replicas import Replicas
+from streamlearn.values.table import Row, finite_or_none
 
 MAX_INSTANCES = 10_000
 _FIELDS_NAMED = 30

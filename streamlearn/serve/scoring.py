@@ -8,9 +8,9 @@ import numpy as np
 from streamlearn.codecs.json.predictions import Prediction, as_records
 from streamlearn.codecs.raw_batch import dense_spans
 from streamlearn.errors import StateError
-from streamlearn.features.values import table_from_flat_rows
 from streamlearn.serve.instances import Instance
 from streamlearn.serve.replicas import Replica, Replicas
+from streamlearn.values.table import table_from_flat_rows
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32

@@ -2,7 +2,7 @@
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted
-from streamlearn.features.labels import canonical
+from streamlearn.values.labels import canonical
 
 _USUAL_SHARE, _LEAST_LABELS = 0.9, 100
 

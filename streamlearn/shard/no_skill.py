@@ -6,7 +6,7 @@ no better by any measure, over all labels and over the recent ones.
 
 from math import log, sqrt
 
-from streamlearn.shard.report import Report
+from streamlearn.quality.report import Report
 from streamlearn.shard.shard import Shard
 
 # With fewer labels than these, in all and outside the commonest class, a model may just not have learned yet.

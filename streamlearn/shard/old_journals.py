@@ -1,9 +1,9 @@
 """The labels of a journal of format 1 or 2, which is replayed as it was applied."""
 
 from streamlearn.features.classes import Classes, pair_of_format_2
-from streamlearn.features.labels import are_alike, flaw_of, quantity
+from streamlearn.model.model import Model
 from streamlearn.records import Batch, Label
-from streamlearn.shard.model import Model
+from streamlearn.values.labels import are_alike, flaw_of, quantity
 
 
 def labels_as_applied(batch: Batch, model: Model) -> list[Label | None]:

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.hashing import Integers
 from streamlearn.errors import StateError, quoted
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
 from streamlearn.features.entity_history import NO_TIME
-from streamlearn.learn.array_types import Doubles, Singles
-from streamlearn.shard.as_scored import AsScored
+from streamlearn.model.as_scored import AsScored
+from streamlearn.model.model import Model
+from streamlearn.model.served import ERRORS_SEEN, OF_ANOTHER_MODEL
+from streamlearn.model.stacked import AFRESH
+from streamlearn.model.translation import class_codes, feature_places
 from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.queue import ABSENT, ID, ID_REST
 from streamlearn.shard.late.regroup import recoded, recoded_probabilities
-from streamlearn.shard.model import Model
-from streamlearn.shard.served import ERRORS_SEEN, OF_ANOTHER_MODEL
-from streamlearn.shard.stacked import AFRESH
-from streamlearn.shard.translation import class_codes, feature_places
 
 _EVENTS_AT_ONCE = 8192
 _NAMES_SHOWN = 5

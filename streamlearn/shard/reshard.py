@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.errors import StateError
+from streamlearn.model.translation import class_codes, feature_places
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
 from streamlearn.shard.late.regroup import Share, WaitingLabelRow, regroup
 from streamlearn.shard.late.watermarks import FARTHEST_MS
 from streamlearn.shard.shard import Shard
-from streamlearn.shard.translation import class_codes, feature_places
 
 
 class Heir(NamedTuple):

@@ -6,13 +6,23 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.features.enricher import Steps
-from streamlearn.learn.array_types import Doubles, Flags
+from streamlearn.model import served as kept
+from streamlearn.model.as_scored import AsScored
+from streamlearn.model.changes import check_changes
+from streamlearn.model.intervals import Intervals
+from streamlearn.model.model import CodesAhead, Model, accepted
+from streamlearn.model.raw_predictions import RawPredictions
+from streamlearn.model.reasons import USUAL_REASONS, reasons_for
+from streamlearn.model.translation import class_codes
+from streamlearn.quality.report import Report
+from streamlearn.quality.scores import Scores
 from streamlearn.records import (
     LEARN,
     SCORE,
@@ -25,21 +35,11 @@ from streamlearn.records import (
     Rejection,
     Table,
 )
-from streamlearn.shard import served as kept
-from streamlearn.shard.as_scored import AsScored
-from streamlearn.shard.changes import check_changes
-from streamlearn.shard.intervals import Intervals
 from streamlearn.shard.late.join import Join, Plan
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.late.queue import ABSENT
-from streamlearn.shard.model import CodesAhead, Model, accepted
 from streamlearn.shard.old_journals import labels_as_applied
-from streamlearn.shard.raw_predictions import RawPredictions
-from streamlearn.shard.reasons import USUAL_REASONS, reasons_for
 from streamlearn.shard.replacement import carry_over, check_replacement
-from streamlearn.shard.report import Report
-from streamlearn.shard.scores import Scores
-from streamlearn.shard.translation import class_codes
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
 _UNEXPECTED = "a label came without features, and late_labels is off"

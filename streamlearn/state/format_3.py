@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from streamlearn.features.classes import Pair, pair_of_format_2
-from streamlearn.features.labels import quantity
-from streamlearn.shard.histogram import BINS, bin_of
+from streamlearn.model.histogram import BINS, bin_of
 from streamlearn.stored import State
+from streamlearn.values.labels import quantity
 
 _NEVER_MS = -(2**61)
 # What an untrained model scored.

@@ -4,9 +4,9 @@ import numpy as np
 
 from streamlearn.features.cells import count_rows
 from streamlearn.features.reading import RECORD_TIME_FIELD
+from streamlearn.model.model import Model
 from streamlearn.observe.metrics import MAX_LABEL_LENGTH, PartitionMetrics
 from streamlearn.records import Cells, Table
-from streamlearn.shard.model import Model
 
 MOST_FIELDS = 32
 _LEAST_WEIGHT = 0.04

@@ -13,8 +13,8 @@ from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import StateTopic, marks_of
 from streamlearn.kafka.topics import Layout
+from streamlearn.model.changes import SettingsChanged
 from streamlearn.observe.health import Health
-from streamlearn.shard.changes import SettingsChanged
 from streamlearn.state.checkpoint import decode_checkpoint
 from streamlearn.state.migrations import current_version
 from streamlearn.throttle import Throttle

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from streamlearn.features.labels import canonical
+from streamlearn.quality.report import Report
 from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning
 from streamlearn.shard.no_skill import no_skill_warning
-from streamlearn.shard.report import Report
 from streamlearn.throttle import Throttle
+from streamlearn.values.labels import canonical
 from streamlearn.worker.durable import DurableShard
 
 log = logging.getLogger(__name__)

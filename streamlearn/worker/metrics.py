@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.observe.metrics import Metrics
+from streamlearn.quality.report import Report
 from streamlearn.records import Cells, Reason, Table
-from streamlearn.shard.report import Report
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.heavy_fields import count_heavy_fields
 from streamlearn.worker.pipeline import Processed

@@ -10,7 +10,7 @@ from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, StateError
 from streamlearn.kafka.cluster import Span
 from streamlearn.kafka.fetching import Partition
-from streamlearn.shard.changes import SettingsChanged
+from streamlearn.model.changes import SettingsChanged
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, decode_header
 from streamlearn.state.folder import CheckpointFile, CheckpointFolder, as_of
 from streamlearn.state.stores import read_location

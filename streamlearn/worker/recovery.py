@@ -18,7 +18,7 @@ from streamlearn.kafka.reader import Cancelled, Committed, Reader
 from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
 from streamlearn.kafka.topic_ids import may_be_same
-from streamlearn.shard.model import check_default
+from streamlearn.model.model import check_default
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
 from streamlearn.state.journal import decode_journal

@@ -24,9 +24,9 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
 from streamlearn.features.cells import count_rows
-from streamlearn.learn.factory import create_learner
+from streamlearn.learners.factory import create_learner
+from streamlearn.model.reasons import reasons_for
 from streamlearn.shard.late.watermarks import due_times
-from streamlearn.shard.reasons import reasons_for
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline

@@ -24,11 +24,11 @@ from streamlearn.config.settings import (
     TaskName,
 )
 from streamlearn.features.cells import count_rows
-from streamlearn.features.values import MAX_FIELDS, table_from_flat_rows
 from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.state.journal import JournalEntry, decode_journal, encode_journal
+from streamlearn.values.table import MAX_FIELDS, table_from_flat_rows
 from streamlearn.worker.pipeline import Pipeline
 
 Record = dict[str, Any]

@@ -10,7 +10,7 @@ import fastavro
 import pytest
 
 from streamlearn.codecs.avro import avro_decoder
-from streamlearn.features.values import finite_or_none
+from streamlearn.values.table import finite_or_none
 from tests.support.foreign import avro_record
 
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}

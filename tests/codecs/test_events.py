@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.codecs.record import MAX_ID_LENGTH, MAX_KEY_BYTES, MAX_RECORD_BYTES
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.config.settings import EventLayout, FeaturesConfig, RecordsConfig
 from streamlearn.errors import InputError
-from streamlearn.features.values import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, MAX_WORD_LENGTH
 from streamlearn.records import LABELS
+from streamlearn.values.record_time import parse_time_ms
+from streamlearn.values.table import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, MAX_WORD_LENGTH
 from tests.support.events import messages_of
 from tests.support.foreign import rows_of
 

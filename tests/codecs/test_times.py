@@ -1,7 +1,7 @@
 import pytest
 
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.errors import InputError
+from streamlearn.values.record_time import parse_time_ms
 
 NOON_MS = 1_700_049_600_000
 

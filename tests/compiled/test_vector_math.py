@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.vector import LANES, aligned_zeros, load, padded, store
 from streamlearn.compiled.vector_math import cos_sin, exp2
-from streamlearn.learn.paper.selection import choose_weakest
+from streamlearn.learners.paper.selection import choose_weakest
 
 
 @kernel

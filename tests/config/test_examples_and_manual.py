@@ -12,10 +12,10 @@ from streamlearn.codecs import record
 from streamlearn.codecs.json import predictions_kernel
 from streamlearn.config.load import config_from, load_config
 from streamlearn.config.sections import expected, settings
-from streamlearn.features import values
 from streamlearn.kafka.clients import Clients
 from streamlearn.records import Reason
 from streamlearn.shard.shard import Shard
+from streamlearn.values import table as values
 from tests.support.foreign import config_with, decode, rows_of
 
 ROOT = Path(__file__).parents[2]

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamlearn.codecs.decoder import Decoder
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.errors import InputError
+from streamlearn.values.record_time import parse_time_ms
 from tests.support.batches import settings_for
 from tests.support.data_files import read, read_path, written
 from tests.support.events import messages_of

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.datafiles import FileOptions, open_events, replay
 from streamlearn.errors import ConfigError, InputError
+from streamlearn.values.record_time import parse_time_ms
 from tests.support.batches import settings_for
 from tests.support.data_files import read, written
 

@@ -13,8 +13,8 @@ from streamlearn import FOGD, DualSGD
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.estimators import paper
+from streamlearn.model.model import Model
 from streamlearn.records import Table
-from streamlearn.shard.model import Model
 from tests.support.learner_streams import stream
 
 

@@ -20,10 +20,10 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.estimators import river, sklearn
-from streamlearn.features.values import table_from_flat_rows
 from streamlearn.serve.instances import InstanceReader
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
+from streamlearn.values.table import table_from_flat_rows
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import settings_for
 from tests.support.command_line import run_command

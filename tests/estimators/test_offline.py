@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import streamlearn
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, InputError
-from streamlearn.features.values import table_from_flat_rows
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint, read_checkpoint
+from streamlearn.values.table import table_from_flat_rows
 from tests.state.samples import read_samples
 
 ROWS = [{"amount": 900.0, "country": "XX"}, {"amount": 12.5, "country": "DE"}]

@@ -10,11 +10,11 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.config.settings import FeaturesConfig, LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.estimators.inputs import table_of
 from streamlearn.estimators.river import Classifier
-from streamlearn.features.values import table_from_flat_rows
-from streamlearn.shard.model import Model
+from streamlearn.model.model import Model
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.state.journal import JournalEntry, encode_journal
+from streamlearn.values.table import table_from_flat_rows
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.data_files import read
 from tests.support.events import messages_of

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from streamlearn.model.model import Model
 from streamlearn.records import Table
-from streamlearn.shard.model import Model
 from tests.support.batches import settings_for
 
 ROWS = 8000

@@ -8,9 +8,9 @@ import pytest
 
 from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError
-from streamlearn.learn.factory import create_learner
+from streamlearn.learners.factory import create_learner
+from streamlearn.model.model import Model
 from streamlearn.records import Reason
-from streamlearn.shard.model import Model
 from streamlearn.shard.shard import Shard
 from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for, table_of
 

@@ -10,8 +10,8 @@ import streamlearn
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, PredictionExtras, ShardSettings
 from streamlearn.errors import InputError
 from streamlearn.estimators.predictor import Predictor
-from streamlearn.shard.model import Model
-from streamlearn.shard.reasons import MOST_FIELDS, NUMBERS_TRIED
+from streamlearn.model.model import Model
+from streamlearn.model.reasons import MOST_FIELDS, NUMBERS_TRIED
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from streamlearn.features.enricher import Steps
-from streamlearn.shard.raw_predictions import RawPredictions
-from streamlearn.shard.report import ClassTotals, Recent
-from streamlearn.shard.scores import Scores
+from streamlearn.model.raw_predictions import RawPredictions
+from streamlearn.quality.report import ClassTotals, Recent
+from streamlearn.quality.scores import Scores
 from tests.support.batches import Record, apply, replay, settings_for
 
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 
 from streamlearn.errors import StateError
 from streamlearn.estimators import river, sklearn
-from streamlearn.learn.auto.calibration import Calibration
+from streamlearn.learners.calibration import Calibration
+from streamlearn.model.model import Model
 from streamlearn.records import Table
-from streamlearn.shard.model import Model
 from tests.support.batches import Record, frozen_state, replay, settings_for
 
 SETTINGS = settings_for("regression", learner="auto")

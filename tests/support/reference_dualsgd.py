@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn.learn.paper.learner import standard_normals
+from streamlearn.learners.paper.learner import standard_normals
 
 
 def kernel(a, b, gamma):

@@ -7,9 +7,9 @@ from typing import Any
 
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.record import Unusable
-from streamlearn.codecs.times import parse_time_ms
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Reason
+from streamlearn.values.record_time import parse_time_ms
 
 _UUID_SUBTYPE = 4
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.json.scan_kernel import ARRAY, KINDS, MISSING, OBJECT, ROOTS, STRING, UNCHECKED
 from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
-from streamlearn.features.values import MAX_NAME_LENGTH
+from streamlearn.values.table import MAX_NAME_LENGTH
 
 # The first slots, whatever the source.
 ID, LABEL, TIME = range(3)

@@ -17,11 +17,11 @@ from streamlearn.codecs.json.table_kernel import Sorted, as_array, sorted_values
 from streamlearn.codecs.json.text_kernel import Text, joined, text_of
 from streamlearn.codecs.raw_batch import RawBatch
 from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable, read_id
-from streamlearn.codecs.times import time_ms_or_none, usual_times_ms
 from streamlearn.codecs.unavailable import LAST_ITEM, LAST_POSITION, placeholders_among
 from streamlearn.config.settings import LabelLayout
-from streamlearn.features.values import is_dense, table_from_cells
 from streamlearn.records import EVENTS, Table
+from streamlearn.values.record_time import time_ms_or_none, usual_times_ms
+from streamlearn.values.table import is_dense, table_from_cells
 
 _Decode = Callable[[bytes], Any]
 

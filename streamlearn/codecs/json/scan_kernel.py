@@ -28,7 +28,7 @@ from streamlearn.codecs.json.syntax_kernel import (
 )
 from streamlearn.codecs.json.text_kernel import FALSE, NULL, TRUE, Text, byte_at, read_number, text_of
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.features.values import MAX_DEPTH, MAX_FIELDS
+from streamlearn.values.table import MAX_DEPTH, MAX_FIELDS
 
 # A value's kind. MISSING is null or NaN, and an UNCHECKED scalar may not be valid.
 NUMBER, BOOLEAN, MISSING, STRING, UNCHECKED, OBJECT, ARRAY = KINDS = range(7)

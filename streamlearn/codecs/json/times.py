@@ -22,9 +22,9 @@ from streamlearn.codecs.json.syntax_kernel import (
 )
 from streamlearn.codecs.json.text_kernel import Text, byte_at, joined, read_number, text_of
 from streamlearn.codecs.record import Unusable
-from streamlearn.codecs.times import parse_time_ms, usual_times_ms
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.errors import InputError
+from streamlearn.values.record_time import parse_time_ms, usual_times_ms
 
 _BOM, _SCHEMA, _PAYLOAD = map(text_of, (codecs.BOM_UTF8, b'"schema"', b'"payload"'))
 _DOT = ord(".")

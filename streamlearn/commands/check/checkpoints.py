@@ -8,7 +8,7 @@ from streamlearn.config.settings import Config
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.shard.model import Model
+from streamlearn.model.model import Model
 from streamlearn.shard.shard import Shard
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.state.stores import is_remote

@@ -13,8 +13,8 @@ from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted
 from streamlearn.features.reading import RECORD_TIME_FIELD, list_field_of
 from streamlearn.features.selection import Selection, pattern_of
+from streamlearn.model.model import Model
 from streamlearn.records import LEARN, Batch, Table
-from streamlearn.shard.model import Model
 
 _MAX_FEATURES_SHOWN = 40
 

@@ -17,13 +17,13 @@ from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import Config, FeaturesConfig
 from streamlearn.datafiles.labels import binary_classes, classes_advice
 from streamlearn.errors import quoted
-from streamlearn.features.labels import canonical
 from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
+from streamlearn.model.model import Model
 from streamlearn.records import EVENTS, LABELS, LEARN, Batch, Reason, Rejection
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
-from streamlearn.shard.model import Model
+from streamlearn.values.labels import canonical
 
 _REGISTRY_PATIENCE_S = 6.0
 _MAX_CLASSES_SHOWN = 10

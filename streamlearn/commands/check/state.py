@@ -10,7 +10,7 @@ from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.fetching import Partition
 from streamlearn.kafka.reader import Cancelled, Reader
 from streamlearn.kafka.sharding import shard_count
-from streamlearn.shard.model import Model
+from streamlearn.model.model import Model
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 

@@ -11,7 +11,7 @@ from streamlearn.commands.output.plain_text import facts, table
 from streamlearn.config.settings import Config
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
-from streamlearn.shard.report import ClassTotals
+from streamlearn.quality.report import ClassTotals
 
 ABOUT = [
     ("Data", f"{DAYS} days of made-up card payments, each with two ids, an amount and some text"),

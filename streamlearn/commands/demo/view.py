@@ -14,7 +14,7 @@ from streamlearn.commands.output.scores import errors_of, recent_error
 from streamlearn.config.settings import Config
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
-from streamlearn.shard.report import Report
+from streamlearn.quality.report import Report
 
 # The error's key and its name, the baseline's name, and how both are shown.
 _REGRESSION = "rmse", "RMSE", "the mean", figure

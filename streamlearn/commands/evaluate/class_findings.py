@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import quoted
-from streamlearn.features.labels import quantity
-from streamlearn.shard.report import Report
+from streamlearn.quality.report import Report
+from streamlearn.values.labels import quantity
 
 
 def class_warnings(settings: ModelConfig, report: Report, unknown_labels: int) -> Iterator[str]:

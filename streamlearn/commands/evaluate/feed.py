@@ -13,8 +13,8 @@ from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import Config
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.quality.report import Totals
 from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
-from streamlearn.shard.report import Totals
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 

@@ -7,9 +7,9 @@ from streamlearn.commands.field_sample import FieldSample
 from streamlearn.commands.output.progress import counted
 from streamlearn.datafiles.roles import listed
 from streamlearn.errors import quoted
-from streamlearn.shard.model import Model
+from streamlearn.model.model import Model
+from streamlearn.quality.report import Report
 from streamlearn.shard.no_skill import no_skill_warning
-from streamlearn.shard.report import Report
 
 _READ_AS = {
     "text": "Read as words",

@@ -6,8 +6,8 @@ from streamlearn.commands.output.plain_text import name_of
 from streamlearn.commands.output.progress import counted
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import EventFile
+from streamlearn.quality.report import Report
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
-from streamlearn.shard.report import Report
 
 
 def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> Iterator[str]:

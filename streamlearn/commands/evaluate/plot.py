@@ -10,8 +10,8 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from numpy.typing import NDArray
 
 from streamlearn.commands.output.scores import Scores, is_rare
-from streamlearn.shard.ranking import Curve
-from streamlearn.shard.report import Totals
+from streamlearn.quality.ranking import Curve
+from streamlearn.quality.report import Totals
 
 _MODEL_COLOUR, _BASELINE_COLOUR, _OTHER_COLOUR = "#1f5fbf", "#555555", "#d9822b"
 _WINDOWS = 40

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamlearn.commands.output.plain_text import figure, name_of, percent, table
 from streamlearn.config.settings import TaskName
-from streamlearn.shard.report import Recent, Totals
+from streamlearn.quality.report import Recent, Totals
 
 if TYPE_CHECKING:
     from streamlearn.shard.shard import Shard

@@ -15,7 +15,7 @@ from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.stored_shards import stored_shards
-from streamlearn.shard.report import Recent
+from streamlearn.quality.report import Recent
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
 from streamlearn.worker.durable import DurableShard

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import TaskName
 from streamlearn.errors import StateError
-from streamlearn.learn.array_types import Doubles, Singles
+from streamlearn.model import served
+from streamlearn.model.as_scored import AsScored
 from streamlearn.records import Cells
-from streamlearn.shard import served
-from streamlearn.shard.as_scored import AsScored
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
 from streamlearn.stored import State, array_of, part_of, require, value_of

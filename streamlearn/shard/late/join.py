@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.classes import Classes
-from streamlearn.features.labels import MAX_TARGET, Codes, read_targets
-from streamlearn.learn.inputs import plain
+from streamlearn.learners.inputs import plain
 from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
@@ -20,6 +19,7 @@ from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
 from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.values.labels import MAX_TARGET, Codes, read_targets
 
 _HOUR_S, _WEEK_S = 3600, 7 * 86_400
 _NO_ID = "a label needs an id, in its value or as its key, to find its event"

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers, combine
-from streamlearn.features.labels import REFUSED
-from streamlearn.learn.array_types import Doubles, Flags
 from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
 from streamlearn.shard.late import heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
@@ -18,6 +17,7 @@ from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, PARTITION
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, SEEN, WATERMARK_MS
+from streamlearn.values.labels import REFUSED
 
 # So many windows close at once, and then so many for each record. That keeps a batch within its transaction's time.
 BURST, CLOSINGS_PER_RECORD = 32_768, 16

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.hashing import Integers
-from streamlearn.features.labels import REFUSED, UNSEEN
-from streamlearn.learn.array_types import Doubles
+from streamlearn.values.labels import REFUSED, UNSEEN
 
 # The counters, named as in `Totals`, and their places.
 JOIN_COUNTERS = (

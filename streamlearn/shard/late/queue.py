@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns_kernel import KEY, NONE, fill_index
-from streamlearn.learn.array_types import Doubles
 from streamlearn.shard.late import heap
 from streamlearn.shard.late.storage import GrowableArray
 from streamlearn.shard.late.watermarks import are_times

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import TaskName
-from streamlearn.learn.array_types import Doubles, Singles
+from streamlearn.model.served import PREDICTORS
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.labels import WaitingLabel
 from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, WATERMARK_MS
-from streamlearn.shard.served import PREDICTORS
 
 
 class Share(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Singles
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
-from streamlearn.learn.array_types import Singles
 from streamlearn.stored import require
 
 Array = NDArray[Any]

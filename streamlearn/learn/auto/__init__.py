@@ -1,1 +1,0 @@
-"""`auto`: an ensemble of learners and an online blend of their scores, with nothing to tune."""

@@ -1,0 +1,165 @@
+"""A linear learner with second-order steps, which finds a plain trend in far fewer records than descent.
+
+It is an extended Kalman filter whose outputs share one covariance. That is kept in blocks of 32 features,
+so the cost is linear in their number. Weight 0 is the bias.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles, Indices, Singles
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import LANES, aligned_zeros, fma, load, padded, splat, store, widen
+from streamlearn.learners.loss import (
+    ABRUPT,
+    CUSUM_SIZE,
+    HUBER_CURVATURE,
+    NOISE_SIZE,
+    OBSERVED,
+    STEADY,
+    detect_drift,
+    negative_gradient,
+    precision_after,
+)
+from streamlearn.learners.rows import REGRESSION, Rows
+
+BLOCK = 32
+PRIOR_VARIANCE = 1.0
+# Added to a weight's variance per record that could move it, so that the filter never stops adapting.
+PROCESS_NOISE = 1e-6
+# More is added at first, divided by the count of records squared, as the scaling still moves that much.
+EARLY_PROCESS_NOISE = 1.0
+# A regression record counts for this much of one, since what a line misses is not independent noise.
+TRUST = 0.5
+
+
+class Linear(NamedTuple):
+    """The learner's state. Every array starts as zeros."""
+
+    weights: Doubles
+    # Row i holds the prior's covariance less the present one, of weight i with those of its block.
+    certainty: Doubles
+    cusum: Doubles
+    noise: Doubles
+
+
+class LinearScratch(NamedTuple):
+    """Working space: the covariance times the row, and the first weights of the blocks that it touches."""
+
+    gains: Doubles
+    blocks: Indices
+    neg_grads: Singles
+
+
+def blank_linear(features: int, outputs: int) -> Linear:
+    size = (features // BLOCK + 1) * BLOCK
+    return Linear(
+        aligned_zeros((outputs, size), np.float64),
+        aligned_zeros((size, BLOCK), np.float64),
+        np.zeros(CUSUM_SIZE),
+        np.zeros(NOISE_SIZE),
+    )
+
+
+def linear_scratch(linear: Linear) -> LinearScratch:
+    outputs, size = linear.weights.shape
+    blocks = np.zeros(size // BLOCK, np.uint32)
+    return LinearScratch(aligned_zeros((size,), np.float64), blocks, aligned_zeros((padded(outputs),)))
+
+
+@typed_once
+@kernel
+def run_linear(linear: Linear, scratch: LinearScratch, rows: Rows, scores: Singles) -> None:
+    """Score each row and then learn it. `scores` has shape (rows, outputs)."""
+    outputs = scores.shape[1]
+    for row in range(len(rows.targets)):
+        start, end = rows.starts[row], rows.starts[row + 1]
+        for output in range(outputs):
+            score = linear.weights[output, 0]
+            for entry in range(start, end):
+                score += linear.weights[output, rows.columns[entry] + 1] * rows.values[entry]
+            scores[row, output] = score
+        if math.isnan(rows.targets[row]):
+            continue
+        error = negative_gradient(rows.task, scores[row], rows.targets[row], scratch.neg_grads)
+        if rows.task == REGRESSION:
+            residual = scratch.neg_grads[0] / HUBER_CURVATURE
+            curvature = precision_after(linear.noise, residual) * TRUST
+            scratch.neg_grads[0] = residual * curvature
+        else:
+            curvature = _curvature(scratch.neg_grads, outputs)
+        if error > 0:
+            _descend(linear, scratch, rows, start, end, curvature)
+        change = detect_drift(linear.cusum, error)
+        if change != STEADY:
+            _shrink(linear.certainty, 0.0 if change == ABRUPT else 0.9)
+        if change == ABRUPT:
+            _shrink(linear.weights, 0.0)
+
+
+@inlined
+def _shrink(matrix: Doubles, factor: float) -> None:
+    for row in range(len(matrix)):
+        for at in range(0, matrix.shape[1], LANES):
+            store(matrix, (row, at), load(matrix, (row, at)) * factor)
+
+
+@inlined
+def _curvature(neg_grads: Singles, outputs: int) -> float:
+    curvature = 0.0
+    for output in range(outputs):
+        curvature += abs(neg_grads[output]) * max(1.0 - abs(neg_grads[output]), 0.0)
+    return curvature if outputs == 1 else curvature / 2
+
+
+@inlined
+def _descend(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end: int, curvature: float) -> None:
+    gains, outputs = scratch.gains, len(linear.weights)
+    blocks, variance = _find_gains(linear, scratch, rows, start, end)
+    damping = 1 / (1 + curvature * variance)
+    # A record informs about two classes or so, and the shared covariance shrinks by their share.
+    curvature *= min(2 / outputs, 1.0)
+    shrink = curvature / (1 + curvature * variance)
+    kept = 1 - PROCESS_NOISE - EARLY_PROCESS_NOISE / (linear.cusum[OBSERVED] + 4) ** 2
+    for block in range(blocks):
+        first = scratch.blocks[block]
+        for output in range(outputs):
+            if scratch.neg_grads[output] != 0:
+                _add_block(linear.weights, output, first, gains, first, damping * scratch.neg_grads[output])
+        for weight in range(first, first + BLOCK):
+            if gains[weight] != 0:
+                _add_block(linear.certainty, weight, 0, gains, first, shrink * gains[weight])
+                linear.certainty[weight, weight - first] *= kept
+
+
+@inlined
+def _find_gains(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end: int) -> tuple[int, float]:
+    """Returns how many blocks the row touches, and the variance of its score."""
+    gains, blocks = scratch.gains, 0
+    for entry in range(start - 1, end):
+        weight = rows.columns[entry] + 1 if entry >= start else 0
+        value = rows.values[entry] if entry >= start else 1.0
+        first = weight & -BLOCK
+        if blocks == 0 or scratch.blocks[blocks - 1] != first:
+            scratch.blocks[blocks] = first
+            blocks += 1
+            for at in range(0, BLOCK, LANES):
+                store(gains, first + at, widen(splat(0.0)))
+        for at in range(0, BLOCK, LANES):
+            store(gains, first + at, fma(load(linear.certainty, (weight, at)), -value, load(gains, first + at)))
+    gains[0] += PRIOR_VARIANCE
+    variance = gains[0]
+    for entry in range(start, end):
+        weight, value = rows.columns[entry] + 1, rows.values[entry]
+        gains[weight] += PRIOR_VARIANCE * value
+        variance += gains[weight] * value
+    return blocks, max(variance, 0.0)
+
+
+@inlined
+def _add_block(matrix: Doubles, row: int, column: int, gains: Doubles, first: int, factor: float) -> None:
+    for at in range(0, BLOCK, LANES):
+        store(matrix, (row, column + at), fma(load(gains, first + at), factor, load(matrix, (row, column + at))))

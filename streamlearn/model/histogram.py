@@ -1,0 +1,57 @@
+"""Histograms of scores in fixed bins, each 1/256 of an octave wide, so that they suit scores of any scale."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.compiling import inlined
+from streamlearn.stored import State, array_of, require
+
+# Bins are of even width below the first of these, and all beyond the second fall in the outermost.
+_SMALL, _LARGE = 2.0**-10, 2.0**14
+_SHIFT = 52 - 8
+_FIRST = int(np.float64(_SMALL).view(np.int64)) >> _SHIFT
+_HALF = (int(np.float64(_LARGE).view(np.int64)) >> _SHIFT) - _FIRST
+BINS = 2 * _HALF
+# Less than this is left of a count after seven halvings, and is dropped.
+_LEAST_COUNT = 0.01
+
+
+@inlined
+def bin_of(value: float) -> int:
+    size = abs(value) + _SMALL
+    away = (np.float64(size).view(np.int64) >> _SHIFT) - _FIRST if size < _LARGE else _HALF - 1
+    return int(_HALF + away if value > 0 else _HALF - 1 - away)
+
+
+@inlined
+def lower_edge(at: int) -> float:
+    """Values in this bin and above are at least this. It takes BINS too."""
+    size = np.int64((abs(at - _HALF) + _FIRST) << _SHIFT).view(np.float64) - _SMALL
+    return float(size if at >= _HALF else -size)
+
+
+def probability_at(at: int) -> float:
+    """The probability whose log odds are a bin's lower edge."""
+    return 1 / (1 + math.exp(min(-lower_edge(at), 700)))
+
+
+@inlined
+def halve(counts: Doubles) -> None:
+    for at in range(len(counts)):
+        counts[at] = counts[at] / 2 if counts[at] >= 2 * _LEAST_COUNT else 0.0
+
+
+def counts_to_state(counts: Doubles) -> State:
+    """Only the bins that hold anything."""
+    used = np.flatnonzero(counts)
+    return {"bins": used.astype(np.int32), "counts": counts.ravel()[used]}
+
+
+def fill_from_state(counts: Doubles, state: State) -> None:
+    """Raises StateError."""
+    used = array_of(state, "bins", np.int32, (None,))
+    require(((used >= 0) & (used < counts.size)).all(), "a histogram's bin")
+    counts.ravel()[used] = array_of(state, "counts", np.float64, used.shape)
+    require(((counts >= 0) & (counts < 2**62)).all(), "a histogram's count")

@@ -1,0 +1,1 @@
+"""One reading of values, for topics, files, `serve` and the library."""

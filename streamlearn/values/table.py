@@ -1,0 +1,172 @@
+"""JSON feature values to a Table."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from streamlearn.errors import InputError, quoted
+from streamlearn.records import Table
+from streamlearn.values.time_spellings import TIME_NAME, is_numeric_time
+
+MAX_FIELDS = 16_384
+MAX_NAME_LENGTH = 512
+MAX_DEPTH = 32
+# A longer string is cut to this length.
+MAX_WORD_LENGTH = 4096
+# From here on, a float can't tell every integer from the next.
+EXACT_BELOW = 2**53
+# A string of so many digits is an id, as the number of a card, a telephone or an account is.
+ID_DIGITS = 9
+
+# A table may be nearly empty only while it is small.
+_SMALL_TABLE_CELLS = 16_384
+_MAX_CELLS_PER_VALUE = 16
+
+Row = dict[str, Any]
+
+_PLAIN = frozenset({float, int, bool, type(None)})
+_SCALAR = _PLAIN | {str}
+_LONG_DIGITS = re.compile(rf"[+-]?[0-9]{{{ID_DIGITS},}}")
+_NUMBER = re.compile(
+    r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
+)
+
+
+def flatten(features: Row | list[Any]) -> Row:
+    """Name nested values by dotted path, and an array's by position. Raises InputError past a limit."""
+    if isinstance(features, dict) and _SCALAR.issuperset(map(type, features.values())):
+        flat = features
+    else:
+        flat = {}
+        _flatten_into(flat, "", features, 1)
+    if len(flat) > MAX_FIELDS:
+        raise InputError(f"the record has more than {MAX_FIELDS:,} features")
+    if flat and len(longest := max(flat, key=len)) > MAX_NAME_LENGTH:
+        raise _name_too_long(longest)
+    return flat
+
+
+def _name_too_long(name: str) -> InputError:
+    return InputError(f"the feature name {quoted(name)} is longer than {MAX_NAME_LENGTH} characters")
+
+
+def _flatten_into(flat: Row, prefix: str, nested: Row | list[Any], depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"the features are nested more than {MAX_DEPTH} deep")
+    if len(prefix) > MAX_NAME_LENGTH:
+        raise _name_too_long(prefix)
+    # Sorted, so that the order of keys can't decide between {"a.b": 1} and {"a": {"b": 2}}.
+    items: Iterable[tuple[object, Any]] = sorted(nested.items()) if isinstance(nested, dict) else enumerate(nested)
+    for key, value in items:
+        if len(flat) > MAX_FIELDS:
+            return
+        if isinstance(value, (dict, list)):
+            _flatten_into(flat, f"{prefix}{key}.", value, depth + 1)
+        else:
+            flat[f"{prefix}{key}"] = value
+
+
+def finite_or_none(value: Any) -> Any:
+    """NaN and infinity are the same as absent. A Decimal becomes a float."""
+    value = float(value) if type(value) is Decimal else value
+    return None if type(value) is float and not math.isfinite(value) else value
+
+
+def is_dense(cells: int, values: int) -> bool:
+    """Whether a table of so many cells is worth making. Keys that never recur, such as ids, make rows × rows."""
+    return cells <= max(_SMALL_TABLE_CELLS, _MAX_CELLS_PER_VALUE * values)
+
+
+def table_from_flat_rows(rows: Sequence[Row]) -> Table:
+    names = tuple(dict.fromkeys(chain.from_iterable(rows)))
+    cells = list(chain.from_iterable(map(row.get, names) for row in rows))
+    return table_from_cells(names, cells, len(rows))
+
+
+def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Table:
+    """Build a table from cells, row after row, of any scalar type. Overwrites `cells`."""
+    width, words = len(names), {}
+
+    def read(column: int) -> None:
+        values = cells[column::width]
+        number_of, word_of = _read_distinct(names[column], values)
+        cells[column::width] = map(number_of.get, values)
+        if word_of:
+            words[column] = [None if type(value) is float else word_of.get(value) for value in values]
+
+    if not _PLAIN.issuperset(map(type, cells)):
+        for column in range(width):
+            if not _PLAIN.issuperset(map(type, cells[column::width])):
+                read(column)
+    try:
+        flat = np.fromiter(cells, np.float64, rows * width)
+    except OverflowError:
+        flat = np.fromiter(map(_as_float, cells), np.float64, rows * width)
+    # JSON's -0 is 0 to one decoder and -0.0 to another.
+    flat += 0.0
+    numbers = flat.reshape(rows, width)
+    if np.count_nonzero(np.abs(flat) >= float(EXACT_BELOW)):
+        numbers[np.isinf(numbers)] = np.nan
+        for column in np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0)).tolist():
+            if int in set(map(type, cells[column::width])):
+                read(column)
+    return Table(names, numbers, words)
+
+
+def _read_distinct(name: str, values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
+    number_of: dict[Any, float] = {}
+    word_of: dict[Any, str] = {}
+    distinct: Iterable[Any] = set(values)
+    if float in set(map(type, distinct)):
+        # A float has no spelling, and the set may have kept it in place of a long integer that equals it.
+        distinct = [*distinct, *(value for value in values if type(value) is int)]
+    for value in distinct:
+        if not isinstance(value, str):
+            number_of[value] = number = _as_float(value)
+            if type(value) is int and abs(number) >= EXACT_BELOW:
+                word_of[value] = str(value)
+        elif not _NUMBER.fullmatch(value):
+            word_of[value] = value[:MAX_WORD_LENGTH]
+        elif is_long_id(name, text := value.strip()):
+            word_of[value] = text[:MAX_WORD_LENGTH]
+        else:
+            number_of[value] = float(text or "nan")
+            if says_more_than_its_number(text):
+                word_of[value] = text[:MAX_WORD_LENGTH]
+    return number_of, word_of
+
+
+def is_long_id(name: str, text: str) -> bool:
+    """Whether a field's string of digits is a category, of which only a hash is kept, and not a quantity or a time."""
+    if not _LONG_DIGITS.fullmatch(text):
+        return False
+    return not (TIME_NAME.search(name) and text.isdigit() and is_numeric_time(float(text)))
+
+
+def spells_its_number(text: str) -> bool:
+    """Whether text is a whole number as a program writes it, and a float holds that exactly."""
+    return text.removeprefix("-").isdecimal() and text.isascii() and not says_more_than_its_number(text)
+
+
+def says_more_than_its_number(text: str) -> bool:
+    """Whether text spells a number that loses some of it. As codes, 007 isn't 7 and 1.10 isn't 1.1, but 7.0 is 7.
+
+    The hash 12e4567 has no finite number at all.
+    """
+    if not (text[-1:].isdigit() or text.endswith(".")) or not _NUMBER.fullmatch(text):
+        return False
+    return not (abs(number := float(text)) < EXACT_BELOW and repr(number) in (text, f"{text}.0"))
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return math.nan if value is None else float(value)
+    except OverflowError:
+        return math.nan
+    except (TypeError, ValueError):
+        raise InputError(f"{quoted(value)} is not a number, a boolean or a string") from None
