@@ -3,14 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import filterfalse, islice
 
 import msgspec
 
-from streamlearn.datafiles.rows import DecimalMark, Roles
+from streamlearn.datafiles.rows import DecimalMark, FileOptions, Findings, Roles, Rows, rows_from_columns
 from streamlearn.errors import InputError, quoted
-from streamlearn.values.labels import canonical
+from streamlearn.values.labels import canonical, quantity
 from streamlearn.values.table import is_long_id, says_more_than_its_number
 
 Value = int | float | bool | str | None
@@ -25,6 +26,10 @@ _JSON_NUMBERS = msgspec.json.Decoder(list[int | float | None])
 _USUAL_GAPS = dict.fromkeys(["", " ", "?", " ?", "NA", "N/A", "NaN", "nan", "NULL"], "null")
 _MAX_NUMBER_CHARACTERS = 400
 _JUDGED_CELLS = 300
+# A label such as `4 stars` is a class. With more distinct values than this, it is a quantity.
+_MAX_CLASSES_WITH_UNIT = 20
+_CAPITALS = re.compile(r"(?!(?:YES|NO|TRUE|FALSE)$)[A-Z]{2,}")
+_SURE_GAPS = {"", "?", "\\N"}
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _SPELLINGS: dict[DecimalMark, re.Pattern[str]] = {
@@ -89,6 +94,55 @@ def unit_of(cells: Iterable[str], min_distinct: int) -> tuple[str, str] | None:
 def without_unit(cells: Iterable[str], unit: tuple[str, str] | None) -> Sequence[str]:
     before, after = unit or ("", "")
     return [cleaned(cell).removeprefix(before).removesuffix(after) for cell in cells]
+
+
+class TextColumns:
+    """Turns a delimited file's columns of text cells into rows, chunk by chunk. No I/O.
+
+    `samples` has the first cells of every column, by name. They settle what only a whole column can show, and
+    `findings` is told of it.
+    """
+
+    def __init__(
+        self,
+        samples: Mapping[str, Sequence[str]],
+        roles: Roles,
+        options: FileOptions,
+        findings: Findings,
+        *,
+        separator: str,
+    ) -> None:
+        self._roles, self._findings = roles, findings
+        samples = {name: cells for name, cells in samples.items() if name not in roles.unread}
+        roles = replace(roles, codes=roles.codes.union(name for name in samples if are_dotted_codes(samples[name])))
+        units = {
+            name: unit_of(cells, _MAX_CLASSES_WITH_UNIT + 1 if name == roles.label else 1)
+            for name, cells in samples.items()
+            if name not in (roles.id, *roles.codes)
+        }
+        marks = {name: decimal_mark_of(without_unit(samples[name], unit)) for name, unit in units.items()}
+        proved = {mark for mark in marks.values() if mark}
+        # Between commas, a quoted `1,2` is as likely a list, so it says nothing about the other columns.
+        common = min(proved) if len(proved) == 1 and (separator, *proved) != (",", "comma") else None
+        for name, unit in units.items():
+            if unit:
+                findings.note(f"Column {quoted(name)} is read as numbers, without {quoted(''.join(unit))}.")
+        words = words_like_gaps(samples, roles, options, findings)
+        self._readers = {
+            name: CellReader(name, roles, options.decimal or marks.get(name) or common, units.get(name), words[name])
+            for name in samples
+        }
+
+    def read(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> Rows:
+        """`lines` has each row's line number. Raises InputError for a cell that is ambiguous."""
+        values = {name: reader.read(columns[name], lines) for name, reader in self._readers.items()}
+        if (label := self._roles.label) is not None and self._roles.has_classes:
+            note_lost_classes(label, columns[label], values[label], self._findings)
+        for name in (name for name, reader in self._readers.items() if reader.has_long_ids):
+            self._findings.note(
+                f"The long digits in column {quoted(name)} are read as ids. A quantity that long needs a decimal point."
+            )
+        return rows_from_columns(lines, values, self._roles)
 
 
 class CellReader:
@@ -236,3 +290,51 @@ def _marks_fitting(text: str) -> list[DecimalMark]:
     if len(text) > _MAX_NUMBER_CHARACTERS:
         return []
     return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
+
+
+def words_like_gaps(
+    samples: Mapping[str, Sequence[str]], roles: Roles, options: FileOptions, findings: Findings
+) -> dict[str, set[str]]:
+    """For each column, the words that aren't missing values in it.
+
+    A configured class is one. So is `NA` among codes in capitals, unless the file writes it for a missing number, and
+    the column has no empty cell.
+    """
+    distinct = {name: set(map(cleaned, cells)) for name, cells in samples.items()}
+    others = {name: [cell for cell in cells if not is_missing(cell)] for name, cells in distinct.items()}
+    marks_gaps = any("NA" in distinct[name] and any(map(is_number, own)) for name, own in others.items())
+    words: dict[str, set[str]] = {name: set() for name in samples}
+    for name, own in others.items():
+        if name == roles.label and (classes := options.settings.model.classes):
+            words[name] = {label for label in classes if isinstance(label, str) and is_missing(label)}
+        elif (
+            (not marks_gaps or "" in distinct[name])
+            and _are_codes(own)
+            and not (name == roles.label and _has_no_room(own, options))
+        ):
+            words[name] = {"NA"}
+            if "NA" in distinct[name] and name == roles.label:
+                findings.note(f"'NA' in column {quoted(name)} is read as a class. For no label, leave the cell empty.")
+    return words
+
+
+def _are_codes(words: list[str]) -> bool:
+    """Most are enough, since Norway is NO and a file may have slips."""
+    return 2 * sum(map(bool, map(_CAPITALS.fullmatch, words))) > len(words)
+
+
+def _has_no_room(classes: list[str], options: FileOptions) -> bool:
+    return options.task == "binary" and len(classes) > 1
+
+
+def note_lost_classes(name: str, cells: Sequence[str], labels: Sequence[Value], findings: Findings) -> None:
+    """Say so where a cell among words was read as no label, and might have been a class."""
+    if None not in (distinct := set(labels)):
+        return
+    if any(label is not None and isinstance(quantity(label), str) for label in distinct):
+        lost = {cleaned(cell) for cell, label in zip(cells, labels, strict=True) if label is None} - _SURE_GAPS
+        for word in sorted(lost):
+            findings.note(
+                f"{quoted(word)} in column {quoted(name)} is read as no label. If it is a class, list the classes "
+                "under model.classes in a --config file."
+            )

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
-from streamlearn.datafiles.cells import CellReader, are_dotted_codes, cleaned, decimal_mark_of, unit_of, without_unit
-from streamlearn.datafiles.gaps import note_lost_classes, words_like_gaps
+from streamlearn.datafiles.cells import TextColumns, cleaned
 from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
-from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows, rows_from_columns
+from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows
 from streamlearn.datafiles.splitting import (
     SEPARATORS,
     Record,
@@ -17,13 +15,11 @@ from streamlearn.datafiles.splitting import (
     split_regular,
 )
 from streamlearn.datafiles.text import Block, is_blank_or_comment
-from streamlearn.errors import InputError, quoted
+from streamlearn.errors import InputError
 
 _SAMPLE_ROWS = 300
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-# A label such as `4 stars` is a class. With more distinct values than this, it is a quantity.
-_MAX_CLASSES_WITH_UNIT = 20
 
 CellsByColumn = list[Sequence[str]]
 
@@ -60,16 +56,10 @@ class _DelimitedFile:
             findings.note(f"The rows start on line {self._first.first}. Besides a header, nothing above is read.")
 
     def read(self, roles: Roles) -> Iterator[Rows]:
-        readers = self._cell_readers(roles)
+        samples = {name: [row[at] for row in self._sample if at < len(row)] for name, at in self.kept.items()}
+        table = TextColumns(samples, roles, self._options, self._findings, separator=self.separator)
         for lines, columns in self._split_blocks():
-            values = {name: reader.read(columns[self.kept[name]], lines) for name, reader in readers.items()}
-            if roles.label is not None and roles.has_classes:
-                note_lost_classes(roles.label, columns[self.kept[roles.label]], values[roles.label], self._findings)
-            yield rows_from_columns(lines, values, roles)
-        for name in (name for name, reader in readers.items() if reader.has_long_ids):
-            self._findings.note(
-                f"The long digits in column {quoted(name)} are read as ids. A quantity that long needs a decimal point."
-            )
+            yield table.read({name: columns[at] for name, at in self.kept.items()}, lines)
 
     def _widened(self, header: list[str]) -> list[str]:
         if len(header) > self._width:
@@ -92,33 +82,6 @@ class _DelimitedFile:
             self._findings.note("The first column has no name, so it was taken for row numbers and left out.")
             del kept[0]
         return {name: column for column, name in kept}
-
-    def _cell_readers(self, roles: Roles) -> dict[str, CellReader]:
-        samples = {
-            name: [row[column] for row in self._sample if column < len(row)]
-            for name, column in self.kept.items()
-            if name not in roles.unread
-        }
-        roles = replace(roles, codes=roles.codes.union(name for name in samples if are_dotted_codes(samples[name])))
-        units = {
-            name: unit_of(cells, _MAX_CLASSES_WITH_UNIT + 1 if name == roles.label else 1)
-            for name, cells in samples.items()
-            if name not in (roles.id, *roles.codes)
-        }
-        marks = {name: decimal_mark_of(without_unit(samples[name], unit)) for name, unit in units.items()}
-        proved = {mark for mark in marks.values() if mark}
-        # Between commas, a quoted `1,2` is as likely a list, so it says nothing about the other columns.
-        common = min(proved) if len(proved) == 1 and (self.separator, *proved) != (",", "comma") else None
-        for name, unit in units.items():
-            if unit:
-                self._findings.note(f"Column {quoted(name)} is read as numbers, without {quoted(''.join(unit))}.")
-        words = words_like_gaps(samples, roles, self._options, self._findings)
-        return {
-            name: CellReader(
-                name, roles, self._options.decimal or marks.get(name) or common, units.get(name), words[name]
-            )
-            for name in samples
-        }
 
     def _split_blocks(self) -> Iterator[tuple[Sequence[int], CellsByColumn]]:
         block: Block | None = self._first
