@@ -1,99 +1,126 @@
-"""`auto` against the best peer on each of the 25 streams, or its recovery from abrupt changes.
+"""How accurate `auto` is. Each record is predicted before it is learned."""
 
-    python benchmarks/accuracy.py [--data DIR] [--seed N] [--only A,B]
-    python benchmarks/accuracy.py --recovery [--data DIR] [--records N]
-
-DIR holds streams/, with each stream as NAME.csv.gz, index.json, peers.json and retrained.json, and
-paper/cod-rna.csv.gz. A stream goes through the worker's own pipeline as JSON events, each predicted and then learned.
-The model is told the task and the categorical columns, and nothing else.
-"""
-
-import argparse
 import json
-import math
-import os
-import statistics
-from pathlib import Path
-from typing import NamedTuple
+import sys
+from statistics import geometric_mean
 
 import numpy as np
 
-from streamlearn.codecs.messages import Messages
-from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
-from streamlearn.datafiles import FileOptions, open_events
-from streamlearn.model.model import Model
-from streamlearn.records import Table
-from streamlearn.shard.shard import Shard
-from streamlearn.worker.pipeline import Pipeline
+from benchmarks.measuring import note
+from benchmarks.offline import after_first_fifth, column, evaluate, served_for
+from benchmarks.streams import data_file, encoded, events_of, public_streams, read_events, read_json, read_rows
 
 BASELINES = ("majority_or_mean", "last_label")
 CALIBRATION_BINS = 15
-WINDOW, RECOVERY_RECORDS, RECOVERY_POINTS = 1000, 20_000, 2
+LEAST_PROBABILITY = 1e-6
+# Recovery compares the last RECENT_RECORDS with the STEADY_RECORDS before the change.
+RECENT_RECORDS = 1000
+STEADY_RECORDS = 20_000
+SHARDED_STREAMS = {
+    "cod-rna": ("paper", {"task": "binary"}),
+    "ijcnn1": ("paper", {"task": "binary"}),
+    "elec2": ("streams", {"task": "binary", "classes": ["DOWN", "UP"]}),
+    "bike": ("streams", {"task": "regression"}),
+}
 
 
-class Result(NamedTuple):
-    """The mistake rate or RMSE over the whole stream, and the quality of a classifier's probabilities."""
-
-    error: float
-    log_loss: float | None = None
-    calibration_error: float | None = None
+def is_wrong(served, rows):
+    return column(served, "prediction", str) != column(rows, "label", str)
 
 
-def calibration_error(confidences, hits):
-    """The mean gap between the predicted class's probability and how often it was right, over equal bins."""
-    bins = np.minimum(np.multiply(confidences, CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return np.abs(np.bincount(bins, np.subtract(confidences, hits))).sum() / len(hits)
+def error_of(task, served, rows):
+    """The RMSE or the mistake rate."""
+    if task == "regression":
+        return np.sqrt(np.mean((column(served, "prediction") - column(rows, "label")) ** 2))
+    return is_wrong(served, rows).mean()
+
+
+def probability_of(label, prediction):
+    """In a binary task, the classes must be 0 and 1."""
+    if "probabilities" in prediction:
+        return prediction["probabilities"].get(label, 0)
+    return prediction["probability"] if label == "1" else 1 - prediction["probability"]
 
 
 def confidence_of(prediction):
     if "probabilities" in prediction:
-        return max(prediction["probabilities"].values())
+        return max(prediction["probabilities"].values(), default=0)
     return max(prediction["probability"], 1 - prediction["probability"])
 
 
-def evaluate(path, task_name, categorical, seed):
-    model, features = ModelConfig(task=task_name, seed=seed), FeaturesConfig(categorical=tuple(categorical))
-    shard = Shard(ShardSettings(model=model, features=features))
-    pipeline, labels, predictions = Pipeline(shard), [], []
-    with open_events(path, FileOptions(categorical=tuple(categorical))) as file:
-        for chunk in file:
-            processed = pipeline.process(Messages.of_events(chunk.keys, chunk.values, len(labels)))
-            labels += [json.loads(value)["label"] for value in chunk.values]
-            predictions += map(json.loads, processed.values)
-    pairs = list(zip(predictions, labels, strict=True))
-    if task_name == "regression":
-        return Result(math.sqrt(statistics.fmean((served["prediction"] - label) ** 2 for served, label in pairs)))
-    hits = [served["prediction"] == label for served, label in pairs]
-    sure = [(confidence_of(p), hit) for p, hit in zip(predictions, hits, strict=True) if p["prediction"] is not None]
-    log_loss = shard.report().totals.log_loss / len(hits)
-    return Result(1 - statistics.fmean(hits), log_loss, calibration_error(*zip(*sure, strict=True)))
+def calibration_error(served, rows):
+    """The mean gap between the predicted class's probability and how often it was right, over equal bins."""
+    has_class = np.array([prediction["prediction"] is not None for prediction in served])
+    confidences = np.array([confidence_of(prediction) for prediction in served])[has_class]
+    hits = ~is_wrong(served, rows)[has_class]
+    bins = np.minimum((confidences * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return np.abs(np.bincount(bins, confidences - hits)).sum() / len(hits)
 
 
-def compare(folder, only, seed):
-    index, peers, retrained = (
-        json.loads((folder / f"{name}.json").read_text()) for name in ("index", "peers", "retrained")
-    )
-    print("| Stream | Task | Best peer | Its error | `auto` | Ratio | To LightGBM | Log loss | Calibration error |")
-    print("|---" * 9 + "|")
-    ratios = []
-    for name in only or index:
-        errors = {peer: error for peer, error in peers[name].items() if peer not in BASELINES and error}
-        best, task_name = min(errors, key=errors.get), index[name]["task"]
-        result = evaluate(folder / f"{name}.csv.gz", task_name, index[name]["categorical"], seed)
-        ratios.append((result.error / errors[best], result.error / retrained[name]))
-        figures = [f"{errors[best]:.5g}", f"{float(f'{result.error:.4g}'):g}", *(f"{own:.2f}" for own in ratios[-1])]
-        figures += ["" if figure is None else f"{figure:.3f}" for figure in result[1:]]
-        print(f"| {name} | {task_name} | {best} | {' | '.join(figures)} |", flush=True)
-    rivals = ("the best online peer", "retrained LightGBM", "the better of those")
-    for rival, own in zip(rivals, (*zip(*ratios, strict=True), list(map(max, ratios))), strict=True):
-        mean, wins = statistics.geometric_mean(own), sum(ratio < 1 for ratio in own)
-        print(f"\nAgainst {rival}: a geometric mean of {mean:.3f}, and better on {wins} of {len(own)}.")
+def against_best(error, peer_errors):
+    best = min(peer_errors, key=peer_errors.get)
+    return {"error": error, "best_peer": best, "best_peer_error": peer_errors[best], "ratio": error / peer_errors[best]}
 
 
-def changes(data, count):
-    """By name: the rows, and their labels under the old concept and under the new."""
+def against_families(figures, peers, families):
+    """The geometric mean of the ratios to the best of each family of peers, which is a prefix of their names."""
+    summary = {}
+    for family, prefixes in families.items():
+        ratios = []
+        for name, stream in figures.items():
+            errors = [error for peer, error in peers[name].items() if peer.startswith(prefixes)]
+            ratios.append(stream["error"] / min(errors))
+        summary[family] = {"geometric_mean": geometric_mean(ratios), "wins": sum(1 for each in ratios if each < 1)}
+    return {"streams": figures, "against": summary}
+
+
+def accuracy(only=(), seed=0):
+    """`auto` against the best peer on 25 streams of numbers and categories.
+
+    The error is the mistake rate or the RMSE over the whole stream. The peers' errors come with the data.
+    """
+    reported, retrained = read_json("streams/peers.json"), read_json("streams/retrained.json")
+    figures, peers = {}, {}
+    for name, stream in public_streams("streams", only=only).items():
+        note(name)
+        rows = read_rows(stream["path"])
+        report, served = evaluate(stream, rows, {"seed": seed})
+        error = error_of(stream["task"], served, rows)
+        online = {peer: figure for peer, figure in reported[name].items() if figure and peer not in BASELINES}
+        peers[name] = online | {"lightgbm": retrained[name]}
+        figures[name] = against_best(error, online) | {"ratio_to_lightgbm": error / retrained[name]}
+        if stream["task"] != "regression":
+            figures[name] |= {"log_loss": report["log_loss"], "calibration_error": calibration_error(served, rows)}
+    families = {"online": ("river", "vw", "moa"), "lightgbm": "lightgbm", "river": "river", "vw": "vw", "all": ""}
+    return against_families(figures, peers, families)
+
+
+def company(only=(), seed=0, entities=True):
+    """`auto` against the best peer on 9 streams of ids, text and times, each with its label delay.
+
+    The error is the log loss or the RMSE of what was served for the last four fifths of the rows.
+    """
+    figures, peers = {}, read_json("company/peers.json")
+    for name, stream in public_streams("company", only=only).items():
+        note(name)
+        rows = read_rows(stream["path"])
+        model = {"seed": seed, "classes": [0, 1]} if stream["task"] == "binary" else {"seed": seed}
+        sections = {"late_labels": {"enabled": True, "ttl": "90d"}} if stream["label_delay"] else {}
+        _, served = evaluate(stream if entities else stream | {"entities": []}, rows, model, **sections)
+        served, rows = after_first_fifth(served), after_first_fifth(rows)
+        if stream["task"] == "regression":
+            error = error_of("regression", served, rows)
+        else:
+            probabilities = list(map(probability_of, column(rows, "label", str), served))
+            error = -np.log(np.maximum(probabilities, LEAST_PROBABILITY)).mean()
+        figures[name] = against_best(error, peers[name])
+    return against_families(figures, peers, {"all": "", "vw": "vw", "lightgbm": "lightgbm"})
+
+
+def changes(count):
+    """Yields a name, the rows, and their labels under the old concept and under the new."""
     random = np.random.default_rng(0)
-    table = np.loadtxt(data / "paper" / "cod-rna.csv.gz", delimiter=",", skiprows=1)
+    table = np.loadtxt(data_file("paper/cod-rna.csv.gz"), delimiter=",", skiprows=1)
     table = table[random.integers(len(table), size=count)]
     yield "cod-rna, labels swapped", table[:, :-1], table[:, -1] > 0, table[:, -1] < 0
     x, planes = random.normal(size=(count, 8)), random.normal(size=(2, 8))
@@ -107,39 +134,46 @@ def changes(data, count):
     yield "five classes, labels rotated", x, classes, (classes + 1) % 5
 
 
-def recover(data, records, seed):
-    print("| Change | Before, % | 5,000 records on, % | Records until within two points |")
-    print("|---" * 4 + "|")
-    for name, rows, old, new in changes(data, records + RECOVERY_RECORDS):
+def recovery(records=1_000_000, seed=0):
+    """How soon the mistake rate is back within two points, when the concept changes after so many records."""
+    if records < STEADY_RECORDS:
+        sys.exit(f"--records must be at least {STEADY_RECORDS}")
+    figures = {}
+    for name, rows, old, new in changes(records + STEADY_RECORDS):
+        note(name)
         labels = np.concatenate([old[:records], new[records:]]).astype(int)
-        model = Model(ShardSettings(model=ModelConfig(task="binary" if labels.max() == 1 else "multiclass", seed=seed)))
-        table = Table(tuple(f"x{column}" for column in range(rows.shape[1])), np.ascontiguousarray(rows))
-        wrong = 100.0 * (np.array(model.predict_then_learn(table, labels.tolist())[0].values) != labels)
-        before = wrong[records - RECOVERY_RECORDS : records].mean()
-        # Each is the error over the last WINDOW records, all of them after the change.
-        after = np.convolve(wrong[records:], np.ones(WINDOW) / WINDOW, "valid")
-        back = np.flatnonzero(after <= before + RECOVERY_POINTS)
-        needed = f"{back[0] + WINDOW:,}" if len(back) else f"over {RECOVERY_RECORDS:,}"
-        print(f"| {name} | {before:.1f} | {after[5000 - WINDOW]:.1f} | {needed} |", flush=True)
+        model = {"task": "binary" if labels.max() == 1 else "multiclass", "seed": seed}
+        served = served_for(encoded(events_of(rows, labels)), model=model)
+        wrong = column(served, "prediction") != labels
+        before = wrong[records - STEADY_RECORDS : records].mean()
+        recent = np.convolve(wrong[records:], np.ones(RECENT_RECORDS), "valid") / RECENT_RECORDS
+        recovered = np.flatnonzero(recent <= before + 0.02)
+        figures[name] = {
+            "mistakes_before": before,
+            "mistakes_5000_records_on": recent[5000 - RECENT_RECORDS],
+            "records_to_recover": int(recovered[0]) + RECENT_RECORDS if len(recovered) else None,
+        }
+    return figures
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, default=os.environ.get("STREAMLEARN_DATA", "../shared/data"))
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", type=lambda names: names.split(","), help="the streams to run")
-    parser.add_argument("--recovery", action="store_true", help="change the concept after --records records")
-    parser.add_argument("--records", type=int, default=1_000_000)
-    options = parser.parse_args()
-    if not (options.data / "streams" / "index.json").is_file():
-        parser.error(f"{options.data} has no streams/index.json: name the data folder with --data")
-    if options.records < RECOVERY_RECORDS:
-        parser.error(f"--records must be at least {RECOVERY_RECORDS}")
-    if options.recovery:
-        recover(options.data, options.records, options.seed)
-    else:
-        compare(options.data / "streams", options.only, options.seed)
+def error_of_shards(model, values, count):
+    """Events go to shards at random, as hashed ids do. Predictions of a model that has learned nothing don't count."""
+    shard_of = np.random.default_rng(0).integers(count, size=len(values))
+    served, events = [], []
+    for shard in range(count):
+        share = [values[row] for row in np.flatnonzero(shard_of == shard)]
+        for prediction, value in zip(served_for(share, model=model), share, strict=True):
+            if prediction["step"] > 0:
+                served.append(prediction)
+                events.append(json.loads(value))
+    return error_of(model["task"], served, events)
 
 
-if __name__ == "__main__":
-    main()
+def shards(streams=SHARDED_STREAMS):
+    """The mistake rate or RMSE when a stream is split among 1 to 16 shards."""
+    figures = {}
+    for name, (folder, model) in streams.items():
+        note(name)
+        values = read_events(data_file(f"{folder}/{name}.csv.gz"))
+        figures[name] = {count: error_of_shards(model, values, count) for count in (1, 2, 4, 8, 16)}
+    return figures

@@ -1,32 +1,18 @@
-"""A worker's throughput on each layout and format, against the default layout with the same features. Linux only.
+"""The same events in each layout and format."""
 
-    python -m benchmarks.layouts [--cases flat avro ...] [--learner dualsgd] [--features N] [--rounds N]
-
-Each case has a backlog of its own on real Kafka. A round runs a new worker on each, with the default layout before and
-after every two, and holds each against the mean of those two. Debezium's records have the whole envelope of its
-Postgres connector. As they have a time, the default that they are held against has the same one.
-"""
-
-import argparse
 import base64
-import contextlib
-import json
-import sys
-from collections import defaultdict
 from collections.abc import Callable
-from statistics import median
 from typing import NamedTuple
 
 import msgspec
 
-from benchmarks import harness
-from benchmarks.compare.contenders import Contender, running
-from benchmarks.harness import note, print_table, spread
-from benchmarks.scaling import made_up_events
+from benchmarks.bench import AUTO, open_bench
+from benchmarks.contenders import Worker, catch_up
+from benchmarks.measuring import in_turns, ratio, spreads
+from benchmarks.streams import FIRST_MS, number_events
 from tests.support.foreign import avro_writer
 from tests.support.registry import LoopbackRegistry
 
-FIRST_MS = 1_700_000_000_000
 CONNECT_TYPES = {str: "string", int: "int64", float: "double", type(None): "string"}
 encode = msgspec.json.encode
 
@@ -60,7 +46,7 @@ def connect_schema(value, name=None):
         return {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "6"}} | field
     if not isinstance(value, dict):
         return {"type": CONNECT_TYPES[type(value)]} | field
-    return {"type": "struct", "fields": [connect_schema(own, key) for key, own in value.items()]} | field
+    return {"type": "struct", "fields": [connect_schema(part, key) for key, part in value.items()]} | field
 
 
 def with_schema(payload):
@@ -76,113 +62,60 @@ def one_in_a_hundred(odd):
     return lambda event: odd if int(event["id"]) % 100 == 50 else encode(event)
 
 
-class Case(NamedTuple):
-    title: str
-    write: Callable | None = encode
-    records: dict | None = None
-    against: str = "default"
-    command: tuple[str, ...] = harness.command_of()
+def with_time(event):
+    return encode(event | {"time": time_of(event)})
 
 
-FLAT, DEBEZIUM = {"events": {"features": "."}}, {"events": {"envelope": "debezium"}}
-DEFAULTS = {
-    "default": Case("Default"),
-    "timed": Case("Default, with a time", lambda event: encode(event | {"time": time_of(event)})),
-}
-CASES = {
-    "flat": Case("Flat JSON", lambda event: encode(flat(event)), FLAT),
-    "nested": Case("Nested features", lambda event: encode(nested(event))),
-    "avro": Case("Avro", None, {"events": {"features": ".", "format": "avro"}}),
-    "copied": Case("Default, with two `copy_fields`", records={"predictions": {"copy_fields": ["id", "features.f0"]}}),
-    "bad": Case("One bad record in a hundred", one_in_a_hundred(b'{"id": "1", "features": {"f0": 1.5, oops')),
-    "tombstones": Case("One tombstone in a hundred", one_in_a_hundred(None)),
-    "arrow": Case("Default, read by PyArrow", command=(sys.executable, "-m", "benchmarks.arrow_worker")),
-    "debezium": Case("Debezium", lambda event: encode(change(event)), DEBEZIUM, "timed"),
-    "schema": Case("Debezium, with its schema", lambda event: encode(with_schema(change(event))), DEBEZIUM, "timed"),
-    "decimal": Case(
-        "Debezium, with its schema and a decimal",
-        lambda event: encode(with_schema(change(event, with_decimal))),
-        DEBEZIUM,
-        "timed",
-    ),
+class Layout(NamedTuple):
+    """How an event is written, or None for Avro; the `records` section; and how the default's event is written."""
+
+    write: Callable | None
+    records: dict
+    write_default: Callable = encode
+
+
+DEBEZIUM = {"events": {"envelope": "debezium"}}
+LAYOUTS = {
+    "flat": Layout(lambda event: encode(flat(event)), {"events": {"features": "."}}),
+    "nested": Layout(lambda event: encode(nested(event)), {}),
+    "avro": Layout(None, {"events": {"features": ".", "format": "avro"}}),
+    "debezium": Layout(lambda event: encode(change(event)), DEBEZIUM, with_time),
+    "schema": Layout(lambda event: encode(with_schema(change(event))), DEBEZIUM, with_time),
+    "decimal": Layout(lambda event: encode(with_schema(change(event, with_decimal))), DEBEZIUM, with_time),
+    "copied": Layout(encode, {"predictions": {"copy_fields": ["id", "features.f0"]}}),
+    "bad": Layout(one_in_a_hundred(b'{"id": "1", "features": {"f0": 1.5, oops'), {}),
+    "tombstones": Layout(one_in_a_hundred(None), {}),
 }
 
 
-class Runs:
-    """Fills each case's topic when it is first run, and keeps it."""
+def against_default(bench, registry, layout, records, seconds, rounds):
+    events, sections = number_events(), {"model": AUTO, "records": layout.records}
+    if layout.write:
+        values = [layout.write(event) for event in events]
+    else:
+        fields = {"id": "string", **dict.fromkeys(events[0]["features"], "double"), "label": ["null", "int"]}
+        write = avro_writer(registry, fields, "events")
+        values = [write(flat(event)) for event in events]
+        sections["schema_registry"] = {"url": registry.url}
+    default_values = [layout.write_default(event) for event in events]
+    with bench.backlog(values, records) as source, bench.backlog(default_values, records) as default_source:
 
-    def __init__(self, bench, registry, stack, arguments):
-        self._bench, self._registry, self._stack, self._arguments = bench, registry, stack, arguments
-        self._keys, values = made_up_events(arguments.features)
-        self._events, self._topics = list(map(json.loads, values)), {}
+        def measure(side):
+            worker, topic = side
+            return catch_up(bench, worker, records, seconds, events=topic)
 
-    def rate(self, name):
-        case, arguments = (DEFAULTS | CASES)[name], self._arguments
-        sections = {"model": {"task": "binary", "learner": arguments.learner}, "records": case.records or {}}
-        if not case.write:
-            sections["schema_registry"] = {"url": self._registry.url}
-        with running(self._bench, Contender(case.title, sections, command=case.command), self._topic(case)) as (
-            own,
-            watch,
-        ):
-            rate = watch.throughput(arguments.seconds, arguments.records).records_per_s
-            counts = [own.workers[0].metric(counter) for counter in ("dead_letters_total", "predictions_total")]
-        if counts[0] > counts[1] / 50:
-            raise RuntimeError(f"{name}: records were refused:\n{own.workers[0].output()[-2000:]}")
-        note(f"{name}: {rate:,.0f} records/s")
-        return rate
-
-    def _topic(self, case):
-        if case.write not in self._topics:
-            source = self._stack.enter_context(self._bench.deployment())
-            write = case.write or self._avro_writer(source.topics.events)
-            harness.fill(source, self._keys, list(map(write, self._events)), self._arguments.records)
-            self._topics[case.write] = source.topics.events
-        return self._topics[case.write]
-
-    def _avro_writer(self, topic):
-        fields = {"id": "string", **dict.fromkeys(self._events[0]["features"], "double"), "label": ["null", "int"]}
-        write = avro_writer(self._registry, fields, topic)
-        return lambda event: write(flat(event))
+        sides = {
+            "layout": (Worker(sections), source.topics.events),
+            "default": (Worker({"model": AUTO}), default_source.topics.events),
+        }
+        runs = in_turns(measure, sides, rounds)
+    return spreads(runs)["layout"] | {"against_default": ratio(runs, "records_per_s", "layout", "default")}
 
 
-def run_round(runs, names, rates, shares):
-    for default in DEFAULTS:
-        own = [name for name in names if CASES[name].against == default]
-        before = own and runs.rate(default)
-        for start in range(0, len(own), 2):
-            pair, after = {name: runs.rate(name) for name in own[start : start + 2]}, runs.rate(default)
-            for name, rate in pair.items():
-                rates[name].append(rate)
-                shares[name].append(2 * rate / (before + after))
-            before = after
+def layouts(cases=LAYOUTS, records=1_000_000, seconds=2.0, rounds=4):
+    """A worker's throughput on each layout and format, against the default layout with the same features.
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--learner", choices=("auto", "dualsgd"), default="auto")
-    parser.add_argument("--features", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2.5, help="the length of a timed run (%(default)s)")
-    parser.add_argument("--records", type=int, default=1_000_000, help="each backlog (%(default)s)")
-    harness.add_broker_option(parser)
-    arguments = parser.parse_args()
-    rates, shares = defaultdict(list), defaultdict(list)
-    with harness.open_bench(arguments.broker) as bench, LoopbackRegistry() as registry, contextlib.ExitStack() as stack:
-        print(harness.hardware(), bench.description)
-        runs = Runs(bench, registry, stack, arguments)
-        note("Filling the topics and warming up")
-        for name in dict.fromkeys([*(CASES[name].against for name in arguments.cases), *arguments.cases]):
-            runs.rate(name)
-        for _ in range(arguments.rounds):
-            run_round(runs, arguments.cases, rates, shares)
-    print_table(
-        f"`{arguments.learner}` on {arguments.features} features: medians, with the range of the rounds.",
-        ["Records", "Records/s", "Of the default's"],
-        [[CASES[name].title, f"{median(rates[name]):,.0f}", spread(shares[name], ".2f")] for name in arguments.cases],
-    )
-
-
-if __name__ == "__main__":
-    main()
+    Debezium's records have a time, so the default that they are held against has the same one.
+    """
+    with open_bench() as bench, LoopbackRegistry() as registry:
+        return {name: against_default(bench, registry, case, records, seconds, rounds) for name, case in cases.items()}

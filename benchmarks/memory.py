@@ -1,55 +1,38 @@
-"""A worker's peak resident memory on real Kafka, as it catches up on a backlog. Linux only.
+"""A worker's resident memory on a backlog. Events are those of the demo: four numbers and a category."""
 
-    python -m benchmarks.memory [--events N] [CASE...]
-
-Every worker starts with an empty Numba cache, as a new pod does, and the peak includes its last snapshot.
-While it compiles, the memory that its child processes have to themselves is added.
-Then `serve` loads that state, and follows a second worker that takes over a model of 10,000 labels.
-Events are those of the demo's stream: four numbers and a category.
-"""
-
-import argparse
 import contextlib
 import itertools
 import os
-import re
-import tempfile
-from pathlib import Path
 
 import psutil
 
-from streamlearn.codecs.messages import Messages
+from benchmarks.bench import AUTO, open_bench, peak_mib
+from benchmarks.measuring import note, spread
 from streamlearn.commands.demo.synthetic import synthetic_events
-from streamlearn.shard.shard import Shard
-from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
-from streamlearn.worker.pipeline import Pipeline
-from tests.support.broker import Broker
-from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
 
 CASES = {
     "default": {},
-    "64-partitions": {"model": {"task": "binary", "shards": 64}},
+    "64-shards": {"model": AUTO | {"shards": 64}},
     "waiting": {"late_labels": {"enabled": True}},
 }
+# Kafka frees trimmed segments on a timer, which is five minutes by default.
+PROMPT_TRIMMING = {"log.retention.check.interval.ms": 1000, "log.initial.task.delay.ms": 0}
+PATIENCE_S = 1800
 
 
-def events(count, labelled):
+def demo_events(count, has_labels=True):
     records = itertools.chain.from_iterable(itertools.starmap(zip, synthetic_events()))
     for key, value in itertools.islice(records, count):
-        yield key, value if labelled else value[: value.rindex(b',"label"')] + b"}"
+        yield key, value if has_labels else value[: value.rindex(b',"label"')] + b"}"
 
 
-def peak_mib(worker):
-    """None once the process has ended."""
-    with contextlib.suppress(OSError):
-        if peak := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{worker.process.pid}/status").read_text()):
-            return int(peak[1]) / 1024
-    return None
+def with_empty_cache(deployment):
+    return os.environ | {"NUMBA_CACHE_DIR": str(deployment.directory / f"{deployment.name}-numba")}
 
 
 def compiling_peak_mib(worker):
-    """Sampled until the worker is ready."""
+    """Sampled until the worker joins its group. It includes the memory that child processes have to themselves."""
     process, sizes = psutil.Process(worker.process.pid), []
 
     def sample():
@@ -57,50 +40,70 @@ def compiling_peak_mib(worker):
             sizes.append(process.memory_info().rss + sum(child.memory_full_info().uss for child in process.children()))
         return "joining group" in worker.output()
 
-    worker.wait_until(sample, "the worker joining", timeout_s=300)
+    worker.wait_until(sample, "the worker joining", PATIENCE_S)
     return max(sizes) / 2**20
 
 
-def measure(broker, folder, case, count):
-    with Deployment(broker.address, folder, **{"model": {"task": "binary"}} | CASES[case]) as deployment:
-        deployment.send(events(count, labelled=case != "waiting"))
-        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{case}"}
-        worker = deployment.start_worker(env=environment)
-        compiling_mib = compiling_peak_mib(worker)
-        worker.wait_until(lambda: worker.metric("predictions_total") >= count, "the backlog", timeout_s=1800)
-        peaks = [peak_mib(worker)]
-        worker.process.terminate()
-        wait_until(lambda: peaks.append(peak_mib(worker)) or not worker.running, "the stop", timeout_s=300)
-        checkpoint_mib = max(path.stat().st_size for path in worker.checkpoints()) / 2**20
-        peaks_text = f"peak {compiling_mib:.0f} MiB compiling and {max(filter(None, peaks)):.0f} MiB at work"
-        print(f"{case}: {peaks_text}, largest checkpoint {checkpoint_mib:.2f} MiB", flush=True)
-        measure_takeover(deployment, Path(folder, f"{case}.ckpt"), environment)
+def stopping_peak_mib(worker):
+    """Stops the worker. Its peak then includes its last snapshot."""
+    peaks = [peak_mib(worker)]
+
+    def sample():
+        peaks.append(peak_mib(worker))
+        return not worker.running
+
+    worker.process.terminate()
+    wait_until(sample, "the worker to stop", PATIENCE_S)
+    return max(filter(None, peaks))
 
 
-def measure_takeover(deployment, path, environment):
-    pipeline = Pipeline(Shard(deployment.config.shard_settings))
-    pipeline.process(Messages.of_events(*zip(*events(10_000, labelled=True), strict=True)))
-    path.write_bytes(b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard))))
+def takeover(deployment, environment):
+    """`serve` loads the state, and follows a second worker that takes over a model of 10,000 labels."""
+    events, model = deployment.directory / "events.jsonl", deployment.directory / f"{deployment.name}.ckpt"
+    events.write_bytes(b"\n".join(value for _, value in demo_events(10_000)))
+    deployment.command("evaluate", events, "--save", model).check_returncode()
     server = deployment.start_serve(env=environment).wait_current()
-    worker = deployment.start_worker(env=environment, model={"start_from": str(path)})
+    worker = deployment.start_worker(env=environment, model={"start_from": str(model)})
     worker.wait_for("generation", deployment.config.model.shards or 1)
     server.wait_current()
-    print(
-        f"  a takeover: {max(worker.series('restore_seconds')):.1f} s for a shard, with a peak of "
-        f"{peak_mib(worker):.0f} MiB; serve: peak {peak_mib(server):.0f} MiB",
-        flush=True,
-    )
+    pause_s = max(worker.series("restore_seconds"))
+    return {"takeover_mib": peak_mib(worker), "takeover_s": pause_s, "serve_mib": peak_mib(server)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--events", type=int, default=1_000_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker")) as broker:
-        for case in arguments.cases or CASES:
-            measure(broker, folder, case, arguments.events)
+def peaks_of(deployment, records):
+    deployment.send(demo_events(records, has_labels=not deployment.config.late_labels.enabled))
+    environment = with_empty_cache(deployment)
+    worker = deployment.start_worker(env=environment)
+    figures = {"compiling_mib": compiling_peak_mib(worker)}
+    worker.wait_until(lambda: worker.metric("predictions_total") >= records, "the backlog", PATIENCE_S)
+    figures["working_mib"] = stopping_peak_mib(worker)
+    figures["checkpoint_mib"] = max(path.stat().st_size for path in worker.checkpoints()) / 2**20
+    return figures | takeover(deployment, environment)
 
 
-if __name__ == "__main__":
-    main()
+def memory(cases=CASES, records=1_000_000):
+    """Peak memory while a worker compiles, catches up and replaces its model, and that of `serve`."""
+    figures = {}
+    with open_bench() as bench:
+        for name, sections in cases.items():
+            note(name)
+            with bench.deployment(**sections) as deployment:
+                figures[name] = peaks_of(deployment, records)
+    return figures
+
+
+def backlog(records=10_000_000, interval="5s"):
+    """A worker's peak memory on a long backlog, and the state topic's size after each tenth of it.
+
+    --interval is `checkpoint.interval`.
+    """
+    with open_bench(PROMPT_TRIMMING) as bench, bench.deployment(checkpoint={"interval": interval}) as deployment:
+        deployment.send(demo_events(records))
+        worker = deployment.start_worker(env=with_empty_cache(deployment))
+        compiling_peak_mib(worker)
+        segments, sizes_mib = bench.folder / "broker" / "data" / f"{deployment.topics.state}-0", []
+        for tenth in range(1, 11):
+            worker.wait_for("predictions_total", records * tenth // 10)
+            sizes_mib.append(sum(path.stat().st_size for path in segments.glob("*.log")) / 2**20)
+            note(f"{10 * tenth}%: the state topic has {sizes_mib[-1]:.0f} MiB")
+        return {"peak_mib": peak_mib(worker), "state_topic_mib": spread(sizes_mib)}

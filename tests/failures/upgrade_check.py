@@ -16,6 +16,7 @@ from tests.failures import faults
 from tests.failures.checker import check_promise
 from tests.failures.load import Load
 from tests.support.deployment import PAPER_MODEL
+from tests.support.history import tree_at
 from tests.support.servers import wait_until
 
 RELEASE = "7bb5a89"
@@ -26,9 +27,7 @@ WINDOW_S = 10
 
 @pytest.fixture(scope="module")
 def old_environment(tmp_path_factory):
-    folder = tmp_path_factory.mktemp(RELEASE)
-    archive = subprocess.check_output(["git", "archive", RELEASE, "streamlearn"], cwd=Path(__file__).parents[2])
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    folder = tree_at(RELEASE, tmp_path_factory.mktemp("release"))
     environment = os.environ | {"PYTHONPATH": str(folder)}
     locate = [sys.executable, "-P", "-c", "import streamlearn; print(streamlearn.__file__)"]
     assert Path(subprocess.check_output(locate, env=environment, text=True).strip()).is_relative_to(folder)

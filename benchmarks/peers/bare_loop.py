@@ -1,6 +1,6 @@
 """The ceiling: copies one partition's records to another topic in transactions, and decodes nothing.
 
-Its one argument is the JSON that `contenders.py` writes.
+Its one argument is the JSON that `benchmarks/contenders.py` writes.
 """
 
 import gc
@@ -13,10 +13,12 @@ import time
 from confluent_kafka import Consumer, KafkaException, Message, Producer
 
 IDLE_POLL_S = 0.1
+# It is slower with more.
+BATCH_RECORDS = 2048
 
 
-def copy_batch(consumer, producer, topic, first, batch_records):
-    batch = [first, *consumer.consume(batch_records - 1, 0)]
+def copy_batch(consumer, producer, topic, first):
+    batch = [first, *consumer.consume(BATCH_RECORDS - 1, 0)]
     if error := next(filter(None, map(Message.error, batch)), None):
         raise KafkaException(error)
     produce = producer.produce
@@ -45,7 +47,7 @@ def main(job):
         producer.begin_transaction()
         due_s = time.monotonic() + job["commit_interval_s"]
         while first is not None:
-            copy_batch(consumer, producer, job["predictions"], first, job["batch_records"])
+            copy_batch(consumer, producer, job["predictions"], first)
             left_s = due_s - time.monotonic()
             first = consumer.poll(left_s) if left_s > 0 else None
         producer.send_offsets_to_transaction(

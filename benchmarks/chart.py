@@ -1,22 +1,24 @@
 """The chart of error against speed."""
 
-from statistics import median
-
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from benchmarks.compare.contenders import CONTENDERS
-
+TITLES = {
+    "logistic": "Quix + River\nlogistic regression",
+    "forest": "Quix + River\nadaptive random forest",
+    "dualsgd": "streamlearn dualsgd",
+    "auto": "streamlearn auto",
+}
 OURS, THEIRS = "#0b62c4", "#666666"
 # Text stays text in an SVG, which keeps it small, and the same figures give the same file.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "streamlearn", "font.size": 10}
 
 
-def draw_chart(results, path):
+def draw_chart(figures, prefix, path):
     """Every learner's mistakes on the same records, against its throughput. The suffix picks SVG or PNG."""
-    rates = {name: median(results.rates(name)) for name in results.throughputs}
-    errors = {name: results.mistake_rate(name, results.prefix) for name in results.mistakes}
+    rates = {name: contender["records_per_s"]["median"] for name, contender in figures.items()}
+    errors = {name: figures[name]["mistakes_in_prefix"] for name in figures if name in TITLES}
     with rc_context(STYLE):
         figure = Figure(figsize=(7.5, 4), layout="constrained")
         axes = figure.subplots()
@@ -28,14 +30,14 @@ def draw_chart(results, path):
             xlim=(min(rates.values()) / 3, max(rates.values()) * 2),
             ylim=(max(0, low - margin), high + margin),
             xlabel="records a second (further right is faster)",
-            ylabel=f"mistakes on the first {results.prefix:,} records",
+            ylabel=f"mistakes on the first {prefix:,} records",
         )
         _style(axes)
         if "bare" in rates:
             _mark_ceiling(axes, rates["bare"])
         for name, error in errors.items():
             _mark(axes, name, rates[name], error)
-        figure.savefig(path, dpi=110, metadata={"Date": None} if path.suffix == ".svg" else None)
+        figure.savefig(path, dpi=110, metadata={"Date": None} if path.endswith(".svg") else None)
 
 
 def _style(axes):
@@ -52,15 +54,14 @@ def _style(axes):
 def _mark_ceiling(axes, rate):
     axes.axvline(rate, color=THEIRS, linestyle=":", linewidth=1)
     place = {"xycoords": axes.get_xaxis_transform(), "xytext": (5, 0), "textcoords": "offset points"}
-    text = f"{CONTENDERS['bare'].title}: {rate:,.0f}/s"
+    text = f"Bare loop, no decoding: {rate:,.0f}/s"
     axes.annotate(text, (rate, 0.5), rotation=90, va="center", color=THEIRS, **place)
 
 
 def _mark(axes, name, rate, error):
     """streamlearn's two points lie close in speed, so their labels go to the left, clear of the ceiling."""
-    contender = CONTENDERS[name]
-    text = f"{contender.title}\n{error:.2%}, {rate:,.0f}/s".replace("River ", "River\n")
-    if contender.sections:
+    text = f"{TITLES[name]}\n{error:.2%}, {rate:,.0f}/s"
+    if text.startswith("streamlearn"):
         colour, place = OURS, {"xytext": (-9, 0), "ha": "right", "va": "center"}
     else:
         colour, place = THEIRS, {"xytext": (0, -9), "ha": "center", "va": "top"}

@@ -1,6 +1,6 @@
 """Quix Streams with a model of River or Vowpal Wabbit, exactly once. It runs in the peers' environment.
 
-Its one argument is the JSON that `contenders.py` writes. Each choice favours the peers' speed: the model
+Its one argument is the JSON that `benchmarks/contenders.py` writes. Each choice favours the peers' speed: the model
 stays in memory and is never saved, a record is scaled once where River's pipeline would scale it twice,
 a prediction has three fields, ids get no pairs and no history, and the collector is
 tuned as the worker's is.
@@ -40,7 +40,7 @@ def hashed_predictor(categorical):
 
     def predict_then_learn(event):
         fields = event["features"].items()
-        features = hasher.transform_one({name: str(own) if name in categorical else own for name, own in fields})
+        features = hasher.transform_one({name: str(cell) if name in categorical else cell for name, cell in fields})
         probability = model.predict_proba_one(features).get(True, 0.0)
         model.learn_one(features, event["label"] > 0)
         return {"id": event["id"], "prediction": int(probability > 0.5), "probability": float(probability)}
@@ -53,7 +53,7 @@ def vowpal_wabbit_predictor(categorical):
 
     def predict_then_learn(event):
         fields = event["features"].items()
-        line = " ".join(f"{name}={own}" if name in categorical else f"{name}:{own}" for name, own in fields)
+        line = " ".join(f"{name}={cell}" if name in categorical else f"{name}:{cell}" for name, cell in fields)
         probability = model.predict(f"|f {line}")
         model.learn(f"{1 if event['label'] > 0 else -1} |f {line}")
         return {"id": event["id"], "prediction": int(probability > 0.5), "probability": probability}
@@ -75,7 +75,7 @@ def main(job):
     )
     # Quix's default JSON serialisers are orjson's.
     events, predictions = application.topic(job["events"]), application.topic(job["predictions"])
-    on_ids = {"hashed": hashed_predictor, "vowpal wabbit": vowpal_wabbit_predictor}.get(job["model"])
+    on_ids = {"hashed": hashed_predictor, "vowpal_wabbit": vowpal_wabbit_predictor}.get(job["model"])
     step = on_ids(set(job["categorical"])) if on_ids else predictor(job["model"])
     application.dataframe(events).apply(step).to_topic(predictions)
     gc.freeze()

@@ -1,0 +1,98 @@
+"""How long a `read_committed` reader waits between predictions, with 2,000 events a second coming in."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from signal import Signals
+
+import numpy as np
+
+from benchmarks.bench import open_bench, peak_mib, predictions_reader, send_steadily
+from benchmarks.measuring import note, spread
+from benchmarks.streams import encoded, id_events
+from tests.failures.checker import check_promise
+from tests.failures.load import Load
+
+EVENTS_PER_S = 2000
+SWEEP_S = 10
+# Kafka's own defaults, in place of the tests' short ones. A killed worker's transaction lasts until the sweep.
+KAFKA_DEFAULTS = {
+    "group.initial.rebalance.delay.ms": 3000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000 * SWEEP_S,
+}
+STEADY_S = 3.0
+CHECKPOINT_INTERVAL_S = 5
+
+
+def arrival_s(reader):
+    """Waits for predictions, and takes all that have come."""
+    if reader.poll(120) is None:
+        raise TimeoutError("predictions have stopped")
+    reader.consume(10_000, 0)
+    return time.monotonic()
+
+
+def failover_pause_s(deployment, reader, signal):
+    """Starts a successor, signals the owner, and reads until the successor has been serving steadily."""
+    deployment.start_worker().wait_ready()
+    workers = [worker for worker in deployment.workers if worker.running]
+    workers[-1].wait_until(lambda: sum(worker.metric("partitions") for worker in workers) == 1, "one owner")
+    owner = max(workers, key=lambda worker: worker.metric("partitions"))
+    owner.wait_for("commits_total", owner.metric("commits_total") + 30)
+    # Anywhere in a transaction and between two sweeps. Just after a commit, nothing would be left open.
+    last_s = arrival_s(reader)
+    signal_s = last_s + random.uniform(1, 1 + SWEEP_S)
+    while time.monotonic() < signal_s:
+        if reader.consume(10_000, 0.005):
+            last_s = time.monotonic()
+    owner.process.send_signal(signal)
+    longest_s, steady_since_s = 0.0, last_s
+    while owner.running or last_s - steady_since_s < STEADY_S:
+        now_s = arrival_s(reader)
+        if now_s - last_s > longest_s:
+            longest_s, steady_since_s = now_s - last_s, now_s
+        last_s = now_s
+    note(f"{signal.name}: {longest_s:.1f} s")
+    return longest_s
+
+
+def failover(rounds=5):
+    """The pause in seconds when a partition's owner is stopped or killed, under the classic protocol."""
+    figures = {}
+    with open_bench(KAFKA_DEFAULTS) as bench, bench.deployment() as deployment:
+        with Load(deployment), predictions_reader(deployment) as reader:
+            deployment.start_worker().wait_ready()
+            for signal in (Signals.SIGTERM, Signals.SIGKILL):
+                figures[signal.name] = spread([failover_pause_s(deployment, reader, signal) for _ in range(rounds)])
+        figures["records_checked"] = check_promise(deployment)
+    return figures
+
+
+def snapshot_pauses_s(deployment, values):
+    """The longest waits while these events are sent: one for each snapshot that must have been written."""
+    with predictions_reader(deployment) as reader, ThreadPoolExecutor(1) as thread:
+        topic, arrivals_s = deployment.topics.events, []
+        sending = thread.submit(send_steadily, deployment.address, topic, values, len(values), EVENTS_PER_S)
+        while not sending.done():
+            if reader.consume(10_000, 0.005):
+                arrivals_s.append(time.monotonic())
+        sending.result()
+    snapshots = max(1, len(values) // EVENTS_PER_S // (CHECKPOINT_INTERVAL_S + 1))
+    return np.sort(np.diff(arrivals_s))[-snapshots:].tolist()
+
+
+def full_tables(records=1_200_000, seconds=120):
+    """A worker whose tables are full of ids after so many records: its memory, a snapshot's pause, and a restore."""
+    sections = {"features": {"entities": ["customer"]}, "checkpoint": {"interval": f"{CHECKPOINT_INTERVAL_S}s"}}
+    with open_bench() as bench, bench.backlog(encoded(id_events(records)), records, **sections) as deployment:
+        worker = deployment.start_worker()
+        worker.wait_until(lambda: worker.metric("predictions_total") >= records, "the backlog", timeout_s=1800)
+        pauses_s = snapshot_pauses_s(deployment, encoded(id_events(EVENTS_PER_S * seconds, first=records)))
+        figures = {
+            "emptiest_table_used": min(worker.series("table_used_ratio")),
+            "peak_mib": peak_mib(worker),
+            "snapshot_mib": worker.metric("snapshot_bytes") / 2**20,
+            "pause_s": spread(pauses_s),
+        }
+        worker.stop()
+        return figures | {"restore_s": deployment.start_worker().wait_ready().metric("restore_seconds")}
