@@ -1,13 +1,11 @@
 """`streamlearn export`."""
 
 import logging
-from contextlib import closing
 from pathlib import Path
 
 from streamlearn.commands.output.plain_text import show
-from streamlearn.config.load import load_config
 from streamlearn.errors import StateError, StreamlearnError
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.cluster import connect_to
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.state_topic import StateTopic
 from streamlearn.state.checkpoint import decode_header
@@ -19,12 +17,11 @@ log = logging.getLogger(__name__)
 
 def export_snapshots(config: Path, out: str) -> None:
     """Write each whole snapshot of the state topic to a file, and print its path. Raises StreamlearnError."""
-    cluster = Cluster(load_config(config))
-    cluster.connect(CONNECT_TIMEOUT_S)
+    cluster = connect_to(config)
     topic, folder, written = cluster.config.topics.state, CheckpointFolder(out, cluster.config.name), 0
     if not (found := cluster.topics([topic])):
         raise StateError(f"the state topic {topic} doesn't exist")
-    with closing(Reader(cluster)) as reader:
+    with Reader(cluster) as reader:
         for number in range(found[topic].partitions):
             for entry in StateTopic(cluster, reader).entries(number, cluster.span(topic, number)):
                 try:

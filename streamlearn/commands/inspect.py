@@ -7,8 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
-from streamlearn.commands.output.plain_text import facts, name_of, percent, table
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, facts, name_of, percent, table
 from streamlearn.commands.output.scores import score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.columns import FieldDescription

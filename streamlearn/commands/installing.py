@@ -1,13 +1,10 @@
 """Making shards the live state, while no worker runs."""
 
-from contextlib import closing
-
 from msgspec.structs import replace
 
 from streamlearn.errors import BrokerError, StateError
-from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.reader import Committed, Reader
+from streamlearn.kafka.cluster import Cluster, Partition
+from streamlearn.kafka.reader import GroupOffsets, Reader
 from streamlearn.kafka.topics import Layout
 from streamlearn.kafka.transactions import Aborted, Receipt, TransactionalProducer
 from streamlearn.records import DeadLetter
@@ -16,9 +13,6 @@ from streamlearn.worker.durable import DurableShard, offsets_to_commit
 from streamlearn.worker.pipeline import Processed
 from streamlearn.worker.publisher import Publisher
 
-# The group's offsets, or None for a partition that has none.
-GroupOffsets = dict[Partition, Committed | None]
-
 _PREPARE_TIMEOUT_S = 30.0
 # The transaction's time-out grows with its size, up to the most that a broker allows by default.
 _TIMEOUT_MS = range(20_000, 900_000)
@@ -26,7 +20,7 @@ _BYTES_PER_MS = 2000
 
 
 def refuse_if_running(cluster: Cluster) -> None:
-    with closing(Reader(cluster)) as reader:
+    with Reader(cluster) as reader:
         # This waits for the group's coordinator, which a cluster that was never used has yet to set up.
         reader.committed([Partition(cluster.config.topics.events, 0)])
     if members := len(cluster.group().members):
@@ -34,10 +28,6 @@ def refuse_if_running(cluster: Cluster) -> None:
             f"{members} worker(s) of {cluster.config.name} are running, or died within the last session time-out: "
             "stop them all, then try again"
         )
-
-
-def group_offsets(reader: Reader, partitions: list[Partition]) -> GroupOffsets:
-    return dict(zip(partitions, reader.committed(partitions), strict=True))
 
 
 def install(
@@ -54,8 +44,8 @@ def install(
     patient = Cluster(replace(config, kafka=config.kafka | {"transaction.timeout.ms": str(timeout_ms)}))
     producer = TransactionalProducer(patient, layout.message_bytes).prepared(_PREPARE_TIMEOUT_S)
     refuse_if_running(cluster)
-    with closing(Reader(cluster)) as reader:
-        if group_offsets(reader, list(seen)) != seen:
+    with Reader(cluster) as reader:
+        if reader.offsets_of(list(seen)) != seen:
             raise StateError("a worker ran while this command did, so nothing was installed: run it again")
         publisher = Publisher(config, layout, producer)
         try:

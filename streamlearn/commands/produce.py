@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import chain, compress
 from operator import not_
 
-from streamlearn.commands.output.plain_text import facts, name_of
-from streamlearn.commands.output.progress import FileProgress, counted
+from streamlearn.commands.output.plain_text import counted, facts, name_of
+from streamlearn.commands.output.progress import FileProgress
 from streamlearn.config.settings import Config, TopicsConfig
 from streamlearn.datafiles import Chunk, EventFile
 from streamlearn.datafiles.labels import classes_advice

@@ -1,14 +1,11 @@
 """`streamlearn replay`: dead letters go back to their topics, each once."""
 
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
-from streamlearn.commands.output.plain_text import name_of, show
-from streamlearn.commands.output.progress import counted
-from streamlearn.config.load import load_config
+from streamlearn.commands.output.plain_text import counted, name_of, show
 from streamlearn.errors import BrokerError, ConfigError, StateError, quoted
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster, Topic
+from streamlearn.kafka.cluster import Cluster, Topic, connect_to
 from streamlearn.kafka.dead_letters import Ledger, Letter, read_letters
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
@@ -25,8 +22,7 @@ def replay_dead_letters(path: Path, reasons: list[str], dry_run: bool) -> None:
     """Print what was sent and what was left. Raises StreamlearnError."""
     if unknown := [reason for reason in reasons if reason not in tuple(Reason)]:
         raise ConfigError(f"--reason {quoted(unknown[0])} is none of {', '.join(Reason)}")
-    cluster = Cluster(load_config(path))
-    cluster.connect(CONNECT_TIMEOUT_S)
+    cluster = connect_to(path)
     names = cluster.config.topics
     topics = cluster.topics([*names.inputs, names.dead_letters])
     if not (source := topics.pop(names.dead_letters, None)):
@@ -34,7 +30,7 @@ def replay_dead_letters(path: Path, reasons: list[str], dry_run: bool) -> None:
     ledger = Ledger(cluster, source.id)
     sender = None if dry_run else _Sender(cluster, ledger)
     sent, earlier, left = Counter[tuple[str, str]](), 0, 0
-    with closing(Reader(cluster)) as reader:
+    with Reader(cluster) as reader:
         # Only now: preparing to send has ended whatever an earlier run left open.
         ledger.load(reader, exists=not dry_run)
         for letters in read_letters(cluster, reader, source.partitions):

@@ -1,20 +1,15 @@
 """`streamlearn reshard`: the stored shards become as many as the configuration says."""
 
-from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from streamlearn.commands.installing import group_offsets, install, refuse_if_running
-from streamlearn.commands.output.plain_text import show
-from streamlearn.commands.output.progress import counted
-from streamlearn.config.load import load_config
+from streamlearn.commands.installing import install, refuse_if_running
+from streamlearn.commands.output.plain_text import counted, show
 from streamlearn.errors import BrokerError, StateError
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition, connect_to
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sharding import Sharding, pairing_problem
-from streamlearn.kafka.stored_shards import stored_shards
+from streamlearn.kafka.sharding import Sharding, pairing_problem, stored_shards
 from streamlearn.kafka.topics import Layout, prepare_topics, widen_state
 from streamlearn.shard.reshard import inherit
 from streamlearn.shard.shard import Shard
@@ -24,8 +19,7 @@ from streamlearn.worker.recovery import Recovery, unread_inputs
 
 def reshard_state(path: Path) -> None:
     """Print what each shard has taken over. A second run changes nothing. Raises StreamlearnError."""
-    cluster = Cluster(load_config(path))
-    cluster.connect(CONNECT_TIMEOUT_S)
+    cluster = connect_to(path)
     stored = stored_shards(cluster)
     cluster = cluster.with_shards(cluster.config.model.shards or stored or 1)
     config = cluster.config
@@ -42,8 +36,8 @@ def reshard_state(path: Path) -> None:
     partitions = [Partition(name, number) for name in config.topics.inputs for number in range(topics[name].partitions)]
     count = stored or 1
     before = Cluster(replace(config, model=replace(config.model, shards=count, start_from=None)))
-    with closing(Reader(cluster)) as reader:
-        seen = group_offsets(reader, partitions)
+    with Reader(cluster) as reader:
+        seen = reader.offsets_of(partitions)
         old = [Recovery(before, reader).load(number) for number in range(count)]
     heirs = [inherit([shard.state for shard in old], number, sharding.count) for number in range(sharding.count)]
     widen_state(cluster)
@@ -68,8 +62,8 @@ def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: l
     An old shard without a successor gets an empty one with no inputs, which a worker with the old setting refuses.
     """
     config, sharding = cluster.config, Sharding(cluster.config, layout.topics)
-    inputs = {own: source for shard in old for own, source in zip(shard.partitions, shard.inputs, strict=True)}
-    unread = [own for number in range(len(states)) for own in sharding.inputs(number) if own not in inputs]
+    inputs = {place: source for shard in old for place, source in zip(shard.partitions, shard.inputs, strict=True)}
+    unread = [place for number in range(len(states)) for place in sharding.inputs(number) if place not in inputs]
     inputs |= unread_inputs(layout.topics, cluster.spans(unread))
     empty = Shard(config.shard_settings)
     return [
@@ -78,10 +72,8 @@ def _placed(cluster: Cluster, layout: Layout, old: list[DurableShard], states: l
             shards=sharding.count,
             spread=sharding.spread,
             state=states[number] if number < len(states) else empty,
-            inputs=tuple(inputs[own] for own in sharding.inputs(number)) if number < len(states) else (),
+            inputs=tuple(inputs[place] for place in sharding.inputs(number)) if number < len(states) else (),
             sequence=max(shard.sequence for shard in old),
-            snapshot_offset=0,
-            kept=(),
             started_from=tuple(dict.fromkeys(value for shard in old for value in shard.started_from)),
         )
         for number in range(max(len(old), len(states)))

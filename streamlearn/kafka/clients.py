@@ -55,10 +55,63 @@ _FAILOVER = {
     # The default, which would otherwise shrink with that interval.
     "metadata.max.age.ms": 900_000,
 }
+# What a cluster answers while it starts, stops or moves a partition.
+TRANSIENT = frozenset(
+    {
+        KafkaError._TIMED_OUT,
+        KafkaError._TIMED_OUT_QUEUE,
+        KafkaError._TRANSPORT,
+        KafkaError._RESOLVE,
+        KafkaError._ALL_BROKERS_DOWN,
+        KafkaError._WAIT_COORD,
+        KafkaError._DESTROY_BROKER,
+        KafkaError._UNKNOWN_BROKER,
+        KafkaError._UNKNOWN_PARTITION,
+        # Asking for offsets finds no leader, or only some.
+        KafkaError._NOENT,
+        KafkaError._PARTIAL,
+        KafkaError.REQUEST_TIMED_OUT,
+        KafkaError.NETWORK_EXCEPTION,
+        KafkaError.BROKER_NOT_AVAILABLE,
+        KafkaError.REPLICA_NOT_AVAILABLE,
+        KafkaError.KAFKA_STORAGE_ERROR,
+        KafkaError.LISTENER_NOT_FOUND,
+        KafkaError.NOT_ENOUGH_REPLICAS,
+        KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+        KafkaError.LEADER_NOT_AVAILABLE,
+        KafkaError.NOT_LEADER_FOR_PARTITION,
+        KafkaError.FENCED_LEADER_EPOCH,
+        KafkaError.UNKNOWN_LEADER_EPOCH,
+        KafkaError.UNKNOWN_TOPIC_OR_PART,
+        KafkaError.UNKNOWN_TOPIC_ID,
+        KafkaError.OFFSET_NOT_AVAILABLE,
+        KafkaError.NOT_CONTROLLER,
+        KafkaError.NOT_COORDINATOR,
+        KafkaError.COORDINATOR_NOT_AVAILABLE,
+        KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+        KafkaError.CONCURRENT_TRANSACTIONS,
+        KafkaError.UNSTABLE_OFFSET_COMMIT,
+        KafkaError.THROTTLING_QUOTA_EXCEEDED,
+    }
+)
+UNAUTHORIZED = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
 
 
 class Unavailable(BrokerError):
     """Kafka didn't answer in time. Asking again may succeed."""
+
+
+class Cancelled(Exception):
+    """The caller no longer wants what it asked for."""
+
+
+def is_passing(error: KafkaError) -> bool:
+    return error.code() in TRANSIENT or error.retriable()
 
 
 def retrying(request: Callable[[], T], timeout_s: float, go_on: Callable[[], bool] = lambda: True) -> T:
@@ -71,6 +124,19 @@ def retrying(request: Callable[[], T], timeout_s: float, go_on: Callable[[], boo
             if time.monotonic() >= deadline_s or not go_on():
                 raise
             time.sleep(0.05)
+
+
+def patiently(request: Callable[[], T], go_on: Callable[[], bool], waiting: str) -> T:
+    """Repeat a request for as long as Kafka is away, and log the `waiting`. Raises Cancelled once `go_on` is false."""
+    warning = Throttle(_REPEAT_WARNINGS_AFTER_S, since_s=time.monotonic())
+    while go_on():
+        try:
+            return request()
+        except Unavailable as error:
+            if warning.is_due(time.monotonic()):
+                log.warning("%s: %s", waiting, error)
+        time.sleep(0.2)
+    raise Cancelled
 
 
 class Clients:

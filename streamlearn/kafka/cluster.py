@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from confluent_kafka import (
@@ -22,11 +23,10 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, Resou
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 from msgspec.structs import replace
 
+from streamlearn.config.load import load_config
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import Clients, Unavailable, retrying
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.topic_ids import id_or_name
+from streamlearn.kafka.clients import UNAUTHORIZED, Clients, Unavailable, is_passing, retrying
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,58 +42,21 @@ _KEEP_CLIENT_S = 1.0
 # Tried in turn. Kafka's own default, the last, is a single replica on any number of brokers.
 _REPLICAS = (3, 2, -1)
 _REFUSED_BY_POLICY = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
-# What a cluster answers while it starts, stops or moves a partition.
-TRANSIENT = frozenset(
-    {
-        KafkaError._TIMED_OUT,
-        KafkaError._TIMED_OUT_QUEUE,
-        KafkaError._TRANSPORT,
-        KafkaError._RESOLVE,
-        KafkaError._ALL_BROKERS_DOWN,
-        KafkaError._WAIT_COORD,
-        KafkaError._DESTROY_BROKER,
-        KafkaError._UNKNOWN_BROKER,
-        KafkaError._UNKNOWN_PARTITION,
-        # Asking for offsets finds no leader, or only some.
-        KafkaError._NOENT,
-        KafkaError._PARTIAL,
-        KafkaError.REQUEST_TIMED_OUT,
-        KafkaError.NETWORK_EXCEPTION,
-        KafkaError.BROKER_NOT_AVAILABLE,
-        KafkaError.REPLICA_NOT_AVAILABLE,
-        KafkaError.KAFKA_STORAGE_ERROR,
-        KafkaError.LISTENER_NOT_FOUND,
-        KafkaError.NOT_ENOUGH_REPLICAS,
-        KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
-        KafkaError.LEADER_NOT_AVAILABLE,
-        KafkaError.NOT_LEADER_FOR_PARTITION,
-        KafkaError.FENCED_LEADER_EPOCH,
-        KafkaError.UNKNOWN_LEADER_EPOCH,
-        KafkaError.UNKNOWN_TOPIC_OR_PART,
-        KafkaError.UNKNOWN_TOPIC_ID,
-        KafkaError.OFFSET_NOT_AVAILABLE,
-        KafkaError.NOT_CONTROLLER,
-        KafkaError.NOT_COORDINATOR,
-        KafkaError.COORDINATOR_NOT_AVAILABLE,
-        KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-        KafkaError.CONCURRENT_TRANSACTIONS,
-        KafkaError.UNSTABLE_OFFSET_COMMIT,
-        KafkaError.THROTTLING_QUOTA_EXCEEDED,
-    }
-)
-UNAUTHORIZED = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-)
+_ZERO_ID = "A" * 22
+# No id has a colon.
+_BY_NAME = "name:"
 
 # What a login holds on a topic or group, in the spelling of Kafka's tools. None where the broker doesn't say.
 Held = frozenset[str] | None
 
 
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
 class Topic(NamedTuple):
-    # See `topic_ids`.
+    # Tells it from an earlier topic of its name. Where the brokers have no topic ids, only the name is left.
     id: str
     partitions: int
     leaderless: frozenset[int] = frozenset()
@@ -108,13 +71,16 @@ class Span(NamedTuple):
     first: int
     end: int
 
+    def nearest(self, offset: int) -> int:
+        return min(max(offset, self.first), self.end)
+
 
 class Member(NamedTuple):
     id: str
     client_id: str
     host: str
     assigned: frozenset[Partition]
-    # Empty before format 3.
+    # Empty if its client id names none.
     stored_format: str
 
 
@@ -229,8 +195,8 @@ class Cluster:
         fewer = {key: value for key, value in settings.items() if key != "segment.bytes"}
         advice = f"Have topic {name} made with {partitions} partition(s)" + (f" and {listed(fewer)}" if fewer else "")
         refusals = []
-        for replicas, own in itertools.product(_REPLICAS, [settings] if fewer == settings else [settings, fewer]):
-            admin, topic = self._connection.admin, NewTopic(name, partitions, replicas, config=own)
+        for replicas, tried in itertools.product(_REPLICAS, [settings] if fewer == settings else [settings, fewer]):
+            admin, topic = self._connection.admin, NewTopic(name, partitions, replicas, config=tried)
             future = admin.create_topics([topic], validate_only=dry_run, request_timeout=3 * REQUEST_TIMEOUT_S)[name]
             try:
                 self._result(admin, future, f"creating topic {name}", KafkaError.TOPIC_ALREADY_EXISTS)
@@ -238,9 +204,9 @@ class Cluster:
             except _Refused as refusal:
                 if refusal.code not in (*_REFUSED_BY_POLICY, KafkaError.INVALID_REPLICATION_FACTOR):
                     raise BrokerError(f"{refusal}. {advice}") from None
-                refusals.append((refusal.code == KafkaError.INVALID_REPLICATION_FACTOR, own != fewer, str(refusal)))
+                refusals.append((refusal.code == KafkaError.INVALID_REPLICATION_FACTOR, tried != fewer, str(refusal)))
         # The first that is about neither too few brokers nor `segment.bytes` names the cause.
-        raise BrokerError(f"{min(refusals, key=lambda own: own[:2])[2]}. {advice}")
+        raise BrokerError(f"{min(refusals, key=lambda refusal: refusal[:2])[2]}. {advice}")
 
     def add_partitions(self, name: str, total: int) -> None:
         admin = self._connection.admin
@@ -264,12 +230,11 @@ class Cluster:
             )
             for spec in (OffsetSpec.earliest(), OffsetSpec.latest())  # type: ignore[no-untyped-call]
         ]
-        return {
-            partition: Span(
-                *(self._result(admin, own[place], f"reading the offsets of {place.topic}").offset for own in answers)
-            )
-            for partition, place in places.items()
-        }
+        spans = {}
+        for partition, place in places.items():
+            doing = f"reading the offsets of {place.topic}"
+            spans[partition] = Span(*(self._result(admin, futures[place], doing).offset for futures in answers))
+        return spans
 
     @retried
     def trim(self, topic: str, partition: int, before: int) -> None:
@@ -346,8 +311,24 @@ class Cluster:
             connection.admin, connection.made_s = self.clients.make(AdminClient, {}, {}), time.monotonic()
 
 
-def is_passing(error: KafkaError) -> bool:
-    return error.code() in TRANSIENT or error.retriable()
+def connect_to(config_path: Path) -> Cluster:
+    """For a command, which doesn't wait long. Raises ConfigError or BrokerError."""
+    cluster = Cluster(load_config(config_path))
+    cluster.connect(CONNECT_TIMEOUT_S)
+    return cluster
+
+
+def id_or_name(topic_id: str, name: str) -> str:
+    return _BY_NAME + name if topic_id == _ZERO_ID else topic_id
+
+
+def is_real(topic_id: str) -> bool:
+    return topic_id != _ZERO_ID and not topic_id.startswith(_BY_NAME)
+
+
+def may_be_same(one_id: str, other_id: str) -> bool:
+    """For two topics of one name. A topic gets its id when its brokers are upgraded."""
+    return one_id == other_id or not (is_real(one_id) and is_real(other_id))
 
 
 def listed(settings: dict[str, str]) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamlearn.codecs.messages import Messages
 from streamlearn.errors import StateError
 from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
@@ -14,7 +15,7 @@ from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.records import KafkaHeaders
 
 # Those that the worker puts after the record's own, in this order. A truncated letter has `truncated_from` last.
-_OWN_HEADERS = ("reason", "detail", "topic", "partition", "offset")
+_ADDED_HEADERS = ("reason", "detail", "topic", "partition", "offset")
 _LEDGER_SETTINGS = {"cleanup.policy": "compact"}
 _LEADER_WITHIN_S = 10.0
 
@@ -43,25 +44,24 @@ def read_letters(cluster: Cluster, reader: Reader, partitions: int) -> Iterator[
     """Those that the topic holds now, a few at a time. Raises BrokerError."""
     topic = cluster.config.topics.dead_letters
     for number, span in [(number, cluster.span(topic, number)) for number in range(partitions)]:
-        for fetched in reader.read(topic, number, *span):
-            if messages := fetched.messages:
-                headers = messages.headers or [()] * len(messages)
-                columns = messages.offsets.tolist(), messages.keys, messages.values, headers
-                yield [_letter(number, *row) for row in zip(*columns, strict=True)]
+        for messages in reader.read(topic, number, *span):
+            yield [_letter(messages, row) for row in range(len(messages))]
 
 
-def _letter(partition: int, offset: int, key: bytes | None, value: bytes | None, headers: KafkaHeaders) -> Letter:
-    own = list(headers)
+def _letter(messages: Messages, row: int) -> Letter:
+    partition, offset = messages.partitions.item(row), messages.offsets.item(row)
+    headers = list(messages.headers_of(row))
     try:
-        size = int(own.pop()[1] or b"") if own and own[-1][0] == "truncated_from" else None
-        own, added = own[: -len(_OWN_HEADERS)], dict(own[-len(_OWN_HEADERS) :])
-        reason, _, topic, number, at = ((added[name] or b"").decode(errors="replace") for name in _OWN_HEADERS)
+        size = int(headers.pop()[1] or b"") if headers and headers[-1][0] == "truncated_from" else None
+        added = dict(headers[-len(_ADDED_HEADERS) :])
+        reason, _, topic, number, at = ((added[name] or b"").decode(errors="replace") for name in _ADDED_HEADERS)
         origin = Origin(topic, int(number), int(at))
     except (KeyError, ValueError):
         return Letter(partition, offset)
+    key, value = messages.original(row)
     # On a compacted topic, a record without a key got this one.
     key = None if key == f"{topic}:{number}:{at}".encode() else key
-    return Letter(partition, offset, key, value or b"", own, reason, origin, size)
+    return Letter(partition, offset, key, value, headers[: -len(_ADDED_HEADERS)], reason, origin, size)
 
 
 class Ledger:
@@ -93,7 +93,7 @@ class Ledger:
                 f"topic {self.topic} says which dead letters were sent again, and with cleanup.policy={policy} it "
                 "would forget: set cleanup.policy=compact"
             )
-        for messages in (fetched.messages for fetched in reader.read(self.topic, 0, *span) if fetched.messages):
+        for messages in reader.read(self.topic, 0, *span):
             pairs = zip(messages.keys, messages.values, strict=True)
             self._offsets |= {key: int(value) for key, value in pairs if key and value and value.isdigit()}
 

@@ -5,11 +5,10 @@ import time
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.cluster import Cluster, Partition
 from streamlearn.kafka.fetching import (
     CONSUMER_DEFAULTS,
     FETCH_BYTES,
-    Partition,
     Polled,
     look_up_leaders,
     new_reader,

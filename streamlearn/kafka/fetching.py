@@ -16,6 +16,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 from streamlearn.codecs.messages import Messages
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Clients, Properties
+from streamlearn.kafka.cluster import Partition
 from streamlearn.records import KafkaHeaders
 
 log = logging.getLogger(__name__)
@@ -100,11 +101,6 @@ def warn_or_raise(clients: Clients, error: KafkaError) -> None:
 def check_consumer_properties(clients: Clients) -> None:
     """Raises ConfigError for properties that only a consumer objects to. Joins no group."""
     clients.make(Consumer, CONSUMER_DEFAULTS, CONSUMER_FIXED | {"group.id": clients.config.name}).close()
-
-
-class Partition(NamedTuple):
-    topic: str
-    number: int
 
 
 class Fetched(NamedTuple):

@@ -9,8 +9,8 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import FORMAT_TAG, Cluster
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, Partition, warn_or_raise
+from streamlearn.kafka.cluster import FORMAT_TAG, Cluster, Partition
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, CONSUMER_FIXED, warn_or_raise
 from streamlearn.kafka.group_metadata import GroupMetadata
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.transactions import Aborted

@@ -2,28 +2,18 @@
 
 import time
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from streamlearn.kafka.clients import Properties, Unavailable
-from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, retried
-from streamlearn.kafka.fetching import (
-    CONSUMER_DEFAULTS,
-    Fetched,
-    Partition,
-    look_up_leaders,
-    new_reader,
-    poll_many,
-    sort_out,
-)
+from streamlearn.codecs.messages import Messages
+from streamlearn.kafka.clients import Cancelled, Properties, Unavailable
+from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Partition, retried
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, look_up_leaders, new_reader, poll_many, sort_out
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
-SILENCE_TIMEOUT_S = 35.0
-
-
-class Cancelled(Exception):
-    """The caller no longer wants what it asked for."""
+_SILENCE_TIMEOUT_S = 35
 
 
 class Committed(NamedTuple):
@@ -31,7 +21,11 @@ class Committed(NamedTuple):
     metadata: str
 
 
-class Reader:
+# None is for a partition that has none.
+GroupOffsets = dict[Partition, Committed | None]
+
+
+class Reader(AbstractContextManager["Reader"]):
     """Sees committed records only. For one thread at a time. Raises Unavailable or another BrokerError."""
 
     def __init__(self, cluster: Cluster, *, waits_for_transactions: bool = True, follows: bool = False) -> None:
@@ -61,20 +55,28 @@ class Reader:
                 raise self._cluster.failure(place.error, doing)
         return [Committed(place.offset, place.metadata or "") if place.offset >= 0 else None for place in places]
 
+    def offsets_of(self, partitions: list[Partition]) -> GroupOffsets:
+        return dict(zip(partitions, self.committed(partitions), strict=True))
+
     def read(
         self, topic: str, partition: int, start: int, end: int, wanted: Callable[[], bool] = lambda: True
-    ) -> Generator[Fetched, None, None]:
+    ) -> Generator[Messages, None, None]:
         """The records from `start` up to `end`. Raises Cancelled once `wanted` is false."""
         if start >= end:
             return
         look_up_leaders(self._consumer, topic)
         self._consumer.assign([TopicPartition(topic, partition, start)])
+        heard_s = time.monotonic()
         try:
             while start < end:
-                for fetched in self._next(topic, wanted):
-                    start = fetched.next_offset
-                    if fetched.messages and (count := int((fetched.messages.offsets < end).sum())):
-                        yield fetched._replace(messages=fetched.messages[:count], next_offset=min(start, end))
+                if not wanted():
+                    raise Cancelled
+                if time.monotonic() - heard_s > _SILENCE_TIMEOUT_S:
+                    raise Unavailable(f"topic {topic} gave nothing for {_SILENCE_TIMEOUT_S} s: is a transaction open?")
+                for _, messages, next_offset in self.poll(topic):
+                    if messages and (count := int((messages.offsets < end).sum())):
+                        yield messages[:count]
+                    start, heard_s = next_offset, time.monotonic()
         finally:
             self._consumer.unassign()
 
@@ -97,7 +99,7 @@ class Reader:
             # The client looks for the coordinator of a group that it will never join.
             if fault.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise self._cluster.failure(fault, doing)
-        return [fetched for own in by_topic for fetched in own.each()]
+        return [fetched for records in by_topic for fetched in records.each()]
 
     def metadata(self) -> object:
         """What to commit the group's offsets with, while the group has no members."""
@@ -106,11 +108,5 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _next(self, topic: str, wanted: Callable[[], bool]) -> list[Fetched]:
-        deadline_s = time.monotonic() + SILENCE_TIMEOUT_S
-        while wanted():
-            if time.monotonic() > deadline_s:
-                raise Unavailable(f"topic {topic} gave nothing for {SILENCE_TIMEOUT_S:.0f} s: is a transaction open?")
-            if fetches := self.poll(topic):
-                return fetches
-        raise Cancelled
+    def __exit__(self, *_: object) -> None:
+        self.close()

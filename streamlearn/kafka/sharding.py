@@ -1,12 +1,15 @@
-"""Which partitions each shard reads, and which of the group's assignments make a worker its owner."""
+"""How many shards there are, which partitions each reads, and which assignments make a worker its owner."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import StateError
-from streamlearn.kafka.cluster import Topic
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.state_topic import Mark
+from streamlearn.kafka.cluster import Cluster, Partition, Topic
+from streamlearn.kafka.reader import Reader
+from streamlearn.kafka.state_topic import Mark, StateTopic, marks_of
+from streamlearn.state import format_3
+from streamlearn.state.checkpoint import decode_header
 
 RESHARD = "stop the workers and run `streamlearn reshard --config FILE`"
 
@@ -21,9 +24,33 @@ def shard_count(config: Config) -> int:
 
 
 def stored_count(shards: int | None, config: Config, topics: dict[str, Topic]) -> int:
-    """What the `shards` of a mark or a header stands for. Before format 3, None was a shard for each partition."""
+    """What the `shards` of a mark or a header stands for."""
     names = (config.topics.events, config.topics.state)
-    return shards or min((topics[name].partitions for name in names if name in topics), default=1)
+    return format_3.shard_count(shards, (topics[name].partitions for name in names if name in topics))
+
+
+def with_stored_shards(cluster: Cluster) -> Cluster:
+    """The cluster with `model.shards` filled in. Blocks, and raises as a Reader does."""
+    return cluster.with_shards(cluster.config.model.shards or stored_shards(cluster) or 1)
+
+
+def stored_shards(cluster: Cluster) -> int | None:
+    """None if nothing that is stored says. Blocks, and raises as a Reader does."""
+    config, names = cluster.config, cluster.config.topics
+    topics = cluster.topics([names.events, names.state])
+    sizes = {name: topic.partitions for name, topic in topics.items()}
+    events = [Partition(names.events, number) for number in range(sizes.get(names.events, 0))]
+    for mark in marks_of(cluster, events):
+        if mark:
+            return stored_count(mark.shards, config, topics)
+    # The group's offsets may have expired.
+    with Reader(cluster) as reader:
+        for number in range(sizes.get(names.state, 0)):
+            # Whoever loads the shard reports state that can't be read.
+            with suppress(StateError):
+                if snapshot := StateTopic(cluster, reader).latest(number, None).snapshot:
+                    return stored_count(decode_header(snapshot.data).shards, config, topics)
+    return None
 
 
 class Sharding:

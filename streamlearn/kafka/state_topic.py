@@ -12,8 +12,7 @@ import msgspec
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import Config
 from streamlearn.errors import StateError, quoted
-from streamlearn.kafka.cluster import Cluster, Span
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition, Span
 from streamlearn.kafka.reader import Committed, Reader
 from streamlearn.state.chunks import Assembler, Entry, Kind
 
@@ -25,7 +24,7 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
 
     snapshot: int
     sequence: int
-    # How many there are, so that a worker can tell before it joins the group. See `stored_count`.
+    # How many there are, so that a worker can tell before it joins the group. Read it with `stored_count`.
     shards: int | None = None
     # The state topic's partitions when the shards were made. All members must agree on it: see `Sharding`.
     spread: int | None = None
@@ -52,7 +51,7 @@ def mark_of(committed: Committed | None) -> Mark | None:
 
 def marks_of(cluster: Cluster, partitions: list[Partition]) -> list[Mark | None]:
     """As of the last commit. A dead worker's pending one is ended only once its successor has joined. Blocks."""
-    with closing(Reader(cluster, waits_for_transactions=False)) as reader:
+    with Reader(cluster, waits_for_transactions=False) as reader:
         return list(map(mark_of, reader.committed(partitions))) if partitions else []
 
 
@@ -140,7 +139,7 @@ class StateTopic:
         """What an EntryReader gives for this stretch. Raises StateError as that does."""
         entries = EntryReader(self._cluster.config)
         with closing(self._reader.read(self._topic, partition, *span, wanted)) as fetches:
-            for messages in (fetched.messages for fetched in fetches if fetched.messages):
+            for messages in fetches:
                 yield from entries.read(messages)
         if count := entries.strangers:
             log.warning("something else wrote %d record(s) to %s, which were passed over", count, self._topic)

@@ -3,8 +3,7 @@
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition
 from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 
 # In Azure's public, Chinese and US government clouds.

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable, retrying
-from streamlearn.kafka.cluster import Cluster, Topic, listed
+from streamlearn.kafka.cluster import Cluster, Partition, Span, Topic, listed, may_be_same
 from streamlearn.kafka.sharding import RESHARD, shard_count
-from streamlearn.kafka.topic_ids import may_be_same
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +61,10 @@ def prepare_topics(cluster: Cluster) -> Layout:
     return Layout(topics, message_bytes, compacted, cluster.brokers(), risk)
 
 
+def with_leaders(partitions: list[Partition], topics: dict[str, Topic]) -> list[Partition]:
+    return [partition for partition in partitions if partition.number not in topics[partition.topic].leaderless]
+
+
 def is_compacted(settings: dict[str, str]) -> bool:
     return "compact" in settings.get("cleanup.policy", "")
 
@@ -86,6 +89,19 @@ def new_topic(config: Config, name: str, found: dict[str, Topic]) -> tuple[int, 
     # One for each model. Every further partition of the predictions would add to the cost of each transaction.
     count = 1 if name == config.topics.dead_letters else shard_count(config)
     return count, STATE_SETTINGS | _STATE_SEGMENT if name == config.topics.state else {}
+
+
+class PlannedCluster(Cluster):
+    """The cluster as a worker would find it after creating the missing topics. Those are empty, and nothing is made."""
+
+    def topics(self, names: list[str]) -> dict[str, Topic]:
+        found = super().topics(list({*names, *self.config.topics.inputs}))
+        return {name: found.get(name) or Topic("planned", new_topic(self.config, name, found)[0]) for name in names}
+
+    def spans(self, partitions: list[Partition]) -> dict[Partition, Span]:
+        found = super().topics(list({partition.topic for partition in partitions})) if partitions else {}
+        existing = [partition for partition in partitions if partition.topic in found]
+        return dict.fromkeys(partitions, Span(0, 0)) | super().spans(existing)
 
 
 def widen_state(cluster: Cluster) -> None:

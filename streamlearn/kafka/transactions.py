@@ -14,15 +14,13 @@ from typing import Any, Self, TypeVar
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, Unavailable
-from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, TRANSIENT, UNAUTHORIZED, Cluster, is_passing
+from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, TRANSIENT, UNAUTHORIZED, Unavailable, is_passing
+from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Partition
 from streamlearn.kafka.failover import FailoverWatch
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.group_metadata import GroupMetadata
+from streamlearn.kafka.group_metadata import GroupMetadata, Writer, member_digest, signed
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
-from streamlearn.kafka.writers import Writer, member_digest, signed
 
 T = TypeVar("T")
 

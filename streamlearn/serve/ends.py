@@ -5,8 +5,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster, Span, Topic
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition, Span, Topic
 
 _ASK_EVERY_S, _DESCRIBE_EVERY_S = 0.2, 2.0
 # Enough for a partition to get a new leader.

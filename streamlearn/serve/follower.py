@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from streamlearn.config.settings import Config, ShardSettings
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
-from streamlearn.kafka.fetching import Fetched, Partition
+from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster, Partition
+from streamlearn.kafka.fetching import Fetched
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.state_topic import EntryReader, Latest, Mark, from_snapshot, marks_of
 from streamlearn.records import Batch
@@ -95,7 +95,7 @@ class Follower:
     def _follow(self, cluster: Cluster) -> None:
         cluster.connect(CONNECT_TIMEOUT_S, lambda: not self._stop.is_set())
         topic = self._config.topics.state
-        with contextlib.closing(Ends(cluster)) as ends, contextlib.closing(Reader(cluster, follows=True)) as tail:
+        with contextlib.closing(Ends(cluster)) as ends, Reader(cluster, follows=True) as tail:
             spans = ends.first_spans
             partitions = [
                 _Progress(from_snapshot(span, mark).first, EntryReader(self._config), Latest(span))
@@ -153,7 +153,7 @@ class Follower:
 
     def _compile(self, settings: ShardSettings) -> None:
         if settings not in self._compiled:
-            warm_up(replace(settings, predictions=replace(settings.predictions, reasons=1)), self._stop, tells=True)
+            warm_up(replace(settings, predictions=replace(settings.predictions, reasons=1)), self._stop)
             self._compiled.add(settings)
 
     def _on_loop(self, work: Coroutine[Any, Any, None]) -> None:

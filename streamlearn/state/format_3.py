@@ -5,6 +5,7 @@ predictions that were made before anything was learned.
 """
 
 import math
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -37,6 +38,16 @@ def migrate_journal_entry(state: State) -> State:
         for batch in state["batches"]
     ]
     return state | {"batches": batches}
+
+
+def shard_count(stored: int | None, partition_counts: Iterable[int]) -> int:
+    """Format 2 stored no count where it had a shard for each partition of both the events and the state topic."""
+    return stored or min(partition_counts, default=1)
+
+
+def is_one_of(stored: int | None, count: int | None) -> bool:
+    """Whether a checkpoint with this stored count can be one of `count` shards. Without a count, of any but one."""
+    return stored == count or (stored is None and count != 1)
 
 
 def _model(model: State, config: State) -> State:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition
 from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import Mark, digest_of
 from streamlearn.records import Batch
@@ -50,10 +50,10 @@ class DurableShard:
     # Each with the first offset that hasn't been applied.
     inputs: tuple[Input, ...]
     # Counts the snapshots and journal entries written.
-    sequence: int
+    sequence: int = 0
     # Where the newest snapshot begins in the state topic, and those that `checkpoint.keep` counts.
-    snapshot_offset: int
-    kept: tuple[int, ...]
+    snapshot_offset: int = 0
+    kept: tuple[int, ...] = ()
     # As in its Header.
     started_from: tuple[str, ...] = ()
     # The checkpoint whose model it took over as it was loaded, if it did.
@@ -148,7 +148,9 @@ def offsets_to_commit(shards: Iterable[DurableShard]) -> dict[Partition, Committ
     offsets: dict[Partition, Committed] = {}
     for shard in shards:
         mark = shard.mark.encode()
-        offsets |= {Partition(own.topic, own.partition): Committed(own.offset, mark) for own in shard.inputs}
+        offsets |= {
+            Partition(source.topic, source.partition): Committed(source.offset, mark) for source in shard.inputs
+        }
     return offsets
 
 
@@ -158,5 +160,8 @@ def with_offsets(inputs: Sequence[Input], offsets: Sequence[int]) -> tuple[Input
 
 def positions_of(inputs: Sequence[Input]) -> str:
     """In words, for a log line. The offsets of a topic's several partitions are listed in their order."""
-    by_topic = [(topic, [str(source.offset) for source in own]) for topic, own in groupby(inputs, attrgetter("topic"))]
-    return " and ".join(f"offset{'s' * (len(own) > 1)} {', '.join(own)} of {topic}" for topic, own in by_topic)
+    positions = []
+    for topic, sources in groupby(inputs, attrgetter("topic")):
+        offsets = [str(source.offset) for source in sources]
+        positions.append(f"offset{'s' * (len(offsets) > 1)} {', '.join(offsets)} of {topic}")
+    return " and ".join(positions)

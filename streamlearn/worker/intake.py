@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamlearn.codecs.messages import Messages
+from streamlearn.kafka.cluster import Partition
 from streamlearn.kafka.fetcher import Fetcher
-from streamlearn.kafka.fetching import Partition, Polled, Run
+from streamlearn.kafka.fetching import Polled, Run
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.worker.arrivals import Arrivals

@@ -1,15 +1,13 @@
 """With whom a worker shares the group: only with workers of its own deployment that write its stored format."""
 
 import logging
-import threading
 import time
-from contextlib import closing
+from collections.abc import Callable
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster, Member
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.reader import Cancelled, Reader
+from streamlearn.kafka.clients import patiently
+from streamlearn.kafka.cluster import Cluster, Member, Partition
+from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import StateTopic, marks_of
 from streamlearn.kafka.topics import Layout
@@ -17,14 +15,12 @@ from streamlearn.model.changes import SettingsChanged
 from streamlearn.observe.health import Health
 from streamlearn.state.checkpoint import decode_checkpoint
 from streamlearn.state.migrations import current_version
-from streamlearn.throttle import Throttle
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 0.1
-_WARN_EVERY_S = 10.0
 
 
 class OtherRelease(Exception):
@@ -41,35 +37,33 @@ def current_sharding(cluster: Cluster, layout: Layout) -> Sharding:
 
 
 def wait_for_other_releases(
-    cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event
+    cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, go_on: Callable[[], bool]
 ) -> None:
-    """Block while the group has members of another stored format. Raises StateError or BrokerError.
+    """Block while the group has members of another stored format. Raises Cancelled, StateError or BrokerError.
 
     Earlier ones would end on meeting a shard that this one has written, and may claim shards in another way.
     Meanwhile the worker reports that it is ready, once it has seen that it could load the state, since that is
     what makes a rolling update stop the others.
     """
-    warning = Throttle(_WARN_EVERY_S, since_s=time.monotonic())
-    while not stop.is_set():
-        health.beat()
-        try:
-            members, _, assigned = cluster.group()
-            if not members:
-                return
-            # In the middle of a rebalance nothing is assigned, and nobody can tell whose the group is.
-            if assigned and not health.ready:
-                require_own_name(cluster, origin)
-            others = _of_other_releases(members)
-            if assigned and not others:
-                return
-            if assigned and not health.ready:
-                _check_state(cluster, sharding, origin, health, stop)
-                log.info("standing by until the workers of another release stop: %s", ", ".join(others))
-                health.ready = True
-        except (Unavailable, Cancelled) as error:
-            if warning.is_due(time.monotonic()):
-                log.warning("waiting to join group %s: %s", cluster.config.name, error)
-        stop.wait(_LOOK_EVERY_S)
+
+    def may_join() -> bool:
+        members, _, assigned = cluster.group()
+        # In the middle of a rebalance nothing is assigned, and nobody can tell whose the group is.
+        if not assigned:
+            return not members
+        others = _of_other_releases(members)
+        if not health.ready:
+            require_own_name(cluster, origin)
+        if others and not health.ready:
+            with Reader(cluster) as reader:
+                for number in range(sharding.count):
+                    Recovery(cluster, reader, learns=False, origin=origin).load(number, go_on)
+            log.info("standing by until the workers of another release stop: %s", ", ".join(others))
+            health.ready = True
+        return not others
+
+    while not patiently(may_join, go_on, f"waiting to join group {cluster.config.name}"):
+        time.sleep(_LOOK_EVERY_S)
 
 
 def require_own_release(cluster: Cluster) -> None:
@@ -97,13 +91,14 @@ def require_own_name(cluster: Cluster, origin: Origin) -> bool:
     if names.state not in topics:
         return False
     mark = marks_of(cluster, [Partition(names.events, 0)])[0] if names.events in topics else None
-    with closing(Reader(cluster)) as reader:
+    with Reader(cluster) as reader:
         snapshot = StateTopic(cluster, reader).marked_snapshot(0, mark)
     if snapshot is None:
         return False
     checkpoint = decode_checkpoint(snapshot.data)
     # A labels topic may be added or left out.
-    for theirs, ours in zip(dict.fromkeys(own.topic for own in checkpoint.header.inputs), names.inputs, strict=False):
+    their_inputs = dict.fromkeys(source.topic for source in checkpoint.header.inputs)
+    for theirs, ours in zip(their_inputs, names.inputs, strict=False):
         if theirs != ours:
             raise _name_taken(cluster, f"they read {theirs}, and this one would read {ours}")
     try:
@@ -120,11 +115,3 @@ def _name_taken(cluster: Cluster, difference: str, way_out: str = "") -> StateEr
         f"other workers already run under the name {cluster.config.name}: {difference}. If this is another deployment, "
         f"give it a `name` of its own. If it is meant to replace them, put their values back{way_out}"
     )
-
-
-def _check_state(cluster: Cluster, sharding: Sharding, origin: Origin, health: Health, stop: threading.Event) -> None:
-    with closing(Reader(cluster)) as reader:
-        recovery = Recovery(cluster, reader, learns=False, origin=origin)
-        for number in range(sharding.count):
-            health.beat()
-            recovery.load(number, lambda: not stop.is_set())

@@ -12,10 +12,11 @@ from streamlearn.kafka.group import Group
 from streamlearn.kafka.monitor import TopicMonitor
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.topics import Layout
+from streamlearn.kafka.topics import Layout, with_leaders
 from streamlearn.kafka.transactions import Aborted, Interrupted, TransactionalProducer
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
+from streamlearn.throttle import Throttle
 from streamlearn.worker.assignment import Assignment
 from streamlearn.worker.checkpoints import CheckpointWriter
 from streamlearn.worker.commit import MAX_TRANSACTION_BYTES, Committer
@@ -27,7 +28,6 @@ from streamlearn.worker.pipeline import Pipeline, Processed
 from streamlearn.worker.publisher import Publisher
 from streamlearn.worker.restore import Restorer
 from streamlearn.worker.snapshots import Snapshotter, due_for_snapshot
-from streamlearn.worker.waiting import WaitWarnings
 from streamlearn.worker.zombies import ZombieFencer
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 _POLL_WHILE_RESTORING_S = 0.01
 # Kafka expires a group's offsets for a topic that it doesn't subscribe to, a week after their commit by default.
 _RENEW_OFFSETS_EVERY_S = 600.0
+# Longer than it takes the classic protocol to miss a killed member, or KRaft a killed broker.
+_WARN_OF_WAIT_S = 15.0
 
 
 class Worker:
@@ -61,7 +63,7 @@ class Worker:
         self._fetcher, self._monitor = Fetcher(cluster, len(self._sharding.inputs(0))), TopicMonitor(cluster, layout)
         self._renewed_s = time.monotonic()
         self._restorer, self._fencer = Restorer(cluster, layout, origin), ZombieFencer(cluster, sharding, producer.role)
-        self._metrics, self._health, self._wait_warnings = metrics, health, WaitWarnings()
+        self._metrics, self._health = metrics, health
         self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
         self._needs_keys = config.topics.predictions in layout.compacted
         self._committer = Committer(producer, Publisher(config, layout, producer), group.metadata, metrics, health.beat)
@@ -79,6 +81,7 @@ class Worker:
             for part in (self._monitor, self._fencer, self._restorer, self._fetcher, self._group):
                 cleanup.callback(part.close)
             cleanup.callback(self._committer.abort)
+            warning = Throttle(_WARN_OF_WAIT_S, since_s=time.monotonic())
             while not stop.is_set():
                 self._health.beat()
                 if is_prepared := self._committer.prepare():
@@ -94,12 +97,15 @@ class Worker:
                 if lacks_leader or not self._monitor.is_in_touch:
                     self._intake.note_outage()
                 self._health.ready = is_prepared and self._assignment.is_ready and self._monitor.is_in_touch
-                self._wait_warnings.review(self._awaited(is_prepared), time.monotonic())
+                if not (awaited := self._awaited(is_prepared)):
+                    warning = Throttle(_WARN_OF_WAIT_S, since_s=time.monotonic())
+                elif warning.is_due(time.monotonic()):
+                    log.warning("waiting for %s", awaited)
             self._health.ready = False
             self._revoke(self._group.owned, lost=False)
 
     def _awaited(self, is_prepared: bool) -> str | None:
-        """What keeps the worker from being ready. A restore says that itself."""
+        """What keeps the worker from being ready, which the clients retry without a word. A restore says it itself."""
         if not self._monitor.is_in_touch:
             return f"an answer from Kafka at {self._config.kafka['bootstrap.servers']}"
         if not is_prepared:
@@ -113,9 +119,8 @@ class Worker:
         """Whether some were added, or one has a leader that had none when its shard first met it."""
         sharding = Sharding(self._config, topics)
         return any(
-            partition.number not in topics[partition.topic].leaderless
+            set(with_leaders(sharding.inputs(shard.number), topics)).difference(shard.partitions)
             for shard in self._assignment.running
-            for partition in set(sharding.inputs(shard.number)).difference(shard.partitions)
         )
 
     def _turn(self) -> None:

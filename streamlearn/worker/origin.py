@@ -5,14 +5,15 @@ import re
 import threading
 import time
 from dataclasses import replace
+from operator import attrgetter
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, StateError
-from streamlearn.kafka.cluster import Span
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition, Span
 from streamlearn.model.changes import SettingsChanged
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, decode_header
 from streamlearn.state.folder import CheckpointFile, CheckpointFolder, as_of
+from streamlearn.state.format_3 import is_one_of
 from streamlearn.state.stores import read_location
 from streamlearn.worker.durable import DurableShard, with_offsets
 
@@ -21,6 +22,8 @@ _MOST_REMEMBERED = 100
 _KEEP_FOR_S = 600.0
 # A first start waits no longer for `checkpoint.dir`, and doesn't ask again so soon.
 _LOOK_TIMEOUT_S, _LOOK_AGAIN_AFTER_S = 3.0, 60.0
+
+_place_of = attrgetter("topic_id", "partition")
 
 
 def start_location(config: Config) -> str | None:
@@ -75,9 +78,10 @@ class Origin:
         started_from = with_start(shard.started_from, self._config)
         return replace(shard, started_from=started_from, replaced_by=location, needs_snapshot=True)
 
-    def header_for(self, number: int) -> Header:
-        """Of the checkpoint that `take_over` gave this shard."""
-        return decode_header(self._read(self._locations[number]))
+    def without_offsets(self, shard: DurableShard) -> list[Partition]:
+        """The shard's partitions for which the checkpoint that `take_over` gave it has no offset."""
+        known = set(map(_place_of, decode_header(self._read(self._locations[shard.number])).inputs))
+        return [Partition(source.topic, source.partition) for source in shard.inputs if _place_of(source) not in known]
 
     def last_checkpoint(self, number: int) -> tuple[str, Header] | None:
         """The shard's newest whole file in `checkpoint.dir`. Raises OSError."""
@@ -95,21 +99,19 @@ class Origin:
         location = start_location(self._config)
         assert location
         header, (folder, name) = decode_header(self._read(location)), os.path.split(location)
-        # Before format 3, a shard for each partition stored no count.
-        is_of_as_many = header.shards == shards or (header.shards is None and shards != 1)
-        if header.partition == number or not is_of_as_many or not CheckpointFile.named(name):
+        if header.partition == number or not is_one_of(header.shards, shards) or not CheckpointFile.named(name):
             return location
         others = CheckpointFolder(folder, header.name)
         try:
-            own = as_of(others.files().get(number, []), header.created_ms, self._config.checkpoint.interval_s)
+            file = as_of(others.files().get(number, []), header.created_ms, self._config.checkpoint.interval_s)
         except OSError as error:
             raise InputError(f"its folder can't be listed: {error.strerror}") from None
-        if not own and header.name == self._config.name:
+        if not file and header.name == self._config.name:
             raise InputError(
                 f"it is shard {header.partition}'s, and its folder has none of shard {number} from that time. "
                 "Under another file name, its model would go to every shard"
             )
-        return others.store.location_of(own.name) if own else location
+        return others.store.location_of(file.name) if file else location
 
     def _read(self, location: str) -> bytes:
         if (data := self._contents.get(location)) is None:
@@ -121,14 +123,12 @@ class Origin:
 
     def _continued(self, shard: DurableShard, source: Checkpoint, spans: dict[Partition, Span]) -> DurableShard:
         """A new shard that goes on where the checkpoint's stream stopped."""
-        offsets = {(own.topic_id, own.partition): own.offset for own in source.header.inputs}
+        offsets = {_place_of(stored): stored.offset for stored in source.header.inputs}
         if offsets and not self.starts_at_end:
-            wanted = [offsets.get((own.topic_id, own.partition), 0) for own in shard.inputs]
-            ends = map(spans.__getitem__, shard.partitions)
-            there = [min(max(offset, span.first), span.end) for offset, span in zip(wanted, ends, strict=True)]
-            inputs = with_offsets(shard.inputs, there)
-            shard = replace(shard, inputs=inputs)
-            if offsets.keys() == {(own.topic_id, own.partition) for own in inputs}:
+            places, ranges = list(map(_place_of, shard.inputs)), map(spans.__getitem__, shard.partitions)
+            available = [span.nearest(offsets.get(place, 0)) for place, span in zip(places, ranges, strict=True)]
+            shard = replace(shard, inputs=with_offsets(shard.inputs, available))
+            if offsets.keys() == set(places):
                 return replace(shard, state=decode_checkpoint(self._read(self._locations[shard.number])).shard)
         # If several shards took the same events, all but one would miss an event's label, and learn the default for it.
         if shard.shards == 1 or (shard.number, shard.shards) == (source.header.partition, source.header.shards):

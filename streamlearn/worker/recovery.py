@@ -11,13 +11,12 @@ from dataclasses import replace
 from msgspec import structs
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.clients import Unavailable
-from streamlearn.kafka.cluster import Cluster, Span, Topic
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.reader import Cancelled, Committed, Reader
+from streamlearn.kafka.clients import Cancelled, Unavailable
+from streamlearn.kafka.cluster import Cluster, Partition, Span, Topic, may_be_same
+from streamlearn.kafka.reader import GroupOffsets, Reader
 from streamlearn.kafka.sharding import OtherShardsError, Sharding
 from streamlearn.kafka.state_topic import Latest, Mark, StateTopic, mark_of
-from streamlearn.kafka.topic_ids import may_be_same
+from streamlearn.kafka.topics import with_leaders
 from streamlearn.model.model import check_default
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
@@ -51,16 +50,19 @@ class Recovery:
         It has the model of `model.start_from`, unless it has taken that over before. A partition that it has never
         read, and that has no leader now, is left out of its inputs.
         """
+        if not wanted():
+            raise Cancelled
         topics = self._topics()
         partitions = Sharding(self._config, topics).inputs(number)
-        committed = dict(zip(partitions, self._reader.committed(partitions), strict=True))
+        committed = self._reader.offsets_of(partitions)
         mark = mark_of(committed[partitions[0]])
         sharding = Sharding(self._config, topics, mark)
         # A labels topic that was left out for a while keeps the marks that it had.
-        for known in filter(None, (mark_of(committed[own]) for own in partitions if own.topic == partitions[0].topic)):
-            sharding.require_fit(known.shards)
+        for partition in partitions:
+            if partition.topic == self._config.topics.events and (known := mark_of(committed[partition])):
+                sharding.require_fit(known.shards)
         latest = self._state.latest(number, mark, wanted)
-        spans = self._cluster.spans([own for own in partitions if own.number not in topics[own.topic].leaderless])
+        spans = self._cluster.spans(with_leaders(partitions, topics))
         if latest.snapshot is None:
             # A first snapshot can span transactions, whose offsets are committed before it counts.
             was_consumed = bool(mark.sequence if mark else committed[partitions[0]])
@@ -74,14 +76,14 @@ class Recovery:
         shard = self._replay(number, latest, mark, sharding, wanted)
         stored = self._check_inputs(shard, topics, spans)
         has_new_offsets = self._check_offsets(stored, committed)
-        lacks_count = shard.shards is None
+        lacks_count = shard.shards != sharding.count
         shard = self._started(replace(shard, shards=sharding.count), spans)
         has_new_settings = self._reconfigure(shard) or lacks_count
         # A model's first classes may all be in a journal that wasn't applied.
         if self._learns or not latest.journal or len(shard.state.model.classes):
             check_default(shard.state.settings, shard.state.model.classes)
-        order, found = self._config.topics.inputs.index, unread_inputs(topics, spans) | stored
-        inputs = tuple(found[own] for own in sorted(found, key=lambda own: (order(own.topic), own.number)))
+        found, order = unread_inputs(topics, spans) | stored, self._config.topics.inputs.index
+        inputs = tuple(found[place] for place in sorted(found, key=lambda place: (order(place.topic), place.number)))
         needs_snapshot = shard.needs_snapshot or has_new_offsets or has_new_settings or inputs != shard.inputs
         return replace(shard, inputs=inputs, needs_snapshot=needs_snapshot)
 
@@ -128,7 +130,7 @@ class Recovery:
         except OSError as error:
             self.warn(f"can't look for earlier checkpoints in {config.checkpoint.dir}: {error.strerror}")
         events_id = topics[config.topics.events].id
-        if on_disk and not any(_is_of(own, config.topics.events, events_id) for own in on_disk[1].inputs[:1]):
+        if on_disk and not any(_is_of(first, config.topics.events, events_id) for first in on_disk[1].inputs[:1]):
             on_disk = None
         if was_consumed or on_disk or latest.journal or latest.damage or latest.span.first > 0:
             newest = f" (the newest here is {on_disk[0]})" if on_disk else ""
@@ -145,9 +147,7 @@ class Recovery:
             spread=sharding.spread,
             state=Shard(self._config.shard_settings),
             inputs=tuple(inputs.values()),
-            sequence=0,
             snapshot_offset=latest.span.end,
-            kept=(),
             needs_snapshot=True,
             is_new=True,
         )
@@ -156,13 +156,16 @@ class Recovery:
         self, shard: DurableShard, topics: dict[str, Topic], spans: dict[Partition, Span]
     ) -> dict[Partition, Input]:
         """The stored inputs, without those of a labels topic that is no longer configured."""
-        names = dict(zip(dict.fromkeys(own.topic for own in shard.inputs), self._config.topics.inputs, strict=False))
-        kept = {Partition(names[own.topic], own.partition): own for own in shard.inputs if own.topic in names}
-        for partition, stored in kept.items():
-            _check_input(stored, partition.topic, topics[partition.topic].id, spans.get(partition))
-        return {partition: structs.replace(own, topic_id=topics[partition.topic].id) for partition, own in kept.items()}
+        stored_names = dict.fromkeys(source.topic for source in shard.inputs)
+        names, kept = dict(zip(stored_names, self._config.topics.inputs, strict=False)), {}
+        for source in shard.inputs:
+            if name := names.get(source.topic):
+                partition = Partition(name, source.partition)
+                _check_input(source, name, topics[name].id, spans.get(partition))
+                kept[partition] = structs.replace(source, topic_id=topics[name].id)
+        return kept
 
-    def _check_offsets(self, stored: dict[Partition, Input], committed: dict[Partition, Committed | None]) -> bool:
+    def _check_offsets(self, stored: dict[Partition, Input], committed: GroupOffsets) -> bool:
         """Whether the group's offsets differ from the stored ones, and so must be committed again."""
         differ = False
         for partition, source in stored.items():
@@ -210,10 +213,11 @@ def _check_input(stored: Input, topic: str, topic_id: str, span: Span | None) ->
 def unread_inputs(
     topics: dict[str, Topic], spans: dict[Partition, Span], at_end: bool = False
 ) -> dict[Partition, Input]:
-    return {
-        own: Input(own.topic, topics[own.topic].id, own.number, span.end if at_end else span.first)
-        for own, span in spans.items()
-    }
+    return inputs_at(topics, {partition: span.end if at_end else span.first for partition, span in spans.items()})
+
+
+def inputs_at(topics: dict[str, Topic], offsets: dict[Partition, int]) -> dict[Partition, Input]:
+    return {place: Input(place.topic, topics[place.topic].id, place.number, at) for place, at in offsets.items()}
 
 
 def _replayed(

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.clients import Unavailable, patiently
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.reader import Cancelled, Reader
+from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, verify_unchanged
-from streamlearn.throttle import Throttle
 from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.joining import require_own_name, require_own_release
 from streamlearn.worker.origin import Origin
@@ -24,9 +23,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_RETRY_AFTER_S = 0.2
+_LOOK_EVERY_S = 0.2
 _ASK_AGAIN_AFTER_S = 1.0
-_WARN_EVERY_S = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +84,7 @@ class Restorer:
 
         def confirm(_: Reader, wanted: Callable[[], bool]) -> None:
             while wanted() and not require_own_name(self._cluster, self._origin):
-                time.sleep(_RETRY_AFTER_S)
+                time.sleep(_LOOK_EVERY_S)
 
         return self._threads["name"].submit(0, confirm)
 
@@ -105,7 +103,7 @@ class _ReaderThread:
 
     def submit(self, number: int, work: Callable[[Reader, Callable[[], bool]], T]) -> Job[T]:
         cancelled = threading.Event()
-        return Job(self._thread.submit(self._retrying, number, work, cancelled), cancelled, time.monotonic())
+        return Job(self._thread.submit(self._run, number, work, cancelled), cancelled, time.monotonic())
 
     def close(self) -> None:
         self._closing = True
@@ -113,20 +111,18 @@ class _ReaderThread:
         if self._reader:
             self._reader.close()
 
-    def _retrying(self, number: int, work: Callable[[Reader, Callable[[], bool]], T], cancelled: threading.Event) -> T:
+    def _run(self, number: int, work: Callable[[Reader, Callable[[], bool]], T], cancelled: threading.Event) -> T:
         def wanted() -> bool:
             return not (self._closing or cancelled.is_set())
 
-        warning = Throttle(_WARN_EVERY_S, since_s=time.monotonic())
-        while wanted():
+        def attempt() -> T:
             self._reader = self._reader or Reader(self._cluster)
             try:
                 return work(self._reader, wanted)
-            except Unavailable as error:
-                if warning.is_due(time.monotonic()):
-                    log.warning("partition %d: waiting to restore: %s", number, error)
+            except Unavailable:
                 # A client that sat idle through an outage doesn't always find its way back.
                 self._reader.close()
                 self._reader = None
-                cancelled.wait(_RETRY_AFTER_S)
-        raise Cancelled
+                raise
+
+        return patiently(attempt, wanted, f"partition {number}: waiting to restore")

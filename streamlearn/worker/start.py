@@ -4,19 +4,14 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TypeVar
 
-from streamlearn.kafka.clients import Unavailable, retrying
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.clients import Cancelled, Unavailable, patiently
+from streamlearn.kafka.cluster import Cluster, is_real
 from streamlearn.kafka.group import Forgotten
-from streamlearn.kafka.reader import Cancelled
 from streamlearn.kafka.record_formats import RecordFormats
-from streamlearn.kafka.sharding import Sharding, pairing_problem
-from streamlearn.kafka.stored_shards import with_stored_shards
+from streamlearn.kafka.sharding import Sharding, pairing_problem, with_stored_shards
 from streamlearn.kafka.support import require_fencing
-from streamlearn.kafka.topic_ids import is_real
 from streamlearn.kafka.topics import Layout, prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
@@ -30,10 +25,8 @@ from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up, war
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 CONNECT_TIMEOUT_S = 20.0
-_WARN_EVERY_S = 10.0
+_WAITING = "waiting for Kafka"
 
 
 def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threading.Event, hurry: bool = False) -> None:
@@ -46,13 +39,17 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     def go_on() -> bool:
         return not stop.is_set()
 
+    def beat_and_go_on() -> bool:
+        health.beat()
+        return go_on()
+
     try:
         cluster.connect(CONNECT_TIMEOUT_S, go_on)
         # A worker that ends in these steps has disturbed none of those that run.
-        _patiently(lambda: require_own_name(cluster, origin), stop)
-        cluster = _patiently(lambda: with_stored_shards(cluster), stop)
-        layout, sharding = _patiently(lambda: _prepare(cluster), stop)
-        _patiently(lambda: rehearse(cluster, sharding, origin, go_on), stop)
+        patiently(lambda: require_own_name(cluster, origin), go_on, _WAITING)
+        cluster = patiently(lambda: with_stored_shards(cluster), go_on, _WAITING)
+        layout, sharding = patiently(lambda: _prepare(cluster), go_on, _WAITING)
+        patiently(lambda: rehearse(cluster, sharding, origin, go_on), go_on, _WAITING)
     except (Unavailable, Cancelled):
         if stop.is_set():
             return
@@ -64,18 +61,14 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
         warm_up_avro(config.shard_settings, stop)
     if stop.is_set():
         return
-    log.info(
-        "code ready in %.1f s; joining group %s at %s",
-        time.monotonic() - started_s,
-        config.name,
-        cluster.clients.address,
-    )
+    took_s = time.monotonic() - started_s
+    log.info("code ready in %.1f s; joining group %s at %s", took_s, config.name, cluster.clients.address)
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     with closing(checkpoints), suppress(Cancelled):
         while go_on():
             try:
-                wait_for_other_releases(cluster, sharding, origin, health, stop)
+                wait_for_other_releases(cluster, sharding, origin, health, beat_and_go_on)
                 if go_on():
                     Worker(cluster, layout, sharding, metrics, health, origin, checkpoints).run(stop)
             except Forgotten as error:
@@ -85,20 +78,8 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
                 health.ready = False
                 metrics.partitions.clear()
                 log.warning("leaving group %s: %s", config.name, error)
-            layout, sharding = _patiently(lambda: _prepare(cluster), stop, health.beat)
+            layout, sharding = patiently(lambda: _prepare(cluster), beat_and_go_on, _WAITING)
     log.info("stopped")
-
-
-def _patiently(request: Callable[[], T], stop: threading.Event, beat: Callable[[], None] = lambda: None) -> T:
-    """Wait for as long as a leader or a coordinator is missing. Raises Cancelled once `stop` is set."""
-    while not stop.is_set():
-        beat()
-        try:
-            return retrying(request, _WARN_EVERY_S, lambda: not stop.is_set())
-        except Unavailable as error:
-            if not stop.is_set():
-                log.warning("waiting for Kafka: %s", error)
-    raise Cancelled
 
 
 def _prepare(cluster: Cluster) -> tuple[Layout, Sharding]:

@@ -1,16 +1,13 @@
 """Finding out, before a worker joins the group, whether `model.start_from` can be taken over."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import NamedTuple
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import digest_of, marks_of
-from streamlearn.worker.durable import DurableShard
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.recovery import Recovery
 
@@ -33,32 +30,27 @@ def rehearse(cluster: Cluster, sharding: Sharding, origin: Origin, wanted: Calla
         return []
     marks = marks_of(cluster, [sharding.inputs(number)[0] for number in range(sharding.count)])
     pending = [number for number, mark in enumerate(marks) if not mark or mark.started != digest_of(start_from)]
-    with closing(Reader(cluster)) as reader:
-        recovery, takeovers, new = Recovery(cluster, reader, learns=False, origin=origin), [], []
-        for shard in (recovery.load(number, wanted) for number in pending):
+    takeovers, new_count, unread = [], 0, list[Partition]()
+    with Reader(cluster) as reader:
+        for number in pending:
+            shard = Recovery(cluster, reader, learns=False, origin=origin).load(number, wanted)
             if shard.replaced_by:
-                state = shard.state
-                takeovers.append(Takeover(shard.number, shard.replaced_by, state.model.learned, state.generation))
-                new += [_without_offsets(shard, origin)] if shard.is_new else []
+                takeovers.append(Takeover(number, shard.replaced_by, shard.state.model.learned, shard.state.generation))
+            if shard.is_new:
+                new_count += 1
+                unread += origin.without_offsets(shard)
     # Once some shard has started, what is in the topics has come since, or the user has chosen.
-    if len(new) == sharding.count:
-        refuse_backlog(cluster, [own for partitions in new for own in partitions])
+    if new_count == sharding.count and "auto.offset.reset" not in cluster.config.kafka:
+        _refuse_backlog(cluster, unread)
     return takeovers
 
 
-def refuse_backlog(cluster: Cluster, partitions: list[Partition]) -> None:
+def _refuse_backlog(cluster: Cluster, partitions: list[Partition]) -> None:
     """Only the user knows whether the records that precede a warm start are the ones that its file held."""
-    if "auto.offset.reset" in cluster.config.kafka:
-        return
-    for own in partitions:
-        if (span := cluster.span(*own)).end > span.first:
+    for partition, span in cluster.spans(partitions).items():
+        if span.end > span.first:
             raise StateError(
-                f"model.start_from: {own.topic} already holds records, and the checkpoint may have learned them from "
-                "a file. Under `kafka`, set `auto.offset.reset: latest` to start after them, or "
+                f"model.start_from: {partition.topic} already holds records, and the checkpoint may have learned them "
+                "from a file. Under `kafka`, set `auto.offset.reset: latest` to start after them, or "
                 "`auto.offset.reset: earliest` to predict and learn them all"
             )
-
-
-def _without_offsets(shard: DurableShard, origin: Origin) -> list[Partition]:
-    known = {(own.topic_id, own.partition) for own in origin.header_for(shard.number).inputs}
-    return [Partition(own.topic, own.partition) for own in shard.inputs if (own.topic_id, own.partition) not in known]

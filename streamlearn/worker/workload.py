@@ -1,10 +1,11 @@
 """Made-up streams that call every kernel with every type of argument that some configuration gives it.
 
 `precompile` compiles what these call, and nothing else. A test names any kernel or signature that they miss.
+`warm_up` runs the one stream that fits a worker's settings.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 import msgspec
@@ -40,8 +41,8 @@ _START_S = 1_700_000_000
 
 def run_workload() -> None:
     for settings in all_settings():
-        _run(settings, _records(settings))
-    AvroToJson({"type": "array", "items": "long"}, {})([b"\x02\x02\x00"])
+        run_stream(settings, _BATCH_SIZES)
+    run_avro()
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
     pipeline = Pipeline(Shard(late))
@@ -49,17 +50,21 @@ def run_workload() -> None:
         pipeline.process(_messages([{"id": row, "features": {f"{row}-{at}": 1 for at in range(MAX_FIELDS)}}]))
 
 
+def run_avro() -> None:
+    AvroToJson({"type": "array", "items": "long"}, {})([b"\x02\x02\x00"])
+
+
 def all_settings() -> Iterator[ShardSettings]:
     waiting = LateLabelsConfig(enabled=True, ttl_s=20.0)
     late_labels = LateLabelsConfig(), waiting, replace(waiting, window_s=10.0, default=0)
     for task, learner, late in itertools.product(get_args(TaskName), get_args(LearnerName), late_labels):
-        model = ModelConfig(task=task, learner=learner)
-        yield ShardSettings(model=model, features=FeaturesConfig(scale="none"), late_labels=late)
+        model, extras = ModelConfig(task=task, learner=learner), PredictionExtras(reasons=2)
+        yield ShardSettings(model=model, features=FeaturesConfig(scale="none"), late_labels=late, predictions=extras)
         yield ShardSettings(
             model=replace(model, flag_rate=0.5 if task == "binary" else None),
             features=FeaturesConfig(categorical=("code",), entities=("user",) if learner == "auto" else ()),
             late_labels=late,
-            predictions=PredictionExtras(interval=0.9 if task == "regression" else None, reasons=2),
+            predictions=replace(extras, interval=0.9 if task == "regression" else None),
         )
 
 
@@ -81,19 +86,20 @@ def _records(settings: ShardSettings) -> Iterator[Record]:
             yield {"id": row - 1, "label": row % classes, "time": event.get("time")}
 
 
-def _run(settings: ShardSettings, records: Iterator[Record]) -> None:
+def run_stream(settings: ShardSettings, batch_sizes: Sequence[int]) -> None:
     """Do what a worker does, and follow it by snapshot and journal as `serve` and the next owner do."""
-    pipeline = Pipeline(Shard(settings))
-    for size in _BATCH_SIZES:
-        replica, part = _restored(pipeline.shard), list(itertools.islice(records, size))
-        messages = _messages(part)
+    pipeline, records = Pipeline(Shard(settings)), _records(settings)
+    for size in batch_sizes:
+        snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))
+        replica = decode_checkpoint(snapshot).shard
+        messages = _messages(list(itertools.islice(records, size)))
         times_ms, _ = read_times_ms(messages.values, messages.timestamps_ms)
         due_times(times_ms, 1, 0, np.empty_like(times_ms))
         entry = JournalEntry(0, (), pipeline.process(messages).batches)
         for batch in decode_journal(b"".join(encode_journal(entry)), 0).batches:
             replica.apply(batch, explains=False)
             count_rows(replica.model.read(batch.features))
-        for count in (1, 3):
+        for count in (1, 3) if settings.predictions.reasons else ():
             table = table_from_flat_rows([{"x": 1, "user": "u1"}] * count)
             replica.predict(table, np.full(count, 1000 * _START_S), np.ones(count, np.bool_), explains=True)
         replica.report()
@@ -101,7 +107,3 @@ def _run(settings: ShardSettings, records: Iterator[Record]) -> None:
 
 def _messages(records: list[Record]) -> Messages:
     return Messages.of_events([None] * len(records), list(map(msgspec.json.encode, records)))
-
-
-def _restored(shard: Shard) -> Shard:
-    return decode_checkpoint(b"".join(encode_checkpoint(Checkpoint(Header(), shard)))).shard

@@ -4,15 +4,14 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.group_metadata import member_digest, writer_of
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.transactions import TransactionalProducer
-from streamlearn.kafka.writers import member_digest, writer_of
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class ZombieFencer:
             log.info("a transaction that a former owner may have left open is left to time out: %s", error)
 
     def _departed(self, numbers: list[int]) -> set[str]:
-        with closing(Reader(self._cluster, waits_for_transactions=False)) as reader:
+        with Reader(self._cluster, waits_for_transactions=False) as reader:
             committed = reader.committed([self._sharding.inputs(number)[0] for number in numbers])
         writers = {own for own in map(writer_of, committed) if own and own.producer != self._own_producer}
         members = {member_digest(member.id) for member in self._cluster.group().members} if writers else set()

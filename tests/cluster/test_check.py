@@ -195,7 +195,7 @@ def test_stored_state_is_checked_against_the_configuration(deploy):
     administer(
         deployment, deployment.admin.delete_topics([deployment.topics.state]), lambda counts: "state" not in counts
     )
-    assert f"its state topic {deployment.topics.state} is gone" in check(deployment, status=1)
+    assert f"the state topic {deployment.topics.state} has no snapshot" in check(deployment, status=1)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ import sys
 from pathlib import Path
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetcher import Fetcher, Partition
+from streamlearn.kafka.cluster import Partition
+from streamlearn.kafka.fetcher import Fetcher
 from streamlearn.kafka.reader import Reader
 
 def peak_mib():
@@ -27,7 +28,7 @@ while sum(polls) < count:
     polls += [len(polled.messages) for polled in fetcher.poll(count, 0.1)]
 fetcher.close()
 reader = Reader(cluster)
-polls += [len(fetched.messages) for fetched in reader.read(topic, 0, 0, count)]
+polls += [len(messages) for messages in reader.read(topic, 0, 0, count)]
 reader.close()
 print(sum(polls), max(polls), peak_mib() - before_mib)
 """

@@ -2,8 +2,7 @@
 
 import pytest
 
-from streamlearn.kafka.cluster import Topic
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition, Topic
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import Mark
 from tests.support.foreign import config_with

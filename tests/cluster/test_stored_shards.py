@@ -4,7 +4,7 @@ import pytest
 
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.stored_shards import stored_shards
+from streamlearn.kafka.sharding import stored_shards
 from streamlearn.kafka.topics import prepare_topics
 from tests.cluster.test_check import check
 from tests.failures.test_refusals import delete, forget_group

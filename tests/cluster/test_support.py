@@ -8,9 +8,8 @@ import pytest
 from streamlearn.kafka import cluster as cluster_module
 from streamlearn.kafka import topics
 from streamlearn.kafka.clients import Clients, Unavailable
-from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.cluster import Cluster, Topic, id_or_name
 from streamlearn.kafka.group_metadata import GroupMetadata
-from streamlearn.kafka.topic_ids import id_or_name
 from tests.cluster.test_check import check
 from tests.failures.checker import check_promise
 from tests.support.command_line import run_command

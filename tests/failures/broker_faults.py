@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Consumer, TopicPartition
 
+from streamlearn.kafka.group_metadata import writer_of
 from streamlearn.kafka.reader import Committed
-from streamlearn.kafka.writers import writer_of
 from tests.failures import faults
 from tests.support.broker import Broker
 from tests.support.deployment import RECONNECTING

@@ -11,7 +11,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.clients import retrying
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.stored_shards import with_stored_shards
+from streamlearn.kafka.sharding import with_stored_shards
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.recovery import Recovery
@@ -111,7 +111,7 @@ def _by_partition(reader, cluster, topic):
     """Reads to the true end, so it waits out any open transaction and any marker still on its way."""
     runs = defaultdict(list)
     for number in range(cluster.topics([topic])[topic].partitions) if topic else ():
-        runs[number] = [fetched.messages for fetched in reader.read(topic, number, *cluster.span(topic, number))]
+        runs[number] = list(reader.read(topic, number, *cluster.span(topic, number)))
     return runs
 
 

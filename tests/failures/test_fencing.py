@@ -11,8 +11,7 @@ from unittest import mock
 import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
-from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition
 from streamlearn.kafka.group import Group
 from streamlearn.kafka.group_metadata import GroupMetadata
 from streamlearn.kafka.reader import Committed, Reader

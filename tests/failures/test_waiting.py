@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from streamlearn.worker.waiting import WARN_EVERY_S, WaitWarnings
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment
 from tests.support.events import ring_events
@@ -34,11 +33,3 @@ def test_a_rebalance_that_does_not_end_is_named(deploy):
     worker.wait_ready()
     deployment.send(ring_events(10))
     assert len(deployment.predictions(10)) == 10
-
-
-def test_only_a_wait_that_lasts_is_logged_and_not_on_every_turn(caplog):
-    warnings = WaitWarnings()
-    turns = [(0, "a"), (0.9, "a"), (1, None), (1.5, "a"), (2.4, "b"), (2.5, "b"), (3.4, "b"), (3.5, "c"), (9, None)]
-    for periods, awaited in turns:
-        warnings.review(awaited, periods * WARN_EVERY_S)
-    assert caplog.messages == ["waiting for b", "waiting for c"]

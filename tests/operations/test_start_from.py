@@ -105,7 +105,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused_beforehand_and_disturbs_no_ru
 def test_a_warm_start_asks_whether_the_topics_backlog_is_what_it_has_learned(deploy, save):
     deployment, history = deploy(), ring_events(500)
     warm = {"start_from": save(history, deployment.config_path)}
-    assert "a new shard will start from" in check(deployment, model=warm).stdout
+    assert "shard 0 will take over" in check(deployment, model=warm).stdout
     deployment.send(history)
     checked = check(deployment, model=warm)
     assert (checked.status, "set `auto.offset.reset: latest` to start after them" in checked.stdout) == (1, True)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.stored_shards import with_stored_shards
+from streamlearn.kafka.sharding import with_stored_shards
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics

@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 
 from streamlearn.codecs.messages import Messages
-from streamlearn.kafka.cluster import Span, Topic
-from streamlearn.kafka.fetching import Fetched, Partition, Polled, Run
+from streamlearn.kafka.cluster import Partition, Span, Topic
+from streamlearn.kafka.fetching import Fetched, Polled, Run
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.kafka.topics import Layout, topic_names
@@ -125,8 +125,12 @@ class Kafka:
     def committed(self, partitions):
         return list(map(self.offsets.get, partitions))
 
+    def offsets_of(self, partitions):
+        return {partition: self.offsets.get(partition) for partition in partitions}
+
     def read(self, topic, number, start, _end, _wanted):
-        yield self.fetch(Partition(topic, number), start)
+        if messages := self.fetch(Partition(topic, number), start).messages:
+            yield messages
 
     def load(self, number):
         return replace(Recovery(self, self).load(number), _checkpointed_s=self.now_s)

@@ -3,7 +3,7 @@
 import pytest
 
 from streamlearn.errors import StateError
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition
 from tests.support.events import ring_events
 from tests.worker.simulation import Member
 

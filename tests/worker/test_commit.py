@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition
 from streamlearn.worker.commit import MAX_TRANSACTION_BYTES
 from tests.support.events import ring_events
 from tests.worker.simulation import FAILURES, Member

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.worker import intake as intake_module
 from streamlearn.worker.inbox import LEAST_LOOK_AHEAD

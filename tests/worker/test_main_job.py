@@ -12,9 +12,8 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 import streamlearn
-from streamlearn.kafka.cluster import Cluster
+from streamlearn.kafka.cluster import Cluster, Partition
 from streamlearn.kafka.fetcher import Fetcher
-from streamlearn.kafka.fetching import Partition
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.support.events import ring_events, unbroken_run
 from tests.support.foreign import config_with

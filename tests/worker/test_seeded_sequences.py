@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamlearn.codecs.messages import Messages
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Partition
 from streamlearn.shard.shard import Shard
 from streamlearn.worker import commit, intake
 from streamlearn.worker.inbox import LEAST_LOOK_AHEAD

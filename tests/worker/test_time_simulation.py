@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from streamlearn.codecs.messages import Messages
-from streamlearn.kafka.fetching import Partition, Polled, Run
+from streamlearn.kafka.cluster import Partition
+from streamlearn.kafka.fetching import Polled, Run
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.shard.late.watermarks import NEIGHBOURS
 from streamlearn.shard.shard import Shard

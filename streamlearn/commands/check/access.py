@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.advice import connection_advice, is_hopeless

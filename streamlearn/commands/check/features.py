@@ -6,8 +6,7 @@ import numpy as np
 
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.field_sample import FieldSample
-from streamlearn.commands.output.plain_text import name_of, table
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, name_of, table
 from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted

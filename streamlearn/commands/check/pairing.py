@@ -1,7 +1,7 @@
 """Whether a label reaches the shard of its event."""
 
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted
 from streamlearn.config.settings import Config
 from streamlearn.errors import quoted
 from streamlearn.kafka.partitioners import partitioner_of

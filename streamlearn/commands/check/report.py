@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streamlearn.commands.output.plain_text import show
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, show
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.observe.logs import printable
 

@@ -4,22 +4,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamlearn.commands.check.access import check_connection, check_group, check_registry, check_transactions
-from streamlearn.commands.check.checkpoints import check_start_from, check_store
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.check.sample import check_samples
-from streamlearn.commands.check.state import check_state
+from streamlearn.commands.check.state import check_state, check_store
 from streamlearn.commands.check.topics import check_topics
 from streamlearn.config.load import load_config
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
-from streamlearn.kafka.stored_shards import with_stored_shards
+from streamlearn.kafka.sharding import with_stored_shards
 from streamlearn.kafka.support import refuse_by_name, require_fencing
 from streamlearn.kafka.topics import create_missing, topic_names
 from streamlearn.shard.shard import Shard
-from streamlearn.worker.joining import require_own_name
-from streamlearn.worker.origin import Origin
 
 
 def run_check(path: Path, creates_topics: bool) -> bool:
@@ -65,16 +62,7 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
             require_fencing(cluster, names.events)
             report.ok("fencing", "a commit from a worker that has lost its place in the group is refused")
     if has_group and topics.keys() & {*names.inputs, names.state} <= readable:
-        failures, origin = report.failures, Origin(cluster.config)
-        with report.checking("name"):
-            require_own_name(cluster, origin)
-        # Each further step would meet the same fault.
-        if report.failures == failures:
-            with report.checking("start_from"):
-                stored = check_start_from(cluster, topics, origin, report)
-        if report.failures == failures:
-            with report.checking("state"):
-                stored = check_state(cluster, topics, origin, report) or stored
+        stored = check_state(cluster.config, report)
     if has_schemas:
         with report.checking("sample"):
             check_samples(cluster, {name: topics[name] for name in readable}, stored, report)

@@ -12,8 +12,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.commands.check.features import report_features
 from streamlearn.commands.check.pairing import Places, check_pairing
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.output.plain_text import name_of
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, name_of
 from streamlearn.config.settings import Config, FeaturesConfig
 from streamlearn.datafiles.labels import binary_classes, classes_advice
 from streamlearn.errors import quoted

@@ -1,11 +1,10 @@
 """Each topic's partitions, settings and ACLs."""
 
 from streamlearn.commands.check.report import CheckReport
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.cluster import Cluster, Topic
+from streamlearn.kafka.cluster import Cluster, Topic, is_real
 from streamlearn.kafka.sharding import pairing_problem, shard_count
-from streamlearn.kafka.topic_ids import is_real
 from streamlearn.kafka.topics import is_compacted, new_topic, partition_problems, replication_risk, settings_problems
 
 

@@ -1,9 +1,10 @@
 """The screen for the made-up payments: recall by day, the model beside chance, and one flagged payment."""
 
+import json
+from collections.abc import Iterable
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
-
-import msgspec
 
 from streamlearn.commands.demo.payments import DAYS, DRIFT_DAY, FLAG_RATE, FRAUD, WINDOW_DAYS, Day
 from streamlearn.commands.demo.view import View
@@ -51,19 +52,18 @@ class PaymentsView(View):
 
     def end_day(self) -> None:
         self._days += 1
-        if self._days > WINDOW_DAYS:
-            (report,) = self._reports()
+        if self._days > WINDOW_DAYS and (report := self.report):
             fraud = report.classes.get(FRAUD, ClassTotals())
             counts = Counts(report.totals.judged_labels, fraud.judged_labels, fraud.labelled_predictions, fraud.hits)
             self._counts.append(counts)
 
-    def show_flagged(self, day: Day, predictions: list[bytes]) -> None:
+    def show_flagged(self, day: Day, predictions: Iterable[bytes | None]) -> None:
         """Add the day's payment that has the highest score among these predictions, if any was flagged."""
-        payments = {own["id"]: own["features"] for own in map(msgspec.json.decode, day.values) if "features" in own}
-        flagged = [own for own in map(msgspec.json.decode, predictions) if own["id"] in payments and own.get("reasons")]
-        if flagged:
-            served = max(flagged, key=lambda own: own["score"])
-            reasons = ", ".join(f"{own['feature']} {own['effect']:+.1f}" for own in served["reasons"])
+        records, predicted = map(json.loads, day.values), map(json.loads, filter(None, predictions))
+        payments = {record["id"]: record["features"] for record in records if "features" in record}
+        if flagged := [served for served in predicted if served["id"] in payments and served.get("reasons")]:
+            served = max(flagged, key=itemgetter("score"))
+            reasons = ", ".join(f"{reason['feature']} {reason['effect']:+.1f}" for reason in served["reasons"])
             self._flagged = [
                 ("A payment", ", ".join(f"{name} {value}" for name, value in payments[served["id"]].items())),
                 ("Its score", f"{served['probability']:.0%} fraud. Reasons, in log odds: {reasons}"),
@@ -73,8 +73,8 @@ class PaymentsView(View):
         return f", on day {self._days} of {DAYS}"
 
     def screen(self, predictions: str) -> str:
-        waiting = sum(report.waiting_events for report in self._reports())
-        labels = f"{self.total('received_labels'):,}. {waiting:,} payments still wait for one."
+        waiting = self.report.waiting_events if self.report else 0
+        labels = f"{self.totals.received_labels:,}. {waiting:,} payments still wait for one."
         rows = [*self._flagged, ("Chargebacks", labels), ("Predictions", predictions)]
         return "\n\n".join((self._chart(), self._table(), facts(rows)))
 
@@ -92,10 +92,10 @@ class PaymentsView(View):
     def _table(self) -> str:
         rows = [("", "Days", "Frauds", "Precision", "Recall", "Baseline (random flags): precision", "recall")]
         for name, (first, last) in _PERIODS.items():
-            own = self._counts[last].since(self._counts[first - 1]) if last < len(self._counts) else Counts()
-            model = _share(own.caught, own.flagged), _share(own.caught, own.frauds)
-            baseline = _share(own.frauds, own.payments), _share(own.flagged, own.payments)
-            rows.append((name, f"{first}-{last}", f"{own.frauds:,}" if own.payments else "-", *model, *baseline))
+            period = self._counts[last].since(self._counts[first - 1]) if last < len(self._counts) else Counts()
+            model = _share(period.caught, period.flagged), _share(period.caught, period.frauds)
+            baseline = _share(period.frauds, period.payments), _share(period.flagged, period.payments)
+            rows.append((name, f"{first}-{last}", f"{period.frauds:,}" if period.payments else "-", *model, *baseline))
         return table(rows)
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,7 +22,8 @@ from streamlearn.config.load import config_from, configured_task, load_shard_set
 from streamlearn.config.settings import Config, TaskName
 from streamlearn.datafiles import EventFile
 from streamlearn.errors import InputError, StreamlearnError
-from streamlearn.kafka.embedded import EmbeddedBroker, EmbeddedCluster
+from streamlearn.kafka.embedded import PARTITIONS, EmbeddedBroker, EmbeddedCluster
+from streamlearn.kafka.sampling import sample
 from streamlearn.kafka.sender import Sender
 from streamlearn.observe.health import Health
 from streamlearn.observe.logs import printable, set_up_logging
@@ -32,8 +34,6 @@ from streamlearn.worker.start import run_worker
 DEFAULT_RECORDS = 500_000
 # Without --records, sending ends after this long.
 DEFAULT_SENDING_S = 20.0
-# The flagged payment that is shown is one of so many last predictions in each partition.
-_LAST_PREDICTIONS = 500
 
 
 def run_demo(
@@ -53,14 +53,15 @@ def run_demo(
     if config.late_labels.window_s and sends:
         # All is sent to the events topic, and an empty labels topic would hold every window open.
         config = replace(config, topics=replace(config.topics, labels=None))
-    metrics, health, stop, finished = Metrics(config), Health(), stopper(), threading.Event()
+    cluster, metrics, health = EmbeddedCluster(config, broker), Metrics(config), Health()
+    stop, finished = stopper(), threading.Event()
     with ExitStack() as stack:
         url = _serve(stack, config, metrics, health)
         about = ABOUT if sends_payments else _about(config, file, records, inferred=bool(file and not task))
         print(_introduction(config, about, records, url), end="\n\n", file=sys.stderr)
         pool = stack.enter_context(ThreadPoolExecutor(1, "worker"))
         stack.callback(finished.set)
-        worker = pool.submit(run_worker, EmbeddedCluster(config, broker), metrics, health, finished, hurry=True)
+        worker = pool.submit(run_worker, cluster, metrics, health, finished, hurry=True)
         view = (PaymentsView if sends_payments else View)(config, metrics, health)
         stack.enter_context(view.live or nullcontext())
 
@@ -73,17 +74,17 @@ def run_demo(
             return False
 
         if wait_until(lambda: health.ready) and sends:
-            with Sender(config, EmbeddedCluster(config, broker)) as sender:
+            with Sender(config, cluster) as sender:
                 feed = Feed(sender, config, metrics, wait_until)
                 if not isinstance(view, PaymentsView):
-                    chunks = ((c.keys, c.values) for c in file) if file else synthetic_events(config.model.task)
+                    chunks = map(attrgetter("keys", "values"), file) if file else synthetic_events(config.model.task)
                     feed.send(_limited(chunks, records, file is not None))
                 elif last := _send_days(feed, records or payments.DEFAULT_PAYMENTS, view):
-                    view.show_flagged(last, broker.last_values(config.topics.predictions, _LAST_PREDICTIONS))
+                    view.show_flagged(last, sample(cluster, config.topics.predictions, PARTITIONS).values)
         if records == 0:
             wait_until(lambda: False)
         summary, dead_letters = view.screen(view.throughput()), view.dead_letters()
-        used = view.total("received_labels" if file and file.labels.total else "predictions")
+        used = view.totals.received_labels if file and file.labels.total else view.totals.predictions
         none_fits = dead_letters and not used and not stop.is_set()
     worker.result()
     if file and none_fits:

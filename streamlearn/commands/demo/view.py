@@ -14,7 +14,8 @@ from streamlearn.commands.output.scores import errors_of, recent_error
 from streamlearn.config.settings import Config
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
-from streamlearn.quality.report import Report
+from streamlearn.quality.report import Report, Totals
+from streamlearn.records import Reason
 
 # The error's key and its name, the baseline's name, and how both are shown.
 _REGRESSION = "rmse", "RMSE", "the mean", figure
@@ -32,13 +33,23 @@ class View:
         self._ready_s: float | None = None
         self._last_s, self._last_count = -math.inf, -1
 
+    @property
+    def report(self) -> Report | None:
+        """Of the demo's one shard, once it runs."""
+        series = self._metrics.partitions.get(0)
+        return series.report if series else None
+
+    @property
+    def totals(self) -> Totals:
+        return self.report.totals if self.report else Totals()
+
     def refresh(self) -> None:
         now_s = time.monotonic()
         if self._ready_s is None and self._health.ready:
             self._ready_s = self._last_s = now_s
         if now_s - self._last_s < self._every_s:
             return
-        count = self.total("predictions")
+        count = self.totals.predictions
         if self.live:
             self.live.update(Text(self.screen(self._progress())), refresh=True)
         elif count != self._last_count:
@@ -50,27 +61,22 @@ class View:
         rows = [("Predictions", predictions)]
         if dead_letters := self.dead_letters():
             rows.append(("Dead letters", dead_letters))
-        if waiting := sum(report.waiting_events for report in self._reports() if report.window_s):
-            rows.append(("Not learned", f"{waiting:,}, whose windows are still open in record time"))
-        if self.total("judged_labels"):
+        if (report := self.report) and report.window_s and report.waiting_events:
+            rows.append(("Not learned", f"{report.waiting_events:,}, whose windows are still open in record time"))
+        if self.totals.judged_labels:
             key, name, constant, shown = _REGRESSION if self._task == "regression" else _CLASSIFICATION
-            (report,) = self._reports()
-            error, baseline = (shown(errors_of(report.totals, self._task, prefix)[key]) for prefix in ("", "baseline_"))
+            error, baseline = (shown(errors_of(self.totals, self._task, prefix)[key]) for prefix in ("", "baseline_"))
             rows += [("Baseline", f"{baseline} for {constant}"), (name, error)]
         return facts(rows)
 
     def dead_letters(self) -> str:
         """How many there were for each reason. Empty if there were none."""
-        counts: Counter[str] = Counter()
-        for series in list(self._metrics.partitions.values()):
-            counts.update({key[1]: int(n) for key, n in series.values.items() if key[0] == "dead_letters" and n})
-        return ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
-
-    def total(self, name: str) -> int:
-        return sum(getattr(report.totals, name) for report in self._reports())
+        values = series.values if (series := self._metrics.partitions.get(0)) else {}
+        counts = Counter({reason: int(values.get(("dead_letters", reason), 0)) for reason in Reason})
+        return ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common() if count)
 
     def throughput(self) -> str:
-        count, took_s = self.total("predictions"), time.monotonic() - (self._ready_s or 0)
+        count, took_s = self.totals.predictions, time.monotonic() - (self._ready_s or 0)
         return f"{count:,} in {took_s:.1f} s, {count / took_s:,.0f} a second" if count else "0"
 
     def _progress(self) -> str:
@@ -79,7 +85,4 @@ class View:
         return self.throughput() + self._lately()
 
     def _lately(self) -> str:
-        return "".join(recent_error(report.recent) for report in self._reports())
-
-    def _reports(self) -> list[Report]:
-        return [series.report for series in list(self._metrics.partitions.values())]
+        return recent_error(self.report.recent) if self.report else ""

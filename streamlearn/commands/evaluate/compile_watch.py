@@ -15,8 +15,8 @@ from streamlearn.config.settings import ShardSettings
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, compiling_ahead
 
 # What a user would call the code of each layer.
-_PARTS = {"codecs": "the record reader and writer", "learn": "the learner", "shard": "the scoring"}
-_OTHER_PART = "the feature encoder"
+_PARTS = {"codecs": "the record reader and writer", "learners": "the learner", "features": "the feature encoder"}
+_OTHER_PART = "the scoring"
 _COMPILER_PASS = "numba:run_pass"
 
 
@@ -38,7 +38,7 @@ class CompileWatch(event.Listener):  # type: ignore[misc]
         if not self._depth:
             self._layer, self._started = started.data.split(".")[1], perf_counter()
         self._depth += 1
-        if self._layer == "learn" and (pipe := self.learner_pipe):
+        if self._layer == "learners" and (pipe := self.learner_pipe):
             self._tell()
             pipe.read()
             self.learner_pipe = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamlearn.commands.evaluate.feed import Feed
 from streamlearn.commands.field_sample import FieldSample
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted
 from streamlearn.datafiles.roles import listed
 from streamlearn.errors import quoted
 from streamlearn.model.model import Model

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamlearn.commands.output.plain_text import name_of
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, name_of
 from streamlearn.config.settings import ShardSettings
 from streamlearn.datafiles import EventFile
 from streamlearn.quality.report import Report

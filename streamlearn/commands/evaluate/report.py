@@ -1,7 +1,6 @@
 """`evaluate`'s report as text."""
 
-from streamlearn.commands.output.plain_text import facts, name_of, percent
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, facts, name_of, percent
 from streamlearn.commands.output.scores import Scores, score_tables
 
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from streamlearn.commands.evaluate.class_findings import class_warnings
 from streamlearn.commands.evaluate.label_findings import label_notes, label_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
-from streamlearn.commands.output.progress import FileProgress, counted
+from streamlearn.commands.output.plain_text import counted
+from streamlearn.commands.output.progress import FileProgress
 from streamlearn.commands.output.scores import Scores, recent_error, scores_of
 from streamlearn.config.document import Document, read_document
 from streamlearn.config.sections import read_section

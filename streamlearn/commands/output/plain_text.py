@@ -39,6 +39,10 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join("   ".join(map(padded, row, range(len(row)))).rstrip() for row in rows)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{fraction:.2%}"
 

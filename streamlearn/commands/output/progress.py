@@ -5,6 +5,7 @@ import sys
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from streamlearn.commands.output.plain_text import counted
 from streamlearn.datafiles import Findings
 
 
@@ -44,7 +45,3 @@ def print_findings(findings: Findings) -> None:
     lines += [f"warning: {warning}" for warning in findings.warnings]
     for line in lines:
         print(line, file=sys.stderr)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

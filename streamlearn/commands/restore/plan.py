@@ -1,18 +1,15 @@
 """What a shard will be once a checkpoint is installed in it, or its offsets are moved."""
 
 import dataclasses
-from contextlib import closing
 from copy import copy
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from streamlearn.commands.installing import GroupOffsets, group_offsets
 from streamlearn.commands.restore.relearn import relearn
 from streamlearn.errors import StateError
-from streamlearn.kafka.cluster import Cluster, Span
-from streamlearn.kafka.fetching import Partition
-from streamlearn.kafka.reader import Committed, Reader
+from streamlearn.kafka.cluster import Cluster, Partition, Span
+from streamlearn.kafka.reader import GroupOffsets, Reader
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import Latest, StateTopic, mark_of
 from streamlearn.kafka.topics import Layout
@@ -20,46 +17,82 @@ from streamlearn.state.checkpoint import Checkpoint, Header, Input, decode_heade
 from streamlearn.state.journal import decode_journal
 from streamlearn.worker.durable import DurableShard, with_offsets
 from streamlearn.worker.origin import with_start
-from streamlearn.worker.recovery import Recovery
+from streamlearn.worker.recovery import Recovery, inputs_at
 
 Start = Literal["current", "available", "checkpoint", "group", "earliest", "latest"]
 Offsets = dict[Partition, int]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Plan:
-    """A shard as it will be, and what to compare its offsets with."""
+class Places(NamedTuple):
+    """What is known of where a shard stands in each of its partitions."""
 
-    shard: DurableShard
     spans: dict[Partition, Span]
+    committed: GroupOffsets
     # Where the workers stopped, and where the installed checkpoint ends. Each lacks the partitions that are unknown.
     stopped: Offsets
     checkpointed: Offsets
-    committed: GroupOffsets
+
+    def resumed(self, start: Start) -> Offsets:
+        """Raises StateError."""
+        return {partition: self._resume_offset(partition, start) for partition in self.spans}
+
+    def since_checkpoint(self, partition: Partition, end: int) -> Span:
+        """Raises StateError."""
+        if not self.spans[partition].first <= self.checkpointed.get(partition, -1) <= end:
+            raise StateError(
+                f"--relearn needs the records of {partition.topic}, partition {partition.number}, from the "
+                f"checkpoint's offset to {end}, and they aren't there: run the command without it"
+            )
+        return Span(self.checkpointed[partition], end)
+
+    def _resume_offset(self, partition: Partition, start: Start) -> int:
+        span, group, checkpointed = self.spans[partition], self.committed[partition], self.checkpointed.get(partition)
+        # A commit with a mark is among `stopped`, or else it is of an earlier topic of this name.
+        reset = group.offset if group and not mark_of(group) else None
+        current = next(at for at in (self.stopped.get(partition), reset, checkpointed, span.first) if at is not None)
+        offset = {
+            "current": current,
+            "available": span.nearest(current),
+            "checkpoint": checkpointed,
+            "group": group.offset if group else None,
+            "earliest": span.first,
+            "latest": span.end,
+        }[start]
+        place = f"partition {partition.number} of {partition.topic}"
+        if offset is None:
+            raise StateError(f"the {start} has no offset for {place}: choose another --from")
+        if offset != span.nearest(offset):
+            raise StateError(
+                f"{place} has offsets {span.first} to {span.end}, so it can't resume from {offset}: "
+                "--from available skips only what is gone"
+            )
+        return offset
+
+
+class Plan(NamedTuple):
+    shard: DurableShard
+    places: Places
 
 
 def plan_move(cluster: Cluster, layout: Layout, number: int, start: Start) -> Plan | None:
     """The stored shard, journal and all, at other offsets. None if it has no snapshot. Raises as `plan` does."""
     partitions = Sharding(cluster.config, layout.topics).inputs(number)
-    with closing(Reader(cluster)) as reader:
-        committed = group_offsets(reader, partitions)
+    with Reader(cluster) as reader:
+        committed = reader.offsets_of(partitions)
         shard = Recovery(cluster, reader).stored(number)
     if shard is None:
         return None
-    spans, stopped = cluster.spans(partitions), _offsets_in(layout, shard.inputs)
-    resumed = {
-        own: _resume_offset(own, spans[own], start, committed[own], stopped.get(own), None) for own in partitions
-    }
-    moved = dataclasses.replace(shard, shards=cluster.config.model.shards, inputs=_inputs_at(layout, resumed))
-    return Plan(moved, spans, stopped, {}, committed)
+    places = Places(cluster.spans(partitions), committed, _offsets_in(layout, shard.inputs), {})
+    inputs = inputs_at(layout.topics, places.resumed(start))
+    return Plan(dataclasses.replace(shard, shards=cluster.config.model.shards, inputs=tuple(inputs.values())), places)
 
 
 def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, start: Start, relearns: bool) -> Plan:
     """Work out the new state without writing anything. Raises StateError or BrokerError."""
     config, header, sharding = cluster.config, checkpoint.header, Sharding(cluster.config, layout.topics)
     partitions = sharding.inputs(number)
-    with closing(Reader(cluster)) as reader:
-        committed = group_offsets(reader, partitions)
+    with Reader(cluster) as reader:
+        committed = reader.offsets_of(partitions)
         mark = mark_of(committed[partitions[0]])
         live = _live(StateTopic(cluster, reader).latest(number, mark), number)
     spans = cluster.spans(partitions)
@@ -68,23 +101,22 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         sharding.require_fit(live.shards)
     stopped = _offsets_in(layout, live.inputs)
     # A worker's own commit outranks a state that may be damaged, unless the state shows that the topic is a new one.
-    known = {own.topic for own in stopped} if live.inputs else set(config.topics.inputs)
-    stopped |= {own: at.offset for own, at in committed.items() if at and mark_of(at) and own.topic in known}
-    own_offsets = _offsets_in(layout, header.inputs if header.partition == number else ())
-    if own_offsets and relearns and not sharding.fits(header.shards):
+    known = {place.topic for place in stopped} if live.inputs else set(config.topics.inputs)
+    stopped |= {place: at.offset for place, at in committed.items() if at and mark_of(at) and place.topic in known}
+    checkpointed = _offsets_in(layout, header.inputs if header.partition == number else ())
+    if checkpointed and sharding.fits(header.shards):
+        # A partition that was added after the checkpoint is all still to be read.
+        topics = {place.topic for place in checkpointed}
+        checkpointed = {place: spans[place].first for place in partitions if place.topic in topics} | checkpointed
+    elif checkpointed and relearns:
         raise StateError(
             "--relearn can't go on from a checkpoint of another number of shards: run the command without it"
         )
-    if own_offsets and sharding.fits(header.shards):
-        # A partition that was added after the checkpoint is all still to be read.
-        topics = {partition.topic for partition in own_offsets}
-        own_offsets = {own: spans[own].first for own in partitions if own.topic in topics} | own_offsets
-    resumed = {
-        own: _resume_offset(own, spans[own], start, committed[own], stopped.get(own), own_offsets.get(own))
-        for own in partitions
-    }
+    places = Places(spans, committed, stopped, checkpointed)
+    resumed = places.resumed(start)
     if relearns:
-        relearn(cluster, checkpoint.shard, {own: _stretch(own, spans[own], own_offsets, resumed) for own in partitions})
+        relearn(cluster, checkpoint.shard, {place: places.since_checkpoint(place, at) for place, at in resumed.items()})
+        places = places._replace(checkpointed=resumed)
     # One checkpoint may be for several shards, each with a generation of its own.
     state = copy(checkpoint.shard)
     state.reconfigure(config.shard_settings)
@@ -94,18 +126,13 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         shards=sharding.count,
         spread=Sharding(config, layout.topics, mark).spread,
         state=state,
-        inputs=_inputs_at(layout, resumed),
+        inputs=tuple(inputs_at(layout.topics, resumed).values()),
         sequence=max(live.sequence, mark.sequence if mark else 0),
-        snapshot_offset=0,
         kept=live.kept[-config.checkpoint.keep :],
         # A worker must not undo this with a `model.start_from` that was set before.
         started_from=with_start((*header.started_from, *live.started_from), config),
     )
-    return Plan(shard, spans, stopped, resumed if relearns else own_offsets, committed)
-
-
-def _inputs_at(layout: Layout, offsets: Offsets) -> tuple[Input, ...]:
-    return tuple(Input(own.topic, layout.topics[own.topic].id, own.number, at) for own, at in offsets.items())
+    return Plan(shard, places)
 
 
 def _live(latest: Latest, number: int) -> Header:
@@ -125,38 +152,5 @@ def _live(latest: Latest, number: int) -> Header:
 def _offsets_in(layout: Layout, inputs: tuple[Input, ...]) -> dict[Partition, int]:
     """Those of the inputs' offsets that are of the topics as they are now."""
     names = {topic.id: name for name, topic in layout.topics.items()}
-    return {Partition(names[own.topic_id], own.partition): own.offset for own in inputs if own.topic_id in names}
-
-
-def _resume_offset(
-    partition: Partition, span: Span, start: Start, group: Committed | None, stopped: int | None, own: int | None
-) -> int:
-    (topic, number), group_offset = partition, group.offset if group else None
-    # A commit with a mark is among `stopped`, or else it is of an earlier topic of this name.
-    reset = None if mark_of(group) else group_offset
-    current = next(offset for offset in (stopped, reset, own, span.first) if offset is not None)
-    offset = {
-        "current": current,
-        "available": min(max(current, span.first), span.end),
-        "checkpoint": own,
-        "group": group_offset,
-        "earliest": span.first,
-        "latest": span.end,
-    }[start]
-    if offset is None:
-        raise StateError(f"the {start} has no offset for partition {number} of {topic}: choose another --from")
-    if not span.first <= offset <= span.end:
-        raise StateError(
-            f"partition {number} of {topic} has offsets {span.first} to {span.end}, so it can't resume from "
-            f"{offset}: --from available skips only what is gone"
-        )
-    return offset
-
-
-def _stretch(partition: Partition, span: Span, starts: dict[Partition, int], ends: dict[Partition, int]) -> Span:
-    if not span.first <= starts.get(partition, -1) <= ends[partition]:
-        raise StateError(
-            f"--relearn needs the records of {partition.topic}, partition {partition.number}, from the checkpoint's "
-            f"offset to {ends[partition]}, and they aren't there: run the command without it"
-        )
-    return Span(starts[partition], ends[partition])
+    current = (source for source in inputs if source.topic_id in names)
+    return {Partition(names[source.topic_id], source.partition): source.offset for source in current}

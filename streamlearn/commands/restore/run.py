@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamlearn.commands.installing import install, refuse_if_running
-from streamlearn.commands.output.plain_text import show
-from streamlearn.commands.output.progress import counted
-from streamlearn.commands.restore.plan import Offsets, Plan, Start, plan, plan_move
-from streamlearn.config.load import load_config
+from streamlearn.commands.output.plain_text import counted, show
+from streamlearn.commands.restore.plan import Offsets, Places, Start, plan, plan_move
 from streamlearn.errors import ConfigError, StateError
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
-from streamlearn.kafka.sharding import shard_count, stored_count
-from streamlearn.kafka.stored_shards import stored_shards
+from streamlearn.kafka.cluster import Cluster, connect_to
+from streamlearn.kafka.sharding import shard_count, stored_count, stored_shards
 from streamlearn.kafka.topics import prepare_topics, widen_state
 from streamlearn.state.checkpoint import Checkpoint, read_checkpoint
 from streamlearn.worker.durable import positions_of
@@ -24,9 +21,8 @@ def restore_checkpoints(
     """Install the checkpoints, or else keep the stored models. Prints where each resumes. Raises StreamlearnError."""
     if not checkpoints and (relearn or start in ("current", "checkpoint")):
         raise ConfigError("name a CHECKPOINT, or keep the models and give --from available, group, earliest or latest")
-    cluster = Cluster(load_config(config))
     loaded = [read_checkpoint(path) for path in checkpoints]
-    cluster.connect(CONNECT_TIMEOUT_S)
+    cluster = connect_to(config)
     stored = stored_shards(cluster)
     cluster = cluster.with_shards(cluster.config.model.shards or stored or _lost_count(cluster, loaded))
     # A state topic that was lost may have been made again with fewer partitions.
@@ -43,13 +39,13 @@ def restore_checkpoints(
     )
     if not (plans := [planned for planned in planned_or_not if planned]):
         raise StateError(f"the state topic {cluster.config.topics.state} holds no model: name a CHECKPOINT")
-    seen = {own: offset for planned in plans for own, offset in planned.committed.items()}
+    seen = {place: offset for _, places in plans for place, offset in places.committed.items()}
     install(cluster, layout, [planned.shard for planned in plans], seen, [])
-    for planned in plans:
-        shard, done = planned.shard, "installed" if loaded else "kept"
-        learned, places = shard.state.report().totals.learned, positions_of(shard.inputs)
-        show(f"partition {shard.number}: {done} a model of {learned:,} labels; resumes from {places}")
-        for note in _notes(planned, start):
+    done = "installed" if loaded else "kept"
+    for shard, places in plans:
+        learned, positions = shard.state.report().totals.learned, positions_of(shard.inputs)
+        show(f"partition {shard.number}: {done} a model of {learned:,} labels; resumes from {positions}")
+        for note in _notes(dict(zip(shard.partitions, shard.offsets, strict=True)), places, start):
             show(f"  {note}")
 
 
@@ -67,8 +63,8 @@ def _targets(checkpoints: list[Checkpoint], partition: int | None, count: int) -
     targets: dict[int, Checkpoint | None] = {}
     sources: list[Checkpoint | None] = [*checkpoints] or [None]
     for checkpoint in sources:
-        own = [checkpoint.header.partition] if checkpoint and checkpoint.header.inputs else range(count)
-        for number in own if partition is None else [partition]:
+        numbers = [checkpoint.header.partition] if checkpoint and checkpoint.header.inputs else range(count)
+        for number in numbers if partition is None else [partition]:
             if number >= count:
                 raise ConfigError(f"of {counted(count, 'shard')}, none is number {number}: choose with --partition")
             if number in targets:
@@ -77,24 +73,23 @@ def _targets(checkpoints: list[Checkpoint], partition: int | None, count: int) -
     return targets
 
 
-def _notes(planned: Plan, start: Start) -> Iterator[str]:
+def _notes(resumed: Offsets, places: Places, start: Start) -> Iterator[str]:
     """What is skipped and what is repeated. One never makes up for the other, even within a topic."""
-    resumed = dict(zip(planned.shard.partitions, planned.shard.offsets, strict=True))
-    ends = {partition: span.end for partition, span in planned.spans.items()}
-    readable = {partition: min(offset, ends[partition]) for partition, offset in planned.stopped.items()}
-    for topic, count in _between(planned.stopped, resumed):
+    ends = {partition: span.end for partition, span in places.spans.items()}
+    readable = {partition: min(offset, ends[partition]) for partition, offset in places.stopped.items()}
+    for topic, count in _between(places.stopped, resumed):
         yield f"Skips {count} of {topic}: those records were never read."
     for topic, count in _between(resumed, readable):
         yield f"Repeats {count} of {topic}: those records are read again, and events among them predicted again."
-    for topic, count in _between(ends, planned.stopped):
+    for topic, count in _between(ends, places.stopped):
         yield f"{topic} ends {count} before where the workers stopped: what it got since that loss may go unread."
-    for topic, count in _between(planned.checkpointed, resumed):
+    for topic, count in _between(places.checkpointed, resumed):
         yield f"That is {count} after the checkpoint in {topic}: those records aren't in the model."
-    for topic, count in _between(resumed, planned.checkpointed):
+    for topic, count in _between(resumed, places.checkpointed):
         yield f"That is {count} before the checkpoint in {topic}: those records will be learned a second time."
-    if start == "current" and not planned.stopped:
+    if start == "current" and not places.stopped:
         yield "Nothing says where earlier workers stopped. If any got further, those events are predicted again."
-        if not planned.checkpointed:
+        if not places.checkpointed:
             yield "If the model learned those records from a file, it learns them twice: --from latest skips them."
 
 

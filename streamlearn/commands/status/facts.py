@@ -1,20 +1,17 @@
 """What `status` finds out. These structures are also its JSON."""
 
 import time
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamlearn.commands.installing import group_offsets
+from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
-from streamlearn.kafka.cluster import Cluster, Topic
-from streamlearn.kafka.fetching import Partition
+from streamlearn.kafka.cluster import Cluster, Partition, Topic
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sharding import Sharding
-from streamlearn.kafka.state_topic import mark_of
-from streamlearn.kafka.stored_shards import stored_shards
+from streamlearn.kafka.sharding import Sharding, shard_count, stored_shards
+from streamlearn.kafka.state_topic import marks_of
+from streamlearn.kafka.topics import PlannedCluster, with_leaders
 from streamlearn.quality.report import Recent
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
@@ -23,7 +20,6 @@ from streamlearn.worker.recovery import Recovery
 from streamlearn.worker.warm_up import warm_up
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_RESTORE = "Install a checkpoint with `streamlearn restore CHECKPOINT --config FILE --relearn`"
 
 
 class Owner(Struct):
@@ -71,102 +67,66 @@ class Status(Struct, kw_only=True):
     name: str
     workers: int
     checkpoint_dir: str
-    checkpoint_error: str | None
-    shards: list[ShardStatus]
-
-
-class _Files(NamedTuple):
-    by_shard: dict[int, list[StoredFile]]
-    error: str | None = None
+    checkpoint_error: str | None = None
+    shards: list[ShardStatus] = []
 
 
 def gather(cluster: Cluster) -> Status:
     """Replays each shard's journal in turn. Raises BrokerError, or StateError without the inputs."""
-    names = cluster.config.topics
-    _topics(cluster)
+    config, names = cluster.config, cluster.config.topics
+    if missing := set(names.inputs) - cluster.topics(list(names.inputs)).keys():
+        raise StateError(f"topic {min(missing)} doesn't exist: has a worker of {config.name} run here?")
     # Compiling can take a minute, so it follows the refusal of missing inputs and precedes all that is reported.
-    warm_up(cluster.config.shard_settings, tells=True)
-    topics = _topics(cluster)
+    warm_up(config.shard_settings)
     # The shards are shown as they are stored, which a configuration that is about to be rolled out may differ from.
-    count = stored_shards(cluster) or cluster.config.model.shards or 1
-    configured = cluster.with_shards(cluster.config.model.shards or count)
-    cluster = cluster.with_shards(count)
-    with closing(Reader(cluster)) as reader:
-        mark = mark_of(reader.committed([Partition(names.events, 0)])[0])
-        has_state = names.state in topics
-        topics.setdefault(names.state, Topic("", count))
-        sharding, members, files = Sharding(cluster.config, topics, mark), cluster.group().members, _files(cluster)
-        owners = {
-            number: Owner(member.client_id, member.host, member.id)
-            for member in members
-            for number in sharding.owned(member.assigned)
-        }
-        shards = [
-            ShardStatus(
-                shard=number,
-                owner=owners.get(number),
-                lag=_lag(cluster, reader, topics, sharding.inputs(number)),
-                checkpoints=files.by_shard.get(number, []),
-            )
-            for number in range(min(count, topics[names.events].partitions, topics[names.state].partitions))
-        ]
-        for shard in shards:
+    count = stored_shards(cluster) or shard_count(config)
+    cluster = PlannedCluster(cluster.with_shards(count).config)
+    configured = cluster.with_shards(config.model.shards or count)
+    topics, members = cluster.topics([*names.inputs, names.state]), cluster.group().members
+    sharding = Sharding(cluster.config, topics, marks_of(cluster, [Partition(names.events, 0)])[0])
+    owners = {
+        number: Owner(member.client_id, member.host, member.id)
+        for member in members
+        for number in sharding.owned(member.assigned)
+    }
+    status = Status(name=config.name, workers=len(members), checkpoint_dir=config.checkpoint.dir)
+    try:
+        files = _files(config)
+    except OSError as error:
+        files, status.checkpoint_error = {}, error.strerror
+    with Reader(cluster) as reader:
+        for number in range(min(count, topics[names.events].partitions, topics[names.state].partitions)):
+            lag = _lag(cluster, reader, topics, sharding.inputs(number))
+            shard = ShardStatus(shard=number, owner=owners.get(number), lag=lag, checkpoints=files.get(number, []))
+            status.shards.append(shard)
             try:
-                # The offsets come first: a first commit between the two readings must not look like lost state.
-                ran_before = reader.committed(sharding.inputs(shard.shard)[:1])[0]
-                has_state = has_state or names.state in cluster.topics([names.state])
-                if has_state and (stored := Recovery(cluster, reader).stored(shard.shard)):
+                if stored := Recovery(cluster, reader).stored(number):
                     _add_stored(shard, stored)
-                    Recovery(configured, reader, learns=False).load(shard.shard)
-                elif ran_before:
-                    shard.error = f"it ran before, but {names.state} was deleted or emptied. {_RESTORE}"
+                Recovery(configured, reader, learns=False).load(number)
             except (StateError, BrokerError) as error:
                 shard.error = str(error)
-    config = cluster.config
-    return Status(
-        name=config.name,
-        workers=len(members),
-        checkpoint_dir=config.checkpoint.dir,
-        checkpoint_error=files.error,
-        shards=shards,
-    )
-
-
-def _topics(cluster: Cluster) -> dict[str, Topic]:
-    """The inputs, and the state topic if it exists. Raises StateError without the inputs."""
-    names = cluster.config.topics
-    topics = cluster.topics([*names.inputs, names.state])
-    if missing := [name for name in names.inputs if name not in topics]:
-        raise StateError(f"topic {missing[0]} doesn't exist: has a worker of {cluster.config.name} run here?")
-    return topics
+    return status
 
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
-    committed = group_offsets(reader, inputs)
-    spans = cluster.spans([own for own in inputs if own.number not in topics[own.topic].leaderless])
-    lags = {
-        own: max(span.end - (at.offset if (at := committed[own]) else span.first), 0) for own, span in spans.items()
-    }
-    by_topic = {topic: [own for own in inputs if own.topic == topic] for topic in cluster.config.topics.inputs}
-    return {
-        topic: sum(map(lags.__getitem__, own)) if lags.keys() >= set(own) else None for topic, own in by_topic.items()
-    }
+    committed, spans = reader.offsets_of(inputs), cluster.spans(with_leaders(inputs, topics))
+    lags = dict.fromkeys(cluster.config.topics.inputs, 0)
+    for partition, span in spans.items():
+        last = committed[partition]
+        lags[partition.topic] += max(span.end - (last.offset if last else span.first), 0)
+    return lags | {partition.topic: None for partition in inputs if partition not in spans}
 
 
-def _files(cluster: Cluster) -> _Files:
-    config, now_ms = cluster.config, time.time_ns() // 1_000_000
+def _files(config: Config) -> dict[int, list[StoredFile]]:
+    """By shard. Raises OSError."""
     folder, by_shard = CheckpointFolder(config.checkpoint.dir, config.name), {}
-    try:
-        found = folder.files()
-    except OSError as error:
-        return _Files({}, error.strerror)
-    for number, files in found.items():
-        history = retention_of(config).history_of(files, now_ms)
+    for number, files in folder.files().items():
+        history = retention_of(config).history_of(files, time.time_ns() // 1_000_000)
         by_shard[number] = [
             StoredFile(folder.store.location_of(file.name), _moment(file.created_ms), file in history)
             for file in reversed(files)
         ]
-    return _Files(by_shard)
+    return by_shard
 
 
 def _add_stored(status: ShardStatus, shard: DurableShard) -> None:

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from streamlearn.commands.output.plain_text import facts, figure, percent, show
-from streamlearn.commands.output.progress import counted
+from streamlearn.commands.output.plain_text import counted, facts, figure, percent, show
 from streamlearn.commands.status.facts import Score, ShardStatus, Status, StoredFile, gather
-from streamlearn.config.load import load_config
-from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
+from streamlearn.kafka.cluster import connect_to
 from streamlearn.observe.logs import printable
 
 _METRICS = {"log_loss": "log loss", "mistake_rate": "mistake rate", "rmse": "RMSE"}
@@ -19,9 +17,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 def show_status(config: Path, as_json: bool) -> bool:
     """Gives whether a worker could start every shard. Raises StreamlearnError."""
-    cluster = Cluster(load_config(config))
-    cluster.connect(CONNECT_TIMEOUT_S)
-    status = gather(cluster)
+    status = gather(connect_to(config))
     show(json.dumps(msgspec.to_builtins(status)) if as_json else printable(_text(status)))
     return not any(shard.error for shard in status.shards)
 
