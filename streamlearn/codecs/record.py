@@ -10,7 +10,8 @@ from msgspec import Meta
 
 from streamlearn.errors import quoted
 from streamlearn.records import Id, KafkaHeaders, Label, Reason, size_of_headers
-from streamlearn.values.table import EXACT_BELOW, Row
+from streamlearn.values.numbers import EXACT_BELOW
+from streamlearn.values.table import Row
 
 MAX_RECORD_BYTES = 8 * 2**20
 # A prediction carries its event's key, fields and headers. With these it fits the smallest record that a topic takes.

@@ -13,7 +13,7 @@ from streamlearn.features.enricher import kind_by_counts
 from streamlearn.features.reading import list_field_of
 from streamlearn.model.model import Model
 from streamlearn.records import LEARN, SCORE, Batch, Cells, Label
-from streamlearn.values.table import EXACT_BELOW
+from streamlearn.values.numbers import EXACT_BELOW
 
 MAX_EVENTS, MAX_VALUES = 20_000, 1_000_000
 # From this many values on, a field of categories that never recur is taken to be unique to each event.

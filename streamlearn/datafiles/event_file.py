@@ -167,7 +167,7 @@ class EventFile:
                 raise InputError("it has no usable rows" + "".join(reasons))
         if not self._ends_at_last_event:
             yield from self.last_labels()
-        self.findings.warnings += self._warnings()
+        self.findings.warnings += self._warnings(is_in_time_order=times.has_risen and not times.has_fallen)
 
     def _encode(self, rows: Rows) -> Chunk | None:
         if not rows.lines:
@@ -193,8 +193,8 @@ class EventFile:
             chunk.is_label = [features is None for features in rows.features]
         return self._replay.interleave(rows, ids, chunk) if self._replay else chunk
 
-    def _warnings(self) -> Iterator[str]:
-        if self.labels.is_sorted() and not self._options.shuffle:
+    def _warnings(self, *, is_in_time_order: bool) -> Iterator[str]:
+        if self.labels.is_sorted() and not (self._options.shuffle or is_in_time_order):
             yield (
                 "The file is sorted by label, so a score on it means nothing: repeating the last label is "
                 "nearly always right. Pass --shuffle."

@@ -10,8 +10,8 @@ from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.datafiles.cells import is_missing
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Label
-from streamlearn.values.labels import canonical, flaw_of, quantity, side_of
-from streamlearn.values.table import EXACT_BELOW
+from streamlearn.values.labels import canonical, flaw_of, quantity, side_of, target_of
+from streamlearn.values.numbers import EXACT_BELOW
 
 _MAX_DISTINCT = 4 * MAX_CLASSES
 # Up to this many distinct whole numbers are classes, whatever they are.
@@ -72,8 +72,10 @@ class LabelStatistics:
         counts = _without_gaps(self.counts)
         classes = _classes_of(counts)
         numbers: Counter[float] = Counter()
+        # A few labels such as `$5` are classes, and many are amounts.
+        number_of = quantity if len(classes) <= _FEW_CLASSES else target_of
         for label, count in classes.items():
-            if not isinstance(number := quantity(label), str):
+            if not isinstance(number := number_of(label), str):
                 numbers[number] += count
         if _are_two_with_strays(counts):
             return "binary"

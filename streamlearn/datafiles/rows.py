@@ -13,7 +13,7 @@ from streamlearn.config.load import configured_task, load_shard_settings
 from streamlearn.config.settings import ModelConfig, ShardSettings, TaskName
 from streamlearn.errors import InputError
 from streamlearn.values.table import finite_or_none
-from streamlearn.values.time_spellings import DateOrder
+from streamlearn.values.times import DateOrder
 
 MAX_COLUMNS = 10_000
 # Readers that widen their input, from sparse rows or compressed columns, cut it to this many cells.

@@ -1,6 +1,7 @@
 """A file's event and label times. A whole column can settle what one value leaves open."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,9 @@ from streamlearn.datafiles.rows import FileOptions, Findings, Rows
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Label
 from streamlearn.values.labels import are_alike
-from streamlearn.values.record_time import UnknownOrder, epoch_ms, number_in, parse_time_ms
+from streamlearn.values.record_time import epoch_ms, number_in, parse_time_ms
 from streamlearn.values.table import finite_or_none
-from streamlearn.values.time_spellings import DateOrder, compact_time, is_compact
+from streamlearn.values.times import compact_time, is_compact, spelled_time
 
 _YEAR_1_MS = -62_135_596_800_000
 # As epoch seconds, smaller numbers are before 1974.
@@ -27,6 +28,8 @@ class FileTimes:
         # By column, whether its numbers spell dates, as 20240131 does.
         self._spells_dates: dict[str, bool] = {}
         self._latest_ms: int | None = None
+        # Whether `read` has seen the event time rise, and whether it has seen it fall.
+        self.has_risen = self.has_fallen = False
 
     def read(self, rows: Rows) -> Rows:
         """A time that can't be read is reported, and costs no row. Raises InputError for a column that is ambiguous."""
@@ -59,8 +62,11 @@ class FileTimes:
             raise InputError(f"no event time can be read: line {line:,}: {reason}")
         filled = []
         for time_ms in times_ms:
-            self._latest_ms = self._latest_ms if time_ms is None else time_ms
-            filled.append(self._latest_ms)
+            time_ms = self._latest_ms if time_ms is None else time_ms
+            self.has_risen |= time_ms > self._latest_ms
+            self.has_fallen |= time_ms < self._latest_ms
+            filled.append(time_ms)
+            self._latest_ms = time_ms
         return filled
 
     def _unless_silent(self, label: Label | None, time: Any) -> Label | None:
@@ -78,7 +84,7 @@ class FileTimes:
                 continue
             if what not in self._spells_dates:
                 self._spells_dates[what] = self._judge_numbers(what, values)
-                self._order = self._order or _order_of(what, values)
+                self._settle_order(what, values)
             try:
                 times_ms[row] = max(self._time_ms(value, self._spells_dates[what]), _YEAR_1_MS)
             except InputError as error:
@@ -102,50 +108,41 @@ class FileTimes:
             return False
         if 2 * sum(compact_time(number) is not None for number in numbers) > len(numbers):
             return True
-        if all(map(_is_date_and_hour, numbers)) or (len(numbers) > 60 and all(map(_has_short_year, numbers))):
+        if _may_spell_dates(numbers):
             raise InputError(
                 f"the {what} time {quoted(min(numbers))} may spell a date, or be an epoch time: write it as ISO 8601"
             )
-        if _SERIAL_DAYS[0] <= min(numbers) <= max(numbers) <= _SERIAL_DAYS[1]:
-            self._findings.warnings.append(
-                f"The {what} times, such as {quoted(max(numbers))}, were read as seconds, but look like a "
-                "spreadsheet's days. If they are, format the column as dates and save the file again."
-            )
-        elif max(numbers) < _LEAST_LIKELY_EPOCH:
-            self._findings.note(
+        if max(numbers) < _LEAST_LIKELY_EPOCH:
+            are_days = _SERIAL_DAYS[0] <= min(numbers) <= max(numbers) <= _SERIAL_DAYS[1]
+            (self._findings.warnings if are_days else self._findings.notes).append(
                 f"The {what} times, such as {quoted(max(numbers))}, were read as seconds since the start of 1970. "
-                "If they count another unit or spell dates, write them as ISO 8601."
+                "If they are a spreadsheet's days or count another unit, write them as ISO 8601."
             )
         return False
 
+    def _settle_order(self, what: str, values: Sequence[Any]) -> None:
+        """Take the order of day and month that fits more of the values. Raises InputError if both fit as many."""
+        times = {text: spelled_time(text) for text in values if isinstance(text, str)}
+        unsure = {text: time for text, time in times.items() if time and time.needs_order}
+        if self._order or not unsure:
+            return
+        fitting = Counter(order for time in unsure.values() for order in time.moments)
+        if fitting["day-first"] == fitting["month-first"]:
+            raise InputError(
+                f"the {what} time {quoted(min(unsure))} may have the day or the month first: "
+                "pass --date-order day-first or --date-order month-first"
+            )
+        self._order = fitting.most_common()[0][0]
+        self._findings.note(f"The {what} times are read {self._order}. On a topic they must be ISO 8601.")
 
-def _is_date_and_hour(number: float) -> bool:
-    return 1e9 <= number < 1e10 and compact_time(100 * number) is not None
 
-
-def _has_short_year(number: float) -> bool:
-    """As in 240131 or 2401311200. Up to 60 epoch seconds in a row may fit that by chance."""
-    if not 1e5 <= number < 1e12 or number % 1 or len(digits := str(int(number))) % 2:
+def _may_spell_dates(numbers: set[float]) -> bool:
+    """As 2024013112 does with its hour, and 240131 with a short year. Up to 60 epoch seconds may fit that by chance."""
+    texts = [f"{number:.15g}" for number in numbers]
+    if not all(text.isdigit() and len(text) in (6, 8, 10, 12) for text in texts):
         return False
-    return compact_time(int(f"20{digits}".ljust(14, "0"))) is not None
 
+    def spell_dates(century: str) -> bool:
+        return all(compact_time(int(f"{century}{text}".ljust(14, "0"))) for text in texts)
 
-def _order_of(what: str, values: Sequence[Any]) -> DateOrder | None:
-    """The order of day and month that fits more of the values. Raises InputError if both fit as many."""
-    unsure = list(_without_order({value for value in values if isinstance(value, str)}))
-    day_first, month_first = (sum(order in own.fitting for own in unsure) for order in ("day-first", "month-first"))
-    if unsure and day_first == month_first:
-        raise InputError(
-            f"the {what} time {quoted(min(own.text for own in unsure))} may have the day or the month first: "
-            "pass --date-order day-first or --date-order month-first"
-        )
-    return None if not unsure else "day-first" if day_first > month_first else "month-first"
-
-
-def _without_order(texts: set[str]) -> Iterator[UnknownOrder]:
-    for text in texts:
-        try:
-            parse_time_ms(text)
-        except InputError as error:
-            if isinstance(error, UnknownOrder):
-                yield error
+    return (len(texts[0]) == 10 and spell_dates("")) or (len(texts) > 60 and spell_dates("20"))

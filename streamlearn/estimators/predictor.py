@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from streamlearn.model.model import Model, Times
 from streamlearn.model.reasons import USUAL_REASONS, reasons_for
 from streamlearn.records import Effect, Label, Table
 from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.values.numbers import spellings_of
 from streamlearn.values.record_time import epoch_unit
 
 
@@ -77,21 +77,16 @@ class Predictor:
 
     def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
         table, times = table_of(rows, time or self._time, self._epoch_units.get)
-        if any(table.names[column] in self._numeric for column in table.words):
-            self._warn_of_unread_numbers(self._model.respelled(table))
+        # In a file, a whole column shows that `12,5` is a number. One value doesn't.
+        has_words = any(table.names[column] in self._numeric for column in table.words)
+        for name, words in self._model.reader.categories([table] if has_words else []).items():
+            if name in self._numeric and (unread := min(filter(spellings_of, words), default=None)):
+                warnings.warn(
+                    f"The model learned {quoted(name)} as numbers, but {quoted(unread)} is read as text. "
+                    "Convert the field to numbers first.",
+                    stacklevel=3,
+                )
         return table, times
-
-    def _warn_of_unread_numbers(self, table: Table) -> None:
-        """In a CSV file, a whole column shows that `12,5` or `12 kg` is a number. One value doesn't."""
-        for column, words in table.words.items():
-            if (name := table.names[column]) in self._numeric:
-                unread = filter(None, compress(words, np.isnan(table.numbers[:, column])))
-                if word := next((own for own in unread if any(map(str.isdigit, own))), None):
-                    warnings.warn(
-                        f"The model learned {quoted(name)} as numbers, but {quoted(word)} is read as text. "
-                        "Convert the field to numbers first.",
-                        stacklevel=4,
-                    )
 
 
 def load(checkpoint: str | os.PathLike[str]) -> Predictor:

@@ -1,33 +1,53 @@
-"""How `auto` reads a table: as numbers and categories, and as the terms of tags, text and times."""
+"""A table to cells: numbers and categories, and for `auto` the terms of tags, text and times."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import chain
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from streamlearn.compiled.array_types import Doubles, Flags, Indices
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers, combine, hash_texts
 from streamlearn.config.settings import FeaturesConfig
-from streamlearn.features import dates
-from streamlearn.features.cells import CODE, RECORD_TIME, TAG, TIME, cells_of, check_sizes, keys_of, pack_cells, term
+from streamlearn.features.cells import CODE, TAG, cells_of, check_sizes, keys_of, pack_cells, term
+from streamlearn.features.selection import Selection
+from streamlearn.features.terms import Terms, numeric_time_terms, record_time_terms, time_terms, with_terms
 from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
 from streamlearn.records import Cells, Table
-from streamlearn.values.table import spells_its_number
-from streamlearn.values.time_spellings import EPOCH_SECONDS, EPOCH_UNITS, TIME_NAME, TIME_START, is_compact
+from streamlearn.values.kinds import KINDS, KindReader, Role, Value
+from streamlearn.values.maps import entries_in, with_maps_by_key
+from streamlearn.values.numbers import ID_DIGITS, LONG_ID, says_more_than_its_number
+from streamlearn.values.table import Changes, changed
+from streamlearn.values.times import is_time_name
 
 # The field under which a record's own time is read.
 RECORD_TIME_FIELD = "(record time)"
 _POSITION = re.compile(r"\.\d+(?=\.|$)", re.ASCII)
-# The year 1900, written as in 20240131. Every other time is a larger number.
-_LEAST_DATE = 19e6
 _REMEMBERED_NAMES = 4096
+# The kinds of string, and two that are none: a list of keys and values, and a declared code that is a long number.
+_ALL_KINDS = (*KINDS, "map", "long code")
 
-_Ragged = tuple[Integers, Indices, Integers]
-Declared = Literal["category", "text", "epoch", "nothing"]
+_kind_reader = cache(KindReader)
+
+
+class Reading(Struct, frozen=True):
+    """How a model reads values. It is stored with the model, which must go on reading as it did when it learned."""
+
+    kinds: tuple[str, ...] = _ALL_KINDS
+    # Whether dates and the items of lists stay categories beside their terms, and declared codes numbers.
+    keeps_columns: bool = False
+    # Fields whose numbers may be times, although their names don't say so.
+    time_fields: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.kinds).difference(_ALL_KINDS):
+            raise ValueError(f"it reads a kind of value that this release doesn't know: {min(unknown)!r}")
 
 
 class _Column(NamedTuple):
@@ -35,97 +55,127 @@ class _Column(NamedTuple):
 
     field: str
     is_item: bool
-    declared: Declared
-
-
-class _Terms(NamedTuple):
-    field: str
-    rows: Integers
-    values: Integers
+    role: Role
+    may_be_time: bool
+    kinds: KindReader
 
 
 class Reader:
-    """Turns tables into cells. A value's cells depend on it, its name and the settings alone, so nothing is learned.
+    """Turns tables into cells. A value's cells depend on it, its name and the settings alone, so nothing is learned."""
 
-    A model of format 1 has columns for what that read: dates and the items of lists as categories, and declared
-    categories as numbers. With `keeps_format_1`, those cells are given too.
-    """
-
-    def __init__(self, config: FeaturesConfig, keeps_format_1: bool = False) -> None:
-        self.keeps_format_1 = keeps_format_1
-        self._categorical = frozenset(config.categories)
-        self._text = frozenset(config.text)
-        self._reads_record_time = RECORD_TIME_FIELD not in config.exclude
+    def __init__(self, config: FeaturesConfig, reading: Reading, *, gives_terms: bool) -> None:
+        self._config, self._reading, self._gives_terms = config, reading, gives_terms
+        self._selection = Selection(config)
+        self._reads_record_time = gives_terms and RECORD_TIME_FIELD not in config.exclude
         self._column_of = lru_cache(_REMEMBERED_NAMES)(self._read_name)
-        self._names: tuple[str, ...] = ()
-        self._columns: list[_Column] = []
-        self._declared: list[int] = []
-        self._epochs: list[int] = []
+        self._named_columns = lru_cache(4)(self._find_named_columns)
 
     def read(self, table: Table, times_ms: Integers | None = None, timed: Flags | None = None) -> Cells:
         """`timed` flags the rows whose time is their own. Raises InputError if the table's parts disagree in size."""
         check_sizes(table)
-        if table.names != self._names:
-            self._names, self._columns = table.names, list(map(self._column_of, table.names))
-            self._declared = [at for at, own in enumerate(self._columns) if own.declared in ("category", "text")]
-            self._epochs = [at for at, own in enumerate(self._columns) if own.declared == "epoch"]
-        terms = []
-        if self._reads_record_time and times_ms is not None and timed is not None and len(rows := timed.nonzero()[0]):
-            values = times_ms[rows].astype(np.int64, copy=False)
-            _to_time_terms(values)
-            terms.append(_Terms(RECORD_TIME_FIELD, rows, values))
-        dated = [at for at in self._epochs if (table.numbers[:, at] > _LEAST_DATE).any()]
-        special = sorted({*self._declared, *dated, *table.words}, key=table.names.__getitem__)
-        numbers = table.numbers.astype(np.float64, order="C") if special else table.numbers
-        hashes = {}
-        if special:
-            words = [table.words.get(at) or [None] * len(numbers) for at in special]
-            all_hashes = hash_texts(list(chain.from_iterable(words)))[:, 0].copy().reshape(len(special), len(numbers))
-            hashes = dict(zip(special, all_hashes, strict=True))
-            for at, own in zip(special, words, strict=True):
-                terms += self._terms_of(self._columns[at], numbers[:, at], own, hashes[at])
-        cells = cells_of(table) if self.keeps_format_1 else pack_cells(table.names, numbers, hashes)
-        return _with_terms(cells, terms)
+        parts, start = [], 0
+        for part, values in self.resolve(table):
+            rows, terms = slice(start, start := start + len(part.numbers)), []
+            if self._reads_record_time and times_ms is not None and timed is not None:
+                terms.append(record_time_terms(RECORD_TIME_FIELD, times_ms[rows], timed[rows]))
+            part = self._selection.apply(part, spares_maps=False)
+            parts.append(self._cells_with_terms(part, values, terms) if self._gives_terms else cells_of(part))
+        return parts[0] if len(parts) == 1 else _joined(parts)
+
+    def resolve(self, table: Table) -> Iterator[tuple[Table, dict[str, dict[str, Value]]]]:
+        """The first step of `read`, which reports also show: the rows with each value as its kind has it.
+
+        They may come in several tables. With each come the strings that were of some kind, by field.
+        """
+        has_maps = "map" in self._reading.kinds and entries_in(table.names)
+        for part in with_maps_by_key(table) if has_maps else [table]:
+            values: dict[str, dict[str, Value]] = {}
+            changes: Changes = defaultdict(dict)
+            # Sorted, so that the order of the columns can't decide between two values for one field.
+            for name, words in sorted((part.names[column], words) for column, words in part.words.items()):
+                values[name] = self._column_of(name).kinds.read(words)
+                _add_changes(changes, name, words, values[name])
+            if not self._gives_terms and "long code" in self._reading.kinds:
+                self._spell_long_codes(changes, part)
+            yield changed(part, changes), values
+
+    def categories(self, tables: Iterable[Table]) -> dict[str, set[str]]:
+        """By field, the strings that stay categories or text although the settings don't declare that."""
+        found = defaultdict[str, set[str]](set)
+        for part, _ in chain.from_iterable(map(self.resolve, tables)):
+            for column, words in part.words.items():
+                if (about := self._column_of(part.names[column])).role not in ("code", "text"):
+                    found[about.field].update(filter(None, compress(words, np.isnan(part.numbers[:, column]))))
+        return found
 
     def _read_name(self, name: str) -> _Column:
-        field = name if name in self._categorical or name in self._text else list_field_of(name)
-        if field in self._text:
-            return _Column(field, field != name, "text")
-        if field in self._categorical:
-            return _Column(field, field != name, "category")
-        return _Column(field, field != name, "epoch" if field == name and TIME_NAME.search(name) else "nothing")
+        categories, text = self._config.categories, self._config.text
+        field = name if name in categories or name in text or not self._gives_terms else list_field_of(name)
+        role: Role = "column" if not self._gives_terms else "value" if field == name else "item"
+        role = "text" if field in text else "code" if field in categories else role
+        is_time = role not in ("code", "text") and (name in self._reading.time_fields or is_time_name(name))
+        kinds = _kind_reader(self._reading.kinds, (role, "time") if is_time else (role,))
+        return _Column(field, field != name, role, is_time and role == "value", kinds)
+
+    def _find_named_columns(self, names: tuple[str, ...]) -> tuple[list[int], list[int]]:
+        """The columns that the settings declare, and those whose numbers may be times."""
+        columns = list(enumerate(map(self._column_of, names)))
+        declared = [at for at, column in columns if column.role in ("code", "text")]
+        return declared, [at for at, column in columns if column.may_be_time]
+
+    def _spell_long_codes(self, changes: Changes, table: Table) -> None:
+        """A long code is a word however it came, so that only its hash is stored."""
+        for column in self._named_columns(table.names)[0]:
+            codes, words = table.numbers[:, column], table.words.get(column)
+            for row in np.flatnonzero((np.abs(codes) >= 10 ** (ID_DIGITS - 1)) & (codes == np.floor(codes))).tolist():
+                changes[table.names[column]][row] = math.nan, (words and words[row]) or str(int(codes[row]))
+
+    def _cells_with_terms(self, table: Table, values: dict[str, dict[str, Value]], terms: list[Terms]) -> Cells:
+        declared, timed = self._named_columns(table.names)
+        # The year 1900, written as in 20240131, is the least number that is a time.
+        dated = [column for column in timed if (table.numbers[:, column] > 19e6).any()]
+        special = sorted({*declared, *dated, *table.words}, key=table.names.__getitem__)
+        numbers, hashes = table.numbers, {}
+        if special:
+            numbers = numbers.astype(np.float64, order="C")
+            words = [table.words.get(column) or [None] * len(numbers) for column in special]
+            all_hashes = hash_texts(list(chain.from_iterable(words)))[:, 0].copy().reshape(len(special), len(numbers))
+            hashes = dict(zip(special, all_hashes, strict=True))
+            for column, texts in zip(special, words, strict=True):
+                name = table.names[column]
+                terms += self._terms_of(name, numbers[:, column], texts, hashes[column], values.get(name, {}))
+        cells = cells_of(table) if self._reading.keeps_columns else pack_cells(table.names, numbers, hashes)
+        return with_terms(cells, terms)
 
     def _terms_of(
-        self, column: _Column, numbers: Doubles, words: Sequence[str | None], hashes: Integers
-    ) -> Iterator[_Terms]:
-        """Takes what is no longer a number out of `numbers`, and what is no category out of `hashes`."""
-        field, is_number = column.field, np.isfinite(numbers)
-        if column.declared in ("category", "text"):
+        self, name: str, numbers: Doubles, words: Sequence[str | None], hashes: Integers, values: dict[str, Value]
+    ) -> Iterator[Terms]:
+        """A value that its terms replace is cleared from `numbers` or `hashes`, which become the other cells."""
+        field, is_item, role, may_be_time, _ = self._column_of(name)
+        is_number = np.isfinite(numbers)
+        if role in ("code", "text"):
             _hash_codes(numbers.copy(), words, hashes)
-            if column.declared == "text":
+            if role == "text":
                 spelled = (word or f"{n:.15g}" for word, n in zip(words, numbers.tolist(), strict=True))
                 yield _words_of(field, {row: text for row, text in enumerate(spelled) if hashes[row]})
-            elif self.keeps_format_1 and not column.is_item:
-                yield _Terms(field, is_number.nonzero()[0], term(CODE, hashes[is_number]))
+            elif self._reading.keeps_columns and not is_item:
+                yield Terms(field, is_number.nonzero()[0], term(CODE, hashes[is_number]))
             numbers[:], is_number[:] = np.nan, False
-        if column.is_item:
+        if is_item:
             rows = (~is_number & (hashes != 0)).nonzero()[0]
-            yield _Terms(field, rows, term(TAG, hashes[rows]))
+            yield Terms(field, rows, term(TAG, hashes[rows]))
             hashes[:] = 0
-        elif column.declared in ("epoch", "nothing"):
-            # Most columns hold neither times nor text, which one search of all their values shows.
-            distinct = list(filter(None, set(words)))
-            joined = "\0".join(["", *distinct])
-            if TIME_START.search(joined):
-                of_word = dict(zip(distinct, map(dates.time_terms, distinct), strict=True))
-                yield (times := _listed_terms(field, [of_word[word] if word else () for word in words]))
-                hashes[times.rows], is_number[times.rows] = 0, False
-            if LOOKS_LIKE_TEXT.search(joined):
-                rows = (~np.isfinite(numbers) & (hashes != 0)).nonzero()[0]
-                texts = {row: word for row in rows.tolist() if LOOKS_LIKE_TEXT.search(word := words[row] or "")}
-                yield _words_of(field, texts)
-            if column.declared == "epoch":
-                yield from _numeric_times(field, np.where(is_number, numbers, 0.0))
+        if role != "value":
+            return
+        if times := {word: value.time for word, value in values.items() if value.time}:
+            yield (found := time_terms(field, words, times))
+            hashes[found.rows] = 0
+        if LOOKS_LIKE_TEXT.search("\0".join(["", *filter(None, set(words).difference(times))])):
+            rows = (~is_number & (hashes != 0)).nonzero()[0]
+            texts = {row: word for row in rows.tolist() if LOOKS_LIKE_TEXT.search(word := words[row] or "")}
+            yield _words_of(field, texts)
+        if may_be_time:
+            yield from numeric_time_terms(field, np.where(is_number, numbers, 0.0))
 
 
 def list_field_of(name: str) -> str:
@@ -133,77 +183,40 @@ def list_field_of(name: str) -> str:
     return _POSITION.sub("", name)
 
 
+def _add_changes(changes: Changes, name: str, words: Iterable[str | None], values: dict[str, Value]) -> None:
+    cells = {
+        word: value[:2] for word, value in values.items() if value.category != word or value.number == value.number
+    }
+    if cells:
+        changes[name] |= {row: cells[word] for row, word in enumerate(words) if word in cells}
+    parts = {word: value.parts for word, value in values.items() if value.parts}
+    for row, word in enumerate(words if parts else ()):
+        for part, value in parts.get(word or "", ()):
+            changes[f"{name}.{part}"][row] = (math.nan, value) if isinstance(value, str) else (value, None)
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    """The rows of several in one."""
+    names = tuple(dict.fromkeys(chain.from_iterable(part.names for part in parts)))
+    places = {name: place for place, name in enumerate(names)}
+    fields = [np.array([places[name] for name in part.names], np.uint32)[part.fields] for part in parts]
+    starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
+    values = np.concatenate([part.values for part in parts])
+    return Cells(names, keys_of(names)[0], starts, np.concatenate(fields), values)
+
+
+def _words_of(field: str, texts: dict[int, str]) -> Terms:
+    values, counts = word_terms(list(texts.values()))
+    return Terms(field, np.fromiter(texts, np.int64, len(texts)).repeat(counts), values)
+
+
 def _hash_codes(numbers: Doubles, words: Sequence[str | None], hashes: Integers) -> None:
-    """A declared code has the hash of its number, also where it is a long id. Stored models know it by that."""
-    ids = set(filter(spells_its_number, filter(None, set(words))))
+    """A declared code has the hash of its number, also where it is a long id, which comes as a word."""
+    ids = {word for word in filter(LONG_ID.fullmatch, filter(None, set(words))) if not says_more_than_its_number(word)}
     for row, word in enumerate(words if ids else ()):
         if word and word in ids:
             numbers[row], hashes[row] = float(word), 0
     _hash_numbers(numbers, hashes)
-
-
-def _numeric_times(field: str, numbers: Doubles) -> Iterator[_Terms]:
-    for unit in EPOCH_UNITS:
-        seconds = numbers / unit
-        rows = ((seconds >= EPOCH_SECONDS[0]) & (seconds < EPOCH_SECONDS[1])).nonzero()[0]
-        yield _Terms(field, rows, term(TIME, seconds[rows].astype(np.int64) + dates.SECONDS_TO_1970))
-    if (fitting := is_compact(numbers)).any():
-        pairs = zip(numbers.tolist(), fitting.tolist(), strict=True)
-        yield _listed_terms(field, [dates.compact_time_terms(number) if fits else () for number, fits in pairs])
-
-
-def _listed_terms(field: str, by_row: list[tuple[int, ...]]) -> _Terms:
-    rows = np.arange(len(by_row)).repeat(list(map(len, by_row)))
-    return _Terms(field, rows, np.fromiter(chain.from_iterable(by_row), np.int64, len(rows)))
-
-
-def _words_of(field: str, texts: dict[int, str]) -> _Terms:
-    values, counts = word_terms(list(texts.values()))
-    return _Terms(field, np.fromiter(texts, np.int64, len(texts)).repeat(counts), values)
-
-
-def _with_terms(cells: Cells, terms: list[_Terms]) -> Cells:
-    """Put each row's terms after its other cells, in the order given."""
-    if not (terms := [own for own in terms if len(own.rows)]):
-        return cells
-    names = tuple(dict.fromkeys([*cells.names, *(own.field for own in terms)]))
-    places, count = {name: place for place, name in enumerate(names)}, len(cells.starts) - 1
-    rows, values = np.concatenate([own.rows for own in terms]), np.concatenate([own.values for own in terms])
-    groups = np.array([(places[own.field], len(own.rows)) for own in terms], np.int64)
-    size = len(cells.values) + len(values)
-    merged = np.zeros(count + 2, np.int64), np.empty(size, np.uint32), np.empty(size, np.int64)
-    _merge(cells[2:], groups, rows, values, merged)
-    return Cells(names, keys_of(names)[0], merged[0][:-1], *merged[1:])
-
-
-@kernel
-def _merge(cells: _Ragged, groups: Integers, rows: Integers, terms: Integers, merged: _Ragged) -> None:
-    """`groups` has the field and the length of each run of terms. The merged starts are zeros, with one to spare."""
-    (starts, fields, values), (ends, new_fields, new_values) = cells, merged
-    for row in rows:
-        ends[row + 2] += 1
-    # From here on `ends[row + 1]` is where the row's next cell goes, and so in the end where the next row starts.
-    for row in range(len(starts) - 1):
-        at = ends[row + 1]
-        for cell in range(starts[row], starts[row + 1]):
-            new_fields[at], new_values[at] = fields[cell], values[cell]
-            at += 1
-        ends[row + 1] = at
-        ends[row + 2] += at
-    first = 0
-    for group in range(len(groups)):
-        for own in range(first, first + groups[group, 1]):
-            at = ends[rows[own] + 1]
-            new_fields[at], new_values[at] = groups[group, 0], terms[own]
-            ends[rows[own] + 1] += 1
-        first += groups[group, 1]
-
-
-@kernel
-def _to_time_terms(times_ms: Integers) -> None:
-    for at in range(len(times_ms)):
-        seconds = times_ms[at] // 1000 + dates.SECONDS_TO_1970
-        times_ms[at] = term(RECORD_TIME, min(max(seconds, 0), dates.LAST_SECOND))
 
 
 @kernel

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, InputError, StateError
-from streamlearn.features.cells import cells_of
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES, VALUE_COUNTERS, Limits
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.enricher import Steps
 from streamlearn.features.entity_history import NO_TIME
-from streamlearn.features.reading import Reader
+from streamlearn.features.reading import Reader, Reading
 from streamlearn.features.scaling import TargetScaler
 from streamlearn.learners.calibration import Calibration
 from streamlearn.learners.ensemble import Auto
@@ -36,7 +36,6 @@ from streamlearn.model.threshold import Cut
 from streamlearn.records import Cells, Label, Predictions, Rejection, Table
 from streamlearn.stored import State, part_of, require, value_of
 from streamlearn.values.labels import MAX_TARGET, Codes, read_targets
-from streamlearn.values.spellings import in_one_spelling
 
 # The score of a class that must not be predicted.
 _IMPOSSIBLE = -1e6
@@ -79,6 +78,7 @@ class Model:
         self._width = 0
         self.stacked = Stacked(settings, self.learner) if isinstance(self.learner, Auto) else None
         self.keeps_format_1 = False
+        self.reading = Reading()
         self.cut = Cut()
         self._grow()
         self.configure(settings)
@@ -99,7 +99,7 @@ class Model:
         if is_relisted:
             self.adopt_classes(classes)
         self.settings, columns.categorical = settings, frozenset(features.categorical)
-        self._reader = Reader(features, self.keeps_format_1)
+        self.reader = Reader(features, self.reading, gives_terms=self.stacked is not None)
         if self.stacked is not None:
             sizes = () if self.keeps_format_1 else (AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES)
             columns.limits = Limits(*sizes)._replace(ignores_the_rest=False)
@@ -137,16 +137,7 @@ class Model:
 
     def read(self, features: Table | Cells, times_ms: Integers | None = None, timed: Flags | None = None) -> Cells:
         """`timed` flags the rows that have a time of their own. Changes nothing."""
-        if isinstance(features, Cells):
-            return features
-        features = self.respelled(features)
-        return self._reader.read(features, times_ms, timed) if self.stacked else cells_of(features)
-
-    def respelled(self, table: Table) -> Table:
-        """A model of format 1 goes on reading the spellings that it learned."""
-        if self.keeps_format_1:
-            return table
-        return in_one_spelling(table, self.settings.features.categories, reads_dates=self.stacked is not None)
+        return features if isinstance(features, Cells) else self.reader.read(features, times_ms, timed)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:
         """Score each row. Changes nothing."""
@@ -334,6 +325,7 @@ class Model:
             "learner": self.learner.to_state(),
             "stacked": self.stacked and self.stacked.to_state(),
             "keeps_format_1": self.keeps_format_1,
+            "reading": msgspec.to_builtins(self.reading),
             "cut": self.cut.to_state(),
         }
 
@@ -364,6 +356,7 @@ class Model:
             raise StateError("the stored state is damaged: the learner has other columns") from None
         require(outputs == model._outputs, "the learner has other classes")
         model.keeps_format_1 = value_of(state, "keeps_format_1", bool)
+        model.reading = value_of({"reading": {}} | state, "reading", Reading)
         model.cut = Cut(None if state.get("cut") is None else part_of(state, "cut"))
         model.configure(settings)
         return model

@@ -12,6 +12,7 @@ from streamlearn.features.columns import shown_name
 from streamlearn.features.reading import list_field_of
 from streamlearn.kafka.partitioners import default_partition
 from streamlearn.serve.replicas import Replicas
+from streamlearn.values.maps import is_entry
 from streamlearn.values.table import Row, finite_or_none
 
 MAX_INSTANCES = 10_000
@@ -82,8 +83,11 @@ def check_fields(instances: list[Instance], replicas: Replicas) -> None:
 
 
 def _has_any(row: Row, fields: dict[str, None]) -> bool:
-    names = (name for name, value in row.items() if finite_or_none(value) is not None)
-    return any(shown_name(name) in fields or shown_name(list_field_of(name)) in fields for name in names)
+    """The model knows a list by its field, a point by its parts, and a map by its keys."""
+    names = [name for name, value in row.items() if finite_or_none(value) is not None]
+    if any(shown_name(name) in fields or shown_name(list_field_of(name)) in fields for name in names):
+        return True
+    return any(map(is_entry, names)) or not {field.rpartition(".")[0] for field in fields}.isdisjoint(names)
 
 
 def _one_for_each(request: dict[str, Any], name: str, count: int) -> list[Any]:

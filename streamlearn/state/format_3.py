@@ -5,6 +5,7 @@ predictions that were made before anything was learned.
 """
 
 import math
+import re
 from collections.abc import Iterable
 
 import msgspec
@@ -18,6 +19,12 @@ from streamlearn.values.labels import quantity
 _NEVER_MS = -(2**61)
 # What an untrained model scored.
 _UNTRAINED_MARGINS = (-math.log(99), 0.0, math.log(99))
+_KINDS_OF_FORMAT_1 = ["epoch", "time"]
+_KINDS_OF_FORMAT_2 = [*_KINDS_OF_FORMAT_1, "boolean", "amount", "ISO date", "long code"]
+# The fields whose numbers were read as times, `candidate_id` among them.
+_TIME_NAME = re.compile(
+    r"(?i:time|date|epoch)|(?:^|[_. ])(?i:ts|at|dt|when|day|created|updated)(?:$|_)|[a-z](?:At|Ts)$"
+)
 
 
 def migrate_checkpoint(state: State) -> State:
@@ -60,7 +67,18 @@ def _model(model: State, config: State) -> State:
             # The learners took a lone class for negative only if it was the default or a number up to 0.
             was_negative = negative == 0 or (not isinstance(value := quantity(labels[0]), str) and value <= 0)
             is_reversed ^= was_negative != (pair[0] is not None)
-    return model | {"classes": {"labels": labels, "pair": list(pair)}, "is_reversed": is_reversed}
+    classes = {"labels": labels, "pair": list(pair)}
+    return model | {"classes": classes, "is_reversed": is_reversed, "reading": _reading(model)}
+
+
+def _reading(model: State) -> State:
+    """The model has learned all later kinds of value as categories, and goes on reading them so."""
+    began_in_format_1 = model["keeps_format_1"]
+    return {
+        "kinds": _KINDS_OF_FORMAT_1 if began_in_format_1 else _KINDS_OF_FORMAT_2,
+        "keeps_columns": began_in_format_1,
+        "time_fields": list(filter(_TIME_NAME.search, model["encoder"]["columns"]["names"])),
+    }
 
 
 def _scores(scores: State, task: str) -> State:

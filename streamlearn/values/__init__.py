@@ -1,1 +1,1 @@
-"""One reading of values, for topics, files, `serve` and the library."""
+"""What a value means, wherever it comes from. `kinds.py` has the table of kinds, and the rest are grammars."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from streamlearn.errors import quoted
 from streamlearn.records import Label, Reason, Rejection
+from streamlearn.values.numbers import lone_number, plain_number
 
 Codes = NDArray[np.float64]
 
@@ -29,8 +30,6 @@ REFUSED = -math.inf
 
 _MAX_CACHED = 4096
 _pack = struct.Struct("d").pack
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_INTEGER = re.compile(r"[+-]?[0-9]+")
 # The spellings in which programs write a whole number.
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*([eE][+-]?[0-9]{1,3})?)?")
 _BOOLEANS = {"true": 1, "false": 0}
@@ -54,15 +53,18 @@ def canonical(label: Label) -> float | str:
 
 
 def quantity(label: Label) -> float | str:
-    """The number that a label spells in any way, or else its text."""
+    """The plain number that a label is or spells, or else its text."""
     if not isinstance(label, str):
         return label
     text = label.strip()
-    if _INTEGER.fullmatch(text) and len(text) <= MAX_LABEL_CHARACTERS:
-        return int(text)
-    if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
-        return float(text)
-    return _BOOLEANS.get(text.lower(), text)
+    return _BOOLEANS.get(text.lower(), text) if (number := plain_number(text)) is None else number
+
+
+def target_of(label: Label) -> float | str:
+    """The number that a label spells in any way, or else its text. A unit is refused, since the next may differ."""
+    if isinstance(value := quantity(label), str) and (number := lone_number(value)) and not number.unit:
+        return float(number.plain)
+    return value
 
 
 def side_of(label: Label) -> int | None:
@@ -94,7 +96,7 @@ def read_targets(labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]
     targets, rejections = np.array(numbers, np.float64), []
     for row in (np.abs(targets) > MAX_TARGET).nonzero()[0].tolist():
         label, targets[row] = cast(Label, labels[row]), np.nan
-        number = quantity(label) if len(str(label)) <= MAX_LABEL_CHARACTERS else ""
+        number = target_of(label) if len(str(label)) <= MAX_LABEL_CHARACTERS else ""
         if isinstance(number, str) or not abs(number) <= MAX_TARGET:
             detail = f"regression needs a number within ±{MAX_TARGET:g}, and the label is {quoted(label)}"
             rejections.append(Rejection(row, Reason.INVALID_LABEL, detail))

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.errors import InputError, quoted
-from streamlearn.values.time_spellings import DateOrder, SpelledTime, compact_time, is_compact, spelled_time
+from streamlearn.values.numbers import plain_number
+from streamlearn.values.times import DateOrder, SpelledTime, compact_time, is_compact, spelled_time
 
 # As seconds this is the year 5138, as milliseconds March 1973: no real time is ambiguous.
 _MILLISECONDS_FROM = 1e11
@@ -23,40 +24,32 @@ _ZONED_DAY = re.compile(r"^(\d{4}-\d\d-\d\d)([Zz]|[+-]\d\d:\d\d| [A-Za-z/_]+)$")
 _NAMES_OF_UTC = {"z", "ut", "utc", "gmt"}
 
 
-class UnknownOrder(InputError):
-    """A date such as 01/02/2024. `fitting` are the orders in which it is one."""
-
-    def __init__(self, text: str, fitting: list[DateOrder]) -> None:
-        super().__init__(f"{quoted(text)} is in a form that may have the day or the month first: use ISO 8601")
-        self.text, self.fitting = text, fitting
-
-
 def parse_time_ms(value: object, order: DateOrder | None = None) -> int:
-    """Read an epoch time, a compact one such as 20240131, ISO 8601, or any spelling of `time_spellings`.
+    """Read an epoch time, a compact one such as 20240131, or any date of `times.py`.
 
     A time without a zone is UTC. Raises InputError, also for one that could mean two moments.
     """
     if (number := number_in(value)) is None:
-        if isinstance(value, str):
-            return _to_ms(_spelled(value.strip(), order))
-        raise _not_a_time(value)
-    if not is_compact(number):
+        time = spelled_time(_in_usual_form(value.strip(), order)) if isinstance(value, str) else None
+    elif not is_compact(number):
         return epoch_ms(number)
-    if moment := compact_time(number):
-        return _to_ms(moment)
-    raise InputError(f"{quoted(value)} starts like a date such as 20240131, and is none: use ISO 8601")
+    elif (time := compact_time(number)) is None:
+        raise InputError(f"{quoted(value)} starts like a date such as 20240131, and is none: use ISO 8601")
+    if time is None or not time.has_date:
+        raise _not_a_time(value)
+    if time.needs_order and order is None:
+        raise InputError(f"{quoted(value)} is in a form that may have the day or the month first: use ISO 8601")
+    moment = time.moments.get(order) if time.needs_order else next(iter(time.moments.values()))
+    if moment is None:
+        raise InputError(f"{quoted(value)} is no date if it is read {order}")
+    return round(moment.replace(tzinfo=moment.tzinfo or _zone_of(time, value)).timestamp() * 1000)
 
 
 def number_in(value: object) -> float | None:
     """The number that a value is or spells."""
-    if not isinstance(value, str):
-        return value if isinstance(value, int | float) and not isinstance(value, bool) else None
-    if value[4:5] == "-":
-        return None
-    try:
-        return int(value) if value.isdecimal() else float(value)
-    except ValueError:
-        return None
+    if isinstance(value, str):
+        return plain_number(value.strip())
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def epoch_ms(number: float) -> int:
@@ -90,27 +83,8 @@ def time_ms_or_none(value: object) -> int | None:
         return None
 
 
-def _spelled(text: str, order: DateOrder | None) -> datetime:
-    usual = _in_usual_form(text, order)
-    try:
-        return datetime.fromisoformat(usual)
-    except ValueError:
-        found = spelled_time(usual)
-    if not found or date.min in found.days.values():
-        raise _not_a_time(text)
-    day: date | None = next(iter(found.days.values()))
-    if found.needs_order:
-        if order is None:
-            raise UnknownOrder(text, list(filter(None, found.days)))
-        day = found.days.get(order)
-    if day is None:
-        raise InputError(f"{quoted(text)} is no date if it is read {order}")
-    midnight = datetime.combine(day, time(), _zone_of(found, text))
-    return midnight + timedelta(seconds=found.clock_s + min(found.fraction_s, 0.999))
-
-
 def _in_usual_form(text: str, order: DateOrder | None) -> str:
-    """`fromisoformat` takes any character after a date for the separator, be it a digit or an offset's sign."""
+    """A record's time is known to be one, so it may also have forms that in a feature are as likely codes."""
     if text[4:5] == "-" and text[10:11] in ("T", " ") and text[13:14] == ":":
         return text
     if found := _COMPACT.fullmatch(text):
@@ -121,7 +95,7 @@ def _in_usual_form(text: str, order: DateOrder | None) -> str:
     return _ZONED_DAY.sub(r"\1 00:00\2", text)
 
 
-def _zone_of(found: SpelledTime, text: str) -> tzinfo:
+def _zone_of(found: SpelledTime, text: object) -> tzinfo:
     if found.offset:
         digits = found.offset[1:].replace(":", "")
         hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
@@ -141,10 +115,6 @@ def _zone_of(found: SpelledTime, text: str) -> tzinfo:
 @cache
 def _regions() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones() if "/" in name}
-
-
-def _to_ms(moment: datetime) -> int:
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
 
 def _not_a_time(value: object) -> InputError:

@@ -11,30 +11,25 @@ import numpy as np
 
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Table
-from streamlearn.values.time_spellings import TIME_NAME, is_numeric_time
+from streamlearn.values.numbers import EXACT_BELOW, LONG_ID, PLAIN, says_more_than_its_number
 
 MAX_FIELDS = 16_384
 MAX_NAME_LENGTH = 512
 MAX_DEPTH = 32
 # A longer string is cut to this length.
 MAX_WORD_LENGTH = 4096
-# From here on, a float can't tell every integer from the next.
-EXACT_BELOW = 2**53
-# A string of so many digits is an id, as the number of a card, a telephone or an account is.
-ID_DIGITS = 9
 
 # A table may be nearly empty only while it is small.
 _SMALL_TABLE_CELLS = 16_384
 _MAX_CELLS_PER_VALUE = 16
 
 Row = dict[str, Any]
+# By field and row, the number and the word to put there.
+Changes = dict[str, dict[int, tuple[float, str | None]]]
 
 _PLAIN = frozenset({float, int, bool, type(None)})
 _SCALAR = _PLAIN | {str}
-_LONG_DIGITS = re.compile(rf"[+-]?[0-9]{{{ID_DIGITS},}}")
-_NUMBER = re.compile(
-    r"\s*+(?:[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)\s*+)?", re.ASCII | re.IGNORECASE
-)
+_NUMBER_OR_BLANK = re.compile(rf"\s*+(?:{PLAIN.pattern}|[+-]?(?:nan|inf|infinity))?\s*+", re.ASCII | re.IGNORECASE)
 
 
 def flatten(features: Row | list[Any]) -> Row:
@@ -94,7 +89,7 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
 
     def read(column: int) -> None:
         values = cells[column::width]
-        number_of, word_of = _read_distinct(names[column], values)
+        number_of, word_of = _read_distinct(values)
         cells[column::width] = map(number_of.get, values)
         if word_of:
             words[column] = [None if type(value) is float else word_of.get(value) for value in values]
@@ -118,7 +113,7 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
     return Table(names, numbers, words)
 
 
-def _read_distinct(name: str, values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
+def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
     number_of: dict[Any, float] = {}
     word_of: dict[Any, str] = {}
     distinct: Iterable[Any] = set(values)
@@ -130,9 +125,9 @@ def _read_distinct(name: str, values: list[Any]) -> tuple[dict[Any, float], dict
             number_of[value] = number = _as_float(value)
             if type(value) is int and abs(number) >= EXACT_BELOW:
                 word_of[value] = str(value)
-        elif not _NUMBER.fullmatch(value):
+        elif not _NUMBER_OR_BLANK.fullmatch(value):
             word_of[value] = value[:MAX_WORD_LENGTH]
-        elif is_long_id(name, text := value.strip()):
+        elif LONG_ID.fullmatch(text := value.strip()):
             word_of[value] = text[:MAX_WORD_LENGTH]
         else:
             number_of[value] = float(text or "nan")
@@ -141,26 +136,21 @@ def _read_distinct(name: str, values: list[Any]) -> tuple[dict[Any, float], dict
     return number_of, word_of
 
 
-def is_long_id(name: str, text: str) -> bool:
-    """Whether a field's string of digits is a category, of which only a hash is kept, and not a quantity or a time."""
-    if not _LONG_DIGITS.fullmatch(text):
-        return False
-    return not (TIME_NAME.search(name) and text.isdigit() and is_numeric_time(float(text)))
-
-
-def spells_its_number(text: str) -> bool:
-    """Whether text is a whole number as a program writes it, and a float holds that exactly."""
-    return text.removeprefix("-").isdecimal() and text.isascii() and not says_more_than_its_number(text)
-
-
-def says_more_than_its_number(text: str) -> bool:
-    """Whether text spells a number that loses some of it. As codes, 007 isn't 7 and 1.10 isn't 1.1, but 7.0 is 7.
-
-    The hash 12e4567 has no finite number at all.
-    """
-    if not (text[-1:].isdigit() or text.endswith(".")) or not _NUMBER.fullmatch(text):
-        return False
-    return not (abs(number := float(text)) < EXACT_BELOW and repr(number) in (text, f"{text}.0"))
+def changed(table: Table, changes: Changes) -> Table:
+    """A table with these values in place of what it had, and with a column for each field that it lacked."""
+    if not changes:
+        return table
+    columns = {name: column for column, name in enumerate(dict.fromkeys([*table.names, *changes]))}
+    numbers, words = np.full((len(table.numbers), len(columns)), np.nan), dict(table.words)
+    numbers[:, : len(table.names)] = table.numbers
+    for name, by_row in changes.items():
+        numbers[list(by_row), columns[name]] = [number for number, _ in by_row.values()]
+        texts = list(words.pop(columns[name], ())) or [None] * len(numbers)
+        for row, (_, word) in by_row.items():
+            texts[row] = word
+        if any(texts):
+            words[columns[name]] = texts
+    return Table(tuple(columns), numbers, words)
 
 
 def _as_float(value: Any) -> float:

@@ -50,7 +50,6 @@ SAVED_AS = {
     "exponents and signs": CLEAN.replace("2000", "2.E+03").replace(",4,", ",+4,"),
     "accounting negatives": CLEAN.replace("-3", "(3)").replace("-15", "15-"),
     "typographic digits": CLEAN.replace("-3", "−3").replace("12.25", "１２.２５"),
-    "units": re.sub(r"(?m)^([\d.]+)", r"\1 kg", CLEAN),
     "currency": re.sub(r"(?m)^([\d.]+)", r"$\1", CLEAN),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),

@@ -76,7 +76,7 @@ def test_the_task_is_inferred_from_exact_labels_and_despite_a_stray(tmp_path, la
             labelled(["NA", "Europe", "Asia"]),
             {"settings": settings_for("multiclass", classes=("Europe", "Asia", "NA"))},
             "NA",
-            None,
+            "is read as a class",
         ),
         (labelled(["NA", "Europe", "Asia"]), {}, None, "is read as no label"),
         (labelled(["NA", "YES", "NO"]), {}, None, "is read as no label"),
@@ -169,7 +169,9 @@ def times_of(folder, times, **options):
 )
 def test_a_column_of_times_is_read_in_one_way(tmp_path, times, options, expected):
     moments, findings = times_of(tmp_path, times, **options)
-    assert (moments, findings.bad_rows, findings.notes) == (expected, len(times) - len(set(expected)), [])
+    assert (moments, findings.bad_rows) == (expected, len(times) - len(set(expected)))
+    column_shows_order = "/" in str(times[0]) and not options
+    assert ["-first" in note for note in findings.notes] == [True] * column_shows_order
 
 
 def test_a_counter_of_seconds_stays_one_where_it_happens_to_spell_a_date(tmp_path):
@@ -199,7 +201,7 @@ def test_the_default_label_needs_no_time_and_is_then_not_sent(tmp_path):
 
 
 def test_a_spreadsheets_serial_dates_get_a_warning(tmp_path):
-    assert "look like a spreadsheet's days" in times_of(tmp_path, [45292.5, 45293.5])[1].warnings[0]
+    assert "a spreadsheet's days" in times_of(tmp_path, [45292.5, 45293.5])[1].warnings[0]
 
 
 def test_declared_codes_keep_every_spelling_but_a_numbers_plain_one(tmp_path):

@@ -146,23 +146,10 @@ def test_a_model_trained_on_a_file_knows_the_timestamps_of_its_data_frame(tmp_pa
     assert streamlearn.load(tmp_path / "model").predict(frame[["batch"]]) == frame["label"].tolist()
 
 
-@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
-def test_an_amount_is_a_number_unless_it_may_mean_something_else(learner):
-    amounts = {"$12.50": 12.5, "-$3": -3, "$-3": -3, "£ 1,234": 1234, "$1.234": 1.234, "1,234.50": 1234.5, "$0": 0}
-    amounts |= {"1.234,50 €": 1234.5, "1\u202f234,5\xa0€": 1234.5, "€0.125": 0.125, "3.125%": 3.125, "12,5 %": 12.5}
-    others = ["1,234", "12,5", "1,234,567", "1.234 €", "€1,234", "1,234%", "$5 off", "$", "$1%", "1,23.4", "555 123"]
-    table = table_from_flat_rows([{"price": text} for text in (*amounts, *others)])
-    read = Shard(settings_for(learner=learner)).model.respelled(table)
-    assert read.numbers[: len(amounts), 0].tolist() == list(amounts.values())
-    assert read.words[0] == [None] * len(amounts) + others
-    declared = Shard(settings_for(learner=learner, categorical=("price",))).model.respelled(table)
-    assert declared.words == table.words
-
-
 @pytest.mark.filterwarnings("error")
 def test_load_reads_the_amounts_of_the_file_it_learned_and_warns_of_numbers_that_it_cannot_read(tmp_path):
     prices = np.random.default_rng(0).integers(1, 3000, size=1000)
-    frame = pd.DataFrame({"price": [f"${own:,.2f}" for own in prices], "weight": [f"{own % 7} kg" for own in prices]})
+    frame = pd.DataFrame({"price": [f"${own:,.2f}" for own in prices], "weight": [f"{own % 7},5" for own in prices]})
     frame.assign(label=prices > 1500).to_csv(tmp_path / "data", index=False)
     run_command("evaluate", tmp_path / "data", "--save", tmp_path / "model", "--json").json()
     predictor = streamlearn.load(tmp_path / "model")

@@ -10,6 +10,7 @@ from streamlearn.codecs.decoder import Decoder
 from streamlearn.config.settings import FeaturesConfig, LateLabelsConfig, ModelConfig, ShardSettings
 from streamlearn.estimators.inputs import table_of
 from streamlearn.estimators.river import Classifier
+from streamlearn.features.reading import Reader, Reading
 from streamlearn.model.model import Model
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
@@ -64,6 +65,7 @@ def test_every_way_in_reads_a_string_of_digits_alike(tmp_path, name, text, numbe
     decoder, (cells,) = Decoder(), read(tmp_path, f"{name},label\n{text},1\n", header=True).features
     tables = [decoded(decode, row) for decode in (decoder.decode, decoder.decode_each) for row in ({name: text}, cells)]
     for table in [*tables, table_of([{name: text}])[0]]:
+        ((table, _),) = Reader(FeaturesConfig(), Reading(), gives_terms=True).resolve(table)
         if number is None:
             assert (np.isnan(table.numbers.item()), table.words) == (True, {0: [text.strip()]})
         else:
@@ -115,7 +117,7 @@ def test_a_csv_column_of_quantities_keeps_its_long_ones_and_one_of_ids_survives_
     rows = [(12, 0), (3500, IDS["card"]), (1_500_000_000, IDS["phone"])]
     result = read(tmp_path, "price,payer,label\n" + "".join(f"{price},{payer},1\n" for price, payer in rows))
     assert [tuple(row.values()) for row in result.features] == rows
-    assert ["'payer' are read as ids" in note for note in result.file.findings.notes] == [True]
+    assert ["'payer', long digits are read as ids" in note for note in result.file.findings.notes] == [True]
 
 
 def test_a_csv_column_that_starts_empty_still_holds_ids(tmp_path):

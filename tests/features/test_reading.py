@@ -8,7 +8,7 @@ import pytest
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.estimators.inputs import table_of
 from streamlearn.features import cells as kinds
-from streamlearn.features.reading import Reader
+from streamlearn.features.reading import Reader, Reading
 from streamlearn.features.text import MAX_WORDS
 
 NOON = datetime(2024, 3, 25, 14, 5, 9)
@@ -17,7 +17,7 @@ DAY, MINUTE = NOON.replace(hour=0, minute=0, second=0), NOON.replace(second=0)
 
 def cells_by_row(rows, **features):
     """For each row, its cells as (field, kind, value)."""
-    cells = Reader(FeaturesConfig(**features)).read(table_of(rows)[0])
+    cells = Reader(FeaturesConfig(**features), Reading(), gives_terms=True).read(table_of(rows)[0])
     found = [
         (cells.names[field], kinds.kind_of(value), value)
         for field, value in zip(cells.fields, cells.values.tolist(), strict=True)
@@ -72,7 +72,10 @@ def test_a_date_is_read_as_the_time_that_it_shows(spelling, moment):
 
 @pytest.mark.parametrize("number", [1_711_375_509, 1_711_375_509_000, 1_711_375_509 * 10**9, 20240325140509])
 def test_a_number_is_a_time_only_in_a_field_that_is_named_as_one(number):
-    assert [moments(number, name) for name in ("created_at", "eventTime", "amount")] == [[NOON], [NOON], []]
+    for name in ("created_at", "eventTime", "order.DATE", "timestamp_ms", "last-updated"):
+        assert moments(number, name) == moments(str(number), name) == [NOON], name
+    for name in ("amount", "candidate_id", "lifetime_value", "mandateRef", "sentiment"):
+        assert moments(number, name) == moments(str(number), name) == [], name
 
 
 def test_a_date_that_reads_two_ways_keeps_both():
@@ -84,7 +87,10 @@ def test_a_date_that_reads_two_ways_keeps_both():
     [
         "2024-13-45",
         "1.2.24",
-        "10.0.12.1",
+        "12 Market 24",
+        "3 Decks 2024",
+        "Sunset 18:30",
+        "12:30 lunch",
         "25:61",
         "12-10-11",
         "May",

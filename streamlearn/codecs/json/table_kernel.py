@@ -11,7 +11,7 @@ from streamlearn.codecs.json.scan_kernel import BOOLEAN, MISSING, NUMBER, OBJECT
 from streamlearn.codecs.json.syntax_kernel import CLOSE_ARRAY, COMMA, OPEN_ARRAY
 from streamlearn.codecs.json.text_kernel import NULL, Text, copy, put, write
 from streamlearn.compiled.compiling import kernel
-from streamlearn.values.table import EXACT_BELOW
+from streamlearn.values.numbers import EXACT_BELOW
 
 
 class Sorted(NamedTuple):

@@ -14,6 +14,7 @@ from streamlearn.features.reading import RECORD_TIME_FIELD, list_field_of
 from streamlearn.features.selection import Selection, pattern_of
 from streamlearn.model.model import Model
 from streamlearn.records import LEARN, Batch, Table
+from streamlearn.values.maps import is_entry
 
 _MAX_FEATURES_SHOWN = 40
 
@@ -35,13 +36,15 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
         assert isinstance(batch.features, Table)
         selected.append(replace(batch, features=selection.apply(batch.features)))
         sample.add(selected[-1])
-        _gather(model.respelled(batch.features), values)
+        for part, _ in model.reader.resolve(batch.features):
+            _gather(part, values)
     kinds, events = sample.kinds(), sum(int((batch.kinds != LEARN).sum()) for batch in batches)
     rows: dict[str, tuple[str, str, str]] = {}
     for name in filter(selection.keeps, values):
         if name not in kinds and (listed := list_field_of(name)) in kinds and values[name].spellings:
             rows.setdefault(listed, (kinds[listed], f"such as {name_of(values[name].spellings[0])}", ""))
-        else:
+        # A map's entries and a point have moved to fields of their own.
+        elif values[name].spellings or not (is_entry(name) or any(map(pattern_of((name,)).match, kinds))):
             missing = events - len(values[name].spellings)
             described = _described(name, kinds.get(name, "empty"), values[name], settings)
             rows[name] = (*described, f"missing in {missing:,}" if missing else "")

@@ -48,7 +48,7 @@ class Feed:
         if messages and not self._fed:
             self._rehearse(messages[:_REHEARSED_RECORDS])
             first = self._formats.decoder.decode_each(messages[:_REHEARSED_RECORDS]).parts
-            self.packed_fields = list(packed_fields([batch for _, batch in first], self.shard.model))
+            self.packed_fields = packed_fields([batch for _, batch in first], self.shard.model)
         values: list[bytes] = []
         start = 0
         while start < len(messages):

@@ -1,0 +1,163 @@
+"""The table of the kinds of value that a string can hold. Any other string is a category.
+
+To add a kind, add an entry to KINDS. A model stores the names of its kinds, so one that has learned such strings as
+categories goes on reading them so. For the same reason, a released entry must go on reading what it did.
+"""
+
+import contextlib
+import ipaddress
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from streamlearn.values.durations import DURATION, duration_s
+from streamlearn.values.numbers import LONG_ID, PLAIN, lone_number
+from streamlearn.values.times import TIME_START, SpelledTime, is_numeric_time, spelled_time
+
+# What a field is to the model. To `auto` it holds a single "value", or an "item" of a list, and to other learners
+# it is a "column". The settings can make it a "code" or "text" instead. Besides, its name may be that of a "time".
+Role = Literal["value", "item", "column", "code", "text", "time"]
+_UNDECLARED: tuple[Role, ...] = ("value", "item", "column")
+
+BOOLEANS = {spell(str(value)): value for value in (False, True) for spell in (str, str.lower, str.upper)}
+# "none" and "-" aren't here, since both are common names of a category.
+GAP = r"\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!))"
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+_DEGREES = r"[+-]?\d{1,3}\.\d{1,20}"
+_DIGITS = r"[\d.,'’．， \xa0\u202f\u2009]{1,40}"
+
+
+class Value(NamedTuple):
+    """What the model gets in place of a string. With nothing in it, the value is missing."""
+
+    number: float = math.nan
+    # It counts where there is no number and no time.
+    category: str | None = None
+    time: SpelledTime | None = None
+    # Numbers and categories for fields of their own, which are named as if they were nested in this one.
+    parts: tuple[tuple[str, float | str], ...] = ()
+
+
+class Kind(NamedTuple):
+    # A regular expression for the whole string, which never matches a NUL. It only picks what is worth reading.
+    pattern: str
+    # Gives None for a string that isn't of this kind after all.
+    read: Callable[[str], Value | None]
+    # The fields that may hold it.
+    roles: tuple[Role, ...] = _UNDECLARED
+
+
+def composed(text: str) -> str:
+    """Text with its accents in one form, however they were typed."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _number(text: str) -> Value | None:
+    """The unit is kept, so that `500 g` and `500 kg` stay apart."""
+    if (number := lone_number(text)) is None or number.is_long:
+        return None
+    return Value(float(number.plain), parts=(("unit", number.unit),) if number.unit else ())
+
+
+def _epoch(text: str) -> Value | None:
+    return Value(float(text)) if text.isdigit() and is_numeric_time(float(text)) else None
+
+
+def _duration(text: str) -> Value:
+    """`1:12:05` is a time of day as well."""
+    time = spelled_time(text) if ":" in text else None
+    return Value(duration_s(text), time and text, time)
+
+
+def _address(text: str) -> Value | None:
+    """An address stays a category. Its networks are the first 24 and 16 bits, or in IPv6 the first 48 and 32."""
+    if ":" not in text:
+        network = text.rpartition(".")[0]
+        return Value(category=text, parts=(("network", network), ("wide_network", network.rpartition(".")[0])))
+    try:
+        address = ipaddress.IPv6Address(text)
+    except ValueError:
+        return None
+    if address.ipv4_mapped:
+        return _address(str(address.ipv4_mapped))
+    digits = address.packed.hex()
+    return Value(category=digits, parts=(("network", digits[:12]), ("wide_network", digits[:8])))
+
+
+def _point(text: str) -> Value:
+    """Well-known text has the longitude first, and a bare pair the latitude."""
+    first, second, *_ = map(float, PLAIN.findall(text.rpartition("(")[2]))
+    latitude, longitude = (first, second) if "," in text else (second, first)
+    return Value(parts=(("latitude", latitude), ("longitude", longitude)))
+
+
+def _time(text: str) -> Value | None:
+    return Value(category=text, time=time) if (time := spelled_time(text)) else None
+
+
+def _iso_date(text: str) -> Value | None:
+    """Where a date is a category, each moment gets one spelling."""
+    with contextlib.suppress(ValueError):
+        return Value(category=datetime.fromisoformat(text).isoformat())
+    return None
+
+
+# The first kind that reads a string has it.
+KINDS = {
+    "gap": Kind(GAP, lambda _: Value(), (*_UNDECLARED, "code", "text")),
+    # Among declared codes it is North America or Namibia.
+    "NA": Kind("NA", lambda _: Value()),
+    "boolean": Kind("|".join(BOOLEANS), lambda text: Value(BOOLEANS[text]), (*_UNDECLARED, "code", "text")),
+    "epoch": Kind(LONG_ID.pattern, _epoch, ("time",)),
+    "address": Kind(rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}", _address, (*_UNDECLARED, "code")),
+    "point": Kind(
+        rf"(?i:(?:srid=\d+;)?point ?z?m? ?)\( ?{PLAIN.pattern}(?: +{PLAIN.pattern}){{1,3}} ?\)"
+        rf"|\(?{_DEGREES}, ?{_DEGREES}\)?",
+        _point,
+    ),
+    "duration": Kind(DURATION, _duration),
+    "time": Kind(rf"{TIME_START}[^\0]*+", _time, ("value",)),
+    "ISO date": Kind(r"\d{4}-\d\d-\d\d(?:[T ]\d[^\0]*+)?", _iso_date, ("column", "code")),
+    "amount": Kind(
+        r" *+[+-]?(?=[^\0]{0,40}?(?:[$€£¥%]|,\d+\.|\.\d+,))[$€£¥]?[-0-9., \xa0\u202f]{1,40}+[$€£¥%]? *+",
+        _number,
+        (*_UNDECLARED, "text"),
+    ),
+    "number": Kind(
+        rf"(?!{LONG_ID.pattern}\0)[-+−－＋($€£¥￥₹]{{0,3}}+{_DIGITS}+(?:(?<= )[^\s\0]{{1,11}}|[-)$€£¥₹%％°][^\s\0]?)?",
+        _number,
+    ),
+    # An accent that was typed after its letter.
+    "accents": Kind(
+        r"[^\0\u0300-\u036f\u3099\u309a]*+[^\0]++",
+        lambda text: Value(category=composed(text)),
+        (*_UNDECLARED, "code"),
+    ),
+}
+
+
+class KindReader:
+    """Reads strings by those of the named kinds that a field of these roles may hold."""
+
+    def __init__(self, names: Collection[str], roles: Collection[Role]) -> None:
+        kinds = [kind for name, kind in KINDS.items() if name in names and not set(roles).isdisjoint(kind.roles)]
+        self._finders = [(_finder(kind.pattern), kind.read) for kind in kinds]
+        self._any = _finder("|".join(kind.pattern for kind in kinds) or "(?!)")
+
+    def read(self, texts: Iterable[str | None]) -> dict[str, Value]:
+        """The value of each text that is of some kind. One search of them all shows that most columns have none."""
+        joined = "\0".join(["", *filter(None, set(texts)), ""])
+        values: dict[str, Value] = {}
+        for finder, read in self._finders if self._any.search(joined) else ():
+            for text in finder.findall(joined):
+                if text not in values and (value := read(text)):
+                    values[text] = value
+        return values
+
+
+def _finder(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\0({pattern})(?=\0)")
