@@ -53,7 +53,7 @@ def demo(
 
 def evaluate(
     context: typer.Context,
-    file: option.DataFile,
+    files: option.DataFiles,
     config: Annotated[
         Path | None,
         typer.Option("--config", "-c", metavar="FILE", help="A worker's configuration, for its model settings."),
@@ -86,15 +86,15 @@ def evaluate(
     from streamlearn.commands.output.progress import print_findings
 
     options, outputs = option.file_options(context), Outputs(predictions=predictions, save=save, plot=plot)
-    outputs.check(file, config)
-    report, findings = run_evaluation(file, options.under(config, task), config, outputs)
+    outputs.check(files, config)
+    report, findings = run_evaluation(files, options.under(config, task), config, outputs)
     show(json.dumps(report) if as_json else report_text(report))
     print_findings(findings)
 
 
 def produce(
     context: typer.Context,
-    file: option.DataFile,
+    files: option.DataFiles,
     config: option.ConfigFile,
     label: option.Label = None,
     no_label: Annotated[
@@ -126,7 +126,7 @@ def produce(
     options = replace(
         option.file_options(context), settings=settings.shard_settings, task=settings.model.task, copied=copied
     )
-    with open_events(file, options) as events:
+    with open_events(files, options) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)
 

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from streamlearn.datafiles import FileOptions
 
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The YAML configuration.")]
-DataFile = Annotated[
-    str,
+DataFiles = Annotated[
+    list[str],
     typer.Argument(
-        metavar="FILE",
-        help="CSV, TSV, JSON Lines, LIBSVM, ARFF or Parquet, compressed or not. Use - for standard input.",
+        metavar="FILE...",
+        help="CSV, TSV, JSON Lines, LIBSVM, ARFF, Parquet or Avro, compressed or not. Several files, or a folder of "
+        "them, are one table. Use - for standard input.",
     ),
 ]
 Task = Annotated[TaskName | None, typer.Option(help="What to learn. Default: inferred from the labels.")]

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-from streamlearn.datafiles.cells import CellReader, is_missing, is_number
-from streamlearn.datafiles.header import column_names
-from streamlearn.datafiles.rows import CHUNK_CELLS, Findings, Reader, Roles, Rows, check_width, rows_from_columns
+from streamlearn.datafiles.table import BATCH_CELLS, Batch, Table, check_width, column_names
 from streamlearn.datafiles.text import Block, parse_lines
 from streamlearn.errors import InputError, quoted
 
@@ -21,37 +19,21 @@ _ESCAPE = re.compile(r"\\(.)")
 _Attribute = tuple[str, list[str]]
 
 
-def open_arff(sample: Block, rest: Iterator[Block], findings: Findings) -> Reader:
-    attributes, data = _read_header(chain([sample], rest))
-    names = column_names([name for name, _ in attributes], len(attributes))
+def open_arff(blocks: Iterator[Block]) -> Table:
+    attributes, data = _read_header(blocks)
+    names = column_names([name for name, _ in attributes])
+    declared = {name: values for name, (_, values) in zip(names, attributes, strict=True)}
+    return Table(format="ARFF", names=names, batches=_batches(chain([data], blocks), declared), declared=declared)
+
+
+def _batches(blocks: Iterator[Block], declared: dict[str, list[str]]) -> Iterator[Batch]:
     # A sparse row leaves out zeros, and the first value of a nominal attribute.
-    defaults = [values[0] if values else "0" for _, values in attributes]
-    nominal = {name: values for name, (_, values) in zip(names, attributes, strict=True) if values}
-
-    def read(roles: Roles) -> Iterator[Rows]:
-        readers = [CellReader(name, roles, "point", words=_like_gaps(nominal.get(name, []))) for name in names]
-        step = CHUNK_CELLS // len(names)
-        for block in chain([data], rest):
-            for start in range(0, len(block.lines), step):
-                part = Block(block.first + start, block.lines[start : start + step], last=False)
-                lines, rows = parse_lines(part, partial(_parse_row, defaults), findings)
-                if rows:
-                    columns = zip(names, readers, zip(*rows, strict=True), strict=True)
-                    values = {name: reader.read(cells, lines) for name, reader, cells in columns}
-                    yield rows_from_columns(lines, values, roles)
-
-    coded = frozenset(name for name, values in nominal.items() if _are_codes(values))
-    return Reader(format="ARFF", names=names, read=read, nominal=frozenset(nominal), coded=coded)
-
-
-def _are_codes(values: list[str]) -> bool:
-    """Words are categories without being declared so, and a 0/1 column is an indicator already."""
-    return any(map(is_number, values)) and not set(values) <= {"0", "1"}
-
-
-def _like_gaps(values: list[str]) -> list[str]:
-    """A declared value such as NA is a category, since ARFF has `?` for a missing one."""
-    return [value for value in values if is_missing(value) and value not in ("", "?")]
+    parse = partial(_parse_row, [values[0] if values else "0" for values in declared.values()])
+    step = BATCH_CELLS // len(declared)
+    for block in blocks:
+        for start in range(0, len(block.lines), step):
+            lines, rows, faults = parse_lines(Block(block.first + start, block.lines[start : start + step]), parse)
+            yield Batch(lines, dict(zip(declared, zip(*rows, strict=True), strict=False)), faults)
 
 
 def _read_header(blocks: Iterator[Block]) -> tuple[list[_Attribute], Block]:
@@ -59,12 +41,12 @@ def _read_header(blocks: Iterator[Block]) -> tuple[list[_Attribute], Block]:
     for block in blocks:
         for index, line in enumerate(block.lines):
             text = line.strip()
-            if text.lower().startswith("@data"):
-                return attributes, Block(block.first + index + 1, block.lines[index + 1 :], block.last)
+            if attributes and text.lower().startswith("@data"):
+                return attributes, Block(block.first + index + 1, block.lines[index + 1 :])
             if text.lower().startswith("@attribute"):
                 attributes.append(_parse_attribute(text, block.first + index))
                 check_width(len(attributes))
-    raise InputError("it starts as an ARFF file, and has no @data line")
+    raise InputError("it starts as an ARFF file, and has no @data line below its attributes")
 
 
 def _parse_attribute(text: str, line: int) -> _Attribute:

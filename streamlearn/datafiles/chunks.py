@@ -23,7 +23,7 @@ class Chunk(msgspec.Struct):
 
     keys: list[bytes]
     values: list[bytes]
-    # The line of the file that each came from. Parquet has none, and counts rows from 1.
+    # The place that each came from, for `Findings.reject`.
     lines: list[int]
     # Which are label records. None if all are events.
     is_label: list[bool] | None = None
@@ -54,7 +54,7 @@ def encode_records(*columns: Sequence[Any]) -> list[bytes]:
 
 def with_copied(values: list[bytes], copied: Sequence[Any]) -> list[bytes]:
     """Add the keys of each object in `copied` to its record."""
-    return [value[:-1] + b"," + _ENCODER.encode(own)[1:] for value, own in zip(values, copied, strict=True)]
+    return [value[:-1] + b"," + _ENCODER.encode(fields)[1:] for value, fields in zip(values, copied, strict=True)]
 
 
 def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
@@ -63,7 +63,7 @@ def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:
     if rows.ids is None:
         return list(map(str, numbers))
     # A bare number might be another row's id.
-    return [f"row-{number}" if own in (None, "") else own for own, number in zip(rows.ids, numbers, strict=True)]
+    return [f"row-{number}" if id_ in (None, "") else id_ for id_, number in zip(rows.ids, numbers, strict=True)]
 
 
 def with_usable_ids(rows: Rows, findings: Findings) -> Rows:

@@ -1,148 +1,130 @@
 """CSV, TSV and their relatives."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
-from streamlearn.datafiles.cells import TextColumns, cleaned
-from streamlearn.datafiles.header import column_names, find_table_start, judged_rows
-from streamlearn.datafiles.rows import FileOptions, Findings, Reader, Roles, Rows
-from streamlearn.datafiles.splitting import (
-    SEPARATORS,
-    Record,
-    find_separator,
-    split_records,
-    split_regular,
-)
+from streamlearn.datafiles.header import Cells, find_header
+from streamlearn.datafiles.rows import FileOptions, Findings
+from streamlearn.datafiles.splitting import FORMATS, Row, split_regular, split_rows
+from streamlearn.datafiles.table import Batch, NoRows, Table, column_names
 from streamlearn.datafiles.text import Block, is_blank_or_comment
 from streamlearn.errors import InputError
 
 _SAMPLE_ROWS = 300
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
-CellsByColumn = list[Sequence[str]]
+_SAMPLE_CELLS = 20_000
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
-def open_delimited(sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> Reader:
-    table = _DelimitedFile(sample, rest, options, findings)
-    format_name = SEPARATORS.get(table.separator, "columns between spaces")
-    return Reader(format=format_name, names=list(table.kept), read=table.read)
+def open_delimited(
+    blocks: Iterator[Block], separator: str, options: FileOptions, findings: Findings, earlier_header: Cells
+) -> Table:
+    """Find the layout in the first block. A part without a header takes the `earlier_header`. Raises InputError."""
+    block = next(blocks)
+    rows, width = _first_rows(block, separator)
+    cells = [row.cells for row in rows]
+    likely_names = {"label", (options.label or "label").casefold()}
+    asked = True if cells[0] == earlier_header else options.header
+    header, start = find_header(cells, _sample_columns(cells, width), likely_names, asked)
+    if start == len(rows):
+        raise NoRows("it has a header and no rows") if block.last else InputError("no row ends in its first MiB")
+    data = Block(block.first + rows[start].start, block.lines[rows[start].start :], block.last)
+    if start > bool(header):
+        findings.note(f"The rows start on line {data.first}. Besides a header, nothing above is read.")
+    header = header or earlier_header
+    sample = _sample_columns(cells[start:], width)
+    kept = _kept_columns(header, sample, findings)
+    return Table(
+        format=FORMATS[separator],
+        names=list(kept),
+        batches=_Cutter(separator, width, header, kept, findings).batches(chain([data], blocks)),
+        separator=separator,
+        header=header,
+        sample={name: sample[column] for name, column in kept.items()},
+    )
 
 
-class _DelimitedFile:
-    """Finds the layout in the first block. `read` blocks on the file for the rest. Both raise InputError."""
+def _first_rows(block: Block, separator: str) -> tuple[list[Row], int]:
+    """Return them with their usual width. A line that starts like a comment is a row if it has that width."""
+    rows = list(islice((row for row in split_rows(block, separator) if not _is_empty(row.cells)), _SAMPLE_ROWS))
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if not widths:
+        raise InputError("it has only one column, and a feature and a label are needed")
+    width = max(widths, key=lambda cells: (widths[cells], cells))
+    return [row for row in rows if len(row.cells) == width or not is_blank_or_comment(block.lines[row.start])], width
 
-    def __init__(self, sample: Block, rest: Iterator[Block], options: FileOptions, findings: Findings) -> None:
-        self._options, self._findings, self._rest = options, findings, rest
-        self.separator = _separator_of(sample.lines)
-        records = list(islice(filter(_has_cells, split_records(sample.lines, self.separator)), _SAMPLE_ROWS))
-        records = [record for record in records if not _is_comment(record, records)]
-        if all(len(record.cells) < 2 for record in records):
-            raise InputError("it has only one column, and a feature and a label are needed")
-        self._width, header, start = find_table_start([record.cells for record in records], options)
-        if start == len(records):
-            raise InputError("it has a header and no rows")
-        self._sample = judged_rows([record.cells for record in records[start:]], self._width)
-        self._header = None if header is None else self._widened(records[header].cells)
-        self.kept = self._kept_columns()
-        # A row may stop short of unnamed empty columns at its end, which a trailing separator makes.
-        self._min_width = max(self.kept.values(), default=0) + 1
-        skipped = records[start].start
-        self._first = Block(sample.first + skipped, sample.lines[skipped:], sample.last)
-        if header is None:
-            findings.note(f"There is no header, so the columns are called f1 to f{self._min_width}.")
-        if start > (header is not None):
-            findings.note(f"The rows start on line {self._first.first}. Besides a header, nothing above is read.")
 
-    def read(self, roles: Roles) -> Iterator[Rows]:
-        samples = {name: [row[at] for row in self._sample if at < len(row)] for name, at in self.kept.items()}
-        table = TextColumns(samples, roles, self._options, self._findings, separator=self.separator)
-        for lines, columns in self._split_blocks():
-            yield table.read({name: columns[at] for name, at in self.kept.items()}, lines)
+def _sample_columns(rows: list[Cells], width: int) -> list[Cells]:
+    """Of the first rows of this width, and fewer of them the wider they are."""
+    judged = [row for row in rows if len(row) == width][: max(_SAMPLE_CELLS // width, 20)]
+    return [[row[column] for row in judged] for column in range(width)]
 
-    def _widened(self, header: list[str]) -> list[str]:
-        if len(header) > self._width:
-            # The rows decide the width, so a name past it means that they all lack a cell.
-            self._width += bool(header[-1].strip())
-            return header[: self._width]
-        trailing_separator = not any(row[-1].strip() for row in self._sample)
-        padding = [""] * (self._width - len(header))
-        return header + padding if trailing_separator else padding + header
 
-    def _kept_columns(self) -> dict[str, int]:
-        """Return the columns by name, without a leading one of row numbers and trailing empty ones."""
-        kept = list(enumerate(column_names(self._header, self._width)))
-        for column in reversed(range(2, self._width)):
-            named = self._header and self._header[column].strip()
-            if named or any(column < len(row) and row[column].strip() for row in self._sample):
-                break
-            kept.pop()
-        if self._header and self._header[0].strip() in ("", "Unnamed: 0"):
-            self._findings.note("The first column has no name, so it was taken for row numbers and left out.")
-            del kept[0]
-        return {name: column for column, name in kept}
+def _kept_columns(header: Cells, sample: list[Cells], findings: Findings) -> dict[str, int]:
+    """Return the columns by name, without a first one of row numbers, and last ones that are nameless and empty."""
+    width = len(sample)
+    if len(header) == width - 1 and not _is_empty(sample[-1]):
+        # R gives its row names no cell in the header.
+        header = ["", *header]
+    while width > 2 and _is_empty(header[width - 1 :] + sample[width - 1]):
+        width -= 1
+    if header and (len(header) < width or not _is_empty(header[width:])):
+        raise InputError(f"the header names {len(header):,} columns, and the rows have {width:,} cells")
+    kept = dict(zip(column_names(header[:width] or [""] * width), range(width), strict=True))
+    if not header:
+        findings.note(f"There is no header, so the columns are called f1 to f{width}.")
+    elif header[0].strip() in ("", "Unnamed: 0"):
+        findings.note("The first column has no name, so it was taken for row numbers and left out.")
+        del kept[next(iter(kept))]
+    return kept
 
-    def _split_blocks(self) -> Iterator[tuple[Sequence[int], CellsByColumn]]:
-        block: Block | None = self._first
-        while block:
-            lines: Sequence[int] = range(block.first, block.first + len(block.lines))
-            columns = split_regular(block.lines, self.separator, self._width)
-            unfinished: list[str] = []
-            if columns is None or self._may_hold_others(columns[0]):
-                lines, columns, unfinished = self._split_carefully(block)
-            if block.last and lines and self._ends_with_total(columns[0]):
+
+def _is_empty(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+class _Cutter:
+    def __init__(self, separator: str, width: int, header: Cells, kept: dict[str, int], findings: Findings) -> None:
+        self._separator, self._width, self._header, self._kept = separator, width, header, kept
+        self._findings = findings
+        # A row may stop short of the empty columns that separators at the ends of rows make.
+        self._min_width = max(kept.values()) + 1
+
+    def batches(self, blocks: Iterator[Block]) -> Iterator[Batch]:
+        unfinished: list[str] = []
+        for block in blocks:
+            block = Block(block.first - len(unfinished), unfinished + block.lines, block.last)
+            (lines, columns, faults), taken = self._cut_regular(block) or self._cut_each_row(block)
+            unfinished = block.lines[taken:]
+            if block.last and lines and _TOTAL.fullmatch(name := columns[0][-1]) and columns[0].count(name) == 1:
                 self._findings.note(f"Line {lines[-1]:,} holds totals, and was skipped.")
                 lines, columns = lines[:-1], [column[:-1] for column in columns]
-            if lines:
-                yield lines, columns
-            if block := next(self._rest, None):
-                block = Block(block.first - len(unfinished), unfinished + block.lines, block.last)
+            yield Batch(lines, {name: columns[at] for name, at in self._kept.items() if lines}, faults)
 
-    def _may_hold_others(self, first_column: Sequence[str]) -> bool:
-        """Whether a row may be empty, or the header again as in files joined end to end."""
-        return not all(map(str.strip, first_column)) or bool(self._header and self._header[0] in first_column)
+    def _cut_regular(self, block: Block) -> tuple[Batch, int] | None:
+        """None if a line may be empty, bad, or the header again, as in files that were joined end to end."""
+        columns = split_regular(block.lines, self._separator, self._width)
+        if columns is None or not all(map(_is_empty, columns[self._min_width :])):
+            return None
+        if not all(map(str.strip, columns[0])) or (self._header and self._header[0] in columns[0]):
+            return None
+        return Batch(range(block.first, block.first + len(block.lines)), columns, {}), len(block.lines)
 
-    def _split_carefully(self, block: Block) -> tuple[list[int], CellsByColumn, list[str]]:
-        """Return the good rows' line numbers and columns, and the lines of a row that the block cuts."""
-        lines, rows, unfinished = [], [], []
-        for record in split_records(block.lines, self.separator, self._fits):
-            if record.unfinished and not block.last:
-                unfinished = block.lines[record.start :]
-                break
-            row = (record.cells + [""] * (self._width - len(record.cells)))[: self._width]
-            if not self._fits(record.cells):
-                if (record.fault or _has_cells(record)) and not is_blank_or_comment(block.lines[record.start]):
-                    fault = record.fault or f"it has {len(record.cells):,} cells, not {self._min_width:,}"
-                    self._findings.reject(block.first + record.start, fault)
-            elif _has_cells(record) and row != self._header:
-                lines.append(block.first + record.start)
-                rows.append(row)
-        return lines, list(zip(*rows, strict=True)), unfinished
+    def _cut_each_row(self, block: Block) -> tuple[Batch, int]:
+        """Also return how many lines that took."""
+        lines, rows, faults, taken = [], [], {}, 0
+        for start, taken, cells in split_rows(block, self._separator, self._fits):  # noqa: B007
+            if not cells and '"' in block.lines[start]:
+                faults[block.first + start] = "a quote isn't closed, or its cell is too long"
+            elif _is_empty(cells) or cells == self._header:
+                continue
+            elif self._fits(cells):
+                lines.append(block.first + start)
+                rows.append(cells)
+            elif not is_blank_or_comment(block.lines[start]):
+                faults[block.first + start] = f"it has {len(cells):,} cells, not {self._min_width:,}"
+        return Batch(lines, list(zip(*rows, strict=False)), faults), taken
 
-    def _fits(self, cells: list[str]) -> bool:
-        return len(cells) >= self._min_width and not "".join(cells[self._width :]).strip()
-
-    @staticmethod
-    def _ends_with_total(first_column: Sequence[str]) -> bool:
-        return bool(_TOTAL.fullmatch(cleaned(first_column[-1]))) and first_column.count(first_column[-1]) == 1
-
-
-def _separator_of(lines: list[str]) -> str:
-    if declared := _SEPARATOR_LINE.fullmatch(lines[0]):
-        lines[0] = ""
-        if declared[1] in SEPARATORS:
-            return declared[1]
-    judged = list(islice((line for line in lines if not is_blank_or_comment(line)), _SAMPLE_ROWS))
-    return (judged and find_separator(judged)) or ","
-
-
-def _has_cells(record: Record) -> bool:
-    return bool("".join(record.cells).strip(" \t\x00\xa0"))
-
-
-def _is_comment(record: Record, records: list[Record]) -> bool:
-    """A line that starts like a comment is a header or a row all the same if it has a row's cells."""
-    later = records[len(records) * 3 // 4 - 1]
-    starts_so = bool(record.cells[0].strip()) and is_blank_or_comment(record.cells[0])
-    return starts_so and len(record.cells) != len(later.cells)
+    def _fits(self, cells: Cells) -> bool:
+        return len(cells) >= self._min_width and _is_empty(cells[self._min_width :])

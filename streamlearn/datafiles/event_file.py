@@ -1,8 +1,7 @@
 """A data file as a stream of Kafka messages."""
 
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,11 +12,12 @@ from streamlearn.config.load import load_shard_settings
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
-from streamlearn.datafiles.detect import open_reader
 from streamlearn.datafiles.labels import LabelStatistics, binary_classes, classes_advice
-from streamlearn.datafiles.roles import categorical_columns, choose_roles, layout_warnings
-from streamlearn.datafiles.rows import FileOptions, Findings, Rows
-from streamlearn.datafiles.source import STANDARD_INPUT, Source
+from streamlearn.datafiles.parts import Part, open_parts
+from streamlearn.datafiles.reading import RowReader
+from streamlearn.datafiles.roles import choose_roles, layout_warnings
+from streamlearn.datafiles.rows import FileOptions, Findings, Rows, shown_path
+from streamlearn.datafiles.source import STANDARD_INPUT
 from streamlearn.datafiles.spool import Spool, shuffled
 from streamlearn.datafiles.times import FileTimes
 from streamlearn.errors import ConfigError, InputError, quoted
@@ -26,50 +26,45 @@ from streamlearn.values.table import finite_or_none
 
 # How far a file is read ahead for its task and classes, in bytes of events.
 LOOK_AHEAD_BYTES = 256 * 2**20
-# A path that starts with one of these leads to what every event holds anyway.
-_EVENT_KEYS = ("", "id", "features", "label", "time")
 
 
 @contextmanager
-def open_events(path: str | os.PathLike[str], options: FileOptions | None = None) -> Iterator["EventFile"]:
-    """Open a data file, or standard input for `-`. Raises InputError and ConfigError."""
+def open_events(paths: str | Path | list[str], options: FileOptions | None = None) -> Iterator["EventFile"]:
+    """Open data files and folders as one table, or standard input for `-`. Raises InputError and ConfigError."""
     with ExitStack() as stack:
-        yield EventFile(os.fspath(path), options or FileOptions(), stack)
+        yield EventFile(paths if isinstance(paths, list) else [str(paths)], options or FileOptions(), stack)
 
 
 class EventFile:
     """A command iterates once, for chunks of messages. That blocks on the file, and raises InputError."""
 
-    def __init__(self, path: str, options: FileOptions, stack: ExitStack) -> None:
+    def __init__(self, paths: list[str], options: FileOptions, stack: ExitStack) -> None:
         # Safe to print.
-        self.name = "standard input" if path == STANDARD_INPUT else path if path.isprintable() else repr(path)
+        self.name = "standard input" if paths[0] == STANDARD_INPUT else shown_path(paths[0])
+        self.name += f" and {len(paths) - 1:,} more" * (len(paths) > 1)
         # Complete once the last chunk has been read.
         self.findings = Findings()
         # The usable rows and the labels that have been read so far.
         self.rows = 0
         self.labels = LabelStatistics()
         self._options, self._stack = options, stack
+        parts = stack.enter_context(closing(open_parts(paths, options, self.findings)))
         with self._named_errors():
-            self._source = Source(path, stack)
-            self._reader = open_reader(self._source, options, self.findings, stack)
-            self._roles = choose_roles(self._reader, options)
-            # Features that are categories although they may look like numbers.
-            self.categorical = categorical_columns(self._reader, options, self._roles)
-        codes = {*self.categorical, *options.settings.features.categories} - {self._roles.label}
-        copied = tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS)
-        self._roles = replace(
-            self._roles, codes=frozenset(codes), has_classes=options.task != "regression", copied=copied
-        )
-        self.findings.warnings += layout_warnings(self._reader, self._roles)
-        self.format = ", ".join(filter(None, [self._reader.format, self._source.compression]))
+            first = next(parts)
+            self._table = first.table
+            self._roles = choose_roles(self._table, options)
+        self.findings.warnings += layout_warnings(self._table, self._roles)
+        self.format = ", ".join(filter(None, [self._table.format, first.source.compression]))
         self.label_column, self.id_column = self._roles.label, self._roles.id
+        # Features that are categories although they may look like numbers.
+        self.categorical = self._roles.categorical
         if options.label is None and (self.label_column or "label").casefold() != "label":
             self.findings.note(
                 f"The last column, {quoted(self.label_column)}, was taken as the label. --label names another."
             )
         self._replay, self.label_delay_s = self._plan_replay(), options.label_delay_s or 0.0
         # Whether labels come as records of their own, which only a shard with late labels can use.
-        self.late_labels = self._replay is not None or self._reader.has_label_records
+        self.late_labels = self._replay is not None or self._table.has_label_records
         if options.shuffle and self.late_labels:
             raise ConfigError("--shuffle can't be used with late labels, whose order is their meaning")
         # Only then are events learned in the order of their labels' delays, so that the slowest would come last.
@@ -77,7 +72,8 @@ class EventFile:
         # An event's own `time` goes out as it stands, unless an option says how to read it.
         self._keeps_times = not (self._replay or options.event_time or options.date_order)
         self._has_looked_ahead = False
-        self._chunks = shuffled(self._read()) if options.shuffle else self._read()
+        in_order = self._read(chain([first], parts))
+        self._chunks = shuffled(in_order) if options.shuffle else in_order
 
     def __iter__(self) -> Iterator[Chunk]:
         return self._chunks
@@ -96,10 +92,11 @@ class EventFile:
         self._look_ahead()
         with self._named_errors():
             if not self.labels.total:
-                advice = "".join(f". {warning}" for warning in layout_warnings(self._reader, self._roles))
+                advice = "".join(f". {warning}" for warning in layout_warnings(self._table, self._roles))
                 column = quoted(self.label_column)
                 raise InputError(f"column {column} holds no labels: name the label column with --label{advice}")
-            return self.labels.infer_task(self.label_column, nominal=self.label_column in self._reader.nominal)
+            is_nominal = bool(self._table.declared.get(self.label_column or ""))
+            return self.labels.infer_task(self.label_column, nominal=is_nominal)
 
     def needed_classes(self, settings: ShardSettings) -> tuple[Label, ...] | None:
         """The `model.classes` that the labels so far need, and these settings lack."""
@@ -141,7 +138,7 @@ class EventFile:
             return None
         if options.label_time is not None and options.label_delay_s is not None:
             raise ConfigError("give --label-time or --label-delay, not both")
-        if self._reader.has_label_records:
+        if self._table.has_label_records:
             raise ConfigError("the file has label records of its own, so it takes no --label-time or --label-delay")
         if options.label_time is not None and self._roles.event_time is None:
             raise ConfigError("--label-time needs --event-time")
@@ -149,10 +146,11 @@ class EventFile:
             self.findings.note("Without --event-time, rows are taken to be one second apart.")
         return replay.Replay(options.label_delay_s)
 
-    def _read(self) -> Iterator[Chunk]:
+    def _read(self, parts: Iterator[Part]) -> Iterator[Chunk]:
         times = FileTimes(self._options, self.findings)
         with self._named_errors():
-            for read in self._reader.read(self._roles):
+            reader = RowReader(self._table, self._roles, self._options, self.findings)
+            for read, progress in chain.from_iterable(map(reader.read, parts)):
                 rows = chunks.with_usable_ids(read, self.findings)
                 if float in set(map(type, rows.labels)):
                     rows = replace(rows, labels=list(map(finite_or_none, rows.labels)))
@@ -160,16 +158,16 @@ class EventFile:
                     times.check(rows)
                 elif rows.lines:
                     rows = times.read(rows)
-                if chunk := self._encode(rows):
+                if chunk := self._encode(rows, progress):
                     yield chunk
             if not self.rows:
-                reasons = [f": line {line:,}: {reason}" for line, reason in self.findings.first_bad_rows[:1]]
+                reasons = [f": {row}" for row in self.findings.first_bad_rows[:1]]
                 raise InputError("it has no usable rows" + "".join(reasons))
         if not self._ends_at_last_event:
             yield from self.last_labels()
         self.findings.warnings += self._warnings(is_in_time_order=times.has_risen and not times.has_fallen)
 
-    def _encode(self, rows: Rows) -> Chunk | None:
+    def _encode(self, rows: Rows, progress: float | None) -> Chunk | None:
         if not rows.lines:
             return None
         ids = chunks.ids_of(rows, self.rows)
@@ -184,12 +182,11 @@ class EventFile:
         if rows.copied:
             values = chunks.with_copied(values, rows.copied)
         if faults := chunks.oversized(keys, values):
-            return self._encode(chunks.without(rows, faults, self.findings))
+            return self._encode(chunks.without(rows, faults, self.findings), progress)
         self.rows += len(ids)
         self.labels.add(rows.labels)
-        progress = self.rows / self._reader.rows if self._reader.rows else self._source.fraction_read
         chunk = Chunk(keys, values, list(rows.lines), progress=progress)
-        if self._reader.event_layout and None in rows.features:
+        if self._table.has_events and None in rows.features:
             chunk.is_label = [features is None for features in rows.features]
         return self._replay.interleave(rows, ids, chunk) if self._replay else chunk
 
@@ -209,4 +206,5 @@ class EventFile:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
+            parts = [shown_path(part) for part in self.findings.parts[-1:] if part]
+            raise InputError(": ".join([self.name, *parts, str(error)])) from None

@@ -2,79 +2,64 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 
 import msgspec
 
-from streamlearn.datafiles.cells import CellReader
-from streamlearn.datafiles.rows import (
-    CHUNK_CELLS,
-    MAX_COLUMNS,
-    Findings,
-    Reader,
-    Roles,
-    Rows,
-    rows_from_columns,
-)
-from streamlearn.datafiles.text import Block, is_blank_or_comment
+from streamlearn.datafiles.table import BATCH_CELLS, MAX_COLUMNS, Batch, Table
+from streamlearn.datafiles.text import Block, is_blank_or_comment, parse_lines
 from streamlearn.errors import InputError
 
 LINE = re.compile(r"([^\s:,;]++\s++)?((\d++|qid):[-+.\w]++\s*+)++(#.*)?", re.ASCII)
-_PAIRS = msgspec.json.Decoder(dict[int, int | float])
-
 Pairs = dict[int, int | float]
+_PAIRS = msgspec.json.Decoder(Pairs)
 
 
-def open_libsvm(sample: Block, rest: Iterator[Block], findings: Findings) -> Reader:
-    indices = _widened(range(1, 2), _parse_block(sample, Findings())[2])
-    return Reader(
+def open_libsvm(blocks: Iterator[Block], indices: set[int]) -> Table:
+    """`indices` gathers those of all the parts so far."""
+    sparse = (_noting_indices(parse_lines(block, _parse_row), indices) for block in blocks)
+    first = next(sparse)
+    return Table(
         format="LIBSVM",
-        names=[*(f"f{index}" for index in indices), "label"],
-        read=partial(_read, chain([sample], rest), findings, indices),
+        names=[*(f"f{index}" for index in range(min(indices), max(indices) + 1)), "label"],
+        batches=(dense for batch in chain([first], sparse) for dense in _with_zeros(batch, indices)),
         open_ended=True,
+        has_schema=False,
+        declared={"label": []},
+        indices=indices,
     )
 
 
-def _read(blocks: Iterator[Block], findings: Findings, indices: range, roles: Roles) -> Iterator[Rows]:
-    label_reader = CellReader("label", roles, "point")
-    for block in blocks:
-        lines, labels, rows = _parse_block(block, findings)
-        indices = _widened(indices, rows)
-        step = CHUNK_CELLS // len(indices)
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            # The zeros are written out, because a feature that is absent from an event is missing.
-            zeros = dict.fromkeys(indices, 0)
-            dense = zip(*((zeros | row).values() for row in rows[part]), strict=True)
-            columns = {f"f{index}": column for index, column in zip(indices, dense, strict=True)}
-            values = {**columns, "label": label_reader.read(labels[part], lines[part])}
-            yield rows_from_columns(lines[part], values, roles)
+def _noting_indices(sparse: Batch, indices: set[int]) -> Batch:
+    for line, (_, pairs) in zip(sparse.lines, sparse.cells, strict=True):
+        if not indices.issuperset(pairs):
+            indices.update(pairs)
+            if not 0 <= min(pairs) <= max(pairs) <= MAX_COLUMNS:
+                raise InputError(f"line {line:,} has a feature index outside 0 to {MAX_COLUMNS:,}")
+    return sparse
 
 
-def _widened(indices: range, rows: list[Pairs]) -> range:
-    seen = set().union(indices, *rows)
-    return range(min(seen), max(seen) + 1)
+def _with_zeros(sparse: Batch, indices: set[int]) -> Iterator[Batch]:
+    """The zeros are written out, because a feature that is absent from an event is missing."""
+    zeros = dict.fromkeys(range(min(indices), max(indices) + 1), 0)
+    yield Batch([], {}, sparse.faults)
+    step = BATCH_CELLS // len(zeros)
+    for start in range(0, len(sparse.lines), step):
+        labels, rows = zip(*sparse.cells[start : start + step], strict=True)
+        dense = zip(*((zeros | pairs).values() for pairs in rows), strict=True)
+        columns = {f"f{index}": column for index, column in zip(zeros, dense, strict=True)}
+        yield Batch(sparse.lines[start : start + step], columns | {"label": labels}, {})
 
 
-def _parse_block(block: Block, findings: Findings) -> tuple[list[int], list[str], list[Pairs]]:
-    lines, labels, rows = [], [], []
-    for number, line in enumerate(block.lines, block.first):
-        if is_blank_or_comment(line):
-            continue
-        words = line.partition("#")[0].split()
-        label = "" if not words or ":" in words[0] else words.pop(0)
-        try:
-            pairs = _parse_pairs(words)
-        except ValueError:
-            findings.reject(number, "it isn't a label followed by index:value pairs")
-            continue
-        if pairs and not 0 <= min(pairs) <= max(pairs) <= MAX_COLUMNS:
-            raise InputError(f"line {number:,} has a feature index outside 0 to {MAX_COLUMNS:,}")
-        lines.append(number)
-        labels.append(label)
-        rows.append(pairs)
-    return lines, labels, rows
+def _parse_row(line: str) -> tuple[str, Pairs] | None:
+    if is_blank_or_comment(line):
+        return None
+    words = line.partition("#")[0].split()
+    label = "" if ":" in words[0] else words.pop(0)
+    try:
+        return label, _parse_pairs(words)
+    except ValueError:
+        raise InputError("it isn't a label followed by index:value pairs") from None
 
 
 def _parse_pairs(words: list[str]) -> Pairs:

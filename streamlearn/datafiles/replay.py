@@ -56,7 +56,7 @@ class Replay:
             self._backward_events += self._last_event_ms is not None and time_ms < self._last_event_ms
             self._last_event_ms = time_ms
         if len(pending) > MAX_PENDING_LABELS:
-            raise InputError(f"over {MAX_PENDING_LABELS:,} labels are outstanding at line {events.lines[-1]:,}")
+            raise InputError(f"over {MAX_PENDING_LABELS:,} labels are outstanding at once")
         return Chunk.of(merged, events.progress)
 
     @property

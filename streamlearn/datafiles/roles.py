@@ -1,21 +1,25 @@
 """Which column is the label, which the id, and which hold times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from streamlearn.datafiles.rows import FileOptions, Reader, Roles
+from streamlearn.datafiles.cells import is_number
+from streamlearn.datafiles.rows import FileOptions, Roles
+from streamlearn.datafiles.table import Table
 from streamlearn.errors import ConfigError, InputError, quoted
 
 _NAMES_SHOWN = 12
+# A path that starts with one of these leads to what every event holds anyway.
+_EVENT_KEYS = ("", "id", "features", "label", "time")
 
 
-def choose_roles(reader: Reader, options: FileOptions) -> Roles:
+def choose_roles(table: Table, options: FileOptions) -> Roles:
     """Raises InputError for a column that isn't there, and ConfigError for one with two roles."""
 
     def named(option: str, wanted: str | None) -> str | None:
-        return None if wanted is None else find_column(reader, wanted, option)
+        return None if wanted is None else _find_column(table, wanted, option)
 
-    ignored = frozenset(find_column(reader, name, "--ignore") for name in options.ignore)
+    ignored = frozenset(_find_column(table, name, "--ignore") for name in options.ignore)
     label = named("--label", options.label)
     event_time = named("--event-time", options.event_time)
     label_time = named("--label-time", options.label_time)
@@ -23,53 +27,71 @@ def choose_roles(reader: Reader, options: FileOptions) -> Roles:
     # The same time for an event and its label is a delay of zero.
     if label in taken[1:] or ignored & {event_time, label_time}:
         raise ConfigError("one column can't be both the label, a time or ignored")
-    free = [name for name in reader.names if name not in taken]
+    free = [name for name in table.names if name not in taken]
     identifier = _match(free, "id")
-    if reader.event_layout and event_time is None and "time" in free:
+    if table.has_events and event_time is None and "time" in free:
         event_time = "time"
     free = [name for name in free if name not in (identifier, event_time)]
     label = label or _match(free, "label") or (free.pop() if free and options.labelled else None)
     if label and not options.labelled:
         ignored, free, label = ignored | {label}, [name for name in free if name != label], None
-    if (label is None and options.labelled) or not (set(free) - {label} or reader.event_layout):
-        raise InputError(f"a feature and a label are needed, and its columns are {listed(reader.names)}")
-    return Roles(label=label, id=identifier, event_time=event_time, label_time=label_time, ignored=ignored)
+    if (label is None and options.labelled) or not (set(free) - {label} or table.has_events):
+        raise InputError(f"a feature and a label are needed, and its columns are {listed(table.names)}")
+    categorical = tuple(name for name in _categorical_columns(table, options, ignored) if name != label)
+    return Roles(
+        label=label,
+        id=identifier,
+        event_time=event_time,
+        label_time=label_time,
+        ignored=ignored,
+        categorical=categorical,
+        codes=frozenset({*categorical, *options.settings.features.categories} - {label}),
+        has_classes=options.task != "regression",
+        copied=tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS),
+        are_nested=not set(taken).issubset(table.names),
+    )
 
 
-def categorical_columns(reader: Reader, options: FileOptions, roles: Roles) -> tuple[str, ...]:
-    """Return the features that the options or the file itself declare to be categories."""
+def _categorical_columns(table: Table, options: FileOptions, ignored: frozenset[str]) -> Iterable[str]:
     asked = [
-        (_match(reader.names, name) or name)
-        if reader.open_ended and ("." in name or reader.event_layout)
-        else find_column(reader, name, "--categorical")
+        (_match(table.names, name) or name)
+        if table.open_ended and ("." in name or table.has_events)
+        else _find_column(table, name, "--categorical")
         for name in options.categorical
     ]
-    declared = [name for name in reader.names if name in reader.coded and name not in roles.ignored]
-    return tuple(name for name in dict.fromkeys(asked + declared) if name != roles.label)
+    # Words are categories without being declared so, and a 0/1 column is an indicator already.
+    coded = [
+        name for name, values in table.declared.items() if any(map(is_number, values)) and set(values) - {"0", "1"}
+    ]
+    return dict.fromkeys(asked + [name for name in coded if name not in ignored])
 
 
-def layout_warnings(reader: Reader, roles: Roles) -> Iterator[str]:
+def layout_warnings(table: Table, roles: Roles) -> Iterator[str]:
     """Of events whose keys a worker wouldn't read as they seem to be meant."""
-    if not reader.event_layout:
+    if not table.has_events:
         return
     options = {"label": "--label", "time": "--event-time"}
-    for key in reader.paths:
-        if (own := key.casefold()) in ("id", *options) and key not in (roles.label, roles.event_time, *roles.ignored):
-            advice = f" and {options[own]}" if own in options else ""
+    for key in table.paths:
+        if (spelling := key.casefold()) in ("id", *options) and key not in (
+            roles.label,
+            roles.event_time,
+            *roles.ignored,
+        ):
+            advice = f" and {options[spelling]}" if spelling in options else ""
             yield (
-                f"The key {quoted(key)} was ignored, as a worker ignores it, since it isn't spelled {quoted(own)}. "
-                f"records.events.{own}{advice} can name it."
+                f"The key {quoted(key)} was ignored, as a worker ignores it, since it isn't spelled "
+                f"{quoted(spelling)}. records.events.{spelling}{advice} can name it."
             )
 
 
-def find_column(reader: Reader, wanted: str, option: str) -> str:
+def _find_column(table: Table, wanted: str, option: str) -> str:
     """Return the column or nested value of this name, or else the column of this number from 1. Raises InputError."""
-    names = reader.names
-    if name := _match([*names, *reader.paths], wanted):
+    names = table.names
+    if name := _match([*names, *table.paths], wanted):
         return name
     if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    close = get_close_matches(wanted, [*names, *reader.paths], n=1)
+    close = get_close_matches(wanted, [*names, *table.paths], n=1)
     hint = f"Did you mean {quoted(close[0])}?" if close else f"Its columns are {listed(names)}."
     raise InputError(f"it has no column {quoted(wanted)} for {option}. {hint}")
 

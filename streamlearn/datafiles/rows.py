@@ -1,7 +1,7 @@
-"""What every file format's reader is given, and what it gives back."""
+"""How a file is to be read, its rows by role, and what there is to say of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -11,14 +11,11 @@ import msgspec
 from streamlearn.codecs.paths import remove, value_at
 from streamlearn.config.load import configured_task, load_shard_settings
 from streamlearn.config.settings import ModelConfig, ShardSettings, TaskName
-from streamlearn.errors import InputError
 from streamlearn.values.table import finite_or_none
 from streamlearn.values.times import DateOrder
 
-MAX_COLUMNS = 10_000
-# Readers that widen their input, from sparse rows or compressed columns, cut it to this many cells.
-CHUNK_CELLS = 65_536
 BAD_ROWS_SHOWN = 5
+_PLACES_IN_PART = 2**40
 _UNCONFIGURED = ShardSettings(model=ModelConfig(task="multiclass"))
 
 DecimalMark = Literal["point", "comma"]
@@ -53,25 +50,44 @@ class FileOptions:
 
 
 class BadRow(NamedTuple):
+    # Which of several files it is in.
+    part: str | None
     line: int
     reason: str
 
+    def __str__(self) -> str:
+        return f"{shown_path(self.part) + ': ' if self.part else ''}line {self.line:,}: {self.reason}"
 
-@dataclass
+
 class Findings:
-    """The readers add to it, and the commands print it, which is safe: a user's text is quoted in all of it."""
+    """The readers add to it, and the commands print it, which is safe: a user's text is quoted in all of it.
 
-    bad_rows: int = 0
-    first_bad_rows: list[BadRow] = field(default_factory=list)
-    # How the file was understood, where that may not be obvious.
-    notes: list[str] = field(default_factory=list)
-    # Reasons to doubt the result.
-    warnings: list[str] = field(default_factory=list)
+    A row's **place** is one number for its file and its line. In the first file it is the line.
+    """
 
-    def reject(self, line: int, reason: str) -> None:
-        """Count a bad row, and keep it if it is among the first of the file."""
+    def __init__(self) -> None:
+        self.bad_rows = 0
+        # How the file was understood, where that may not be obvious, and reasons to doubt the result.
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        # The names of the files so far, where there are several. The last is being read.
+        self.parts: list[str | None] = []
+        self._first_rejected: list[tuple[int, str]] = []
+
+    def places_of(self, lines: Iterable[int]) -> list[int]:
+        """For lines of the file that is being read."""
+        start = (len(self.parts) - 1) * _PLACES_IN_PART
+        return [start + line for line in lines]
+
+    def reject(self, place: int, reason: str) -> None:
+        """Count a bad row, and keep it if it is among the first."""
         self.bad_rows += 1
-        self.first_bad_rows = sorted([*self.first_bad_rows, BadRow(line, reason)])[:BAD_ROWS_SHOWN]
+        self._first_rejected = sorted([*self._first_rejected, (place, reason)])[:BAD_ROWS_SHOWN]
+
+    @property
+    def first_bad_rows(self) -> list[BadRow]:
+        rejected = ((divmod(place, _PLACES_IN_PART), reason) for place, reason in self._first_rejected)
+        return [BadRow(self.parts[part], line, reason) for (part, line), reason in rejected]
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -87,21 +103,32 @@ class Roles:
     event_time: str | None = None
     label_time: str | None = None
     ignored: frozenset[str] = frozenset()
+    # The features that the options or the file declare to be categories, and with those the configuration's.
+    categorical: tuple[str, ...] = ()
     codes: frozenset[str] = frozenset()
     # Whether the labels keep their spelling too.
     has_classes: bool = True
     # The paths of values that an event holds beside its usual keys, for its prediction to copy.
     copied: tuple[str, ...] = ()
+    # Whether a role is that of a nested value, and not of a column.
+    are_nested: bool = False
 
     @property
     def unread(self) -> frozenset[str]:
         return self.ignored.difference(self.copied)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The column that fills each field of `Rows`."""
+        named = {"labels": self.label, "ids": self.id, "event_times": self.event_time, "label_times": self.label_time}
+        return {role: name for role, name in named.items() if name is not None}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rows:
     """Consecutive rows of a file, by role. None is a missing value, or a role that no column has."""
 
+    # Their lines, and once `RowReader` has them their places.
     lines: Sequence[int]
     # Each encodes as a JSON object or array. None is a label record, which has no features.
     features: Sequence[Any]
@@ -113,68 +140,38 @@ class Rows:
     copied: Sequence[Any] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reader:
-    """An opened file of one format. `EventFile` calls `read` once: it blocks on the file, and raises InputError."""
-
-    format: str
-    names: Sequence[str]
-    read: Callable[[Roles], Iterator[Rows]]
-    # The dotted paths of nested values, which options can name as they name a column.
-    paths: Sequence[str] = ()
-    # Columns that the file itself declares to be categories, and those of them that hold numeric codes.
-    nominal: frozenset[str] = frozenset()
-    coded: frozenset[str] = frozenset()
-    # Whether there may be features besides `names`: nested ones, or those that first appear later.
-    open_ended: bool = False
-    # Set where the records are in the layout of the events topic, which fixes these roles.
-    event_layout: bool = False
-    has_label_records: bool = False
-    # Set where the format states it, in place of the bytes read as the measure of progress.
-    rows: int | None = None
-
-
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+def shown_path(path: str) -> str:
+    """Safe to print."""
+    return path if path.isprintable() else repr(path)
 
 
 def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]], roles: Roles) -> Rows:
     """Give each column its role. The rest are features."""
-    taken = {roles.label, roles.id, roles.event_time, roles.label_time} | roles.ignored
+    if roles.copied or roles.are_nested:
+        records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return rows_from_records(lines, records, roles)
+    taken = {*roles.columns.values(), *roles.ignored}
     names = tuple(name for name in columns if name not in taken)
-    copied = None
+    features = list(map(_feature_maker(names), *(columns[name] for name in names)))
+    by_role: dict[str, Any] = {role: columns[name] for role, name in roles.columns.items()}
+    return Rows(lines=lines, features=features, **{"labels": [None] * len(lines)} | by_role)
+
+
+def rows_from_records(lines: Sequence[int], records: list[Any], roles: Roles, within: Set[str] = frozenset()) -> Rows:
+    """Take the value of each role out of the records, by its path as a worker would. The rest are features.
+
+    `within` has the names that stand inside an event's `features`.
+    """
+    paths = {name: f"features.{name}" if name in within else name for name in (*roles.columns.values(), *roles.ignored)}
+    by_role: dict[str, Any] = {"labels": [None] * len(lines)}
+    for role, name in roles.columns.items():
+        by_role[role] = [finite_or_none(value_at(record, paths[name])) for record in records]
     if roles.copied:
-        records = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-        copied = _copied_from(records, roles)
-    return Rows(
-        lines=lines,
-        copied=copied,
-        features=list(map(_feature_maker(names), *(columns[name] for name in names))),
-        labels=[None] * len(lines) if roles.label is None else columns[roles.label],
-        ids=columns[roles.id] if roles.id else None,
-        event_times=columns[roles.event_time] if roles.event_time else None,
-        label_times=columns[roles.label_time] if roles.label_time else None,
-    )
-
-
-def rows_from_records(
-    lines: Sequence[int], records: list[dict[str, Any]], roles: Roles, path_of: Callable[[str], str] = str
-) -> Rows:
-    """Take the value of each role out of the records, by its path as a worker would. The rest are features."""
-    named = {"labels": roles.label, "ids": roles.id, "event_times": roles.event_time, "label_times": roles.label_time}
-    paths = {role: path_of(name) for role, name in named.items() if name is not None}
-    columns: dict[str, Any] = {"labels": [None] * len(lines)}
-    columns |= {role: [finite_or_none(value_at(record, path)) for record in records] for role, path in paths.items()}
-    columns["copied"] = _copied_from(records, roles) if roles.copied else None
-    taken = [*paths.values(), *map(path_of, roles.ignored)]
+        by_role["copied"] = [{path: value_at(record, path) for path in roles.copied} for record in records]
+    taken = list(paths.values())
     for record in records:
         remove(record, taken)
-    return Rows(lines=lines, features=records, **columns)
-
-
-def _copied_from(records: Iterable[dict[str, Any]], roles: Roles) -> list[dict[str, Any]]:
-    return [{path: value_at(record, path) for path in roles.copied} for record in records]
+    return Rows(lines=lines, features=records, **by_role)
 
 
 @lru_cache(maxsize=4)

@@ -58,8 +58,7 @@ class FileTimes:
         if self._latest_ms is None:
             self._latest_ms = next((time_ms for time_ms in times_ms if time_ms is not None), None)
         if self._latest_ms is None:
-            line, reason = self._findings.first_bad_rows[0]
-            raise InputError(f"no event time can be read: line {line:,}: {reason}")
+            raise InputError(f"no event time can be read: {self._findings.first_bad_rows[0]}")
         filled = []
         for time_ms in times_ms:
             time_ms = self._latest_ms if time_ms is None else time_ms

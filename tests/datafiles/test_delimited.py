@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlearn.datafiles import text
+from streamlearn.datafiles import source
 from streamlearn.errors import InputError
 from tests.support.data_files import read
 
@@ -57,7 +57,7 @@ SAVED_AS = {
     "little-endian utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
-    "windows-1252 padded with NULs": re.sub("(Köln|Bonn)", "\\1\0\0\0", CLEAN).encode("cp1252"),
+    "a NUL after a word": CLEAN.replace("Bonn", "Bonn\0"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -175,12 +175,14 @@ def test_a_windows_byte_far_down_the_file_is_read(tmp_path):
 def test_one_windows_1252_word_is_not_taken_for_another_code_page(tmp_path, word):
     result = read(tmp_path, f"x,word,label\n1,a,0\n2,{word}x,{word}x".encode("cp1252"))
     assert (result.features[-1]["word"], result.labels[-1]) == (f"{word}x", f"{word}x")
-    assert "Bytes that aren't UTF-8 were read as Windows-1252." in result.file.findings.notes
+    assert "The text isn't UTF-8, and was read as Windows-1252." in result.file.findings.notes
 
 
-def test_utf_8_and_windows_1252_may_be_joined_in_one_file(tmp_path):
-    content = "x,word,label\n1,Łódź,0\n".encode() + "2,café,1\n".encode("cp1252") + "3,東京,0\n".encode()
-    assert [row["word"] for row in read(tmp_path, content).features] == ["Łódź", "café", "東京"]
+def test_ascii_goes_on_as_utf_8_and_another_encoding_past_the_head_is_refused_by_its_line(tmp_path):
+    start = b"at,word,label\n" + b"01/02/2024,plain,0\n" * 60_000
+    assert read(tmp_path, start + "x,Łódź,1\n".encode()).features[-1]["word"] == "Łódź"
+    with pytest.raises(InputError, match=r"line 60,002 isn't utf-8.*iconv"):
+        read(tmp_path, start + "x,café,1\n".encode("cp1252"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -190,24 +192,71 @@ def test_unicode_is_read_whatever_it_starts_with_and_wherever_a_block_cuts_it(tm
     assert result.features == [{"город": "東京😀", "x": 1.5}] * rows
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
-def test_half_an_emoji_in_utf_16_spoils_only_itself(tmp_path, encoding):
-    content = "x,word,label\n" + "1,Köln,0\n" * 10 + "2,cut\ud83d,1\n"
-    result = read(tmp_path, content.encode(encoding, "surrogatepass"))
-    assert [row["word"] for row in result.features] == ["Köln"] * 10 + ["cut\ufffd"]
+@pytest.mark.parametrize(
+    ("line", "cells"),
+    [
+        (r'"Monitor 27\", black",a', ['Monitor 27", black', "a"]),
+        (r'"27\"","say \"hi\""', ['27"', 'say "hi"']),
+        (r'"{\"a\":1,\"b\":\"c\\\\d\"}",a', [r'{"a":1,"b":"c\\d"}', "a"]),
+        ('"two\n\\"lines\\", here",a', ['two\n"lines", here', "a"]),
+        (r'\\host\new\,"27\", black"', ["\\\\host\\new\\", '27", black']),
+        (r'"C:\temp\",a', ["C:\\temp\\", "a"]),
+        (r'"C:\a, b\","D:\"', ["C:\\a, b\\", "D:\\"]),
+        (r'"{""a"":""\""b\""""}",a', [r'{"a":"\"b\""}', "a"]),
+        ('27" screen,a', ['27" screen', "a"]),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 400])
+def test_a_backslash_escapes_a_quote_as_spark_writes_it_and_else_stays(tmp_path, line, cells, plain_rows):
+    result = read(tmp_path, "x,one,two,label\n" + "1,p,q,0\n" * plain_rows + f"2,{line},1\n" * 3)
+    assert result.features[plain_rows:] == [{"x": 2, "one": cells[0], "two": cells[1]}] * 3
+    assert result.file.findings.bad_rows == 0
 
 
-words = st.text('ab ,;"\né', max_size=8).map(lambda middle: f"w{middle}w")
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("1,5;2,5;a\n3,5;4,5;b\n", [1.5, 2.5]),
+        ("call me, now\t1\tham\nok, see you\t2\tspam\nhi, there\t3\tham\n", ["call me, now", 1]),
+        ("a|b,1,0\nc|d,2,1\n", ["a|b", 1]),
+        ('"a;b;c", 1, 0\n"d;e;f", 2, 1\n', ["a;b;c", 1]),
+        ("Rates, by year\n  1.5   2 0\n 12.5  30 1\n  3.5   4 0\n", [1.5, 2]),
+        ('text,label\n"a b;\nc d;\ne f",0\n"g h;\ni j;\nk l",1\n', ["a b;\nc d;\ne f"]),
+    ],
+)
+def test_the_separator_is_told_from_others_that_the_cells_hold(tmp_path, content, first):
+    assert list(read(tmp_path, content).features[0].values()) == first
 
 
-@settings(derandomize=True, max_examples=30, deadline=None, database=None)
-@given(st.lists(words, min_size=1, max_size=30), st.sampled_from(",;\t"), st.integers(1, 64))
-def test_what_a_csv_writer_wrote_is_read_back_wherever_blocks_are_cut(tmp_path_factory, cells, separator, size):
-    cells = ["plain"] * text._SAMPLE_LINES + cells
+def test_a_header_that_names_a_column_which_no_row_has_is_refused(tmp_path):
+    with pytest.raises(InputError, match="the header names 4 columns, and the rows have 3 cells"):
+        read(tmp_path, "a,b,c,label\n1,2,0\n3,4,1\n")
+
+
+def written_by_spark(rows, separator):
+    def cell_of(value):
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"' if isinstance(value, str) else str(value)
+
+    return "".join(separator.join(map(cell_of, row)) + "\n" for row in rows)
+
+
+def written_by_python(rows, separator):
     out = io.StringIO()
-    rows = [["x", "word", "label"], *([row + 0.5, cell, row % 2] for row, cell in enumerate(cells))]
     csv.writer(out, delimiter=separator).writerows(rows)
+    return out.getvalue()
+
+
+words = st.lists(st.text('ab ,;"\né', max_size=8).map(lambda middle: f"w{middle}w"), min_size=1, max_size=30)
+
+
+@pytest.mark.parametrize("write", [written_by_python, written_by_spark])
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@given(words, st.sampled_from(",;\t"), st.integers(1, 64))
+def test_what_a_csv_writer_wrote_is_read_back_wherever_blocks_are_cut(tmp_path_factory, write, cells, separator, size):
+    cells = ["plain"] * 30 + cells
+    rows = [["x", "label", "word"], *([row + 0.5, row % 2, cell] for row, cell in enumerate(cells))]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_BLOCK_BYTES", size)
-        result = read(tmp_path_factory.mktemp("csv"), out.getvalue())
+        patch.setattr(source, "HEAD_BYTES", 300)
+        patch.setattr(source, "_BLOCK_BYTES", size)
+        result = read(tmp_path_factory.mktemp("csv"), write(rows, separator))
     assert result.features == [{"x": row + 0.5, "word": cell} for row, cell in enumerate(cells)]

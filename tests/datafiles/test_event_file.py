@@ -15,7 +15,7 @@ from xopen import xopen
 
 from streamlearn.datafiles import event_file, open_events, spool
 from streamlearn.datafiles.chunks import MAX_EVENT_BYTES
-from streamlearn.datafiles.rows import MAX_COLUMNS
+from streamlearn.datafiles.table import MAX_COLUMNS
 from streamlearn.datafiles.text import MAX_LINE_CHARACTERS
 from streamlearn.errors import InputError, StreamlearnError
 from tests.support.data_files import learnable_csv, read, read_path, written
@@ -62,7 +62,8 @@ REFUSED = {
     "no usable rows: line 5: it has 3 cells": b"@relation r\n@attribute x real\n@attribute y real\n@data\n1,2,3\n",
     "the limit is 10,000": (b"1," * MAX_COLUMNS + b"1\n") * 2,
     "line 2 has a feature index outside": b"1 1:1\n0 4000000000:1\n",
-    "line 2 is longer than": b"x,y\n" + b"1" * (MAX_LINE_CHARACTERS + 1),
+    "no row ends in its first MiB": b"x,y\n" + b"1" * 2**21,
+    "line 3 is longer than": b"x,y\n1,2\n" + b"1" * (MAX_LINE_CHARACTERS + 1),
 }
 
 
@@ -72,10 +73,10 @@ def test_a_file_that_cannot_be_read_is_refused_by_name_and_cause(tmp_path, cause
         read(tmp_path, REFUSED[cause])
 
 
-def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_refused(tmp_path):
     with pytest.raises(InputError, match="absent: no such file"):
         read_path(tmp_path / "absent")
-    with pytest.raises(InputError, match="is a directory"):
+    with pytest.raises(InputError, match="no file with rows"):
         read_path(tmp_path)
 
 
@@ -107,7 +108,7 @@ def test_a_pipe_that_gives_a_byte_at_a_time_is_read_without_progress(tmp_path, p
 
 @pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, compresslevel=0)])
 def test_a_long_file_is_streamed_and_its_progress_rises(tmp_path, pack):
-    with open_events(written(tmp_path, pack(learnable_csv("binary", 60_000).encode()))) as file:
+    with open_events(written(tmp_path, pack(learnable_csv("binary", 150_000).encode()))) as file:
         progress = [chunk.progress for chunk in file]
     assert progress == sorted(progress)
     assert 0 < progress[0] < 0.5 < 0.9 < progress[-1] <= 1
@@ -195,9 +196,9 @@ def test_the_task_is_inferred_from_all_the_labels_and_no_row_is_lost(tmp_path, l
 
 def test_the_look_ahead_is_bounded_and_the_rest_follows_it(tmp_path, monkeypatch):
     monkeypatch.setattr(event_file, "LOOK_AHEAD_BYTES", 1)
-    with open_events(written(tmp_path, with_labels(["a", "b"] * 20_000 + ["c"]))) as file:
+    with open_events(written(tmp_path, with_labels(["a", "b"] * 60_000 + ["c"]))) as file:
         assert file.infer_task() == "binary"
-        assert sum(map(len, file)) == 40_001
+        assert sum(map(len, file)) == 120_001
 
 
 @pytest.mark.parametrize(

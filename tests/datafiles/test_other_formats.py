@@ -1,41 +1,16 @@
 import gzip
 import io
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow
-import pyarrow.parquet
 import pytest
 
 from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.errors import InputError
 from tests.support.data_files import read, read_path
-
-
-def parquet_bytes(**columns):
-    out = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.table(columns), out)
-    return out.getvalue()
-
-
-ONE_TABLE = {
-    "CSV": "f1,f2,label\n0.5,0,1\n0,-2,-1\n",
-    "JSON Lines": '{"f1": 0.5, "f2": 0, "label": 1}\n{"label": -1, "f2": -2, "f1": 0}\n',
-    "JSON Lines of events": (
-        '{"features": {"f1": 0.5, "f2": 0}, "label": 1}\n{"features": {"f1": 0, "f2": -2}, "label": -1}\n'
-    ),
-    "LIBSVM": "# two rows\n+1 1:.5\n-1 qid:3 2:-2 # the second\n",
-    "ARFF": (
-        "% two rows\n@RELATION r\n@attribute f1 numeric\n@attribute 'f2' real\n@attribute label {1,-1}\n"
-        "@data\n0.5,0,1,\n{1 -2, 2 -1},{0.5}\n"
-    ),
-    "Parquet": parquet_bytes(f1=[0.5, 0], f2=[0, -2], label=[1, -1], __index_level_0__=[7, 8]),
-}
-EVENTS = [
-    {"id": "0", "features": {"f1": 0.5, "f2": 0}, "label": 1},
-    {"id": "1", "features": {"f1": 0, "f2": -2}, "label": -1},
-]
+from tests.support.formats import EVENTS, ONE_TABLE, avro_bytes, parquet_bytes
 
 
 @pytest.mark.parametrize("format_name", ONE_TABLE)
@@ -129,11 +104,45 @@ def test_parquet_types_become_json_values(tmp_path):
     ]
 
 
-def test_parquet_without_pyarrow_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    monkeypatch.delitem(sys.modules, "streamlearn.datafiles.parquet", raising=False)
-    with pytest.raises(InputError, match=r"streamlearn\[parquet\]"):
-        read(tmp_path, ONE_TABLE["Parquet"])
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
+def test_avro_values_are_those_of_a_topic_in_every_block(tmp_path, codec):
+    if codec == "snappy":
+        pytest.importorskip("cramjam")
+    fields = {
+        "at": {"type": "long", "logicalType": "timestamp-millis"},
+        "day": {"type": "int", "logicalType": "date"},
+        "price": {"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2},
+        "blob": "bytes",
+        "tags": ["null", {"type": "map", "values": "int"}],
+        "label": {"type": "enum", "name": "Outcome", "symbols": ["ok", "fraud"]},
+    }
+    record = {"at": datetime(2024, 1, 2, tzinfo=UTC), "day": date(1970, 1, 3), "price": Decimal("0.30")}
+    record |= {"blob": b"hi", "tags": {"a": 1}, "label": "fraud"}
+    result = read(tmp_path, avro_bytes(fields, [record] * 300, codec=codec, sync_interval=2000))
+    assert (
+        result.features == [{"at": 1_704_153_600_000, "day": 2, "price": 0.3, "blob": "aGk=", "tags": {"a": 1}}] * 300
+    )
+    assert result.labels == ["fraud"] * 300
+
+
+def test_avro_records_may_be_laid_out_as_events(tmp_path):
+    fields = {"id": "string", "features": {"type": "map", "values": "double"}, "label": "int"}
+    result = read(tmp_path, avro_bytes(fields, EVENTS))
+    assert (result.file.format, result.records) == ("Avro of events", EVENTS)
+
+
+def test_a_truncated_avro_file_is_refused_at_the_record_where_it_breaks(tmp_path):
+    content = avro_bytes({"x": "int", "label": "int"}, [{"x": 1, "label": 0}] * 30, sync_interval=20)
+    with pytest.raises(InputError, match="can't be read from record 21 on"):
+        read(tmp_path, content[:-20])
+
+
+@pytest.mark.parametrize(("format_name", "library"), [("Parquet", "pyarrow.parquet"), ("Avro", "fastavro")])
+def test_a_format_without_its_library_says_what_to_install(tmp_path, monkeypatch, format_name, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, f"streamlearn.datafiles.{format_name.lower()}", raising=False)
+    with pytest.raises(InputError, match=rf"streamlearn\[{format_name.lower()}\]"):
+        read(tmp_path, ONE_TABLE[format_name])
 
 
 @pytest.mark.parametrize(

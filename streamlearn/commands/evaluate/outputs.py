@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
+from streamlearn.datafiles.parts import find_files
 from streamlearn.errors import ConfigError, StreamlearnError
 from streamlearn.state.files import replacing
 
@@ -22,11 +23,12 @@ class Outputs:
     save: Path | None
     plot: Path | None
 
-    def check(self, data_file: str, config: Path | None) -> None:
+    def check(self, data_paths: list[str], config: Path | None) -> None:
         """Raises ConfigError for an output that can't be written, or would replace a file of this run."""
         taken: dict[object, str] = {_identity(config): "the configuration"} if config else {}
-        with suppress(OSError, ValueError):
-            taken[_identity(sys.stdin.fileno() if data_file == "-" else Path(data_file))] = "the input file"
+        for file in (file for path in data_paths for file in find_files(path)):
+            with suppress(OSError, ValueError):
+                taken[_identity(sys.stdin.fileno() if file == "-" else Path(file))] = "the input file"
         for option, path in (("--predictions", self.predictions), ("--save", self.save), ("--plot", self.plot)):
             if path is None:
                 continue

@@ -26,13 +26,15 @@ if TYPE_CHECKING:
     from streamlearn.commands.evaluate.feed import Feed
 
 
-def run_evaluation(path: str, options: FileOptions, config: Path | None, outputs: Outputs) -> tuple[Scores, Findings]:
+def run_evaluation(
+    paths: list[str], options: FileOptions, config: Path | None, outputs: Outputs
+) -> tuple[Scores, Findings]:
     """Return the report, as `--json` prints it, and what there is to say of the file."""
     document = read_section(read_document(config) if config else {})
     copied = tuple(document.get("records", {}).get("predictions", {}).get("copy_fields", ()))
     options = dataclasses.replace(options, copied=copied)
     started = perf_counter()
-    with FileProgress("Reading the labels") as progress, open_events(path, options) as file, ExitStack() as stack:
+    with FileProgress("Reading the labels") as progress, open_events(paths, options) as file, ExitStack() as stack:
         settings = file.settings_from(config)
         opening_s = perf_counter() - started
         progress.show("Loading the model")
@@ -105,7 +107,7 @@ def _check_fit(feed: "Feed", file: EventFile) -> None:
     totals = feed.shard.report().totals
     refused = feed.rejected[Reason.INVALID_LABEL] + feed.rejected[Reason.UNKNOWN_CLASS]
     if not totals.predictions or (refused and not totals.received_labels):
-        reasons = [f": line {line:,}: {why}" for line, why in file.findings.first_bad_rows[:1]]
+        reasons = [f": {row}" for row in file.findings.first_bad_rows[:1]]
         raise InputError(f"{file.name}: no row fits a {feed.shard.settings.model.task} task" + "".join(reasons))
 
 

@@ -39,7 +39,7 @@ def print_findings(findings: Findings) -> None:
     lines = [f"note: {note}" for note in findings.notes]
     if findings.bad_rows:
         lines.append(f"warning: {counted(findings.bad_rows, 'row')} couldn't be used:")
-        lines += [f"  line {line:,}: {reason}" for line, reason in findings.first_bad_rows]
+        lines += [f"  {row}" for row in findings.first_bad_rows]
     if more := findings.bad_rows - len(findings.first_bad_rows):
         lines.append(f"  and {more:,} more")
     lines += [f"warning: {warning}" for warning in findings.warnings]
