@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from streamlearn.datafiles.records import table_of_records
 from streamlearn.datafiles.table import Batch, Table

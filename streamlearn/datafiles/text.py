@@ -31,8 +31,7 @@ class Block(NamedTuple):
 def read_blocks(source: Source, findings: Findings) -> Iterator[Block]:
     """Raises InputError for binary data, for text in two encodings, and for a line past the limit."""
     detected = chardet.detect(source.head, max_bytes=HEAD_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None)
-    if (encoding := detected["encoding"]) is None:
-        raise InputError("it is binary data, or text in a code page that `iconv -t utf-8` must convert first")
+    encoding = detected["encoding"] or "utf-8"
     if encoding == "Windows-1252" and source.head.isascii():
         encoding = "utf-8"
     elif encoding == "Windows-1252":
@@ -44,7 +43,9 @@ def read_blocks(source: Source, findings: Findings) -> Iterator[Block]:
             text = decoder.decode(data, final=not following)
         except UnicodeDecodeError as error:
             line = first + error.object[: error.start].count(b"\n")
-            raise InputError(f"line {line:,} isn't {encoding}, as the text above is: convert it with `iconv`") from None
+            raise InputError(
+                f"line {line:,} isn't {encoding}: it is binary data, or text for `iconv` to convert"
+            ) from None
         # Files that were joined end to end have a byte-order mark at each join.
         *lines, unfinished = (unfinished + text.replace("\ufeff", "")).split("\n")
         if len(unfinished) > MAX_LINE_CHARACTERS:
