@@ -23,9 +23,10 @@ def run(config: option.ConfigFile) -> None:
     """Run the worker until SIGTERM or Ctrl-C."""
     stop = stop_on_signals()
 
-    from streamlearn.commands.run import run_until
+    from streamlearn.config.load import load_config
+    from streamlearn.worker.start import run_until
 
-    run_until(stop, config)
+    run_until(stop, load_config(config))
 
 
 def serve(config: option.ConfigFile) -> None:

@@ -13,7 +13,7 @@ from fastavro.read import LOGICAL_READERS
 
 from streamlearn.codecs.avro_json import DECIMAL, AvroToJson
 from streamlearn.codecs.json.predictions import as_records
-from streamlearn.codecs.label_defaults import warn_of_avro_default
+from streamlearn.codecs.null_labels import warn_of_avro_default
 from streamlearn.codecs.record import SchemaDecoder, encode_copied, read_decimal
 from streamlearn.records import Batch, Predictions
 from streamlearn.values.table import finite_or_none

@@ -78,14 +78,17 @@ class Decoder:
         # Both by source.
         self._configs = records.events, records.labels
         self._layouts = RecordLayout(records.events, copied), RecordLayout(records.labels, ())
-        self._is_plain_json = not self._readers and all(own.envelope == "none" for own in self._configs)
+        self._is_plain_json = not self._readers and all(layout.envelope == "none" for layout in self._configs)
         scans = can_scan(records.events, copied) and can_scan(records.labels, ())
         self._scanner = Scanner(self._configs, copied) if scans else None
 
     def parse(self, messages: Messages) -> Messages:
         """The messages up to the first whose schema is pending, with the headers that matter. They need no schema."""
         if any(messages.headers):
-            kept = [own and [header for header in own if header[0] in self._kept_headers] for own in messages.headers]
+            kept = [
+                headers and [header for header in headers if header[0] in self._kept_headers]
+                for headers in messages.headers
+            ]
             messages = replace(messages, headers=kept if any(kept) else ())
         if self._scanner and not self._readers:
             return messages
@@ -221,7 +224,7 @@ class Decoder:
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
             marks[list(map(is_not, ids, raw.ids))] |= _KEY_MARKS[self._configs[EVENTS].envelope]
         if any(messages.headers):
-            marks[[PREDICTED_HEADER in dict(own or ()) for own in messages.headers]] |= WAS_PREDICTED
+            marks[[PREDICTED_HEADER in dict(headers or ()) for headers in messages.headers]] |= WAS_PREDICTED
         kinds = raw.has_features * np.uint8(SCORE)
         if None in set(labels):
             kinds |= np.frombuffer(bytes([0 if label is None else LEARN for label in labels]), np.uint8)
@@ -233,7 +236,7 @@ class Decoder:
         timed = raw.timed if np.count_nonzero(raw.timed) else None
         times_ms = messages.timestamps_ms if timed is None else np.where(timed, raw.times_ms, messages.timestamps_ms)
         if raw.copied:
-            messages = replace(messages, records=[Record(copied=own) for own in raw.copied])
+            messages = replace(messages, records=[Record(copied=fields) for fields in raw.copied])
         capped_ms = messages.capped(times_ms)
         return messages, Batch(
             *(ids, times_ms, kinds, table, labels, *origins, originals, timed),

@@ -9,7 +9,7 @@ import msgspec
 
 from streamlearn.codecs.json.extended import read_document
 from streamlearn.codecs.json.reader import read_json
-from streamlearn.codecs.label_defaults import warn_of_json_default
+from streamlearn.codecs.null_labels import warn_of_json_default
 from streamlearn.codecs.record import MAX_RECORD_BYTES, Unusable, read_decimal
 from streamlearn.codecs.unavailable import clear_unavailable
 from streamlearn.config.settings import EnvelopeName

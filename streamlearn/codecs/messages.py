@@ -79,7 +79,7 @@ class Messages:
             np.concatenate([part.timestamps_ms for part in parts]),
             np.concatenate([part.sources for part in parts]),
             np.concatenate([part.partitions for part in parts]),
-            [own for part in parts for own in part.headers or [()] * len(part)] if has_headers else (),
+            [headers for part in parts for headers in part.headers or [()] * len(part)] if has_headers else (),
             list(chain.from_iterable(part.texts for part in parts)),
             list(chain.from_iterable(part.records for part in parts)),
         )
@@ -110,9 +110,11 @@ class Messages:
         if self.texts:
             sizes += _sizes(self.texts)
         if any(self.headers):
-            sizes += [size_of_headers(own) if own else 0 for own in self.headers]
+            sizes += [size_of_headers(headers) if headers else 0 for headers in self.headers]
         if any(self.records):
-            counts = [len(own.features or ()) + len(own.copied or ()) + 2 if own else 0 for own in self.records]
+            counts = [
+                len(record.features or ()) + len(record.copied or ()) + 2 if record else 0 for record in self.records
+            ]
             sizes += _BYTES_PER_VALUE * np.array(counts)
         return sizes
 
@@ -123,9 +125,11 @@ class Messages:
             rows = (_sizes(self.keys) > MAX_KEY_BYTES).nonzero()[0].tolist()
         room = MAX_COPIED_BYTES - max(map(size_of_headers, filter(None, self.headers)), default=0)
         if copied:
-            return rows + [row for row, own in enumerate(map(encode_copied, copied)) if len(own) > room]
+            return rows + [row for row, fields in enumerate(map(encode_copied, copied)) if len(fields) > room]
         if room < 0:
-            rows += [row for row, own in enumerate(self.headers) if size_of_headers(own or ()) > MAX_COPIED_BYTES]
+            rows += [
+                row for row, headers in enumerate(self.headers) if size_of_headers(headers or ()) > MAX_COPIED_BYTES
+            ]
         return rows
 
     def original(self, row: int) -> Original:
@@ -140,8 +144,8 @@ class Messages:
         return (self.headers[row] or ()) if self.headers else ()
 
     def dead_letter(self, row: int, reason: Reason, detail: str, was_predicted: bool = False) -> DeadLetter:
-        own = self.headers_of(row)
-        headers = tuple(own) if size_of_headers(own) <= MAX_COPIED_BYTES else ()
+        original = self.headers_of(row)
+        headers = tuple(original) if size_of_headers(original) <= MAX_COPIED_BYTES else ()
         if was_predicted and PREDICTED_HEADER not in dict(headers):
             headers += ((PREDICTED_HEADER, b"true"),)
         origin = self.sources.item(row), self.partitions.item(row), self.offsets.item(row)

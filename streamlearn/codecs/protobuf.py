@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
+from streamlearn.codecs.null_labels import WRAPPERS, null_label_fault
 from streamlearn.codecs.paths import value_at
-from streamlearn.codecs.protobuf_nulls import WRAPPERS, null_label_fault
 from streamlearn.codecs.record import RefusedLabel, read_decimal
 from streamlearn.config.settings import WHOLE_RECORD, EnvelopeName
 

@@ -44,7 +44,7 @@ class RawBatch(NamedTuple):
 
     def take(self, rows: list[int]) -> "RawBatch":
         places, pick, table = np.array(rows, np.int64), picker(rows), self.features
-        words = {column: pick(own) for column, own in table.words.items()}
+        words = {column: pick(cells) for column, cells in table.words.items()}
         return RawBatch(
             pick(self.ids),
             pick(self.labels),
@@ -81,12 +81,12 @@ def _with_rows(table: Table, names: tuple[str, ...], rows: list[int], new: Table
     numbers[:, : len(table.names)] = table.numbers
     numbers[rows] = np.nan
     numbers[np.ix_(rows, columns)] = new.numbers
-    new_words = {columns[column]: own for column, own in new.words.items()}
+    new_words = {columns[column]: cells for column, cells in new.words.items()}
     words: dict[int, list[str | None]] = {column: [None] * count for column in new_words}
     words |= table.words
-    for column, own in words.items():
+    for column, cells in words.items():
         for row, word in zip(rows, new_words.get(column) or [None] * len(rows), strict=True):
-            own[row] = word
+            cells[row] = word
     return Table(names, numbers, words)
 
 

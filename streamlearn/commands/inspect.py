@@ -30,7 +30,9 @@ def summary_json(checkpoint: Checkpoint) -> str:
         "generation": report.generation,
         "created": _created(header).isoformat(),
         "offsets": {source.topic: source.offset for source in header.inputs if source.partition == header.partition},
-        "inputs": [{"topic": own.topic, "partition": own.partition, "offset": own.offset} for own in header.inputs],
+        "inputs": [
+            {"topic": source.topic, "partition": source.partition, "offset": source.offset} for source in header.inputs
+        ],
         "settings": shard.settings,
         **scores_of(shard),
         "positive_class": description.positive_class,
@@ -70,8 +72,8 @@ def _origin(header: Header) -> list[tuple[str, str]]:
     place = f"shard {header.partition} of {header.shards}" if header.shards else f"partition {header.partition}"
     writer = f" by {name_of(header.name)}, {place}" if header.name else ""
     offsets = ", ".join(
-        f"{printable(topic)} at {' / '.join(f'{source.offset:,}' for source in own)}"
-        for topic, own in groupby(header.inputs, attrgetter("topic"))
+        f"{printable(topic)} at {' / '.join(f'{source.offset:,}' for source in sources)}"
+        for topic, sources in groupby(header.inputs, attrgetter("topic"))
     )
     return [
         ("Written", f"{_created(header):%Y-%m-%d %H:%M:%S} UTC{writer}"),

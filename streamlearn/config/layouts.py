@@ -21,11 +21,12 @@ def records_with_defaults(document: Document) -> Document:
         if records.get("labels"):
             raise ConfigError("records.labels describes topics.labels, which isn't set")
         return {"events": events, "predictions": predictions}
-    own = records.get("labels", {})
+    given = records.get("labels", {})
     # Paths into one envelope mean nothing in another.
-    shares_paths = (own.get("envelope", events.get("envelope")) == "debezium") == (events.get("envelope") == "debezium")
+    envelopes = [events.get("envelope"), given.get("envelope", events.get("envelope"))]
+    shares_paths = envelopes.count("debezium") != 1
     shared = LabelLayout.__struct_fields__ if shares_paths else ("format",)
-    labels = _with_defaults({key: events[key] for key in shared if key in events} | own, "labels")
+    labels = _with_defaults({key: events[key] for key in shared if key in events} | given, "labels")
     del labels["features"]
     return {"events": events, "labels": labels, "predictions": predictions}
 

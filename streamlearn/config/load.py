@@ -15,7 +15,7 @@ from streamlearn.config.document import Document, read_document
 from streamlearn.config.layouts import records_with_defaults
 from streamlearn.config.references import client_properties
 from streamlearn.config.sections import read_section
-from streamlearn.config.settings import PAPER_KEYS, Config, PredictionExtras, ShardSettings, TaskName
+from streamlearn.config.settings import PAPER_KEYS, Config, EventLayout, ShardSettings, TaskName
 from streamlearn.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -29,27 +29,27 @@ def load_config(path: Path) -> Config:
         return config_from(read_document(path))
 
 
-def load_shard_settings(
-    path: Path | None, task: TaskName | None = None, categorical: tuple[str, ...] = ()
-) -> ShardSettings:
-    """Read only what a shard needs, so that no broker or secret has to be at hand. Raises ConfigError.
+def load_offline_config(path: Path | None, task: TaskName | None = None) -> Config:
+    """Without the clients' properties, so that no broker or secret has to be at hand. Raises ConfigError.
 
-    `task` replaces the file's, and `categorical` adds to the file's.
+    `task` replaces the file's.
     """
     with _naming(path):
         document = read_section(read_document(path) if path else {})
         if task:
             document.setdefault("model", {})["task"] = task
-        _fill_shard_defaults(document)
-        document["model"].pop("shards", None)
-        document["model"].pop("start_from", None)
-    if path and document.get("records", {}).get("events"):
+        return _with_defaults({"name": "offline", **document, "kafka": {}, "schema_registry": {}})
+
+
+def load_shard_settings(
+    path: Path | None, task: TaskName | None = None, categorical: tuple[str, ...] = ()
+) -> ShardSettings:
+    """For a data file, whose `categorical` columns add to the configuration's. Raises ConfigError."""
+    config = load_offline_config(path, task)
+    if config.records.events != EventLayout():
         _warn_of_layout(path)
-    extras = document.get("records", {}).get("predictions", {})
-    document["predictions"] = {key: extras[key] for key in PredictionExtras.__struct_fields__ if key in extras}
-    settings = msgspec.convert({key: document.get(key, {}) for key in ShardSettings.__struct_fields__}, ShardSettings)
-    names = tuple(dict.fromkeys(settings.features.categorical + categorical))
-    return replace(settings, features=replace(settings.features, categorical=names))
+    names = tuple(dict.fromkeys(config.features.categorical + categorical))
+    return replace(config.shard_settings, features=replace(config.features, categorical=names))
 
 
 def configured_task(path: Path | None) -> TaskName | None:
@@ -67,6 +67,13 @@ def config_from(document: Document) -> Config:
     for section in ("kafka", "schema_registry"):
         document[section] = client_properties(document.get(section, {}), section)
     _check_address(document["kafka"].get("bootstrap.servers", ""))
+    config = _with_defaults(document)
+    if config.records.needs_registry and not config.schema_registry.get("url"):
+        raise ConfigError("schema_registry.url is missing: every format but json needs a registry")
+    return config
+
+
+def _with_defaults(document: Document) -> Config:
     _fill_shard_defaults(document)
     document["records"] = records_with_defaults(document)
     document["topics"] = {
@@ -79,12 +86,9 @@ def config_from(document: Document) -> Config:
         # These are shown in logs and errors.
         if _URL_WITH_SECRET.search(location or ""):
             raise ConfigError(f"{key} takes no login and no query: give the store's credentials in the environment")
-    topics = config.topics
-    names = [*topics.inputs, topics.predictions, topics.dead_letters, topics.state]
+    names = config.topics.names
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ConfigError(f"topics: {repeated[0]} is named twice, and each needs a topic of its own")
-    if config.records.needs_registry and not config.schema_registry.get("url"):
-        raise ConfigError("schema_registry.url is missing: every format but json needs a registry")
     return config
 
 
@@ -127,7 +131,7 @@ def _fill_shard_defaults(document: Document) -> None:
 
 
 @functools.cache
-def _warn_of_layout(path: Path) -> None:
+def _warn_of_layout(path: Path | None) -> None:
     log.warning(
         "records.events in %s describes the topic, not data files, which are read by their own columns: "
         "name a file's label with --label, and leave out its ids and times with --ignore",

@@ -53,20 +53,6 @@ Port = Annotated[int, Meta(ge=0, le=65_535)]
 
 WHOLE_RECORD = "."
 
-# The `model` keys of the paper's learners. `auto` takes none of them.
-PAPER_KEYS = (
-    "loss",
-    "gamma",
-    "lam",
-    "budget",
-    "merge",
-    "frequencies",
-    "horizon",
-    "average",
-    "tau",
-    "epsilon",
-)
-
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A part of the configuration. A field that ends in `_s` is a duration, written as `90s` or `7d`."""
@@ -94,6 +80,10 @@ class ModelConfig(Section, frozen=True, kw_only=True):
     average: bool | None = None
     tau: Positive | None = None
     epsilon: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+
+
+# The `model` keys of the paper's learners, which follow the common ones. `auto` takes none of them.
+PAPER_KEYS = ModelConfig.__struct_fields__[ModelConfig.__struct_fields__.index("loss") :]
 
 
 class FeaturesConfig(Section, frozen=True, kw_only=True):
@@ -153,6 +143,10 @@ class TopicsConfig(Section, frozen=True, kw_only=True):
     def inputs(self) -> tuple[str, ...]:
         """The consumed topics, indexed by a record's source."""
         return (self.events, self.labels) if self.labels else (self.events,)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.inputs, self.predictions, self.dead_letters, self.state]
 
 
 class LabelLayout(Section, frozen=True, kw_only=True):

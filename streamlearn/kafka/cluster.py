@@ -323,7 +323,7 @@ def id_or_name(topic_id: str, name: str) -> str:
 
 
 def is_real(topic_id: str) -> bool:
-    return topic_id != _ZERO_ID and not topic_id.startswith(_BY_NAME)
+    return not topic_id.startswith(_BY_NAME)
 
 
 def may_be_same(one_id: str, other_id: str) -> bool:

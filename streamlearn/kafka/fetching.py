@@ -5,7 +5,7 @@ import logging
 import operator
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain, compress, groupby
 from typing import Any, NamedTuple
@@ -64,8 +64,8 @@ _REFUSALS = frozenset(
 
 def new_reader(clients: Clients, defaults: Properties, fixed: Properties | None = None) -> Consumer:
     """A consumer that never joins the group. Raises ConfigError."""
-    own = CONSUMER_FIXED | _OUTSIDE_GROUP | {"group.id": clients.config.name}
-    return clients.make(Consumer, defaults, own | (fixed or {}))
+    outside = CONSUMER_FIXED | _OUTSIDE_GROUP | {"group.id": clients.config.name}
+    return clients.make(Consumer, defaults, outside | (fixed or {}))
 
 
 def look_up_leaders(consumer: Consumer, topic: str) -> None:
@@ -103,21 +103,13 @@ def check_consumer_properties(clients: Clients) -> None:
     clients.make(Consumer, CONSUMER_DEFAULTS, CONSUMER_FIXED | {"group.id": clients.config.name}).close()
 
 
-class Fetched(NamedTuple):
-    """Consecutive records of one partition, or None for having reached its end (EOF)."""
-
-    partition: Partition
-    messages: Messages | None
-    # Every record below this offset has been delivered. Transaction markers take offsets too.
-    next_offset: int
-
-
 class Run(NamedTuple):
     """What a poll gave of one partition: the rows from `start` to `stop`, and whether its end (EOF) came after them."""
 
     partition: Partition
     start: int
     stop: int
+    # Every record below this offset has been delivered. Transaction markers take offsets too.
     next_offset: int
     is_end: bool
 
@@ -127,13 +119,6 @@ class Polled(NamedTuple):
 
     messages: Messages
     runs: list[Run]
-
-    def each(self) -> Iterator[Fetched]:
-        for partition, start, stop, next_offset, is_end in self.runs:
-            if stop > start:
-                yield Fetched(partition, self.messages[start:stop], self.messages.offsets.item(stop - 1) + 1)
-            if is_end:
-                yield Fetched(partition, None, next_offset)
 
 
 def sort_out(polled: list[Any], topics: tuple[str, ...]) -> tuple[list[Polled], list[Message]]:
@@ -157,15 +142,16 @@ def sort_out(polled: list[Any], topics: tuple[str, ...]) -> tuple[list[Polled], 
 
 def _grouped(records: list[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
     groups = defaultdict[Any, list[Any]](list)
-    for own, run in groupby(records, key):
-        groups[own] += run
+    for value, run in groupby(records, key):
+        groups[value] += run
     return groups
 
 
 def _polled(topic: str, source: int, records: list[Any], ends: dict[int, int]) -> Polled:
     by_partition, runs, stop = _grouped(records, Message.partition), [], 0
-    for number, own in by_partition.items():
-        start, stop, next_offset, end = stop, stop + len(own), own[-1].offset() + 1, ends.pop(number, -1)
+    for number, run in by_partition.items():
+        start, stop = stop, stop + len(run)
+        next_offset, end = run[-1].offset() + 1, ends.pop(number, -1)
         runs.append(Run(_partition(topic, number), start, stop, max(next_offset, end), end >= next_offset))
     runs += [Run(_partition(topic, number), stop, stop, end, True) for number, end in ends.items()]
     if len(by_partition) == 1 and runs[0].next_offset - records[0].offset() == stop:
@@ -198,4 +184,4 @@ def _all_headers(records: list[Any]) -> list[KafkaHeaders]:
         except (UnicodeDecodeError, SystemError):
             # For a name that isn't UTF-8 the client sets an error and returns too, which only an indirect call detects.
             found.append(None)
-    return [own or () for own in found] if any(found) else []
+    return [headers or () for headers in found] if any(found) else []

@@ -153,6 +153,6 @@ class Group:
         """The KIP-848 protocol doesn't call a member back for an empty assignment."""
         with contextlib.suppress(Unavailable):
             members, is_stable, _ = self._cluster.group()
-            if is_stable and len(members) > 1 and self._consumer.memberid() in (own.id for own in members):
+            if is_stable and len(members) > 1 and self._consumer.memberid() in (member.id for member in members):
                 self.assignments, self.is_lost = self.assignments + 1, False
         self._ask_at_s = time.monotonic() + _ASK_EVERY_S

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.clients import Cancelled, Properties, Unavailable
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Partition, retried
-from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Fetched, look_up_leaders, new_reader, poll_many, sort_out
+from streamlearn.kafka.fetching import CONSUMER_DEFAULTS, Polled, look_up_leaders, new_reader, poll_many, sort_out
 
 # Longer than it takes a broker to abort a dead worker's transaction, which hides all that follows it.
 _SILENCE_TIMEOUT_S = 35
@@ -73,10 +73,10 @@ class Reader(AbstractContextManager["Reader"]):
                     raise Cancelled
                 if time.monotonic() - heard_s > _SILENCE_TIMEOUT_S:
                     raise Unavailable(f"topic {topic} gave nothing for {_SILENCE_TIMEOUT_S} s: is a transaction open?")
-                for _, messages, next_offset in self.poll(topic):
-                    if messages and (count := int((messages.offsets < end).sum())):
+                for messages, (run,) in self.poll(topic):
+                    if count := int((messages.offsets < end).sum()):
                         yield messages[:count]
-                    start, heard_s = next_offset, time.monotonic()
+                    start, heard_s = run.next_offset, time.monotonic()
         finally:
             self._consumer.unassign()
 
@@ -85,7 +85,7 @@ class Reader(AbstractContextManager["Reader"]):
         look_up_leaders(self._consumer, topic)
         self._consumer.incremental_assign([TopicPartition(topic, partition, start)])
 
-    def poll(self, topic: str) -> list[Fetched]:
+    def poll(self, topic: str) -> list[Polled]:
         """What comes within a moment. All that it reads must be of this topic."""
         inputs, doing = self._cluster.config.topics.inputs, f"reading topic {topic}"
         try:
@@ -99,7 +99,7 @@ class Reader(AbstractContextManager["Reader"]):
             # The client looks for the coordinator of a group that it will never join.
             if fault.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise self._cluster.failure(fault, doing)
-        return [fetched for records in by_topic for fetched in records.each()]
+        return by_topic
 
     def metadata(self) -> object:
         """What to commit the group's offsets with, while the group has no members."""

@@ -30,7 +30,7 @@ _FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], Sch
             protobuf_decoder(schema, files, topic.envelope, topic.label, topic.is_labels)
         ),
     ),
-    "json_schema": ("JSON", lambda *_: SchemaDecoder(read_json, lambda values, skip: [own[skip:] for own in values])),
+    "json_schema": ("JSON", lambda *_: SchemaDecoder(read_json, lambda values, skip: [text[skip:] for text in values])),
 }
 # The client's own retries would hide an outage, and its default is to wait for ever.
 _DEFAULTS = {"timeout": "5", "max.retries": "0"}

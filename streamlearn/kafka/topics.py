@@ -36,15 +36,10 @@ class Layout:
     risk: str | None = None
 
 
-def topic_names(config: Config) -> list[str]:
-    topics = config.topics
-    return [*topics.inputs, topics.predictions, topics.dead_letters, topics.state]
-
-
 def prepare_topics(cluster: Cluster) -> Layout:
     """Create what is missing and check the rest. Raises BrokerError, naming the topic and the way out."""
     config = cluster.config
-    topics = create_missing(cluster, topic_names(config))
+    topics = create_missing(cluster, config.topics.names)
     written = (config.topics.predictions, config.topics.dead_letters, config.topics.state)
     settings = {name: cluster.topic_settings(name) for name in written}
     if settings[config.topics.state] is None:
@@ -165,7 +160,7 @@ def replication_risk(name: str, topic: Topic, settings: dict[str, str]) -> str |
 
 def verify_unchanged(cluster: Cluster, layout: Layout) -> dict[str, Topic]:
     """The topics as they are now. Raises if one was deleted or re-created, or has partitions that don't fit."""
-    names = topic_names(cluster.config)
+    names = cluster.config.topics.names
     # One broker's metadata can lag the others' for a moment.
     for wait_s in (0, _METADATA_LAG_S):
         time.sleep(wait_s)

@@ -166,8 +166,8 @@ class TransactionalProducer:
         """
         assert offsets
         writer = Writer(self.role, member_digest(GroupMetadata.decode(group_metadata).member))
-        marks = {mark: signed(mark, writer) for mark in {own.metadata for own in offsets.values()}}
-        places = [TopicPartition(*partition, own.offset, marks[own.metadata]) for partition, own in offsets.items()]
+        marks = {mark: signed(mark, writer) for mark in {at.metadata for at in offsets.values()}}
+        places = [TopicPartition(*partition, at.offset, marks[at.metadata]) for partition, at in offsets.items()]
         started_s = time.monotonic()
         deadline_s = started_s + self._timeout_s
         self._repeat(deadline_s, lambda: self._send_offsets(places, group_metadata, deadline_s))

@@ -21,27 +21,10 @@ _CLASS = ("partition", "class")
 _FIELD = ("partition", "field")
 _TABLE = ("partition", "table")
 STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
-LATENCY_BUCKETS = (
-    0.01,
-    0.025,
-    0.05,
-    0.075,
-    0.1,
-    0.125,
-    0.15,
-    0.2,
-    0.3,
-    0.5,
-    1.0,
-    2.5,
-    5.0,
-    15.0,
-    60.0,
-    300.0,
-    3600.0,
-)
+_WITHIN_A_SECOND = (0.01, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.3, 0.5, 1.0)
+LATENCY_BUCKETS = (*_WITHIN_A_SECOND, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0)
 
-# These follow the fields of shard.report.Totals with the same names.
+# These follow the fields of quality.report.Totals with the same names.
 TOTALS = (
     Metric("predictions", "counter", _PARTITION, "Predictions committed."),
     Metric("labels", "counter", _PARTITION, "Labels that met their events, and defaults."),
@@ -72,7 +55,7 @@ TOTALS = (
     Metric("default_labels", "counter", _PARTITION, "Events whose window closed with the default label."),
 )
 
-# These follow the fields of shard.report.Recent, and exist only where the task has such a score.
+# These follow the fields of quality.report.Recent, and exist only where the task has such a score.
 RECENT = (
     Metric("mistake_rate", "gauge", _PARTITION, "Share of the latest labels that were mispredicted."),
     Metric("baseline_mistake_rate", "gauge", _PARTITION, "The same for always predicting the majority class."),
@@ -88,7 +71,7 @@ RECENT = (
     Metric("baseline_mae", "gauge", _PARTITION, "The same for always predicting the mean."),
 )
 
-# These follow the fields of shard.report.ClassTotals, after `class_`.
+# These follow the fields of quality.report.ClassTotals, after `class_`.
 CLASSES = (
     Metric("class_labels", "counter", _CLASS, "Labels of a class."),
     Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted."),

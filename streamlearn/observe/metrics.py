@@ -143,7 +143,10 @@ def families_of(
     metrics: Iterable[catalog.Metric], model: str, values: Mapping[tuple[str, ...], float | Histogram]
 ) -> Iterator[Family]:
     """`values` are by a metric's name and its label values after `model`."""
-    families = {own.name: _KINDS[own.kind](own.full_name, own.help, labels=("model", *own.labels)) for own in metrics}
+    families = {
+        metric.name: _KINDS[metric.kind](metric.full_name, metric.help, labels=("model", *metric.labels))
+        for metric in metrics
+    }
     for (name, *labels), value in values.items():
         if isinstance(value, Histogram):
             value.add_to(families[name], [model, *labels])

@@ -32,7 +32,7 @@ class _Server(ThreadingTCPServer):
         super().__init__((config.host, config.port), _Handler)
 
     def process_request(self, request: Any, client_address: Any) -> None:
-        self._open = [own for own in self._open if own.fileno() >= 0] + [request]
+        self._open = [client for client in self._open if client.fileno() >= 0] + [request]
         if len(self._open) > MAX_CONNECTIONS:
             with suppress(OSError):
                 self._open.pop(0).shutdown(socket.SHUT_RDWR)

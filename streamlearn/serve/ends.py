@@ -1,10 +1,11 @@
 """Asking again and again where the state topic ends, which is how a copy knows its age on an idle stream too."""
 
+import threading
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
-from streamlearn.kafka.clients import Unavailable
+from streamlearn.kafka.clients import Unavailable, retrying
 from streamlearn.kafka.cluster import Cluster, Partition, Span, Topic
 
 _ASK_EVERY_S, _DESCRIBE_EVERY_S = 0.2, 2.0
@@ -17,12 +18,12 @@ class Ends:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._name = cluster, cluster.config.topics.state
-        self._answered_s = self._asked_s = self._described_s = time.monotonic()
+        self._asked_s = self._described_s = time.monotonic()
         self._topic = self._describe()
         self.first_spans = self._spans()
         self._unreached = deque([(self._asked_s, self.first_spans)])
-        self._thread = ThreadPoolExecutor(1, "ends")
-        self._question: Future[list[Span]] | None = None
+        self._closed = threading.Event()
+        self._asking = ThreadPoolExecutor(1, "ends").submit(self._keep_asking)
 
     @property
     def oldest_s(self) -> float:
@@ -31,26 +32,20 @@ class Ends:
 
     def reached(self, positions: list[int]) -> float | None:
         """Call often, with each partition's position. Gives a new moment at which the topic ended no later."""
-        self._ask()
+        if self._asking.done():
+            self._asking.result()
         moment_s = None
-        while self._unreached and all(at >= own.end for at, own in zip(positions, self._unreached[0][1], strict=True)):
+        while self._unreached and all(at >= end for at, (_, end) in zip(positions, self._unreached[0][1], strict=True)):
             moment_s = self._unreached.popleft()[0]
         return moment_s
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        self._closed.set()
 
-    def _ask(self) -> None:
-        if self._question and self._question.done():
-            question, self._question = self._question, None
-            try:
-                self._unreached.append((self._asked_s, question.result()))
-                self._answered_s = time.monotonic()
-            except Unavailable:
-                if time.monotonic() - self._answered_s > _PATIENCE_S:
-                    raise
-        if not self._question and time.monotonic() >= self._asked_s + _ASK_EVERY_S:
-            self._asked_s, self._question = time.monotonic(), self._thread.submit(self._spans)
+    def _keep_asking(self) -> None:
+        while not self._closed.wait(_ASK_EVERY_S):
+            self._asked_s = time.monotonic()
+            self._unreached.append((self._asked_s, retrying(self._spans, _PATIENCE_S)))
 
     def _describe(self) -> Topic:
         if not (topic := self._cluster.topics([self._name]).get(self._name)):

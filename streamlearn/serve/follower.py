@@ -12,11 +12,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from streamlearn.codecs.messages import Messages
 from streamlearn.config.settings import Config, ShardSettings
 from streamlearn.errors import BrokerError, StateError
 from streamlearn.kafka.clients import Unavailable
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster, Partition
-from streamlearn.kafka.fetching import Fetched
+from streamlearn.kafka.fetching import Run
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.state_topic import EntryReader, Latest, Mark, from_snapshot, marks_of
 from streamlearn.records import Batch
@@ -52,11 +53,10 @@ class _Progress:
     def is_loaded(self) -> bool:
         return self.position >= self.latest.span.end
 
-    def take(self, fetched: Fetched) -> None:
+    def take(self, messages: Messages, run: Run) -> None:
         """Raises StateError if the partition is another deployment's."""
-        self.position = fetched.next_offset
-        if fetched.messages:
-            self.latest.extend(self.reader.read(fetched.messages))
+        self.position = run.next_offset
+        self.latest.extend(self.reader.read(messages[run.start : run.stop]))
 
     def batches(self, number: int) -> Iterator[Batch]:
         """Takes the entries of the journal. Raises StateError."""
@@ -110,8 +110,9 @@ class Follower:
                     tail.follow(topic, added, partitions[added].position)
                     added += 1
                 is_loading, fetches = not partitions[added - 1].is_loaded, tail.poll(topic)
-                for fetched in fetches:
-                    partitions[fetched.partition.number].take(fetched)
+                for messages, runs in fetches:
+                    for run in runs:
+                        partitions[run.partition.number].take(messages, run)
                 for number, progress in enumerate(partitions):
                     if progress.is_loaded:
                         self._apply(number, progress)
@@ -137,7 +138,7 @@ class Follower:
         for batch in progress.batches(number):
             shard.apply(batch, explains=False)
         # A shard that `reshard` has retired has no inputs.
-        events = tuple(own.partition for own in header.inputs if own.topic == header.inputs[0].topic)
+        events = tuple(source.partition for source in header.inputs if source.topic == header.inputs[0].topic)
         self._on_loop(self._replicas.replace(number, Replica(shard, events, header.shards) if events else None))
         if events and (not before or before.shard.generation != shard.generation):
             log.info("partition %d: serving generation %d at step %d", number, shard.generation, shard.model.learned)

@@ -62,7 +62,7 @@ class Replicas:
     def read_fields(self) -> None:
         """Find the features that any shard has learned from. The caller has the turn."""
         for model in (replica.shard.model for replica in self.by_number.values() if replica.shard.model.learned):
-            self.fields |= dict.fromkeys(own.name for own in model.encoder.columns.fields())
+            self.fields |= dict.fromkeys(column.name for column in model.encoder.columns.fields())
             self.fields |= dict.fromkeys(model.stacked.enricher.fields.names if model.stacked else ())
         self.fields.pop(RECORD_TIME_FIELD, None)
 
@@ -72,7 +72,7 @@ class Replicas:
             self.by_number.pop(number, None)
             if replica:
                 self.by_number[number] = replica
-            self.by_partition = {partition: own for own in self.by_number.values() for partition in own.partitions}
+            self.by_partition = {partition: copy for copy in self.by_number.values() for partition in copy.partitions}
             self.partition_count = max(self.by_partition, default=-1) + 1
             self.fields = {}
 

@@ -78,14 +78,16 @@ class Scorer:
         for replica, places in by_replica.items():
             rows = [instances[at].record.features or {} for at in places]
             for span in dense_spans(rows, 0, len(rows)):
-                own = [instances[at] for at in places[span]]
-                timed = [instance.record.time_ms is not None for instance in own]
-                times_ms = [received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in own]
+                part = [instances[at] for at in places[span]]
+                timed = [instance.record.time_ms is not None for instance in part]
+                times_ms = [
+                    received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in part
+                ]
                 table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 predictions = replica.shard.predict(table, *times, explains=explains)
                 # An event that is in no topic has no offset.
-                origins = [(record.id, partition, None) for record, partition, _ in own]
-                records = as_records(predictions, origins, [instance.record.copied for instance in own])
+                origins = [(record.id, partition, None) for record, partition, _ in part]
+                records = as_records(predictions, origins, [instance.record.copied for instance in part])
                 found.update(zip(places[span], records, strict=True))
         return [found[at] for at in range(len(instances))]

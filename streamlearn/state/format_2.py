@@ -23,7 +23,7 @@ _MORE_SERVED = {"multiclass": 0, "binary": 1, "regression": 4}
 def migrate_checkpoint(state: State) -> State:
     header, shard = state["header"], state["task"]
     partition, join, task = header["partition"], shard["join"], msgspec.json.decode(shard["settings"])["model"]["task"]
-    header = header | {"inputs": [source | {"partition": partition} for source in header["inputs"]]}
+    header = header | {"inputs": [_input(source, partition) for source in header["inputs"]]}
     if join:
         unknown = np.full((len(join["completed"]["entries"]), 1), _UNKNOWN_LABEL)
         join = join | {
@@ -36,6 +36,12 @@ def migrate_checkpoint(state: State) -> State:
     shard = migrate_model(shard) | {"join": join, "join_tally": tally, "scores": _scores(shard["scores"], task)}
     shard |= {"generation": 0, "received_labels": 0, "last_label_ms": None}
     return state | {"header": header, "task": shard}
+
+
+def _input(source: State, partition: int) -> State:
+    """Brokers that have no topic ids give zeros, which format 1 stored. Since then the name stands in."""
+    is_zero = source["topic_id"] == "A" * 22
+    return source | {"partition": partition, "topic_id": f"name:{source['topic']}" if is_zero else source["topic_id"]}
 
 
 def migrate_model(state: State) -> State:

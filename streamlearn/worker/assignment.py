@@ -155,7 +155,9 @@ class Assignment:
         for _ in range(self._assignments, self._group.assignments):
             self._metrics.count("rebalances")
             log.info("assigned shards: %s", ", ".join(map(str, sorted(owned))) or "none, so this is a spare")
-        if self._assignments != self._group.assignments and (gained := owned - {own.number for own in self.running}):
+        if self._assignments != self._group.assignments and (
+            gained := owned - {shard.number for shard in self.running}
+        ):
             self._fencer.begin(sorted(gained))
         if self._group.assignments and not self._assignments and not owned:
             self._name_check = self._restorer.confirm_name()

@@ -96,7 +96,7 @@ class CheckpointWriter:
                 self._thread = None
                 return False
             # Of those that are due, the one that has waited longest.
-            copy = min(self._unwritten.values(), key=lambda own: (own.due_s, own.since_s))
+            copy = min(self._unwritten.values(), key=lambda copy: (copy.due_s, copy.since_s))
             if not self._is_closing and (wait_s := copy.due_s - time.monotonic()) > 0:
                 self._changed.wait(wait_s)
                 return True

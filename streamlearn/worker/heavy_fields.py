@@ -20,7 +20,7 @@ def watch_heavy_fields(model: Model, series: PartitionMetrics, now_s: float) -> 
         return
     series.weighed_s, fields = now_s, model.describe().fields
     # The paper's learners have no weights, and treat all fields alike.
-    weights = {own.name: 1 / len(fields) if own.weight is None else own.weight for own in fields}
+    weights = {field.name: 1 / len(fields) if field.weight is None else field.weight for field in fields}
     for name in sorted(weights, key=lambda name: -weights[name]):
         is_heavy = weights[name] >= _LEAST_WEIGHT and name != RECORD_TIME_FIELD and len(name) <= MAX_LABEL_LENGTH
         if is_heavy and name not in series.fields and len(series.fields) < MOST_FIELDS:

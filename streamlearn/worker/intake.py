@@ -72,7 +72,9 @@ class _Input:
 
 
 @dataclass(slots=True)
-class _ShardInputs:
+class _Flow:
+    """One shard's inputs, on their way through its inbox."""
+
     inbox: Inbox
     inputs: list[_Input]
     # Whether it reads several partitions of a topic.
@@ -97,7 +99,7 @@ class Intake:
         """`explains` says that predictions have reasons."""
         self._fetcher, self._formats = fetcher, formats
         self._most_records = _MAX_EXPLAINED_RECORDS if explains else MAX_BATCH_RECORDS
-        self._shards: dict[int, _ShardInputs] = {}
+        self._shards: dict[int, _Flow] = {}
         self._inputs: dict[Partition, _Input] = {}
         self._pool = MessagePool()
         self._poll_was_full = False
@@ -108,17 +110,17 @@ class Intake:
 
     @property
     def is_behind(self) -> bool:
-        return self._poll_was_full or any(own.has_more for own in self._shards.values())
+        return self._poll_was_full or any(flow.has_more for flow in self._shards.values())
 
     @property
     def time_left_s(self) -> float:
         """How long a poll may wait before there may be a batch to apply without it."""
         shards = self._shards.values()
-        if any(own.has_more for own in shards):
+        if any(flow.has_more for flow in shards):
             return 0.0
-        merging = [own for own in shards if own.is_spread and any(source.buffer.count for source in own.inputs)]
+        merging = [flow for flow in shards if flow.is_spread and any(source.buffer.count for source in flow.inputs)]
         # While records keep coming, the next fetch ends sooner than this, and brings the merge about.
-        return min((1.5 * self._merge_every_s(own) for own in merging), default=math.inf)
+        return min((1.5 * self._merge_every_s(flow) for flow in merging), default=math.inf)
 
     @property
     def poll_limit(self) -> int:
@@ -127,10 +129,10 @@ class Intake:
         A shard with many inputs goes on polling as it applies, so that its next merge is worth its cost.
         """
         shards = self._shards.values()
-        if any(own.is_spread and not own.has_more for own in shards):
+        if any(flow.is_spread and not flow.has_more for flow in shards):
             return self._most_records
-        batch_limit = max((own.batch_limit for own in shards), default=1)
-        return max(1, batch_limit - sum(own.inbox.ready for own in shards if not own.is_spread))
+        batch_limit = max((flow.batch_limit for flow in shards), default=1)
+        return max(1, batch_limit - sum(flow.inbox.ready for flow in shards if not flow.is_spread))
 
     def start(self, shard: DurableShard) -> None:
         """Read the shard's inputs from its offsets on."""
@@ -140,14 +142,14 @@ class Intake:
             for partition, buffer in zip(partitions, inbox.buffers, strict=True)
         ]
         is_spread = len({partition.topic for partition in partitions}) < len(partitions)
-        self._shards[shard.number] = _ShardInputs(inbox, inputs, is_spread)
+        self._shards[shard.number] = _Flow(inbox, inputs, is_spread)
         self._inputs |= {source.partition: source for source in inputs}
 
     def stop(self, shard: DurableShard) -> None:
         """Pause the shard's inputs, and forget what was fetched for it."""
-        own = self._shards.pop(shard.number)
-        own.inbox.clear()
-        for source in own.inputs:
+        flow = self._shards.pop(shard.number)
+        flow.inbox.clear()
+        for source in flow.inputs:
             if not self._inputs.pop(source.partition).is_paused:
                 self._fetcher.stop(source.partition)
 
@@ -156,9 +158,9 @@ class Intake:
         now_s, answers, spare = time.monotonic(), self._formats.answers, self._spare_bytes()
         if now_s - self._weighed_s >= _WEIGH_EVERY_S:
             self._weigh(now_s)
-        for own in self._shards.values():
+        for flow in self._shards.values():
             blocked_s = self._waited_s
-            for source in own.inputs:
+            for source in flow.inputs:
                 buffer = source.buffer
                 if source.registry_answers == answers:
                     # Labels that can't be read must not hold up predictions for long. Events hold up their labels.
@@ -171,15 +173,15 @@ class Intake:
                 elif not buffer.is_idle:
                     blocked_s = min(blocked_s, source.awaited_since_s)
             if self._waited_s - blocked_s > _PROBE_AFTER_S:
-                self._unblock(own, blocked_s)
+                self._unblock(flow, blocked_s)
 
     def receive(self, polled: list[Polled]) -> None:
-        self._poll_was_full = sum(len(own.messages) for own in polled) >= self.poll_limit
+        self._poll_was_full = sum(len(topic.messages) for topic in polled) >= self.poll_limit
         before_s, self._polled_s = self._polled_s, time.monotonic()
         if not self._poll_was_full:
             self._waited_s += self._polled_s - before_s
-        for own in polled:
-            self._receive(own)
+        for topic in polled:
+            self._receive(topic)
 
     def _receive(self, polled: Polled) -> None:
         (messages, runs), answers = polled, self._formats.answers
@@ -213,17 +215,17 @@ class Intake:
 
     def take(self, shard: DurableShard, share: float) -> Taken:
         """The shard's next batch, of at most this `share` of the largest size."""
-        own, now_s = self._shards[shard.number], time.monotonic()
-        own.batch_limit = max(_MIN_BATCH_RECORDS, min(own.batch_limit, int(share * self._most_records)))
-        if own.inbox.ready <= own.batch_limit and now_s - own.merged_s >= self._merge_every_s(own):
-            own.inbox.merge(now_s - self._hold_s(own))
-            own.merged_s = now_s
-        read_until_ms = self._read_until_ms(own) if own.inbox.ready and len(own.inputs) > 1 else None
-        messages = own.inbox.take(own.batch_limit)
-        own.has_more = own.inbox.ready > 0
+        flow, now_s = self._shards[shard.number], time.monotonic()
+        flow.batch_limit = max(_MIN_BATCH_RECORDS, min(flow.batch_limit, int(share * self._most_records)))
+        if flow.inbox.ready <= flow.batch_limit and now_s - flow.merged_s >= self._merge_every_s(flow):
+            flow.inbox.merge(now_s - self._hold_s(flow))
+            flow.merged_s = now_s
+        read_until_ms = self._read_until_ms(flow) if flow.inbox.ready and len(flow.inputs) > 1 else None
+        messages = flow.inbox.take(flow.batch_limit)
+        flow.has_more = flow.inbox.ready > 0
         if messages:
-            own.last_timestamp_ms = int(messages.timestamps_ms[-1])
-        return Taken(messages, own.inbox.offsets, read_until_ms)
+            flow.last_timestamp_ms = int(messages.timestamps_ms[-1])
+        return Taken(messages, flow.inbox.offsets, read_until_ms)
 
     def waited_s(self, shard: DurableShard) -> float:
         """How long the batch that `take` has just given may have been held back, at the broker and for the merge."""
@@ -237,43 +239,43 @@ class Intake:
 
     def pace(self, shard: DurableShard, records: int, took_s: float) -> None:
         """Size the shard's next batch. Only a slow one shrinks it, since a small one's time is mostly fixed cost."""
-        inputs, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
-        floor = inputs.batch_limit // 2 if took_s > _BATCH_TIME_S else inputs.batch_limit
-        inputs.batch_limit = min(max(floor, fitting), self._most_records)
+        flow, fitting = self._shards[shard.number], int(records * _BATCH_TIME_S / max(took_s, 1e-6))
+        floor = flow.batch_limit // 2 if took_s > _BATCH_TIME_S else flow.batch_limit
+        flow.batch_limit = min(max(floor, fitting), self._most_records)
 
     def report_lag(self, shard: DurableShard, series: PartitionMetrics) -> None:
         """A topic's lag is the sum over the shard's partitions of it."""
-        own, lags, is_behind = self._shards[shard.number], Counter[str](), False
+        flow, lags, is_behind = self._shards[shard.number], Counter[str](), False
         # What is only being put in order is no backlog.
-        is_current = not own.has_more and all(source.buffer.is_idle for source in own.inputs)
-        for source, committed, applied in zip(own.inputs, series.offsets, shard.offsets, strict=True):
+        is_current = not flow.has_more and all(source.buffer.is_idle for source in flow.inputs)
+        for source, committed, applied in zip(flow.inputs, series.offsets, shard.offsets, strict=True):
             if (end := self._fetcher.end_offset(source.partition)) is not None:
                 lags[source.partition.topic] += max(0, end - committed)
                 is_behind |= not source.is_labels and end > (source.buffer.fetch_offset if is_current else applied)
         for topic, lag in lags.items():
             series.set("lag_records", lag, topic)
-        age_s = time.time() - own.last_timestamp_ms / 1000 if is_behind and own.last_timestamp_ms > 0 else 0
+        age_s = time.time() - flow.last_timestamp_ms / 1000 if is_behind and flow.last_timestamp_ms > 0 else 0
         series.set("lag_seconds", max(0, age_s))
 
-    def _hold_s(self, own: _ShardInputs) -> float:
+    def _hold_s(self, flow: _Flow) -> float:
         """The earlier record that is waited for may linger at its broker too."""
-        return (_REORDER_S + self._fetcher.linger_s) * own.is_spread
+        return (_REORDER_S + self._fetcher.linger_s) * flow.is_spread
 
-    def _merge_every_s(self, own: _ShardInputs) -> float:
-        if not own.is_spread:
+    def _merge_every_s(self, flow: _Flow) -> float:
+        if not flow.is_spread:
             return 0.0
-        is_live = self._fetcher.linger_s and all(source.buffer.is_idle for source in own.inputs)
+        is_live = self._fetcher.linger_s and all(source.buffer.is_idle for source in flow.inputs)
         return _MERGE_EVERY_S if is_live else _MERGE_BEHIND_S
 
     def _resume(self, source: _Input) -> None:
         self._fetcher.start(source.partition, source.buffer.fetch_offset)
         source.is_paused, source.heard_s, source.awaited_since_s = False, self._waited_s, self._waited_s
 
-    def _unblock(self, own: _ShardInputs, blocked_s: float) -> None:
+    def _unblock(self, flow: _Flow, blocked_s: float) -> None:
         """For a merge that has waited for an input since `blocked_s`. In the end it gives up on all that are silent."""
-        probes, now_s = own.probed_s < blocked_s, self._waited_s
-        own.probed_s = now_s
-        for source in own.inputs:
+        probes, now_s = flow.probed_s < blocked_s, self._waited_s
+        flow.probed_s = now_s
+        for source in flow.inputs:
             if not source.is_paused:
                 is_silent = now_s - blocked_s > _PATIENCE_S and now_s - source.heard_s > _PATIENCE_S / 2
                 if is_silent and not source.buffer.is_idle:
@@ -281,7 +283,7 @@ class Intake:
             elif probes and source.registry_answers != self._formats.answers:
                 self._resume(source)
 
-    def _read_until_ms(self, own: _ShardInputs) -> int | None:
+    def _read_until_ms(self, flow: _Flow) -> int | None:
         """The merge goes on without records that can't be read, are behind an open transaction, or are being retried.
 
         A retry for one partition shows neither here nor in its topic's watermark, so it is always allowed for.
@@ -289,18 +291,18 @@ class Intake:
         times_ms, retried_since_s = [], time.time() - _RETRIED_FOR_S
         follows_outage = self._outage_s > retried_since_s
         delivered_ms = EARLIEST if follows_outage else int(1000 * retried_since_s)
-        for at, source in enumerate(own.inputs):
+        for at, source in enumerate(flow.inputs):
             buffer = source.buffer
             if buffer.is_idle and (source.is_unreachable or buffer.fetch_offset < self._end_of(source)):
                 source.is_passed = True
             elif source.is_passed and buffer.is_idle:
-                source.is_passed = own.inbox.offsets[at] < buffer.fetch_offset
+                source.is_passed = flow.inbox.offsets[at] < buffer.fetch_offset
             # The last input is of the labels topic, if there is one.
-            has_labels = source.is_labels == own.inputs[-1].is_labels
+            has_labels = source.is_labels == flow.inputs[-1].is_labels
             if source.is_passed:
-                times_ms.append(own.inbox.taken_ms.item(at))
-            elif own.is_spread and buffer.fetch_offset and (has_labels or follows_outage):
-                times_ms.append(max(own.inbox.taken_ms.item(at), delivered_ms))
+                times_ms.append(flow.inbox.taken_ms.item(at))
+            elif flow.is_spread and buffer.fetch_offset and (has_labels or follows_outage):
+                times_ms.append(max(flow.inbox.taken_ms.item(at), delivered_ms))
         return min(times_ms, default=None)
 
     def _end_of(self, source: _Input) -> int:
@@ -315,7 +317,7 @@ class Intake:
 
     def _spare_bytes(self) -> int:
         """What is left of the half that any input may fill."""
-        share, merged = self._share, sum(own.inbox.merged_bytes for own in self._shards.values())
+        share, merged = self._share, sum(flow.inbox.merged_bytes for flow in self._shards.values())
         beyond = sum(max(source.buffer.size_bytes - share, 0) for source in self._inputs.values())
         return MAX_BUFFERED_BYTES // 2 - merged - beyond
 

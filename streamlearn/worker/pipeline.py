@@ -62,8 +62,8 @@ class Pipeline:
             decode_s=perf_counter() - started,
         )
         for part, batch in decoded.parts:
-            own = batch if read_until_ms is None else replace(batch, read_until_ms=read_until_ms)
-            self._apply(part, own, processed)
+            marked = batch if read_until_ms is None else replace(batch, read_until_ms=read_until_ms)
+            self._apply(part, marked, processed)
         processed.extra_bytes += sum(len(letter.original.value) for letter in processed.dead_letters)
         return processed
 
@@ -84,7 +84,7 @@ class Pipeline:
         events = messages if len(rows) == len(messages) else messages.take(rows.tolist())
         processed.keys += [self._key(messages, batch, row) for row in rows] if self._needs_keys else events.keys
         processed.timestamps_ms.append(events.timestamps_ms)
-        processed.headers += [own and [one for one in own if one[0] != SCHEMA_HEADER] for own in events.headers]
+        processed.headers += [row and [pair for pair in row if pair[0] != SCHEMA_HEADER] for row in events.headers]
         copied = [record.copied for record in events.records if record and record.copied]
         values = self._encode(batch, outcome.predictions, copied)
         processed.values += values

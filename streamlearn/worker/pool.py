@@ -48,7 +48,7 @@ class MessagePool:
         """The messages in this order. Their slots are free again."""
         taken: dict[str, Any] = {name: column[slots] for name, column in self._columns.items()}
         self.free(slots)
-        return Messages(**{name: own if name in _NUMBERS else own.tolist() for name, own in taken.items()})
+        return Messages(**{name: column if name in _NUMBERS else column.tolist() for name, column in taken.items()})
 
     def free(self, slots: Slots) -> None:
         for name in self._columns.keys() - _NUMBERS.keys():

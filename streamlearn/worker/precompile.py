@@ -44,9 +44,9 @@ def precompile() -> None:
 
 def compile_signatures(signatures: Signatures) -> None:
     """Calls no kernel."""
-    for name, own in signatures.items():
+    for name, calls in signatures.items():
         importlib.import_module(name.rpartition(".")[0])
-        for types in own:
+        for types in calls:
             KERNELS[name].compile(types)
 
 

@@ -6,15 +6,17 @@ import threading
 import time
 from contextlib import closing, suppress
 
+from streamlearn.config.settings import Config
 from streamlearn.kafka.clients import Cancelled, Unavailable, patiently
 from streamlearn.kafka.cluster import Cluster, is_real
 from streamlearn.kafka.group import Forgotten
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sharding import Sharding, pairing_problem, with_stored_shards
-from streamlearn.kafka.support import require_fencing
+from streamlearn.kafka.support import refuse_by_name, require_fencing
 from streamlearn.kafka.topics import Layout, prepare_topics
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
+from streamlearn.observe.server import serve
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.checkpoints import CheckpointWriter
 from streamlearn.worker.joining import OtherRelease, current_sharding, require_own_name, wait_for_other_releases
@@ -27,6 +29,15 @@ log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 20.0
 _WAITING = "waiting for Kafka"
+
+
+def run_until(stop: threading.Event, config: Config) -> None:
+    """Serve the metrics and run the worker. Blocks until `stop` is set. Raises StreamlearnError."""
+    refuse_by_name(config)
+    cluster, metrics, health = Cluster(config), Metrics(config), Health()
+    with serve(config.metrics, metrics, health) as url:
+        log.info("metrics at %s/metrics", url)
+        run_worker(cluster, metrics, health, stop)
 
 
 def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threading.Event, hurry: bool = False) -> None:

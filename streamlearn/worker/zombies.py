@@ -55,6 +55,6 @@ class ZombieFencer:
     def _departed(self, numbers: list[int]) -> set[str]:
         with Reader(self._cluster, waits_for_transactions=False) as reader:
             committed = reader.committed([self._sharding.inputs(number)[0] for number in numbers])
-        writers = {own for own in map(writer_of, committed) if own and own.producer != self._own_producer}
+        writers = {writer for writer in map(writer_of, committed) if writer and writer.producer != self._own_producer}
         members = {member_digest(member.id) for member in self._cluster.group().members} if writers else set()
-        return {own.producer for own in writers if own.member not in members}
+        return {writer.producer for writer in writers if writer.member not in members}

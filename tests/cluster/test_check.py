@@ -12,7 +12,6 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.topics import topic_names
 from tests.support.command_line import run_command
 from tests.support.deployment import Deployment
 from tests.support.events import ring_events
@@ -31,7 +30,7 @@ def check(deployment, *options, status, **changes):
 
 
 def partitions(deployment):
-    found = Cluster(deployment.config).topics(topic_names(deployment.config))
+    found = Cluster(deployment.config).topics(deployment.config.topics.names)
     return {name.removeprefix(f"{deployment.name}."): topic.partitions for name, topic in found.items()}
 
 

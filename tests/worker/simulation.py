@@ -6,7 +6,7 @@ It asserts the clients' rules of use. The guarantees themselves are tested on re
 import json
 import random
 import threading
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
@@ -15,16 +15,19 @@ import numpy as np
 
 from streamlearn.codecs.messages import Messages
 from streamlearn.kafka.cluster import Partition, Span, Topic
-from streamlearn.kafka.fetching import Fetched, Polled, Run
+from streamlearn.kafka.fetching import Polled, Run
 from streamlearn.kafka.sharding import Sharding
 from streamlearn.kafka.state_topic import mark_of
-from streamlearn.kafka.topics import Layout, topic_names
+from streamlearn.kafka.topics import Layout
 from streamlearn.kafka.transactions import Aborted
 from streamlearn.observe.health import Health
 from streamlearn.observe.metrics import Metrics
 from streamlearn.worker import assignment, commit, durable, intake, loop
 from streamlearn.worker.recovery import Recovery
 from streamlearn.worker.restore import Job
+
+# Consecutive records of one partition, or None for its end.
+Fetched = namedtuple("Fetched", "partition messages next_offset")
 
 
 def buffered_bytes(intake):
@@ -63,7 +66,7 @@ class Kafka:
         clock = SimpleNamespace(monotonic=lambda: self.now_s, time=lambda: self.now_s, time_ns=lambda: 0)
         for module in (assignment, commit, durable, intake, loop):
             monkeypatch.setattr(module, "time", clock)
-        self.layout = Layout({name: Topic(name, partitions) for name in topic_names(config)}, 4000)
+        self.layout = Layout({name: Topic(name, partitions) for name in config.topics.names}, 4000)
         self.sharding = Sharding(config, self.layout.topics)
         # By partition: the committed records as (offset, key, value), and its first and end offsets.
         self.logs, self.firsts, self.ends = defaultdict(list), defaultdict(int), defaultdict(int)

@@ -150,9 +150,11 @@ def test_a_poll_gives_each_partitions_records_in_order_and_then_its_end(deploy):
             fetcher.start(Partition(deployment.topics.events, number), 0)
 
         def has_all_ends():
-            for partition, messages, end in (own for polled in fetcher.poll(700, 0.1) for own in polled.each()):
-                assert not messages or set(messages.partitions) == {partition.number}
-                read[partition.number] += zip(messages.offsets, messages.keys, strict=True) if messages else [end]
+            for messages, runs in fetcher.poll(700, 0.1):
+                for (_, number), start, stop, next_offset, is_end in runs:
+                    part = messages[start:stop]
+                    assert set(part.partitions) <= {number}
+                    read[number] += [*zip(part.offsets, part.keys, strict=True), *[next_offset] * is_end]
             return sum(isinstance(own[-1], int) for own in read.values()) == 8
 
         wait_until(has_all_ends, "the end of every partition")

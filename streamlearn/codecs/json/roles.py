@@ -60,7 +60,8 @@ class LayoutRoles:
                 self._slot_of(source, features)
         self.copied = {path: self._slot_of(0, path) for path in copied}
         # By source, the slot of Debezium's operation.
-        self.operations = {at: self._slot_of(at, "op") for at, own in enumerate(layouts) if own.envelope == "debezium"}
+        changes = [source for source, layout in enumerate(layouts) if layout.envelope == "debezium"]
+        self.operations = {source: self._slot_of(source, "op") for source in changes}
 
     @property
     def slot_count(self) -> int:

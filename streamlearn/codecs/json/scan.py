@@ -68,7 +68,9 @@ class Scanner:
                 break
             # A few records of another kind, with many keys of their own, must not slow the rest down.
             counts = np.diff(values.firsts)
-            texts = [own if fits else None for own, fits in zip(texts, counts <= 4 * np.median(counts), strict=True)]
+            texts = [
+                record if fits else None for record, fits in zip(texts, counts <= 4 * np.median(counts), strict=True)
+            ]
         else:
             return None
         keys = as_array(text, np.ascontiguousarray(nodes[:, KEY_START : KEY_STOP + 1]))
@@ -81,7 +83,7 @@ class Scanner:
             if UPDATE in operations:
                 updates |= (np.array(operations, object) == UPDATE) & (sources == source)
             if not set(operations).issubset(WITH_ROW):
-                unusual.update(at for at, own in enumerate(operations) if own not in WITH_ROW and sources[at] == source)
+                unusual.update(at for at, op in enumerate(operations) if op not in WITH_ROW and sources[at] == source)
         raw = RawBatch(
             self._picked(_read_ids, text, found.spans[ID], unusual),
             self._picked(_read_labels, text, found.spans[LABEL], unusual),
@@ -119,7 +121,7 @@ class Scanner:
         if len(rows := (~timed & (spans[:, 1] > 0)).nonzero()[0]):
             values, refused = self._checked(read_json, text, spans[rows])
             read = [None if value is None else time_ms_or_none(value) for value in values]
-            times_ms[rows], timed[rows] = [own or 0 for own in read], [own is not None for own in read]
+            times_ms[rows], timed[rows] = [time or 0 for time in read], [time is not None for time in read]
             unusual.update(rows[refused].tolist())
         return times_ms, timed
 
@@ -150,7 +152,7 @@ class Scanner:
             return []
         columns = [self._picked(read_json, text, found.spans[slot], unusual) for slot in slots.values()]
         rows = zip((sources == EVENTS).tolist(), zip(*columns, strict=True), strict=True)
-        return [dict(zip(slots, own, strict=True)) if is_event else None for is_event, own in rows]
+        return [dict(zip(slots, row, strict=True)) if is_event else None for is_event, row in rows]
 
 
 def _read_ids(text: bytes) -> Any:
@@ -171,9 +173,9 @@ def _read(decode: _Decode, text: Text, spans: NDArray[np.int32]) -> tuple[list[A
     values: list[Any] = []
     refused: list[int] = []
     for start in range(0, len(spans), step := -(-len(spans) // 8)):
-        own_values, own_refused = _read(decode, text, spans[start : start + step])
-        values += own_values
-        refused += [start + at for at in own_refused]
+        part_values, part_refused = _read(decode, text, spans[start : start + step])
+        values += part_values
+        refused += [start + at for at in part_refused]
     return values, refused
 
 

@@ -15,7 +15,7 @@ from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.record_formats import registry_client
 from streamlearn.kafka.sharding import with_stored_shards
 from streamlearn.kafka.support import refuse_by_name, require_fencing
-from streamlearn.kafka.topics import create_missing, topic_names
+from streamlearn.kafka.topics import create_missing
 from streamlearn.shard.shard import Shard
 
 
@@ -51,7 +51,7 @@ def _check_cluster(cluster: Cluster, creates_topics: bool, has_schemas: bool, re
     names = cluster.config.topics
     if creates_topics:
         with report.checking("topics"):
-            create_missing(cluster, topic_names(cluster.config))
+            create_missing(cluster, cluster.config.topics.names)
     topics, readable = check_topics(cluster, report)
     has_group, stored = False, None
     with report.checking("group"):

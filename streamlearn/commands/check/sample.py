@@ -108,7 +108,7 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
     skipped = f", and {tombstones:,} are tombstones or hold no row" if tombstones else ""
     lines = [f"{usable:,} of the newest {counted(found.count, 'record')} of {topic} can be used{skipped}"]
     for reason, count in Counter(letter.reason for letter in letters).most_common():
-        letter = next(own for own in letters if own.reason == reason)
+        letter = next(letter for letter in letters if letter.reason == reason)
         place = f"partition {letter.partition}, offset {letter.offset}"
         lines.append(
             f"{count:,} would be dead-lettered as {reason}, such as {place}: {letter.detail}".replace("\n", " ")

@@ -1,12 +1,14 @@
-"""What `evaluate` says about labels that were missing, late or all alike."""
+"""What `evaluate` says about labels that were missing, late, all alike or of no class."""
 
 from collections.abc import Iterator
 
 from streamlearn.commands.output.plain_text import counted, name_of
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.datafiles import EventFile
+from streamlearn.errors import quoted
 from streamlearn.quality.report import Report
 from streamlearn.shard.class_warnings import cut_warning, one_class_warning
+from streamlearn.values.labels import quantity
 
 
 def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> Iterator[str]:
@@ -20,8 +22,9 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
         yield lone
     elif late.default is not None and totals.labels and totals.labels == totals.default_labels:
         yield "Every event that was learned got the default label."
-    if cut := cut_warning(settings, report.positive_class, {name: own.labels for name, own in report.classes.items()}):
-        yield cut
+    labels = {name: counts.labels for name, counts in report.classes.items()}
+    if warning := cut_warning(settings, report.positive_class, labels):
+        yield warning
     if late.window_s and file.labels.total and not file.late_labels:
         yield (
             "Each label came with its event, sooner than it would in a worker, so the scores may be too good. "
@@ -39,6 +42,21 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
         yield f"{counted(totals.expired_events, 'event')} stopped waiting before a label came. Raise late_labels.ttl."
     if totals.repeated_events:
         yield f"{counted(totals.repeated_events, 'event')} repeated an id, and labels are matched by id."
+
+
+def class_warnings(settings: ModelConfig, report: Report, unknown_labels: int) -> Iterator[str]:
+    if unknown_labels:
+        more = " If they are classes too, pass --task multiclass or --task regression." * (settings.task == "binary")
+        yield f"Some labels are not among the model's classes, which model.classes can list.{more}"
+    if settings.task == "multiclass" and not settings.classes:
+        first: dict[str, str] = {}
+        for name in sorted(report.classes, key=lambda name: -report.classes[name].labels):
+            usual = first.setdefault(name.strip().casefold(), name)
+            if isinstance(quantity(name), str) and 10 * report.classes[name].labels < report.classes[usual].labels:
+                yield (
+                    f"The rare class {quoted(name)} differs from {quoted(usual)} only in letter case. "
+                    "Listing the classes under model.classes makes them one."
+                )
 
 
 def label_notes(settings: ShardSettings, report: Report) -> Iterator[str]:

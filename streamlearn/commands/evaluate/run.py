@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from streamlearn.commands.evaluate.class_findings import class_warnings
-from streamlearn.commands.evaluate.label_findings import label_notes, label_warnings
+from streamlearn.commands.evaluate.label_findings import class_warnings, label_notes, label_warnings
 from streamlearn.commands.evaluate.outputs import Outputs, writing
 from streamlearn.commands.output.plain_text import counted
 from streamlearn.commands.output.progress import FileProgress
 from streamlearn.commands.output.scores import Scores, recent_error, scores_of
-from streamlearn.config.document import Document, read_document
-from streamlearn.config.sections import read_section
-from streamlearn.config.settings import Config, PredictionLayout, RecordsConfig, ShardSettings, TopicsConfig
+from streamlearn.config.load import load_offline_config
+from streamlearn.config.settings import Config, RecordsConfig, ShardSettings
 from streamlearn.datafiles import EventFile, FileOptions, Findings, open_events
 from streamlearn.errors import InputError
 from streamlearn.records import Reason
@@ -30,9 +28,9 @@ def run_evaluation(
     paths: list[str], options: FileOptions, config: Path | None, outputs: Outputs
 ) -> tuple[Scores, Findings]:
     """Return the report, as `--json` prints it, and what there is to say of the file."""
-    document = read_section(read_document(config) if config else {})
-    copied = tuple(document.get("records", {}).get("predictions", {}).get("copy_fields", ()))
-    options = dataclasses.replace(options, copied=copied)
+    # The file may yet show another task.
+    configured = load_offline_config(config, options.task or "multiclass")
+    options = dataclasses.replace(options, copied=configured.records.predictions.copy_fields)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(paths, options) as file, ExitStack() as stack:
         settings = file.settings_from(config)
@@ -44,7 +42,7 @@ def run_evaluation(
         from streamlearn.commands.evaluate.fields import field_notes, field_warnings
 
         watch = stack.enter_context(watching(settings, progress))
-        deployment = _deployment(settings, document, copied, file)
+        deployment = _deployment(configured, settings, file)
         feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
         predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
         for chunk in file:
@@ -85,22 +83,14 @@ def run_evaluation(
     }, findings
 
 
-def _deployment(settings: ShardSettings, document: Document, copied: tuple[str, ...], file: EventFile) -> Config:
+def _deployment(config: Config, settings: ShardSettings, file: EventFile) -> Config:
     """The worker that `produce` would feed, with late labels and a topic for them if the file needs that."""
-    late, labels_topic = settings.late_labels, document.get("topics", {}).get("labels")
+    late, topics = settings.late_labels, config.topics
     if file.late_labels and not late.enabled:
-        late, labels_topic = replace(late, enabled=True), "labels"
-    extras = settings.predictions
-    predictions = PredictionLayout(interval=extras.interval, reasons=extras.reasons, copy_fields=copied)
-    return Config(
-        name="evaluate",
-        kafka={},
-        model=settings.model,
-        features=settings.features,
-        late_labels=late,
-        topics=TopicsConfig(labels=labels_topic),
-        records=RecordsConfig(predictions=predictions),
-    )
+        late, topics = replace(late, enabled=True), replace(topics, labels="labels")
+    records = RecordsConfig(predictions=replace(config.records.predictions, format="json"))
+    config = replace(config, model=settings.model, features=settings.features, late_labels=late)
+    return replace(config, topics=topics, records=records)
 
 
 def _check_fit(feed: "Feed", file: EventFile) -> None:
