@@ -18,21 +18,21 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def open_delimited(
-    blocks: Iterator[Block], separator: str, options: FileOptions, findings: Findings, earlier_header: Cells
+    blocks: Iterator[Block], separator: str, options: FileOptions, findings: Findings, earlier: Table | None
 ) -> Table:
-    """Find the layout in the first block. A part without a header takes the `earlier_header`. Raises InputError."""
+    """Find the layout in the first block. A part without a header takes the `earlier` one's. Raises InputError."""
     block = next(blocks)
     rows, width = _first_rows(block, separator)
     cells = [row.cells for row in rows]
     likely_names = {"label", (options.label or "label").casefold()}
-    asked = True if cells[0] == earlier_header else options.header
+    asked = _is_header_again(cells[0], earlier) if earlier and options.header is None else options.header
     header, start = find_header(cells, _sample_columns(cells, width), likely_names, asked)
     if start == len(rows):
         raise NoRows("it has a header and no rows") if block.last else InputError("no row ends in its first MiB")
     data = Block(block.first + rows[start].start, block.lines[rows[start].start :], block.last)
     if start > bool(header):
         findings.note(f"The rows start on line {data.first}. Besides a header, nothing above is read.")
-    header = header or earlier_header
+    header = header or (earlier.header if earlier else [])
     sample = _sample_columns(cells[start:], width)
     kept = _kept_columns(header, sample, findings)
     return Table(
@@ -53,6 +53,15 @@ def _first_rows(block: Block, separator: str) -> tuple[list[Row], int]:
         raise InputError("it has only one column, and a feature and a label are needed")
     width = max(widths, key=lambda cells: (widths[cells], cells))
     return [row for row in rows if len(row.cells) == width or not is_blank_or_comment(block.lines[row.start])], width
+
+
+def _is_header_again(row: Cells, earlier: Table) -> bool | None:
+    """What the first part shows of a later one's first row, if anything. A part may be too short to show it."""
+    cells = set(filter(None, row))
+    if cells == set(filter(None, earlier.header)):
+        return True
+    is_data = cells.isdisjoint(earlier.header) and not cells.isdisjoint(chain(*earlier.sample.values()))
+    return False if is_data else None
 
 
 def _sample_columns(rows: list[Cells], width: int) -> list[Cells]:
@@ -107,7 +116,8 @@ class _Cutter:
         columns = split_regular(block.lines, self._separator, self._width)
         if columns is None or not all(map(_is_empty, columns[self._min_width :])):
             return None
-        if not all(map(str.strip, columns[0])) or (self._header and self._header[0] in columns[0]):
+        has_empty_row = not all(map(str.strip, columns[0])) and any(map(_is_empty, zip(*columns, strict=True)))
+        if has_empty_row or (self._header and self._header[0] in columns[0]):
             return None
         return Batch(range(block.first, block.first + len(block.lines)), columns, {}), len(block.lines)
 

@@ -9,7 +9,7 @@ from streamlearn.datafiles.splitting import find_separator
 from streamlearn.datafiles.table import NoRows, Table
 from streamlearn.datafiles.text import is_blank_or_comment, read_blocks
 
-_JUDGED_LINES = 50
+_JUDGED_LINES = 300
 
 
 def open_table(source: Source, options: FileOptions, findings: Findings, earlier: Table | None) -> Table:
@@ -27,13 +27,13 @@ def open_table(source: Source, options: FileOptions, findings: Findings, earlier
     if first is None:
         raise NoRows("it is empty")
     blocks = chain([first], rest)
-    lines = [line.strip() for line in islice(filterfalse(is_blank_or_comment, first.lines), _JUDGED_LINES)]
+    written = list(islice(filterfalse(is_blank_or_comment, first.lines), _JUDGED_LINES))
+    lines = [line.strip() for line in written]
     if lines[0].lower().startswith(("@relation", "@attribute")):
         return arff.open_arff(blocks)
     if lines[0].startswith(("{", "[{")) or 2 * sum(line.startswith("{") for line in lines) >= len(lines):
         return records.open_json_lines(blocks)
     if 2 * sum(bool(libsvm.LINE.fullmatch(line)) for line in lines) >= len(lines):
         return libsvm.open_libsvm(blocks, (earlier and earlier.indices) or {1})
-    if earlier and earlier.separator:
-        return delimited.open_delimited(blocks, earlier.separator, options, findings, earlier.header)
-    return delimited.open_delimited(blocks, find_separator(lines), options, findings, [])
+    separator = (earlier and earlier.separator) or find_separator(written, findings)
+    return delimited.open_delimited(blocks, separator, options, findings, earlier)

@@ -26,14 +26,17 @@ def find_header(rows: list[Cells], columns: list[Cells], names: set[str], asked:
         return len(row) == len(columns) and bool(cells) and all(map(is_number, cells))
 
     def is_no_title(row: Cells) -> bool:
+        if len(row) == len(columns) and (row[-1].strip() or has_numbers(row)):
+            return True
         # A header may lack the name of a column of row names, or the separator that ends the rows.
-        return has_numbers(row) or (abs(len(row) - len(columns)) <= 1 and _filled(row) > title_cells)
+        return abs(len(row) - len(columns)) <= 1 and _filled(row) > title_cells
 
     top = [index for index, row in enumerate(rows[:_MAX_TITLE_ROWS]) if is_no_title(row)] or [0]
     first = rows[top[0]]
     first_data = next((index for index in top if has_numbers(rows[index])), top[0] + 1)
     worded = [index for index in top if index < first_data and _has_words(rows[index], numeric)]
-    is_found = worded or has_name(first) or _counts_columns(first) or (not numeric and _is_unique(first, columns))
+    is_found = worded or has_name(first) or _counts_columns(first, columns)
+    is_found = is_found or (not numeric and _is_unique(first, columns))
     if not (is_found if asked is None else asked):
         return [], top[0]
     # Group names above the header and units below it repeat themselves, or leave gaps.
@@ -65,10 +68,12 @@ def _is_unique(row: Cells, columns: list[Cells]) -> bool:
     return all(column.count(cell) <= 1 for cell, column in zip(row, columns, strict=False) if _is_word(cell))
 
 
-def _counts_columns(row: Cells) -> bool:
-    """Whether a row is 0, 1, 2 and so on, as pandas names the columns of an array."""
-    cells = list(filter(None, map(cleaned, row)))
-    return len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]
+def _counts_columns(row: Cells, columns: list[Cells]) -> bool:
+    """Whether a row is 0, 1, 2 and so on, as pandas names the columns of an array, with perhaps two other names."""
+    numbers = list(filter(is_number, row))
+    counts = any(numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1))
+    is_unseen = any(column.count(cell) <= 1 for cell, column in zip(row, columns, strict=False))
+    return counts and is_unseen and len(numbers) >= max(3, len(row) - 2)
 
 
 def _is_word(cell: str) -> bool:

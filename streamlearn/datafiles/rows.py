@@ -128,7 +128,7 @@ class Roles:
 class Rows:
     """Consecutive rows of a file, by role. None is a missing value, or a role that no column has."""
 
-    # Their lines, and once `RowReader` has them their places.
+    # `RowReader` turns them into places.
     lines: Sequence[int]
     # Each encodes as a JSON object or array. None is a label record, which has no features.
     features: Sequence[Any]

@@ -1,12 +1,15 @@
-"""Lines of delimited text to cells. CleverCSV finds the separator, and Python's `csv` reads the quotes."""
+"""Lines of delimited text to cells. Python's `csv` cuts them, and CleverCSV tells separators apart."""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from streamlearn.datafiles.rows import Findings
 from streamlearn.datafiles.text import Block
 
 # Stands for any run of spaces and tabs.
@@ -28,22 +31,30 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def find_separator(lines: Sequence[str]) -> str:
-    """Judge by a file's first lines, without comments."""
-    counts = {separator: sum(separator in line for line in lines) for separator in FORMATS if separator != SPACES}
-    candidates = [separator for separator, count in counts.items() if count]
-    if 2 * max(counts.values()) < len(lines):
-        candidates.append(SPACES)
-    if len(candidates) == 1:
-        return candidates[0]
+def find_separator(lines: list[str], findings: Findings) -> str:
+    """Return the one that gives the most of a file's first lines the same number of cells."""
+    if declared := re.fullmatch(r'(?i)"?sep=([\t;|,])"? *', lines[0]):
+        return declared[1]
+    evenness = {separator: _evenness(lines, separator) for separator in FORMATS}
+    if evenness.pop(SPACES) >= 0.8 and max(evenness.values()) < 0.5:
+        return SPACES
+    tied = [separator for separator in evenness if evenness[separator] == max(evenness.values())]
+    # Cells often hold the other separators, and hardly ever a tab.
+    if len(tied) == 1 or "\t" in tied:
+        return tied[0]
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    # It takes neither NULs nor a space between a separator and a quote.
-    sample = re.sub(r"(?m)^ +| +$|(?<=[\t;|, ]) +|\x00", "", "\n".join(lines)[:_JUDGED_CHARACTERS])
-    dialects = {separator: SimpleDialect(separator, '"', "") for separator in candidates}
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(dialects.values()))
-    return max(candidates, key=lambda separator: scores[dialects[separator]].Q or 0)
+    # CleverCSV scores how many cells come out as numbers, dates, addresses and plain words.
+    score = partial(ConsistencyDetector().compute_type_score, "\n".join(lines)[:_JUDGED_CHARACTERS].replace("\0", ""))
+    best = max(tied, key=lambda separator: score(SimpleDialect(separator, '"', "")))
+    findings.note(f"Several separators fit, and {best!r} was taken. A first line such as `sep=;` names another.")
+    return best
+
+
+def _evenness(lines: list[str], separator: str) -> float:
+    widths = Counter(len(row.cells) for row in split_rows(Block(1, lines, last=True), separator))
+    return max((count for width, count in widths.items() if width > 1), default=0) / widths.total()
 
 
 def split_regular(lines: Sequence[str], separator: str, width: int) -> Sequence[Sequence[str]] | None:

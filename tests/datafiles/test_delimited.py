@@ -116,6 +116,9 @@ def test_without_a_header_no_row_is_lost_and_columns_are_numbered(tmp_path, cont
         ("a,a,,y\n1,2,3,0\n4,5,6,1\n", ["a", "a_2", "f3"], 2),
         ('"say ""x""",a\\b,y\n1,2,0\n4,5,1\n', ['say "x"', "a\\b"], 2),
         ("x,y\nabout 3,a\n4,b\n5,c\n", ["x"], 3),
+        ("0,1,2,y\n0.5,1.5,1,a\n0.25,2.5,0,b\n", ["0", "1", "2"], 2),
+        (",a\n1.5,b\n2.5,a\n", ["f1"], 3),
+        ("v1,v2,,\n1,2,,\n3,4,5,6\n7,8,,\n", ["v1", "v2", "f3"], 3),
         ("#,x,y\n1,2,0\n2,5,1\n", ["#", "x"], 2),
     ],
 )
@@ -219,6 +222,8 @@ def test_a_backslash_escapes_a_quote_as_spark_writes_it_and_else_stays(tmp_path,
         ("1,5;2,5;a\n3,5;4,5;b\n", [1.5, 2.5]),
         ("call me, now\t1\tham\nok, see you\t2\tspam\nhi, there\t3\tham\n", ["call me, now", 1]),
         ("a|b,1,0\nc|d,2,1\n", ["a|b", 1]),
+        ("tags,label\na|b|c|d,0\ne|f|g|h,1\n", ["a|b|c|d"]),
+        ("red,green,blue\t0\nblue,red,green\t1\n", ["red,green,blue"]),
         ('"a;b;c", 1, 0\n"d;e;f", 2, 1\n', ["a;b;c", 1]),
         ("Rates, by year\n  1.5   2 0\n 12.5  30 1\n  3.5   4 0\n", [1.5, 2]),
         ('text,label\n"a b;\nc d;\ne f",0\n"g h;\ni j;\nk l",1\n', ["a b;\nc d;\ne f"]),
@@ -226,6 +231,13 @@ def test_a_backslash_escapes_a_quote_as_spark_writes_it_and_else_stays(tmp_path,
 )
 def test_the_separator_is_told_from_others_that_the_cells_hold(tmp_path, content, first):
     assert list(read(tmp_path, content).features[0].values()) == first
+
+
+def test_separators_that_fit_equally_get_a_note_and_a_first_line_decides(tmp_path):
+    rows = "a;b,0\nc;d,1\na;b,1\n"
+    assert any("Several separators fit" in note for note in read(tmp_path, rows).file.findings.notes)
+    assert read(tmp_path, "sep=,\n" + rows).labels == [0, 1, 1]
+    assert read(tmp_path, "sep=;\n" + rows).labels == ["b,0", "d,1", "b,1"]
 
 
 def test_a_header_that_names_a_column_which_no_row_has_is_refused(tmp_path):

@@ -41,6 +41,12 @@ def test_a_header_that_only_the_first_part_proves_is_one_in_every_part(tmp_path)
     assert read_path(folder_of(tmp_path, parts)).labels == ["ok", "ok", "spam"]
 
 
+@pytest.mark.parametrize("header", ["", "user,plan,y\n"])
+def test_a_short_part_of_words_without_a_header_loses_no_row(tmp_path, header):
+    parts = {"a": header + "ann,free,no\nbob,free,yes\n", "b": "cy,pro,yes\n"}
+    assert read_path(folder_of(tmp_path, parts)).labels == ["no", "yes", "yes"]
+
+
 def test_a_libsvm_part_has_zeros_for_the_indices_of_earlier_ones(tmp_path):
     assert read_path(folder_of(tmp_path, {"a": "1 3:1\n", "b": "0 1:2\n"})).features[1] == {"f1": 2, "f2": 0, "f3": 0}
 
