@@ -1,5 +1,6 @@
 """River estimators, which take raw dicts as the worker takes an event's features."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,8 @@ from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.predictor import class_probabilities
-from streamlearn.records import Label
+from streamlearn.model.model import Times
+from streamlearn.records import Label, Table
 from streamlearn.values.labels import are_alike, flaw_of, side_of
 from streamlearn.values.python_values import plain
 
@@ -22,6 +24,8 @@ except ImportError as error:
 class _Estimator(Parameters):
     seed: int = 0
     _model: HeldModel = field(init=False)
+    # With entities, the record time of the latest event that was predicted.
+    _predicted_ms: int | None = field(default=None, init=False)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         """Raises InputError for a label that can't be used, and then nothing has been learned."""
@@ -30,14 +34,26 @@ class _Estimator(Parameters):
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
         table, times = self._model.table_of([x], self.time)
+        if times and times[0] is not None and self._predicted_ms is not None and times[0] < self._predicted_ms:
+            warnings.warn(
+                "An event enters its entities' history only when it is learned, so with late labels that history is "
+                "out of date. `streamlearn evaluate --label-delay` and the worker keep it current.",
+                stacklevel=2,
+            )
         self._model.learn(table, [self._for_model(label)], times)
 
     def _for_model(self, label: Label) -> Label:
         return label
 
+    def _to_predict(self, x: dict[Any, Any]) -> tuple[Table, Times]:
+        table, times = self._model.table_of([x], self.time)
+        if times and self.entities:
+            self._predicted_ms = times[0]
+        return table, times
+
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
-        return self._model.predict(*self._model.table_of([x], self.time)).values[0]
+        return self._model.predict(*self._to_predict(x)).values[0]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -93,7 +109,7 @@ class Classifier(_Estimator, base.Classifier):
         if not self._model.learner.gives_probabilities:
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
-        probabilities = class_probabilities(self._model, *self._model.table_of([x], self.time))[0]
+        probabilities = class_probabilities(self._model, *self._to_predict(x))[0]
         if self._labels is None:
             return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
         if len(self._labels) < 2:

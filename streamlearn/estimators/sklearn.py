@@ -1,11 +1,13 @@
 """scikit-learn estimators on the worker's own model, scaling included."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from streamlearn.config.settings import MAX_CLASSES
@@ -13,12 +15,14 @@ from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel
 from streamlearn.estimators.inputs import frame_rows
+from streamlearn.estimators.sparse import fullest_columns, longest_row, table_of_sparse
 from streamlearn.features.columns_kernel import MAX_FIELDS
 from streamlearn.model.model import Times
 from streamlearn.records import Table
 from streamlearn.values.labels import MAX_TARGET
 
 try:
+    from scipy.sparse import csr_array, issparse
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import check_random_state
     from sklearn.utils.metaestimators import available_if
@@ -27,9 +31,9 @@ try:
 except ImportError as error:
     raise ImportError("these estimators need scikit-learn 1.6 or later: pip install 'streamlearn[sklearn]'") from error
 
-# Rows are copied and learned this many at a time, so that `fit` needs little memory beyond X.
-_ROWS_AT_ONCE = 8192
-_NUMBER_RULES = {"dtype": np.float64, "order": "C", "force_writeable": True, "ensure_all_finite": "allow-nan"}
+# Rows are copied so many at a time, or fewer if they are wide, so that little memory is needed beyond X.
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 8192, 2**21
+_NUMBER_RULES = {"dtype": np.float64, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 _OBJECT_RULES = {"dtype": object, "ensure_all_finite": False}
 
 
@@ -37,6 +41,8 @@ _OBJECT_RULES = {"dtype": object, "ensure_all_finite": False}
 class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
     shuffle: bool = True
     random_state: Any = 0
+    # Set if the first X was sparse and too wide for a column each: the columns that are read as numbers.
+    _number_columns = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         if self.__sklearn_is_fitted__():
@@ -45,41 +51,60 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _start(self, task: str, classes: range | None = None) -> None:
-        if self.n_features_in_ > MAX_FIELDS:
-            raise InputError(f"X has {self.n_features_in_:,} features, and the limit is {MAX_FIELDS:,}")
+    def _start(self, X: Any, rows: Any, task: str, classes: range | None = None) -> None:
+        """`rows` are the first X once it is validated."""
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         settings = self._settings(task, classes, seed)
         named = {key: getattr(settings.features, key) for key in ("categorical", "text", "entities")}
-        for key, names in (named | {"time": () if self.time is None else (str(self.time),)}).items():
-            if unknown := set(names) - set(self._names()):
+        named["time"] = () if self.time is None else (str(self.time),)
+        is_wide = self.n_features_in_ > MAX_FIELDS
+        if is_wide and not (issparse(rows) and self.learner == "auto" and not any(named.values())):
+            raise InputError(
+                f"X has {self.n_features_in_:,} features, and the limit is {MAX_FIELDS:,}. Only the learner auto "
+                "takes more, from a sparse matrix in which no column is declared"
+            )
+        self._number_columns = fullest_columns(rows) if is_wide else None
+        for key, names in named.items():
+            if names and (unknown := set(names) - set(self._names())):
                 raise ConfigError(
                     f"{key}: X has no column {quoted(min(unknown))}. Give names for a data frame, else positions"
                 )
-        self._model = HeldModel(settings)
+        typed = [self._names()[column] for column, kind in enumerate(_dtypes_of(X)) if str(kind) == "category"]
+        categorical = dict.fromkeys([*named["categorical"], *(name for name in typed if name not in named["text"])])
+        self._model = HeldModel(replace(settings, features=replace(settings.features, categorical=tuple(categorical))))
 
-    def _learn(self, X: NDArray[Any], labels: NDArray[Any], *, shuffle: bool) -> Self:
-        seed = self._model.settings.model.seed
+    def _learn(self, X: Any, labels: NDArray[Any], *, shuffle: bool) -> Self:
+        settings, order = self._model.settings, np.arange(len(labels))
         # An entity's history is that of the rows before.
-        shuffle = shuffle and not self._model.settings.features.entities
-        order = np.random.default_rng(seed).permutation(len(X)) if shuffle else np.arange(len(X))
-        for start in range(0, len(X), _ROWS_AT_ONCE):
-            rows = order[start : start + _ROWS_AT_ONCE]
-            table, times = self._table_of(X[rows])
+        if shuffle and not settings.features.entities:
+            order = np.random.default_rng(settings.model.seed).permutation(order)
+        for rows, table, times in self._tables(X, order):
             self._model.learn(table, labels[rows].tolist(), times)
         return self
 
-    def _table(self, X: ArrayLike) -> tuple[Table, Times]:
+    def _scores(self, X: ArrayLike) -> NDArray[np.float64]:
+        """A score for each row, or in a multiclass task for each row and class."""
         check_is_fitted(self)
-        return self._table_of(self._validated(X, reset=False))
+        rows = self._validated(X, reset=False)
+        parts = (self._model.score(table, times) for _, table, times in self._tables(rows, np.arange(rows.shape[0])))
+        return np.concatenate([part.class_scores if part.class_scores.shape[1] else part.scores for part in parts])
+
+    def _tables(self, X: Any, order: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Table, Times]]:
+        """The rows in this order, some at a time."""
+        X = X if self._number_columns is None else csr_array(X)
+        width = X.shape[1] if self._number_columns is None else longest_row(X)
+        step = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // (width + 1))
+        for start in range(0, len(order), step):
+            rows = order[start : start + step]
+            yield rows, *self._table_of(X[rows])
 
     def _validated(self, X: Any, *y: ArrayLike, **options: bool) -> Any:
         """X as floats, or else as objects if it holds words, lists, dates or codes that a float might round."""
@@ -89,7 +114,7 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
             plain = not any(getattr(kind, "kind", "f") in "OUSMmT" for kind in _dtypes_of(X))
         declares_codes = self.categorical is not None or self.entities is not None
         plain = plain and not (declares_codes and getattr(getattr(X, "dtype", None), "kind", "") != "f")
-        if plain:
+        if plain or issparse(X):
             return validate_data(self, X, *y, **options, **_NUMBER_RULES)
         if isinstance(X, np.ndarray) and X.dtype.kind in "Mm":
             # As objects, nanoseconds would be integers.
@@ -101,8 +126,10 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         cells = np.fromiter(chain.from_iterable(row.values() for row in frame_rows(X)), object).reshape(X.shape)
         return check_X_y(cells, *y, **options, **_OBJECT_RULES) if y else check_array(cells, **_OBJECT_RULES)
 
-    def _table_of(self, X: NDArray[Any]) -> tuple[Table, Times]:
-        names = self._names()
+    def _table_of(self, X: Any) -> tuple[Table, Times]:
+        if self._number_columns is not None:
+            return table_of_sparse(X, self._number_columns), None
+        names, X = self._names(), X.toarray() if issparse(X) else X
         if X.dtype != object and self.time is None:
             return Table(names, X), None
         rows = (dict(zip(names, row, strict=True)) for row in X.tolist())
@@ -122,7 +149,7 @@ def _dtypes_of(X: Any) -> list[Any]:
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """The worker's classifier. X may hold words, text, lists and dates, and NaN is a missing value.
+    """The worker's classifier. X may be sparse or hold words, text, lists and dates, and NaN is a missing value.
 
     The parameters are those of a configuration file, with `random_state` for `seed`, and `time` for the column of
     record times. `fit` makes one pass, in random order unless `shuffle` is false or there are `entities`.
@@ -140,9 +167,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The margin of `classes_[1]`, or with more classes a score for each."""
-        table, times = self._table(X)
-        raw = self._model.score(table, times)
-        return raw.scores if len(self.classes_) == 2 else raw.class_scores
+        return self._scores(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         scores = self.decision_function(X)
@@ -170,7 +195,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             count = len(self.classes_)
             if not 2 <= count <= MAX_CLASSES:
                 raise InputError(f"a classifier needs 2 to {MAX_CLASSES} classes, and got {count} class(es)")
-            self._start("binary" if count == 2 else "multiclass", range(count))
+            self._start(X, rows, "binary" if count == 2 else "multiclass", range(count))
         return rows, np.searchsorted(self.classes_, labels)
 
 
@@ -182,8 +207,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._learn(*self._prepared(X, y), shuffle=False)
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
-        table, times = self._table(X)
-        return self._model.predict(table, times).scores
+        return self._scores(X)
 
     def _prepared(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], ...]:
         first = not self.__sklearn_is_fitted__()
@@ -192,5 +216,5 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         if not (np.abs(targets) <= MAX_TARGET).all():
             raise InputError(f"y must be within ±{MAX_TARGET:g}")
         if first:
-            self._start("regression")
+            self._start(X, rows, "regression")
         return rows, targets

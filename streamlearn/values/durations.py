@@ -14,7 +14,7 @@ _ISO_DAYS = {"Y": "year", "M": "month", "W": "week", "D": "day"}
 _PART = rf"(?!\d+ m\0|\d{{5,}}d){_COUNT} ?(?:[nuµm]?s|[mhd]|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)"
 _CLOCK = r"\d{1,4}:[0-5]\d:[0-5]\d(?:\.\d{1,9})?"
 DURATION = (
-    rf"-?P(?=[\dT][^\0])(?:{_COUNT}[YMWD]){{0,4}}(?:T(?:-?{_COUNT}[HMS]){{1,3}})?"
+    rf"-?P(?=[-\dT][^\0])(?:-?{_COUNT}[YMWD]){{0,4}}(?:T(?:-?{_COUNT}[HMS]){{1,3}})?"
     rf"|-?{_PART}(?:,? ?{_PART}){{0,6}}(?:,? \+?{_CLOCK})?|{_CLOCK}"
 )
 _COUNT_AND_UNIT = re.compile(rf"(-?{_COUNT}) ?([a-zA-Zµ]+)")

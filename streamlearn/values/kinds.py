@@ -27,8 +27,9 @@ BOOLEANS = {spell(str(value)): value for value in (False, True) for spell in (st
 GAP = r"\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!))"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
-_DEGREES = r"[+-]?\d{1,3}\.\d{1,20}"
-_DIGITS = r"[\d.,'’．， \xa0\u202f\u2009]{1,40}"
+_DEGREES = r"[+-]?(?:1[0-7][0-9]|[1-9]?[0-9])\.[0-9]{1,20}"
+_BEFORE_DIGITS = r"[-+(−－＋（$€£¥￥₹\s]{0,9}+"
+_AFTER_DIGITS = r"(?:(?<=\s)|\s?[%％°$€£¥￥₹]|\s)[^\0]{0,12}|[-)－）]\s*+"
 
 
 class Value(NamedTuple):
@@ -128,7 +129,7 @@ KINDS = {
         (*_UNDECLARED, "text"),
     ),
     "number": Kind(
-        rf"(?!{LONG_ID.pattern}\0)[-+−－＋($€£¥￥₹]{{0,3}}+{_DIGITS}+(?:(?<= )[^\s\0]{{1,11}}|[-)$€£¥₹%％°][^\s\0]?)?",
+        rf"(?!{LONG_ID.pattern}\0){_BEFORE_DIGITS}[\d.,'’．，\s]{{1,40}}+(?:[eE][-+−]?\d+)?(?:{_AFTER_DIGITS})?",
         _number,
     ),
     # An accent that was typed after its letter.

@@ -150,6 +150,7 @@ def changed(table: Table, changes: Changes) -> Table:
             texts[row] = word
         if any(texts):
             words[columns[name]] = texts
+    numbers[np.isinf(numbers)] = np.nan
     return Table(tuple(columns), numbers, words)
 
 

@@ -146,6 +146,16 @@ def test_a_comma_that_may_be_either_mark_is_refused_until_an_option_settles_it(t
     assert read(tmp_path, content, decimal="point").features[1] == {"x": 1234}
 
 
+def test_a_note_says_what_a_column_has_settled(tmp_path):
+    commas = read(tmp_path, "x;weight;label\n0,5;1,5 kg;a\n1.234,5;500 g;b\n")
+    assert commas.features == [{"x": 0.5, "weight": "1.5 kg"}, {"x": 1234.5, "weight": "500 g"}]
+    assert ["have a decimal comma" in note for note in commas.file.findings.notes] == [True, True]
+    thousands = read(tmp_path, 'x,label\n"1,234",a\n5,b\n')
+    assert (thousands.features[0], "thousands mark" in thousands.file.findings.notes[0]) == ({"x": 1234}, True)
+    units = read(tmp_path, "x,label\n" + "".join(f"1,{weight} kg\n" for weight in range(30)))
+    assert (units.labels, "without 'kg'" in units.file.findings.notes[0]) == (list(range(30)), True)
+
+
 def test_one_column_proves_the_decimal_mark_of_another(tmp_path):
     assert read(tmp_path, "x;y;label\n1,234;0,5;a\n").features == [{"x": 1.234, "y": 0.5}]
     assert read(tmp_path, "x;y;label\n1.234;0,5;a\n").features == [{"x": 1234, "y": 0.5}]

@@ -219,3 +219,9 @@ def test_ip_addresses_are_no_numbers_and_prove_no_decimal_mark(tmp_path):
 def test_sorted_targets_are_noticed_whatever_their_spelling(tmp_path):
     (warning,) = read(tmp_path, labelled([f"{at / 20:.2f}" for at in range(2000)])).file.findings.warnings
     assert "sorted by label" in warning
+
+
+@pytest.mark.parametrize(("days", "warnings"), [(2000, 0), (500, 1)])
+def test_a_rising_label_is_no_fault_of_a_file_that_is_in_time_order(tmp_path, days, warnings):
+    content = "at,x,label\n" + "".join(f"{1_700_000_000 + 86_400 * (row % days)},1,{row}.5\n" for row in range(2000))
+    assert len(read(tmp_path, content, event_time="at").file.findings.warnings) == warnings

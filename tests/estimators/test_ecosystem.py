@@ -7,9 +7,11 @@ import pickle
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from river import datasets, evaluate, metrics
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -61,6 +63,43 @@ def test_numeric_codes_named_as_categorical_are_learned_as_categories():
     assert sklearn.Classifier(categorical=[0]).fit(codes, codes[:, 0] % 2).score(codes, codes[:, 0] % 2) == 1
     with pytest.raises(ConfigError, match="no column 'zip'"):
         sklearn.Classifier(categorical=["zip"]).fit(codes, codes[:, 0] % 2)
+
+
+def test_a_column_of_the_dtype_category_is_learned_as_categories_although_it_holds_numbers():
+    codes = np.random.default_rng(0).integers(200, size=3000)
+    frame = pd.DataFrame({"store": pd.Categorical(codes), "x": 0.5})
+    assert sklearn.Classifier().fit(frame, codes % 2).score(frame.astype({"store": int}), codes % 2) > 0.99
+
+
+def test_a_sparse_matrix_gives_the_model_of_its_dense_form():
+    rows, targets = stream("regression", 300)
+    rows = np.where(rows > 0, rows, 0)
+    from_sparse = sklearn.Regressor().fit(sparse.csc_array(rows), targets).predict(sparse.coo_matrix(rows))
+    assert_array_equal(from_sparse, sklearn.Regressor().fit(rows, targets).predict(rows))
+
+
+def test_a_wide_sparse_matrix_is_learned_from_its_non_zeros_and_its_full_columns_keep_their_size():
+    random, count = np.random.default_rng(0), 4000
+    shops, amounts = random.integers(200, size=count), random.uniform(1, 3, count)
+    shop_columns = sparse.csr_array((np.ones(count), (np.arange(count), shops * 10**6)), (count, 10**9))
+    X, y = sparse.hstack([shop_columns, sparse.csr_array(amounts[:, None])], "csr"), shops % 2 + amounts
+    model = pickle.loads(pickle.dumps(sklearn.Regressor().fit(X, y)))
+    assert model.score(X, y) > 0.9
+    with pytest.raises(InputError, match="20,000 non-zeros, and the limit is"):
+        model.predict(sparse.csr_array((np.ones(20_000), np.arange(20_000), [0, 20_000]), (1, X.shape[1])))
+    with pytest.raises(InputError, match="Only the learner auto"):
+        sklearn.Regressor(learner="dualsgd").fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_river_warns_that_entities_lag_once_a_label_is_late():
+    model = river.Regressor(entities=["card"], time="at")
+    first, second, third = ({"card": "a", "at": 1_700_000_000 + step} for step in range(3))
+    model.predict_one(first)
+    model.learn_one(first, 1)
+    model.predict_one(third)
+    with pytest.warns(UserWarning, match="entities' history"):
+        model.learn_one(second, 1)
 
 
 def test_more_features_than_the_model_takes_are_refused():

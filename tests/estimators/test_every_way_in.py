@@ -6,6 +6,7 @@ import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,6 +20,8 @@ import streamlearn
 from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.messages import Messages
 from streamlearn.datafiles import FileOptions, open_events
+from streamlearn.datafiles.cells import TextColumns
+from streamlearn.datafiles.rows import Findings, Roles
 from streamlearn.estimators import river, sklearn
 from streamlearn.serve.instances import InstanceReader
 from streamlearn.shard.shard import Shard
@@ -40,11 +43,20 @@ KINDS = {
     "flag": (st.booleans(), bool, False),
     "flag_in_a_string": (st.sampled_from(["true", "False", "TRUE"]), str, False),
     "word": (st.sampled_from(["red", "Red", "a b c", "größe", "x,y"]), str, False),
-    "region": (st.sampled_from(["EU", "NA"]), str, False),
+    "region": (st.sampled_from(["EU", "NA", "APAC"]), str, False),
     "number_in_a_string": (st.sampled_from(["12", "1.50", "007"]), str, False),
     "dollars": (st.integers(0, 10**9).map(lambda cents: f"${cents / 100:,.2f}"), str, False),
     "euros": (st.integers(-(10**5), 10**5).map(lambda cents: f"{cents // 100},{cents % 100:02} €"), str, False),
     "percent": (st.integers(0, 1000).map(lambda own: f"{own / 10}%"), str, False),
+    "grouped": (st.integers(0, 10**12).map("{:,}".format), str, False),
+    "weight": (st.sampled_from(["12 kg", "1,200.5 kg", "500 g", "7"]), str, False),
+    "spelled": (st.sampled_from(["(12)", "12-", "−3", "１２.５", "1 234", "($1,234.50)"]), str, False),
+    "gap": (st.sampled_from(["NA", "N/A", "?", "null", "#DIV/0!", "3.5", "red"]), str, False),
+    "accents": (st.sampled_from(["café", "cafe\u0301"]), str, False),
+    "address": (st.sampled_from(["192.168.100.110", "192.168.100.111", "10.0.0.1", "2001:db8::1"]), str, False),
+    "point": (st.sampled_from(["POINT(-73.98 40.75)", "40.7,-74.1"]), str, False),
+    "took": (st.sampled_from(["PT1H12M", "1h12m", "0 days 00:05:00", "1:02:03", "5 min"]), str, False),
+    "declared_region": (st.sampled_from(["EU", "NA", "NULL"]), str, True),
     "plan": (st.sampled_from(["$5", "$5.00", "$9"]), str, True),
     "long_id": (st.integers(2**63 - 4, 2**63 - 1), int, True),
     "code": (st.sampled_from(["1.1", "1.10", "007", "7", "1e3", "12e4567", "+49123", "49123"]), str, True),
@@ -59,6 +71,7 @@ KINDS = {
 }
 NESTED = {
     "tags": (st.lists(st.sampled_from(["new", "gift"]), min_size=1, max_size=3), list, False),
+    "map": (st.permutations([{"key": "plan", "value": "pro"}, {"key": "age", "value": "3"}]), list, False),
     "place": (st.fixed_dictionaries({"zip": st.integers(0, 9), "town": st.just("Ulm")}), dict, False),
 }
 
@@ -71,9 +84,6 @@ def tables(draw):
     for name in sorted(draw(st.sets(st.sampled_from(sorted(kinds)), min_size=1, max_size=5))):
         values = draw(st.lists(kinds[name][0], min_size=1, max_size=4))
         columns[name] = [None if row % 7 == 3 else values[row % len(values)] for row in range(ROWS)]
-    if "region" in columns:
-        # Nothing but its neighbours can tell delimited text that NA is a word.
-        columns["region"][-1] = "APAC"
     return columns
 
 
@@ -132,6 +142,20 @@ def test_every_way_in_gives_the_same_model_and_the_same_scores(tmp_path_factory,
     assert probabilities == pytest.approx(1 / (1 + np.exp(-np.array(expected))), abs=1e-12)
 
 
+TEXTS = st.one_of(values for values, spell, is_declared in KINDS.values() if spell is str and not is_declared).map(str)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(texts=st.lists(TEXTS, min_size=1, max_size=4), learner=st.sampled_from(["auto", "dualsgd"]))
+def test_a_csv_column_gives_the_cells_of_its_text_unless_the_report_says_what_it_settled(texts, learner):
+    findings, model = Findings(), Shard(settings_for(learner=learner)).model
+    columns = TextColumns({"f": texts}, Roles(label=None), FileOptions(), findings, separator=",")
+    rows = msgspec.to_builtins(columns.read({"f": texts}, range(len(texts))).features)
+    in_file, on_topic = (model.read(table_from_flat_rows(given)) for given in (rows, [{"f": text} for text in texts]))
+    if not any("decimal comma." in note for note in findings.notes):
+        assert [part.tolist() for part in in_file[2:]] == [part.tolist() for part in on_topic[2:]]
+
+
 @pytest.mark.parametrize("model", ["{learner: auto}", "{learner: dualsgd}"])
 @pytest.mark.parametrize("zone", [None, "Europe/Paris"])
 @pytest.mark.parametrize("form", ["to_parquet", "to_csv"])
@@ -154,7 +178,7 @@ def test_load_reads_the_amounts_of_the_file_it_learned_and_warns_of_numbers_that
     run_command("evaluate", tmp_path / "data", "--save", tmp_path / "model", "--json").json()
     predictor = streamlearn.load(tmp_path / "model")
     assert np.mean(predictor.predict(frame.assign(weight="n/a")) == (prices > 1500)) > 0.9
-    with pytest.warns(UserWarning, match=f"learned 'weight' as numbers, but '{frame.weight[0]}' is read as text"):
+    with pytest.warns(UserWarning, match="learned 'weight' as numbers, but '0,5' is read as text"):
         predictor.predict(frame)
 
 
