@@ -141,7 +141,7 @@ class CellReader:
         self._has_long_numbers = self._has_numbers and (has_quantities or has_times or self._is_label)
         if ids and not self._has_long_numbers and not is_time_name(self._name):
             self.notes.add("long digits are read as ids. A quantity that long needs a decimal point")
-        if self._is_label and (units := {number.unit or number.symbol for number in numbers} - {None}):
+        if self._is_label and (units := {number.unit or number.symbol for number in numbers} - {""}):
             self._has_numbers &= not self._has_classes or len(texts) > _MAX_CLASSES_WITH_UNIT
             self._unit = units.pop() if len(units) == 1 else None
 

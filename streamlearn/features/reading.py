@@ -18,7 +18,7 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.cells import CODE, TAG, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.selection import Selection
 from streamlearn.features.terms import Terms, numeric_time_terms, record_time_terms, time_terms, with_terms
-from streamlearn.features.text import LOOKS_LIKE_TEXT, word_terms
+from streamlearn.features.text import LOOKS_LIKE_TEXT, has_text, word_terms
 from streamlearn.records import Cells, Table
 from streamlearn.values.kinds import KINDS, KindReader, Role, Value
 from streamlearn.values.maps import entries_in, with_maps_by_key
@@ -93,8 +93,9 @@ class Reader:
             changes: Changes = defaultdict(dict)
             # Sorted, so that the order of the columns can't decide between two values for one field.
             for name, words in sorted((part.names[column], words) for column, words in part.words.items()):
-                values[name] = self._column_of(name).kinds.read(words)
-                _add_changes(changes, name, words, values[name])
+                if found := self._column_of(name).kinds.read(words):
+                    values[name] = found
+                    _add_changes(changes, name, words, found)
             if not self._gives_terms and "long code" in self._reading.kinds:
                 self._spell_long_codes(changes, part)
             yield changed(part, changes), values
@@ -170,7 +171,7 @@ class Reader:
         if times := {word: value.time for word, value in values.items() if value.time}:
             yield (found := time_terms(field, words, times))
             hashes[found.rows] = 0
-        if LOOKS_LIKE_TEXT.search("\0".join(["", *filter(None, set(words).difference(times))])):
+        if has_text(filter(None, set(words) - times.keys())):
             rows = (~is_number & (hashes != 0)).nonzero()[0]
             texts = {row: word for row in rows.tolist() if LOOKS_LIKE_TEXT.search(word := words[row] or "")}
             yield _words_of(field, texts)

@@ -5,7 +5,7 @@ Scripts are told by fixed ranges of code points, so that no stored model depends
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,7 @@ _GAP, _LETTER, _DIGIT, _ALONE = range(4)
 # What makes a string text, besides a category: a separator, a script without spaces, an emoji, or being a path or an
 # address. One slash, as in N/A, isn't enough.
 _SIGNS_OF_TEXT = "".join(f"{chr(low)}-{chr(high)}" for low, high in (*_UNSPACED, _HALF_WIDTH_KANA, _EMOJI))
+_ASCII_SIGNS = " \t\n\r\f\v\x1c\x1d\x1e\x1f|,;@\\/"
 LOOKS_LIKE_TEXT = re.compile(rf"[\s|,;@\\{_SIGNS_OF_TEXT}]|/(?:(?<![^:\0]/)|[^/\0]*/)|\.[a-z]{{2,6}}/")
 
 
@@ -49,6 +50,13 @@ def _classes() -> NDArray[np.uint8]:
 
 
 _CLASSES = _classes()
+
+
+def has_text(words: Iterable[str]) -> bool:
+    """Whether any looks like text. Looking for a few characters first is much quicker than the pattern."""
+    joined = "\0".join(["", *words])
+    may_have = not joined.isascii() or any(map(joined.__contains__, _ASCII_SIGNS))
+    return may_have and bool(LOOKS_LIKE_TEXT.search(joined))
 
 
 def word_terms(texts: Sequence[str]) -> tuple[Integers, Integers]:

@@ -2,7 +2,7 @@
 
 import re
 
-_COUNT = r"\d{1,12}(?:\.\d{1,9})?"
+_COUNT = r"\d{1,12}+(?:\.\d{1,9})?"
 _DAY_S = 86_400
 # A month and a year have their mean lengths.
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": _DAY_S}
@@ -14,8 +14,9 @@ _ISO_DAYS = {"Y": "year", "M": "month", "W": "week", "D": "day"}
 _PART = rf"(?!\d+ m\0|\d{{5,}}d){_COUNT} ?(?:[nuµm]?s|[mhd]|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)"
 _CLOCK = r"\d{1,4}:[0-5]\d:[0-5]\d(?:\.\d{1,9})?"
 DURATION = (
-    rf"-?P(?=[-\dT][^\0])(?:-?{_COUNT}[YMWD]){{0,4}}(?:T(?:-?{_COUNT}[HMS]){{1,3}})?"
-    rf"|-?{_PART}(?:,? ?{_PART}){{0,6}}(?:,? \+?{_CLOCK})?|{_CLOCK}"
+    r"(?=-?(?:P|\d++[ .:nuµmshd]))"
+    rf"(?:-?P(?=[-\dT][^\0])(?:-?{_COUNT}[YMWD]){{0,4}}(?:T(?:-?{_COUNT}[HMS]){{1,3}})?"
+    rf"|-?{_PART}(?:,? ?{_PART}){{0,6}}(?:,? \+?{_CLOCK})?|{_CLOCK})"
 )
 _COUNT_AND_UNIT = re.compile(rf"(-?{_COUNT}) ?([a-zA-Zµ]+)")
 _ENDING_CLOCK = re.compile(rf"{_CLOCK}$")

@@ -4,7 +4,6 @@ To add a kind, add an entry to KINDS. A model stores the names of its kinds, so 
 categories goes on reading them so. For the same reason, a released entry must go on reading what it did.
 """
 
-import contextlib
 import ipaddress
 import math
 import re
@@ -24,12 +23,24 @@ _UNDECLARED: tuple[Role, ...] = ("value", "item", "column")
 
 BOOLEANS = {spell(str(value)): value for value in (False, True) for spell in (str, str.lower, str.upper)}
 # "none" and "-" aren't here, since both are common names of a category.
-GAP = r"\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!))"
+_SPREADSHEET_ERROR = r"#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"
+GAP = rf"(?=[-+?<#\\nNiI])(?:\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|{_SPREADSHEET_ERROR}))"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+_ADDRESS = rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}"
 _DEGREES = r"[+-]?(?:1[0-7][0-9]|[1-9]?[0-9])\.[0-9]{1,20}"
-_BEFORE_DIGITS = r"[-+(−－＋（$€£¥￥₹\s]{0,9}+"
-_AFTER_DIGITS = r"(?:(?<=\s)|\s?[%％°$€£¥￥₹]|\s)[^\0]{0,12}|[-)－）]\s*+"
+_POINT = (
+    rf"(?=[pPsS])(?i:(?:srid=\d+;)?point ?z?m? ?)\( ?{PLAIN.pattern}(?: +{PLAIN.pattern}){{1,3}} ?\)"
+    rf"|\(?{_DEGREES}, ?{_DEGREES}\)?"
+)
+# With a currency, a per cent sign or both marks.
+_AMOUNT = r"(?=[-+\d\s.,]*+[$€£¥%]|[-+\d\s]*+(?:,[\d,]++\.|\.[\d.]++,))[-+0-9\s.,$€£¥%]{2,40}"
+_NUMBER = (
+    rf"(?!{LONG_ID.pattern}\0)[-+(−－＋（$€£¥￥₹\s]{{0,9}}+[\d.,'’．，\s]{{1,40}}+(?:[eE][-+−]?\d+)?"
+    r"(?:(?:(?<=\s)|[\s%％°$€£¥￥₹])[^\0]{0,12}|[-)－）]\s*+)?"
+)
+# An accent that was typed after its letter.
+_LOOSE_ACCENT = r"[^\0\u0300-\u036f\u3099\u309a]*+[^\0]++"
 
 
 class Value(NamedTuple):
@@ -50,6 +61,8 @@ class Kind(NamedTuple):
     read: Callable[[str], Value | None]
     # The fields that may hold it.
     roles: tuple[Role, ...] = _UNDECLARED
+    # If given, each such string that is ASCII has one of these. A column with none is spared the search.
+    signs: str | None = None
 
 
 def composed(text: str) -> str:
@@ -97,14 +110,15 @@ def _point(text: str) -> Value:
 
 
 def _time(text: str) -> Value | None:
-    return Value(category=text, time=time) if (time := spelled_time(text)) else None
+    return Value(math.nan, text, time) if (time := spelled_time(text)) else None
 
 
 def _iso_date(text: str) -> Value | None:
     """Where a date is a category, each moment gets one spelling."""
-    with contextlib.suppress(ValueError):
+    try:
         return Value(category=datetime.fromisoformat(text).isoformat())
-    return None
+    except ValueError:
+        return None
 
 
 # The first kind that reads a string has it.
@@ -114,31 +128,16 @@ KINDS = {
     "NA": Kind("NA", lambda _: Value()),
     "boolean": Kind("|".join(BOOLEANS), lambda text: Value(BOOLEANS[text]), (*_UNDECLARED, "code", "text")),
     "epoch": Kind(LONG_ID.pattern, _epoch, ("time",)),
-    "address": Kind(rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}", _address, (*_UNDECLARED, "code")),
-    "point": Kind(
-        rf"(?i:(?:srid=\d+;)?point ?z?m? ?)\( ?{PLAIN.pattern}(?: +{PLAIN.pattern}){{1,3}} ?\)"
-        rf"|\(?{_DEGREES}, ?{_DEGREES}\)?",
-        _point,
-    ),
+    "address": Kind(_ADDRESS, _address, (*_UNDECLARED, "code"), signs=".:"),
+    "point": Kind(_POINT, _point, signs="(,"),
     "duration": Kind(DURATION, _duration),
     "time": Kind(rf"{TIME_START}[^\0]*+", _time, ("value",)),
-    "ISO date": Kind(r"\d{4}-\d\d-\d\d(?:[T ]\d[^\0]*+)?", _iso_date, ("column", "code")),
-    "amount": Kind(
-        r" *+[+-]?(?=[^\0]{0,40}?(?:[$€£¥%]|,\d+\.|\.\d+,))[$€£¥]?[-0-9., \xa0\u202f]{1,40}+[$€£¥%]? *+",
-        _number,
-        (*_UNDECLARED, "text"),
-    ),
-    "number": Kind(
-        rf"(?!{LONG_ID.pattern}\0){_BEFORE_DIGITS}[\d.,'’．，\s]{{1,40}}+(?:[eE][-+−]?\d+)?(?:{_AFTER_DIGITS})?",
-        _number,
-    ),
-    # An accent that was typed after its letter.
-    "accents": Kind(
-        r"[^\0\u0300-\u036f\u3099\u309a]*+[^\0]++",
-        lambda text: Value(category=composed(text)),
-        (*_UNDECLARED, "code"),
-    ),
+    "ISO date": Kind(r"\d{4}-\d\d-\d\d(?:[T ]\d[^\0]*+)?", _iso_date, ("column", "code"), signs="-"),
+    "amount": Kind(_AMOUNT, _number, (*_UNDECLARED, "text"), signs="$%,"),
+    "number": Kind(_NUMBER, _number, signs=",'($%- "),
+    "accents": Kind(_LOOSE_ACCENT, lambda text: Value(category=composed(text)), (*_UNDECLARED, "code"), signs=""),
 }
+_SIGNS = set("".join(kind.signs or "" for kind in KINDS.values()))
 
 
 class KindReader:
@@ -146,19 +145,16 @@ class KindReader:
 
     def __init__(self, names: Collection[str], roles: Collection[Role]) -> None:
         kinds = [kind for name, kind in KINDS.items() if name in names and not set(roles).isdisjoint(kind.roles)]
-        self._finders = [(_finder(kind.pattern), kind.read) for kind in kinds]
-        self._any = _finder("|".join(kind.pattern for kind in kinds) or "(?!)")
+        self._finders = [(re.compile(rf"\0({kind.pattern})(?=\0)"), kind) for kind in kinds]
 
     def read(self, texts: Iterable[str | None]) -> dict[str, Value]:
-        """The value of each text that is of some kind. One search of them all shows that most columns have none."""
+        """The value of each text that is of some kind. All are searched at once, so the others cost no Python."""
         joined = "\0".join(["", *filter(None, set(texts)), ""])
+        signs = set(filter(joined.__contains__, _SIGNS)) if joined.isascii() else None
         values: dict[str, Value] = {}
-        for finder, read in self._finders if self._any.search(joined) else ():
-            for text in finder.findall(joined):
-                if text not in values and (value := read(text)):
-                    values[text] = value
+        for finder, kind in self._finders:
+            if kind.signs is None or signs is None or not signs.isdisjoint(kind.signs):
+                for text in finder.findall(joined):
+                    if text not in values and (value := kind.read(text)):
+                        values[text] = value
         return values
-
-
-def _finder(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"\0({pattern})(?=\0)")

@@ -22,20 +22,17 @@ _SPELLED = re.compile(
     r"(?(before)|(?: ?(?P<after>[$€£¥₹%])|(?: |(?=°))(?P<unit>(?:[^\W\d_]|°)[^\s,;)]{0,9}))?)"
     r"(?(bracket)\)|(?P<last>-?))"
 )
-_DIGITS = {
-    "point": re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.\d*)?|\.\d+"),
-    "comma": re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[. ']\d{3})+)(?:,\d+)?|,\d+"),
-}
-_TO_PLAIN = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
+_WITH_POINT = re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.\d*)?|\.\d+")
+_WITH_COMMA = re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[. ']\d{3})+)(?:,\d+)?|,\d+")
 
 
 class SpelledNumber(NamedTuple):
     """A number as people write it, as in `1,234.50`, `(12)`, `12-`, `$5` and `12 kg`."""
 
     plain: str
-    # A currency's sign or a per cent sign, which says that this is a quantity and nothing more.
-    symbol: str | None
-    unit: str | None
+    # A currency's sign or a per cent sign, and any other unit. Each is empty if there is none.
+    symbol: str
+    unit: str
     # Whether it is as likely an id, such as a telephone number in groups of three.
     is_long: bool
 
@@ -61,15 +58,16 @@ def spellings_of(text: str) -> dict[DecimalMark, SpelledNumber]:
     text = (text if text.isascii() else text.translate(_TO_ASCII)).strip()
     if len(text) > _MAX_CHARACTERS or not (found := _SPELLED.fullmatch(text)):
         return {}
-    digits, symbol = found["digits"], found["before"] or found["after"]
-    is_negative = found["bracket"] or "-" in found.group("sign", "minus", "last")
-    sign, exponent = "-" if is_negative else "", found["exponent"] or ""
+    bracket, sign, before, minus, digits, exponent, after, unit, last = found.groups("")
+    symbol, sign = before or after, "-" if bracket or "-" in (sign, minus, last) else ""
     is_long = not (symbol or exponent) and bool(LONG_ID.fullmatch(digits.replace(" ", "")))
-    return {
-        mark: SpelledNumber(sign + digits.translate(_TO_PLAIN[mark]) + exponent, symbol, found["unit"], is_long)
-        for mark in ("point", "comma")
-        if _DIGITS[mark].fullmatch(digits)
-    }
+    ungrouped = sign + digits.replace(" ", "").replace("'", "") + exponent
+    spellings: dict[DecimalMark, SpelledNumber] = {}
+    if _WITH_POINT.fullmatch(digits):
+        spellings["point"] = SpelledNumber(ungrouped.replace(",", ""), symbol, unit, is_long)
+    if _WITH_COMMA.fullmatch(digits):
+        spellings["comma"] = SpelledNumber(ungrouped.replace(".", "").replace(",", "."), symbol, unit, is_long)
+    return spellings
 
 
 def lone_number(text: str) -> SpelledNumber | None:

@@ -37,7 +37,10 @@ _SPELLING = re.compile(
 # As in `Mon Mar 25 14:05:09 UTC 2024`.
 _YEAR_LAST = re.compile(r"(.*\d) (\d\d?:\d\d.*) (\d{4})")
 # How they all start, which is quick to look for.
-TIME_START = rf"\s*+(?:\d{{1,4}}+[-/.:年년] ?\w|\d{{8}}T\d|(?i:(?:\d\d?+(?:[a-z]{{2}})?\s*+)?{_MONTH}|{_WEEKDAY}\s))"
+TIME_START = (
+    r"\s*+(?:\d{1,4}+[-/.:年년] ?(?:\d\d?+(?!\d)|[a-zA-Z])|\d{8}T\d"
+    rf"|(?:\d\d?+(?:st|nd|rd|th)?+\s*+)?+(?=[a-zA-Z]{{3}})(?i:{_MONTH}|{_WEEKDAY}\s))"
+)
 _MAX_CHARACTERS = 80
 
 # A feature's number is a time only if a word of its field's name is one of these, and only from about 1986 to 2100.
@@ -74,8 +77,10 @@ def spelled_time(text: str) -> SpelledTime | None:
         return None
     # `fromisoformat` is quick, but takes any character after a date for the separator, even an offset's sign.
     if (text[4:5] == text[7:8] == "-" and text[10:11] in "T ") or text[8:9] == "T":
-        with contextlib.suppress(ValueError):
+        try:
             return SpelledTime({None: datetime.fromisoformat(text)})
+        except ValueError:
+            pass
     return _spelled_otherwise(" ".join(text.split()))
 
 
