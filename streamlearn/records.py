@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import accumulate
-from typing import Any, Final, NamedTuple, TypedDict
+from typing import Any, Final, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,23 +117,21 @@ class Batch:
     # Set while the worker has records left to read that may be earlier: it has read all up to this record time.
     read_until_ms: int | None = None
     has_labels_topic: bool = False
-    # 1 or 2 for a batch from a journal of that format, which is applied again as it was then.
-    old_format: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def part(self, start: int, stop: int) -> "Batch":
+    def part(self, start: int, stop: int) -> Self:
         """These rows, as a batch that shares their arrays."""
         rows, features = slice(start, stop), self.features
         if isinstance(features, Table):
-            words = {column: own[rows] for column, own in features.words.items()}
+            words = {column: by_row[rows] for column, by_row in features.words.items()}
             features = Table(features.names, features.numbers[rows], words)
         else:
             starts = features.starts[start : stop + 1]
             cells = slice(starts[0], starts[-1])
             features = Cells(*features[:2], starts - starts[0], features.fields[cells], features.values[cells])
-        columns = {name: column[rows] for name in _COLUMNS if (column := getattr(self, name)) is not None}
+        columns: dict[str, Any] = {name: column[rows] for name, column in _columns_of(self).items()}
         return replace(
             self,
             features=features,
@@ -143,18 +140,10 @@ class Batch:
         )
 
 
-_COLUMNS = (
-    "ids",
-    "times_ms",
-    "kinds",
-    "labels",
-    "sources",
-    "partitions",
-    "offsets",
-    "timed",
-    "capped_times_ms",
-    "marks",
-)
+def _columns_of(table: Any) -> dict[str, Any]:
+    """A dataclass's arrays and lists, each of which has an item for each row."""
+    values = ((name, getattr(table, name)) for name in table.__dataclass_fields__)
+    return {name: value for name, value in values if isinstance(value, np.ndarray | list)}
 
 
 class Effect(TypedDict):
@@ -166,7 +155,7 @@ class Effect(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Predictions:
-    """A prediction for each event of a batch, in the user's labels and units."""
+    """A prediction for each event of a batch, in the user's labels and units. `codecs/predictions.py` publishes it."""
 
     rows: NDArray[np.int64]
     # None until a class is known.
@@ -180,36 +169,22 @@ class Predictions:
     classes: tuple[str, ...] = ()
     # Regression with an interval: shape (n, 2), the lower and the upper bound.
     bounds: NDArray[np.float64] | None = None
-    # By place among the predictions, for those that get any.
-    reasons: dict[int, list[Effect]] = field(default_factory=dict)
+    # None if no prediction gets any.
+    reasons: list[list[Effect] | None] | None = None
     generation: int = 0
-
-    @property
-    def _arrays(self) -> list[str]:
-        return [name for name in self.__slots__ if isinstance(getattr(self, name), np.ndarray)]
-
-    def without(self, dropped: NDArray[np.bool_]) -> "Predictions":
-        kept = np.flatnonzero(~dropped).tolist()
-        reasons = {place: self.reasons[at] for place, at in enumerate(kept) if at in self.reasons}
-        arrays: dict[str, Any] = {name: getattr(self, name)[kept] for name in self._arrays}
-        return replace(self, values=[self.values[at] for at in kept], reasons=reasons, **arrays)
 
     @classmethod
     def concat(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        """Of one batch, in order."""
+        """Of one batch, in order. A part that lacks a list has None for each row."""
         if len(parts) == 1:
             return parts[0]
-        firsts = accumulate((len(part.rows) for part in parts), initial=0)
-        arrays = parts[0]._arrays
-        joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-        return replace(
-            parts[0],
-            values=[value for part in parts for value in part.values],
-            reasons={
-                first + at: own for first, part in zip(firsts, parts, strict=False) for at, own in part.reasons.items()
-            },
-            **joined,
-        )
+        columns: dict[str, Any] = {name: column for part in parts for name, column in _columns_of(part).items()}
+        for name, column in columns.items():
+            if isinstance(column, list):
+                columns[name] = [item for part in parts for item in getattr(part, name) or [None] * len(part.rows)]
+            else:
+                columns[name] = np.concatenate([getattr(part, name) for part in parts])
+        return replace(parts[0], **columns)
 
 
 class Rejection(NamedTuple):

@@ -1,10 +1,9 @@
 """State as plain values and arrays, and the checked way to read it back.
 
-Whatever holds state has `to_state()` and `from_state()`. Compiled code checks no bounds, so
-`from_state` trusts nothing: every size, index and setting is checked before it is used.
+Compiled code checks no bounds, so loading trusts nothing: every size, index and setting is checked before it is used.
 """
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -60,3 +59,45 @@ def array_of(
     require(fits, f"{key} has shape {array.shape}, not {shape}")
     require(not finite or array.dtype.kind != "f" or np.isfinite(array).all(), f"{key} is not finite")
     return np.array(array, order="C")
+
+
+class Stored:
+    """Something whose state is the attributes that STORED names. The names are keys of the stored format.
+
+    An attribute is a count, a flag, an array, another Stored, None, or a dict or named tuple of arrays or of Stored.
+    """
+
+    STORED: ClassVar[tuple[str, ...]] = ()
+
+    def to_state(self) -> State:
+        return {name.lstrip("_"): _state_of(getattr(self, name)) for name in self.STORED}
+
+    def load(self, state: State) -> None:
+        """Fill a new object, whose arrays must have the stored shapes by now. Raises StateError."""
+        for name in self.STORED:
+            part, key = getattr(self, name), name.lstrip("_")
+            if isinstance(part, int):
+                setattr(self, name, value_of(state, key, type(part)))
+                require(0 <= state[key] < 2**62, f"{key} is out of range")
+            else:
+                _fill(part, state, key)
+
+
+def _items(part: Any) -> Any:
+    return (part if isinstance(part, dict) else part._asdict()).items()
+
+
+def _state_of(part: Any) -> Any:
+    if isinstance(part, Stored):
+        return part.to_state()
+    return {key: _state_of(item) for key, item in _items(part)} if isinstance(part, dict | tuple) else part
+
+
+def _fill(part: Any, state: State, key: str) -> None:
+    if isinstance(part, np.ndarray):
+        part[...] = array_of(state, key, part.dtype, part.shape)
+    elif isinstance(part, Stored):
+        part.load(part_of(state, key))
+    elif part is not None:
+        for name, item in _items(part):
+            _fill(item, part_of(state, key), name)

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -12,39 +11,13 @@ from fastavro import _read_py, parse_schema, schemaless_reader, schemaless_write
 from fastavro.read import LOGICAL_READERS
 
 from streamlearn.codecs.avro_json import DECIMAL, AvroToJson
-from streamlearn.codecs.json.predictions import as_records
 from streamlearn.codecs.null_labels import warn_of_avro_default
+from streamlearn.codecs.predictions import Origins, as_records, avro_schema
 from streamlearn.codecs.record import SchemaDecoder, encode_copied, read_decimal
 from streamlearn.records import Batch, Predictions
 from streamlearn.values.table import finite_or_none
 
-_SCALAR = ["null", "string", "boolean", "long", "double"]
-_REASON = {
-    "type": "record",
-    "name": "Reason",
-    "fields": [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}],
-}
-# A new field needs a default, so that this schema and those already registered each read what the others wrote.
-PREDICTION_SCHEMA: dict[str, Any] = {
-    "type": "record",
-    "name": "Prediction",
-    "namespace": "streamlearn",
-    "fields": [
-        {"name": "id", "type": ["null", "string", "long"]},
-        {"name": "prediction", "type": _SCALAR},
-        {"name": "score", "type": "double"},
-        {"name": "step", "type": "long"},
-        {"name": "partition", "type": "int"},
-        {"name": "offset", "type": "long"},
-        {"name": "probability", "type": ["null", "double"], "default": None},
-        {"name": "probabilities", "type": ["null", {"type": "map", "values": "double"}], "default": None},
-        {"name": "fields", "type": ["null", {"type": "map", "values": _SCALAR}], "default": None},
-        {"name": "lower", "type": ["null", "double"], "default": None},
-        {"name": "upper", "type": ["null", "double"], "default": None},
-        {"name": "reasons", "type": ["null", {"type": "array", "items": _REASON}], "default": None},
-        {"name": "generation", "type": "long", "default": 0},
-    ],
-}
+PREDICTION_SCHEMA = avro_schema()
 _PARSED_PREDICTION = parse_schema(PREDICTION_SCHEMA)
 
 
@@ -141,14 +114,8 @@ def encode_predictions(
     prefix: bytes, batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()
 ) -> list[bytes]:
     """One datum for each prediction, after the `prefix` that names its schema. `copied` has each one's `fields`."""
-    rows, values = predictions.rows, []
-    ids = [batch.ids[row] for row in rows.tolist()]
-    origins = zip(ids, batch.partitions[rows].tolist(), batch.offsets[rows].tolist(), strict=True)
-    for record in as_records(predictions, origins, copied):
-        for key in record.keys() & ("probability", "lower", "upper"):
-            record[key] = finite_or_none(record[key])
-        if by_class := record.get("probabilities"):
-            record["probabilities"] = {name: own for name, own in by_class.items() if not math.isnan(own)}
+    values = []
+    for record in as_records(predictions, Origins.of(batch, predictions, copied)):
         if fields := record.get("fields"):
             record["fields"] = {path: _as_scalar(value) for path, value in fields.items()}
         stream = io.BytesIO()

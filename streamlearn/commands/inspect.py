@@ -11,7 +11,7 @@ from streamlearn.commands.output.plain_text import counted, facts, name_of, perc
 from streamlearn.commands.output.scores import score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
 from streamlearn.features.columns import FieldDescription
-from streamlearn.model.description import Description
+from streamlearn.model.model import Description
 from streamlearn.observe.logs import printable
 from streamlearn.quality.report import Report
 from streamlearn.state.checkpoint import Checkpoint, Header

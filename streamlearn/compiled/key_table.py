@@ -4,7 +4,7 @@ It forgets by the CLOCK algorithm, with one change: while a quarter of its keys 
 alone. A flood of keys that never recur therefore pushes out no key that has.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.vector import prefetch
 from streamlearn.records import TableUsage
-from streamlearn.stored import State, array_of, require
+from streamlearn.stored import State, Stored, array_of, require
 
 ABSENT = -1
 # A row's floats start here, after its key. The key's two lowest bits count its recent uses.
@@ -33,7 +33,7 @@ class Parts(NamedTuple):
     counters: Integers
 
 
-class KeyTable:
+class KeyTable(Stored):
     """Owns a row of `width` floats for each key, in at most `most_bytes`, and an index that is never stored.
 
     Compiled code changes it through the functions below, which check no bounds: call `parts` first to make room.
@@ -91,16 +91,12 @@ class KeyTable:
     def to_state(self) -> State:
         return {"rows": self.rows.view(np.int64), "counters": self._counters[HAND:]}
 
-    @classmethod
-    def from_state(cls, width: int, most_bytes: int, state: State) -> Self:
-        """Raises StateError."""
-        table = cls(width, most_bytes)
-        rows = array_of(state, "rows", np.int64, (None, table.rows.shape[1] // 2)).view(np.float32)
-        require(rows.nbytes <= most_bytes and np.isfinite(rows[:, FIRST:]).all(), "a table's rows")
-        table._counters[HAND:] = array_of(state, "counters", np.int64, (2,))
-        require(table._counters.min() >= 0 and table._counters[HAND] < max(len(rows), 1), "a table's counters")
-        table._adopt(rows, most_bytes)
-        return table
+    def load(self, state: State) -> None:
+        rows = array_of(state, "rows", np.int64, (None, self.rows.shape[1] // 2)).view(np.float32)
+        require(rows.nbytes <= self._most_bytes and np.isfinite(rows[:, FIRST:]).all(), "a table's rows")
+        self._counters[HAND:] = array_of(state, "counters", np.int64, (2,))
+        require(self._counters.min() >= 0 and self._counters[HAND] < max(len(rows), 1), "a table's counters")
+        self._adopt(rows, self._most_bytes)
 
 
 @inlined

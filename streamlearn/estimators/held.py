@@ -20,7 +20,9 @@ class HeldModel(Model):
     def table_of(self, rows: Iterable[Any], time: int | str | None) -> tuple[Table, Times]:
         """A model that can't read a date's parts, or began without, takes it as epoch seconds. Raises InputError."""
         name = None if time is None else str(time)
-        return table_of(rows, name, lambda _: 1 if self.stacked is None or self.reading.keeps_columns else None)
+        return table_of(
+            rows, name, lambda _: 1 if self.learner.enricher is None or self.reading.keeps_columns else None
+        )
 
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
@@ -36,4 +38,4 @@ class HeldModel(Model):
 def _restore(data: bytes) -> HeldModel:
     """Released pickles name this function and its module, so neither may move."""
     state = unpack(data)
-    return HeldModel.from_state(value_of(state, "settings", ShardSettings), part_of(state, "model"))
+    return HeldModel(value_of(state, "settings", ShardSettings), part_of(state, "model"))

@@ -71,9 +71,8 @@ class Predictor:
         count = self._model.settings.predictions.reasons or USUAL_REASONS if reasons is None else reasons
         if type(count) is not int or count < 1:
             raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
-        cells, times_ms = self._model.read_rows(*self._table_of(rows, time))
-        predicted = self._model.score_cells(cells, times_ms).predicted
-        return reasons_for(self._model, cells, times_ms, predicted, np.arange(len(predicted)), count)
+        steps = self._model.score(*self._table_of(rows, time))
+        return reasons_for(self._model, steps, steps.rows, count)
 
     def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
         table, times = table_of(rows, time or self._time, self._epoch_units.get)

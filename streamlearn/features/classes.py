@@ -19,7 +19,6 @@ from streamlearn.values.labels import (
     canonical,
     class_name,
     flaw_of,
-    quantity,
     side_of,
 )
 
@@ -51,7 +50,7 @@ class Classes:
         self.pair = cast(Pair, self._declared) if self._binary and self._declared else pair
         # The classes that aren't left to convention or to the stream.
         self._named: dict[float | str, Label] = {}
-        for label in self._declared or [own for own in pair if own is not None]:
+        for label in self._declared or [side for side in pair if side is not None]:
             if flaw := flaw_of(label) or (_REPEATED if canonical(label) in self._named else None):
                 raise ConfigError(f"model.classes: {quoted(label)} {flaw}")
             self._named[canonical(label)] = label
@@ -173,21 +172,6 @@ def _side(named: Label | None, conventional: str) -> str:
     return conventional if named is None else quoted(named)
 
 
-def pair_of_format_2(labels: Sequence[Label], default: Label | None) -> Pair:
-    """Up to format 2 the first two labels were the classes: the greater positive, and a default word negative."""
-
-    def order(label: Label) -> tuple[bool, bool, float | str, str]:
-        is_word = isinstance(value := quantity(label), str)
-        return not (is_word and default is not None and are_alike(label, default)), is_word, value, class_name(label)
-
-    if not labels:
-        return None, None
-    if len(labels) == 1:
-        return (None, labels[0]) if order(labels[0])[0] and side_of(labels[0]) != 0 else (labels[0], None)
-    negative, positive = sorted(labels, key=order)
-    return negative, positive
-
-
 def hash_label(label: Label) -> float:
     """These hashes are stored, so they can never change."""
     if flaw_of(label):
@@ -204,9 +188,9 @@ def _placed(listed: dict[float | str, Label], known: Sequence[Label]) -> list[La
     free = [code for code, label in enumerate(known) if canonical(label) not in listed]
     taken = set(map(canonical, known))
     new = [label for key, label in listed.items() if key not in taken]
-    for label in sorted(new, key=lambda own: not any(are_alike(own, known[code]) for code in free)):
+    for label in sorted(new, key=lambda listed: not any(are_alike(listed, known[code]) for code in free)):
         if free:
-            code = next((own for own in free if are_alike(label, known[own])), free[0])
+            code = next((code for code in free if are_alike(label, known[code])), free[0])
             labels[code] = label
             free.remove(code)
         else:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -14,7 +14,7 @@ from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.learners.inputs import room_for_row
 from streamlearn.records import Cells
-from streamlearn.stored import State, array_of, require, value_of
+from streamlearn.stored import State, Stored, array_of, require, value_of
 
 # A field is known by the hash of its whole name. This much of the name is kept to show.
 NAME_CHARACTERS = 256
@@ -36,16 +36,16 @@ class FieldDescription(Struct):
     is_entity: bool = False
 
 
-class ColumnMap:
+class ColumnMap(Stored):
     """The vocabulary of an `Encoder`: it owns the known fields and categories, and the column of each.
 
     Rows that learn add columns, within the kernel's limits, and other rows change nothing. A column is never moved or
-    removed. A value without a column is counted and ignored, so only `from_state` raises: StateError.
+    removed. A value without a column is counted and ignored, so only `load` raises: StateError.
     """
 
-    def __init__(self, categorical: Iterable[str]) -> None:
+    def __init__(self, categorical: Iterable[str], limits: kernel.Limits) -> None:
         self.categorical = frozenset(categorical)
-        self.limits = kernel.Limits()
+        self.limits = limits
         self._names: list[str] = []
         self._fields = np.zeros((0, kernel.FIELD_SIZE), np.int64)
         self._columns = np.zeros((0, kernel.COLUMN_SIZE), np.int64)
@@ -130,6 +130,7 @@ class ColumnMap:
     def to_state(self) -> State:
         used = np.flatnonzero(self._candidates[:, kernel.KEY])
         return {
+            "limits": list(self.limits),
             "names": list(self._names),
             "fields": self._fields,
             "columns": self._columns,
@@ -138,10 +139,10 @@ class ColumnMap:
             "candidates": self._candidates[used],
         }
 
-    @classmethod
-    def from_state(cls, categorical: Iterable[str], state: State) -> Self:
-        """Raises StateError."""
-        self = cls(categorical)
+    def load(self, state: State) -> None:
+        self.limits = value_of(state, "limits", kernel.Limits)
+        require(0 <= self.limits.categories <= kernel.MAX_CATEGORIES, "the limit of categories")
+        require(0 <= self.limits.field_categories <= kernel.MAX_CATEGORIES, "the limit of a field's categories")
         self._names = value_of(state, "names", list[str])
         self._fields = array_of(state, "fields", np.int64, (len(self._names), kernel.FIELD_SIZE))
         self._columns = array_of(state, "columns", np.int64, (None, kernel.COLUMN_SIZE))
@@ -154,7 +155,6 @@ class ColumnMap:
         require(within(self._fields[:, kernel.COLUMN], NONE, len(self._columns)), "a field's column")
         require(within(self.owners, 0, len(self._fields)), "a column's field")
         self._derive()
-        return self
 
 
 def shown_name(name: str) -> str:

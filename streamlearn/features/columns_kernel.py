@@ -16,8 +16,6 @@ Tables = tuple[Integers, Integers, Integers, Integers, Integers, Integers]
 MAX_FIELDS = 2048
 MAX_CATEGORIES = 2048
 MAX_FIELD_CATEGORIES = 256
-# `auto` learns every category as a token, and gives a column only to the first that recur.
-AUTO_CATEGORIES, AUTO_FIELD_CATEGORIES = 128, 32
 
 # The places in a field's row. COLUMN holds its numbers, or is NONE. The rest count what was learned:
 # UNMAPPED, the values that were a category without a column.

@@ -1,7 +1,6 @@
 """Cells to the float32 rows that a learner takes."""
 
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 
@@ -10,23 +9,25 @@ from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.columns import ColumnMap
-from streamlearn.features.columns_kernel import CLIPPED
+from streamlearn.features.columns_kernel import CLIPPED, Limits
 from streamlearn.features.scaling import Scaler
 from streamlearn.records import Cells
-from streamlearn.stored import State, part_of, require
+from streamlearn.stored import State, Stored, part_of
 
 # Without scaling: thousands of such values can be squared and summed in float32.
 MAX_UNSCALED = 1e15
 
 
-class Encoder:
+class Encoder(Stored):
     """Turns a `Model`'s raw values into its learner's rows. It owns the column map and the scaler.
 
     Only rows that learn change either, and they do so as `encode` is iterated: the caller must take every piece.
     """
 
-    def __init__(self, config: FeaturesConfig) -> None:
-        self.columns = ColumnMap(config.categorical)
+    STORED = ("columns", "_scaler")
+
+    def __init__(self, config: FeaturesConfig, limits: Limits) -> None:
+        self.columns = ColumnMap(config.categorical, limits)
         self._scaler = Scaler() if config.scale == "standard" else None
 
     def encode(self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers) -> Iterator[tuple[int, Singles]]:
@@ -48,19 +49,11 @@ class Encoder:
         owned = zip(self.columns.owners[columns].tolist(), centres.tolist(), strict=True)
         return {fields[owner].name: centre for owner, centre in owned if fields[owner].kind == "number"}
 
-    def to_state(self) -> State:
-        return {"columns": self.columns.to_state(), "scaler": self._scaler and self._scaler.to_state()}
-
-    @classmethod
-    def from_state(cls, config: FeaturesConfig, state: State) -> Self:
-        """Raises StateError."""
-        encoder = cls(config)
-        encoder.columns = ColumnMap.from_state(config.categorical, part_of(state, "columns"))
-        if encoder._scaler is not None:
-            encoder._scaler = Scaler.from_state(part_of(state, "scaler"))
-            flags = encoder._scaler.to_state()["indicators"]
-            require(np.array_equal(flags, encoder.columns.indicators), "the scaler has other columns")
-        return encoder
+    def load(self, state: State) -> None:
+        self.columns.load(part_of(state, "columns"))
+        if self._scaler:
+            self._scaler.grow(self.columns.indicators)
+            self._scaler.load(part_of(state, "scaler"))
 
 
 @kernel

@@ -1,45 +1,32 @@
 """Cells to tokens, and to the features that history and the calendar give."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import KeyTable
 from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.features import cells as kinds
 from streamlearn.features import entity_history, label_history
 from streamlearn.features.columns import FieldDescription, Kind
+from streamlearn.features.entity_history import describe_entities
 from streamlearn.features.fields import COUNTS, DISTINCT, IS_ENTITY, MAX_COMPARED, NOVEL_RUN, Fields
 from streamlearn.features.tokens import Found, blank_found, tokenise
-from streamlearn.records import Cells
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.steps import Steps
+from streamlearn.stored import State, Stored, require
 
 # A field of categories is shown as text if they have so many words on average.
 TEXT_WORDS = 2.5
 
 
-class Steps(NamedTuple):
-    """The rows of one call to a model. Each scores an event, learns a label for one, or does both."""
-
-    cells: Cells
-    times_ms: Integers
-    # The rows that score an event, and those of them that enter their entities' history.
-    events: Flags
-    records: Flags
-    admits_fields: bool = True
-    # Whether it is known that no row learns or records.
-    only_scores: bool = False
-
-
-class Enricher:
+class Enricher(Stored):
     """Owns the fields that give tokens, and the history of their categories' labels and their entities' events.
 
-    Each row is described by the rows before it. The caller has `fields` admit a row before it is enriched. Only
-    `from_state` raises: StateError.
+    Each row is described by the rows before it. The caller has `fields` admit a row before it is enriched.
     """
+
+    STORED = ("fields", "labels", "entities", "_totals", "_latest_ms")
 
     def __init__(self, task: int, first_feature: int, most_bytes: int) -> None:
         self.fields = Fields(first_feature)
@@ -49,21 +36,18 @@ class Enricher:
         self._totals = np.zeros(label_history.MEANS + MAX_CLASSES)
         self._latest_ms = np.zeros(1, np.int64)
 
-    def enrich(self, steps: Steps, span: slice, targets: Doubles, remembered: Doubles, outputs: int) -> Found:
-        """Describe these rows, and learn as `tokenise` does. The first features are left NaN, for the caller."""
-        _, keys, starts, places, values = steps.cells
-        cells = keys, starts[span.start : span.stop + 1], places, values
+    def enrich(self, steps: Steps, outputs: int) -> Found:
+        """Describe the steps, and learn as `tokenise` does. The first features are left NaN, for the caller."""
+        cells, remembered = steps.cells[1:], steps.remembered_targets
         known = cells, self.fields.places_of(steps.cells), self.fields.table
         found, scratch = blank_found(cells, len(self.fields.owners), outputs)
-        room = int(starts[span.stop] - starts[span.start])
+        room = int(steps.cells.starts[-1] - steps.cells.starts[0])
         history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
-        tokenise(*known, history, self._task, targets, remembered, found, scratch)
+        tokenise(*known, history, self._task, steps.settled_targets, remembered, found, scratch)
         if self.fields.has_entities:
-            own = steps.times_ms[span], steps.events[span], steps.records[span]
-            table = self.entities.parts(room if np.count_nonzero(own[2]) else 0)
-            entity_history.describe_entities(
-                *known, table, self._latest_ms, own, found.features, np.empty(MAX_COMPARED)
-            )
+            table = self.entities.parts(room if np.count_nonzero(steps.is_recorded) else 0)
+            events = steps.times_ms, steps.is_event, steps.is_recorded
+            describe_entities(*known, table, self._latest_ms, events, found.features, np.empty(MAX_COMPARED))
         return found
 
     def adopt_entities(self, other: "Enricher") -> None:
@@ -76,26 +60,9 @@ class Enricher:
             kind = kind_by_counts(row[COUNTS:], recurs=row[NOVEL_RUN] < label_history.UNIQUE_AFTER)
             yield FieldDescription(name, kind, int(row[DISTINCT]), is_entity=bool(row[IS_ENTITY]))
 
-    def to_state(self) -> State:
-        return {
-            "fields": self.fields.to_state(),
-            "labels": self.labels.to_state(),
-            "entities": self.entities.to_state(),
-            "totals": self._totals,
-            "latest_ms": self._latest_ms,
-        }
-
-    @classmethod
-    def from_state(cls, task: int, first_feature: int, most_bytes: int, state: State) -> Self:
-        """Raises StateError."""
-        enricher = cls(task, first_feature, most_bytes)
-        enricher.fields = Fields.from_state(first_feature, part_of(state, "fields"))
-        enricher.labels = KeyTable.from_state(label_history.WIDTH, most_bytes, part_of(state, "labels"))
-        enricher.entities = KeyTable.from_state(entity_history.WIDTH, most_bytes, part_of(state, "entities"))
-        enricher._totals = array_of(state, "totals", np.float64, enricher._totals.shape)
-        require(enricher._totals[label_history.LABELS] >= 0, "the count of labels")
-        enricher._latest_ms = array_of(state, "latest_ms", np.int64, (1,))
-        return enricher
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(self._totals[label_history.LABELS] >= 0, "the count of labels")
 
 
 def kind_by_counts(counts: Integers, *, recurs: bool) -> Kind:

@@ -1,7 +1,5 @@
 """The fields that `auto` keeps more than a column for, and the places of what it derives from them."""
 
-from typing import Self
-
 import numpy as np
 
 from streamlearn.compiled.array_types import Flags, Indices
@@ -13,7 +11,7 @@ from streamlearn.features.cells import is_category, kind_of
 from streamlearn.features.columns import natural_order, shown_name, within
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.records import Cells
-from streamlearn.stored import State, array_of, require, value_of
+from streamlearn.stored import State, Stored, array_of, require, value_of
 
 # Cells as compiled code takes them: the names' keys, the starts, the places of names, and the values.
 CellArrays = tuple[Integers, Integers, Indices, Integers]
@@ -41,16 +39,17 @@ _SIZES = {HISTORY: HISTORY_SIZE, CALENDAR: CALENDAR_SIZE, ACTIVITY: ACTIVITY_SIZ
 _SIZES |= dict.fromkeys(range(DEVIATIONS, NOVEL_RUN), 1)
 
 
-class Fields:
+class Fields(Stored):
     """The vocabulary of an `Enricher`. It stays empty on a stream of plain numbers.
 
     Rows that learn add fields, and so do events where there are entities. Nothing is moved or removed. A field past
-    a limit still gives its tokens. Only `from_state` raises: StateError.
+    a limit still gives its tokens. Only `load` raises: StateError.
     """
 
     def __init__(self, first_feature: int) -> None:
         """The derived features before `first_feature` are the caller's."""
         self.names: list[str] = []
+        self.most_fields = MAX_FIELDS
         self.table = np.zeros((0, FIELD_SIZE), np.int64)
         # For each derived feature, its field or NONE.
         self.owners = np.full(first_feature, NONE)
@@ -67,13 +66,13 @@ class Fields:
 
     def next_due(self, cells: Cells, learns: Flags, records: Flags, start: int, stop: int) -> int:
         """The first of these rows that `admit` must see, or `stop`."""
-        rules = self._open_roles, len(self) < MAX_FIELDS
+        rules = self._open_roles, len(self) < self.most_fields
         return _next_due(cells[1:], self.places_of(cells), self.table, rules, learns, records, start, stop)
 
     def admit(self, cells: Cells, row: int, *, learns: bool, records: bool) -> None:
         """Give a row's fields their roles, as far as there is room: numbers last, else in the natural order."""
-        own = slice(cells.starts[row], cells.starts[row + 1])
-        found = set(zip(map(_role_of, cells.values[own].tolist()), cells.fields[own].tolist(), strict=True))
+        span = slice(cells.starts[row], cells.starts[row + 1])
+        found = set(zip(map(_role_of, cells.values[span].tolist()), cells.fields[span].tolist(), strict=True))
         wanted = list(found) if learns else []
         wanted += [(AS_COMPARED, place) for role, place in found if role == AS_NUMBER and records]
         for role, place in sorted(wanted, key=lambda pair: (pair[0], natural_order(cells.names[pair[1]]))):
@@ -100,11 +99,8 @@ class Fields:
 
     def of_entities(self) -> Flags:
         """Flag the derived features that come from the entities' events."""
-        flags, firsts, compared = (
-            np.zeros(len(self.owners), np.bool_),
-            self.table[:, ACTIVITY],
-            self.table[:, DEVIATIONS:NOVEL_RUN],
-        )
+        flags = np.zeros(len(self.owners), np.bool_)
+        firsts, compared = self.table[:, ACTIVITY], self.table[:, DEVIATIONS:NOVEL_RUN]
         flags[firsts[firsts != NONE, None] + np.arange(ACTIVITY_SIZE)] = True
         flags[compared[compared != NONE]] = True
         return flags
@@ -187,22 +183,18 @@ class Fields:
     def to_state(self) -> State:
         return {"names": list(self.names), "table": self.table, "owners": self.owners}
 
-    @classmethod
-    def from_state(cls, first_feature: int, state: State) -> Self:
-        """Raises StateError."""
-        fields = cls(first_feature)
-        fields.names = value_of(state, "names", list[str])
-        fields.table = table = array_of(state, "table", np.int64, (len(fields), FIELD_SIZE))
-        fields.owners = array_of(state, "owners", np.int64, (None,))
-        require(len(fields) <= _MAX_FIELDS_WITH_ENTITIES, "too many fields")
-        require(len(fields.owners) >= first_feature and within(fields.owners, NONE, len(fields)), "a feature's field")
+    def load(self, state: State) -> None:
+        first_feature, self.names = len(self.owners), value_of(state, "names", list[str])
+        self.table = table = array_of(state, "table", np.int64, (len(self), FIELD_SIZE))
+        self.owners = array_of(state, "owners", np.int64, (None,))
+        require(len(self) <= _MAX_FIELDS_WITH_ENTITIES, "too many fields")
+        require(len(self.owners) >= first_feature and within(self.owners, NONE, len(self)), "a feature's field")
         for use, size in _SIZES.items():
             placed = table[table[:, use] != NONE, use]
-            require(within(placed, 0, len(fields.owners) - size + 1), "a derived feature's place")
+            require(within(placed, 0, len(self.owners) - size + 1), "a derived feature's place")
         require(within(table[:, COMPARED], NONE, MAX_COMPARED), "a compared number's place")
         require((table[table[:, IS_ENTITY] != 0, ACTIVITY] != NONE).all(), "an entity's features")
-        fields._derive()
-        return fields
+        self._derive()
 
 
 @inlined

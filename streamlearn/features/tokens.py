@@ -48,9 +48,8 @@ class Found(NamedTuple):
     pairs: Tokens
     # NaN where the row has none.
     features: Singles
-    # By output: the scores of the stream's totals, and in multiclass the categories' votes.
-    base_scores: Singles
-    votes: Singles
+    # Of shape (2, rows, outputs): the scores of the stream's totals, and in multiclass the categories' votes.
+    scores: Singles
 
 
 class Scratch(NamedTuple):
@@ -67,7 +66,7 @@ def blank_found(cells: CellArrays, features: int, outputs: int) -> tuple[Found, 
         _blank_tokens(rows, _TIME_TOKENS * count + rows),
         _blank_tokens(rows, count + rows * MAX_PAIRED * (MAX_PAIRED - 1) // 2),
         np.full((rows, features), np.nan, np.float32),
-        *np.zeros((2, rows, outputs), np.float32),
+        np.zeros((2, rows, outputs), np.float32),
     )
     return found, Scratch(np.empty((2, MAX_PAIRED), np.int64), np.zeros(_SEEN_SIZE, np.int64))
 
@@ -101,7 +100,7 @@ def tokenise(
     labels, totals = history
     for row in range(len(targets)):
         found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
-        label_history.score_by_totals(totals, task == MULTICLASS, task == BINARY, found.base_scores[row])
+        label_history.score_by_totals(totals, task == MULTICLASS, task == BINARY, found.scores[0, row])
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
         _describe(cells, field_of, fields, history, task, row, found, scratch)
         learns, remembers = not math.isnan(targets[row]), not math.isnan(remembered[row])
@@ -113,7 +112,7 @@ def tokenise(
                     key = combine(keys[places[cell]], values[cell])
                     label_history.learn(labels, key, remembered[row], task == MULTICLASS, fields[field])
         if learns:
-            label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.votes.shape[1])
+            label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.scores.shape[2])
 
 
 @inlined
@@ -176,11 +175,12 @@ def _look_back(history: tuple[Parts, Doubles], key: int, field: Integers, task: 
     labels, totals = history
     recurs = field[NOVEL_RUN] < label_history.UNIQUE_AFTER
     if field[HISTORY] != NONE:
-        own, features = key_table.find(labels, key) if recurs else ABSENT, found.features[row, field[HISTORY] :]
+        known = key_table.find(labels, key) if recurs else ABSENT
+        features = found.features[row, field[HISTORY] :]
         if task == MULTICLASS:
-            label_history.describe_classes(labels, own, features, found.votes[row])
+            label_history.describe_classes(labels, known, features, found.scores[1, row])
         else:
-            label_history.describe(labels, own, totals, features)
+            label_history.describe(labels, known, totals, features)
     return bool(recurs)
 
 

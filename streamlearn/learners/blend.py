@@ -35,6 +35,7 @@ from streamlearn.learners.loss import (
     precision_after,
 )
 from streamlearn.learners.rows import BINARY, REGRESSION
+from streamlearn.stored import Stored
 
 PRIOR_VARIANCE, PROCESS_NOISE = 0.1, 1e-6
 MOST_WEIGHT = 10.0
@@ -56,7 +57,7 @@ class Prior(NamedTuple):
     mean_learner: int = -1
 
 
-class Blend(NamedTuple):
+class BlendArrays(NamedTuple):
     """The blend's state. Lanes past the last learner stay 0."""
 
     weights: Doubles
@@ -74,30 +75,46 @@ class BlendScratch(NamedTuple):
     gains: Doubles
 
 
-def blank_blend(prior: Prior) -> Blend:
-    learners = len(prior.weights)
-    blend = Blend(
-        aligned_zeros((LANES,), np.float64),
-        aligned_zeros((learners, LANES), np.float64),
-        np.zeros(NOISE_SIZE),
-        np.zeros(CUSUM_SIZE),
-    )
-    blend.weights[:learners] = prior.weights
-    np.fill_diagonal(blend.covariance, prior.variance)
-    return blend
+class Blend(Stored):
+    """Blends at most LANES scores."""
+
+    STORED = ("_arrays",)
+
+    def __init__(self, task: int, prior: Prior) -> None:
+        self._task, self._prior = task, prior
+        weights = aligned_zeros((LANES,), np.float64)
+        covariance = aligned_zeros((len(prior.weights), LANES), np.float64)
+        np.fill_diagonal(covariance, prior.variance)
+        self._arrays = BlendArrays(weights, covariance, np.zeros(NOISE_SIZE), np.zeros(CUSUM_SIZE))
+        self._scratch = _scratch_for(outputs=0)
+        self.weights = weights[: len(prior.weights)]
+        self.weights[:] = prior.weights
+
+    def run(self, scores: Singles, targets: Doubles) -> Doubles:
+        """Blend each row's scores and then learn from them. Their shape is (learners, rows, outputs)."""
+        if len(self._scratch.scores) != scores.shape[2]:
+            self._scratch = _scratch_for(outputs=scores.shape[2])
+        blended = np.empty(scores.shape[1:])
+        _run(self._prior, self._arrays, self._scratch, self._task, targets, scores, blended)
+        return blended
 
 
-def blend_scratch(outputs: int) -> BlendScratch:
+def _scratch_for(outputs: int) -> BlendScratch:
     inputs, gains = aligned_zeros((2, LANES), np.float64)
     return BlendScratch(aligned_zeros((outputs,)), aligned_zeros((padded(outputs),)), inputs, gains)
 
 
 @typed_once
 @kernel
-def run_blend(
-    prior: Prior, blend: Blend, scratch: BlendScratch, task: int, targets: Doubles, scores: Singles, blended: Doubles
+def _run(
+    prior: Prior,
+    blend: BlendArrays,
+    scratch: BlendScratch,
+    task: int,
+    targets: Doubles,
+    scores: Singles,
+    blended: Doubles,
 ) -> None:
-    """Blend `scores`, of shape (learners, rows, outputs), into `blended`, learning after each row."""
     learners, _, outputs = scores.shape
     for row in range(len(targets)):
         for output in range(outputs):
@@ -141,7 +158,7 @@ def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> N
 
 
 @inlined
-def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature: float, prior: Prior) -> None:
+def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, curvature: float, prior: Prior) -> None:
     covariance, learners = blend.covariance, len(blend.covariance)
     gains = widen(splat(0.0))
     for learner in range(learners):
@@ -156,18 +173,12 @@ def _newton_step(blend: Blend, scratch: BlendScratch, neg_grad: float, curvature
         if covariance[learner, learner] < prior.variance:
             covariance[learner, learner] += PROCESS_NOISE
     for learner in range(learners):
-        if blend.weights[learner] < _least_weight(prior, learner):
+        least = LEAST_MEAN_WEIGHT if learner == prior.mean_learner else 0.0
+        if blend.weights[learner] < least:
             # The nearest weights in the covariance's metric, so that the others make up for this one.
-            shift = (_least_weight(prior, learner) - blend.weights[learner]) / max(
-                covariance[learner, learner], PROCESS_NOISE
-            )
+            shift = (least - blend.weights[learner]) / max(covariance[learner, learner], PROCESS_NOISE)
             store(blend.weights, 0, fma(load(covariance, (learner, 0)), shift, load(blend.weights, 0)))
-    own = min(max(blend.weights[prior.mean_learner], LEAST_MEAN_WEIGHT), MOST_WEIGHT)
+    mean_weight = min(max(blend.weights[prior.mean_learner], LEAST_MEAN_WEIGHT), MOST_WEIGHT)
     store(blend.weights, 0, minimum(maximum(load(blend.weights, 0), 0.0), MOST_WEIGHT))
     if prior.mean_learner >= 0:
-        blend.weights[prior.mean_learner] = own
-
-
-@inlined
-def _least_weight(prior: Prior, learner: int) -> float:
-    return LEAST_MEAN_WEIGHT if learner == prior.mean_learner else 0.0
+        blend.weights[prior.mean_learner] = mean_weight

@@ -7,13 +7,12 @@ correction is served only as far as it has reduced the squared error, so an unbi
 """
 
 import math
-from typing import Self
 
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.stored import State, array_of, require
+from streamlearn.stored import State, Stored, require
 
 # The places in the statistics. Residuals and scores are in spreads of the target. First come the count of labels and
 # running means: of the residual's size and its square, of the row's squared norm, and of the score.
@@ -53,8 +52,10 @@ USELESS, USEFUL = 0.25, 0.5
 COEFFICIENT_PRECISION, SHORT_TAIL, LONG_TAIL = 5.0, 2.0, 3.0
 
 
-class Calibration:
-    """Owns the corrections of one `Model`, which calls `grow` and then `run`. Only `from_state` raises: StateError."""
+class Calibration(Stored):
+    """Owns the corrections of one model. `grow` comes before `run` and `load`."""
+
+    STORED = ("_statistics", "_weights")
 
     def __init__(self) -> None:
         self._statistics = np.zeros(STATISTICS)
@@ -72,18 +73,10 @@ class Calibration:
         arrays = np.ascontiguousarray(rows), np.array((targets, centres, spreads))
         _calibrate(self._statistics, self._weights, *arrays, predictions)
 
-    def to_state(self) -> State:
-        return {"statistics": self._statistics, "weights": self._weights}
-
-    @classmethod
-    def from_state(cls, features: int, state: State) -> Self:
-        """Raises StateError."""
-        self = cls()
-        self._statistics = array_of(state, "statistics", np.float64, (STATISTICS,))
-        self._weights = array_of(state, "weights", np.float64, (features + 1, WEIGHTS, 2))
+    def load(self, state: State) -> None:
+        super().load(state)
         sizes = self._statistics[[COUNT, MEAN_SIZE, MEAN_SQUARE, OFFSET_LABELS, OFFSET_SUMS + 1, EFFECT_SUMS + 1]]
         require((sizes >= 0).all() and (self._weights[..., CERTAINTY] <= 1).all(), "a variance of the calibration")
-        return self
 
 
 @kernel
@@ -136,8 +129,8 @@ def _terms(feature: float, lead: float) -> tuple[tuple[int, float, float], ...]:
     """A feature's inputs: for each the place of its weight, its value and its prior variance."""
     value = min(max(np.float64(feature), -LARGEST_FEATURE), LARGEST_FEATURE)
     product = value * min(max(lead, -LARGEST_INTERACTING_SCORE), LARGEST_INTERACTING_SCORE)
-    own_bin = FIRST_BIN + min(max(math.floor(value / BIN_WIDTH) + BINS // 2, 0), BINS - 1)
-    return (SLOPE, value, SLOPE_PRIOR), (INTERACTION, product, INTERACTION_PRIOR), (own_bin, 1.0, BIN_PRIOR)
+    value_bin = FIRST_BIN + min(max(math.floor(value / BIN_WIDTH) + BINS // 2, 0), BINS - 1)
+    return (SLOPE, value, SLOPE_PRIOR), (INTERACTION, product, INTERACTION_PRIOR), (value_bin, 1.0, BIN_PRIOR)
 
 
 @inlined

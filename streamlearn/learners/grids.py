@@ -34,6 +34,7 @@ from streamlearn.compiled.vector import (
 )
 from streamlearn.learners.draws import uniform
 from streamlearn.learners.loss import CUSUM_SIZE, STEADY, detect_drift, negative_gradient
+from streamlearn.learners.member import Member, Roles, capacity_for, widened
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, Rows
 
 GRIDS = 128
@@ -48,13 +49,13 @@ MIX_RATE, LEAST_MIX, MOST_MIX, MIX_WINDOW = 0.15, 1e-3, 8.0, 50_000.0
 REDRAW_PERIOD, OLDEST_AGE, LONGEST_TRIAL = 100.0, 200_000.0, 4000.0
 LEAST_CLASS_GRAD = 0.01
 
-# The rows of `Grids.cuts[feature]` and of `Grids.mixing`, and the places in `Grids.clock`.
+# The rows of `GridArrays.cuts[feature]` and of `GridArrays.mixing`, and the places in `GridArrays.clock`.
 PITCH, OFFSET, STRIDE = range(3)
 MIX, MIX_SQUARES = range(2)
 STEPS, AGE, WAITED = range(3)
 
 
-class Grids(NamedTuple):
+class GridArrays(NamedTuple):
     """The learner's state. Every array starts as zeros."""
 
     # A grid ignores a feature whose pitch is 0.
@@ -84,43 +85,49 @@ class GridScratch(NamedTuple):
 
 
 _STALE = -1
-# Most rows are near cell 0 of every grid, and those would all compete for the same few places in the CPU's cache. So in
-# memory each grid's table is rotated by so many cells more than the last, which is a cache line.
+# Most rows are near cell 0 of every grid, and those would all compete for the same few places in the CPU's cache. So
+# each grid's table is rotated by so many cells more than the last, which is a cache line.
 _SKEW = 8
 # In a row with more values than this, a grid cuts so few that it pays to go by its own list.
 _WIDE_ROW = 64
 WEIGHTS, SQUARES, MIX_NEG_GRAD = range(3)
 
 
-def blank_grids(task: int, features: int) -> Grids:
-    return Grids(
-        aligned_zeros((features, 3, GRIDS)),
-        aligned_zeros((2 * GRIDS * (MULTICLASS_CELLS if task == MULTICLASS else CELLS),)),
-        aligned_zeros((2, GRIDS)),
-        np.zeros(GRIDS),
-        np.zeros(features),
-        np.zeros(3),
-        np.zeros(CUSUM_SIZE),
-    )
+class Grids(Member[Rows]):
+    STORED = ("arrays",)
+    descriptions = ("random grids",)
 
+    def __init__(self, task: int, seed: int) -> None:
+        self._seed, cells = seed, MULTICLASS_CELLS if task == MULTICLASS else CELLS
+        self.arrays = GridArrays(
+            cuts=aligned_zeros((0, 3, GRIDS)),
+            cells=aligned_zeros((2 * GRIDS * cells,)),
+            mixing=aligned_zeros((2, GRIDS)),
+            born=np.zeros(GRIDS),
+            appearances=np.zeros(0),
+            clock=np.zeros(3),
+            cusum=np.zeros(CUSUM_SIZE),
+        )
 
-def rotated(cells: Singles, direction: int) -> Singles:
-    """Stored cells as they are in memory, with a direction of 1, and the other way with -1."""
-    tables = enumerate(cells.reshape(GRIDS, -1))
-    return np.concatenate([np.roll(table, 2 * _SKEW * grid * direction) for grid, table in tables])
+    def grow(self, roles: Roles, outputs: int) -> None:
+        features, self._outputs = capacity_for(len(roles)), outputs
+        blank = aligned_zeros((features, 3, GRIDS)), np.zeros(features)
+        cuts, appearances = widened((self.arrays.cuts, self.arrays.appearances), blank)
+        self.arrays = self.arrays._replace(cuts=cuts, appearances=appearances)
+        by_grid = np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS))
+        cut = np.zeros((GRIDS // LANES, features), np.uint32), np.full(GRIDS // LANES, _STALE, np.int64)
+        neg_grads = aligned_zeros((padded(outputs),))
+        self._scratch = GridScratch(*by_grid, neg_grads, np.zeros(features), *cut, np.zeros(features, np.float32))
 
-
-def grid_scratch(features: int, outputs: int) -> GridScratch:
-    neg_grads = aligned_zeros((padded(outputs),))
-    by_grid = np.zeros(GRIDS, np.int32), np.zeros(GRIDS, np.uint32), aligned_zeros((3, GRIDS))
-    cut = np.zeros((GRIDS // LANES, features), np.uint32), np.full(GRIDS // LANES, _STALE, np.int64)
-    return GridScratch(*by_grid, neg_grads, np.zeros(features), *cut, np.zeros(features, np.float32))
+    def run(self, rows: Rows) -> Singles:
+        scores = np.empty((1, len(rows.targets), self._outputs), np.float32)
+        _run(self._seed, self.arrays, self._scratch, rows, scores[0])
+        return scores
 
 
 @typed_once
 @kernel
-def run_grids(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, scores: Singles) -> None:
-    """Score each row and then learn it. `scores` has shape (rows, outputs)."""
+def _run(seed: int, grids: GridArrays, scratch: GridScratch, rows: Rows, scores: Singles) -> None:
     clock, step = grids.clock, (REGRESSION_STEP if rows.task == REGRESSION else STEP) / GRIDS
     for row in range(len(rows.targets)):
         _locate(grids, scratch, rows, row)
@@ -143,7 +150,7 @@ def run_grids(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, scores:
 
 
 @inlined
-def _locate(grids: Grids, scratch: GridScratch, rows: Rows, row: int) -> None:
+def _locate(grids: GridArrays, scratch: GridScratch, rows: Rows, row: int) -> None:
     """Hash the row's cell in every grid. A value of 0 lies in cell 0 of its feature, and adds nothing."""
     start, stop = rows.starts[row], rows.starts[row + 1]
     is_wide = stop - start > _WIDE_ROW
@@ -166,13 +173,13 @@ def _locate(grids: Grids, scratch: GridScratch, rows: Rows, row: int) -> None:
 
 
 @inlined
-def _add_cell(grids: Grids, column: int, value: float, at: int, hashes: Vector) -> Vector:
+def _add_cell(grids: GridArrays, column: int, value: float, at: int, hashes: Vector) -> Vector:
     pitch, offset = load(grids.cuts, (column, PITCH, at)), load(grids.cuts, (column, OFFSET, at))
     return fma(nearest(fma(pitch, value, offset)), load(grids.cuts, (column, STRIDE, at)), hashes)
 
 
 @inlined
-def _count_cut(grids: Grids, scratch: GridScratch, at: int) -> int:
+def _count_cut(grids: GridArrays, scratch: GridScratch, at: int) -> int:
     """How many features the vector of grids from `at` on cuts. It lists them first if they have changed."""
     if scratch.cut_counts[at // LANES] == _STALE:
         count = 0
@@ -193,7 +200,7 @@ def _fetch_weights(cells: Singles, scratch: GridScratch, output: int) -> None:
 
 
 @inlined
-def _score(grids: Grids, scratch: GridScratch, output: int) -> float:
+def _score(grids: GridArrays, scratch: GridScratch, output: int) -> float:
     _fetch_weights(grids.cells, scratch, output)
     sums = splat(0.0)
     for at in range(0, GRIDS, LANES):
@@ -202,7 +209,7 @@ def _score(grids: Grids, scratch: GridScratch, output: int) -> float:
 
 
 @inlined
-def _descend(grids: Grids, scratch: GridScratch, outputs: int, step: float) -> None:
+def _descend(grids: GridArrays, scratch: GridScratch, outputs: int, step: float) -> None:
     for at in range(0, GRIDS, LANES):
         store(scratch.lanes, (MIX_NEG_GRAD, at), splat(0.0))
     for output in range(outputs):
@@ -221,7 +228,7 @@ def _descend(grids: Grids, scratch: GridScratch, outputs: int, step: float) -> N
 
 
 @inlined
-def _step_cells(grids: Grids, scratch: GridScratch, output: int, step: float) -> None:
+def _step_cells(grids: GridArrays, scratch: GridScratch, output: int, step: float) -> None:
     lanes, neg_grad, cell_squares = scratch.lanes, splat(scratch.neg_grads[output]), grids.cells[1:]
     for grid in range(GRIDS):
         lanes[SQUARES, grid] = cell_squares[scratch.places[grid]]
@@ -237,7 +244,7 @@ def _step_cells(grids: Grids, scratch: GridScratch, output: int, step: float) ->
 
 
 @inlined
-def _count_features(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, row: int) -> None:
+def _count_features(seed: int, grids: GridArrays, scratch: GridScratch, rows: Rows, row: int) -> None:
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column = rows.columns[entry]
         if grids.appearances[column] == 0:
@@ -249,7 +256,7 @@ def _count_features(seed: int, grids: Grids, scratch: GridScratch, rows: Rows, r
 
 
 @inlined
-def _draw_shape(seed: int, grids: Grids, grid: int, row_values: float) -> tuple[int, float, float]:
+def _draw_shape(seed: int, grids: GridArrays, grid: int, row_values: float) -> tuple[int, float, float]:
     """The number of a grid's draws, how many values it cuts, and its pitch."""
     draw = int(grids.born[grid]) * GRIDS + grid
     cuts = FEWEST_CUTS * (MOST_CUTS / FEWEST_CUTS) ** ((grid + 0.5) / GRIDS)
@@ -257,7 +264,9 @@ def _draw_shape(seed: int, grids: Grids, grid: int, row_values: float) -> tuple[
 
 
 @inlined
-def _draw_cut(seed: int, grids: Grids, grid: int, shape: tuple[int, float, float], column: int, share: float) -> None:
+def _draw_cut(
+    seed: int, grids: GridArrays, grid: int, shape: tuple[int, float, float], column: int, share: float
+) -> None:
     """Decide whether and how a grid cuts a feature. `share` is the feature's probability per cut."""
     draw, cuts, pitch = shape
     grids.cuts[column, PITCH, grid] = pitch if uniform(seed, draw, column, 1) < cuts * share else 0.0
@@ -266,7 +275,7 @@ def _draw_cut(seed: int, grids: Grids, grid: int, shape: tuple[int, float, float
 
 
 @inlined
-def _redraw_weakest(seed: int, grids: Grids, scratch: GridScratch, row_values: float) -> None:
+def _redraw_weakest(seed: int, grids: GridArrays, scratch: GridScratch, row_values: float) -> None:
     steps, mixing, merits = grids.clock[STEPS], grids.mixing[MIX], scratch.merits
     weakest, mean_mix = -1, 0.0
     for grid in range(GRIDS):
@@ -291,7 +300,7 @@ def _redraw_weakest(seed: int, grids: Grids, scratch: GridScratch, row_values: f
 
 
 @inlined
-def _merit(grids: Grids, column: int, mean_mix: float) -> float:
+def _merit(grids: GridArrays, column: int, mean_mix: float) -> float:
     """The mixing weight of the grids that cut a feature, and how many of them have lasted."""
     mixing, count = mean_mix, 1
     for at in range(0, GRIDS, LANES):

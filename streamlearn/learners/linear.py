@@ -24,6 +24,7 @@ from streamlearn.learners.loss import (
     negative_gradient,
     precision_after,
 )
+from streamlearn.learners.member import Member, Roles, capacity_for, shares, widened
 from streamlearn.learners.rows import REGRESSION, Rows
 
 BLOCK = 32
@@ -36,7 +37,7 @@ EARLY_PROCESS_NOISE = 1.0
 TRUST = 0.5
 
 
-class Linear(NamedTuple):
+class LinearArrays(NamedTuple):
     """The learner's state. Every array starts as zeros."""
 
     weights: Doubles
@@ -54,26 +55,37 @@ class LinearScratch(NamedTuple):
     neg_grads: Singles
 
 
-def blank_linear(features: int, outputs: int) -> Linear:
-    size = (features // BLOCK + 1) * BLOCK
-    return Linear(
-        aligned_zeros((outputs, size), np.float64),
-        aligned_zeros((size, BLOCK), np.float64),
-        np.zeros(CUSUM_SIZE),
-        np.zeros(NOISE_SIZE),
-    )
+class Linear(Member[Rows]):
+    STORED = ("arrays",)
+    descriptions = ("linear",)
+
+    def __init__(self) -> None:
+        self.arrays = _blank(0, 0)
+
+    def grow(self, roles: Roles, outputs: int) -> None:
+        size = (capacity_for(len(roles)) // BLOCK + 1) * BLOCK
+        self.arrays = widened(self.arrays, _blank(size, outputs))
+        gains, blocks = aligned_zeros((size,), np.float64), np.zeros(size // BLOCK, np.uint32)
+        self._scratch = LinearScratch(gains, blocks, aligned_zeros((padded(outputs),)))
+
+    def run(self, rows: Rows) -> Singles:
+        scores = np.empty((1, len(rows.targets), len(self.arrays.weights)), np.float32)
+        _run(self.arrays, self._scratch, rows, scores[0])
+        return scores
+
+    def variance_shares(self, spreads: Singles) -> Doubles:
+        """Each feature's share of the scores' variance, if they are independent and have these spreads."""
+        return shares(((self.arrays.weights[:, 1 : len(spreads) + 1] * spreads) ** 2).sum(axis=0))
 
 
-def linear_scratch(linear: Linear) -> LinearScratch:
-    outputs, size = linear.weights.shape
-    blocks = np.zeros(size // BLOCK, np.uint32)
-    return LinearScratch(aligned_zeros((size,), np.float64), blocks, aligned_zeros((padded(outputs),)))
+def _blank(size: int, outputs: int) -> LinearArrays:
+    weights, certainty = aligned_zeros((outputs, size), np.float64), aligned_zeros((size, BLOCK), np.float64)
+    return LinearArrays(weights, certainty, np.zeros(CUSUM_SIZE), np.zeros(NOISE_SIZE))
 
 
 @typed_once
 @kernel
-def run_linear(linear: Linear, scratch: LinearScratch, rows: Rows, scores: Singles) -> None:
-    """Score each row and then learn it. `scores` has shape (rows, outputs)."""
+def _run(linear: LinearArrays, scratch: LinearScratch, rows: Rows, scores: Singles) -> None:
     outputs = scores.shape[1]
     for row in range(len(rows.targets)):
         start, end = rows.starts[row], rows.starts[row + 1]
@@ -116,7 +128,7 @@ def _curvature(neg_grads: Singles, outputs: int) -> float:
 
 
 @inlined
-def _descend(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end: int, curvature: float) -> None:
+def _descend(linear: LinearArrays, scratch: LinearScratch, rows: Rows, start: int, end: int, curvature: float) -> None:
     gains, outputs = scratch.gains, len(linear.weights)
     blocks, variance = _find_gains(linear, scratch, rows, start, end)
     damping = 1 / (1 + curvature * variance)
@@ -136,7 +148,7 @@ def _descend(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end
 
 
 @inlined
-def _find_gains(linear: Linear, scratch: LinearScratch, rows: Rows, start: int, end: int) -> tuple[int, float]:
+def _find_gains(linear: LinearArrays, scratch: LinearScratch, rows: Rows, start: int, end: int) -> tuple[int, float]:
     """Returns how many blocks the row touches, and the variance of its score."""
     gains, blocks = scratch.gains, 0
     for entry in range(start - 1, end):

@@ -1,4 +1,4 @@
-"""A regression target's logarithm, in which the causes of a price or a duration add up and no longer multiply.
+"""A line and trees on a regression target's logarithm, in which the causes of a price or a duration add up.
 
 Targets come centred, so the logarithm is of their height above a floor. Where they are not skewed that floor lies
 deep, and the logarithm is nearly a line.
@@ -6,18 +6,54 @@ deep, and the logarithm is nearly a line.
 
 import math
 
+import numpy as np
+
 from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.compiling import kernel
+from streamlearn.learners.linear import Linear
+from streamlearn.learners.member import FOR_TREES, Examples, Member, Roles, capacity_for, widened
+from streamlearn.learners.rows import REGRESSION, blank_counts, sparse_rows
+from streamlearn.learners.trees import Trees
 
 # The floor is this far below the lowest target, or else at -1.
 MARGIN = 0.3
 # It rises by this share of its depth with each label, so that an outlier is forgotten.
 RISE = 1e-4
 LARGEST_SCORE = 16.0
+# Trees can't extrapolate, and a line can overdo it. So the trees learn what this share of the line leaves.
+LINE_SHARE = 0.5
+
+
+class Logarithmic(Member[Examples]):
+    STORED = ("_depth", "_counts", "_line", "_trees")
+    descriptions = (*Trees.descriptions, "linear in the target's logarithm")
+
+    def __init__(self, task: int, seed: int) -> None:
+        self._depth, self._counts = np.zeros(1), blank_counts(0)
+        self._line, self._trees = Linear(), Trees(task, seed)
+
+    def grow(self, roles: Roles, outputs: int) -> None:
+        self._is_in_line = roles != FOR_TREES
+        self._counts = widened(self._counts, blank_counts(capacity_for(len(roles))))
+        self._line.grow(roles, outputs)
+        self._trees.grow(roles, outputs)
+
+    def run(self, rows: Examples) -> Singles:
+        depths, logarithms = np.empty((2, len(rows.targets)))
+        _take_logarithms(self._depth, rows.targets, depths, logarithms)
+        line = self._line.run(sparse_rows(self._counts, REGRESSION, rows.matrix * self._is_in_line, logarithms))
+        offsets = LINE_SHARE * line
+        trees = self._trees.run(rows._replace(targets=logarithms - offsets.ravel())) + offsets
+        for scores in (trees, line):
+            _undo_logarithms(scores.ravel(), depths)
+        return np.concatenate([trees, line])
+
+    def influence(self, columns: int) -> Doubles:
+        return self._trees.influence(columns)
 
 
 @kernel
-def take_logarithms(depth: Doubles, targets: Doubles, depths: Doubles, logarithms: Doubles) -> None:
+def _take_logarithms(depth: Doubles, targets: Doubles, depths: Doubles, logarithms: Doubles) -> None:
     """Fill in each row's depth of the floor, by the targets before it, and its logarithm. `depth` is the state."""
     for row in range(len(targets)):
         depths[row], logarithms[row] = max(depth[0], 1.0), math.nan
@@ -27,6 +63,6 @@ def take_logarithms(depth: Doubles, targets: Doubles, depths: Doubles, logarithm
 
 
 @kernel
-def undo_logarithms(scores: Singles, depths: Doubles) -> None:
+def _undo_logarithms(scores: Singles, depths: Doubles) -> None:
     for row in range(len(depths)):
         scores[row] = min(depths[row] * math.expm1(scores[row] / depths[row]), LARGEST_SCORE)

@@ -4,9 +4,8 @@ This is the diagonal filter of Graepel et al., "Web-Scale Bayesian Click-Through
 no step size: a new token is learned in a few labels, and one that has had many barely moves.
 """
 
-import functools
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,9 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import ABSENT, FIRST, KeyTable, Parts
 from streamlearn.learners.inputs import room_for_row
+from streamlearn.learners.member import Member, Roles, shares
 from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.stored import State, require
 
 
 class Tokens(NamedTuple):
@@ -29,6 +29,12 @@ class Tokens(NamedTuple):
     keys: Integers
     values: Singles
     fields: NDArray[np.int16]
+
+
+class TokenRows(NamedTuple):
+    singles: Tokens
+    pairs: Tokens
+    targets: Doubles
 
 
 class Design(NamedTuple):
@@ -79,61 +85,47 @@ class Influence(NamedTuple):
     clock: Doubles
 
 
-class Sparse:
+class Sparse(Member[TokenRows]):
     """Owns the weights of single tokens and of pairs, in a table each, so that pairs never push out an id.
 
-    A key's row holds a mean and a variance for each class and learner. Only `from_state` raises: StateError.
+    A key's row holds a mean and a variance for each class and learner.
     """
 
-    def __init__(self, task: int, outputs: int, most_bytes: int) -> None:
-        self.designs = MULTICLASS_DESIGNS if task == MULTICLASS else DESIGNS
-        self._task, self._outputs = task, outputs
-        self.tables = [KeyTable(2 * outputs * len(self.designs), most_bytes) for _ in (SINGLE, PAIR)]
+    STORED = ("singles", "pairs", "_influence")
+
+    def __init__(self, task: int, most_bytes: int) -> None:
+        self._designs = MULTICLASS_DESIGNS if task == MULTICLASS else DESIGNS
+        self.descriptions = tuple(design.description for design in self._designs)
+        self.singles, self.pairs = KeyTable(0, most_bytes), KeyTable(0, most_bytes)
+        self._task, self._outputs = task, 0
         self._influence = Influence(np.zeros((2, MAX_FIELDS)), np.zeros(3))
 
-    def grow(self, outputs: int) -> None:
+    def grow(self, roles: Roles, outputs: int) -> None:
         for _ in range(self._outputs, outputs):
-            for table in self.tables:
-                table.widen(np.tile(_BLANK, len(self.designs)))
+            for table in (self.singles, self.pairs):
+                table.widen(np.tile(_BLANK, len(self._designs)))
         self._outputs = outputs
+        # A column for each class and learner.
+        self._settings = np.tile(np.array([design[1:] for design in self._designs], np.float32).T, outputs).copy()
+        self._settings[MODERATION] *= self._task != REGRESSION
 
-    def run(self, singles: Tokens, pairs: Tokens, targets: Doubles) -> Singles:
-        """Score each row and then learn it, unless its target is NaN. The shape is (rows, outputs, learners)."""
-        scores = np.empty((len(targets), self._outputs, len(self.designs)), np.float32)
-        settings = _settings_of(self.designs, self._outputs, self._task)
-        tokens, learns = (singles, pairs), bool(np.count_nonzero(targets == targets))
-        tables = tuple(t.parts(learns * int(own.starts[-1])) for t, own in zip(self.tables, tokens, strict=True))
-        rows = np.empty((2, max(room_for_row(singles.starts), room_for_row(pairs.starts))), np.int32)
-        width = settings.shape[1]
-        scratch = Scratch(rows, np.empty((6, width), np.float32), np.empty(width, np.int64), np.zeros(MAX_FIELDS))
-        _run(self._task, settings, tables, tokens, targets, self._influence, scratch, scores)
-        return scores
+    def run(self, rows: TokenRows) -> Singles:
+        singles, pairs, targets = rows
+        scores = np.empty((len(targets), self._outputs, len(self._designs)), np.float32)
+        learns, width = bool(np.count_nonzero(targets == targets)), self._settings.shape[1]
+        tables = self.singles.parts(learns * int(singles.starts[-1])), self.pairs.parts(learns * int(pairs.starts[-1]))
+        found = np.empty((2, max(room_for_row(singles.starts), room_for_row(pairs.starts))), np.int32)
+        scratch = Scratch(found, np.empty((6, width), np.float32), np.empty(width, np.int64), np.zeros(MAX_FIELDS))
+        _run(self._task, self._settings, tables, (singles, pairs), targets, self._influence, scratch, scores)
+        return scores.transpose(2, 0, 1)
 
-    def influence(self, fields: int) -> Doubles:
-        """How well each field's part in recent scores agreed with the labels, before it had learned them."""
-        return np.maximum(self._influence.covariances[PAIR, :fields], 0)
+    def influence(self, columns: int) -> Doubles:
+        """Its columns are fields. By how well each one's part in recent scores agreed with the labels yet to come."""
+        return shares(np.maximum(self._influence.covariances[PAIR, :columns], 0))
 
-    def to_state(self) -> State:
-        return {"singles": self.tables[0].to_state(), "pairs": self.tables[1].to_state(), **self._influence._asdict()}
-
-    @classmethod
-    def from_state(cls, task: int, outputs: int, most_bytes: int, state: State) -> Self:
-        """Raises StateError."""
-        sparse = cls(task, outputs, most_bytes)
-        width = 2 * outputs * len(sparse.designs)
-        sparse.tables = [KeyTable.from_state(width, most_bytes, part_of(state, key)) for key in ("singles", "pairs")]
-        for key, array in sparse._influence._asdict().items():
-            array[...] = array_of(state, key, np.float64, array.shape)
-        require(sparse._influence.clock[NOTED] >= 0, "the count of rows that were split")
-        return sparse
-
-
-@functools.cache
-def _settings_of(designs: tuple[Design, ...], outputs: int, task: int) -> Singles:
-    """A column for each class and learner. Nothing writes to it."""
-    settings = np.tile(np.array([design[1:] for design in designs], np.float32).T, outputs)
-    settings[MODERATION] *= task != REGRESSION
-    return np.ascontiguousarray(settings)
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(self._influence.clock[NOTED] >= 0, "the count of rows that were split")
 
 
 @typed_once
@@ -195,14 +187,14 @@ def _add_up(table: Parts, tokens: Tokens, row: int, priors: Singles, rows: NDArr
         score = variance = next_score = next_variance = new_squares = np.float32(0)
         first = np.uint32(FIRST + 2 * at)
         for token in range(len(values)):
-            value, own = values[token], np.uint32(rows[token])
+            value, found = values[token], np.uint32(rows[token])
             if rows[token] == ABSENT:
                 new_squares += value * value
                 continue
-            score += value * table.values[own, first]
-            variance += value * value * table.values[own, first + np.uint32(1)]
-            next_score += value * table.values[own, first + np.uint32(2)]
-            next_variance += value * value * table.values[own, first + np.uint32(3)]
+            score += value * table.values[found, first]
+            variance += value * value * table.values[found, first + np.uint32(1)]
+            next_score += value * table.values[found, first + np.uint32(2)]
+            next_variance += value * value * table.values[found, first + np.uint32(3)]
         for column, sums_of_column in ((at, (score, variance)), (at + 1, (next_score, next_variance))):
             sums[SCORE, column] += sums_of_column[0]
             sums[VARIANCE, column] += sums_of_column[1] * priors[column]
@@ -260,11 +252,11 @@ def _descend(
         step, shrink = priors[at] * sums[STEP, at], priors[at] * sums[SHRINK, at]
         regained, mean = noises[at] * sums[CURVATURE, at], np.uint32(FIRST + 2 * at)
         for token in range(len(values) * (priors[at] > 0)):
-            own, value = np.uint32(rows[token]), values[token]
-            share = table.values[own, mean + np.uint32(1)]
-            table.values[own, mean] += step * share * value
+            found, value = np.uint32(rows[token]), values[token]
+            share = table.values[found, mean + np.uint32(1)]
+            table.values[found, mean] += step * share * value
             share += regained * (np.float32(1) - share) - shrink * (share * value) ** 2
-            table.values[own, mean + np.uint32(1)] = max(share, np.float32(LEAST_VARIANCE))
+            table.values[found, mean + np.uint32(1)] = max(share, np.float32(LEAST_VARIANCE))
 
 
 @inlined
@@ -287,14 +279,14 @@ def _note_parts(
         at, against, sign = int(target) * learners, int(min(max(clock[LAST_TARGET], 0), outputs - 1)) * learners, 1.0
     clock[WAITED], clock[NOTED], clock[LAST_TARGET] = 0, min(clock[NOTED] + 1, INFLUENCE_WINDOW), target
     for sort in range(2):
-        own, start, weights = tokens[sort], tokens[sort].starts[row], tables[sort].values
-        for token in range(start, own.starts[row + 1]):
-            found, one, other = scratch.rows[sort, token - start], own.fields[token, 0], own.fields[token, 1]
+        listed, start, weights = tokens[sort], tokens[sort].starts[row], tables[sort].values
+        for token in range(start, listed.starts[row + 1]):
+            found, one, other = scratch.rows[sort, token - start], listed.fields[token, 0], listed.fields[token, 1]
             if found == ABSENT or one < 0:
                 continue
             weight = weights[found, FIRST + 2 * at] - (task == MULTICLASS) * weights[found, FIRST + 2 * against]
             alone, other_alone = max(covariances[SINGLE, one], 1e-9), max(covariances[SINGLE, other], 1e-9)
-            part = sign * own.values[token] * weight / (alone + other_alone)
+            part = sign * listed.values[token] * weight / (alone + other_alone)
             parts[one] += alone * part
             parts[other] += other_alone * part
         for field in range(MAX_FIELDS):

@@ -17,7 +17,9 @@ from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.learners.draws import uniform
 from streamlearn.learners.loss import ABRUPT, CUSUM_SIZE, HUBER_CURVATURE, HUBER_LIMIT, detect_drift
+from streamlearn.learners.member import INDICATOR, Examples, Member, Roles, shares, widened
 from streamlearn.learners.rows import REGRESSION
+from streamlearn.stored import State, require
 
 TREES, DEPTH, SAMPLE_ROWS = 96, 4, 8192
 # Cuts are sought among fewer than so many of those rows, and leaves are fitted to all.
@@ -33,12 +35,12 @@ FEATURE_SHARE, FEWEST_FEATURES, MOST_FEATURES = 0.3, 4, 12
 GROWTH, FIRST_PERIOD, SHORTEST_PERIOD, LONGEST_PERIOD = 0.02, 20, 6, 256
 LEAST_KEPT, KEPT_PER_ERROR = 0.1, 10.0
 
-# The rows of `Trees.sample`, and the places in `Trees.clock`.
+# The rows of `TreeArrays.sample`, and the places in `TreeArrays.clock`.
 TARGET, WEIGHT, SCORE = range(3)
 SEEN, KEPT, WAITED, GROWN = range(4)
 
 
-class Trees(NamedTuple):
+class TreeArrays(NamedTuple):
     """The learner's state. Every array starts as zeros. The children of node n are 2n and 2n + 1, and the root is 1."""
 
     features: NDArray[np.uint8]
@@ -64,8 +66,39 @@ class TreeScratch(NamedTuple):
     best: Doubles
 
 
-def blank_trees(features: int) -> Trees:
-    return Trees(
+class Trees(Member[Examples]):
+    """For a binary task or regression, on a matrix with at least one column that is no indicator."""
+
+    STORED = ("arrays",)
+    descriptions = ("boosted trees",)
+
+    def __init__(self, task: int, seed: int) -> None:
+        self._task, self._seed = task, seed
+        self.arrays, self._scratch = _blank(0), _scratch()
+
+    def grow(self, roles: Roles, outputs: int) -> None:
+        self._columns = np.flatnonzero(roles != INDICATOR)[:MAX_FEATURES]
+        if len(self._columns) > len(self.arrays.gains):
+            self.arrays = widened(self.arrays, _blank(len(self._columns)))
+
+    def run(self, rows: Examples) -> Singles:
+        matrix, scores = rows.matrix.take(self._columns, axis=1), np.empty(len(rows.targets), np.float32)
+        _run(self._task, self._seed, self.arrays, self._scratch, matrix, rows.targets, scores)
+        return scores.reshape(1, -1, 1)
+
+    def influence(self, columns: int) -> Doubles:
+        # Splits in noise gain a little too, and most derived features are no better than that.
+        gains = np.maximum(self.arrays.gains - np.median(self.arrays.gains), 0)
+        return np.bincount(self._columns, shares(gains), columns).astype(np.float64)
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(self.arrays.features.max() < len(self._columns), "a tree's feature")
+        require(self.arrays.clock.min() >= 0 and self.arrays.clock.max() < 2**62, "the trees' counts")
+
+
+def _blank(features: int) -> TreeArrays:
+    return TreeArrays(
         np.zeros((TREES, LEAVES), np.uint8),
         np.zeros((TREES, LEAVES), np.int8),
         np.zeros((TREES, LEAVES), np.float32),
@@ -77,7 +110,7 @@ def blank_trees(features: int) -> Trees:
     )
 
 
-def tree_scratch() -> TreeScratch:
+def _scratch() -> TreeScratch:
     return TreeScratch(
         np.zeros(MAX_FEATURES, np.int8),
         np.zeros(SAMPLE_ROWS, np.uint8),
@@ -89,10 +122,9 @@ def tree_scratch() -> TreeScratch:
 
 @typed_once
 @kernel
-def run_trees(
-    task: int, seed: int, trees: Trees, scratch: TreeScratch, rows: Singles, targets: Doubles, scores: Singles
+def _run(
+    task: int, seed: int, trees: TreeArrays, scratch: TreeScratch, rows: Singles, targets: Doubles, scores: Singles
 ) -> None:
-    """Score each row and then learn it. The rows have one column or more, as many as the trees have features."""
     clock, bins = trees.clock, scratch.row
     for row in range(len(rows)):
         for feature in range(rows.shape[1]):
@@ -136,7 +168,7 @@ def _derivatives(task: int, score: Any, target: float) -> tuple[float, float]:
 
 
 @inlined
-def _replace_oldest(task: int, seed: int, trees: Trees, scratch: TreeScratch, count: int) -> None:
+def _replace_oldest(task: int, seed: int, trees: TreeArrays, scratch: TreeScratch, count: int) -> None:
     tree, nodes, grads, sample = trees.clock[GROWN] % TREES, scratch.nodes[:count], scratch.grads, trees.sample
     l2 = REGRESSION_L2 if task == REGRESSION else L2
     nodes.fill(1)
@@ -166,7 +198,7 @@ def _replace_oldest(task: int, seed: int, trees: Trees, scratch: TreeScratch, co
 
 
 @inlined
-def _step_down(trees: Trees, tree: int, nodes: NDArray[np.uint8]) -> None:
+def _step_down(trees: TreeArrays, tree: int, nodes: NDArray[np.uint8]) -> None:
     features, cuts = trees.features[tree], trees.cuts[tree]
     for at in range(len(nodes)):
         node = nodes[at]
@@ -174,7 +206,9 @@ def _step_down(trees: Trees, tree: int, nodes: NDArray[np.uint8]) -> None:
 
 
 @inlined
-def _split_level(seed: int, trees: Trees, scratch: TreeScratch, tree: int, level: int, count: int, l2: float) -> None:
+def _split_level(
+    seed: int, trees: TreeArrays, scratch: TreeScratch, tree: int, level: int, count: int, l2: float
+) -> None:
     """Give each node of a level its best cut among some features. Half of the draws go to those that have gained."""
     first, histograms, features = 1 << level, scratch.histograms, len(trees.gains)
     grads, stride = scratch.grads, 1 + count // SEARCHED_ROWS

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
-from streamlearn.stored import State, array_of, require
+from streamlearn.stored import State, Stored, array_of, require
 
 # Bins are of even width below the first of these, and all beyond the second fall in the outermost.
 _SMALL, _LARGE = 2.0**-10, 2.0**14
@@ -43,15 +43,18 @@ def halve(counts: Doubles) -> None:
         counts[at] = counts[at] / 2 if counts[at] >= 2 * _LEAST_COUNT else 0.0
 
 
-def counts_to_state(counts: Doubles) -> State:
-    """Only the bins that hold anything."""
-    used = np.flatnonzero(counts)
-    return {"bins": used.astype(np.int32), "counts": counts.ravel()[used]}
+class Histograms(Stored):
+    """Counts by bin, of which only those that hold anything are stored."""
 
+    def __init__(self, *shape: int) -> None:
+        self.counts = np.zeros((*shape, BINS))
 
-def fill_from_state(counts: Doubles, state: State) -> None:
-    """Raises StateError."""
-    used = array_of(state, "bins", np.int32, (None,))
-    require(((used >= 0) & (used < counts.size)).all(), "a histogram's bin")
-    counts.ravel()[used] = array_of(state, "counts", np.float64, used.shape)
-    require(((counts >= 0) & (counts < 2**62)).all(), "a histogram's count")
+    def to_state(self) -> State:
+        used = np.flatnonzero(self.counts)
+        return {"bins": used.astype(np.int32), "counts": self.counts.ravel()[used]}
+
+    def load(self, state: State) -> None:
+        used = array_of(state, "bins", np.int32, (None,))
+        require(((used >= 0) & (used < self.counts.size)).all(), "a histogram's bin")
+        self.counts.ravel()[used] = array_of(state, "counts", np.float64, used.shape)
+        require(((self.counts >= 0) & (self.counts < 2**62)).all(), "a histogram's count")

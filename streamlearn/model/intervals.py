@@ -6,7 +6,7 @@ the errors in those units, so the coverage holds whether or not they are well es
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
 from streamlearn.model.histogram import lower_edge
-from streamlearn.model.quantile import BIN, SEEN, Quantile, observe
-from streamlearn.model.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, OF_ANOTHER_MODEL, SIZES
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.model.quantile import BIN, SEEN, Arrays, Quantile, observe
+from streamlearn.model.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, OF_ANOTHER_MODEL
+from streamlearn.steps import Steps
+from streamlearn.stored import State, Stored, require
 from streamlearn.values.labels import MAX_TARGET
 
-# The places in the totals, named as in `Totals`.
-INTERVAL_TOTALS = ("intervals", "interval_hits", "interval_width")
+# The places in the totals.
 INTERVALS, HITS, WIDTH = range(3)
 # The places in the means: the labels seen, the error's size, the prediction, and its distance from that mean.
 LABELS, ERROR, CENTRE, SPREAD = range(4)
@@ -29,6 +29,7 @@ ERROR_WINDOW, PREDICTION_WINDOW, BAND_WINDOW = 50.0, 2000.0, 500.0
 BANDS, BAND_PRIOR = 12, 10.0
 # One error counts as at most so many times a mean.
 MOST_RATIO = 10.0
+_Columns = tuple[Flags, Doubles, Doubles, Integers, Doubles]
 
 
 class Errors(NamedTuple):
@@ -39,87 +40,59 @@ class Errors(NamedTuple):
     totals: Doubles
 
 
-class Intervals:
+class Intervals(Stored):
     """Gives a shard's predictions their bounds, and counts how many held their labels. It owns the errors so far."""
+
+    STORED = ("_errors", "_quantile")
 
     def __init__(self) -> None:
         self._errors = Errors(np.zeros(4), np.zeros((BANDS, 2)), np.ones((BANDS, 2)), np.zeros(3))
-        self._quantile = Quantile.blank()
+        self._quantile = Quantile()
 
-    def update(self, coverage: float, targets: Doubles, events: Flags, served: Doubles, slots: Integers) -> Doubles:
-        """Go through the steps that `Scores.update` just has. Returns the bounds of those that serve an event.
-
-        They are NaN until there has been a label.
-        """
-        bounds = np.empty((np.count_nonzero(events), 2))
-        _update(self._errors, self._quantile, 1 - coverage, targets, events, served, slots, bounds)
-        return bounds
-
-    def bounds(self, predictions: Doubles) -> Doubles:
-        """What `update` would give events with these predictions. Changes nothing."""
-        count = len(predictions)
-        served = np.zeros((count, SIZES["regression"]))
-        served[:, MODEL] = predictions
-        # Without labels the coverage has no effect.
-        return self.update(0.5, np.full(count, np.nan), np.ones(count, np.bool_), served, np.arange(count))
+    def update(self, coverage: float, steps: Steps, served: Doubles) -> None:
+        """Give each event its bounds, which are NaN until there has been a label. Judge those that were `served`."""
+        steps.bounds = np.full((len(steps), 2), np.nan)
+        columns = steps.is_event, steps.predicted, steps.codes, steps.slots, steps.bounds
+        _update(self._errors, self._quantile.arrays, 1 - coverage, columns, served)
 
     def totals(self) -> dict[str, float]:
         count, hits, width = self._errors.totals.tolist()
-        return dict(zip(INTERVAL_TOTALS, (int(count), int(hits), width), strict=True))
+        return {"intervals": int(count), "interval_hits": int(hits), "interval_width": width}
 
-    def to_state(self) -> State:
-        return {**self._errors._asdict(), "quantile": self._quantile.to_state()}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Raises StateError."""
-        intervals = cls()
-        for key, array in intervals._errors._asdict().items():
-            array[...] = array_of(state, key, np.float64, array.shape)
-        means, *rest = intervals._errors
+    def load(self, state: State) -> None:
+        super().load(state)
+        means, *rest = self._errors
         require(all((array >= 0).all() for array in (np.delete(means, CENTRE), *rest)), "an interval's errors")
-        intervals._quantile = Quantile.from_state(part_of(state, "quantile"))
-        return intervals
 
 
 @kernel
-def _update(
-    errors: Errors,
-    quantile: Quantile,
-    miss_rate: float,
-    targets: Doubles,
-    events: Flags,
-    served: Doubles,
-    slots: Integers,
-    bounds: Doubles,
-) -> None:
-    count = 0
+def _update(errors: Errors, quantile: Arrays, miss_rate: float, steps: _Columns, all_served: Doubles) -> None:
+    (is_event, predicted, targets, slots, bounds), (_, figures) = steps, quantile
     for step in range(len(targets)):
-        own, target = served[slots[step]], targets[step]
-        band = _band_of(errors.means, own[MODEL])
-        if events[step] and not errors.means[LABELS]:
-            own[FACTOR] = bounds[count, 0] = bounds[count, 1] = math.nan
-            count += 1
-        elif events[step]:
-            own[ERRORS_SEEN] = seen = quantile.figures[SEEN]
-            own[FACTOR] = factor = lower_edge(int(quantile.figures[BIN]) + 1) if seen else 2.0
-            own[BELOW] = min(factor * errors.means[ERROR] * errors.ratios[band, 0], MAX_TARGET)
-            own[ABOVE] = min(factor * errors.means[ERROR] * errors.ratios[band, 1], MAX_TARGET)
-            bounds[count, 0], bounds[count, 1] = own[MODEL] - own[BELOW], own[MODEL] + own[ABOVE]
-            count += 1
-        if math.isnan(target) or own[ERRORS_SEEN] == OF_ANOTHER_MODEL:
+        served, target = all_served[slots[step]], targets[step]
+        value = predicted[step] if is_event[step] else served[MODEL]
+        band = _band_of(errors.means, value)
+        if is_event[step] and not errors.means[LABELS]:
+            served[FACTOR] = math.nan
+        elif is_event[step]:
+            served[ERRORS_SEEN] = figures[SEEN]
+            served[FACTOR] = factor = lower_edge(int(figures[BIN]) + 1) if figures[SEEN] else 2.0
+            served[BELOW] = min(factor * errors.means[ERROR] * errors.ratios[band, 0], MAX_TARGET)
+            served[ABOVE] = min(factor * errors.means[ERROR] * errors.ratios[band, 1], MAX_TARGET)
+            bounds[step, 0], bounds[step, 1] = value - served[BELOW], value + served[ABOVE]
+        if math.isnan(target) or served[ERRORS_SEEN] == OF_ANOTHER_MODEL:
             continue
-        side, size = int(target > own[MODEL]), abs(target - own[MODEL])
-        if not math.isnan(own[FACTOR]):
-            holds = own[MODEL] - own[BELOW] <= target <= own[MODEL] + own[ABOVE]
+        side, size = int(target > value), abs(target - value)
+        if not math.isnan(served[FACTOR]):
+            holds = value - served[BELOW] <= target <= value + served[ABOVE]
             errors.totals[INTERVALS] += 1
             errors.totals[HITS] += holds
-            errors.totals[WIDTH] += own[BELOW] + own[ABOVE]
-            if own[BELOW + side] > 0:
-                delay = quantile.figures[SEEN] - own[ERRORS_SEEN]
+            errors.totals[WIDTH] += served[BELOW] + served[ABOVE]
+            if served[BELOW + side] > 0:
+                delay = figures[SEEN] - served[ERRORS_SEEN]
                 # No error is exactly 0 here, which would belong with the negative values.
-                observe(quantile, miss_rate, size / own[BELOW + side] * own[FACTOR] + 1e-9, not holds, delay)
-        _follow(errors, band, side, size, own[MODEL])
+                observe(quantile, miss_rate, size / served[BELOW + side] * served[FACTOR] + 1e-9, not holds, delay)
+        _follow(errors, band, side, size, value)
 
 
 @inlined

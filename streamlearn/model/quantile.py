@@ -6,14 +6,13 @@ log odds, so that it serves a share of 0.01% as well as one of 10%.
 """
 
 import math
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
-from streamlearn.model.histogram import BINS, bin_of, counts_to_state, fill_from_state, halve
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.model.histogram import BINS, Histograms, bin_of, halve
+from streamlearn.stored import State, Stored, require
 
 # The places in the figures: the quantile's bin, the counts above it and in all, the values seen, and by how many
 # the values that exceeded it fall short of their share.
@@ -25,34 +24,28 @@ MOST_SHORTFALL = 3.0
 # Counts are halved once they hold so many slacks of values above the quantile, and so many values.
 MEMORY_SLACKS, LEAST_MEMORY = 20.0, 1000.0
 
+Arrays = tuple[Doubles, Doubles]
 
-class Quantile(NamedTuple):
-    counts: Doubles
-    figures: Doubles
 
-    @classmethod
-    def blank(cls) -> Self:
-        return cls(np.zeros(BINS), np.array([BINS - 1.0, 0, 0, 0, 0]))
+class Quantile(Stored):
+    STORED = ("_counts", "figures")
 
-    def to_state(self) -> State:
-        return {"counts": counts_to_state(self.counts), "figures": self.figures}
+    def __init__(self) -> None:
+        self._counts, self.figures = Histograms(), np.array([BINS - 1.0, 0, 0, 0, 0])
+        self.arrays: Arrays = self._counts.counts, self.figures
 
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Raises StateError."""
-        quantile = cls(np.zeros(BINS), array_of(state, "figures", np.float64, (SHORTFALL + 1,)))
-        fill_from_state(quantile.counts, part_of(state, "counts"))
-        require(0 <= quantile.figures[BIN] < BINS and quantile.figures[SEEN] >= 0, "a quantile")
-        return quantile
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(0 <= self.figures[BIN] < BINS and self.figures[SEEN] >= 0, "a quantile")
 
 
 @inlined
-def observe(quantile: Quantile, share: float, value: float, exceeded: bool, delay: float) -> None:
+def observe(quantile: Arrays, share: float, value: float, exceeded: bool, delay: float) -> None:
     """Count a value, and move the quantile. `exceeded` is by the quantile as it was `delay` values ago."""
     counts, figures = quantile
-    at, own, rare = int(figures[BIN]), bin_of(value), min(share, 1 - share)
-    counts[own] += 1
-    figures[ABOVE] += own > at
+    at, value_bin, rare = int(figures[BIN]), bin_of(value), min(share, 1 - share)
+    counts[value_bin] += 1
+    figures[ABOVE] += value_bin > at
     figures[TOTAL] += 1
     figures[SEEN] += 1
     slack = min(max(SLACK_SHARE * rare * figures[SEEN], LEAST_SLACK), MOST_SLACK)

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns import shown_name
 from streamlearn.features.columns_kernel import NONE, VALUE_COUNTERS
-from streamlearn.learners.ensemble import Auto
 from streamlearn.model import reasons_kernel as kernel
 from streamlearn.model.model import Model
-from streamlearn.model.raw_predictions import RawPredictions
 from streamlearn.records import Cells, Effect
+from streamlearn.steps import Steps
 
 # So many cells and derived features are scored at a time, which bounds the memory.
 _CELLS_AT_ONCE = 2**18
@@ -22,35 +21,28 @@ MOST_FIELDS = 128
 USUAL_REASONS = 3
 
 
-def reasons_for(
-    model: Model,
-    cells: Cells,
-    times_ms: Integers,
-    predicted: Doubles,
-    rows: Integers,
-    count: int,
-    history: Singles | None = None,
-) -> list[list[Effect]]:
-    """For each of `rows`, in rising order, the `count` fields of the largest effects. Changes nothing.
+def reasons_for(model: Model, steps: Steps, rows: Integers, count: int) -> list[list[Effect]]:
+    """For each of these steps, in rising order, the `count` fields of the largest effects. Changes nothing.
 
-    An effect is the score with the field less the score without: in multiclass, the log odds of the `predicted`
-    class. `history` has the derived features that each row of `cells` was scored on.
+    An effect is the score with the field less the score without: in multiclass, the log odds of the predicted class.
     """
+    cells, kept = steps.cells, steps.kept_features
     # Each row is tried whole, and then without each of its fields.
     tries = np.empty((2, len(rows) + kernel.count_cells(cells.starts, rows)), np.int64)
     screen = _likely_numbers(model, cells, rows, count)
     tries = tries[:, : kernel.list_tries(cells[2:], rows, screen, np.zeros_like(cells.keys), tries)]
     sources, left_out = _heaviest(model, cells, tries, max(MOST_FIELDS, count))
-    scores, features, start = np.empty(len(sources)), model.derived_sizes[0], 0
+    scores, features, start = np.empty(len(sources)), model.learner.derived_sizes[0], 0
     costs = np.cumsum(np.diff(cells.starts)[sources] + features + 1)
     while start < len(sources):
         part = slice(start, int(costs.searchsorted(costs[start] + _CELLS_AT_ONCE)))
-        own, derived = sources[part], None
-        if history is not None and features:
-            derived = np.full((len(own), features), np.nan, np.float32)
-            derived[:, : history.shape[1]] = history[own]
-        raw = model.score_cells(_without(cells, own, left_out[part]), times_ms[own], derived)
-        scores[part] = _log_odds(raw, predicted[own]) if raw.class_scores.shape[1] else raw.scores
+        tried = sources[part]
+        again = Steps.scoring(_without(cells, tried, left_out[part]), steps.times_ms[tried])
+        if kept and features:
+            again.history = np.full((len(tried), features), np.nan, np.float32)
+            again.history[:, : kept.values.shape[1]] = kept.values[tried]
+        class_scores = model.run(again).class_scores[:, : model.task.known]
+        scores[part] = _log_odds(class_scores, steps.predicted[tried]) if class_scores.shape[1] else again.scores
         start = part.stop
     shape = len(rows), min(count, len(cells.names))
     fields, effects = np.zeros(shape, np.int64), np.zeros(shape)
@@ -66,14 +58,15 @@ def _likely_numbers(model: Model, cells: Cells, rows: Integers, count: int) -> t
     """Each name's numeric column, and for each row the columns to try: those far from their mean that weigh much."""
     columns = model.encoder.columns
     column_of = columns.numeric_columns(cells.keys) if len(columns) else np.full(len(cells.keys), NONE)
-    weights = ~columns.indicators
-    most = max(NUMBERS_TRIED if isinstance(model.learner, Auto) else MOST_FIELDS, 3 * count)
-    likely = np.full((len(rows), len(columns)), np.count_nonzero(weights) <= max(most, MOST_NUMBERS))
+    weights, numbers = ~columns.indicators, np.count_nonzero(~columns.indicators)
+    influence = model.learner.influence(len(columns)) if numbers > MOST_NUMBERS else None
+    most = max(MOST_FIELDS if influence is None else NUMBERS_TRIED, 3 * count)
+    likely = np.full((len(rows), len(columns)), numbers <= most)
     if likely.all():
         return column_of, likely
-    if isinstance(model.learner, Auto):
-        # The second ensemble and the trees may use a number that the first one doesn't, so none weighs nothing.
-        weights = weights * np.sqrt(model.learner.explain().feature_weights + 0.1 / len(columns))
+    if influence is not None:
+        # Another member may use a number that the first ensemble doesn't, so none weighs nothing.
+        weights = weights * np.sqrt(influence + 0.1 / len(columns))
     whole, nothing = _without(cells, rows, np.full(len(rows), kernel.NO_FIELD)), np.zeros(len(rows), np.bool_)
     for first, scaled in model.encoder.encode(whole, nothing, nothing, np.zeros(len(VALUE_COUNTERS), np.int64)):
         largest = np.argpartition(np.abs(scaled) * weights, -most)[:, -most:]
@@ -104,10 +97,10 @@ def _without(cells: Cells, rows: Integers, left_out: Integers) -> Cells:
     return Cells(cells.names, cells.keys, starts, fields, values)
 
 
-def _log_odds(raw: RawPredictions, predicted: Doubles) -> Doubles:
+def _log_odds(class_scores: Doubles, predicted: Doubles) -> Doubles:
     """Of each row's predicted class against all others. 0 where either is lacking."""
-    is_own = np.arange(raw.class_scores.shape[1]) == predicted[:, None]
-    if is_own.shape[1] < 2:
+    is_predicted = np.arange(class_scores.shape[1]) == predicted[:, None]
+    if is_predicted.shape[1] < 2:
         return np.zeros(len(predicted))
-    others = np.logaddexp.reduce(np.where(is_own, -np.inf, raw.class_scores), axis=1)
-    return np.where(is_own.any(axis=1), (raw.class_scores * is_own).sum(axis=1) - others, 0.0)
+    others = np.logaddexp.reduce(np.where(is_predicted, -np.inf, class_scores), axis=1)
+    return np.where(is_predicted.any(axis=1), (class_scores * is_predicted).sum(axis=1) - others, 0.0)

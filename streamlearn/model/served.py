@@ -1,16 +1,17 @@
-"""What is kept of a prediction until its label is evaluated: a row of numbers, whose length depends on the task."""
+"""What is kept of a prediction until its label is evaluated: a row of numbers, of which a task has the first few."""
 
 from streamlearn.config.settings import TaskName
 
-# Who predicted what. A baseline that had seen no label has NO_CLASS, or NaN in regression.
+# The prediction of a model or a baseline that knows no class yet. In regression a baseline has NaN.
+NO_CLASS = -1.0
+
+# What each predictor predicted.
 MODEL, BASELINE, LAST_LABEL = range(3)
 PREDICTORS = 3
-# 1 if the model had learned anything, else 0.
-IS_TRAINED = PREDICTORS
-# A binary task goes on with the margin.
-SCORE = IS_TRAINED + 1
-# Regression goes on with the interval, or NaN: how far it reached, the factor of those two, and the errors seen.
-BELOW, ABOVE, FACTOR, ERRORS_SEEN = range(IS_TRAINED + 1, IS_TRAINED + 5)
+# 1 if the model had learned anything, else 0. Then its score.
+IS_TRAINED, SCORE = range(PREDICTORS, PREDICTORS + 2)
+# The interval, or NaN: how far it reached, the factor of those two, and the errors seen.
+BELOW, ABOVE, FACTOR, ERRORS_SEEN = range(SCORE + 1, SCORE + 5)
 
 # In place of the errors seen, for a prediction of a model that has been replaced.
 OF_ANOTHER_MODEL = -1.0

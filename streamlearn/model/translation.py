@@ -15,12 +15,12 @@ def class_codes(old: Model, new: Model) -> list[int] | None:
 
 def feature_places(old: Model, new: Model) -> Integers:
     """For each derived feature of the old model its place in the new, or -1."""
-    before, after, count = old.stacked, new.stacked, old.derived_sizes[0]
-    if before is None or after is None or not count or not new.derived_sizes[0]:
+    before, after, count = old.learner.enricher, new.learner.enricher, old.learner.derived_sizes[0]
+    if before is None or after is None or not count or not new.learner.derived_sizes[0]:
         return np.full(count, -1)
-    places = before.enricher.fields.features_in(after.enricher.fields)
+    places = before.fields.features_in(after.fields)
     # The sparse scores come first, in multiclass by class.
-    scores = np.count_nonzero(before.enricher.fields.owners < 0)
+    scores = np.count_nonzero(before.fields.owners < 0)
     codes = class_codes(old, new) if new.settings.model.task == "multiclass" else None
     for place, code in enumerate((range(scores) if codes is None else codes)[:scores]):
         places[place] = code if code < scores else -1

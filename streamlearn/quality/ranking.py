@@ -1,25 +1,30 @@
 """How well a binary task's served scores rank its labels, from a histogram of each class's scores."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags
-from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
-from streamlearn.model.histogram import BINS, bin_of, counts_to_state, fill_from_state, halve, probability_at
-from streamlearn.model.served import IS_TRAINED, MODEL, SCORE
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.model.histogram import (
+    BINS,
+    Histograms,
+    bin_of,
+    halve,
+    probability_at,
+)
+from streamlearn.stored import State, Stored, require
 
 ALL, RECENT = range(2)
 # The recent counts are halved when they hold so many labels of each class and so many in all, or else the most.
 RECENT_OF_EACH, LEAST_RECENT, MOST_RECENT = 400, 2000, 1_000_000
 # In a class's row of the recent decisions: its labels, those of them that were predicted, and its predictions.
 LABELS, HITS, PREDICTIONS = range(3)
+Arrays = tuple[Doubles, Doubles]
 
 
 class Curve(NamedTuple):
-    """What each cut would have given, from the highest down."""
+    """What each threshold would have given, from the highest down."""
 
     # As probabilities, if the scores are log odds.
     thresholds: Doubles
@@ -28,20 +33,25 @@ class Curve(NamedTuple):
     recalls: Doubles
 
 
-class Ranking:
+class Ranking(Stored):
     """Owns the histograms, over all labels and over the recent ones. `positive` is the positive class's code."""
 
-    def __init__(self) -> None:
-        self._counts = np.zeros((2, 2, BINS))
-        self._decisions = np.zeros((2, 3))
+    STORED = ("_counts", "_decisions")
 
-    def update(self, margins: Doubles, codes: Doubles, events: Flags, served: Doubles, slots: Integers) -> None:
-        """Go through the steps that `Scores.update` just has."""
-        _update((self._counts, self._decisions), margins, codes, events, served, slots)
+    def __init__(self, classes: int) -> None:
+        """Other tasks than a binary one have no classes here."""
+        self._counts, self._decisions = Histograms(2, classes), np.zeros((classes, 3))
+        self.arrays: Arrays = self._counts.counts, self._decisions
 
-    def areas(self, period: int, positive: int) -> tuple[float | None, float | None]:
+    def forget(self) -> None:
+        """For when the positive class changes, and with it the sign of every score."""
+        for array in self.arrays:
+            array.fill(0)
+
+    def areas(self, positive: int | None, period: int = ALL) -> tuple[float | None, float | None]:
         """ROC AUC and average precision. None until both classes have had a label."""
-        auc, precision = _areas(self._counts[period, positive], self._counts[period, 1 - positive])
+        counts = self._counts.counts[period]
+        auc, precision = (-1, -1) if positive is None else _areas(counts[positive], counts[1 - positive])
         return (auc, precision) if auc >= 0 else (None, None)
 
     def recent_decisions(self, positive: int) -> tuple[float | None, float | None]:
@@ -49,55 +59,33 @@ class Ranking:
         labels, hits, predictions = self._decisions[positive].tolist()
         return hits / predictions if predictions else None, hits / labels if labels else None
 
-    def curve(self, positive: int) -> Curve:
-        """Both classes must have had a label."""
-        counts = self._counts[ALL]
+    def curve(self, positive: int | None) -> Curve:
+        """Only where there are `areas`."""
+        counts = self._counts.counts[ALL]
         used = np.flatnonzero(counts.any(axis=0))[::-1]
         hits, flagged = counts[positive, used].cumsum(), counts[:, used].sum(axis=0).cumsum()
         thresholds = np.array([probability_at(at) for at in used.tolist()])
         return Curve(thresholds, flagged / flagged[-1], hits / flagged, hits / hits[-1])
 
-    def to_state(self) -> State:
-        return {"counts": counts_to_state(self._counts), "decisions": self._decisions}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Raises StateError."""
-        ranking = cls()
-        fill_from_state(ranking._counts, part_of(state, "counts"))
-        ranking._decisions = array_of(state, "decisions", np.float64, (2, 3))
-        require(ranking._decisions.min() >= 0, "a count of decisions")
-        return ranking
+    def load(self, state: State) -> None:
+        super().load(state)
+        require((self._decisions >= 0).all(), "a count of decisions")
 
 
-@kernel
-def _update(
-    state: tuple[Doubles, Doubles],
-    margins: Doubles,
-    codes: Doubles,
-    events: Flags,
-    served: Doubles,
-    slots: Integers,
-) -> None:
-    counts, decisions = state
-    for step in range(len(codes)):
-        slot = slots[step]
-        if events[step]:
-            served[slot, SCORE] = margins[step]
-        if not codes[step] >= 0 or np.isnan(served[slot, SCORE]) or not served[slot, IS_TRAINED]:
-            continue
-        code, at, predicted = int(codes[step]), bin_of(served[slot, SCORE]), served[slot, MODEL]
-        counts[ALL, code, at] += 1
-        counts[RECENT, code, at] += 1
-        decisions[code, LABELS] += 1
-        decisions[code, HITS] += predicted == code
-        if 0 <= predicted <= 1:
-            decisions[int(predicted), PREDICTIONS] += 1
-        rarer, both = min(decisions[0, LABELS], decisions[1, LABELS]), decisions[0, LABELS] + decisions[1, LABELS]
-        if both >= (LEAST_RECENT if rarer >= RECENT_OF_EACH else MOST_RECENT):
-            for own in range(2):
-                halve(counts[RECENT, own])
-                halve(decisions[own])
+@inlined
+def observe(ranks: Arrays, code: int, score: float, predicted: float) -> None:
+    counts, decisions = ranks
+    for period in (ALL, RECENT):
+        counts[period, code, bin_of(score)] += 1
+    decisions[code, LABELS] += 1
+    decisions[code, HITS] += predicted == code
+    if 0 <= predicted <= 1:
+        decisions[int(predicted), PREDICTIONS] += 1
+    rarer, both = min(decisions[0, LABELS], decisions[1, LABELS]), decisions[0, LABELS] + decisions[1, LABELS]
+    if both >= (LEAST_RECENT if rarer >= RECENT_OF_EACH else MOST_RECENT):
+        for side in range(2):
+            halve(counts[RECENT, side])
+            halve(decisions[side])
 
 
 @kernel

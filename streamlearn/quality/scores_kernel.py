@@ -1,99 +1,131 @@
 """The loop that records the baselines' predictions, and evaluates what was served against its label."""
 
 import math
+from typing import NamedTuple
 
 from streamlearn.compiled.array_types import Doubles, Flags
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import Integers
-from streamlearn.model.served import BASELINE, IS_TRAINED, LAST_LABEL, MODEL, PREDICTORS
-from streamlearn.quality import drift as detector
+from streamlearn.learners.rows import BINARY, REGRESSION
+from streamlearn.model.served import BASELINE, IS_TRAINED, LAST_LABEL, MODEL, PREDICTORS, SCORE
+from streamlearn.quality import drift, ranking
 
 WINDOW_LABELS = 1000
-# The sums and the window start with each predictor's errors. The sums go on with the three squared errors, or with
-# the log loss and the baseline's. In the window those two take the third place and the fourth.
-SQUARED = LOG_LOSS = 3
-BASELINE_LOG_LOSS = 4
-RECENT_LOG_LOSS, RECENT_BASELINE_LOG_LOSS = 2, 3
-SUMS_SIZE, WINDOW_SIZE = 6, 4
-# The places in the counters, and in a class's row.
-PREDICTIONS, LABELS, ALARMS, LABELS_AT_ALARM, UNTRAINED = range(5)
-CLASS_LABELS, CLASS_HITS, CLASS_PREDICTIONS, CLASS_LABELLED_PREDICTIONS, CLASS_UNTRAINED = range(5)
-# The places in the baselines' array, where BASELINE and LAST_LABEL hold what they would predict now.
-MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = 0, 3, 4
-BASELINES_SIZE = 5
+# A segment is a part of the labels that has figures of its own: all of them, or those of one class, by its code.
+ALL, FIRST_CLASS = range(2)
+# Each predictor is judged by the measures that its task has. They are named as in `Totals`.
+MEASURES = ("mistakes", "log_loss", "absolute_error", "squared_error")
+MISTAKES, LOG_LOSS, ABSOLUTE_ERROR, SQUARED_ERROR = range(len(MEASURES))
+# The counts of a segment. Predictions count under the class that was predicted.
+LABELS, UNTRAINED, PREDICTIONS, LABELLED_PREDICTIONS = range(4)
+# The places in the alarms.
+ALARMS, LABELS_AT_ALARM = range(2)
+# The places in the mean target: the labels that it averages, and the count and sum of those that it has just dwarfed.
+MEAN_COUNT, DWARFED_COUNT, DWARFED_SUM = range(3)
 
 LEAST_PROBABILITY = 1e-15
 # A mean that is this many times larger than so many targets in a row starts afresh from those.
 DWARF_RATIO, DWARFED_LABELS = 100.0, 50
-# The counters, the sums, the baselines, the window, the drift detector and the classes.
-Figures = tuple[Integers, Doubles, Doubles, Doubles, Doubles, Integers]
+
+
+class Figures(NamedTuple):
+    # By segment.
+    counts: Integers
+    # By segment, predictor and measure.
+    sums: Doubles
+    # By predictor, measure and place in the ring of the latest labels.
+    window: Doubles
+    # By predictor, what a baseline would predict now.
+    baselines: Doubles
+    mean: Doubles
+    drift: Doubles
+    alarms: Integers
+
+
+class Columns(NamedTuple):
+    """Those of `Steps` that are evaluated. The probabilities are the ones that were served."""
+
+    is_event: Flags
+    is_recorded: Flags
+    learned: Integers
+    predicted: Doubles
+    scores: Doubles
+    codes: Doubles
+    slots: Integers
+    probabilities: Doubles
 
 
 @kernel
-def update(
-    regression: bool,
-    predictions: tuple[Doubles, Integers],
-    codes: Doubles,
-    probabilities: Doubles,
-    flags: tuple[Flags, Flags],
-    served: Doubles,
-    slots: Integers,
-    state: Figures,
-) -> None:
+def update(task: int, steps: Columns, all_served: Doubles, figures: Figures, ranks: ranking.Arrays) -> None:
     """The loop of `Scores.update`. In regression a code is the target itself."""
-    counters, _, baselines, _, _, classes = state
-    (predicted, learned), (events, counts) = predictions, flags
-    for step in range(len(codes)):
-        own, code = served[slots[step]], codes[step]
-        if events[step]:
-            counters[PREDICTIONS] += counts[step]
-            own[MODEL], own[IS_TRAINED] = predicted[step], learned[step] > 0
-            own[BASELINE], own[LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
-            if regression and not counters[LABELS]:
-                own[BASELINE] = own[LAST_LABEL] = math.nan
-            if not regression and predicted[step] >= 0:
-                classes[int(predicted[step]), CLASS_PREDICTIONS] += counts[step]
-        if code != code:
+    counts = figures.counts
+    for step in range(len(steps.codes)):
+        served, code = all_served[steps.slots[step]], steps.codes[step]
+        if steps.is_event[step]:
+            _serve(task, steps, step, served, figures)
+        if math.isnan(code):
             continue
-        if own[IS_TRAINED]:
-            _judge(regression, own, code, _log_loss(probabilities, step, code), state)
-        counters[LABELS] += 1
-        counters[UNTRAINED] += not own[IS_TRAINED]
-        if regression:
-            _follow_mean(code, baselines)
+        segment = FIRST_CLASS + int(code) if task != REGRESSION and code >= 0 else ALL
+        if served[IS_TRAINED]:
+            _judge(task, served, code, _log_loss(steps.probabilities, step, code), segment, figures)
+            if task == BINARY and code >= 0 and not math.isnan(served[SCORE]):
+                ranking.observe(ranks, int(code), served[SCORE], served[MODEL])
+        counts[ALL, LABELS] += 1
+        counts[ALL, UNTRAINED] += not served[IS_TRAINED]
+        if task == REGRESSION:
+            _follow_mean(code, figures.baselines, figures.mean)
         elif code >= 0:
-            classes[int(code), CLASS_UNTRAINED] += not own[IS_TRAINED]
-            _follow_majority(code, classes, baselines)
+            counts[segment, LABELS] += 1
+            counts[segment, UNTRAINED] += not served[IS_TRAINED]
+            _follow_majority(code, counts, figures.baselines)
 
 
 @inlined
-def _judge(regression: bool, served: Doubles, code: float, log_loss: float, state: Figures) -> None:
-    counters, sums, baselines, window, drift, classes = state
-    recent = (counters[LABELS] - counters[UNTRAINED]) % WINDOW_LABELS
-    if math.isnan(served[BASELINE]) if regression else served[BASELINE] < 0:
+def _serve(task: int, steps: Columns, step: int, served: Doubles, figures: Figures) -> None:
+    served[MODEL], served[IS_TRAINED] = steps.predicted[step], steps.learned[step] > 0
+    served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
+    figures.counts[ALL, PREDICTIONS] += steps.is_recorded[step]
+    if task == BINARY:
+        served[SCORE] = steps.scores[step]
+    if task == REGRESSION and not figures.counts[ALL, LABELS]:
+        served[BASELINE] = served[LAST_LABEL] = math.nan
+    if task != REGRESSION and served[MODEL] >= 0:
+        figures.counts[FIRST_CLASS + int(served[MODEL]), PREDICTIONS] += steps.is_recorded[step]
+
+
+@inlined
+def _judge(task: int, served: Doubles, code: float, log_loss: float, segment: int, figures: Figures) -> None:
+    counts = figures.counts
+    if math.isnan(served[BASELINE]) if task == REGRESSION else served[BASELINE] < 0:
         # After a warm start the baselines had nothing to go by. Any real one would have, so they answer now.
-        served[BASELINE], served[LAST_LABEL] = baselines[BASELINE], baselines[LAST_LABEL]
-    if regression:
-        for who in range(PREDICTORS):
-            window[who, recent] = error = abs(served[who] - code)
-            sums[who] += error
-            sums[SQUARED + who] += error * error
-        mistake, least_rate = detector.is_large(drift, window[MODEL, recent]), detector.LEAST_LARGE_RATE
+        served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
+    for predictor in range(PREDICTORS):
+        if task == REGRESSION:
+            error = abs(served[predictor] - code)
+            _add(figures, segment, predictor, ABSOLUTE_ERROR, error)
+            _add(figures, segment, predictor, SQUARED_ERROR, error * error)
+        else:
+            _add(figures, segment, predictor, MISTAKES, 1.0 * (served[predictor] != code))
+    if task == REGRESSION:
+        is_mistake, least_rate = drift.is_large(figures.drift, abs(served[MODEL] - code)), drift.LEAST_LARGE_RATE
     else:
-        for who in range(PREDICTORS):
-            window[who, recent] = served[who] != code
-            sums[who] += window[who, recent]
-        window[RECENT_LOG_LOSS, recent] = log_loss
-        window[RECENT_BASELINE_LOG_LOSS, recent] = _baseline_log_loss(classes, code)
-        sums[LOG_LOSS] += log_loss
-        sums[BASELINE_LOG_LOSS] += window[RECENT_BASELINE_LOG_LOSS, recent]
-        mistake, least_rate = served[MODEL] != code, detector.LEAST_MISTAKE_RATE
-        if 0 <= served[MODEL] < len(classes):
-            classes[int(served[MODEL]), CLASS_LABELLED_PREDICTIONS] += 1
-            classes[int(served[MODEL]), CLASS_HITS] += not mistake
-    if detector.alarms(drift, mistake, least_rate):
-        counters[ALARMS] += 1
-        counters[LABELS_AT_ALARM] = counters[LABELS] + 1
+        is_mistake, least_rate = served[MODEL] != code, drift.LEAST_MISTAKE_RATE
+        _add(figures, segment, MODEL, LOG_LOSS, log_loss)
+        _add(figures, segment, BASELINE, LOG_LOSS, _baseline_log_loss(counts, segment) if task == BINARY else 0.0)
+        if 0 <= served[MODEL] < len(counts) - FIRST_CLASS:
+            counts[FIRST_CLASS + int(served[MODEL]), LABELLED_PREDICTIONS] += 1
+    if drift.alarms(figures.drift, is_mistake, least_rate):
+        figures.alarms[ALARMS] += 1
+        figures.alarms[LABELS_AT_ALARM] = counts[ALL, LABELS] + 1
+
+
+@inlined
+def _add(figures: Figures, segment: int, predictor: int, measure: int, loss: float) -> None:
+    judged = figures.counts[ALL, LABELS] - figures.counts[ALL, UNTRAINED]
+    figures.window[predictor, measure, judged % WINDOW_LABELS] = loss
+    figures.sums[ALL, predictor, measure] += loss
+    if segment != ALL:
+        figures.sums[segment, predictor, measure] += loss
 
 
 @inlined
@@ -104,35 +136,31 @@ def _log_loss(probabilities: Doubles, step: int, code: float) -> float:
 
 
 @inlined
-def _baseline_log_loss(classes: Integers, code: float) -> float:
-    """Of a binary task: the loss of giving each class its share of the labels so far, which starts at half a label."""
-    if not 0 <= code <= 1:
-        return 0.0
-    both = classes[0, CLASS_LABELS] + classes[1, CLASS_LABELS]
-    return -math.log((classes[int(code), CLASS_LABELS] + 0.5) / (both + 1))
+def _baseline_log_loss(counts: Integers, segment: int) -> float:
+    """The loss of giving each of two classes its share of the labels so far, which starts at half a label."""
+    both = counts[FIRST_CLASS, LABELS] + counts[FIRST_CLASS + 1, LABELS]
+    return 0.0 if segment == ALL else -math.log((counts[segment, LABELS] + 0.5) / (both + 1))
 
 
 @inlined
-def _follow_majority(code: float, classes: Integers, baselines: Doubles) -> None:
-    """Count a label in its class, and keep the baselines."""
-    classes[int(code), CLASS_LABELS] += 1
+def _follow_majority(code: float, counts: Integers, baselines: Doubles) -> None:
     majority = int(baselines[BASELINE])
-    if majority < 0 or classes[int(code), CLASS_LABELS] > classes[majority, CLASS_LABELS]:
+    if majority < 0 or counts[FIRST_CLASS + int(code), LABELS] > counts[FIRST_CLASS + majority, LABELS]:
         baselines[BASELINE] = code
     baselines[LAST_LABEL] = code
 
 
 @inlined
-def _follow_mean(target: float, baselines: Doubles) -> None:
-    """Keep the baselines. The mean can restart, or one outlier would make it useless for ever."""
+def _follow_mean(target: float, baselines: Doubles, mean: Doubles) -> None:
+    """The mean can restart, or one outlier would make it useless for ever."""
     baselines[LAST_LABEL] = target
-    baselines[MEAN_COUNT] += 1
-    baselines[BASELINE] += (target - baselines[BASELINE]) / baselines[MEAN_COUNT]
+    mean[MEAN_COUNT] += 1
+    baselines[BASELINE] += (target - baselines[BASELINE]) / mean[MEAN_COUNT]
     if abs(target) * DWARF_RATIO >= abs(baselines[BASELINE]):
-        baselines[DWARFED_COUNT] = baselines[DWARFED_SUM] = 0.0
+        mean[DWARFED_COUNT] = mean[DWARFED_SUM] = 0.0
     elif target != 0:
-        baselines[DWARFED_COUNT] += 1
-        baselines[DWARFED_SUM] += target
-    if baselines[DWARFED_COUNT] >= DWARFED_LABELS:
-        baselines[MEAN_COUNT], baselines[BASELINE] = DWARFED_LABELS, baselines[DWARFED_SUM] / DWARFED_LABELS
-        baselines[DWARFED_COUNT] = baselines[DWARFED_SUM] = 0.0
+        mean[DWARFED_COUNT] += 1
+        mean[DWARFED_SUM] += target
+    if mean[DWARFED_COUNT] >= DWARFED_LABELS:
+        mean[MEAN_COUNT], baselines[BASELINE] = DWARFED_LABELS, mean[DWARFED_SUM] / DWARFED_LABELS
+        mean[DWARFED_COUNT] = mean[DWARFED_SUM] = 0.0

@@ -24,7 +24,7 @@ from streamlearn.records import Batch
 from streamlearn.serve.ends import Ends
 from streamlearn.serve.replicas import Replica, Replicas
 from streamlearn.state.checkpoint import decode_checkpoint
-from streamlearn.state.journal import decode_journal
+from streamlearn.state.journal import decode_journal, replay
 from streamlearn.stored import require
 from streamlearn.throttle import Throttle
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up
@@ -136,7 +136,7 @@ class Follower:
         progress.sequence = header.sequence
         self._compile(shard.settings)
         for batch in progress.batches(number):
-            shard.apply(batch, explains=False)
+            replay(shard, batch)
         # A shard that `reshard` has retired has no inputs.
         events = tuple(source.partition for source in header.inputs if source.topic == header.inputs[0].topic)
         self._on_loop(self._replicas.replace(number, Replica(shard, events, header.shards) if events else None))

@@ -10,6 +10,7 @@ from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.features.selection import Selection
 from streamlearn.records import Batch
 from streamlearn.shard.shard import Shard
+from streamlearn.state.journal import replay
 
 T = TypeVar("T")
 
@@ -62,8 +63,8 @@ class Replicas:
     def read_fields(self) -> None:
         """Find the features that any shard has learned from. The caller has the turn."""
         for model in (replica.shard.model for replica in self.by_number.values() if replica.shard.model.learned):
-            self.fields |= dict.fromkeys(column.name for column in model.encoder.columns.fields())
-            self.fields |= dict.fromkeys(model.stacked.enricher.fields.names if model.stacked else ())
+            self.fields |= dict.fromkeys(field.name for field in model.encoder.columns.fields())
+            self.fields |= dict.fromkeys(model.learner.enricher.fields.names if model.learner.enricher else ())
         self.fields.pop(RECORD_TIME_FIELD, None)
 
     async def replace(self, number: int, replica: Replica | None) -> None:
@@ -92,7 +93,7 @@ class Replicas:
                     least_s = _CATCHING_UP_TURN_S if self.age_s > _BEHIND_AFTER_S else _TURN_S
                     turn_s = min(max(least_s, started_s - paused_s), _LONGEST_TURN_S)
                     stop = min(start + max(int(turn_s / replica.seconds_per_row), _LEAST_ROWS), len(batch))
-                    replica.shard.apply(batch.part(start, stop), explains=False)
+                    replay(replica.shard, batch.part(start, stop))
                 paused_s = time.perf_counter()
                 replica.seconds_per_row += 0.2 * (
                     (paused_s - started_s) / max(stop - start, _LEAST_ROWS) - replica.seconds_per_row

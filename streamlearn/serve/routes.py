@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 
-from streamlearn.codecs.json.predictions import Prediction
+from streamlearn.codecs.predictions import Prediction
 from streamlearn.codecs.record import encode_copied
 from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config

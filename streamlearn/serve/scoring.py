@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from streamlearn.codecs.json.predictions import Prediction, as_records
+from streamlearn.codecs.predictions import Origins, Prediction, as_records
 from streamlearn.codecs.raw_batch import dense_spans
 from streamlearn.errors import StateError
 from streamlearn.serve.instances import Instance
@@ -78,16 +78,16 @@ class Scorer:
         for replica, places in by_replica.items():
             rows = [instances[at].record.features or {} for at in places]
             for span in dense_spans(rows, 0, len(rows)):
-                part = [instances[at] for at in places[span]]
-                timed = [instance.record.time_ms is not None for instance in part]
+                events = [instances[at] for at in places[span]]
+                timed = [instance.record.time_ms is not None for instance in events]
                 times_ms = [
-                    received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in part
+                    received_ms if record.time_ms is None else record.time_ms for record, _, received_ms in events
                 ]
                 table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 predictions = replica.shard.predict(table, *times, explains=explains)
-                # An event that is in no topic has no offset.
-                origins = [(record.id, partition, None) for record, partition, _ in part]
-                records = as_records(predictions, origins, [instance.record.copied for instance in part])
+                ids, copied = [record.id for record, *_ in events], [record.copied or None for record, *_ in events]
+                origins = Origins(ids, [instance.partition for instance in events], [None] * len(events), copied)
+                records = as_records(predictions, origins)
                 found.update(zip(places[span], records, strict=True))
         return [found[at] for at in range(len(instances))]

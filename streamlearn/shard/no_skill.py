@@ -27,13 +27,13 @@ def no_skill_warning(shard: Shard, report: Report, least_labels: int = LEAST_LAB
     if task == "regression":
         evidence = _of_regression(report)
     else:
-        evidence = _of_classes(report, shard.scores.areas(shard.model.positive)[0])
+        evidence = _of_classes(report, shard.scores.ranking.areas(shard.model.positive)[0])
     return evidence and f"After {totals.labels:,} labels the model is no better than the baseline: {evidence}."
 
 
 def _of_classes(report: Report, auc: float | None) -> str | None:
     totals, recent = report.totals, report.recent
-    counts = [own.judged_labels for own in report.classes.values() if own.judged_labels]
+    counts = [of_class.judged_labels for of_class in report.classes.values() if of_class.judged_labels]
     if sum(counts) - max(counts, default=0) < LEAST_OTHERS:
         return None
     entropy = -sum(count * log(count / sum(counts)) for count in counts)

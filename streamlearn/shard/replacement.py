@@ -7,17 +7,14 @@ import numpy as np
 from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.hashing import Integers
 from streamlearn.errors import StateError, quoted
-from streamlearn.features.columns_kernel import VALUE_COUNTERS
-from streamlearn.features.enricher import Steps
 from streamlearn.features.entity_history import NO_TIME
-from streamlearn.model.as_scored import AsScored
 from streamlearn.model.model import Model
 from streamlearn.model.served import ERRORS_SEEN, OF_ANOTHER_MODEL
-from streamlearn.model.stacked import AFRESH
 from streamlearn.model.translation import class_codes, feature_places
 from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.queue import ABSENT, ID, ID_REST
 from streamlearn.shard.late.regroup import recoded, recoded_probabilities
+from streamlearn.steps import AFRESH, Kept, Steps
 
 _EVENTS_AT_ONCE = 8192
 _NAMES_SHOWN = 5
@@ -53,16 +50,14 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
     def parts() -> Iterator[tuple[Doubles, Singles, Singles]]:
         for start in range(0, count, _EVENTS_AT_ONCE):
             rows = np.arange(start, min(start + _EVENTS_AT_ONCE, count))
-            features, scores = (np.empty((len(rows), width), np.float32) for width in new.derived_sizes)
+            features, scores = (np.empty((len(rows), width), np.float32) for width in new.learner.derived_sizes)
             is_new = twins[rows] == ABSENT
             if features.size and is_new.any():
-                fresh = _scored_again(events, rows[is_new], old, new)
-                features[is_new], scores[is_new] = fresh.features, fresh.scores
+                features[is_new], scores[is_new] = _scored_again(events, rows[is_new], old, new)
             if known and not is_new.all():
-                kept = known.as_scored(twins[rows[~is_new]], rows[:0], new.derived_sizes)
-                features[~is_new], scores[~is_new] = kept.features, kept.scores
+                features[~is_new], scores[~is_new] = known.derived(twins[rows[~is_new]], new.learner.derived_sizes)
             probabilities = recoded_probabilities(events, rows, codes or [], max(2, len(new.classes)))
-            yield probabilities[:, : new.probability_columns], features, scores
+            yield probabilities[:, : new.task.probability_columns], features, scores
 
     events.replace_served(parts())
 
@@ -77,14 +72,14 @@ def _positions_in(known: WaitingEvents, entries: Integers) -> Integers:
     return np.where((theirs[found][:, [ID, ID_REST]] == entries[:, [ID, ID_REST]]).all(axis=1), found, ABSENT)
 
 
-def _scored_again(events: WaitingEvents, rows: Integers, old: Model, new: Model) -> AsScored:
+def _scored_again(events: WaitingEvents, rows: Integers, old: Model, new: Model) -> tuple[Singles, Singles]:
     """What the new model derives for these events, with their entities' history as it was when they came."""
-    assert new.stacked
-    count, places = len(rows), feature_places(old, new)
-    history = np.full((count, new.derived_sizes[0]), AFRESH, np.float32)
-    stays = (places >= 0) & new.stacked.enricher.fields.of_entities()[places]
-    history[:, places[stays]] = events.as_scored(rows, rows[:0], old.derived_sizes).features[:, stays]
-    derived = AsScored(np.arange(count), *(np.full((count, width), np.nan, np.float32) for width in new.derived_sizes))
-    steps = Steps(events.cells(rows), np.full(count, NO_TIME), np.ones(count, np.bool_), np.zeros(count, np.bool_))
-    new.run(steps, np.full(count, np.nan), np.zeros(len(VALUE_COUNTERS), np.int64), derived, history=history)
-    return derived
+    assert new.learner.enricher
+    steps, places = Steps.scoring(events.cells(rows), np.full(len(rows), NO_TIME)), feature_places(old, new)
+    steps.history = np.full((len(rows), new.learner.derived_sizes[0]), AFRESH, np.float32)
+    stays = (places >= 0) & new.learner.enricher.fields.of_entities()[places]
+    steps.history[:, places[stays]] = events.derived(rows, old.learner.derived_sizes)[0][:, stays]
+    features, scores = (Kept(np.full((len(rows), width), np.nan, np.float32)) for width in new.learner.derived_sizes)
+    steps.kept_features, steps.kept_scores = features, scores
+    new.run(steps)
+    return features.values, scores.values

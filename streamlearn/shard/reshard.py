@@ -35,10 +35,12 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
     if not old[origin].model.learned:
         origin = max(range(len(old)), key=lambda at: (old[at].model.learned, at == origin))
     shard = Shard.from_state(old[origin].to_state())
-    shard.generation, new = max(own.generation for own in old), shard.model
+    shard.generation, new = max(earlier.generation for earlier in old), shard.model
     shares = [
-        Share(join, at, class_codes(own, new), feature_places(own, new), own.derived_sizes[1], at == origin)
-        for at, join, own in ((at, old[at].join, old[at].model) for at in related)
+        Share(
+            join, at, class_codes(model, new), feature_places(model, new), model.learner.derived_sizes[1], at == origin
+        )
+        for at, join, model in ((at, old[at].join, old[at].model) for at in related)
         if join is not None
     ]
     shard.join, labels = regroup(shard.settings.model.task, shares, len(old), number, count) if shares else (None, [])
@@ -57,11 +59,11 @@ def _offer(shard: Shard, rows: list[WaitingLabelRow]) -> list[DeadLetter]:
         times_ms=np.array([row.since_ms for row in rows], np.int64),
         kinds=np.full(count, LEARN, np.uint8),
         features=Table((), np.zeros((count, 0))),
-        labels=[own.label for own in labels],
-        sources=np.array([own.source for own in labels], np.uint8),
-        partitions=np.array([own.partition for own in labels], np.int32),
-        offsets=np.array([own.offset for own in labels], np.int64),
-        originals={at: Original(own.key, own.value) for at, own in enumerate(labels)},
+        labels=[label.label for label in labels],
+        sources=np.array([label.source for label in labels], np.uint8),
+        partitions=np.array([label.partition for label in labels], np.int32),
+        offsets=np.array([label.offset for label in labels], np.int64),
+        originals={at: Original(label.key, label.value) for at, label in enumerate(labels)},
         read_until_ms=-FARTHEST_MS,
     )
     assert shard.join is not None

@@ -12,43 +12,27 @@ from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
-from streamlearn.features.enricher import Steps
 from streamlearn.model import served as kept
-from streamlearn.model.as_scored import AsScored
 from streamlearn.model.changes import check_changes
 from streamlearn.model.intervals import Intervals
-from streamlearn.model.model import CodesAhead, Model, accepted
-from streamlearn.model.raw_predictions import RawPredictions
+from streamlearn.model.model import Model, accepted
 from streamlearn.model.reasons import USUAL_REASONS, reasons_for
 from streamlearn.model.translation import class_codes
 from streamlearn.quality.report import Report
 from streamlearn.quality.scores import Scores
-from streamlearn.records import (
-    LEARN,
-    SCORE,
-    WAS_PREDICTED,
-    Batch,
-    Cells,
-    Outcome,
-    Predictions,
-    Reason,
-    Rejection,
-    Table,
-)
-from streamlearn.shard.late.join import Join, Plan
+from streamlearn.records import LEARN, SCORE, WAS_PREDICTED, Batch, Outcome, Predictions, Reason, Rejection, Table
+from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
-from streamlearn.shard.late.queue import ABSENT
-from streamlearn.shard.old_journals import labels_as_applied
 from streamlearn.shard.replacement import carry_over, check_replacement
-from streamlearn.stored import State, array_of, part_of, require, value_of
+from streamlearn.steps import Kept, Steps
+from streamlearn.stored import State, Stored, part_of, require, value_of
 
 _UNEXPECTED = "a label came without features, and late_labels is off"
 # One record can close many windows, so a plan is run in parts. That bounds the memory.
 _STEPS_AT_ONCE = 8192
-_COUNTS = ("generation", "received_labels")
 
 
-class Shard:
+class Shard(Stored):
     """The state machine of one model. It owns a model, its running scores, its intervals and the join of late labels.
 
     The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
@@ -56,8 +40,10 @@ class Shard:
     `to_state` and `from_state`. A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
     """
 
-    def __init__(self, settings: ShardSettings) -> None:
-        self.model = Model(settings)
+    STORED = ("generation", "_received_labels", "scores", "_intervals", "_value_counters", "_join_counters")
+
+    def __init__(self, settings: ShardSettings, model: Model | None = None) -> None:
+        self.model = model or Model(settings)
         self.scores = Scores(settings.model.task)
         # How often the model has been replaced.
         self.generation = 0
@@ -75,10 +61,6 @@ class Shard:
     def apply(self, batch: Batch, *, explains: bool = True) -> Outcome:
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
         reasons = self.settings.predictions.reasons * explains
-        if batch.old_format and self.settings.model.task != "regression":
-            before = self.model.classes, self.model.is_reversed
-            batch = replace(batch, labels=labels_as_applied(batch, self.model))
-            self._follow_classes(*before)
         if self.join and self.settings.late_labels.enabled:
             outcome = self.apply_joined(batch, self.join, reasons=reasons)
         else:
@@ -90,20 +72,18 @@ class Shard:
         if len(labelled := ((batch.kinds >= LEARN) & accepted(len(batch), outcome.rejections)).nonzero()[0]):
             self._received_labels += len(labelled)
             self._last_label_ms = batch.times_ms.item(labelled[-1])
-        if batch.marks is None or not (again := batch.marks[outcome.predictions.rows] & WAS_PREDICTED != 0).any():
-            return outcome
-        return replace(outcome, predictions=outcome.predictions.without(again))
+        return outcome
 
-    def _follow_classes(self, before: Classes, was_reversed: bool) -> None:
-        """Bring what was served and what waits in line with the model's classes."""
+    def follow_classes(self, before: Classes, was_reversed: bool) -> None:
+        """Bring what was served and what waits in line with the model's classes, after those have changed."""
         if self.join and (classes := self.model.classes) is not before:
             pairs = zip(before.labels, classes.labels, strict=False)
             self.join.rename({before.hash_of(old): classes.hash_of(new) for old, new in pairs})
-        if self.model.is_reversed != was_reversed:
+        if self.model.task.is_reversed != was_reversed:
             self._swap_sides()
 
     def _swap_sides(self) -> None:
-        self.scores.forget_ranking()
+        self.scores.ranking.forget()
         if self.join:
             self.join.events.queue.details[:, kept.SCORE] *= -1
 
@@ -117,89 +97,59 @@ class Shard:
         codes, rejections = self.model.read_labels(labels)
         if strays:
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
-        events = accepted(len(codes), rejections) if batch.old_format else batch.kinds & SCORE != 0
-        slots = np.arange(len(codes))
-        steps = _steps(batch, cells, np.array(batch.times_ms), events, slots[events])
-        as_scored = AsScored(None, *np.empty((2, len(codes), 0), np.float32)) if reasons else None
-        raw = self.model.run(steps, codes, self._value_counters, as_scored)
-        served = np.zeros((len(codes), kept.SIZES[self.settings.model.task]))
-        predictions = self._serve(steps, raw, codes, raw.probabilities, served, slots, slots[events])
-        return Outcome(self._explained(predictions, steps, raw, as_scored, reasons), rejections, [])
+        steps = Steps(cells, np.array(batch.times_ms), batch.kinds & SCORE != 0, codes)
+        steps.kept_features = Kept(np.empty((len(steps), 0), np.float32)) if reasons else None
+        self._run(batch, steps)
+        served = self._blank_served(steps)
+        self.scores.update(steps, steps.probabilities, served)
+        return Outcome(self._predictions(steps, served, steps.is_recorded, reasons), rejections, [])
 
     def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None, reasons: int = 0) -> Outcome:
         """`id_hashes` stand in for the batch's ids."""
         cells = self.model.read(batch.features, batch.times_ms, batch.timed)
         plan = join.plan(batch, cells, id_hashes, self.settings, self.model.classes, self._join_counters)
-        starts = range(0, max(len(plan.rows), 1), _STEPS_AT_ONCE)
-        parts = [self._run_part(batch, join, plan, slice(start, start + _STEPS_AT_ONCE), reasons) for start in starts]
+        parts, served = [], join.events.queue.details
+        for start in range(0, max(len(plan.rows), 1), _STEPS_AT_ONCE):
+            steps = join.steps(plan, slice(start, start + _STEPS_AT_ONCE), batch, self.model.learner.derived_sizes)
+            self._run(batch, steps)
+            join.events.keep_served(steps)
+            self.scores.update(steps, join.events.probabilities(steps.slots, steps.probabilities.shape[1]), served)
+            parts.append(self._predictions(steps, served, steps.is_recorded, reasons))
         return Outcome(Predictions.concat(parts), plan.rejections, plan.dead_letters)
 
-    def _run_part(self, batch: Batch, join: Join, plan: Plan, part: slice, reasons: int) -> Predictions:
-        positions, codes, events = plan.positions[part], plan.codes[part], plan.rows[part] != ABSENT
-        scoring, rows, times_ms = events.nonzero()[0], plan.rows[part][events], np.zeros(len(events), np.int64)
-        times_ms[scoring] = batch.times_ms[rows]
-        steps = _steps(batch, join.events.cells(positions), times_ms, events, rows)
-        as_scored = join.events.as_scored(positions, scoring, self.model.derived_sizes)
-        ahead = CodesAhead(plan.new_classes[part], plan.remembered[part])
-        raw = self.model.run(steps, codes, self._value_counters, as_scored, ahead=ahead)
-        join.events.add_served(raw.probabilities[scoring], as_scored.features[scoring], as_scored.scores[scoring])
-        probabilities = join.events.probabilities(positions, self.model.probability_columns)
-        predictions = self._serve(steps, raw, codes, probabilities, join.events.queue.details, positions, rows)
-        return self._explained(predictions, steps, raw, as_scored, reasons)
+    def _run(self, batch: Batch, steps: Steps) -> None:
+        """An event that was predicted before it was replayed isn't published or counted again."""
+        if batch.marks is not None:
+            steps.is_recorded = steps.is_event & (batch.marks[steps.rows] & WAS_PREDICTED == 0)
+        self.model.run(steps, self._value_counters)
 
-    def _serve(
-        self,
-        steps: Steps,
-        raw: RawPredictions,
-        codes: Doubles,
-        probabilities: Doubles,
-        served: Doubles,
-        slots: Integers,
-        rows: Integers,
+    def _blank_served(self, steps: Steps) -> Doubles:
+        return np.zeros((len(steps), kept.SIZES[self.settings.model.task]))
+
+    def _predictions(
+        self, steps: Steps, served: Doubles, is_chosen: Flags, reasons: int, *, explains_all: bool = False
     ) -> Predictions:
-        """Evaluate the steps as `Scores.update` does, and give the events' predictions, numbered as `rows`."""
-        self.scores.update(raw, codes, probabilities, steps, served, slots)
-        predictions = self.model.predictions(raw, steps.events.nonzero()[0], rows, self.generation)
+        """Add intervals and reasons. In a binary task, reasons are usually for the positive predictions alone."""
         if self._intervals and (coverage := self.settings.predictions.interval):
-            return replace(predictions, bounds=self._intervals.update(coverage, codes, steps.events, served, slots))
-        return predictions
+            self._intervals.update(coverage, steps, served)
+        chosen = is_chosen.nonzero()[0]
+        predictions = self.model.predictions(steps, chosen, self.generation)
+        explained = chosen if reasons else chosen[:0]
+        if reasons and self.settings.model.task == "binary" and not explains_all:
+            explained = chosen[steps.predicted[chosen] == self.model.classes.positive]
+        if not len(explained):
+            return predictions
+        found = dict(zip(explained.tolist(), reasons_for(self.model, steps, explained, reasons), strict=True))
+        return replace(predictions, reasons=list(map(found.get, chosen.tolist())))
 
     def predict(self, table: Table, times_ms: Integers, timed: Flags | None, *, explains: bool = False) -> Predictions:
         """What `apply` would predict for each row if it came next. Changes nothing.
 
         With `explains` every row gets reasons, whatever the settings and the class.
         """
-        cells, rows = self.model.read(table, times_ms, timed), np.arange(len(times_ms))
-        raw = self.model.score_cells(cells, times_ms)
-        predictions = self.model.predictions(raw, rows, rows, self.generation)
-        if self._intervals and self.settings.predictions.interval:
-            predictions = replace(predictions, bounds=self._intervals.bounds(raw.predicted))
-        if not (count := self.settings.predictions.reasons or USUAL_REASONS * explains):
-            return predictions
-        steps = Steps(cells, times_ms, rows >= 0, rows < 0)
-        return self._explained(predictions, steps, raw, None, count, of_all=explains)
-
-    def _explained(
-        self,
-        predictions: Predictions,
-        steps: Steps,
-        raw: RawPredictions,
-        as_scored: AsScored | None,
-        count: int,
-        *,
-        of_all: bool = False,
-    ) -> Predictions:
-        if not count:
-            return predictions
-        events = steps.events.nonzero()[0]
-        places = np.arange(len(events))
-        if self.settings.model.task == "binary" and not of_all:
-            places = places[raw.predicted[events] == self.model.classes.positive]
-        if not len(places):
-            return predictions
-        history = as_scored.features if as_scored else None
-        found = reasons_for(self.model, *steps[:2], raw.predicted, events[places], count, history)
-        return replace(predictions, reasons=dict(zip(places.tolist(), found, strict=True)))
+        steps = self.model.run(Steps.scoring(self.model.read(table, times_ms, timed), times_ms))
+        reasons = self.settings.predictions.reasons or USUAL_REASONS * explains
+        return self._predictions(steps, self._blank_served(steps), steps.is_event, reasons, explains_all=explains)
 
     def report(self) -> Report:
         model, window_s = self.model, self.settings.late_labels.window_s
@@ -207,11 +157,12 @@ class Shard:
         counts: dict[str, float] = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
         counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
         counts.update(self._intervals.totals() if self._intervals else {})
-        counts["received_labels"] = self._received_labels
+        counts.update(received_labels=self._received_labels, learned=model.learned, merges=usage.merges)
+        has_threshold = probabilities and self.settings.model.task == "binary"
         return Report(
             generation=self.generation,
             last_label_ms=self._last_label_ms,
-            totals=msgspec.structs.replace(self.scores.totals(), learned=model.learned, merges=usage.merges, **counts),
+            totals=self.scores.totals(**counts),
             classes=self.scores.by_class(model.classes.names),
             recent=self.scores.recent(probabilities, model.positive),
             drifting=self.scores.drifting,
@@ -223,21 +174,21 @@ class Shard:
             window_s=window_s,
             overdue_s=self.join.overdue_s(window_s) if self.join and window_s else None,
             positive_class=None if model.positive is None else model.classes.names[model.positive],
-            threshold=model.cut.threshold if probabilities and self.settings.model.task == "binary" else None,
-            tables={name: table.usage() for name, table in model.stacked.tables.items()} if model.stacked else {},
+            threshold=model.task.threshold.probability if has_threshold else None,
+            tables={name: table.usage() for name, table in model.learner.tables().items()},
         )
 
     def reconfigure(self, settings: ShardSettings) -> None:
         """Go on under new settings. Raises StateError, naming each key that no longer fits the model."""
         model, fields = self.model, [field.name for field in self.model.encoder.columns.fields()]
-        counts = [own.labels for own in self.scores.by_class(model.classes.names).values()]
+        counts = [totals.labels for totals in self.scores.by_class(model.classes.names).values()]
         check_changes(self.settings, settings, fields, list(zip(model.classes.labels, counts, strict=True)))
-        before = model.classes, model.is_reversed
+        before = model.classes, model.task.is_reversed
         try:
             model.configure(settings)
         except ConfigError as error:
             raise StateError(f"the configuration doesn't fit the stored model: {error}. Change that key") from None
-        self._follow_classes(*before)
+        self.follow_classes(*before)
         if settings.late_labels.enabled and self.join is None:
             self.join = Join(settings.model.task)
         if settings.predictions.interval and self._intervals is None:
@@ -255,8 +206,8 @@ class Shard:
             carry_over(self.join.events, old, new, source.join.events if source.join else None)
             hashes = {old.classes.hash_of(label): new.classes.hash_of(label) for label in old.classes.labels}
             self.join.rename(hashes)
-        if old.stacked and new.stacked:
-            new.stacked.enricher.adopt_entities(old.stacked.enricher)
+        if old.learner.enricher and new.learner.enricher:
+            new.learner.enricher.adopt_entities(old.learner.enricher)
         codes = class_codes(old, new)
         if codes and old.positive is not None and codes[old.positive] != new.classes.positive:
             self._swap_sides()
@@ -274,16 +225,10 @@ class Shard:
 
     def to_state(self) -> State:
         """The arrays are views of the shard's own: serialise or copy them before the next batch."""
-        return {
+        return super().to_state() | {
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
-            "generation": self.generation,
-            "received_labels": self._received_labels,
             "last_label_ms": self._last_label_ms,
-            "scores": self.scores.to_state(),
-            "intervals": self._intervals and self._intervals.to_state(),
-            "value_tally": self._value_counters,
-            "join_tally": self._join_counters,
             "join": self.join and self.join.to_state(),
         }
 
@@ -293,29 +238,15 @@ class Shard:
         try:
             stored = {"settings": msgspec.json.decode(value_of(state, "settings", str))}
             settings = value_of(stored, "settings", ShardSettings)
-            shard = cls(settings)
+            shard = cls(settings, Model(settings, part_of(state, "model")))
         except (ConfigError, msgspec.DecodeError) as error:
             raise StateError(f"the stored state is damaged: settings: {error}") from None
-        shard.model = Model.from_state(settings, part_of(state, "model"))
-        shard.scores = Scores.from_state(settings.model.task, part_of(state, "scores"))
-        shard.generation, shard._received_labels = (value_of(state, key, int) for key in _COUNTS)
-        require(all(0 <= state[key] < 2**62 for key in _COUNTS), "a count is out of range")
         shard._last_label_ms = None if state.get("last_label_ms") is None else value_of(state, "last_label_ms", int)
-        if shard._intervals or state.get("intervals") is not None:
-            shard._intervals = Intervals.from_state(part_of(state, "intervals"))
-        shard._value_counters = array_of(state, "value_tally", np.int64, (len(VALUE_COUNTERS),))
-        shard._join_counters = array_of(state, "join_tally", np.int64, (len(JOIN_COUNTERS),))
+        if state.get("intervals") is not None:
+            shard._intervals = Intervals()
+        shard.load(state)
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if settings.late_labels.enabled or state.get("join") is not None:
-            widths = shard.model.probability_columns, *shard.model.derived_sizes
+            widths = shard.model.task.probability_columns, *shard.model.learner.derived_sizes
             shard.join = Join.from_state(settings.model.task, part_of(state, "join"), widths)
         return shard
-
-
-def _steps(batch: Batch, cells: Cells, times_ms: Integers, events: Flags, rows: Integers) -> Steps:
-    """`rows` are those of the batch that the `events` score. One that was predicted before doesn't count again."""
-    counts = events
-    if batch.marks is not None:
-        counts = events.copy()
-        counts[events] = batch.marks[rows] & WAS_PREDICTED == 0
-    return Steps(cells, times_ms, events, counts, admits_fields=batch.old_format != 1)

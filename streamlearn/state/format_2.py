@@ -51,7 +51,7 @@ def migrate_model(state: State) -> State:
 
 def migrate_journal_entry(state: State) -> State:
     batches = [
-        batch | {"partitions": np.full(len(batch["ids"]), OWN_PARTITION, np.int32), "old_format": 1}
+        batch | {"partitions": np.full(len(batch["ids"]), OWN_PARTITION, np.int32), "version": 1}
         for batch in state["batches"]
     ]
     return state | {"batches": batches}

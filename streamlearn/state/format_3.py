@@ -1,7 +1,7 @@
 """From format 2 to format 3.
 
 Format 2 had one clock for events and labels, took a binary model's first two labels for its classes, and judged
-predictions that were made before anything was learned.
+predictions that were made before anything was learned. It kept `auto`'s members and the scores in fixed places.
 """
 
 import math
@@ -11,10 +11,11 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from streamlearn.features.classes import Pair, pair_of_format_2
+from streamlearn.features.classes import Pair
 from streamlearn.model.histogram import BINS, bin_of
+from streamlearn.records import Label
 from streamlearn.stored import State
-from streamlearn.values.labels import quantity
+from streamlearn.values.labels import are_alike, class_name, quantity, side_of
 
 _NEVER_MS = -(2**61)
 # What an untrained model scored.
@@ -32,6 +33,9 @@ def migrate_checkpoint(state: State) -> State:
     config = msgspec.json.decode(shard["settings"])["model"]
     task, join = config["task"], shard["join"]
     shard = shard | {"model": _model(shard["model"], config), "scores": _scores(shard["scores"], task)}
+    shard |= {"value_counters": shard["value_tally"], "join_counters": shard["join_tally"]}
+    if intervals := shard.get("intervals"):
+        shard["intervals"] = intervals | {"errors": intervals}
     return state | {"task": shard | {"join": join and _join(join, task)}}
 
 
@@ -41,7 +45,7 @@ def migrate_estimator(state: State) -> State:
 
 def migrate_journal_entry(state: State) -> State:
     batches = [
-        {"old_format": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "has_labels_topic": False}
+        {"version": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "has_labels_topic": False}
         for batch in state["batches"]
     ]
     return state | {"batches": batches}
@@ -62,13 +66,23 @@ def _model(model: State, config: State) -> State:
     pair: Pair = None, None
     is_reversed = model.get("is_reversed", False)
     if config["task"] == "binary" and not config["classes"]:
-        pair = pair_of_format_2(labels, None if negative is None else labels[negative])
+        pair = pair_of(labels, None if negative is None else labels[negative])
         if len(labels) == 1:
             # The learners took a lone class for negative only if it was the default or a number up to 0.
             was_negative = negative == 0 or (not isinstance(value := quantity(labels[0]), str) and value <= 0)
             is_reversed ^= was_negative != (pair[0] is not None)
-    classes = {"labels": labels, "pair": list(pair)}
-    return model | {"classes": classes, "is_reversed": is_reversed, "reading": _reading(model)}
+    is_auto, columns = config["learner"] == "auto", model["encoder"]["columns"]
+    limits = [128, 32, False] if is_auto and not model["keeps_format_1"] else [2048, 256, not is_auto]
+    task = {"is_reversed": is_reversed, "threshold": {"recent": model.get("cut")}, "scaler": model["target_scaler"]}
+    weights = np.zeros((len(columns["columns"]) + 1, 10, 2))
+    task["calibration"] = {"statistics": np.zeros(16), "weights": weights}
+    return model | {
+        "classes": {"labels": labels, "pair": list(pair)},
+        "encoder": model["encoder"] | {"columns": columns | {"limits": limits}},
+        "task": task,
+        "reading": _reading(model),
+        "learner": _auto(model["learner"], model["stacked"]) if is_auto else model["learner"],
+    }
 
 
 def _reading(model: State) -> State:
@@ -81,21 +95,84 @@ def _reading(model: State) -> State:
     }
 
 
+def pair_of(labels: list[Label], default: Label | None) -> Pair:
+    """The first two labels were the classes: the greater positive, and a default word negative."""
+
+    def order(label: Label) -> tuple[bool, bool, float | str, str]:
+        is_word = isinstance(value := quantity(label), str)
+        return not (is_word and default is not None and are_alike(label, default)), is_word, value, class_name(label)
+
+    if not labels:
+        return None, None
+    if len(labels) == 1:
+        return (None, labels[0]) if order(labels[0])[0] and side_of(labels[0]) != 0 else (labels[0], None)
+    negative, positive = sorted(labels, key=order)
+    return negative, positive
+
+
+def _auto(ensemble: State, stacked: State | None) -> State:
+    auto = {"ensemble": _ensemble(ensemble)}
+    if stacked is None:
+        return auto
+    stack, sparse = stacked["stack"], stacked["sparse"]
+    members = {"enriched": _ensemble(stack["enriched"])}
+    if "linear" in stack:
+        line, trees = {"arrays": stack["linear"]}, {"arrays": stack["trees"]}
+        members["logarithmic"] = stack["floor"] | {"counts": stack["counts"], "line": line, "trees": trees}
+    elif "trees" in stack:
+        members["trees"] = {"arrays": stack["trees"]}
+    auto |= {"members": members, "blend": {"arrays": stack["blend"]}, "sparse": sparse | {"influence": sparse}}
+    return stacked | auto
+
+
+def _ensemble(old: State) -> State:
+    names = old.keys() - {"features", "outputs", "census", "blend"}
+    members = {name: {"arrays": old[name] | {"cusum": old[name]["watch"]}} for name in names}
+    # Each grid's table is now rotated by a cache line more than the last.
+    tables = enumerate(old["grids"]["cells"].reshape(128, -1))
+    cells = np.concatenate([np.roll(table, 16 * grid) for grid, table in tables])
+    members["grids"]["arrays"] |= {"cells": cells, "mixing": old["grids"]["says"]}
+    blend = {"arrays": old["blend"] | {"cusum": old["blend"]["watch"]}}
+    return {"counts": old["census"], "members": members, "blend": blend}
+
+
 def _scores(scores: State, task: str) -> State:
-    """The sums can't give back what they took from untrained predictions, so those labels count as judged."""
-    counters, sums, ranking = scores["counters"].copy(), scores["sums"].copy(), scores.get("ranking")
-    counters[4] = 0
+    """The sums can't give back what they took from untrained predictions, so those labels count as judged.
+
+    Of a class's own figures, only the model's mistakes were kept.
+    """
+    predictions, labels, alarms, labels_at_alarm, _ = scores["counters"].tolist()
+    classes, old_sums, old_window = (
+        scores["classes"][: 2 if task == "binary" else None],
+        scores["sums"],
+        scores["window"],
+    )
+    counts = np.vstack([[labels, 0, predictions, 0], classes * [1, 0, 1, 1]])
+    sums, window = np.zeros((len(counts), 3, 4)), np.zeros((3, 4, old_window.shape[1]))
+    if task == "regression":
+        sums[0, :, 2], sums[0, :, 3] = old_sums[:3], old_sums[3:]
+        window[:, 2], window[:, 3] = old_window[:3], old_window[:3] ** 2
+    else:
+        sums[0, :, 0], sums[0, 0, 1], sums[1:, 0, 0] = old_sums[:3], old_sums[3], classes[:, 0] - classes[:, 1]
+        window[:2, 0], window[:2, 1] = old_window[:2], old_window[2:]
     if task == "binary":
         # The baseline's log loss, which doesn't depend on the labels' order.
-        counts = scores["classes"][:2, 0].clip(0).tolist()
-        sums[4] = math.lgamma(sum(counts) + 1) - sum(math.lgamma(count + 0.5) - math.lgamma(0.5) for count in counts)
-    if ranking:
-        bins, counts = ranking["counts"]["bins"], ranking["counts"]["counts"].copy()
-        for (code, place), untrained in np.ndenumerate(ranking["untrained"]):
-            counts[bins == code * BINS + bin_of(_UNTRAINED_MARGINS[place])] -= untrained
-        ranking = ranking | {"counts": {"bins": bins, "counts": counts}}
-    classes = np.pad(scores["classes"], ((0, 0), (0, 1)))
-    return scores | {"counters": counters, "sums": sums.clip(0), "classes": classes, "ranking": ranking}
+        sizes = classes[:, 0].clip(0).tolist()
+        sums[0, 1, 1] = math.lgamma(sum(sizes) + 1) - sum(math.lgamma(size + 0.5) - math.lgamma(0.5) for size in sizes)
+    figures = {"counts": counts, "sums": sums.clip(0), "window": window, "drift": scores["drift"]}
+    figures |= {"baselines": scores["baselines"][:3], "mean": scores["baselines"][[0, 3, 4]]}
+    figures["alarms"] = np.array([alarms, labels_at_alarm])
+    return {"figures": figures, "ranking": _ranking(scores.get("ranking"), task)}
+
+
+def _ranking(ranking: State | None, task: str) -> State:
+    if ranking is None:
+        counts = {"bins": np.zeros(0, np.int32), "counts": np.zeros(0)}
+        return {"counts": counts, "decisions": np.zeros((2 * (task == "binary"), 3))}
+    bins, sizes = ranking["counts"]["bins"], ranking["counts"]["counts"].copy()
+    for (code, place), untrained in np.ndenumerate(ranking["untrained"]):
+        sizes[bins == code * BINS + bin_of(_UNTRAINED_MARGINS[place])] -= untrained
+    return ranking | {"counts": {"bins": bins, "counts": sizes}}
 
 
 def _join(join: State, task: str) -> State:
@@ -109,8 +186,13 @@ def _join(join: State, task: str) -> State:
     # The baseline had no answer until the first label.
     is_trained = ~np.isnan(details[:, 1]) if task == "regression" else details[:, 1] >= 0
     details = np.insert(np.insert(details, 3, is_trained, axis=1), -2, np.nan, axis=1)
+    details = np.insert(details, 4, np.nan, axis=1) if task == "regression" else details
+    served = {
+        new: {"starts": events[f"{old}_starts"], "values": events[f"{old}s"]}
+        for old, new in {"chance": "probabilities", "feature": "features", "score": "scores"}.items()
+    }
     return join | {
-        "events": events | {"queue": events["queue"] | {"details": details}},
+        "events": events | served | {"queue": events["queue"] | {"details": details}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
         "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),

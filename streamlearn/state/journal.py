@@ -1,6 +1,7 @@
 """The journal: what one transaction applied to one shard, so that recovery can apply it again."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from streamlearn.features.cells import keys_of
 from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Cells, Id, Label, Original, Table
+from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Count
 from streamlearn.state.container import Pieces, pack, unpack
 from streamlearn.state.format_2 import OWN_PARTITION
+from streamlearn.state.old_journals import OldBatch, apply_old
 from streamlearn.stored import State, array_of, require, value_of
 
 _Time = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -38,6 +41,14 @@ def decode_journal(data: bytes | bytearray, shard: int) -> JournalEntry:
     return JournalEntry(value_of(state, "sequence", Count), offsets, batches)
 
 
+def replay(shard: Shard, batch: Batch) -> None:
+    """Apply a batch of a decoded journal, or a part of one."""
+    if isinstance(batch, OldBatch):
+        apply_old(shard, batch)
+    else:
+        shard.apply(batch, explains=False)
+
+
 def _batch_state(batch: Batch) -> State:
     return {
         "ids": batch.ids,
@@ -48,7 +59,6 @@ def _batch_state(batch: Batch) -> State:
         "marks": batch.marks,
         "read_until_ms": batch.read_until_ms,
         "has_labels_topic": batch.has_labels_topic,
-        "old_format": batch.old_format,
         **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
@@ -86,14 +96,14 @@ def _batch_from(state: State, shard: int) -> Batch:
     def column(key: str, dtype: type[np.generic]) -> NDArray[Any] | None:
         return None if state.get(key) is None else array_of(state, key, dtype, (count,))
 
-    return Batch(
+    kind = partial(OldBatch, version=value_of(state, "version", int)) if "version" in state else Batch
+    return kind(
         *(ids, times_ms, kinds, features, labels, sources, partitions, offsets, originals),
         timed=column("timed", np.bool_),
         capped_times_ms=column("capped_times_ms", np.int64),
         marks=column("marks", np.uint8),
         read_until_ms=None if state.get("read_until_ms") is None else value_of(state, "read_until_ms", _Time),
         has_labels_topic=value_of(state, "has_labels_topic", bool),
-        old_format=value_of(state, "old_format", int),
     )
 
 

@@ -89,10 +89,8 @@ class Pipeline:
         values = self._encode(batch, outcome.predictions, copied)
         processed.values += values
         processed.row_bytes += batch.features.size_bytes + _BYTES_PER_ROW * len(batch)
-        if copied or any(events.headers):
+        if copied or any(events.headers) or outcome.predictions.reasons:
             processed.extra_bytes += sum(map(len, values)) + sum(map(size_of_headers, filter(None, events.headers)))
-        else:
-            processed.extra_bytes += sum(len(values[at]) for at in outcome.predictions.reasons)
 
     def _key(self, messages: Messages, batch: Batch, row: int) -> bytes:
         """The event's key, or else its id, or else where it was."""

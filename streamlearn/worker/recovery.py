@@ -20,7 +20,7 @@ from streamlearn.kafka.topics import with_leaders
 from streamlearn.model.model import check_default
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Input, decode_checkpoint
-from streamlearn.state.journal import decode_journal
+from streamlearn.state.journal import decode_journal, replay
 from streamlearn.stored import NewerFormatError, require
 from streamlearn.worker.durable import DurableShard, with_offsets
 from streamlearn.worker.origin import Origin
@@ -237,7 +237,7 @@ def _replayed(
         require(entry.sequence == sequence + 1, f"what precedes offset {stored.offset} is missing")
         require(len(entry.offsets) == len(inputs), f"the entry at offset {stored.offset} has other inputs")
         for batch in entry.batches if learns else ():
-            checkpoint.shard.apply(batch, explains=False)
+            replay(checkpoint.shard, batch)
         inputs, sequence = with_offsets(inputs, entry.offsets), entry.sequence
     return DurableShard(
         number=number,

@@ -21,8 +21,10 @@ from msgspec.structs import replace
 from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
-from streamlearn.learners.factory import create_learner
+from streamlearn.model.model import Model
+from streamlearn.records import Table
 from streamlearn.shard.shard import Shard
+from streamlearn.steps import Steps
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.workload import run_avro, run_stream
 
@@ -109,9 +111,11 @@ def _child(part: str, settings: ShardSettings, stdout: int = DEVNULL) -> Iterato
 
 
 def _run_learner(settings: ShardSettings) -> None:
-    learner = create_learner(settings.model)
-    learner.grow(1, 2 if settings.model.task == "multiclass" else 1)
-    learner.run(np.ones((1, 1), np.float32), np.ones(1))
+    model = Model(settings)
+    model.learner.grow(np.zeros(1, np.bool_), 2 if settings.model.task == "multiclass" else 1)
+    steps = Steps.scoring(model.read(Table((), np.zeros((1, 0)))), np.zeros(1, np.int64))
+    steps.targets = steps.settled_targets = steps.remembered_targets = np.ones(1)
+    model.learner.run(np.ones((1, 1), np.float32), steps)
 
 
 def _run_numbers(settings: ShardSettings) -> None:

@@ -69,4 +69,4 @@ def test_a_stored_table_larger_than_its_bound_is_refused():
     for key in random_keys(100):
         visit(table, key)
     with pytest.raises(StateError, match="a table's rows"):
-        KeyTable.from_state(2, 99 * ROW_BYTES, table.to_state())
+        KeyTable(2, 99 * ROW_BYTES).load(table.to_state())

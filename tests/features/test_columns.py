@@ -8,7 +8,7 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.errors import InputError
 from streamlearn.features.cells import cells_of
 from streamlearn.features.columns import ColumnMap, FieldDescription
-from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, VALUE_COUNTERS
+from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, VALUE_COUNTERS, Limits
 from streamlearn.features.encoder import MAX_UNSCALED, Encoder
 from streamlearn.records import Table
 from tests.support.batches import table_of
@@ -27,18 +27,18 @@ def words_of(name, words):
 
 
 def test_fields_new_in_one_row_take_columns_in_natural_order():
-    (raw,), _ = feed(ColumnMap([]), [{"f10": 10, "f2": 2, "10": -10, "f1": 1, "9": -9, "g": 11}])
+    (raw,), _ = feed(ColumnMap([], Limits()), [{"f10": 10, "f2": 2, "10": -10, "f1": 1, "9": -9, "g": 11}])
     assert raw.tolist() == [[-9, -10, 1, 2, 10, 11]]
 
 
 def test_a_field_that_comes_later_gets_the_next_column_at_that_row():
-    pieces, counters = feed(ColumnMap([]), [{"b": 1}, {"b": 2}, {"a": 3, "b": 4}, {"a": 5}])
+    pieces, counters = feed(ColumnMap([], Limits()), [{"b": 1}, {"b": 2}, {"a": 3, "b": 4}, {"a": 5}])
     np.testing.assert_equal(pieces, [[[1], [2]], [[4, 3], [np.nan, 5]]])
     assert counters["missing_values"] == 1
 
 
 def test_a_category_counts_from_its_second_sighting():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     pieces, counters = feed(columns, [{"c": word} for word in "abab"] + [{}, {"c": "a"}])
     assert [row for piece in pieces for row in piece.tolist()] == [[], [], [1], [0, 1], [0, 0], [1, 0]]
     assert counters["ignored_values"] == 2
@@ -46,7 +46,7 @@ def test_a_category_counts_from_its_second_sighting():
 
 
 def test_numbers_in_a_categorical_field_are_categories():
-    columns = ColumnMap(["zip"])
+    columns = ColumnMap(["zip"], Limits())
     _, counters = feed(columns, [{"zip": code} for code in (0.0, -0.0, 10115, 10115, "EC1", "EC1")])
     assert columns.fields() == [FieldDescription("zip", "category", 3)]
     assert columns.indicators.tolist() == [True] * 3
@@ -54,7 +54,7 @@ def test_numbers_in_a_categorical_field_are_categories():
 
 
 def test_a_field_that_starts_with_a_word_still_becomes_numeric():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     pieces, counters = feed(columns, [{"age": value} for value in ("N/A", 30, 40, 50, "unknown", 60)])
     np.testing.assert_equal(pieces[-1], [[30], [40], [50], [np.nan], [60]])
     assert columns.fields() == [FieldDescription("age", "number", 0)]
@@ -62,12 +62,12 @@ def test_a_field_that_starts_with_a_word_still_becomes_numeric():
 
 
 def test_a_stray_number_among_words_is_counted_once():
-    _, counters = feed(ColumnMap([]), [{"country": value} for value in ["DE"] * 5 + [7] + ["DE"] * 5])
+    _, counters = feed(ColumnMap([], Limits()), [{"country": value} for value in ["DE"] * 5 + [7] + ["DE"] * 5])
     assert counters["type_changes"] == 1
 
 
 def test_type_changes_are_counted_in_rows_that_are_only_scored():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     feed(columns, [{"x": 1}, {"x": 2}])
     assert feed(columns, [{"x": "one"}] * 4, learn=False)[1]["type_changes"] == 4
 
@@ -83,7 +83,7 @@ def test_type_changes_are_counted_in_rows_that_are_only_scored():
     ids=["unique ids", "recurring ids", "timestamps", "timestamps out of order"],
 )
 def test_ids_and_timestamps_take_few_columns_and_leave_room_for_real_categories(words, most_columns):
-    columns, rng = ColumnMap([]), np.random.default_rng(0)
+    columns, rng = ColumnMap([], Limits()), np.random.default_rng(0)
     pieces, _ = feed(columns, words_of("noise", words(rng)))
     assert len(columns) <= most_columns
     assert len(pieces) < 60
@@ -92,7 +92,7 @@ def test_ids_and_timestamps_take_few_columns_and_leave_room_for_real_categories(
 
 
 def test_ids_as_keys_take_few_columns_and_leave_room_for_real_fields():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     pieces, _ = feed(columns, [{"x": 1, f"order{n}": 1} for n in range(1000)])
     assert len(columns) == len(pieces) + 1 == 9
     feed(columns, [{"y": 1}, {"y": 2}])
@@ -100,13 +100,13 @@ def test_ids_as_keys_take_few_columns_and_leave_room_for_real_fields():
 
 
 def test_a_hundred_ordinary_categories_are_all_taken_in():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     feed(columns, words_of("airport", [f"a{n}" for n in np.random.default_rng(0).integers(100, size=5000)]))
     assert len(columns) == 100
 
 
 def test_fields_past_the_limit_are_ignored_and_counted_without_cutting_the_batch():
-    columns = ColumnMap([])
+    columns = ColumnMap([], Limits())
     wide = Table(tuple(f"f{n}" for n in range(MAX_FIELDS + 10)), np.ones((20, MAX_FIELDS + 10)))
     pieces, counters = feed(columns, wide)
     assert [piece.shape for piece in pieces] == [(20, MAX_FIELDS)]
@@ -119,13 +119,13 @@ def test_fields_past_the_limit_are_ignored_and_counted_without_cutting_the_batch
 )
 def test_categories_stop_at_their_limits(fields, values, limit):
     names = tuple(f"f{n}" for n in range(fields))
-    columns = ColumnMap(names)
+    columns = ColumnMap(names, Limits())
     feed(columns, Table(names, np.random.default_rng(0).integers(values, size=(100 * values, fields)) * 1.0))
     assert len(columns) == limit
 
 
 def test_without_scaling_missing_is_zero_and_huge_values_are_clipped():
-    (rows,), counters = feed(Encoder(FeaturesConfig(scale="none")), [{"a": 1.5, "b": -1e300}, {"b": np.inf}])
+    (rows,), counters = feed(Encoder(FeaturesConfig(scale="none"), Limits()), [{"a": 1.5, "b": -1e300}, {"b": np.inf}])
     assert rows.tolist() == [[1.5, np.float32(-MAX_UNSCALED)], [0, 0]]
     assert (counters["clipped_values"], counters["missing_values"]) == (1, 2)
 
@@ -158,5 +158,5 @@ def test_numpy_strings_hash_like_plain_ones():
 
 
 def test_a_repeated_name_counts_once():
-    (raw,), _ = feed(ColumnMap([]), Table(("a", "a"), np.array([[1.0, 2.0]])))
+    (raw,), _ = feed(ColumnMap([], Limits()), Table(("a", "a"), np.array([[1.0, 2.0]])))
     assert raw.tolist() == [[1]]

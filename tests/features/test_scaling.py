@@ -166,7 +166,9 @@ def test_any_values_give_bounded_results_that_cuts_and_restores_do_not_change(ru
     expected = np.vstack([scaled(column, whole), *TargetScaler().transform(column)])
     for start, stop in pairwise(sorted({0, 1000, *cuts})):
         pieces.append(np.vstack([scaled(column[start:stop], cut), *targets.transform(column[start:stop])]))
-        cut, targets = Scaler.from_state(cut.to_state()), TargetScaler.from_state(targets.to_state())
+        states, cut, targets = (cut.to_state(), targets.to_state()), scaler_for(False), TargetScaler()
+        cut.load(states[0])
+        targets.load(states[1])
     assert_array_equal(np.hstack(pieces), expected)
     assert frozen_state(cut) == frozen_state(whole)
     assert (np.abs(expected[0]) <= 6).all()
@@ -183,4 +185,4 @@ def test_a_state_with_impossible_moments_is_refused(place, value):
     state = copy.deepcopy(scaler_for(False).to_state())
     state["moments"][0, place] = value
     with pytest.raises(StateError, match="scaler"):
-        Scaler.from_state(state)
+        scaler_for(False).load(state)

@@ -1,12 +1,10 @@
 """What is special to `auto`. The checks that every learner passes are in test_every_learner.py."""
 
-import copy
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamlearn.learners import dual_arrays, linear, rows
+from streamlearn.learners import linear, rows
 from streamlearn.learners.dual_arrays import (
     BOOST,
     DISTANCE_GRAD,
@@ -16,9 +14,25 @@ from streamlearn.learners.dual_arrays import (
     WIDTH_NEG_GRAD,
     WIDTH_SQUARES,
 )
-from streamlearn.learners.dual_step import run_dual
-from streamlearn.learners.ensemble import DESIGNS, Auto
+from streamlearn.learners.dualsgd import DualSGD
+from streamlearn.learners.member import NUMBER
+from streamlearn.model import members
 from tests.support.batches import frozen_state
+from tests.support.learner_streams import OnMatrix
+
+BY_FEATURE = "frequencies", "support", "features"
+DESIGNS = {name: getattr(members, name.upper()) for name in ("steady", "present", "recent", "latest")}
+
+
+def grown(member, features):
+    member.grow(np.full(features, NUMBER, np.uint8), 1)
+    return member
+
+
+def restored(task, features, outputs, state):
+    auto = learner(task, features, outputs)
+    auto.member.load(state)
+    return auto
 
 
 def normal(count, features=8, seed=0):
@@ -30,7 +44,7 @@ def signs(truth):
 
 
 def learner(task, features, outputs=1):
-    auto = Auto(task, seed=0)
+    auto = OnMatrix(task)
     auto.grow(features, outputs)
     return auto
 
@@ -49,15 +63,13 @@ class OneDual:
     """One DualSGD learner of the ensemble, trained on sparse rows, beside a plain statement of its function."""
 
     def __init__(self, design):
-        self.design, self.dual = design, dual_arrays.blank_dual(design, 4, 1)
-        self.scratch = dual_arrays.scratch_for(self.dual)
+        self.design, self.member = design, grown(DualSGD(design, 0, ""), 4)
+        self.dual = self.member.arrays._replace(**{name: getattr(self.member.arrays, name)[:4] for name in BY_FEATURE})
         x = normal(1000, 4) * (normal(1000, 4, seed=1) > -0.5)
         self.run(x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2])
 
     def run(self, x, targets):
-        scores = np.empty((self.design.iterates, len(x), 1), np.float32)
-        run_dual(self.design, 0, self.dual, self.scratch, admitted(rows.REGRESSION, x, targets), scores)
-        return scores[0, :, 0]
+        return self.member.run(admitted(rows.REGRESSION, x, targets))[0, :, 0]
 
     def reference(self, x, widths):
         phases = 2 * np.pi * (widths * x) @ self.dual.frequencies
@@ -87,34 +99,34 @@ def test_the_gradient_of_the_widths_matches_finite_differences(design):
 
 def test_the_random_frequencies_stand_for_the_kernel_of_the_support_vectors():
     design = DESIGNS["steady"]._replace(frequencies=8192)
-    dual = dual_arrays.blank_dual(design, 2, 1)
-    first = admitted(rows.BINARY, np.ones((1, 2), np.float32), [1])
-    run_dual(design, 0, dual, dual_arrays.scratch_for(dual), first, np.empty((2, 1, 1), np.float32))
+    member = grown(DualSGD(design, 0, ""), 2)
+    member.run(admitted(rows.BINARY, np.ones((1, 2), np.float32), [1]))
+    dual = member.arrays
     assert dual.clock[KNOWN] == np.count_nonzero(dual.features[:, WIDTH_SQUARES]) == 2
     gaps = np.array([[0.5, 0], [1, -1], [0, 3]])
     kernel = (1 + (gaps**2).sum(axis=1) / 4) ** -2
-    assert_allclose(np.cos(2 * np.pi * gaps @ dual.frequencies).mean(axis=1), kernel, atol=0.025)
+    assert_allclose(np.cos(2 * np.pi * gaps @ dual.frequencies[:2]).mean(axis=1), kernel, atol=0.025)
 
 
 def test_the_linear_learner_finds_the_least_squares_line_across_its_blocks():
     x, weights = normal(4000, 40), np.linspace(-0.2, 0.2, 40)
-    state = linear.blank_linear(40, 1)
+    line = grown(linear.Linear(), 40)
     data = admitted(rows.REGRESSION, x, 0.5 + x @ weights + 0.1 * normal(4000, 1, seed=1)[:, 0])
-    linear.run_linear(state, linear.linear_scratch(state), data, np.empty((4000, 1), np.float32))
-    assert_allclose(state.weights[0, :41], [0.5, *weights], atol=0.03)
+    line.run(data)
+    assert_allclose(line.arrays.weights[0, :41], [0.5, *weights], atol=0.03)
 
 
 def test_two_features_that_matter_only_together_are_found_among_thirty_and_explained():
     x, auto = normal(12_000, 30), learner("binary", 30)
     targets = signs(x[:, 3] * x[:, 17] > 0)
     assert np.mean(auto.run(x, targets)[-2000:, 0] * targets[-2000:] <= 0) < 0.05
-    features, learners = auto.explain()
+    features, learners = auto.member.influence(x.shape[1]), auto.member.weights().items()
     assert features[[3, 17]].min() > 0.3
     assert_allclose([features.sum(), sum(weight for _, weight in learners)], 1)
 
 
 def test_a_learner_that_has_seen_nothing_explains_every_feature_alike():
-    assert_allclose(learner("binary", 4).explain().feature_weights, 0.25)
+    assert_allclose(learner("binary", 4).member.influence(4), 0.25)
 
 
 def test_sharp_edges_in_one_feature_are_learned():
@@ -165,8 +177,7 @@ def test_restoring_stays_exact_across_an_abrupt_change():
     targets = signs((x[:, 0] > 0) ^ (np.arange(9000) >= 6000))
     expected, stored = learner("binary", 3).run(x, targets), learner("binary", 3)
     stored.run(x[:6040], targets[:6040])
-    restored = Auto.from_state("binary", 0, copy.deepcopy(stored.to_state()))
-    assert_array_equal(restored.run(x[6040:], targets[6040:]), expected[6040:])
+    assert_array_equal(restored("binary", 3, 1, stored.to_state()).run(x[6040:], targets[6040:]), expected[6040:])
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -177,20 +188,20 @@ def test_unscaled_constant_and_repeated_features_leave_the_state_finite(task):
     targets = {"binary": signs(x[:, 0] > 0), "multiclass": (x[:, 0] > 0) * 2.0, "regression": x[:, 0]}[task]
     auto = learner(task, 6, outputs)
     assert np.isfinite(auto.run(x, targets.astype(float))).all()
-    assert frozen_state(Auto.from_state(task, 0, auto.to_state())) == frozen_state(auto)
+    assert frozen_state(restored(task, 6, outputs, auto.to_state())) == frozen_state(auto)
 
 
 def test_a_wide_row_is_in_the_same_cells_whether_grids_go_by_their_lists_or_by_the_row():
     draw = np.random.default_rng(0)
     rows = (draw.normal(size=(600, 400)) * (draw.random((600, 400)) < 0.7)).astype(np.float32)
     rows[:300, 350:], targets = 0, np.where(rows[:, 0] > 0, 1.0, -1.0)
-    by_lists, by_row = Auto("binary", 0), Auto("binary", 0)
+    by_lists, by_row = OnMatrix("binary"), OnMatrix("binary")
     for learner in (by_lists, by_row):
         learner.grow(400, 1)
     expected = []
     for at in range(600):
         # A list that is longer than the row is not used.
-        by_row._grid_scratch.cut_counts[:] = 401
+        by_row.member.members["grids"]._scratch.cut_counts[:] = 401
         expected += by_row.run(rows[at : at + 1], targets[at : at + 1]).tolist()
     assert by_lists.run(rows, targets).tolist() == expected
-    assert 0 < by_lists._grid_scratch.cut_counts.max() < 200
+    assert 0 < by_lists.member.members["grids"]._scratch.cut_counts.max() < 200

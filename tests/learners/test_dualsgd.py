@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamlearn import FOGD, DualSGD
-from streamlearn.config.settings import ModelConfig
+from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.errors import ConfigError, StateError
-from streamlearn.learners import factory
-from streamlearn.learners.factory import create_learner, restore_learner
-from streamlearn.learners.paper.learner import standard_normals
+from streamlearn.learners.paper.learner import DualLearner, standard_normals
 from streamlearn.learners.paper.settings import rule_for
+from streamlearn.model import learner as paper
+from streamlearn.model.model import Model
 from tests.support.learner_streams import stream, task_of
 from tests.support.reference_dualsgd import random_features, reference_scores
 
@@ -68,10 +68,10 @@ def test_a_horizon_recovers_from_a_flipped_concept_and_no_horizon_does_not():
 @pytest.mark.parametrize("learner", ["dualsgd", "fogd"])
 def test_a_model_with_ten_billion_steps_behind_it_absorbs_an_update(learner):
     config = ModelConfig(task="regression", learner=learner, loss="l1", budget=2, merge=2, frequencies=32)
-    young = create_learner(config)
+    young = DualLearner(config)
     young.grow(3, 1)
     old_provision = np.full((1, 2, 32), 5e9)
-    old = restore_learner(config, young.to_state() | {"steps": 10**10, "provision": old_provision})
+    old = DualLearner.from_state(config, young.to_state() | {"steps": 10**10, "provision": old_provision})
     rows = stream("regression", 2)[0]
     old.run(rows, np.full(2, 1e9))
     state = old.to_state()
@@ -83,9 +83,9 @@ def test_a_model_with_ten_billion_steps_behind_it_absorbs_an_update(learner):
 
 def test_the_oldest_still_leaves_first_after_ten_billion_steps():
     config = ModelConfig(task="regression", learner="dualsgd", loss="l1", budget=5, merge=2)
-    young = create_learner(config)
+    young = DualLearner(config)
     young.grow(3, 1)
-    old = restore_learner(config, young.to_state() | {"steps": 10**10})
+    old = DualLearner.from_state(config, young.to_state() | {"steps": 10**10})
     old.run(*stream("regression", 9))
     assert sorted(old.to_state()["born"]) == [0, 0, 10**10 + 7, 10**10 + 8, 10**10 + 9]
 
@@ -112,10 +112,10 @@ def test_the_defaults_behind_stored_models_never_change():
 )
 def test_a_budget_that_has_no_effect_is_warned_of_once(monkeypatch, learner, sizes, warnings):
     logged = []
-    monkeypatch.setattr(factory.log, "warning", logged.append)
-    factory._warn_of_budget.cache_clear()
+    monkeypatch.setattr(paper.log, "warning", logged.append)
+    paper._warn_of_budget.cache_clear()
     for _ in range(2):
-        create_learner(ModelConfig(task="binary", learner=learner, **sizes))
+        Model(ShardSettings(model=ModelConfig(task="binary", learner=learner, **sizes)))
     assert ["budget and merge have no effect" in text for text in logged] == [True] * warnings
 
 
@@ -139,14 +139,14 @@ def test_the_draws_behind_stored_models_never_change():
 )
 def test_settings_that_do_not_fit_together_are_refused(settings, message):
     with pytest.raises(ConfigError, match=message):
-        create_learner(ModelConfig(**{"learner": "dualsgd"} | settings))
+        Model(ShardSettings(model=ModelConfig(**{"learner": "dualsgd"} | settings)))
 
 
 @pytest.mark.parametrize("born", [[1, 2, 3], [1, 1, 0], [1, 0, 0], [1, 99, 0], [-1, 2, 0]])
 def test_stored_slots_that_contradict_each_other_are_refused(born):
     config = ModelConfig(task="binary", learner="dualsgd", budget=3)
-    learner = create_learner(config)
+    learner = DualLearner(config)
     learner.grow(3, 1)
     learner.run(*stream("binary", 2))
     with pytest.raises(StateError):
-        restore_learner(config, learner.to_state() | {"steps": 3, "born": np.array(born)})
+        DualLearner.from_state(config, learner.to_state() | {"steps": 3, "born": np.array(born)})

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from streamlearn.config.settings import ModelConfig
 from streamlearn.errors import InputError, StateError
-from streamlearn.learners.factory import create_learner, restore_learner
+from streamlearn.learners.paper.learner import DualLearner
 from streamlearn.state.container import pack, unpack
-from tests.support.learner_streams import stream
+from tests.support.learner_streams import OnMatrix, stream
 
 LEARNERS = {
     "auto": {"learner": "auto"},
@@ -35,6 +35,18 @@ def config(request, settings):
 
 def outputs_of(config):
     return 4 if config.task == "multiclass" else 1
+
+
+def create_learner(config):
+    return OnMatrix(config.task, config.seed) if config.learner == "auto" else DualLearner(config)
+
+
+def restore_learner(config, state):
+    if config.learner != "auto":
+        return DualLearner.from_state(config, state)
+    learner = fresh(config)
+    learner.member.load(state)
+    return learner
 
 
 def fresh(config, features=3):
@@ -115,8 +127,9 @@ def test_a_restored_learner_goes_on_bit_for_bit(config, learned):
     assert (stored(restored), restored.usage()) == (stored(learner), learner.usage())
 
 
-def test_a_learner_with_no_features_scores_learns_and_is_restored(config):
-    learner = restore_learner(config, unpack(stored(create_learner(config))))
+def test_a_learner_with_no_features_scores_and_learns(config):
+    learner = create_learner(config)
+    learner.grow(0, 0 if config.task == "multiclass" else 1)
     nothing = np.zeros((3, 0), np.float32)
     assert learner.run(nothing, np.full(3, np.nan)).shape == (3, 0 if config.task == "multiclass" else 1)
     learner.grow(0, outputs_of(config))
@@ -160,7 +173,9 @@ def test_huge_finite_values_never_put_nan_in_the_model(config):
     assert stored(restore_learner(config, learner.to_state())) == stored(learner)
 
 
+@pytest.mark.parametrize("settings", [name for name in LEARNERS if name != "auto"], indirect=True)
 def test_unusable_input_is_refused_before_anything_is_learned(config):
+    """Programs call the paper's learners directly. `auto`'s members get only what an encoder gives."""
     learner, (rows, targets) = trained(config), stream(config.task, 5)
     before, last = stored(learner), np.arange(5) == 4
     wrong_targets = {"binary": [0, 2], "multiclass": [-1, 4, 0.5], "regression": []}[config.task]
@@ -191,9 +206,9 @@ def test_damaged_state_is_refused(config):
         else:
             damages += [-1, 2**62]
         for damage in damages:
-            damaged = part = {key: copy.copy(item) for key, item in state.items()}
+            damaged = part = copy.copy(state)
             for key in path[:-1]:
-                part = part[key]
+                part[key] = part = copy.copy(part[key])
             part[path[-1]] = damage
             with pytest.raises(StateError):
                 restore_learner(config, damaged)

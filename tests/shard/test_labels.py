@@ -1,17 +1,17 @@
 """Classes and targets: what is one class, what is refused, and what predictions say."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError
-from streamlearn.learners.factory import create_learner
+from streamlearn.learners.paper.learner import DualLearner
 from streamlearn.model.model import Model
 from streamlearn.records import Reason
 from streamlearn.shard.shard import Shard
+from streamlearn.state.old_journals import OldBatch, apply_old
 from tests.support.batches import Record, apply, batch_of, frozen_state, replay, settings_for, table_of
 
 INLINE_AND_LATE = pytest.mark.parametrize("late", [None, {}], ids=["inline", "late"])
@@ -45,8 +45,9 @@ def test_codes_that_spell_one_number_are_classes_of_their_own(late):
 
 def test_a_format_1_journal_is_replayed_with_the_classes_that_it_had():
     shard = Shard(settings_for())
-    outcome = shard.apply(replace(batch_of(labelled("1.1", "1.10", "no", "maybe")), old_format=1))
-    assert (shard.model.classes.labels, [found.row for found in outcome.rejections]) == (["1.1", "no"], [3])
+    batch = batch_of(labelled("1.1", "1.10", "no", "maybe"))
+    apply_old(shard, OldBatch(*(getattr(batch, name) for name in batch.__slots__), version=1))
+    assert (shard.model.classes.labels, shard.model.learned, shard.report().totals.predictions) == (["1.1", "no"], 3, 3)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
@@ -146,7 +147,7 @@ def test_without_scaling_scores_are_exactly_the_learners(task):
     rng = np.random.default_rng(0)
     rows, targets = rng.normal(size=(300, 22)), rng.choice([-1.0, 1.0], 300)
     settings = settings_for(task, scale="none", gamma=0.05)
-    learner = create_learner(settings.model)
+    learner = DualLearner(settings.model)
     learner.grow(22, 1)
     expected = learner.run(rows.astype(np.float32), targets)[:, 0]
     table = table_of([{f"f{at + 1}": value for at, value in enumerate(row)} for row in rows], rng)

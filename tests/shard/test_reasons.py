@@ -97,8 +97,10 @@ def test_of_a_hundred_numbers_few_are_tried_and_the_cause_is_still_found(tries):
 @pytest.fixture
 def tries(monkeypatch):
     """How many rows each call to a model has scored."""
-    scored, score_cells = [], Model.score_cells
-    monkeypatch.setattr(Model, "score_cells", lambda *own: scored.append(len(own[2])) or score_cells(*own))
+    scored, run = [], Model.run
+    monkeypatch.setattr(
+        Model, "run", lambda *given: scored.extend([len(given[1])] * given[1].only_scores) or run(*given)
+    )
     return scored
 
 

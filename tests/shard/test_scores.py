@@ -5,19 +5,18 @@ import math
 import numpy as np
 import pytest
 
-from streamlearn.features.enricher import Steps
-from streamlearn.model.raw_predictions import RawPredictions
 from streamlearn.quality.report import ClassTotals, Recent
 from streamlearn.quality.scores import Scores
+from streamlearn.steps import Steps
 from tests.support.batches import Record, apply, replay, settings_for
 
 
 def judge(scores, choices, labels):
     count = len(labels)
-    served, slots = np.empty((1, 4)), np.zeros(count, np.int64)
-    raw = RawPredictions(choices * 1.0, None, None, None, np.ones(count, np.int64), None)
-    steps = Steps(None, None, np.ones(count, bool), np.ones(count, bool))
-    scores.update(raw, labels * 1.0, np.empty((count, 0)), steps, served, slots)
+    steps = Steps(None, None, np.ones(count, bool), labels * 1.0)
+    steps.slots, steps.learned = np.zeros(count, np.int64), np.ones(count, np.int64)
+    steps.predicted = steps.scores = choices * 1.0
+    scores.update(steps, np.empty((count, 0)), np.empty((1, 4)))
     return scores
 
 

@@ -120,7 +120,7 @@ def test_extreme_targets_leave_the_predictions_and_the_state_finite(values):
     stream, model = claims(count=3000), Model(SETTINGS)
     targets = np.array(values, float)[np.minimum(np.random.default_rng(0).geometric(0.9, 3000), len(values)) - 1]
     assert np.isfinite(model.predict_then_learn(stream.table(), targets.tolist())[0].values).all()
-    assert frozen_state(Model.from_state(SETTINGS, model.to_state())) == frozen_state(model)
+    assert frozen_state(Model(SETTINGS, model.to_state())) == frozen_state(model)
 
 
 def test_a_new_unit_is_followed():
@@ -157,17 +157,24 @@ def test_cuts_restores_and_scoring_change_no_bit():
         parts += model.predict_then_learn(stream.table(slice(start, stop)), stream.targets[start:stop].tolist())[
             0
         ].values
-        model = Model.from_state(SETTINGS, copy.deepcopy(model.to_state()))
+        model = Model(SETTINGS, copy.deepcopy(model.to_state()))
     assert_array_equal(parts, expected)
     assert frozen_state(model) == frozen_state(whole)
 
 
-def test_a_model_stored_without_a_calibration_gains_one_and_one_of_another_width_is_refused():
+def blank_like(arrays):
+    return {key: np.zeros_like(array) for key, array in arrays.items()}
+
+
+def test_a_calibration_that_starts_late_catches_up_and_one_of_another_width_is_refused():
     stream, model = claims(), Model(SETTINGS)
     early = model.predict_then_learn(stream.table(slice(5000)), stream.targets[:5000].tolist())[0].values
     state = copy.deepcopy(model.to_state())
-    calibration = state.pop("calibration")
+    calibration, state["task"]["calibration"] = state["task"]["calibration"], blank_like(state["task"]["calibration"])
     rest = stream.table(slice(5000, None)), stream.targets[5000:].tolist()
-    assert_unbiased(np.array(early + Model.from_state(SETTINGS, state).predict_then_learn(*rest)[0].values), stream)
+    assert_unbiased(np.array(early + Model(SETTINGS, state).predict_then_learn(*rest)[0].values), stream)
     with pytest.raises(StateError, match="weights has shape"):
-        Model.from_state(SETTINGS, state | {"calibration": calibration | {"weights": calibration["weights"][:-1]}})
+        Model(
+            SETTINGS,
+            state | {"task": state["task"] | {"calibration": calibration | {"weights": calibration["weights"][:-1]}}},
+        )

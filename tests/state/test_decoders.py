@@ -21,7 +21,7 @@ from streamlearn.state import container
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Assembler, Kind, cut
 from streamlearn.state.container import pack, unpack
-from streamlearn.state.journal import JournalEntry, decode_journal, encode_journal
+from streamlearn.state.journal import JournalEntry, decode_journal, encode_journal, replay
 from streamlearn.worker.pipeline import Pipeline
 from tests.state.samples import records
 from tests.support.events import messages_of
@@ -56,7 +56,7 @@ def test_a_snapshot_and_its_journal_give_the_very_state_that_was_reached(stored)
     snapshot, journal, reached = stored
     shard = decode_checkpoint(snapshot).shard
     for batch in decode_journal(journal, 0).batches:
-        shard.apply(batch)
+        replay(shard, batch)
     assert b"".join(pack(shard.to_state())) == b"".join(pack(reached.to_state()))
 
 
@@ -90,7 +90,7 @@ def distortions(value):
 def run_with(snapshot, journal):
     shard = decode_checkpoint(snapshot).shard
     for batch in decode_journal(journal, 0).batches:
-        shard.apply(batch)
+        replay(shard, batch)
     Pipeline(shard).process(messages_of(records(200)))
     shard.report()
 

@@ -12,7 +12,7 @@ from streamlearn.state import migrations
 from streamlearn.state.checkpoint import decode_checkpoint
 from streamlearn.state.chunks import Assembler
 from streamlearn.state.container import pack, unpack
-from streamlearn.state.journal import decode_journal
+from streamlearn.state.journal import decode_journal, replay
 from streamlearn.state.migrations import Content
 from streamlearn.stored import NewerFormatError
 from tests.state.samples import read_samples
@@ -69,7 +69,7 @@ def test_what_waited_in_format_1_is_of_its_shards_partition(monkeypatch):
         data = b"".join(pack(state | {"header": state["header"] | {"partition": 7}}))
     checkpoint = decode_checkpoint(data)
     for batch in decode_journal(journal.data, 7).batches:
-        checkpoint.shard.apply(batch)
+        replay(checkpoint.shard, batch)
     join = checkpoint.shard.join
     join.compact()
     assert [source.partition for source in checkpoint.header.inputs] == [7]

@@ -11,7 +11,7 @@ from streamlearn.kafka.reader import Committed
 from streamlearn.kafka.state_topic import mark_of
 from streamlearn.state.checkpoint import decode_checkpoint, read_checkpoint
 from streamlearn.state.chunks import Assembler
-from streamlearn.state.journal import decode_journal
+from streamlearn.state.journal import decode_journal, replay
 from streamlearn.state.migrations import current_version
 from streamlearn.worker.pipeline import Pipeline
 from tests.state.samples import MODELS, ROWS, TASKS, TASKS_AND_LEARNERS, go_on, read_samples
@@ -54,7 +54,7 @@ def test_a_stored_snapshot_and_journal_go_on_as_the_shard_that_wrote_them_did(ve
     assert mark_of(Committed(64, sample["mark"])).sequence == entry.sequence
 
     for batch in entry.batches:
-        checkpoint.shard.apply(batch)
+        replay(checkpoint.shard, batch)
     served = map(msgspec.json.decode, Pipeline(checkpoint.shard).process(messages_of(sample["probe"])).values)
     assert_same(served, sample["predictions"])
     report = checkpoint.shard.report()
@@ -70,7 +70,7 @@ def test_stored_tokens_and_history_go_on_as_they_did(since_2, task):
     sample = read_samples(since_2, "tokens")[task]
     shard = decode_checkpoint(sample["snapshot"]).shard
     for batch in decode_journal(sample["journal"], 0).batches:
-        shard.apply(batch)
+        replay(shard, batch)
     served = map(msgspec.json.decode, Pipeline(shard).process(messages_of(sample["probe"])).values)
     assert_same(served, sample["predictions"])
 
@@ -80,7 +80,7 @@ def test_classes_that_were_never_listed_are_kept_with_all_that_waits(name):
     sample = read_samples(2, "words")[name]
     shard = decode_checkpoint(sample["snapshot"]).shard
     for batch in decode_journal(sample["journal"], 0).batches:
-        shard.apply(batch)
+        replay(shard, batch)
     assert (shard.report().positive_class, shard.report().totals.predictions) == (
         sample["stored"]["positive_class"],
         sample["stored"]["totals"]["predictions"],

@@ -1,89 +1,80 @@
-"""Predictions to JSON, and to the plain values that the JSON stands for."""
+"""Predictions to JSON, a batch at a time in compiled code. The bytes are those that msgspec would write."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamlearn.codecs.json.predictions_kernel import KEYS, Fields, write_predictions
-from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, text_of
-from streamlearn.codecs.record import encode_copied
-from streamlearn.records import Batch, Id, Predictions
+from streamlearn.codecs.json import text_kernel as text
+from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, Text, byte_at, put, text_of
+from streamlearn.codecs.predictions import ByName, Origins, columns_of
+from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.hashing import Integers
+from streamlearn.records import Batch, Predictions
 
-Prediction = dict[str, Any]
+# An object is written in pieces. Each is fixed text and then a value of one of these kinds. An optional piece is left
+# out where its value is NaN or null. A LINE is a value that was encoded beforehand.
+_NOTHING, _INTEGER, _FLOAT, _OPTIONAL_FLOAT, _LINE, _OPTIONAL_LINE = range(6)
+_NEWLINE, _NULL = b"\nn"
 
-# The keys, the five numbers that are always there, the two bounds, and the closing braces.
-_FIXED_BYTES = HEADER_BYTES + sum(map(len, KEYS)) + 7 * MAX_NUMBER_BYTES + 2
-
-_encoder = msgspec.json.Encoder()
+_encoder = msgspec.json.Encoder(decimal_format="number")
 _splitter = msgspec.msgpack.Decoder(list[bytes])
 
 
 def encode_predictions(batch: Batch, predictions: Predictions, copied: Sequence[Any] = ()) -> list[bytes]:
     """One JSON object for each prediction. `copied` has each one's `fields`, if they get any."""
-    ids, offsets, count = batch.ids, batch.offsets, len(predictions.rows)
-    if count != len(batch):
-        ids = [ids[row] for row in predictions.rows.tolist()]
-    probabilities = np.empty((count, 0)) if predictions.probabilities is None else predictions.probabilities
-    by_class = predictions.probabilities is not None and probabilities.ndim == 2
-    classes = predictions.classes if by_class else ()
-    fields = Fields(
-        ids=text_of(_encoder.encode_lines(ids)),
-        values=text_of(_encoder.encode_lines(predictions.values)),
-        scores=predictions.scores,
-        steps=predictions.steps,
-        generation=predictions.generation,
-        partitions=batch.partitions[predictions.rows],
-        offsets=offsets[predictions.rows],
-        probabilities=probabilities.reshape(count, 1) if probabilities.ndim == 1 else probabilities,
-        by_class=by_class,
-        classes=text_of(_encoder.encode_lines(classes)),
-        bounds=np.empty((count, 0)) if predictions.bounds is None else predictions.bounds,
-    )
-    # Compiled code checks no bounds.
-    assert len(predictions.values) == len(fields.scores) == len(fields.steps) == len(probabilities) == count
-    assert fields.bounds.shape in ((count, 0), (count, 2))
-    assert not by_class or len(classes) == probabilities.shape[1]
-    row_bytes = _FIXED_BYTES + len(fields.classes) + fields.probabilities.shape[1] * (MAX_NUMBER_BYTES + 2)
-    out = np.empty(HEADER_BYTES + len(fields.ids) + len(fields.values) + count * row_bytes, np.uint8)
-    values = _splitter.decode(out.data[: write_predictions(fields, out)])
-    for at, reasons in predictions.reasons.items():
-        values[at] = b'%s,"reasons":%s}' % (values[at][:-1], _encoder.encode(reasons))
-    if not copied:
-        return values
-    return [b'%s,"fields":%s}' % (value[:-1], encode_copied(own)) for value, own in zip(values, copied, strict=True)]
+    pieces, count = list(_pieces(predictions, Origins.of(batch, predictions, copied))), len(predictions.rows)
+    # A float is held as its bits. `places` has each piece's kind, its fixed text's range, and its next line's start.
+    numbers, places, source = np.empty((len(pieces), count), np.int64), [], bytearray()
+    for piece, (fixed, kind, column) in enumerate(pieces):
+        places.append((kind, len(source), len(source) + len(fixed), len(source) + len(fixed)))
+        source += fixed
+        if kind >= _LINE:
+            assert len(column) == count, "compiled code checks no bounds"
+            source += _encoder.encode_lines(column)
+        elif kind != _NOTHING:
+            (numbers if kind == _INTEGER else numbers.view(np.float64))[piece] = column
+    row_bytes = HEADER_BYTES + sum(len(fixed) + MAX_NUMBER_BYTES for fixed, _, _ in pieces)
+    out = np.empty(HEADER_BYTES + len(source) + count * row_bytes, np.uint8)
+    return _splitter.decode(out.data[: _write(np.array(places), text_of(bytes(source)), numbers, out)])
 
 
-def as_records(
-    predictions: Predictions, origins: Iterable[tuple[Id | None, int, int | None]], copied: Sequence[Any]
-) -> list[Prediction]:
-    """The keys of `encode_predictions`, in its order. `origins` has each event's id, partition and offset."""
-    columns = origins, predictions.values, predictions.scores.tolist(), predictions.steps.tolist()
-    records: list[Prediction] = [
-        {
-            "id": id_,
-            "prediction": value,
-            "score": score,
-            "step": step,
-            "generation": predictions.generation,
-            "partition": partition,
-            "offset": offset,
-        }
-        for (id_, partition, offset), value, score, step in zip(*columns, strict=True)
-    ]
-    if predictions.probabilities is not None:
-        for record, own in zip(records, predictions.probabilities.tolist(), strict=True):
-            if isinstance(own, list):
-                record["probabilities"] = dict(zip(predictions.classes, own, strict=True))
-            else:
-                record["probability"] = own
-    if predictions.bounds is not None:
-        for record, bounds in zip(records, predictions.bounds.tolist(), strict=True):
-            record["lower"], record["upper"] = bounds
-    for at, reasons in predictions.reasons.items():
-        records[at]["reasons"] = reasons
-    for record, fields in zip(records, copied, strict=False):
-        if fields:
-            record["fields"] = fields
-    return records
+def _pieces(predictions: Predictions, origins: Origins) -> Iterator[tuple[bytes, int, Any]]:
+    for place, (field, column) in enumerate(columns_of(predictions, origins)):
+        key = b'%s"%s":' % (b"," if place else b"{", field.name.encode())
+        if isinstance(column, ByName):
+            yield key + b"{", _NOTHING, None
+            for at, name in enumerate(column.names):
+                yield b"," * (at > 0) + _encoder.encode(name) + b":", _OPTIONAL_FLOAT, column.numbers[:, at]
+            yield b"}", _NOTHING, None
+        elif isinstance(column, np.ndarray):
+            yield key, _FLOAT if column.dtype.kind == "f" else _INTEGER, column
+        else:
+            yield key, _OPTIONAL_LINE if field.is_optional else _LINE, column
+    yield b"}", _NOTHING, None
+
+
+@kernel
+def _write(places: Integers, source: Text, numbers: Integers, out: Text) -> int:
+    """Write the objects as a MessagePack array of byte strings, and return its size."""
+    text.write_header(out, 0, text.ARRAY_32, numbers.shape[1])
+    at = HEADER_BYTES
+    for row in range(numbers.shape[1]):
+        start = at = at + HEADER_BYTES
+        for piece in range(len(places)):
+            kind, line, before = places[piece, 0], places[piece, 3], at
+            at = text.copy(out, at, source, places[piece, 1], places[piece, 2])
+            if kind == _INTEGER:
+                at = text.write_integer(out, at, numbers[piece, row])
+            elif kind in (_FLOAT, _OPTIONAL_FLOAT):
+                number = np.int64(numbers[piece, row]).view(np.float64)
+                at = before if kind == _OPTIONAL_FLOAT and math.isnan(number) else text.write_float(out, at, number)
+            elif kind >= _LINE:
+                is_left_out = kind == _OPTIONAL_LINE and byte_at(source, line) == _NULL
+                while byte_at(source, line) != _NEWLINE:
+                    at, line = put(out, at, byte_at(source, line)), line + 1
+                at, places[piece, 3] = before if is_left_out else at, line + 1
+        text.write_header(out, start - HEADER_BYTES, text.BIN_32, at - start)
+    return at

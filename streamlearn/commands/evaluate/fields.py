@@ -52,7 +52,7 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
         yield f"features.entities names {listed(lists)}, which holds lists. Only a single value is given a history."
     if entities and not sample.has_times:
         yield "The rows have no time, so what each entity did lately is unknown. --event-time names its column."
-    for name, table in model.stacked.tables.items() if model.stacked else ():
+    for name, table in model.learner.tables().items():
         # Pairs that never recur fill their table soon, and are no loss.
         if name != "pairs" and (usage := table.usage()).forgotten:
             yield (
@@ -75,7 +75,7 @@ def _likely_cause(sample: FieldSample, model: Model, packed_fields: list[str]) -
             "The likely cause: every feature is empty, always the same, or a string that never comes twice. "
             "Codes such as 1.1 and 1.10 are the same unless --categorical names them."
         )
-    if model.stacked is None and set(usable) != {"number"}:
+    if model.learner.enricher is None and set(usable) != {"number"}:
         return "The likely cause: this learner reads no ids, text or times. The learner auto does."
     return (
         "The features may say nothing about the label, the rows may be too few, or the labels may be on the wrong "

@@ -74,7 +74,7 @@ def scores_of(shard: "Shard") -> Scores:
         return scores
     positive = scores["classes"].get(report.positive_class, {})
     rate = _ratio(positive["labels"], totals.labels) if positive else None
-    auc, average_precision = shard.scores.areas(shard.model.positive)
+    auc, average_precision = shard.scores.ranking.areas(shard.model.positive)
     scores["recent"] |= {key: getattr(recent, key) for key in _RANKING}
     scores["baselines"]["majority"]["log_loss"] = _ratio(totals.baseline_log_loss, judged)
     if auc is not None:
@@ -119,7 +119,7 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _cuts(shard: "Shard", positive_rate: float) -> list[Scores]:
-    curve = shard.scores.curve(shard.model.positive)
+    curve = shard.scores.ranking.curve(shard.model.positive)
     multiples = _CUT_MULTIPLES if positive_rate < _RARE_SHARE else (0.25, 0.5, 0.75, 1, 1.5)
     wanted = [float(f"{multiple * positive_rate:.1g}") for multiple in multiples]
     places = sorted({int(abs(curve.flag_rates - rate).argmin()) for rate in wanted if rate < 1})

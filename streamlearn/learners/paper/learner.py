@@ -10,16 +10,16 @@ from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.vector import LANES, aligned_zeros
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
 from streamlearn.learners.inputs import MAX_FEATURES, MAX_MAGNITUDE, check_growth, checked_rows, checked_targets
+from streamlearn.learners.member import Usage
 from streamlearn.learners.paper.arrays import BOOST, HARMONIC, HELD, MERGES, STEPS, empty_arrays
 from streamlearn.learners.paper.losses import LOGISTIC
 from streamlearn.learners.paper.settings import rule_for
 from streamlearn.learners.paper.step import refill_fourier, run_rows
-from streamlearn.learners.protocol import Usage
 from streamlearn.stored import State, array_of, require, value_of
 
 
 class DualLearner:
-    """The paper's rule as a `Learner`, which a `Model` or a `DualSGD` estimator calls.
+    """The paper's rule, which a `Model` or a `DualSGD` estimator calls.
 
     It owns the arrays that the compiled step works on, grows them and stores them. Creating one raises ConfigError for
     settings that don't fit together, and `grow` and `run` raise InputError for sizes and values that don't.
@@ -73,7 +73,7 @@ class DualLearner:
 
     def usage(self) -> Usage:
         if self._config.learner == "fogd":
-            return Usage(support=0, budget=0, merges=0)
+            return Usage()
         return Usage(int(self._arrays.counts[HELD]), self._rule.budget, int(self._arrays.counts[MERGES]))
 
     def to_state(self) -> State:

@@ -39,7 +39,7 @@ def gradient(loss: int, target: float, score: float, tau: float, epsilon: float)
 @inlined
 def multiclass_gradient(loss: int, label: int, scores: Doubles) -> None:
     """Replace the classes' scores by the gradient of the softmax loss, or of Crammer and Singer's hinge."""
-    own = scores[label]
+    label_score = scores[label]
     rival, rival_score = label, -math.inf
     for c in range(len(scores)):
         if c != label and scores[c] > rival_score:
@@ -47,10 +47,10 @@ def multiclass_gradient(loss: int, label: int, scores: Doubles) -> None:
     if loss == HINGE:
         for c in range(len(scores)):
             scores[c] = 0.0
-        if own - rival_score <= 1.0:
+        if label_score - rival_score <= 1.0:
             scores[label], scores[rival] = -1.0, 1.0
         return
-    top, others = max(own, rival_score), 0.0
+    top, others = max(label_score, rival_score), 0.0
     for c in range(len(scores)):
         scores[c] = math.exp(max(scores[c] - top, -_MAX_MARGIN))
         others += scores[c] if c != label else 0.0

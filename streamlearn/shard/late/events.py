@@ -11,10 +11,10 @@ from streamlearn.compiled.hashing import Integers, hash_texts
 from streamlearn.config.settings import TaskName
 from streamlearn.errors import StateError
 from streamlearn.model import served
-from streamlearn.model.as_scored import AsScored
 from streamlearn.records import Cells
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
+from streamlearn.steps import Steps
 from streamlearn.stored import State, array_of, part_of, require, value_of
 
 # In the queue's details, what was served for an event is followed by its fingerprint, its partition and its label.
@@ -24,7 +24,7 @@ FINGERPRINT, PARTITION = -3, -2
 CARRIED_OVER = -1
 _FIELDS = 0
 # The stored names of the probabilities, the derived features and the members' scores.
-_SERVED_KEYS = ("chance", "feature", "score")
+_SERVED_KEYS = ("probabilities", "features", "scores")
 _FIELD_TYPES = (np.uint8, np.uint16, np.uint32)
 # NumPy widens an index to 64 bits, so the fields of all events are gone through so many at a time.
 _PIECE_VALUES = 2**18
@@ -64,10 +64,21 @@ class WaitingEvents:
         starts, (fields, values) = self._cells.take(positions)
         return Cells(self._names, self._keys.array, starts, fields.astype(np.uint32), values)
 
-    def add_served(self, probabilities: Doubles | Singles, features: Singles, scores: Singles) -> None:
+    def add_served(self, probabilities: Array, features: Array, scores: Array) -> None:
         """Keep what the model gave for the same rows."""
         for store, matrix in zip(self._served, (probabilities, features, scores), strict=True):
             store.add(matrix)
+
+    def keep_served(self, steps: Steps) -> None:
+        """`add_served`, for the events among steps that were just run."""
+        assert steps.kept_features
+        assert steps.kept_scores
+        matrices = steps.probabilities, steps.kept_features.values, steps.kept_scores.values
+        self.add_served(*(matrix[steps.is_event] for matrix in matrices))
+
+    @property
+    def served_rows(self) -> int:
+        return self._served[0].rows
 
     def replace_served(self, parts: Iterable[tuple[Array, Array, Array]]) -> None:
         """Like `add_served`, for all positions in order. The old values can be read until the last part has come."""
@@ -80,15 +91,13 @@ class WaitingEvents:
     def probabilities(self, positions: Integers, classes: int) -> Doubles:
         return self._served[0].matrix(positions, classes).astype(np.float64)
 
-    def as_scored(self, positions: Integers, scoring: Integers, widths: tuple[int, int]) -> AsScored:
-        """For steps at these positions. Those in `scoring` score the events for which `add_served` is still due."""
-        _, features, scores = self._served
-        sources, is_old = np.arange(len(positions)), positions < features.rows
-        sources[~is_old] = scoring[positions[~is_old] - features.rows]
-        matrices = [np.full((len(positions), width), np.nan, np.float32) for width in widths]
-        for matrix, store in zip(matrices, (features, scores), strict=True):
-            matrix[is_old] = store.matrix(positions[is_old], matrix.shape[1])
-        return AsScored(sources, *matrices)
+    def derived(self, positions: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
+        """The derived features and the members' scores. They are NaN where `add_served` is still due."""
+        is_served = positions < self.served_rows
+        features, scores = (np.full((len(positions), width), np.nan, np.float32) for width in widths)
+        for matrix, store in zip((features, scores), self._served[1:], strict=True):
+            matrix[is_served] = store.matrix(positions[is_served], matrix.shape[1])
+        return features, scores
 
     def compact(self) -> None:
         """Give back the room of events that no longer wait. Positions change."""
@@ -123,8 +132,10 @@ class WaitingEvents:
             "starts": self._cells.starts,
             "fields": self._cells.part(0),
             "values": self._cells.part(1),
-            **{f"{key}_starts": store.starts for key, store in zip(_SERVED_KEYS, self._served, strict=True)},
-            **{f"{key}s": store.part(0) for key, store in zip(_SERVED_KEYS, self._served, strict=True)},
+            **{
+                key: {"starts": store.starts, "values": store.part(0)}
+                for key, store in zip(_SERVED_KEYS, self._served, strict=True)
+            },
         }
 
     @classmethod
@@ -141,8 +152,8 @@ class WaitingEvents:
         events._cells = Ragged(starts, fields, array_of(state, "values", np.int64, (None,)))
         require(not len(fields) or fields.max() < len(names), "a waiting value's field")
         for place, (key, width) in enumerate(zip(_SERVED_KEYS, widths, strict=True)):
-            starts = array_of(state, f"{key}_starts", np.int64, rows)
-            values = array_of(state, f"{key}s", np.float32, (None,), finite=key == "chance")
+            starts = array_of(part_of(state, key), "starts", np.int64, rows)
+            values = array_of(part_of(state, key), "values", np.float32, (None,), finite=key == "probabilities")
             events._served[place] = RaggedSingles(starts, values)
             fits = np.diff(starts).max(initial=0) <= width and not np.isinf(values).any()
             require(fits, "a waiting event's probabilities or derived values")

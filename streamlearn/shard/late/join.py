@@ -18,6 +18,7 @@ from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, CREDI
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
+from streamlearn.steps import Kept, Steps
 from streamlearn.stored import State, array_of, part_of, require
 from streamlearn.values.labels import MAX_TARGET, Codes, read_targets
 
@@ -74,7 +75,7 @@ class Join:
     ) -> Plan:
         """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to `classes`.
 
-        The caller must run the plan, and call `events.add_served` for the steps that score.
+        The caller must run the plan's `steps`.
         """
         late, count, regression = settings.late_labels, len(batch), settings.model.task == "regression"
         ids = _hash_ids(batch, late.window_s is not None) if ids is None else ids
@@ -117,6 +118,18 @@ class Join:
             self._follow(notes[: sizes[kernel.NOTES]], batch, settings, classes, plan)
         rejections.sort()
         return plan
+
+    def steps(self, plan: Plan, span: slice, batch: Batch, derived_sizes: tuple[int, int]) -> Steps:
+        """A part of a plan. The parts must be run in order, and each then given to `events.keep_served`."""
+        positions, rows = plan.positions[span], plan.rows[span]
+        steps = Steps(self.events.cells(positions), batch.times_ms[rows], rows != ABSENT, plan.codes[span])
+        steps.new_classes, steps.remembered = plan.new_classes[span], plan.remembered[span]
+        steps.rows, steps.slots = rows, positions
+        is_new = positions >= self.events.served_rows
+        steps.sources = np.arange(len(steps))
+        steps.sources[is_new] = steps.is_event.nonzero()[0][positions[is_new] - self.events.served_rows]
+        steps.kept_features, steps.kept_scores = map(Kept, self.events.derived(positions, derived_sizes))
+        return steps
 
     def _follow(self, notes: Integers, batch: Batch, settings: ShardSettings, classes: Classes, plan: Plan) -> None:
         """Do what the compiled loop noted and left to Python."""
@@ -250,7 +263,7 @@ def _usable_kinds(batch: Batch, ids: Integers, rejections: list[Rejection]) -> N
     """Reject labels that have no id, and return the batch's kinds without the rejected labels."""
     kinds = batch.kinds.copy()
     if rejections:
-        kinds[[rejection.row for rejection in rejections]] &= 0 if batch.old_format else SCORE
+        kinds[[rejection.row for rejection in rejections]] &= SCORE
     for row in ((kinds == LEARN) & (ids[:, 0] == 0)).nonzero()[0].tolist():
         rejections.append(Rejection(row, Reason.MISSING_ID, _NO_ID))
         kinds[row] = 0

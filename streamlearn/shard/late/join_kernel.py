@@ -26,7 +26,7 @@ BURST, CLOSINGS_PER_RECORD = 32_768, 16
 CREDIT, LONE_LABELS, IS_CONTINUED = range(3)
 # So many labels on their own show that the labels have a feed, which those that come with events say nothing of.
 _LEAST_FOR_FEED = 10
-# The label of an id that was completed in format 1, which kept none.
+# The label of a completed id, where any label counts as a duplicate of it.
 UNKNOWN_LABEL = math.inf
 
 
@@ -119,7 +119,7 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
 def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiting: Waiting, draft: Draft) -> None:
     """The row waits from `since_ms`, and its label is of `time_ms`."""
     events, labels, completed = waiting.events, waiting.labels, waiting.completed
-    kind, first, rest, own = rows.kinds[row], rows.ids[row, 0], rows.ids[row, 1], rows.labels[row]
+    kind, first, rest, given = rows.kinds[row], rows.ids[row, 0], rows.ids[row, 1], rows.labels[row]
     event = early = done = scored = ABSENT
     if first:
         event = find(events, first, rest)
@@ -178,21 +178,21 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
             end_ms = events[0][event, SINCE_MS] + rules.event_ms
             is_over = time_ms > end_ms
             watermarks.observe_match(waiting.watermarks, waiting.hold, since_ms > end_ms, rules.grace_ms)
-        if label in (own, UNKNOWN_LABEL) or (is_over and label != label and own == rules.default):
+        if label in (given, UNKNOWN_LABEL) or (is_over and label != label and given == rules.default):
             draft.counters[plan.DUPLICATES] += 1
         elif is_over:
             draft.counters[plan.TOO_LATE] += 1
             note(draft, plan.ROW_TOO_LATE, row)
-        elif code_of(draft, own) == REFUSED:
+        elif code_of(draft, given) == REFUSED:
             # The default label has just taken the last room for a class.
             note(draft, plan.ROW_REFUSED, row)
         else:
             draft.counters[plan.CORRECTIONS] += label == label
-            label, is_fresh, adds, source = own, event != ABSENT, plan.ROW_ADDS_CLASS, row
+            label, is_fresh, adds, source = given, event != ABSENT, plan.ROW_ADDS_CLASS, row
             if event == ABSENT:
                 if early != ABSENT:
                     remove(labels, early)
-                labels[1][push(labels, first, rest, since_ms), LABEL] = own
+                labels[1][push(labels, first, rest, since_ms), LABEL] = given
                 note(draft, plan.WAITS, row)
 
     if is_fresh:

@@ -105,11 +105,11 @@ def recoded(details: Doubles, codes: list[int] | None) -> Doubles:
 
 def _derived(share: Share, rows: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
     places = share.feature_places
-    old = share.join.events.as_scored(rows, rows[:0], (len(places), share.scores))
+    old_features, old_scores = share.join.events.derived(rows, (len(places), share.scores))
     features, scores = (np.full((len(rows), width), np.nan, np.float32) for width in widths)
-    features[:, places[places >= 0]] = old.features[:, places >= 0]
+    features[:, places[places >= 0]] = old_features[:, places >= 0]
     if share.is_origin:
-        scores[:, : share.scores] = old.scores
+        scores[:, : share.scores] = old_scores
     return features, scores
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Indices, Singles
+from streamlearn.compiled.array_types import Doubles, Indices, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.vector import (
@@ -30,6 +30,7 @@ from streamlearn.learners.dual_arrays import (
     AGE,
     BOOST,
     DISTANCE_GRAD,
+    INFLUENCE,
     MERGES,
     NORM,
     STRENGTH,
@@ -38,9 +39,13 @@ from streamlearn.learners.dual_arrays import (
     Design,
     Dual,
     DualScratch,
+    blank_dual,
+    scratch_for,
 )
 from streamlearn.learners.loss import ABRUPT, STEADY, detect_drift, negative_gradient
+from streamlearn.learners.member import Member, Roles, Usage, capacity_for, shares, widened
 from streamlearn.learners.rows import REGRESSION, Rows
+from streamlearn.stored import State
 
 # Without decay, the step is divided by √(1 + age / SETTLING), and stops shrinking at the oldest age.
 SETTLING, OLDEST_AGE = 3000.0, 200_000.0
@@ -48,10 +53,39 @@ SETTLING, OLDEST_AGE = 3000.0, 200_000.0
 LEAST_SHAPING_ERROR = 0.03
 
 
+class DualSGD(Member[Rows]):
+    STORED = ("arrays",)
+
+    def __init__(self, design: Design, seed: int, description: str) -> None:
+        self.design, self._seed = design, seed
+        self.descriptions = (description, f"{description}, averaged")[: design.iterates]
+        self.arrays = blank_dual(design, 0, 0)
+
+    def grow(self, roles: Roles, outputs: int) -> None:
+        self.arrays = widened(self.arrays, blank_dual(self.design, capacity_for(len(roles)), outputs))
+        self._scratch = scratch_for(self.arrays)
+
+    def run(self, rows: Rows) -> Singles:
+        scores = np.empty((self.design.iterates, len(rows.targets), self.arrays.weights.shape[1]), np.float32)
+        _run(self.design, self._seed, self.arrays, self._scratch, rows, scores)
+        return scores
+
+    def influence(self, columns: int) -> Doubles:
+        """By how far each column has lately moved the scores of uncertain records."""
+        return shares(self.arrays.features[:columns, INFLUENCE])
+
+    def usage(self) -> Usage:
+        support = int(np.count_nonzero(self.arrays.slots[STRENGTH]))
+        return Usage(support, self.design.budget, int(self.arrays.clock[MERGES]))
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._scratch = scratch_for(self.arrays)
+
+
 @typed_once
 @kernel
-def run_dual(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: Rows, scores: Singles) -> None:
-    """Score each row and then learn it. `scores` has shape (iterates, rows, outputs)."""
+def _run(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: Rows, scores: Singles) -> None:
     clock = dual.clock
     for row in range(len(rows.targets)):
         columns = rows.columns[rows.starts[row] : rows.starts[row + 1]]

@@ -1,0 +1,209 @@
+"""What differs by task: how labels become a learner's targets, and how its scores become predictions."""
+
+import math
+from abc import ABC, abstractmethod
+from itertools import pairwise
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.compiling import kernel
+from streamlearn.config.settings import ShardSettings
+from streamlearn.features.classes import Classes
+from streamlearn.features.scaling import TargetScaler
+from streamlearn.learners.calibration import Calibration
+from streamlearn.model.learner import Learner
+from streamlearn.model.served import NO_CLASS
+from streamlearn.model.threshold import Threshold
+from streamlearn.records import Label
+from streamlearn.steps import Steps
+from streamlearn.stored import Stored
+from streamlearn.values.labels import MAX_TARGET
+
+# The log odds of `late_labels.default` until a label is learned: silence is the usual thing.
+DEFAULT_MARGIN = math.log(99)
+# The score of a class that must not be predicted.
+_IMPOSSIBLE = -1e6
+
+
+class Task(Stored, ABC):
+    """A `Model`'s only way to its learner. `grow` comes before `run` and `load`."""
+
+    # Whether `model.classes` has swapped the sides since the learner began, so that its scores must be negated.
+    is_reversed = False
+
+    def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
+        self._learner, self._indicators = learner, np.zeros(0, np.bool_)
+        self.threshold = Threshold(settings.model, learner.gives_probabilities)
+        self.default: Label | None = None
+        # `classes` gets a whole batch's new classes ahead. `known` counts them as of the last step.
+        self.classes, self.known = classes, len(classes)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def probability_columns(self) -> int:
+        return 0
+
+    def adopt_classes(self, classes: Classes) -> None:
+        """Go on with classes that have the places of today's, and so get what was learned of those."""
+        self.classes, self.known = classes, len(classes)
+        self.grow(self._indicators)
+
+    def grow(self, indicators: Flags) -> None:
+        self._indicators = indicators
+        self._learner.grow(indicators, self.outputs)
+
+    @abstractmethod
+    def run(self, matrix: Singles, steps: Steps) -> None:
+        """Fill in what is predicted for each step, and then learn its code."""
+
+    def _scores(self, matrix: Singles, steps: Steps, targets: Doubles, remembered: Doubles) -> Doubles:
+        steps.targets = steps.settled_targets = targets
+        steps.remembered_targets = remembered
+        if not steps.is_settled:
+            steps.settled_targets = steps.remembered_targets = np.full(len(steps), np.nan)
+        return self._learner.run(matrix, steps)
+
+
+class Regression(Task):
+    STORED = ("_scaler", "calibration")
+
+    def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
+        super().__init__(settings, learner, classes)
+        # `auto` has no step size that a user could fit to the targets' unit.
+        is_auto = settings.model.learner == "auto"
+        self._scaler = TargetScaler() if is_auto or settings.features.scale == "standard" else None
+        self.calibration = Calibration() if is_auto else None
+
+    def grow(self, indicators: Flags) -> None:
+        super().grow(indicators)
+        if self.calibration:
+            self.calibration.grow(len(indicators))
+
+    def run(self, matrix: Singles, steps: Steps) -> None:
+        if self._scaler is None:
+            values = self._scores(matrix, steps, steps.codes, steps.codes)[:, 0]
+        else:
+            scaled, centre, spread = self._scaler.transform(steps.codes)
+            values = centre + spread * self._scores(matrix, steps, scaled, scaled)[:, 0]
+            if self.calibration:
+                self.calibration.run(matrix, steps.codes, centre, spread, values)
+        steps.predicted[:] = steps.scores[:] = np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
+
+
+class Classification(Task):
+    def run(self, matrix: Singles, steps: Steps) -> None:
+        """A step that brings a class runs alone. It is predicted without that class, and learned with it."""
+        edges = [0, len(steps)]
+        if self.known < len(self.classes):
+            codes, firsts = np.unique(steps.new_classes, return_index=True)
+            new = firsts[codes >= self.known]
+            edges = sorted({*edges, *new.tolist(), *(new + 1).tolist()})
+        for start, stop in pairwise(edges):
+            known = self.known
+            if steps.new_classes[start] == known:
+                self.known += 1
+                self.grow(self._indicators)
+            self._run_known(matrix[start:stop], steps[start:stop], known)
+
+    @abstractmethod
+    def _run_known(self, matrix: Singles, steps: Steps, known: int) -> None:
+        """Predict one of the first `known` classes."""
+
+    def _default_code(self, steps: Steps, known: int) -> int | None:
+        """The default label's code, while nothing has been learned."""
+        if steps.learned[0] or self.default is None:
+            return None
+        code = self.classes.code_of(self.default)
+        return int(code) if 0 <= code < known else None
+
+
+class Binary(Classification):
+    STORED = ("is_reversed", "threshold")
+
+    @property
+    def probability_columns(self) -> int:
+        return 2 * self._learner.gives_probabilities
+
+    def adopt_classes(self, classes: Classes) -> None:
+        if classes.positive != self.classes.positive:
+            self.is_reversed = not self.is_reversed
+            self.threshold.forget_scores()
+        super().adopt_classes(classes)
+
+    def _run_known(self, matrix: Singles, steps: Steps, known: int) -> None:
+        positive, steps.is_settled = self.classes.positive, known == 2
+        signs = np.empty((2, len(steps)))
+        _to_signs(steps.codes, steps.remembered, positive ^ self.is_reversed, signs)
+        margins = self._scores(matrix, steps, signs[0], signs[1])[:, 0]
+        steps.scores[:] = 0 - margins if self.is_reversed else margins
+        if (default := self._default_code(steps, known)) is not None:
+            steps.scores[steps.learned == 0] = DEFAULT_MARGIN if default == positive else -DEFAULT_MARGIN
+        _decide_binary(steps.scores, known, positive, steps.predicted, steps.probabilities)
+        if steps.is_settled:
+            self.threshold.apply(steps, positive)
+
+
+class Multiclass(Classification):
+    @property
+    def outputs(self) -> int:
+        return self.known
+
+    @property
+    def probability_columns(self) -> int:
+        return len(self.classes) * self._learner.gives_probabilities
+
+    def _run_known(self, matrix: Singles, steps: Steps, known: int) -> None:
+        outputs = self._scores(matrix, steps, steps.codes, steps.remembered)
+        if (default := self._default_code(steps, known)) is not None:
+            outputs[steps.learned == 0, default] = DEFAULT_MARGIN
+        for code in self.classes.dropped:
+            outputs[:, code] = _IMPOSSIBLE
+        steps.class_scores[:, : self.known] = outputs
+        _decide_multiclass(outputs, known, steps.predicted, steps.scores, steps.probabilities)
+
+
+TASKS: dict[str, type[Task]] = {"binary": Binary, "multiclass": Multiclass, "regression": Regression}
+
+
+@kernel
+def _to_signs(learned: Doubles, remembered: Doubles, positive: int, signs: Doubles) -> None:
+    """Turn codes into +1 and -1, in the two rows of `signs`. NaN stays."""
+    for row in range(len(learned)):
+        signs[0, row] = (2 * learned[row] - 1) * (2 * positive - 1)
+        signs[1, row] = (2 * remembered[row] - 1) * (2 * positive - 1)
+
+
+@kernel
+def _decide_binary(margins: Doubles, known: int, positive: int, predicted: Doubles, probabilities: Doubles) -> None:
+    for row in range(len(margins)):
+        margin = margins[row]
+        predicted[row] = known - 1 if known < 2 else positive if margin > 0 else 1 - positive
+        if probabilities.shape[1]:
+            odds = math.exp(-abs(margin))
+            likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
+            probabilities[row, positive] = likely if margin > 0 else unlikely
+            probabilities[row, 1 - positive] = unlikely if margin > 0 else likely
+
+
+@kernel
+def _decide_multiclass(
+    outputs: Doubles, known: int, predicted: Doubles, scores: Doubles, probabilities: Doubles
+) -> None:
+    """The earlier class wins a tie."""
+    for row in range(len(outputs)):
+        best = 0
+        for code in range(1, known):
+            if outputs[row, code] > outputs[row, best]:
+                best = code
+        predicted[row] = best if known else NO_CLASS
+        scores[row] = outputs[row, best] if known else 0.0
+        total = 0.0
+        for code in range(probabilities.shape[1]):
+            probabilities[row, code] = math.exp(outputs[row, code] - scores[row]) if code < known else math.nan
+            total += probabilities[row, code] if code < known else 0.0
+        for code in range(min(known, probabilities.shape[1])):
+            probabilities[row, code] /= total
