@@ -126,7 +126,8 @@ class Decoder:
         return (scanned and self._completed(messages, scanned)) or self.decode_each(messages)
 
     def _decode_halves(self, messages: Messages) -> Decoded:
-        first, second = self.decode(messages[: len(messages) // 2]), self.decode(messages[len(messages) // 2 :])
+        first = self.decode(messages[: len(messages) // 2])
+        second = self.decode(messages[len(messages) // 2 :])
         letters = first.dead_letters + second.dead_letters
         return Decoded(first.parts + second.parts, letters, first.tombstones + second.tombstones)
 

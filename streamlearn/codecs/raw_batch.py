@@ -58,7 +58,9 @@ class RawBatch(NamedTuple):
 
     def with_records(self, records: dict[int, Record]) -> "RawBatch | None":
         """With these in place of some rows. It uses up this batch, or gives None if they would make it too sparse."""
-        rows, table, names = list(records), self.features, dict.fromkeys(self.features.names)
+        rows = list(records)
+        table = self.features
+        names = dict.fromkeys(self.features.names)
         features = [record.features or {} for record in records.values()]
         names |= dict.fromkeys(chain.from_iterable(features))
         if not is_dense(len(self.ids) * len(names), table.numbers.size + sum(map(len, features))):

@@ -221,7 +221,8 @@ class Cluster:
         """Each of them needs a leader."""
         if not partitions:
             return {}
-        admin, places = self._connection.admin, {partition: TopicPartition(*partition) for partition in partitions}
+        admin = self._connection.admin
+        places = {partition: TopicPartition(*partition) for partition in partitions}
         answers = [
             admin.list_offsets(
                 dict.fromkeys(places.values(), spec),

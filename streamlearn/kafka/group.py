@@ -121,7 +121,8 @@ class Group:
         (self._consumer.incremental_assign if self._incremental else self._consumer.assign)(places)
         self._consumer.pause(places)
         self._assigned |= {Partition(place.topic, place.partition) for place in gained}
-        owned, metadata = self._sharding.owned(self._assigned), self._consumer.consumer_group_metadata()
+        owned = self._sharding.owned(self._assigned)
+        metadata = self._consumer.consumer_group_metadata()
         if self.is_lost and self.owned and not (self.owned <= owned and self._directly_follows(metadata)):
             self._tell(self.owned, lost=True)
         self._joined_as, self.is_lost = metadata, False

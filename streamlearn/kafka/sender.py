@@ -1,8 +1,7 @@
 """Sending events and labels, for `produce` and the demo."""
 
 from collections.abc import Sequence
-from types import TracebackType
-from typing import Self
+from contextlib import AbstractContextManager
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -16,7 +15,7 @@ _ANY_PARTITION = -1
 PRODUCER_DEFAULTS = {"partitioner": "murmur2_random", "compression.type": "lz4"}
 
 
-class Sender:
+class Sender(AbstractContextManager["Sender"]):
     """Sends records in order and without repeats. Leaving its `with` block waits for them all."""
 
     def __init__(self, config: Config, cluster: Cluster | None = None) -> None:
@@ -62,10 +61,7 @@ class Sender:
             self._raise_failure()
         self._raise_failure()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self.flush()
         else:

@@ -101,7 +101,9 @@ class PlannedCluster(Cluster):
 
 def widen_state(cluster: Cluster) -> None:
     """Give the state topic a partition for each shard, if it has fewer."""
-    events, state, count = cluster.config.topics.events, cluster.config.topics.state, shard_count(cluster.config)
+    events = cluster.config.topics.events
+    state = cluster.config.topics.state
+    count = shard_count(cluster.config)
     found = cluster.topics([events, state])
     if len(found) == 2 and found[state].partitions < count <= found[events].partitions:
         cluster.add_partitions(state, count)

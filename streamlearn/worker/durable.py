@@ -132,7 +132,8 @@ class DurableShard:
     def snapshot_written(self, snapshot: Snapshot, offset: int) -> None:
         """Move the mark to a snapshot that begins at this offset, for the commit of its last record."""
         self.sequence, self.needs_snapshot = snapshot.header.sequence, False
-        self.snapshot_bytes, self._snapshot_s = size_of(snapshot.pieces), time.monotonic() - snapshot.started_s
+        self.snapshot_bytes = size_of(snapshot.pieces)
+        self._snapshot_s = time.monotonic() - snapshot.started_s
         self.journal_bytes, self.journal_s = 0, 0.0
         # A new shard's mark stays at the topic's start if another's records got in first.
         self.is_new &= offset != self.snapshot_offset

@@ -136,7 +136,8 @@ class Intake:
 
     def start(self, shard: DurableShard) -> None:
         """Read the shard's inputs from its offsets on."""
-        inbox, partitions = Inbox(shard.offsets, self._formats.decoder.times_ms, self._pool), shard.partitions
+        inbox = Inbox(shard.offsets, self._formats.decoder.times_ms, self._pool)
+        partitions = shard.partitions
         inputs = [
             _Input(partition, buffer, is_labels=partition.topic != partitions[0].topic)
             for partition, buffer in zip(partitions, inbox.buffers, strict=True)

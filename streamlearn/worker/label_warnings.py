@@ -35,7 +35,8 @@ class LabelWarnings:
 
 
 def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
-    settings, labels = shard.state.settings, {name: counts.labels for name, counts in report.classes.items()}
+    settings = shard.state.settings
+    labels = {name: counts.labels for name, counts in report.classes.items()}
     if text := cut_warning(settings, report.positive_class, labels):
         yield "cut", text
     came = {name: max(n - report.totals.default_labels * is_default(settings, name), 0) for name, n in labels.items()}

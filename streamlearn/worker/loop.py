@@ -60,9 +60,11 @@ class Worker:
         config, producer = cluster.config, TransactionalProducer(cluster, layout.message_bytes)
         self._config, self._sharding = config, sharding
         self._group = group = Group(cluster, self._sharding)
-        self._fetcher, self._monitor = Fetcher(cluster, len(self._sharding.inputs(0))), TopicMonitor(cluster, layout)
+        self._fetcher = Fetcher(cluster, len(self._sharding.inputs(0)))
+        self._monitor = TopicMonitor(cluster, layout)
         self._renewed_s = time.monotonic()
-        self._restorer, self._fencer = Restorer(cluster, layout, origin), ZombieFencer(cluster, sharding, producer.role)
+        self._restorer = Restorer(cluster, layout, origin)
+        self._fencer = ZombieFencer(cluster, sharding, producer.role)
         self._metrics, self._health = metrics, health
         self._formats = RecordFormats(config, lambda: metrics.count("registry_errors"))
         self._needs_keys = config.topics.predictions in layout.compacted

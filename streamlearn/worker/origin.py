@@ -98,7 +98,8 @@ class Origin:
         """The named checkpoint. If that is another shard's, this shard's own of that moment from the same folder."""
         location = start_location(self._config)
         assert location
-        header, (folder, name) = decode_header(self._read(location)), os.path.split(location)
+        header = decode_header(self._read(location))
+        folder, name = os.path.split(location)
         if header.partition == number or not is_one_of(header.shards, shards) or not CheckpointFile.named(name):
             return location
         others = CheckpointFolder(folder, header.name)
@@ -125,7 +126,8 @@ class Origin:
         """A new shard that goes on where the checkpoint's stream stopped."""
         offsets = {_place_of(stored): stored.offset for stored in source.header.inputs}
         if offsets and not self.starts_at_end:
-            places, ranges = list(map(_place_of, shard.inputs)), map(spans.__getitem__, shard.partitions)
+            places = list(map(_place_of, shard.inputs))
+            ranges = map(spans.__getitem__, shard.partitions)
             available = [span.nearest(offsets.get(place, 0)) for place, span in zip(places, ranges, strict=True)]
             shard = replace(shard, inputs=with_offsets(shard.inputs, available))
             if offsets.keys() == set(places):

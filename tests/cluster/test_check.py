@@ -93,7 +93,7 @@ def test_a_configuration_that_a_worker_would_refuse_exits_with_2(deploy, changes
 def test_the_sample_shows_features_labels_and_bad_records_and_nothing_is_consumed(deploy):
     deployment = deploy(features={"categorical": ["zip", "zipp"], "exclude": ["note"]})
     features = [
-        {"total": row, "zip": 10115, "who\x1b[2J": f"u{row}", "note": 1, "size": "N/A" if row else 3}
+        {"total": row, "zip": 10115, "who\x1b[2J": f"u{row}", "note": 1, "size": "large" if row else 3}
         | ({"rare": True} if row < 10 else {})
         for row in range(60)
     ]
@@ -109,7 +109,7 @@ def test_the_sample_shows_features_labels_and_bad_records_and_nothing_is_consume
         "total number 0 to 59",
         "zip category 1 value, such as 10115",
         "who\\x1b[2J category all different, like ids",
-        "size mixed 3 to 3, and 59 words such as N/A",
+        "size mixed 3 to 3, and 59 words such as large",
         "rare number 1 to 1 missing in 51",
         "features.categorical names 'zipp', which no sampled event has",
     ):

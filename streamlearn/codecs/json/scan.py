@@ -121,7 +121,8 @@ class Scanner:
         if len(rows := (~timed & (spans[:, 1] > 0)).nonzero()[0]):
             values, refused = self._checked(read_json, text, spans[rows])
             read = [None if value is None else time_ms_or_none(value) for value in values]
-            times_ms[rows], timed[rows] = [time or 0 for time in read], [time is not None for time in read]
+            times_ms[rows] = [time or 0 for time in read]
+            timed[rows] = [time is not None for time in read]
             unusual.update(rows[refused].tolist())
         return times_ms, timed
 
@@ -136,7 +137,9 @@ class Scanner:
         rows, columns = found.loose_places.T
         unusual.update(rows[refused].tolist())
         is_feature = columns != NONE
-        rows, columns, cells = rows[is_feature], columns[is_feature], np.fromiter(values, object)[is_feature]
+        rows = rows[is_feature]
+        columns = columns[is_feature]
+        cells = np.fromiter(values, object)[is_feature]
         is_loose = np.bincount(columns) > 0
         loose, ranks = is_loose.nonzero()[0].tolist(), (is_loose.cumsum() - 1)[columns]
         grid = np.empty((len(numbers), len(loose)), object)

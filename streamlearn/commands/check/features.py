@@ -1,8 +1,9 @@
 """The features of sampled events, and how the model would read each."""
 
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import replace
+from itertools import zip_longest
+from math import isnan
+from typing import NamedTuple
 
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.field_sample import FieldSample
@@ -19,18 +20,18 @@ from streamlearn.values.maps import is_entry
 _MAX_FEATURES_SHOWN = 40
 
 
-@dataclass(slots=True)
-class _Values:
-    numbers: list[float] = field(default_factory=list)
-    words: list[str] = field(default_factory=list)
-    # Of the numbers and the words alike.
-    spellings: list[str] = field(default_factory=list)
+class _Value(NamedTuple):
+    # NaN for a word.
+    number: float
+    text: str
 
 
 def report_features(settings: ShardSettings, batches: list[Batch], report: CheckReport) -> None:
     """The batches hold every feature, whatever `include` and `exclude` say."""
     model = Model(settings)
-    config, sample, values = settings.features, FieldSample(model), dict[str, _Values]()
+    config = settings.features
+    sample = FieldSample(model)
+    values = dict[str, list[_Value]]()
     selection, selected = Selection(config), []
     for batch in batches:
         assert isinstance(batch.features, Table)
@@ -38,14 +39,15 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
         sample.add(selected[-1])
         for part, _ in model.reader.resolve(batch.features):
             _gather(part, values)
-    kinds, events = sample.kinds(), sum(int((batch.kinds != LEARN).sum()) for batch in batches)
+    kinds = sample.kinds()
+    events = sum(int((batch.kinds != LEARN).sum()) for batch in batches)
     rows: dict[str, tuple[str, str, str]] = {}
     for name in filter(selection.keeps, values):
-        if name not in kinds and (listed := list_field_of(name)) in kinds and values[name].spellings:
-            rows.setdefault(listed, (kinds[listed], f"such as {name_of(values[name].spellings[0])}", ""))
+        if name not in kinds and (listed := list_field_of(name)) in kinds and values[name]:
+            rows.setdefault(listed, (kinds[listed], f"such as {name_of(values[name][0].text)}", ""))
         # A map's entries and a point have moved to fields of their own.
-        elif values[name].spellings or not (is_entry(name) or any(map(pattern_of((name,)).match, kinds))):
-            missing = events - len(values[name].spellings)
+        elif values[name] or not (is_entry(name) or any(map(pattern_of((name,)).match, kinds))):
+            missing = events - len(values[name])
             described = _described(name, kinds.get(name, "empty"), values[name], settings)
             rows[name] = (*described, f"missing in {missing:,}" if missing else "")
     if not rows:
@@ -60,11 +62,8 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
         report.warn("features", f"{quoted(name)} looks like ids or codes, and is read as a quantity: {advice}")
     for sentence in packed_fields(selected, model):
         report.warn("features", sentence)
-    for name in config.entities:
-        if kinds.get(name) == "tags":
-            report.warn(
-                "features", f"the entity {quoted(name)} holds lists, and only a single value is given a history"
-            )
+    for name in (name for name in config.entities if kinds.get(name) == "tags"):
+        report.warn("features", f"the entity {quoted(name)} holds lists, and only a single value is given a history")
     names = {*values, *kinds}
     for key in ("include", "exclude", "categorical", "entities", "text"):
         for wanted in filter(RECORD_TIME_FIELD.__ne__, getattr(config, key)):
@@ -73,20 +72,18 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
                 report.warn("features", f"features.{key} names {quoted(wanted)}, which no sampled event has")
 
 
-def _gather(features: Table, values: dict[str, _Values]) -> None:
+def _gather(features: Table, values: dict[str, list[_Value]]) -> None:
     for column, name in enumerate(features.names):
-        own, numbers = values.setdefault(name, _Values()), features.numbers[:, column]
-        own.numbers += numbers[~np.isnan(numbers)].tolist()
-        for number, word in zip(numbers.tolist(), features.words.get(column) or [None] * len(numbers), strict=True):
-            if word and number != number:
-                own.words.append(word)
-            if word or number == number:
-                own.spellings.append(word or f"{number:.15g}")
+        cells = zip_longest(features.numbers[:, column].tolist(), features.words.get(column, ()))
+        present = (_Value(number, word or f"{number:.15g}") for number, word in cells if word or not isnan(number))
+        values.setdefault(name, []).extend(present)
 
 
-def _described(name: str, kind: str, values: _Values, settings: ShardSettings) -> tuple[str, str]:
+def _described(name: str, kind: str, values: list[_Value], settings: ShardSettings) -> tuple[str, str]:
     """The feature's kind, and its values."""
-    numbers, words, distinct = values.numbers, values.words, list(dict.fromkeys(values.spellings))
+    numbers = [number for number, _ in values if not isnan(number)]
+    words = [text for number, text in values if isnan(number)]
+    distinct = list(dict.fromkeys(text for _, text in values))
     if kind == "empty" or not distinct:
         return "empty", ""
     if kind in ("text", "time"):

@@ -135,8 +135,8 @@ def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], re
         report.fail("classes", f"the labels don't say which of them is positive. {classes_advice(needed)}")
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
-    if cut := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
-        report.warn("cut", cut)
+    if warning := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
+        report.warn("threshold", warning)
 
 
 def _report_labels(config: Config, source: int, found: _Sample, report: CheckReport) -> None:

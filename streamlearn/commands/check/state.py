@@ -70,7 +70,8 @@ def _check_start_from(cluster: Cluster, sharding: Sharding, origin: Origin, repo
 def _expiring(config: Config) -> set[str]:
     """The checkpoints that the workers which run now, and know of no `model.start_from`, will prune."""
     folder = CheckpointFolder(config.checkpoint.dir, config.name)
-    retention, now_ms = retention_of(config)._replace(pinned_ms=None), time.time_ns() // 1_000_000
+    retention = retention_of(config)._replace(pinned_ms=None)
+    now_ms = time.time_ns() // 1_000_000
     try:
         unkept = [set(files) - retention.history_of(files, now_ms) for files in folder.files().values()]
     except OSError:

@@ -59,7 +59,8 @@ class PaymentsView(View):
 
     def show_flagged(self, day: Day, predictions: Iterable[bytes | None]) -> None:
         """Add the day's payment that has the highest score among these predictions, if any was flagged."""
-        records, predicted = map(json.loads, day.values), map(json.loads, filter(None, predictions))
+        records = map(json.loads, day.values)
+        predicted = map(json.loads, filter(None, predictions))
         payments = {record["id"]: record["features"] for record in records if "features" in record}
         if flagged := [served for served in predicted if served["id"] in payments and served.get("reasons")]:
             served = max(flagged, key=itemgetter("score"))

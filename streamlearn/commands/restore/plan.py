@@ -46,7 +46,9 @@ class Places(NamedTuple):
         return Span(self.checkpointed[partition], end)
 
     def _resume_offset(self, partition: Partition, start: Start) -> int:
-        span, group, checkpointed = self.spans[partition], self.committed[partition], self.checkpointed.get(partition)
+        span = self.spans[partition]
+        group = self.committed[partition]
+        checkpointed = self.checkpointed.get(partition)
         # A commit with a mark is among `stopped`, or else it is of an earlier topic of this name.
         reset = group.offset if group and not mark_of(group) else None
         current = next(at for at in (self.stopped.get(partition), reset, checkpointed, span.first) if at is not None)

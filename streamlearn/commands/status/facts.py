@@ -109,7 +109,8 @@ def gather(cluster: Cluster) -> Status:
 
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
-    committed, spans = reader.offsets_of(inputs), cluster.spans(with_leaders(inputs, topics))
+    committed = reader.offsets_of(inputs)
+    spans = cluster.spans(with_leaders(inputs, topics))
     lags = dict.fromkeys(cluster.config.topics.inputs, 0)
     for partition, span in spans.items():
         last = committed[partition]
