@@ -21,7 +21,7 @@ from streamlearn.values.numbers import (
     says_more_than_its_number,
     spellings_of,
 )
-from streamlearn.values.times import is_time_name
+from streamlearn.values.times import are_digits_of_a_time, is_time_name
 
 Value = int | float | bool | str | None
 
@@ -134,12 +134,13 @@ class CellReader:
     def _settle(self, texts: list[str]) -> None:
         self._is_settled, self._has_numbers, self._has_capitals = True, _are_numbers(texts), _are_capitals(texts)
         numbers = [next(iter(spellings.values())) for spellings in map(spellings_of, texts) if spellings]
-        ids = sum(number.is_long for number in numbers)
+        times = sum(map(are_digits_of_a_time, texts)) if is_time_name(self._name) else 0
+        ids = max(sum(number.is_long for number in numbers) - times, 0)
         # Ids may have a placeholder such as 0 among them, and a tenth may be cut short.
         has_quantities = not ids or len(numbers) - ids > 1 + ids / 10
         has_times = self._name in (self._roles.event_time, self._roles.label_time)
         self._has_long_numbers = self._has_numbers and (has_quantities or has_times or self._is_label)
-        if ids and not self._has_long_numbers and not is_time_name(self._name):
+        if ids and not self._has_long_numbers:
             self.notes.add("long digits are read as ids. A quantity that long needs a decimal point")
         if self._is_label and (units := {number.unit or number.symbol for number in numbers} - {""}):
             self._has_numbers &= not self._has_classes or len(texts) > _MAX_CLASSES_WITH_UNIT
@@ -167,13 +168,12 @@ class CellReader:
         if text in BOOLEANS:
             return BOOLEANS[text]
         if not self._has_numbers:
-            is_exact = (plain := plain_number(text)) is not None and not says_more_than_its_number(text)
-            is_id = self._name not in self._roles.codes and is_exact and spellings_of(text)["point"].is_long
-            return plain if is_exact and not is_id else text
+            is_exact = (self._is_label or self._name in self._roles.codes) and not says_more_than_its_number(text)
+            return text if not is_exact or (plain := plain_number(text)) is None else plain
         if (number := self._number(text)) is None or (number.is_long and not self._has_long_numbers):
             return text
         if number.unit and number.unit != self._unit:
-            return f"{number.plain} {number.unit}" if self._mark == "comma" or number != lone_number(text) else text
+            return text if number == lone_number(text) else f"{number.plain} {number.unit}"
         if number.unit:
             self.notes.add(f"labels are read without {quoted(number.unit)}, which a topic's labels can't have")
         if self._has_classes:

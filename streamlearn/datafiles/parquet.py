@@ -32,9 +32,16 @@ def open_parquet(data: IO[bytes]) -> Table:
         batches=_batches(file, kept),
         paths=[path for field in schema for path in _paths_in(field)],
         open_ended=any(map(pyarrow.types.is_nested, schema.types)),
+        coded=[name for name, index in kept.items() if _is_coded(schema, schema.field(index))],
         to_values=_values,
         rows=file.metadata.num_rows,
     )
+
+
+def _is_coded(schema: Any, field: Any) -> bool:
+    """Only pandas' own notes say that a column of numbers had the dtype `category`."""
+    columns = (schema.pandas_metadata or {}).get("columns", ()) if pyarrow.types.is_integer(field.type) else ()
+    return any(column.get("name") == field.name and column.get("pandas_type") == "categorical" for column in columns)
 
 
 def _batches(file: Any, kept: dict[str, int]) -> Iterator[Batch]:
@@ -55,7 +62,10 @@ def _values(column: Any) -> list[Any]:
     if not column.null_count and (pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type)):
         return list(column.to_numpy().tolist())
     with _explained_errors():
-        return list(map(plain, column.cast(_in_microseconds(column.type), safe=False).to_pylist()))
+        values = column.cast(_in_microseconds(column.type), safe=False).to_pylist()
+    if pyarrow.types.is_map(column.type):
+        values = [pairs and dict(pairs) for pairs in values]
+    return list(map(plain, values))
 
 
 def _in_microseconds(kind: Any) -> Any:

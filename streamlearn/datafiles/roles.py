@@ -63,6 +63,7 @@ def _categorical_columns(table: Table, options: FileOptions, ignored: frozenset[
     coded = [
         name for name, values in table.declared.items() if any(map(is_number, values)) and set(values) - {"0", "1"}
     ]
+    coded += [*table.coded, *(name for name, values in table.declared.items() if "NA" in values)]
     return dict.fromkeys(asked + [name for name in coded if name not in ignored])
 
 

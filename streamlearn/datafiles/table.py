@@ -49,6 +49,8 @@ class Table:
     sample: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Other columns of text, each with the categories that the file declares for it, if any.
     declared: Mapping[str, list[str]] = field(default_factory=dict)
+    # Columns of numbers that the file declares to be categories.
+    coded: Sequence[str] = ()
     # LIBSVM: the indices that have been seen so far.
     indices: set[int] = field(default_factory=set)
     # Records in the layout of the events topic: the names within `features`, and whether some are labels alone.

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from streamlearn.values.durations import DURATION, duration_s
 from streamlearn.values.numbers import LONG_ID, PLAIN, lone_number
-from streamlearn.values.times import TIME_START, SpelledTime, is_numeric_time, spelled_time
+from streamlearn.values.times import TIME_START, SpelledTime, are_digits_of_a_time, spelled_time
 
 # What a field is to the model. To `auto` it holds a single "value", or an "item" of a list, and to other learners
 # it is a "column". The settings can make it a "code" or "text" instead. Besides, its name may be that of a "time".
@@ -27,7 +27,7 @@ _SPREADSHEET_ERROR = r"#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"
 GAP = rf"(?=[-+?<#\\nNiI])(?:\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|{_SPREADSHEET_ERROR}))"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
-_ADDRESS = rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}"
+ADDRESS = rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}"
 _DEGREES = r"[+-]?(?:1[0-7][0-9]|[1-9]?[0-9])\.[0-9]{1,20}"
 _POINT = (
     rf"(?=[pPsS])(?i:(?:srid=\d+;)?point ?z?m? ?)\( ?{PLAIN.pattern}(?: +{PLAIN.pattern}){{1,3}} ?\)"
@@ -81,7 +81,7 @@ def _number(text: str) -> Value | None:
 
 
 def _epoch(text: str) -> Value | None:
-    return Value(float(text)) if text.isdigit() and is_numeric_time(float(text)) else None
+    return Value(float(text)) if are_digits_of_a_time(text) else None
 
 
 def _duration(text: str) -> Value:
@@ -131,7 +131,7 @@ KINDS = {
     "NA": Kind("NA", lambda _: Value()),
     "boolean": Kind("|".join(BOOLEANS), lambda text: Value(BOOLEANS[text]), (*_UNDECLARED, "code", "text")),
     "epoch": Kind(LONG_ID.pattern, _epoch, ("time",)),
-    "address": Kind(_ADDRESS, _address, (*_UNDECLARED, "code"), signs=".:"),
+    "address": Kind(ADDRESS, _address, (*_UNDECLARED, "code"), signs=".:"),
     "point": Kind(_POINT, _point, signs="(,"),
     "duration": Kind(DURATION, _duration),
     "time": Kind(rf"{TIME_START}[^\0]*+", _time, ("value",)),

@@ -10,11 +10,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from streamlearn.records import Table
+from streamlearn.values.kinds import ADDRESS
+from streamlearn.values.numbers import LONG_ID
 from streamlearn.values.table import MAX_NAME_LENGTH, Changes, changed, is_dense
 
 # Google Analytics and OpenTelemetry wrap each value in a field for its type.
 _VALUE = re.compile(r"(?<![^.])(\d+\.)([vV])alue(?:\.(?:string|int|float|double|bool)_?[vV]alue$)?(?![^.])", re.ASCII)
 _KEY = re.compile(r"(?<![^.])\d+\.[kK]ey$", re.ASCII)
+# A field's name is stored as it is, so a key that may tell who someone is stays a tag, of which a hash is stored.
+_PERSONAL = re.compile(rf"{ADDRESS}|{LONG_ID.pattern}|[^@]*+@.*")
 _NOTHING = (math.nan, None)
 
 
@@ -47,7 +51,7 @@ def with_maps_by_key(table: Table) -> Iterator[Table]:
                 continue
             name = table.names[column]
             for part, key_column in entries:
-                if key := _text_at(table, row, key_column):
+                if (key := _text_at(table, row, key_column)) and not _PERSONAL.fullmatch(key):
                     name = name[: part.start] + key + name[part.stop :]
                     emptied[table.names[key_column]][row] = emptied[table.names[column]][row] = _NOTHING
             if name != table.names[column]:

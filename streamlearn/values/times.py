@@ -116,8 +116,9 @@ def compact_time(number: float) -> SpelledTime | None:
     return spelled_time(f"{digits[:8]}T{digits[8:14]}.{digits[14:] or f'{number % 1:.6f}'[2:]}")
 
 
-def is_numeric_time(number: float) -> bool:
-    """Whether a number is an epoch time or a compact one, given that its field has a time's name."""
+def are_digits_of_a_time(text: str) -> bool:
+    """Whether a string is an epoch time or a compact one, given that its field has a time's name."""
+    number = float(text) if text.isdecimal() else 0
     return any(EPOCH_SECONDS[0] <= number / unit < EPOCH_SECONDS[1] for unit in EPOCH_UNITS) or is_compact(number)
 
 

@@ -86,6 +86,18 @@ def test_neither_journal_nor_checkpoint_holds_an_id(tmp_path, learner, categoric
     assert found_in(stored_by(settings, events)) == []
 
 
+@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
+def test_neither_journal_nor_checkpoint_holds_an_address_or_its_network(learner):
+    settings = ShardSettings(model=ModelConfig(task="binary", learner=learner))
+    stored = stored_by(settings, [{"features": {"ip": "203.0.113.7", "ip6": "2001:db8::7"}, "label": 1}] * 20)
+    assert [text in stored for text in (b"ip.network", b"203.0", b"db8")] == [True, False, False]
+
+
+def test_a_csv_column_of_epoch_times_is_sent_as_numbers_and_one_that_only_resembles_it_as_ids(tmp_path):
+    result = read(tmp_path, "created_at,candidate_id,label\n1700000000,1700000000,1\n")
+    assert result.features == [{"created_at": 1_700_000_000, "candidate_id": "1700000000"}]
+
+
 def test_the_search_finds_numbers_which_are_stored_as_they_are():
     events = [{"features": {name: int(text) for name, text in IDS.items()}, "label": 1}]
     assert found_in(stored_by(ShardSettings(model=ModelConfig(task="binary")), events)) == list(IDS)

@@ -214,6 +214,13 @@ def test_an_event_with_none_of_the_models_fields_is_refused(start, path, feature
     assert running.predict(instances[:1], path)
 
 
+@pytest.mark.parametrize("value", ["POINT(1 2)", [{"key": "plan", "value": "pro"}]], ids=["point", "map"])
+def test_a_field_that_the_model_knows_by_its_parts_is_one_of_its_fields(start, value):
+    event = {"features": {"only": value}, "label": 1}
+    running = start(config := config_of(), [trained(config, [event] * 5)])
+    assert running.predict([event], PREDICT)
+
+
 def test_the_fields_are_those_that_any_shard_has_learned_by_now(start):
     config = config_of({"shards": 2}, features={"entities": ["card"]})
     running = start(config, [Shard(config.shard_settings) for _ in range(2)], 2)

@@ -58,6 +58,12 @@ def test_a_key_without_a_value_stays_a_tag():
     assert [name for name, _ in cells] == ["issues.key", "issues.status"]
 
 
+@pytest.mark.parametrize("key", ["10.1.2.3", "2001:db8::1", "ann@example.com", "4242424242424242"])
+def test_a_key_that_may_be_personal_becomes_no_name(key):
+    (cells,) = cells_by_row([{"hits": [{"key": key, "value": 3}]}])
+    assert [name for name, _ in cells[:2]] == ["hits.0.value", "hits.key"]
+
+
 @pytest.mark.parametrize("chosen", [{"include": ("params.plan",)}, {"exclude": ("params.email",)}], ids=str)
 def test_the_settings_name_a_value_by_its_key(chosen):
     row = {"params": [{"key": "email", "value": "a@example.com"}, {"key": "plan", "value": "pro"}]}
