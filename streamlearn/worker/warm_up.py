@@ -111,7 +111,8 @@ def _child(part: str, settings: ShardSettings, stdout: int = DEVNULL) -> Iterato
 
 
 def _run_learner(settings: ShardSettings) -> None:
-    model = Model(settings)
+    """On plain numbers, which is all that it can take without the rest of the shard."""
+    model = Model(ShardSettings(model=settings.model))
     model.learner.grow(np.zeros(1, np.bool_), 2 if settings.model.task == "multiclass" else 1)
     steps = Steps.scoring(model.read(Table((), np.zeros((1, 0)))), np.zeros(1, np.int64))
     steps.targets = steps.settled_targets = steps.remembered_targets = np.ones(1)

@@ -8,6 +8,8 @@ import sys
 import psutil
 import pytest
 
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
+from streamlearn.worker import warm_up
 from tests.support.servers import wait_until
 
 # Prints how many compiler passes this process ran, with a real batch after the warm-up.
@@ -80,3 +82,9 @@ def test_a_stop_ends_the_children_before_they_have_compiled(first_start, tmp_pat
     assert process.communicate(b"stop\n", timeout=60)[0] == b"0\n"
     assert not child.is_running()
     assert not list(tmp_path.rglob("*write_predictions*.nbc"))
+
+
+def test_the_learner_alone_can_be_run_under_settings_that_name_entities():
+    settings = ShardSettings(model=ModelConfig(task="binary"), features=FeaturesConfig(entities=("card",)))
+    warm_up._run_learner(settings)
+    assert warm_up._runs_from_cache(warm_up._run_learner, settings)
