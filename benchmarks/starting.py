@@ -10,7 +10,7 @@ from llvmlite.binding import get_host_cpu_name
 from benchmarks.bench import Watch, cpu_s, open_bench
 from benchmarks.measuring import in_turns, note, ratio, spreads
 from benchmarks.streams import encoded, number_events
-from streamlearn.compiled.levels import all_levels
+from streamlearn.compiled.precompiled import all_levels
 from tests.support.chart import Mount
 from tests.support.image import CACHE, PRECOMPILED, build_image, in_container
 from tests.support.servers import Server

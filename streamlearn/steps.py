@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
 from streamlearn.records import Cells
 
 # In `Steps.history`, stands for what the model derives now.

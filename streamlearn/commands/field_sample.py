@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.features import cells as kinds
 from streamlearn.features.columns import Kind
 from streamlearn.features.enricher import kind_by_counts

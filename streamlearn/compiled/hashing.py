@@ -9,9 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
-
-Integers = NDArray[np.int64]
 
 _FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 # MessagePack's markers: no value, and a string whose length takes one byte (then two, then four).

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.vector import prefetch
 from streamlearn.records import TableUsage
 from streamlearn.stored import State, Stored, array_of, require

@@ -6,9 +6,7 @@ features run in order, so adding a feature that has always been 0 changes no bit
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
+from streamlearn.compiled.array_types import Singles
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.vector import (
     LANES,
@@ -21,8 +19,6 @@ from streamlearn.compiled.vector import (
     splat,
     store,
 )
-
-Floats = NDArray[np.float32]
 
 LOG2_E = math.log2(math.e)
 ROWS_PROJECTED = 4
@@ -56,7 +52,7 @@ def cos_sin(turns: Vector) -> tuple[Vector, Vector]:
 
 
 @inlined
-def project(tiles: Floats, rows: Floats, out: Floats) -> None:
+def project(tiles: Singles, rows: Singles, out: Singles) -> None:
     """out[r, 16t + i] = Σ rows[r, m] × tiles[t, m, i], for the first ROWS_PROJECTED rows. The last may repeat.
 
     Several rows share each load, which matters once the tiles outgrow the CPU's cache.
@@ -78,7 +74,7 @@ def project(tiles: Floats, rows: Floats, out: Floats) -> None:
 
 
 @inlined
-def squared_distances(matrix: Floats, x: Floats, out: Floats) -> None:
+def squared_distances(matrix: Singles, x: Singles, out: Singles) -> None:
     """out[i] = Σ (x[m] - matrix[m, i])²."""
     width = matrix.shape[1]
     at = 0
@@ -115,7 +111,7 @@ def squared_distances(matrix: Floats, x: Floats, out: Floats) -> None:
 
 
 @inlined
-def products(a: Floats, b: Floats) -> Vector:
+def products(a: Singles, b: Singles) -> Vector:
     """a × b summed lane by lane over len(a) values. Its `total` is their dot product."""
     even = odd = splat(0.0)
     at = 0

@@ -15,8 +15,8 @@ from streamlearn.learners.inputs import as_numbers
 from streamlearn.learners.paper.learner import DualLearner
 from streamlearn.learners.paper.settings import LOSSES
 from streamlearn.state.container import pack, unpack
-from streamlearn.state.files import read_stored, replacing
 from streamlearn.state.migrations import Content
+from streamlearn.state.stores import read_stored, replacing
 from streamlearn.stored import part_of, value_of
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Indices
+from streamlearn.compiled.array_types import Doubles, Indices, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.errors import InputError
 from streamlearn.learners.inputs import plain
 from streamlearn.records import Cells, Table

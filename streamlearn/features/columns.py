@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from streamlearn.compiled.array_types import Doubles, Flags
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Doubles, Flags, Indices
+from streamlearn.compiled.array_types import Doubles, Flags, Indices, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.hashing import combine
 from streamlearn.features.cells import is_number, is_term
 
 # The fields, the columns, an index by key for each of those, the candidates and the counters.

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.columns import ColumnMap
 from streamlearn.features.columns_kernel import CLIPPED, Limits

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.key_table import KeyTable
 from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.features import cells as kinds

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from streamlearn.compiled import key_table
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.hashing import combine
 from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
 from streamlearn.features.cells import is_category, is_number
 from streamlearn.features.columns_kernel import NONE

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Flags, Indices
+from streamlearn.compiled.array_types import Flags, Indices, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import MAX_ENTITIES
 from streamlearn.features import cells as kinds
 from streamlearn.features.cells import is_category, kind_of

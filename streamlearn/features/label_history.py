@@ -3,9 +3,8 @@
 import math
 
 from streamlearn.compiled import key_table
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.compiling import inlined
-from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
 from streamlearn.features.fields import DISTINCT, NOVEL_RUN
 

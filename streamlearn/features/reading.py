@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from streamlearn.compiled.array_types import Doubles, Flags
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers, combine, hash_texts
+from streamlearn.compiled.hashing import combine, hash_texts
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.cells import CODE, TAG, cells_of, check_sizes, keys_of, pack_cells, term
 from streamlearn.features.selection import Selection

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags, Indices
+from streamlearn.compiled.array_types import Doubles, Flags, Indices, Integers
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.features.cells import DAY_FIRST, MONTH_FIRST, RECORD_TIME, TIME, keys_of, term
 from streamlearn.records import Cells
 from streamlearn.values.times import EPOCH_SECONDS, EPOCH_UNITS, SpelledTime, compact_time, is_compact

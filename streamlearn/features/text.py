@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.hashing import combine
 from streamlearn.features.cells import SHAPE, WORD, term
 
 # A value's later words are left out.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled import key_table
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.hashing import combine
 from streamlearn.compiled.key_table import ABSENT, Parts
 from streamlearn.features import label_history
 from streamlearn.features.cells import (

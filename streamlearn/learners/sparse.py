@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled import key_table
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.compiled.key_table import ABSENT, FIRST, KeyTable, Parts
 from streamlearn.learners.inputs import room_for_row
 from streamlearn.learners.member import Member, Roles, shares

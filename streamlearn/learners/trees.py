@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.learners.draws import uniform
 from streamlearn.learners.loss import ABRUPT, CUSUM_SIZE, HUBER_CURVATURE, HUBER_LIMIT, detect_drift
 from streamlearn.learners.member import INDICATOR, Examples, Member, Roles, shares, widened

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.model.histogram import lower_edge
 from streamlearn.model.quantile import BIN, SEEN, Arrays, Quantile, observe
 from streamlearn.model.served import ABOVE, BELOW, ERRORS_SEEN, FACTOR, MODEL, OF_ANOTHER_MODEL

@@ -7,9 +7,8 @@ from copy import copy
 import numpy as np
 from msgspec import Struct, to_builtins
 
-from streamlearn.compiled.array_types import Doubles, Flags
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.features.classes import Classes

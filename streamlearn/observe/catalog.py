@@ -1,13 +1,17 @@
-"""Every metric, in one place. All have the label `model`; docs/metrics.md is kept equal to this by a test."""
+"""Every metric: a report's described figures, and those named here. All have the label `model`."""
 
 from typing import Literal, NamedTuple
+
+from streamlearn.quality.report import ClassTotals, Recent, Totals
+
+Kind = Literal["counter", "gauge", "histogram"]
 
 
 class Metric(NamedTuple):
     """A metric without its `streamlearn_` prefix, and for a counter without `_total`."""
 
     name: str
-    kind: Literal["counter", "gauge", "histogram"]
+    kind: Kind
     labels: tuple[str, ...]
     help: str
 
@@ -24,64 +28,15 @@ STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.0
 _WITHIN_A_SECOND = (0.01, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.3, 0.5, 1.0)
 LATENCY_BUCKETS = (*_WITHIN_A_SECOND, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0)
 
-# These follow the fields of quality.report.Totals with the same names.
-TOTALS = (
-    Metric("predictions", "counter", _PARTITION, "Predictions committed."),
-    Metric("labels", "counter", _PARTITION, "Labels that met their events, and defaults."),
-    Metric("received_labels", "counter", _PARTITION, "Usable labels as they are read, before any waiting."),
-    Metric(
-        "untrained_labels", "counter", _PARTITION, "Labels that no score counts: nothing was learned by their event."
-    ),
-    Metric("learned", "counter", _PARTITION, "Labels learned."),
-    Metric("mistakes", "counter", _PARTITION, "Labels that differed from the predicted class."),
-    Metric("baseline_mistakes", "counter", _PARTITION, "Labels that differed from the majority class so far."),
-    Metric("intervals", "counter", _PARTITION, "Labels whose prediction had an interval."),
-    Metric("interval_hits", "counter", _PARTITION, "Labels within their interval. Over the intervals, the coverage."),
-    Metric("interval_width", "counter", _PARTITION, "Sum of the widths of those intervals, in the labels' units."),
-    Metric("missing_values", "counter", _PARTITION, "Known features that an event lacked."),
-    Metric("clipped_values", "counter", _PARTITION, "Values so far out that they were clipped."),
-    Metric("type_changes", "counter", _PARTITION, "Words in a numeric field, and numbers in a field of words."),
-    Metric("ignored_values", "counter", _PARTITION, "Values that were left out for lack of a column."),
-    Metric("merges", "counter", _PARTITION, "Times that a full budget was merged into the provision vector."),
-    Metric("drift_alarms", "counter", _PARTITION, "Times that the error rose beyond chance."),
-    Metric("expired_events", "counter", _PARTITION, "Events whose label did not come within the window or ttl."),
-    Metric("overflowed_events", "counter", _PARTITION, "Events that stopped waiting because too many were."),
-    Metric("repeated_events", "counter", _PARTITION, "Events whose id was already waiting or completed."),
-    Metric("expired_labels", "counter", _PARTITION, "Labels whose event did not come within the time to live."),
-    Metric("overflowed_labels", "counter", _PARTITION, "Labels dropped, alone or with their event, for lack of room."),
-    Metric("duplicate_labels", "counter", _PARTITION, "Labels that repeated the one that their id had."),
-    Metric("corrected_labels", "counter", _PARTITION, "Labels that replaced another within the window."),
-    Metric("too_late_labels", "counter", _PARTITION, "Labels that came too late to count, and were dead-lettered."),
-    Metric("default_labels", "counter", _PARTITION, "Events whose window closed with the default label."),
-)
 
-# These follow the fields of quality.report.Recent, and exist only where the task has such a score.
-RECENT = (
-    Metric("mistake_rate", "gauge", _PARTITION, "Share of the latest labels that were mispredicted."),
-    Metric("baseline_mistake_rate", "gauge", _PARTITION, "The same for always predicting the majority class."),
-    Metric("log_loss", "gauge", _PARTITION, "Mean log loss over the latest labels, in nats."),
-    Metric("baseline_log_loss", "gauge", _PARTITION, "The same for always predicting the share of positives so far."),
-    Metric("roc_auc", "gauge", _PARTITION, "Area under the ROC curve of the recent scores."),
-    Metric("average_precision", "gauge", _PARTITION, "Average precision of the recent scores."),
-    Metric("precision", "gauge", _PARTITION, "Share of the recent positive predictions that were right."),
-    Metric("recall", "gauge", _PARTITION, "Share of the recent positive labels that were predicted."),
-    Metric("rmse", "gauge", _PARTITION, "Root mean squared error over the latest labels, in their units."),
-    Metric("baseline_rmse", "gauge", _PARTITION, "The same for always predicting the mean."),
-    Metric("mae", "gauge", _PARTITION, "Mean absolute error over the latest labels, in their units."),
-    Metric("baseline_mae", "gauge", _PARTITION, "The same for always predicting the mean."),
-)
+def _described(figures: type, kind: Kind, labels: tuple[str, ...], prefix: str = "") -> tuple[Metric, ...]:
+    described = {name: hint for name, hint in figures.__annotations__.items() if hasattr(hint, "__metadata__")}
+    return tuple(Metric(prefix + name, kind, labels, *hint.__metadata__) for name, hint in described.items())
 
-# These follow the fields of quality.report.ClassTotals, after `class_`.
-CLASSES = (
-    Metric("class_labels", "counter", _CLASS, "Labels of a class."),
-    Metric("class_hits", "counter", _CLASS, "Labels of a class that were predicted."),
-    Metric("class_untrained_labels", "counter", _CLASS, "Those left out of its recall, as in untrained_labels."),
-    Metric("class_predictions", "counter", _CLASS, "Predictions of a class."),
-    Metric(
-        "class_labelled_predictions", "counter", _CLASS, "Those that got a label. Hits over these are its precision."
-    ),
-)
 
+TOTALS = _described(Totals, "counter", _PARTITION)
+RECENT = _described(Recent, "gauge", _PARTITION)
+CLASSES = _described(ClassTotals, "counter", _CLASS, "class_")
 PARTITIONS = (
     Metric("dead_letters", "counter", ("partition", "reason"), "Records sent to the dead-letter topic."),
     Metric("tombstones", "counter", _PARTITION, "Records without a value, which are skipped."),

@@ -1,23 +1,28 @@
-"""What a shard says about itself, for the metrics, `evaluate` and `inspect`."""
+"""What a shard says about itself, for the metrics, `evaluate` and `inspect`.
+
+A figure with a description is also a metric of that name.
+"""
+
+from typing import Annotated
 
 from msgspec import Struct
 
 from streamlearn.records import TableUsage
 
+Score = float | None
+
 
 class Totals(Struct, kw_only=True):
     """Sums over a shard's whole life. None of them ever falls."""
 
-    predictions: int = 0
-    received_labels: int = 0
-    # Labels that met their events. A frozen model judges them and doesn't learn.
-    labels: int = 0
-    # Those of them whose event was scored before anything was learned. No score or baseline counts them.
-    untrained_labels: int = 0
-    learned: int = 0
-    mistakes: int = 0
-    # The trivial baselines: the majority class or the mean so far, and the last label.
-    baseline_mistakes: int = 0
+    predictions: Annotated[int, "Predictions committed."] = 0
+    received_labels: Annotated[int, "Usable labels as they are read, before any waiting."] = 0
+    labels: Annotated[int, "Labels that met their events, and defaults."] = 0
+    untrained_labels: Annotated[int, "Labels that no score counts: nothing was learned by their event."] = 0
+    learned: Annotated[int, "Labels learned."] = 0
+    mistakes: Annotated[int, "Labels that differed from the predicted class."] = 0
+    baseline_mistakes: Annotated[int, "Labels that differed from the majority class so far."] = 0
+    # The other baseline is the last label. In regression the first is the mean so far.
     last_label_mistakes: int = 0
     log_loss: float = 0.0
     # Binary: of always giving the positive class its share of the labels so far.
@@ -28,27 +33,24 @@ class Totals(Struct, kw_only=True):
     baseline_absolute_error: float = 0.0
     last_label_squared_error: float = 0.0
     last_label_absolute_error: float = 0.0
-    # Labels whose prediction had an interval, those that it held, and the sum of those intervals' widths.
-    intervals: int = 0
-    interval_hits: int = 0
-    interval_width: float = 0.0
-    missing_values: int = 0
-    clipped_values: int = 0
-    # Words in a field that has held mostly numbers, and the reverse.
-    type_changes: int = 0
-    # Values whose field has no column, or without `auto` whose category has none: too new, too rare, or past a limit.
-    ignored_values: int = 0
-    merges: int = 0
-    drift_alarms: int = 0
-    expired_events: int = 0
-    overflowed_events: int = 0
-    repeated_events: int = 0
-    expired_labels: int = 0
-    overflowed_labels: int = 0
-    duplicate_labels: int = 0
-    corrected_labels: int = 0
-    too_late_labels: int = 0
-    default_labels: int = 0
+    intervals: Annotated[int, "Labels whose prediction had an interval."] = 0
+    interval_hits: Annotated[int, "Labels within their interval. Over the intervals, the coverage."] = 0
+    interval_width: Annotated[float, "Sum of the widths of those intervals, in the labels' units."] = 0.0
+    missing_values: Annotated[int, "Known features that an event lacked."] = 0
+    clipped_values: Annotated[int, "Values so far out that they were clipped."] = 0
+    type_changes: Annotated[int, "Words in a numeric field, and numbers in a field of words."] = 0
+    ignored_values: Annotated[int, "Values that were left out for lack of a column."] = 0
+    merges: Annotated[int, "Times that a full budget was merged into the provision vector."] = 0
+    drift_alarms: Annotated[int, "Times that the error rose beyond chance."] = 0
+    expired_events: Annotated[int, "Events whose label did not come within the window or ttl."] = 0
+    overflowed_events: Annotated[int, "Events that stopped waiting because too many were."] = 0
+    repeated_events: Annotated[int, "Events whose id was already waiting or completed."] = 0
+    expired_labels: Annotated[int, "Labels whose event did not come within the time to live."] = 0
+    overflowed_labels: Annotated[int, "Labels dropped, alone or with their event, for lack of room."] = 0
+    duplicate_labels: Annotated[int, "Labels that repeated the one that their id had."] = 0
+    corrected_labels: Annotated[int, "Labels that replaced another within the window."] = 0
+    too_late_labels: Annotated[int, "Labels that came too late to count, and were dead-lettered."] = 0
+    default_labels: Annotated[int, "Events whose window closed with the default label."] = 0
 
     @property
     def judged_labels(self) -> int:
@@ -58,12 +60,11 @@ class Totals(Struct, kw_only=True):
 class ClassTotals(Struct):
     """How often one class was the label, was the label and predicted, was predicted, and was so with a label."""
 
-    labels: int = 0
-    hits: int = 0
-    predictions: int = 0
-    labelled_predictions: int = 0
-    # As in the Totals. Neither the hits nor the labelled predictions count these.
-    untrained_labels: int = 0
+    labels: Annotated[int, "Labels of a class."] = 0
+    hits: Annotated[int, "Labels of a class that were predicted."] = 0
+    predictions: Annotated[int, "Predictions of a class."] = 0
+    labelled_predictions: Annotated[int, "Those that got a label. Hits over these are its precision."] = 0
+    untrained_labels: Annotated[int, "Those left out of its recall, as in untrained_labels."] = 0
 
     @property
     def judged_labels(self) -> int:
@@ -71,21 +72,23 @@ class ClassTotals(Struct):
 
 
 class Recent(Struct, kw_only=True):
-    """Scores over the latest labels. None before the first, and where the task has no such score."""
+    """Scores over the latest labels. None before the first, and where the task has no such score.
 
-    mistake_rate: float | None = None
-    baseline_mistake_rate: float | None = None
-    log_loss: float | None = None
-    baseline_log_loss: float | None = None
-    # These four are over as many labels as it takes to hold hundreds of the rarer class.
-    roc_auc: float | None = None
-    average_precision: float | None = None
-    precision: float | None = None
-    recall: float | None = None
-    rmse: float | None = None
-    baseline_rmse: float | None = None
-    mae: float | None = None
-    baseline_mae: float | None = None
+    Those of ranking and of decisions are over as many labels as it takes to hold hundreds of the rarer class.
+    """
+
+    mistake_rate: Annotated[Score, "Share of the latest labels that were mispredicted."] = None
+    baseline_mistake_rate: Annotated[Score, "The same for always predicting the majority class."] = None
+    log_loss: Annotated[Score, "Mean log loss over the latest labels, in nats."] = None
+    baseline_log_loss: Annotated[Score, "The same for always predicting the share of positives so far."] = None
+    roc_auc: Annotated[Score, "Area under the ROC curve of the recent scores."] = None
+    average_precision: Annotated[Score, "Average precision of the recent scores."] = None
+    precision: Annotated[Score, "Share of the recent positive predictions that were right."] = None
+    recall: Annotated[Score, "Share of the recent positive labels that were predicted."] = None
+    rmse: Annotated[Score, "Root mean squared error over the latest labels, in their units."] = None
+    baseline_rmse: Annotated[Score, "The same for always predicting the mean."] = None
+    mae: Annotated[Score, "Mean absolute error over the latest labels, in their units."] = None
+    baseline_mae: Annotated[Score, "The same for always predicting the mean."] = None
 
 
 class Report(Struct, kw_only=True):

@@ -4,16 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Singles
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.errors import StateError, quoted
 from streamlearn.features.entity_history import NO_TIME
 from streamlearn.model.model import Model
-from streamlearn.model.served import ERRORS_SEEN, OF_ANOTHER_MODEL
-from streamlearn.model.translation import class_codes, feature_places
+from streamlearn.model.served import ERRORS_SEEN, OF_ANOTHER_MODEL, PREDICTORS
 from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.queue import ABSENT, ID, ID_REST
-from streamlearn.shard.late.regroup import recoded, recoded_probabilities
 from streamlearn.steps import AFRESH, Kept, Steps
 
 _EVENTS_AT_ONCE = 8192
@@ -41,11 +38,14 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
     """
     events.compact()
     count, codes = len(events.queue), class_codes(old, new)
-    details = recoded(events.queue.details[:count], codes)
+    details = events.queue.details[:count]
     twins = _positions_in(known, events.queue.entries) if known else np.full(count, ABSENT)
     if codes is None:
         # The old model's errors must not set the new one's intervals.
         details[twins == ABSENT, ERRORS_SEEN] = OF_ANOTHER_MODEL
+    else:
+        # Before any class was known, -1 was served.
+        details[:, :PREDICTORS] = np.array([*codes, -1])[details[:, :PREDICTORS].astype(np.int64)]
 
     def parts() -> Iterator[tuple[Doubles, Singles, Singles]]:
         for start in range(0, count, _EVENTS_AT_ONCE):
@@ -56,7 +56,7 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
                 features[is_new], scores[is_new] = _scored_again(events, rows[is_new], old, new)
             if known and not is_new.all():
                 features[~is_new], scores[~is_new] = known.derived(twins[rows[~is_new]], new.learner.derived_sizes)
-            probabilities = recoded_probabilities(events, rows, codes or [], max(2, len(new.classes)))
+            probabilities = _recoded_probabilities(events, rows, codes or [], max(2, len(new.classes)))
             yield probabilities[:, : new.task.probability_columns], features, scores
 
     events.replace_served(parts())
@@ -75,7 +75,7 @@ def _positions_in(known: WaitingEvents, entries: Integers) -> Integers:
 def _scored_again(events: WaitingEvents, rows: Integers, old: Model, new: Model) -> tuple[Singles, Singles]:
     """What the new model derives for these events, with their entities' history as it was when they came."""
     assert new.learner.enricher
-    steps, places = Steps.scoring(events.cells(rows), np.full(len(rows), NO_TIME)), feature_places(old, new)
+    steps, places = Steps.scoring(events.cells(rows), np.full(len(rows), NO_TIME)), _feature_places(old, new)
     steps.history = np.full((len(rows), new.learner.derived_sizes[0]), AFRESH, np.float32)
     stays = (places >= 0) & new.learner.enricher.fields.of_entities()[places]
     steps.history[:, places[stays]] = events.derived(rows, old.learner.derived_sizes)[0][:, stays]
@@ -83,3 +83,34 @@ def _scored_again(events: WaitingEvents, rows: Integers, old: Model, new: Model)
     steps.kept_features, steps.kept_scores = features, scores
     new.run(steps)
     return features.values, scores.values
+
+
+def class_codes(old: Model, new: Model) -> list[int] | None:
+    """For each class of the old model its code in the new, or -1. None in regression."""
+    if new.settings.model.task == "regression":
+        return None
+    return [int(max(new.classes.code_of(label), -1)) for label in old.classes.labels]
+
+
+def _feature_places(old: Model, new: Model) -> Integers:
+    """For each derived feature of the old model its place in the new, or -1."""
+    before, after, count = old.learner.enricher, new.learner.enricher, old.learner.derived_sizes[0]
+    if before is None or after is None or not count or not new.learner.derived_sizes[0]:
+        return np.full(count, -1)
+    places = before.fields.features_in(after.fields)
+    # The sparse scores come first, in multiclass by class.
+    scores = np.count_nonzero(before.fields.owners < 0)
+    codes = class_codes(old, new) if new.settings.model.task == "multiclass" else None
+    for place, code in enumerate((range(scores) if codes is None else codes)[:scores]):
+        places[place] = code if code < scores else -1
+    return places
+
+
+def _recoded_probabilities(events: WaitingEvents, rows: Integers, codes: list[int], columns: int) -> Doubles:
+    """By the new codes. A row ends before the first class for which nothing was served."""
+    old, new = events.probabilities(rows, max(2, len(codes))), np.full((len(rows), columns), np.nan)
+    for old_code, code in enumerate(codes):
+        if code >= 0:
+            new[:, code] = old[:, old_code]
+    new[np.maximum.accumulate(np.isnan(new), axis=1)] = np.nan
+    return new

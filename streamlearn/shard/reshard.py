@@ -1,18 +1,33 @@
 """A shard of a new division of the partitions, made from the shards of the old one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Doubles, Integers
+from streamlearn.config.settings import TaskName
 from streamlearn.errors import StateError
-from streamlearn.model.translation import class_codes, feature_places
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
-from streamlearn.shard.late.regroup import Share, WaitingLabelRow, regroup
-from streamlearn.shard.late.watermarks import FARTHEST_MS
+from streamlearn.shard.late.events import PARTITION, WaitingEvents
+from streamlearn.shard.late.join import Join
+from streamlearn.shard.late.labels import WaitingLabel
+from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS
+from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, WATERMARK_MS
+from streamlearn.shard.replacement import carry_over
 from streamlearn.shard.shard import Shard
+
+# A queue's entries and their details.
+_Queued = tuple[Integers, Doubles]
+
+
+class _EarlyLabel(NamedTuple):
+    since_ms: int
+    id_hash: tuple[int, int]
+    label: WaitingLabel
 
 
 class Heir(NamedTuple):
@@ -35,23 +50,70 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
     if not old[origin].model.learned:
         origin = max(range(len(old)), key=lambda at: (old[at].model.learned, at == origin))
     shard = Shard.from_state(old[origin].to_state())
-    shard.generation, new = max(earlier.generation for earlier in old), shard.model
-    shares = [
-        Share(
-            join, at, class_codes(model, new), feature_places(model, new), model.learner.derived_sizes[1], at == origin
-        )
-        for at, join, model in ((at, old[at].join, old[at].model) for at in related)
-        if join is not None
-    ]
-    shard.join, labels = regroup(shard.settings.model.task, shares, len(old), number, count) if shares else (None, [])
-    if shard.join is None:
+    shard.generation = max(earlier.generation for earlier in old)
+    joins = {at: join for at in related if (join := old[at].join)}
+    if not joins:
+        shard.join = None
         return Heir(shard, origin, [])
-    if (waiting := max(len(shard.join.events.queue), len(labels))) > shard.settings.late_labels.max_waiting:
-        raise StateError(f"{waiting:,} events or labels would wait in shard {number}: raise late_labels.max_waiting")
-    return Heir(shard, origin, _offer(shard, labels) if labels else [])
+    task, labels = shard.settings.model.task, []
+    shard.join = _with_watermarks_of(joins.values(), task)
+    pool, waiting, completed = WaitingEvents(task), [], []
+    for at, join in joins.items():
+        join.compact()
+        # All that waits keeps the time that it had left.
+        now_ms = join.watermarks.events_ms
+        shift = np.array([0, 0, shard.join.watermarks.events_ms - now_ms if now_ms > -FARTHEST_MS else 0])
+        details = join.events.queue.details[: len(join.events.queue)].copy()
+        # An event that came with an installed checkpoint may name a partition that its shard never read.
+        details[details[:, PARTITION] % len(old) != at, PARTITION] = at
+        rows, events = np.flatnonzero(details[:, PARTITION] % count == number), WaitingEvents(task)
+        events.queue.fill(join.events.queue.entries[rows] + shift, details[rows])
+        events.add_from(join.events, rows)
+        if at != origin:
+            carry_over(events, old[at].model, shard.model, None)
+        pool.add_from(events, np.arange(len(rows)))
+        waiting.append((events.queue.entries, events.queue.details))
+        completed.append((join.completed.entries + shift, join.completed.details[: len(join.completed)]))
+        for position, (first, rest, since_ms) in enumerate((join.labels.queue.entries + shift).tolist()):
+            label = join.labels.at(position)
+            if (label.partition if label.partition % len(old) == at else at) % count == number:
+                labels.append(_EarlyLabel(since_ms, (first, rest), label))
+    _fill(shard.join, pool, waiting, completed)
+    if (most := max(len(shard.join.events.queue), len(labels))) > shard.settings.late_labels.max_waiting:
+        raise StateError(f"{most:,} events or labels would wait in shard {number}: raise late_labels.max_waiting")
+    return Heir(shard, origin, _offer(shard, sorted(labels, key=lambda row: row.since_ms)) if labels else [])
 
 
-def _offer(shard: Shard, rows: list[WaitingLabelRow]) -> list[DeadLetter]:
+def _with_watermarks_of(joins: Collection[Join], task: TaskName) -> Join:
+    """A new join with the latest of the events' watermarks, and the earliest of the labels'."""
+    new = Join(task)
+    for row, choose in ((OF_EVENTS, max), (OF_LABELS, min)):
+        new.watermarks.rows[row] = choose((join.watermarks.rows[row] for join in joins), key=itemgetter(WATERMARK_MS))
+    return new
+
+
+def _fill(join: Join, pool: WaitingEvents, waiting: list[_Queued], completed: list[_Queued]) -> None:
+    """Of events with the same id it keeps the oldest, as one join would have. Completed ids have no partition."""
+    entries, details = map(np.concatenate, zip(*waiting, strict=True))
+    kept = _first_of_each(entries, 0)
+    join.events.queue.fill(entries[kept], details[kept])
+    join.events.add_from(pool, kept)
+    done_entries, outcomes = map(np.concatenate, zip(*completed, strict=True))
+    done = _first_of_each(np.concatenate([entries, done_entries]), len(entries)) - len(entries)
+    join.completed.fill(done_entries[done], outcomes[done])
+
+
+def _first_of_each(entries: Integers, start: int) -> Integers:
+    """Oldest first, the rows from `start` on that are the oldest of their id, and whose id no earlier row has."""
+    order = np.lexsort((entries[:, SINCE_MS], np.arange(len(entries)) >= start, entries[:, ID_REST], entries[:, ID]))
+    ids = entries[order][:, [ID, ID_REST]]
+    is_first = np.ones(len(order), np.bool_)
+    is_first[1:] = (ids[1:] != ids[:-1]).any(axis=1)
+    rows = np.sort(order[is_first & (order >= start)])
+    return rows[np.argsort(entries[rows, SINCE_MS], kind="stable")]
+
+
+def _offer(shard: Shard, rows: list[_EarlyLabel]) -> list[DeadLetter]:
     """Apply the labels as if they had just come. Only the hashes of their ids were kept."""
     labels, count = [row.label for row in rows], len(rows)
     batch = Batch(

@@ -6,8 +6,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags
-from streamlearn.compiled.hashing import Integers
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.classes import Classes
@@ -17,13 +16,12 @@ from streamlearn.model.changes import check_changes
 from streamlearn.model.intervals import Intervals
 from streamlearn.model.model import Model, accepted
 from streamlearn.model.reasons import USUAL_REASONS, reasons_for
-from streamlearn.model.translation import class_codes
 from streamlearn.quality.report import Report
 from streamlearn.quality.scores import Scores
 from streamlearn.records import LEARN, SCORE, WAS_PREDICTED, Batch, Outcome, Predictions, Reason, Rejection, Table
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
-from streamlearn.shard.replacement import carry_over, check_replacement
+from streamlearn.shard.replacement import carry_over, check_replacement, class_codes
 from streamlearn.steps import Kept, Steps
 from streamlearn.stored import State, Stored, part_of, require, value_of
 
@@ -40,7 +38,7 @@ class Shard(Stored):
     `to_state` and `from_state`. A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
     """
 
-    STORED = ("generation", "_received_labels", "scores", "_intervals", "_value_counters", "_join_counters")
+    STORED = ("generation", "_received_labels", "scores", "join", "_intervals", "_value_counters", "_join_counters")
 
     def __init__(self, settings: ShardSettings, model: Model | None = None) -> None:
         self.model = model or Model(settings)
@@ -229,7 +227,6 @@ class Shard(Stored):
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
             "last_label_ms": self._last_label_ms,
-            "join": self.join and self.join.to_state(),
         }
 
     @classmethod
@@ -244,9 +241,10 @@ class Shard(Stored):
         shard._last_label_ms = None if state.get("last_label_ms") is None else value_of(state, "last_label_ms", int)
         if state.get("intervals") is not None:
             shard._intervals = Intervals()
+        if state.get("join") is not None:
+            shard.join = Join(settings.model.task)
         shard.load(state)
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
-        if settings.late_labels.enabled or state.get("join") is not None:
-            widths = shard.model.task.probability_columns, *shard.model.learner.derived_sizes
-            shard.join = Join.from_state(settings.model.task, part_of(state, "join"), widths)
+        if shard.join:
+            shard.join.events.check_widths((shard.model.task.probability_columns, *shard.model.learner.derived_sizes))
         return shard

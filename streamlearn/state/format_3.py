@@ -188,11 +188,13 @@ def _join(join: State, task: str) -> State:
     details = np.insert(np.insert(details, 3, is_trained, axis=1), -2, np.nan, axis=1)
     details = np.insert(details, 4, np.nan, axis=1) if task == "regression" else details
     served = {
-        new: {"starts": events[f"{old}_starts"], "values": events[f"{old}s"]}
+        new: {"starts": events[f"{old}_starts"], "0": events[f"{old}s"]}
         for old, new in {"chance": "probabilities", "feature": "features", "score": "scores"}.items()
     }
+    cells, labels = {"starts": events["starts"], "0": events["fields"], "1": events["values"]}, join["labels"]
     return join | {
-        "events": events | served | {"queue": events["queue"] | {"details": details}},
+        "events": events | {"queue": events["queue"] | {"details": details}, "cells": cells, "served": served},
+        "labels": labels | {"records": {"starts": labels["starts"], "0": labels["records"]}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
         "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),

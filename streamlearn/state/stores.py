@@ -5,20 +5,23 @@ import errno
 import os
 import re
 import threading
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.state.container import MAGIC, Pieces
-from streamlearn.state.files import check_stored, read_stored, replacing
 
 T = TypeVar("T")
 
 # How long an object store may take to answer, and to move one checkpoint.
 ANSWER_TIMEOUT_S = 15.0
 TRANSFER_TIMEOUT_S = 900.0
+MAX_FILE_BYTES = 64 * 2**30
+# What a file name's 255 bytes leave.
+_MAX_STEM_BYTES = 237
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
 
@@ -130,3 +133,44 @@ class _ObjectStore:
             return outcome.result(timeout_s)
         except TimeoutError:
             raise OSError(errno.ETIMEDOUT, f"the store gave no answer in {timeout_s:g} s") from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, flush to the device, and rename. Raises OSError, leaving `path` as it was."""
+    stem = os.fsdecode(os.fsencode(path.name)[:_MAX_STEM_BYTES])
+    partial = path.with_name(f".{stem}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+    # Some file systems can't flush a folder. The file is whole either way.
+    with contextlib.suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def read_stored(path: Path) -> bytes:
+    """Read a file of state, refusing any other at its first bytes. Raises InputError."""
+    try:
+        with path.open("rb") as file:
+            check_stored(str(path), file.peek(len(MAGIC)), os.fstat(file.fileno()).st_size)
+            return file.read()
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}") from None
+
+
+def check_stored(location: str, start: bytes, size: int) -> None:
+    """Raise InputError unless a file of this size, with these first bytes, can be state."""
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise InputError(f"{location} is not a streamlearn checkpoint")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{location} is larger than a checkpoint can be ({MAX_FILE_BYTES // 2**30} GiB)")

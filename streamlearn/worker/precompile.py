@@ -18,7 +18,7 @@ from typing import Any
 
 from streamlearn.compiled import precompiled
 from streamlearn.compiled.compiling import KERNELS, source_digest
-from streamlearn.compiled.levels import all_levels
+from streamlearn.compiled.precompiled import all_levels
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from streamlearn.worker.workload import run_workload
 

@@ -6,7 +6,7 @@ import numba
 import pytest
 from llvmlite import binding
 
-from streamlearn.compiled.levels import all_levels, best_level
+from streamlearn.compiled.precompiled import all_levels, best_level
 
 CORE_2 = "64bit cmov cx16 sahf sse sse2 sse3 ssse3"
 NEHALEM = f"{CORE_2} crc32 popcnt sse4.1 sse4.2"

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from llvmlite.binding import get_host_cpu_name
 
-from streamlearn.compiled.levels import all_levels
+from streamlearn.compiled.precompiled import all_levels
 from tests.support.chart import Mount, RefusedError, run
 from tests.support.image import CACHE, PRECOMPILED, build_image, in_container
 from tests.support.pod import exercise_pod, rendered_pod

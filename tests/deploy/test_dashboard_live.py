@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from streamlearn.commands.demo.synthetic import synthetic_events
-from streamlearn.quality.scores_kernel import WINDOW_LABELS
+from streamlearn.quality.scores import WINDOW_LABELS
 from tests.support.chart import CHART, run
 from tests.support.deployment import Deployment, Serve
 from tests.support.events import ring_events

@@ -10,8 +10,8 @@ import numpy as np
 from streamlearn.codecs.json import text_kernel as text
 from streamlearn.codecs.json.text_kernel import HEADER_BYTES, MAX_NUMBER_BYTES, Text, byte_at, put, text_of
 from streamlearn.codecs.predictions import ByName, Origins, columns_of
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.records import Batch, Predictions
 
 # An object is written in pieces. Each is fixed text and then a value of one of these kinds. An optional piece is left

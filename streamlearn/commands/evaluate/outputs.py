@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from streamlearn.datafiles.parts import find_files
 from streamlearn.errors import ConfigError, StreamlearnError
-from streamlearn.state.files import replacing
+from streamlearn.state.stores import replacing
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Singles
-from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import TaskName
 from streamlearn.errors import StateError
 from streamlearn.model import served
@@ -15,7 +15,7 @@ from streamlearn.records import Cells
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedSingles
 from streamlearn.steps import Steps
-from streamlearn.stored import State, array_of, part_of, require, value_of
+from streamlearn.stored import State, Stored, require, value_of
 
 # In the queue's details, what was served for an event is followed by its fingerprint, its partition and its label.
 # Only an event that is known by its Kafka key has a fingerprint.
@@ -23,23 +23,31 @@ FINGERPRINT, PARTITION = -3, -2
 # The partition of an event that came with a warm start's checkpoint.
 CARRIED_OVER = -1
 _FIELDS = 0
-# The stored names of the probabilities, the derived features and the members' scores.
-_SERVED_KEYS = ("probabilities", "features", "scores")
 _FIELD_TYPES = (np.uint8, np.uint16, np.uint32)
 # NumPy widens an index to 64 bits, so the fields of all events are gone through so many at a time.
 _PIECE_VALUES = 2**18
 
 
-class WaitingEvents:
+class Served(NamedTuple):
+    """What the model gave for each event."""
+
+    probabilities: RaggedSingles
+    features: RaggedSingles
+    scores: RaggedSingles
+
+
+class WaitingEvents(Stored):
     """The join's store of events: it owns their queue, and by position their cells and what the model gave.
 
-    Each new position needs `add_cells` and then `add_served`. A cell takes 8 bytes, and its field 1 (up to 256 names).
+    Each new position needs `add_cells` and then `keep_served`. A cell takes 8 bytes, and its field 1 (up to 256 names).
     """
+
+    STORED = ("queue", "_cells", "_served")
 
     def __init__(self, task: TaskName) -> None:
         self.queue = Queue(served.SIZES[task] - FINGERPRINT)
-        self._cells = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64))
-        self._served = [RaggedSingles() for _ in _SERVED_KEYS]
+        self._cells = Ragged(np.uint8, np.int64)
+        self._served = Served(RaggedSingles(), RaggedSingles(), RaggedSingles())
         self._set_names([])
 
     def _set_names(self, names: list[str]) -> None:
@@ -64,35 +72,37 @@ class WaitingEvents:
         starts, (fields, values) = self._cells.take(positions)
         return Cells(self._names, self._keys.array, starts, fields.astype(np.uint32), values)
 
-    def add_served(self, probabilities: Array, features: Array, scores: Array) -> None:
-        """Keep what the model gave for the same rows."""
-        for store, matrix in zip(self._served, (probabilities, features, scores), strict=True):
-            store.add(matrix)
-
     def keep_served(self, steps: Steps) -> None:
-        """`add_served`, for the events among steps that were just run."""
+        """Keep what the model gave for the events among steps that were just run."""
         assert steps.kept_features
         assert steps.kept_scores
-        matrices = steps.probabilities, steps.kept_features.values, steps.kept_scores.values
-        self.add_served(*(matrix[steps.is_event] for matrix in matrices))
+        matrices: list[Array] = [steps.probabilities, steps.kept_features.values, steps.kept_scores.values]
+        for store, matrix in zip(self._served, matrices, strict=True):
+            store.add(matrix[steps.is_event])
+
+    def add_from(self, other: "WaitingEvents", rows: Integers) -> None:
+        """Keep the cells of another's events, and what was served for them."""
+        self.add_cells(other.cells(rows), np.arange(len(rows)))
+        for store, theirs in zip(self._served, other._served, strict=True):
+            store.extend(theirs.starts, rows, [theirs.part(0)])
 
     @property
     def served_rows(self) -> int:
-        return self._served[0].rows
+        return self._served.probabilities.rows
 
     def replace_served(self, parts: Iterable[tuple[Array, Array, Array]]) -> None:
-        """Like `add_served`, for all positions in order. The old values can be read until the last part has come."""
-        stores = [RaggedSingles() for _ in _SERVED_KEYS]
+        """The parts have matrices for all positions in order. The old values can be read until the last has come."""
+        stores = Served(RaggedSingles(), RaggedSingles(), RaggedSingles())
         for part in parts:
             for store, matrix in zip(stores, part, strict=True):
                 store.add(matrix)
         self._served = stores
 
     def probabilities(self, positions: Integers, classes: int) -> Doubles:
-        return self._served[0].matrix(positions, classes).astype(np.float64)
+        return self._served.probabilities.matrix(positions, classes).astype(np.float64)
 
     def derived(self, positions: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
-        """The derived features and the members' scores. They are NaN where `add_served` is still due."""
+        """The derived features and the members' scores. They are NaN where `keep_served` is still due."""
         is_served = positions < self.served_rows
         features, scores = (np.full((len(positions), width), np.nan, np.float32) for width in widths)
         for matrix, store in zip((features, scores), self._served[1:], strict=True):
@@ -124,40 +134,23 @@ class WaitingEvents:
         self._set_names([self._names[place] for place in kept])
 
     def to_state(self) -> State:
-        self.compact()
+        """The store must have just been compacted."""
         self._tidy_names()
-        return {
-            "queue": self.queue.to_state(),
-            "names": [name.encode(errors="surrogatepass") for name in self._names],
-            "starts": self._cells.starts,
-            "fields": self._cells.part(0),
-            "values": self._cells.part(1),
-            **{
-                key: {"starts": store.starts, "values": store.part(0)}
-                for key, store in zip(_SERVED_KEYS, self._served, strict=True)
-            },
-        }
+        return super().to_state() | {"names": [name.encode(errors="surrogatepass") for name in self._names]}
 
-    @classmethod
-    def from_state(cls, task: TaskName, state: State, widths: tuple[int, int, int]) -> Self:
-        """`widths` are the most probabilities, derived features and scores of an event. Raises StateError."""
-        events = cls(task)
-        events.queue = Queue.from_state(events.queue.details.shape[1], part_of(state, "queue"))
-        require(not np.isnan(events.queue.details[:, [served.MODEL, PARTITION]]).any(), "a waiting prediction")
-        names = [_text(name) for name in value_of(state, "names", list[bytes])]
-        events._set_names(names)
-        rows = (len(events.queue) + 1,)
-        starts = array_of(state, "starts", np.int64, rows)
-        fields = array_of(state, "fields", _field_type(len(names)), (None,))
-        events._cells = Ragged(starts, fields, array_of(state, "values", np.int64, (None,)))
-        require(not len(fields) or fields.max() < len(names), "a waiting value's field")
-        for place, (key, width) in enumerate(zip(_SERVED_KEYS, widths, strict=True)):
-            starts = array_of(part_of(state, key), "starts", np.int64, rows)
-            values = array_of(part_of(state, key), "values", np.float32, (None,), finite=key == "probabilities")
-            events._served[place] = RaggedSingles(starts, values)
-            fits = np.diff(starts).max(initial=0) <= width and not np.isinf(values).any()
+    def load(self, state: State) -> None:
+        self._set_names([_text(name) for name in value_of(state, "names", list[bytes])])
+        self._cells.convert_part(_FIELDS, _field_type(len(self._names)))
+        super().load(state)
+        require(not np.isnan(self.queue.details[:, [served.MODEL, PARTITION]]).any(), "a waiting prediction")
+        require(all(store.rows == len(self.queue) for store in (self._cells, *self._served)), "the count of events")
+        require(not len(fields := self._cells.part(_FIELDS)) or fields.max() < len(self._names), "a value's field")
+
+    def check_widths(self, widths: tuple[int, int, int]) -> None:
+        """Raise StateError if an event has more probabilities, derived features or scores than these."""
+        for store, width in zip(self._served, widths, strict=True):
+            fits = np.diff(store.starts).max(initial=0) <= width and not np.isinf(store.part(0)).any()
             require(fits, "a waiting event's probabilities or derived values")
-        return events
 
 
 def _field_type(names: int) -> type[np.unsignedinteger]:

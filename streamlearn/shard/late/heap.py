@@ -5,8 +5,8 @@ It is a binary heap of rows (time, position), whose row 0 holds its size. Remove
 
 import numpy as np
 
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined
-from streamlearn.compiled.hashing import Integers
 
 TIME, POSITION = range(2)
 SIZE, TOP = (0, 0), 1

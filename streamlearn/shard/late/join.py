@@ -1,12 +1,13 @@
 """Pairs labels with events by id, within a time to live and a count."""
 
 import math
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.hashing import Integers, hash_texts
+from streamlearn.compiled.array_types import Integers
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.classes import Classes
 from streamlearn.learners.inputs import plain
@@ -19,7 +20,7 @@ from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
 from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
 from streamlearn.steps import Kept, Steps
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.stored import State, Stored, require
 from streamlearn.values.labels import MAX_TARGET, Codes, read_targets
 
 _HOUR_S, _WEEK_S = 3600, 7 * 86_400
@@ -48,13 +49,15 @@ class Plan(NamedTuple):
     dead_letters: list[DeadLetter]
 
 
-class Join:
+class Join(Stored):
     """Turns a shard's batches into steps for its model. It owns all that waits, and the watermarks.
 
     An id is in at most one place: among the waiting events, the waiting labels, or the completed ids. Each holds at
     most `late_labels.max_waiting`. A label that can't be used becomes a rejection or a dead letter, and only damaged
     state raises: StateError.
     """
+
+    STORED = ("events", "labels", "completed", "watermarks", "_sample", "_closing")
 
     def __init__(self, task: TaskName) -> None:
         self.events = WaitingEvents(task)
@@ -196,32 +199,15 @@ class Join:
         return [label.dead_letter(Reason.UNMATCHED_LABEL, _TURNED_OFF) for label in waiting]
 
     def to_state(self) -> State:
-        self.completed.compact()
-        return {
-            "events": self.events.to_state(),
-            "labels": self.labels.to_state(),
-            "completed": self.completed.to_state(),
-            "watermarks": self.watermarks.to_state(),
-            "sample": self._sample,
-            "closing": self._closing,
-        }
+        self.compact()
+        return super().to_state()
 
-    @classmethod
-    def from_state(cls, task: TaskName, state: State, widths: tuple[int, int, int]) -> Self:
-        """`widths` are how many probabilities, derived features and scores the model gives. Raises StateError."""
-        join = cls(task)
-        join.events = WaitingEvents.from_state(task, part_of(state, "events"), widths)
-        join.labels = WaitingLabels.from_state(part_of(state, "labels"))
-        join.completed = Queue.from_state(1, part_of(state, "completed"))
-        join.watermarks = Watermarks.from_state(part_of(state, "watermarks"))
-        join._sample = array_of(state, "sample", np.float64, join._sample.shape)
-        join._closing = array_of(state, "closing", np.int64, (3,))
-        require(0 <= join._closing[CREDIT] <= BURST, "the credit for closing windows")
-        for queue in (join.events.queue, join.labels.queue):
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(0 <= self._closing[CREDIT] <= BURST, "the credit for closing windows")
+        for queue in (self.events.queue, self.labels.queue):
             extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
-        require(not np.isnan(join.labels.queue.details).any(), "a waiting label")
-        return join
 
 
 def _rules(settings: ShardSettings, batch: Batch, classes: Classes) -> Rules:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Doubles, Flags
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers, combine
+from streamlearn.compiled.hashing import combine
 from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
 from streamlearn.shard.late import heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan

@@ -1,7 +1,5 @@
 """Labels that came before their events, each with what it takes to dead-letter it."""
 
-from typing import Self
-
 import msgspec
 import numpy as np
 
@@ -9,7 +7,7 @@ from streamlearn.errors import StateError
 from streamlearn.records import Batch, DeadLetter, Label, Original, Reason
 from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Ragged
-from streamlearn.stored import State, array_of, part_of
+from streamlearn.stored import State, Stored, require
 
 
 class WaitingLabel(msgspec.Struct, array_like=True):
@@ -28,15 +26,17 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(WaitingLabel).decode
 
 
-class WaitingLabels:
+class WaitingLabels(Stored):
     """The join's store of early labels: it owns their queue, and by position their packed records.
 
     Each new position needs `add`. The queue's one detail is the label's hash, or in regression its value.
     """
 
+    STORED = ("queue", "_records")
+
     def __init__(self) -> None:
         self.queue = Queue(1)
-        self._records = Ragged(np.zeros(1, np.int64), np.zeros(0, np.uint8))
+        self._records = Ragged(np.uint8)
 
     def add(self, batch: Batch, rows: list[int]) -> None:
         """Keep the rows that have just taken positions in the queue."""
@@ -58,15 +58,6 @@ class WaitingLabels:
         """Give back the room of labels that no longer wait. Positions change."""
         self._records.keep(self.queue.compact())
 
-    def to_state(self) -> State:
-        self.compact()
-        return {"queue": self.queue.to_state(), "starts": self._records.starts, "records": self._records.part(0)}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Raises StateError."""
-        labels = cls()
-        labels.queue = Queue.from_state(1, part_of(state, "queue"))
-        starts = array_of(state, "starts", np.int64, (len(labels.queue) + 1,))
-        labels._records = Ragged(starts, array_of(state, "records", np.uint8, (None,)))
-        return labels
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(self._records.rows == len(self.queue) and not np.isnan(self.queue.details).any(), "a waiting label")

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.compiled.compiling import inlined
-from streamlearn.compiled.hashing import Integers
 from streamlearn.values.labels import REFUSED, UNSEEN
 
 # The counters, named as in `Totals`, and their places.

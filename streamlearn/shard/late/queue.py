@@ -1,18 +1,15 @@
 """Ids in their order of arrival, which can also be found and removed by id."""
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
 from streamlearn.features.columns_kernel import KEY, NONE, fill_index
 from streamlearn.shard.late import heap
 from streamlearn.shard.late.storage import GrowableArray
 from streamlearn.shard.late.watermarks import are_times
-from streamlearn.stored import State, array_of, require
+from streamlearn.stored import State, Stored, array_of, require
 
 # A queue as compiled code takes it: entries, their details, an index by id, and the cursors.
 Parts = tuple[Integers, Doubles, NDArray[np.int32], Integers]
@@ -29,7 +26,7 @@ ABSENT = NONE
 _LEAST_WASTE = 4096
 
 
-class Queue:
+class Queue(Stored):
     """Owns a FIFO of id hashes with an index. Each entry has a position, and a row of details for the caller.
 
     The join's kernel changes it through the functions below, which check no bounds: call `parts` first to make room.
@@ -92,21 +89,16 @@ class Queue:
         """The queue must have just been compacted."""
         return {"entries": self.entries, "details": self.details[: len(self)]}
 
-    @classmethod
-    def from_state(cls, details: int, state: State) -> Self:
-        """The owner checks the details. Raises StateError."""
+    def load(self, state: State) -> None:
+        """The owner checks the details."""
         entries = array_of(state, "entries", np.int64, (None, 3))
-        require(entries[:, ID].all(), "a waiting id")
-        require(are_times(entries[:, SINCE_MS]), "the time of a waiting id")
-        return cls.of(entries, array_of(state, "details", np.float64, (len(entries), details), finite=False))
+        require(entries[:, ID].all() and are_times(entries[:, SINCE_MS]), "a waiting id, or its time")
+        self.fill(entries, array_of(state, "details", np.float64, (len(entries), self.details.shape[1]), finite=False))
 
-    @classmethod
-    def of(cls, entries: Integers, details: Doubles) -> Self:
-        """It takes over the arrays. The entries have distinct ids."""
-        queue = cls(details.shape[1])
-        queue._entries, queue._details = GrowableArray(entries), GrowableArray(details)
-        queue._cursors[:] = 0, len(entries), len(entries)
-        return queue
+    def fill(self, entries: Integers, details: Doubles) -> None:
+        """A new queue takes over these arrays. The entries have distinct ids."""
+        self._entries, self._details = GrowableArray(entries), GrowableArray(details)
+        self._cursors[:] = 0, len(entries), len(entries)
 
 
 @inlined

@@ -9,9 +9,8 @@ import math
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.compiled.compiling import inlined
-from streamlearn.compiled.hashing import Integers
 from streamlearn.shard.late.queue import ALIVE, HEAD, ID, ID_REST, LABEL, SINCE_MS, TAIL, Parts, remove
 
 # An id's rank is the logarithm of 52 bits of its hash, in steps of an octave. That of a stale event adds its age's.

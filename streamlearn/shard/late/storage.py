@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Singles
+from streamlearn.compiled.array_types import Integers, Singles
 from streamlearn.compiled.compiling import kernel
-from streamlearn.compiled.hashing import Integers
-from streamlearn.stored import require
+from streamlearn.stored import State, Stored, array_of, require
 
 Array = NDArray[Any]
 
@@ -35,16 +34,23 @@ class GrowableArray:
             self.array[: len(old)] = old[: shape[0]]
 
 
-class Ragged:
+class Ragged(Stored):
     """Owns rows of any length, as CSR does. Each item has a value in each part. Row numbers aren't checked."""
 
-    def __init__(self, starts: Integers, *parts: Array) -> None:
-        """Take over the arrays, in which row i is `starts[i]:starts[i + 1]`. Raises StateError."""
-        rising = len(starts) and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
-        require(rising and all(len(part) == starts[-1] for part in parts), "the lengths of waiting rows")
+    def __init__(self, *dtypes: type[np.generic]) -> None:
+        self.rows = 0
+        self._starts = GrowableArray(np.zeros(1, np.int64))
+        self._parts = [GrowableArray(np.zeros(0, dtype)) for dtype in dtypes]
+
+    def to_state(self) -> State:
+        return {"starts": self.starts, **{str(place): self.part(place) for place in range(len(self._parts))}}
+
+    def load(self, state: State) -> None:
+        starts = self._starts.array = array_of(state, "starts", np.int64, (None,))
+        require(len(starts) and starts[0] == 0 and (starts[1:] >= starts[:-1]).all(), "the lengths of waiting rows")
         self.rows = len(starts) - 1
-        self._starts = GrowableArray(starts)
-        self._parts = [GrowableArray(part) for part in parts]
+        for place, part in enumerate(self._parts):
+            part.array = array_of(state, str(place), part.array.dtype, (starts[-1],), finite=False)
 
     @property
     def starts(self) -> Integers:
@@ -89,10 +95,8 @@ class Ragged:
 class RaggedSingles(Ragged):
     """Holds the rows of float matrices of any width, in single precision and without the NaN that ends each."""
 
-    def __init__(self, starts: Integers | None = None, values: Singles | None = None) -> None:
-        super().__init__(
-            np.zeros(1, np.int64) if starts is None else starts, np.zeros(0, np.float32) if values is None else values
-        )
+    def __init__(self) -> None:
+        super().__init__(np.float32)
 
     def add(self, matrix: Array) -> None:
         kept = np.logical_or.accumulate((matrix == matrix)[:, ::-1], axis=1)[:, ::-1]

@@ -1,12 +1,10 @@
 """How far a stream's time has got, when some of its records are dated wrongly."""
 
-from typing import Self
-
 import numpy as np
 
+from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import Integers
-from streamlearn.stored import State, array_of, require
+from streamlearn.stored import State, Stored, array_of, require
 
 # A time is judged among so many neighbours, so fewer than half of them can be wrong in a row.
 NEIGHBOURS = 101
@@ -27,7 +25,7 @@ _HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED, _LATE_RUN = range(4)
 _BACKLOG_RUN = 10
 
 
-class Watermarks:
+class Watermarks(Stored):
     """The watermark of a shard's events and that of its labels. The join's kernel moves them."""
 
     def __init__(self) -> None:
@@ -42,18 +40,14 @@ class Watermarks:
     def to_state(self) -> State:
         return {"rows": self.rows[:, :_SORTED].copy(), "hold": self.hold}
 
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Raises StateError."""
-        watermarks = cls()
-        watermarks.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
-        watermarks.hold = array_of(state, "hold", np.int64, (4,))
-        require(are_times(watermarks.rows) and are_times(watermarks.hold // 2), "a watermark")
-        for row in watermarks.rows:
+    def load(self, state: State) -> None:
+        self.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
+        self.hold = array_of(state, "hold", np.int64, (4,))
+        require(are_times(self.rows) and are_times(self.hold // 2), "a watermark")
+        for row in self.rows:
             require(row[SEEN] >= 0, "a watermark's count")
             latest = row[_RING:_SORTED][: row[SEEN]]
             row[_SORTED:][: len(latest)] = np.sort(latest)
-        return watermarks
 
 
 def are_times(values: Integers) -> bool:
