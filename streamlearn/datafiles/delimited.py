@@ -28,7 +28,7 @@ def open_delimited(
     asked = _is_header_again(cells[0], earlier) if earlier and options.header is None else options.header
     header, start = find_header(cells, _sample_columns(cells, width), likely_names, asked)
     if start == len(rows):
-        raise NoRows("it has a header and no rows") if block.last else InputError("no row ends in its first MiB")
+        raise NoRows("it has a header and no rows")
     data = Block(block.first + rows[start].start, block.lines[rows[start].start :], block.last)
     if start > bool(header):
         findings.note(f"The rows start on line {data.first}. Besides a header, nothing above is read.")

@@ -53,7 +53,8 @@ class RowReader:
         texts = {label for label in rows.labels if isinstance(label, str)}
         self._has_word_labels |= any(isinstance(quantity(text), str) and not is_missing(text) for text in texts)
         self._has_number_labels |= any(isinstance(label, int | float) for label in rows.labels)
-        gaps = set(filter(is_missing, texts)) if self._has_number_labels and not self._has_word_labels else {""}
-        return replace(
-            rows, labels=[None if isinstance(label, str) and label in gaps else label for label in rows.labels]
-        )
+        gaps = set(filter(is_missing, texts)) if self._has_number_labels and not self._has_word_labels else texts & {""}
+        if not gaps:
+            return rows
+        labels = [None if isinstance(label, str) and label in gaps else label for label in rows.labels]
+        return replace(rows, labels=labels)

@@ -14,7 +14,7 @@ from streamlearn.errors import InputError
 from streamlearn.values.table import finite_or_none
 
 # The keys of the default layout, which a worker matches exactly.
-EVENT_KEYS = ("id", "label", "time")
+_EVENT_KEYS = ("id", "label", "time")
 
 Record = dict[str, Any]
 
@@ -28,7 +28,7 @@ def open_json_lines(blocks: Iterator[Block]) -> Table:
 
 
 def table_of_records(format_name: str, batches: Iterator[Batch]) -> Table:
-    """The first batch shows the columns. Raises InputError."""
+    """The first records show the columns. Raises InputError."""
     if (first := next((batch for batch in batches if batch.lines), None)) is None:
         raise NoRows("it is empty")
     records: list[Record] = first.cells
@@ -47,9 +47,9 @@ def table_of_records(format_name: str, batches: Iterator[Batch]) -> Table:
 
 
 def _as_events(table: Table, events: list[Record]) -> Table:
-    miscased = [name for name in table.names if name not in EVENT_KEYS and name.casefold() in EVENT_KEYS]
+    miscased = [name for name in table.names if name not in _EVENT_KEYS and name.casefold() in _EVENT_KEYS]
     names = [name for name in table.names if name not in ("features", *miscased)]
-    if "label" not in names and (set(names) <= set(EVENT_KEYS) or "label" in map(str.casefold, miscased)):
+    if "label" not in names and (set(names) <= set(_EVENT_KEYS) or "label" in map(str.casefold, miscased)):
         # Labels may start further down.
         names.append("label")
     named = (event["features"] for event in events if isinstance(event["features"], dict))

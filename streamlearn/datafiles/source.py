@@ -65,8 +65,8 @@ class Source:
                 raise InputError(f"it is {what}")
 
     def __iter__(self) -> Iterator[bytes]:
-        """Yield the head, and then the rest in blocks."""
-        yield self.head
+        for start in range(0, len(self.head), _BLOCK_BYTES):
+            yield self.head[start : start + _BLOCK_BYTES]
         with self._explained_errors():
             while data := self._stream.read(_BLOCK_BYTES):
                 yield data

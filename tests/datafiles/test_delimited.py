@@ -275,10 +275,9 @@ words = st.lists(st.text('ab ,;"\né', max_size=8).map(lambda middle: f"w{middle
 @settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(words, st.sampled_from(",;\t"), st.integers(1, 64))
 def test_what_a_csv_writer_wrote_is_read_back_wherever_blocks_are_cut(tmp_path_factory, write, cells, separator, size):
-    cells = ["plain"] * 30 + cells
+    cells = ["plain"] * 100 + cells
     rows = [["x", "label", "word"], *([row + 0.5, row % 2, cell] for row, cell in enumerate(cells))]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "HEAD_BYTES", 300)
         patch.setattr(source, "_BLOCK_BYTES", size)
         result = read(tmp_path_factory.mktemp("csv"), write(rows, separator))
     assert result.features == [{"x": row + 0.5, "word": cell} for row, cell in enumerate(cells)]

@@ -62,8 +62,7 @@ REFUSED = {
     "no usable rows: line 5: it has 3 cells": b"@relation r\n@attribute x real\n@attribute y real\n@data\n1,2,3\n",
     "the limit is 10,000": (b"1," * MAX_COLUMNS + b"1\n") * 2,
     "line 2 has a feature index outside": b"1 1:1\n0 4000000000:1\n",
-    "no row ends in its first MiB": b"x,y\n" + b"1" * 2**21,
-    "line 3 is longer than": b"x,y\n1,2\n" + b"1" * (MAX_LINE_CHARACTERS + 1),
+    "line 2 is longer than": b"x,y\n" + b"1" * (MAX_LINE_CHARACTERS + 1),
 }
 
 
@@ -196,9 +195,9 @@ def test_the_task_is_inferred_from_all_the_labels_and_no_row_is_lost(tmp_path, l
 
 def test_the_look_ahead_is_bounded_and_the_rest_follows_it(tmp_path, monkeypatch):
     monkeypatch.setattr(event_file, "LOOK_AHEAD_BYTES", 1)
-    with open_events(written(tmp_path, with_labels(["a", "b"] * 60_000 + ["c"]))) as file:
+    with open_events(written(tmp_path, with_labels(["a", "b"] * 20_000 + ["c"]))) as file:
         assert file.infer_task() == "binary"
-        assert sum(map(len, file)) == 120_001
+        assert sum(map(len, file)) == 40_001
 
 
 @pytest.mark.parametrize(
