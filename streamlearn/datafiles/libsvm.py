@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import msgspec
 
@@ -21,7 +22,7 @@ def open_libsvm(blocks: Iterator[Block], indices: set[int]) -> Table:
     first = next(sparse)
     return Table(
         format="LIBSVM",
-        names=[*(f"f{index}" for index in range(min(indices), max(indices) + 1)), "label"],
+        names=list(_names(indices).values()),
         batches=(dense for batch in chain([first], sparse) for dense in _with_zeros(batch, indices)),
         open_ended=True,
         has_schema=False,
@@ -31,35 +32,40 @@ def open_libsvm(blocks: Iterator[Block], indices: set[int]) -> Table:
 
 
 def _noting_indices(sparse: Batch, indices: set[int]) -> Batch:
-    for line, (_, pairs) in zip(sparse.lines, sparse.cells, strict=True):
-        if not indices.issuperset(pairs):
-            indices.update(pairs)
-            if not 0 <= min(pairs) <= max(pairs) <= MAX_COLUMNS:
-                raise InputError(f"line {line:,} has a feature index outside 0 to {MAX_COLUMNS:,}")
+    indices |= set().union(*sparse.cells) - {"label"}
+    if outside := {index for index in indices if not 0 <= index <= MAX_COLUMNS}:
+        line = next(line for line, row in zip(sparse.lines, sparse.cells, strict=True) if outside & row.keys())
+        raise InputError(f"line {line:,} has a feature index outside 0 to {MAX_COLUMNS:,}")
     return sparse
 
 
 def _with_zeros(sparse: Batch, indices: set[int]) -> Iterator[Batch]:
     """The zeros are written out, because a feature that is absent from an event is missing."""
-    zeros = dict.fromkeys(range(min(indices), max(indices) + 1), 0)
+    names = _names(indices)
+    zeros = dict.fromkeys(names, 0)
     yield Batch([], {}, sparse.faults)
     step = BATCH_CELLS // len(zeros)
     for start in range(0, len(sparse.lines), step):
-        labels, rows = zip(*sparse.cells[start : start + step], strict=True)
-        dense = zip(*((zeros | pairs).values() for pairs in rows), strict=True)
-        columns = {f"f{index}": column for index, column in zip(zeros, dense, strict=True)}
-        yield Batch(sparse.lines[start : start + step], columns | {"label": labels}, {})
+        columns = zip(*((zeros | row).values() for row in sparse.cells[start : start + step]), strict=True)
+        yield Batch(sparse.lines[start : start + step], dict(zip(names.values(), columns, strict=True)), {})
 
 
-def _parse_row(line: str) -> tuple[str, Pairs] | None:
+def _names(indices: set[int]) -> dict[int | str, str]:
+    """Each column's name, by its key in a row."""
+    return {**{index: f"f{index}" for index in range(min(indices), max(indices) + 1)}, "label": "label"}
+
+
+def _parse_row(line: str) -> dict[Any, Any] | None:
     if is_blank_or_comment(line):
         return None
     words = line.partition("#")[0].split()
     label = "" if ":" in words[0] else words.pop(0)
     try:
-        return label, _parse_pairs(words)
+        row: dict[Any, Any] = _parse_pairs(words)
     except ValueError:
         raise InputError("it isn't a label followed by index:value pairs") from None
+    row["label"] = label
+    return row
 
 
 def _parse_pairs(words: list[str]) -> Pairs:
