@@ -11,12 +11,14 @@ PYTHON ?= $(firstword $(foreach name,$(PYTHONS),$(if $(call obstacle,$(name)),,$
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 REQUIRE_VENV = $(if $(wildcard $(BIN)/pip),$(call require,$(BIN)/python,Delete .venv and run make again))
+# Tests start Python many times. Compiling its source and starting BLAS's threads would be a quarter of each start.
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 PORT ?= 9092
 IMAGE ?= streamlearn:$(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo install test tools soak cluster-soak lint format kafka image image-test old-kafka-test upgrade-test debezium-test dashboard schema manifests constraints
+.PHONY: help demo install test slow-test kernels tools soak cluster-soak lint format kafka image image-test old-kafka-test upgrade-test debezium-test dashboard schema manifests constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,9 +28,14 @@ demo: .venv/.runtime ## Watch the worker learn made-up card fraud; takes ARGS="-
 
 install: .venv/.runtime ## Install .venv/bin/streamlearn with its run-time dependencies
 
-# Tests start Python hundreds of times. Compiling its source and starting BLAS's threads would be a quarter of each start.
-test: lint tools ## Run the linters and all tests; takes pytest's arguments as ARGS="-k late"
-	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+test: lint tools kernels ## Run the linters and all but the slow tests; takes pytest's arguments as ARGS="-k late"
+	$(PYTEST) -m "not slow" $(ARGS)
+
+slow-test: tools kernels ## Run the slow tests: cold compiles, long streams and further faults; takes ARGS too
+	$(PYTEST) -m slow $(ARGS)
+
+kernels: .venv/.development ## Fill Numba's cache, so that test processes don't each compile the same code
+	$(BIN)/python -c 'from streamlearn.worker.workload import run_workload; run_workload()'
 
 tools: .venv/.development ## Fetch the programs that tests use, such as Helm, into ~/.cache/streamlearn
 	@$(BIN)/python -m tests.support.tools

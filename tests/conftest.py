@@ -4,12 +4,14 @@ import contextlib
 import gc
 import os
 import shutil
+import sys
 import threading
 from pathlib import Path
 
 import pytest
 
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
+from tests.support import forking
 from tests.support.broker import Broker, RunningBroker
 from tests.support.broker_runtimes import NoKafkaError, find_runtime
 from tests.support.deployment import Deployment
@@ -20,6 +22,8 @@ DEFAULT_DATA_DIR = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 def pytest_configure():
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # The system libraries of macOS aren't safe in a fork.
+    forking.is_enabled = sys.platform == "linux"
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.

@@ -3,6 +3,7 @@
 import json
 import uuid
 
+import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from streamlearn.config.load import load_config
@@ -73,6 +74,7 @@ def test_a_backlog_on_twelve_partitions_gets_the_predictions_of_evaluate(deploy,
     assert len({partition for partition, _ in places.values()}) == 12
 
 
+@pytest.mark.slow
 def test_every_flights_label_is_learned_once_from_other_partitions_and_keys(deploy, data_dir):
     deployment, options = (
         two_topics(deploy, 6, 4, model=ONE_MODEL),

@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_every_kernel_stays_within_its_arrays_where_a_stray_index_is_caught(tmp_path, pytestconfig):
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0"}
     command = [sys.executable, "-m", "tests.compiled.bounds_run"]

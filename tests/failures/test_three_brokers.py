@@ -20,16 +20,23 @@ from tests.support.replicated import ReplicatedCluster
 from tests.support.servers import unavailable, wait_until
 
 
-@pytest.fixture
-def cluster(kafka_runtime, tmp_path):
+@pytest.fixture(scope="module")
+def shared_cluster(kafka_runtime, tmp_path_factory):
     try:
-        own = ReplicatedCluster(tmp_path)
+        cluster = ReplicatedCluster(tmp_path_factory.mktemp("cluster"))
     except NoKafkaError:
         unavailable("needs Java 17+ and Maven, since three brokers don't run in Docker")
-    with own:
-        yield own
-    for broker in own.brokers.values():
+    with cluster:
+        yield cluster
+    for broker in cluster.brokers.values():
         shutil.rmtree(broker.directory / "data", ignore_errors=True)
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Whole, whatever the test before left of it."""
+    shared_cluster.start()
+    return shared_cluster
 
 
 def checked(deployment):
@@ -83,6 +90,7 @@ def test_with_a_broker_down_new_topics_get_three_replicas_and_a_state_without_a_
         assert "has one replica" in worker.wait_ready().output()
 
 
+@pytest.mark.slow
 def test_requests_follow_a_leader_and_a_coordinator_to_another_broker(cluster, tmp_path):
     with Deployment(cluster.address, tmp_path) as deployment:
         topic = deployment.topics.state

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -33,8 +34,11 @@ PAPER_MODEL = {"task": "binary", "learner": "dualsgd"}
 
 def streamlearn(*arguments, **options):
     """Runs a command to its end."""
-    command = [*STREAMLEARN, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    command = [*STREAMLEARN, *arguments]
+    with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+        with Server(command, stderr.name, stdout.name, **options) as server:
+            status = server.process.wait(300)
+        return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
 
 class Observed:

@@ -92,7 +92,7 @@ class InstalledChecks:
     def test_the_package_is_outside_the_checkout_and_its_user_cannot_write_there(self, installation):
         package = installation.package()
         assert package.is_relative_to(installation.folder)
-        for folder in (package / "learn", installation.folder):
+        for folder in (package, installation.folder):
             with pytest.raises(AssertionError, match="PermissionError: "):
                 installation.run("python", "-c", "import sys; open(sys.argv[1], 'w')", folder / "written")
 
@@ -103,6 +103,7 @@ class InstalledChecks:
     def test_the_package_is_marked_as_typed(self, installation):
         assert (installation.package() / "py.typed").is_file()
 
+    @pytest.mark.slow
     def test_demo_learns_its_stream(self, installation):
         summary = installation.learning["demo"].result()
         assert re.search(r"Predictions\W+2,000 ", summary)
@@ -111,6 +112,7 @@ class InstalledChecks:
         )
         assert 0 < mistakes < baseline
 
+    @pytest.mark.slow
     def test_evaluate_learns_a_file(self, installation):
         result = json.loads(installation.learning["evaluate"].result())
         assert (result["records"], result["rejected"]) == (2000, 0)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import forking
+
 # Below the range that the system gives to outgoing connections, so none takes a stopped server's port.
 PORTS = range(15_000, 30_000)
 # A port is chosen some time before its server binds it, so processes that test side by side each have their own.
@@ -75,19 +77,15 @@ def wait_until(condition, what, timeout_s=60.0, every_s=0.05):
 
 
 class Server:
-    """A child process that logs to a file and dies with this one, even if this one gets `kill -9`."""
+    """A process that logs to a file and dies with this one, even if this one gets `kill -9`.
 
-    def __init__(self, command, log, **options):
+    Its standard output goes to the log too, unless `stdout` names another file.
+    """
+
+    def __init__(self, command, log, stdout=None, **options):
         self.log = Path(log)
-        with self.log.open("ab") as output:
-            self.process = subprocess.Popen(
-                [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **options,
-            )
+        self.log.touch()
+        self.process = forking.start(command, stdout or self.log, self.log, **options)
         # The guard's input closes when this process ends, however it ends.
         self._guard = subprocess.Popen(
             ["sh", "-c", 'read _; kill -9 -"$0"', str(self.process.pid)],

@@ -4,6 +4,7 @@ import json
 import uuid
 
 import numpy as np
+import pytest
 
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures.checker import wait_until_consumed
@@ -15,6 +16,7 @@ def with_labels_topic(deploy, **sections):
     return deploy(name=name, topics={"labels": f"{name}.labels"}, **sections)
 
 
+@pytest.mark.slow
 def test_a_backlog_of_flights_is_predicted_as_evaluate_does_and_every_label_learned_once(deploy, data_dir, tmp_path):
     deployment = with_labels_topic(deploy, model={"task": "binary"})
     replay = (data_dir / "flights-late-labels.csv.gz", "--event-time", "event_time", "--label-time", "label_time")

@@ -16,6 +16,9 @@ from tests.worker.simulation import Member, buffered_bytes
 PARTITIONS = 4
 BUFFERED_BYTES = 30_000
 RECORD_BYTES = 250
+# A seed and the number of shards, or None for one for each partition.
+RUNS = [(0, None), (4, 1), (6, 2)]
+MORE_RUNS = [(1, None), (2, None), (3, None), (5, 1), (7, 2)]
 
 
 def send_some(kafka, sent):
@@ -56,7 +59,9 @@ def take_a_step(kafka, members, sent):
 
 @pytest.mark.parametrize("late", [False, True], ids=["inline", "late"])
 @pytest.mark.parametrize("is_incremental", [False, True], ids=["classic", "kip-848"])
-@pytest.mark.parametrize(("seed", "shards"), list(enumerate([None, None, None, None, 1, 1, 2, 2])))
+@pytest.mark.parametrize(
+    ("seed", "shards"), [*RUNS, *(pytest.param(*run, marks=pytest.mark.slow) for run in MORE_RUNS)]
+)
 def test_each_event_is_predicted_once_and_each_label_learned_once(
     simulate, monkeypatch, seed, shards, is_incremental, late
 ):

@@ -55,11 +55,13 @@ def first_start(tmp_path):
         process.kill()
 
 
+@pytest.mark.slow
 def test_the_process_compiles_nothing_itself(first_start):
     process, _ = first_start
     assert (process.communicate(timeout=300)[0], process.returncode) == (b"0\n", 0)
 
 
+@pytest.mark.slow
 def test_the_process_compiles_for_itself_if_a_child_leaves_nothing_in_the_cache(first_start):
     process, child = first_start
     child.kill()
