@@ -17,5 +17,8 @@ def test_a_worker_runs_on_the_charts_configuration_arguments_and_environment(bro
     config.write_text(mounted(config.read_text()))
     command = [*STREAMLEARN, *map(mounted, pod.container["args"])]
     environment = {name: mounted(value) for name, value in pod.environment.items()}
+    # The image has its code compiled already, and the tests' own cache stands in for that.
+    del environment["NUMBA_CACHE_DIR"]
+    assert not pod.mounts[pod.environment["NUMBA_CACHE_DIR"]].read_only
     with Server(command, tmp_path / "log", env=environment, cwd=tmp_path) as worker:
         exercise_pod(pod, worker, broker)

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.deployment import Deployment
 
 # In a process of its own, since the fault is an abort in librdkafka. It waits for a line before each later step.
@@ -26,6 +28,7 @@ retrying(first.group, 60)
 """
 
 
+@pytest.mark.slow
 def test_the_process_survives_the_brokers_return(start_broker, tmp_path):
     broker = start_broker()
     with Deployment(broker.address, tmp_path) as deployment:

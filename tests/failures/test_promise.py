@@ -94,7 +94,9 @@ def test_scaling_out_rolling_and_scaling_in_reloads_only_partitions_that_move(de
     check_promise(deployment)
 
 
-@pytest.mark.parametrize(("protocol", "late"), [("classic", True), ("consumer", False)])
+@pytest.mark.parametrize(
+    ("protocol", "late"), [("classic", True), pytest.param("consumer", False, marks=pytest.mark.slow)]
+)
 def test_a_worker_frozen_past_its_session_is_fenced_and_rejoins(deploy, protocol, late):
     deployment = deploy(**sections(late=late, protocol=protocol))
     with Load(deployment):
@@ -225,6 +227,7 @@ def test_a_worker_follows_brokers_that_come_back_at_other_addresses(start_broker
             assert worker.wait_ready().stop() == 0, worker.output()
 
 
+@pytest.mark.slow
 def test_a_broker_lost_as_the_offsets_are_sent_hangs_neither_the_worker_nor_its_stop(start_broker, tmp_path):
     """At that moment the client would wait for the group's coordinator, whatever its time-out."""
     with Relay() as relay:
@@ -258,7 +261,9 @@ def test_the_checker_catches_predictions_committed_apart_from_their_offsets(depl
         check_promise(deployment)
 
 
-@pytest.mark.parametrize("is_long", [False, True], ids=["short delay", "long outage"])
+@pytest.mark.parametrize(
+    "is_long", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["short delay", "long outage"]
+)
 def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_broker, tmp_path, is_long):
     """Recent ones need no sign of trouble, so a new worker waits for them too."""
     broker = start_broker() if is_long else broker

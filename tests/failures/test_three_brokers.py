@@ -90,6 +90,22 @@ def test_with_a_broker_down_new_topics_get_three_replicas_and_a_state_without_a_
         assert "has one replica" in worker.wait_ready().output()
 
 
+def test_a_shard_goes_on_without_an_input_partition_that_has_no_leader(cluster, tmp_path):
+    with Deployment(cluster.address, tmp_path) as deployment:
+        events = NewTopic(deployment.topics.events, 2, replica_assignment=[[2], [1]])
+        deployment.admin.create_topics([events])[events.topic].result(60)
+        cluster.wait_until_whole()
+        deployment.send(ring_events(100), partition=1)
+        deployment.send(ring_events(100, first_id=100), partition=0)
+        cluster.brokers[1].kill()
+        cluster.wait_for(lambda metadata: len(metadata.brokers) == 2, "the broker being missed")
+        deployment.start_worker().wait_for("predictions_total", 100)
+        assert {prediction["partition"] for prediction in deployment.predictions(100)} == {0}
+
+        cluster.start()
+        assert check_promise(deployment) == 200
+
+
 @pytest.mark.slow
 def test_requests_follow_a_leader_and_a_coordinator_to_another_broker(cluster, tmp_path):
     with Deployment(cluster.address, tmp_path) as deployment:

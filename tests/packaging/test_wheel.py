@@ -32,5 +32,6 @@ def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(wheel):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
+@pytest.mark.slow
 class TestInstalledFromTheWheel(InstalledChecks):
     pass

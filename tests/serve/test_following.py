@@ -88,6 +88,7 @@ def test_it_refuses_another_deployments_state_topic_and_a_damaged_one(deploy):
         server.wait_ready()
 
 
+@pytest.mark.slow
 def test_while_kafka_is_away_it_answers_and_tells_its_age_and_then_catches_up(start_broker, tmp_path):
     broker, events = start_broker(), ring_events(200)
     with Deployment(broker.address, tmp_path) as deployment, serve_thread(deployment) as server:

@@ -103,7 +103,6 @@ class InstalledChecks:
     def test_the_package_is_marked_as_typed(self, installation):
         assert (installation.package() / "py.typed").is_file()
 
-    @pytest.mark.slow
     def test_demo_learns_its_stream(self, installation):
         summary = installation.learning["demo"].result()
         assert re.search(r"Predictions\W+2,000 ", summary)
@@ -112,7 +111,6 @@ class InstalledChecks:
         )
         assert 0 < mistakes < baseline
 
-    @pytest.mark.slow
     def test_evaluate_learns_a_file(self, installation):
         result = json.loads(installation.learning["evaluate"].result())
         assert (result["records"], result["rejected"]) == (2000, 0)

@@ -20,6 +20,7 @@ PORTS = range(15_000, 30_000)
 if _worker := os.environ.get("PYTEST_XDIST_WORKER"):
     PORTS = PORTS[int(_worker.removeprefix("gw")) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]
 _ports_given = set()
+LONGEST_BETWEEN_LOOKS_S = 0.3
 
 
 def unavailable(reason):
@@ -67,12 +68,16 @@ def free_port():
 
 
 def wait_until(condition, what, timeout_s=60.0, every_s=0.05):
-    """Returns the first true value of `condition()`, or raises TimeoutError naming `what`."""
-    deadline = time.monotonic() + timeout_s
+    """Returns the first true value of `condition()`, or raises TimeoutError naming `what`.
+
+    It looks less often as the wait goes on, since each look takes CPU time from what is being waited for.
+    """
+    started_s = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited_s = time.monotonic() - started_s
+        if waited_s > timeout_s:
             raise TimeoutError(f"waited {timeout_s:g} s for {what}")
-        time.sleep(every_s)
+        time.sleep(max(every_s, min(waited_s / 10, LONGEST_BETWEEN_LOOKS_S)))
     return value
 
 

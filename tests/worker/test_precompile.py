@@ -33,6 +33,7 @@ def python(*arguments, **options):
     return child.stdout
 
 
+@pytest.mark.slow
 def test_the_builds_workload_calls_every_kernel_with_every_signature(pytestconfig):
     """It uses the other tests' cache. The signatures to match are the warm-up's and the bounds test's."""
     report = json.loads(python("-m", "tests.worker.workload_run", cwd=pytestconfig.rootpath))

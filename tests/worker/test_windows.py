@@ -4,7 +4,9 @@ import csv
 import gzip
 import json
 import uuid
+from itertools import islice
 
+import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
 
@@ -27,24 +29,26 @@ def checked(config_path):
     return " ".join(run_command("check", "--config", config_path).stdout.split())
 
 
-def test_a_worker_that_is_killed_twice_predicts_chargebacks_as_evaluate_does(deploy, data_dir, tmp_path):
+@pytest.mark.parametrize("count", [60_000, pytest.param(288_370, marks=pytest.mark.slow)])
+def test_a_worker_that_is_killed_twice_predicts_chargebacks_as_evaluate_does(deploy, data_dir, tmp_path, count):
     with gzip.open(data_dir / "company" / "fraud-handbook.csv.gz", "rt") as file:
-        rows = [[*row[:-1], row[-1].replace("0", "")] for row in csv.reader(file)]
+        rows = [[*row[:-1], row[-1].replace("0", "")] for row in islice(csv.reader(file), 1 + count)]
     with (tmp_path / "positives.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
-    ids, count = ["customer", "terminal"], len(rows) - 1
+    ids = ["customer", "terminal"]
     model, features = {"task": "binary", "shards": 1, "flag_rate": 0.01}, {"categorical": ids, "entities": ids}
-    deployment = with_window(deploy, "7d", model=model, features=features)
+    deployment = with_window(deploy, "7d", model=model, features=features, checkpoint={"interval": "5s"})
     replay = (tmp_path / "positives.csv", "--event-time", "time", "--label-delay", "6d", "--config")
     assert run_command("produce", *replay, deployment.config_path).status == 0
-    for share in (0.2, 0.3):
-        worker = deployment.start_worker().wait_for("predictions_total", share * count)
-        worker.kill()
-    assert deployment.committed_offsets()[deployment.topics.events, 0] < count
+    # Each commits some predictions. The second then dies with its next transaction open.
+    for stage in ("after-commit", "after-offsets"):
+        faults.die_at(deployment, stage)
+    assert 0 < deployment.committed_offsets()[deployment.topics.events, 0] < count
     worker = deployment.start_worker()
     outputs = ("--json", "--predictions", tmp_path / "expected.jsonl")
     report = run_command("evaluate", *replay, deployment.config_path, *outputs).json()
     assert report["recent"]["roc_auc"] > 0.8
+    assert report["default_labels"] > count // 2
 
     wait_until_consumed(deployment)
     served = [message.value() for message in deployment.read_at_least(deployment.topics.predictions, count)]
