@@ -8,8 +8,7 @@ import numpy as np
 from benchmarks.measuring import in_turns, ratio, seconds_of, spreads
 from benchmarks.scalar_baseline import scalar_dualsgd
 from streamlearn import DualSGD
-from streamlearn.features.scaling import Scaler
-from streamlearn.learners.ensemble import Auto
+from streamlearn.estimators.sklearn import Classifier
 
 # The paper's settings for cod-rna.
 PAPER = {"gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge": 20, "frequencies": 200}
@@ -32,15 +31,11 @@ def scalar_job(x, y):
 
 def auto_job(x, y):
     """Rows go in batches, as in a busy worker."""
-    scaler, learner = Scaler(), Auto("binary", seed=0)
-    scaler.grow(np.zeros(x.shape[1], bool))
-    learner.grow(x.shape[1], 1)
+    classifier = Classifier()
 
     def job():
         for start in range(0, len(x), BATCH_ROWS):
-            rows, targets = x[start : start + BATCH_ROWS], y[start : start + BATCH_ROWS]
-            scaled = scaler.transform(rows, np.ones(len(rows), bool))[0]
-            learner.run(scaled, targets)
+            classifier.partial_fit(x[start : start + BATCH_ROWS], y[start : start + BATCH_ROWS], classes=[-1, 1])
 
     return job
 
@@ -48,7 +43,7 @@ def auto_job(x, y):
 def step(rows=100_000, rounds=7):
     """The time to score and learn a record, for DualSGD and `auto`, against DualSGD in plain scalar Numba.
 
-    DualSGD's includes its input checks, and `auto`'s its scaling and blend.
+    Both go through the library, so their times include its input checks, and `auto`'s its scaling.
     """
     figures = {}
     for features in (8, 22):
