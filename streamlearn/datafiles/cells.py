@@ -6,6 +6,7 @@ A cell becomes a number or null only where the model would read its text so, or 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import filterfalse, islice
+from operator import eq
 
 import msgspec
 
@@ -119,7 +120,9 @@ class CellReader:
             return list(map(str.strip, cells))
         if not self._is_settled and (texts := _judged(cells)):
             self._settle(texts)
-        if self._has_long_numbers and not self._has_classes and (numbers := self._json_numbers(cells)):
+        numbers = self._json_numbers(cells) if self._has_long_numbers else None
+        # A class such as 1.10 must keep its spelling.
+        if numbers and (not self._has_classes or all(map(eq, map(str, numbers), cells))):
             return numbers
         values: dict[str, Value] = dict.fromkeys(cells)
         if self._has_numbers and self._mark is None:

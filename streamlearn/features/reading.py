@@ -172,7 +172,7 @@ class Reader:
             yield (found := time_terms(field, words, times))
             hashes[found.rows] = 0
         if has_text(filter(None, set(words) - times.keys())):
-            rows = (~is_number & (hashes != 0)).nonzero()[0]
+            rows = hashes.nonzero()[0]
             texts = {row: word for row in rows.tolist() if LOOKS_LIKE_TEXT.search(word := words[row] or "")}
             yield _words_of(field, texts)
         if may_be_time:

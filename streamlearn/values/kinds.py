@@ -50,7 +50,7 @@ class Value(NamedTuple):
     """What the model gets in place of a string. With nothing in it, the value is missing."""
 
     number: float = math.nan
-    # It counts where there is no number and no time.
+    # It is a category where there is no number and no time. Text gives its words beside a number too.
     category: str | None = None
     time: SpelledTime | None = None
     # Numbers and categories for fields of their own, which are named as if they were nested in this one.
@@ -74,10 +74,12 @@ def composed(text: str) -> str:
 
 
 def _number(text: str) -> Value | None:
-    """The unit is kept, so that `500 g` and `500 kg` stay apart."""
+    """The unit is kept, so that `500 g` and `500 kg` stay apart. So are the words, which may be a title."""
     if (number := lone_number(text)) is None or number.is_long:
         return None
-    return Value(float(number.plain), parts=(("unit", number.unit),) if number.unit else ())
+    if number.unit:
+        return Value(float(number.plain), text, parts=(("unit", number.unit),))
+    return Value(float(number.plain))
 
 
 def _epoch(text: str) -> Value | None:

@@ -35,13 +35,13 @@ def evaluate(folder, columns, *options):
     ("columns", "evidence", "cause"),
     [
         ({"payload": [json.dumps({"x": x}) for x in X], "label": WAVE}, "ROC AUC", "'payload' holds JSON"),
-        ({"sum": [f"{x + 9:.5f}°C" for x in X], "label": WAVE}, "ROC AUC", "'sum' holds numbers in strings"),
+        ({"sum": [f"{1e6 * (x + 9):.1f}".replace(".", ",") for x in X], "label": WAVE}, "ROC AUC", "decimal point"),
         ({"request": [f"r{at}" for at in range(ROWS)], "v": [2] * ROWS, "label": WAVE}, "ROC AUC", "never comes twice"),
         ({"x": X, "label": (DRAWS < 0.1) * 1}, "ROC AUC", "may say nothing about the label"),
         ({"x": X, "label": (DRAWS * 3).astype(int)}, "the majority class", "may say nothing about the label"),
         ({"x": X, "label": NOISE}, "RMSE", "may say nothing about the label"),
     ],
-    ids=["json", "unit", "unique", "binary", "multiclass", "regression"],
+    ids=["json", "decimal comma", "unique", "binary", "multiclass", "regression"],
 )
 def test_a_model_that_learned_nothing_gets_a_warning_with_the_likely_cause(tmp_path, columns, evidence, cause):
     (warning,) = evaluate(tmp_path, columns)["warnings"]

@@ -121,6 +121,7 @@ def test_what_only_resembles_a_date_is_a_category(text):
         ("shop.com/cart", "cart"),
         ("a/cart/b", "cart"),
         ("C:\\cart", "cart"),
+        ("3310 white", "white"),
         ("ann@example.com", "example"),
         ("/cart/checkout?step=2", "checkout"),
     ],
