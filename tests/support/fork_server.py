@@ -14,7 +14,7 @@ from streamlearn.worker.warm_up import warm_up
 def load_the_worker():
     """With the compiled code that most tests need. A fork loads the rest for itself."""
     gc.disable()
-    for name in ("streamlearn.cli", "streamlearn.commands.run"):
+    for name in ("streamlearn.cli", "streamlearn.worker.start"):
         importlib.import_module(name)
     for learner in ("dualsgd", "auto"):
         model = ModelConfig(task="binary", learner=learner)
