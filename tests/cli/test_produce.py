@@ -76,7 +76,7 @@ def test_events_are_keyed_by_id_and_spaced_by_the_rate(broker, tmp_path, monkeyp
 
 
 def test_a_truncated_archive_says_how_much_was_sent(broker, tmp_path):
-    path = written(tmp_path, gzip.compress(learnable_csv("binary", 40_000).encode(), 1)[:-100])
+    path = written(tmp_path, gzip.compress(learnable_csv("binary", 80_000).encode(), 1)[:-100])
     deployment = Deployment(broker.address, tmp_path)
     status, _, stderr = produce(deployment, path)
     assert status == 2
