@@ -35,7 +35,7 @@ def evaluate(folder, columns, *options):
     ("columns", "evidence", "cause"),
     [
         ({"payload": [json.dumps({"x": x}) for x in X], "label": WAVE}, "ROC AUC", "'payload' holds JSON"),
-        ({"sum": [f"{1e6 * (x + 9):.1f}".replace(".", ",") for x in X], "label": WAVE}, "ROC AUC", "decimal point"),
+        ({"sum": [f"{9e9 + 1e5 * x:.1f}".replace(".", ",") for x in X], "label": WAVE}, "ROC AUC", "decimal point"),
         ({"request": [f"r{at}" for at in range(ROWS)], "v": [2] * ROWS, "label": WAVE}, "ROC AUC", "never comes twice"),
         ({"x": X, "label": (DRAWS < 0.1) * 1}, "ROC AUC", "may say nothing about the label"),
         ({"x": X, "label": (DRAWS * 3).astype(int)}, "the majority class", "may say nothing about the label"),
