@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from streamlearn.codecs import record
-from streamlearn.codecs.json import predictions_kernel
+from streamlearn.codecs.predictions import FIELDS
 from streamlearn.config.load import config_from, load_config
 from streamlearn.config.sections import expected, settings
 from streamlearn.kafka.clients import Clients
@@ -91,7 +91,7 @@ def test_the_records_page_has_every_reason_prediction_key_and_limit():
     assert re.findall(r"^\| `(\w+)` \|", RECORDS.partition("| Reason |")[2].partition("##")[0], re.MULTILINE) == list(
         Reason
     )
-    assert all(f"`{bytes(key).strip(b'{,:')[1:-1].decode()}`" in RECORDS for key in predictions_kernel.KEYS)
+    assert all(f"`{field.name}`" in RECORDS for field in FIELDS)
     assert re.findall(r"\| ([\d,]*\d)", RECORDS.partition("## Limits")[2].partition("##")[0]) == [
         f"{limit:,}"
         for limit in (
