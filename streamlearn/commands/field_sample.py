@@ -80,8 +80,8 @@ class FieldSample:
         places: dict[str, int] = {}
         fields, rows, values = ([np.zeros(0, np.int64)] for _ in range(3))
         for cells, first in self._parts:
-            own = np.array([places.setdefault(name, len(places)) for name in cells.names], np.int64)
-            fields.append(own[cells.fields])
+            place_of = np.array([places.setdefault(name, len(places)) for name in cells.names], np.int64)
+            fields.append(place_of[cells.fields])
             rows.append(first + np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts)))
             values.append(cells.values)
         all_fields, all_rows, all_values = map(np.concatenate, (fields, rows, values))

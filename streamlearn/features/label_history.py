@@ -60,13 +60,13 @@ def learn(table: Parts, key: int, target: float, is_class: bool, field: Integers
             return
         field[DISTINCT] += 1
         row = key_table.insert(table, key)
-    own, value = table.values[row], target
+    history, value = table.values[row], target
     if is_class:
-        value = 1.0 * (own[LAST] == target) if own[COUNT] else 0.5
-    own[COUNT] = min(own[COUNT] + 1, MEAN_WINDOW)
-    own[MEAN] += (value - own[MEAN]) / own[COUNT]
-    own[FAST_MEAN] += (value - own[FAST_MEAN]) * max(FAST_RATE, 1 / own[COUNT])
-    own[LAST] = target
+        value = 1.0 * (history[LAST] == target) if history[COUNT] else 0.5
+    history[COUNT] = min(history[COUNT] + 1, MEAN_WINDOW)
+    history[MEAN] += (value - history[MEAN]) / history[COUNT]
+    history[FAST_MEAN] += (value - history[FAST_MEAN]) * max(FAST_RATE, 1 / history[COUNT])
+    history[LAST] = target
 
 
 @inlined

@@ -218,9 +218,9 @@ def _was_stuck(values: Doubles, counts: Doubles, kept: int, first: float) -> boo
     """Whether the first value was repeated far from the rest, as -999 is in an outage. It would flatten them."""
     if kept < 3 or values[0] < first < values[kept - 1]:
         return False
-    own, nearest, farthest = (0, 1, kept - 1) if first == values[0] else (kept - 1, kept - 2, 0)
+    stuck, nearest, farthest = (0, 1, kept - 1) if first == values[0] else (kept - 1, kept - 2, 0)
     gap, extent = abs(values[nearest] - first), abs(values[farthest] - values[nearest])
-    return bool(counts[own] >= STUCK_COUNT and gap > STUCK_RANGES * extent)
+    return bool(counts[stuck] >= STUCK_COUNT and gap > STUCK_RANGES * extent)
 
 
 @inlined

@@ -26,11 +26,11 @@ def one_class_warning(settings: ShardSettings, labels: dict[str, int], least: in
     )
 
 
-def cut_warning(settings: ShardSettings, positive: str | None, labels: dict[str, int]) -> str | None:
-    """For a cut that is meant for a rare class, where the `positive` one is the usual one."""
+def threshold_warning(settings: ShardSettings, positive: str | None, labels: dict[str, int]) -> str | None:
+    """For a threshold or a flag rate that is meant for a rare class, where the `positive` one is the usual one."""
     model, total = settings.model, sum(labels.values())
-    key, cut = ("threshold", model.threshold) if model.flag_rate is None else ("flag_rate", model.flag_rate)
-    if positive is None or cut is None or cut >= 0.5:
+    key, share = ("threshold", model.threshold) if model.flag_rate is None else ("flag_rate", model.flag_rate)
+    if positive is None or share is None or share >= 0.5:
         return None
     if not is_default(settings, positive) and (total < _LEAST_LABELS or labels.get(positive, 0) < _USUAL_SHARE * total):
         return None

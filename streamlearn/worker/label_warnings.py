@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamlearn.quality.report import Report
-from streamlearn.shard.class_warnings import cut_warning, is_default, one_class_warning
+from streamlearn.shard.class_warnings import is_default, one_class_warning, threshold_warning
 from streamlearn.shard.no_skill import no_skill_warning
 from streamlearn.throttle import Throttle
 from streamlearn.values.labels import canonical
@@ -37,8 +37,8 @@ class LabelWarnings:
 def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
     settings = shard.state.settings
     labels = {name: counts.labels for name, counts in report.classes.items()}
-    if text := cut_warning(settings, report.positive_class, labels):
-        yield "cut", text
+    if text := threshold_warning(settings, report.positive_class, labels):
+        yield "threshold", text
     came = {name: max(n - report.totals.default_labels * is_default(settings, name), 0) for name, n in labels.items()}
     first = next(iter(came), "")
     is_negative = came.get(first) and (settings.model.classes or canonical(first) in (0, -1))

@@ -93,23 +93,23 @@ def _record(text: Text, at: int, row: int, node: int, count: int, values: Values
     """The place after the record, and the new count of values."""
     nodes, depth, parent, is_object = tree.nodes, 0, 0, False
     while True:
-        at, own = skip_space(text, at), np.uint64(count)
+        at, entry = skip_space(text, at), np.uint64(count)
         if nodes[np.uint64(node), _ROW] == row:
             return FAILED, 0
-        nodes[np.uint64(node), _ROW], values.nodes[own], values.spans[own, 0], count = row, node, at, count + 1
+        nodes[np.uint64(node), _ROW], values.nodes[entry], values.spans[entry, 0], count = row, node, at, count + 1
         byte, link = byte_at(text, at), _NEXT
         if byte == OPEN_OBJECT or byte == OPEN_ARRAY:  # noqa: SIM109
             if depth == MAX_DEPTH:
                 return FAILED, 0
-            tree.stack[depth], depth, parent, is_object = own, depth + 1, node, byte == OPEN_OBJECT
-            values.kinds[own], at = OBJECT if is_object else ARRAY, skip_space(text, at + 1)
+            tree.stack[depth], depth, parent, is_object = entry, depth + 1, node, byte == OPEN_OBJECT
+            values.kinds[entry], at = OBJECT if is_object else ARRAY, skip_space(text, at + 1)
             if byte_at(text, at) != _closing(is_object):
                 link = _FIRST_KEY if is_object else _FIRST_ITEM
         else:
-            values.kinds[own], values.numbers[own], at = _scalar(text, at)
+            values.kinds[entry], values.numbers[entry], at = _scalar(text, at)
             if at == FAILED or not depth:
                 return FAILED, 0
-            values.spans[own, 1], nodes[np.uint64(node), HAS_SCALARS], at = at, 1, skip_space(text, at)
+            values.spans[entry, 1], nodes[np.uint64(node), HAS_SCALARS], at = at, 1, skip_space(text, at)
         if link == _NEXT:
             while byte_at(text, at) != COMMA:
                 if byte_at(text, at) != _closing(is_object):
@@ -195,7 +195,7 @@ def _new_node(tree: Tree, parent: int, key_start: int, key_stop: int) -> int:
     if node == len(tree.nodes):
         return 0
     tree.size[0] += 1
-    own = tree.nodes[node]
-    own[PARENT], own[HAS_SCALARS], own[KEY_START], own[KEY_STOP] = parent, 0, key_start, key_stop
-    own[_NEXT], own[_FIRST_KEY], own[_FIRST_ITEM], own[_ROW] = 0, 0, 0, -1
+    new = tree.nodes[node]
+    new[PARENT], new[HAS_SCALARS], new[KEY_START], new[KEY_STOP] = parent, 0, key_start, key_stop
+    new[_NEXT], new[_FIRST_KEY], new[_FIRST_ITEM], new[_ROW] = 0, 0, 0, -1
     return node

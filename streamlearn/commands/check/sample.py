@@ -21,7 +21,7 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
 from streamlearn.model.model import Model
 from streamlearn.records import EVENTS, LABELS, LEARN, Batch, Reason, Rejection
-from streamlearn.shard.class_warnings import cut_warning, one_class_warning
+from streamlearn.shard.class_warnings import one_class_warning, threshold_warning
 from streamlearn.values.labels import canonical
 
 _REGISTRY_PATIENCE_S = 6.0
@@ -135,7 +135,9 @@ def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], re
         report.fail("classes", f"the labels don't say which of them is positive. {classes_advice(needed)}")
     positive = None if model.positive is None else name_of(model.classes.labels[model.positive])
     # With a default, the labels that come say nothing of which class is the usual one.
-    if warning := cut_warning(config.shard_settings, positive, counts if config.late_labels.default is None else {}):
+    if warning := threshold_warning(
+        config.shard_settings, positive, counts if config.late_labels.default is None else {}
+    ):
         report.warn("threshold", warning)
 
 

@@ -7,7 +7,7 @@ from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.datafiles import EventFile
 from streamlearn.errors import quoted
 from streamlearn.quality.report import Report
-from streamlearn.shard.class_warnings import cut_warning, one_class_warning
+from streamlearn.shard.class_warnings import one_class_warning, threshold_warning
 from streamlearn.values.labels import quantity
 
 
@@ -23,7 +23,7 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
     elif late.default is not None and totals.labels and totals.labels == totals.default_labels:
         yield "Every event that was learned got the default label."
     labels = {name: counts.labels for name, counts in report.classes.items()}
-    if warning := cut_warning(settings, report.positive_class, labels):
+    if warning := threshold_warning(settings, report.positive_class, labels):
         yield warning
     if late.window_s and file.labels.total and not file.late_labels:
         yield (

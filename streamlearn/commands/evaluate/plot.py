@@ -1,4 +1,4 @@
-"""The learning curve, and for a binary task what each cut would have given."""
+"""The learning curve, and for a binary task what each threshold would have given."""
 
 import warnings
 from typing import BinaryIO
@@ -25,18 +25,18 @@ _MEASURES = {
 
 
 def draw_curves(
-    points: list[Totals], scores: Scores, cuts: Curve | None, title: str, out: BinaryIO, image_format: str
+    points: list[Totals], scores: Scores, ranking: Curve | None, title: str, out: BinaryIO, image_format: str
 ) -> None:
-    """Where positives are rare the cuts come first, and the error is the log loss."""
-    figure = Figure(figsize=(9 if cuts is None else 13, 5.5), dpi=130, layout="constrained")
+    """Where positives are rare the thresholds come first, and the error is the log loss."""
+    figure = Figure(figsize=(9 if ranking is None else 13, 5.5), dpi=130, layout="constrained")
     figure.suptitle(f"{title}: each row predicted, then learned", parse_math=False, x=0.01, ha="left")
-    panels = [figure.add_subplot(1, 2 if cuts else 1, place) for place in ((1, 2) if cuts else (1,))]
+    panels = [figure.add_subplot(1, 2 if ranking else 1, place) for place in ((1, 2) if ranking else (1,))]
     measure = "squared_error" if "rmse" in scores else "mistakes"
     if is_rare(scores):
         measure, panels = measure if scores["log_loss"] is None else "log_loss", panels[::-1]
     _draw_errors(panels[0], points, measure)
-    if cuts:
-        _draw_cuts(panels[1], cuts, scores)
+    if ranking:
+        _draw_thresholds(panels[1], ranking, scores)
     for axes in panels:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
@@ -74,9 +74,11 @@ def _draw_errors(axes: Axes, points: list[Totals], measure: str) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _draw_cuts(axes: Axes, cuts: Curve, scores: Scores) -> None:
+def _draw_thresholds(axes: Axes, ranking: Curve, scores: Scores) -> None:
     areas = f"ROC AUC {scores['roc_auc']:.3f}, average precision {scores['average_precision']:.3f}"
-    axes.step(cuts.recalls, cuts.precisions, color=_MODEL_COLOUR, linewidth=2.2, label="streamlearn, at each cut")
+    axes.step(
+        ranking.recalls, ranking.precisions, color=_MODEL_COLOUR, linewidth=2.2, label="streamlearn, at each threshold"
+    )
     axes.axhline(scores["positive_rate"], color=_BASELINE_COLOUR, linestyle="--", label="flagging at random")
     if scores["precision"] is not None:
         served = f"as served: precision {scores['precision']:.1%}, recall {scores['recall']:.1%}"

@@ -127,5 +127,5 @@ def _draw(feed: "Feed", file: EventFile, scores: Scores, path: Path) -> None:
     from streamlearn.commands.evaluate.plot import draw_curves
 
     with writing(path) as out:
-        cuts = None if scores.get("roc_auc") is None else feed.shard.scores.ranking.curve(feed.shard.model.positive)
-        draw_curves(feed.curve(), scores, cuts, Path(file.name).name, out, path.suffix[1:].lower())
+        ranking = None if scores.get("roc_auc") is None else feed.shard.scores.ranking.curve(feed.shard.model.positive)
+        draw_curves(feed.curve(), scores, ranking, Path(file.name).name, out, path.suffix[1:].lower())

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 # With fewer positives than this, a mistake rate says little.
 _RARE_SHARE = 0.1
 _CLASSES_SHOWN = 30
-# The cuts that are offered flag about these multiples of the share of positives.
-_CUT_MULTIPLES = (0.25, 0.5, 1, 2, 4)
+# The thresholds that are offered flag about these multiples of the share of positives.
+_RATE_MULTIPLES = (0.25, 0.5, 1, 2, 4)
 _TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -86,7 +86,7 @@ def scores_of(shard: "Shard") -> Scores:
         "recall": positive.get("recall"),
         "positive_rate": rate,
         "threshold": report.threshold,
-        "cuts": [] if auc is None or rate is None else _cuts(shard, rate),
+        "cuts": [] if auc is None or rate is None else _thresholds(shard, rate),
     }
 
 
@@ -118,9 +118,9 @@ def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _cuts(shard: "Shard", positive_rate: float) -> list[Scores]:
+def _thresholds(shard: "Shard", positive_rate: float) -> list[Scores]:
     curve = shard.scores.ranking.curve(shard.model.positive)
-    multiples = _CUT_MULTIPLES if positive_rate < _RARE_SHARE else (0.25, 0.5, 0.75, 1, 1.5)
+    multiples = _RATE_MULTIPLES if positive_rate < _RARE_SHARE else (0.25, 0.5, 0.75, 1, 1.5)
     wanted = [float(f"{multiple * positive_rate:.1g}") for multiple in multiples]
     places = sorted({int(abs(curve.flag_rates - rate).argmin()) for rate in wanted if rate < 1})
     return [
@@ -137,7 +137,7 @@ def _cuts(shard: "Shard", positive_rate: float) -> list[Scores]:
 def score_tables(scores: Scores) -> list[str]:
     """Return the errors beside those of the baselines, and the classes, most common first.
 
-    Where positives are rare, how well they are found comes first, with the cuts to choose from.
+    Where positives are rare, how well they are found comes first, with the thresholds to choose from.
     """
     untrained = scores["untrained_labels"]
     left_out = f"The scores leave out {untrained:,} labels of events that came before anything had been learned."
@@ -152,7 +152,7 @@ def _tables(scores: Scores) -> list[str]:
     tables = [_beside_baselines(scores, errors), *([_class_table(scores["classes"])] if scores["classes"] else [])]
     if scores.get("roc_auc") is None:
         return tables
-    ranking = [_beside_baselines(scores, list(_RANKING)), _cut_table(scores)]
+    ranking = [_beside_baselines(scores, list(_RANKING)), _threshold_table(scores)]
     return ranking + tables if is_rare(scores) else tables + ranking
 
 
@@ -182,10 +182,15 @@ def _interval_line(interval: Scores) -> str:
     )
 
 
-def _cut_table(scores: Scores) -> str:
+def _threshold_table(scores: Scores) -> str:
     rows = [
-        [figure(cut["threshold"]), f"{cut['flag_rate']:.3g}", percent(cut["precision"]), percent(cut["recall"])]
-        for cut in scores["cuts"]
+        [
+            figure(choice["threshold"]),
+            f"{choice['flag_rate']:.3g}",
+            percent(choice["precision"]),
+            percent(choice["recall"]),
+        ]
+        for choice in scores["cuts"]
     ]
     rows = [["model.threshold", "model.flag_rate", "Precision", "Recall"], *rows]
     now = "" if scores["threshold"] is None else f" The threshold is now {scores['threshold']:.4g}."
