@@ -36,6 +36,7 @@ def create(deployment, names, settings):
     deployment.create_topics()
 
 
+@pytest.mark.slow
 def test_events_from_javas_producer_and_from_kcat_are_scored_under_every_codec(deploy, broker):
     deployment = deploy().create_topics()
     topic, kcat = deployment.topics.events, program("kcat", "kcat")

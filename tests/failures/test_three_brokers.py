@@ -45,16 +45,20 @@ def checked(deployment):
     return finished.stdout
 
 
-def test_a_worker_rides_out_killed_coordinators_and_a_frozen_leader(cluster, tmp_path):
-    sections = faults.sections(name="riding", late=True, shards=1)
+@pytest.mark.parametrize("role", ["transaction", pytest.param("group", marks=pytest.mark.slow)])
+def test_a_worker_rides_out_a_killed_coordinator_and_a_frozen_leader(cluster, tmp_path, role):
+    sections = faults.sections(name=f"riding-{role}", late=True, shards=1)
     # The transaction's time-out is the default.
     sections["kafka"] = {"session.timeout.ms": 45_000}
     with Deployment(cluster.address, tmp_path, **sections) as deployment:
         with Load(deployment, 500, round_s=0.2) as load:
             worker = deployment.start_worker()
             faults.wait_for_progress(deployment)
-            broker_faults.kill(cluster, [deployment], broker_faults.transaction_coordinator(cluster, deployment))
-            broker_faults.kill(cluster, [deployment], cluster.group_coordinator(deployment.name))
+            coordinators = {
+                "transaction": broker_faults.transaction_coordinator(cluster, deployment),
+                "group": cluster.group_coordinator(deployment.name),
+            }
+            broker_faults.kill(cluster, [deployment], coordinators[role])
             broker_faults.freeze(cluster, [deployment], cluster.leader(deployment.topics.state))
         assert check_promise(deployment) > load.events > 0
         assert worker.stop() == 0, worker.output()

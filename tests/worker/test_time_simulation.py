@@ -171,7 +171,7 @@ def run(seed, kind, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", LATE_LABELS)
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 12))])
 def test_every_label_that_is_on_time_is_learned_and_no_other(seed, kind, monkeypatch):
     world, worker = run(seed, kind, monkeypatch)
     report = worker.shard.report()
