@@ -59,7 +59,7 @@ def _check_fit(file: EventFile, config: Config) -> None:
     if undeclared := [name for name in file.categorical if name not in config.features.categories]:
         file.findings.warnings.append(
             f"The file declares {listed(undeclared)} to hold categories, but the worker reads "
-            "the codes as numbers unless features.categorical lists them."
+            "any codes among them as numbers unless features.categorical lists them."
         )
 
 

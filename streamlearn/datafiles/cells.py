@@ -12,7 +12,7 @@ import msgspec
 
 from streamlearn.datafiles.rows import FileOptions, Findings, Roles, Rows, rows_from_columns
 from streamlearn.errors import InputError, quoted
-from streamlearn.values.kinds import BOOLEANS, GAP, IPV4, composed
+from streamlearn.values.kinds import BOOLEANS, GAP, IPV4, LIKELY_GAP, composed
 from streamlearn.values.labels import canonical, side_of
 from streamlearn.values.numbers import (
     DecimalMark,
@@ -26,7 +26,8 @@ from streamlearn.values.times import are_digits_of_a_time, is_time_name
 
 Value = int | float | bool | str | None
 
-_MISSING = re.compile(f"|NA|{GAP}")
+_MISSING = re.compile(f"|{GAP}|{LIKELY_GAP}")
+_SURELY_MISSING = re.compile(f"|{GAP}")
 _ADDRESS = re.compile(IPV4)
 _ZEROS_FIRST = re.compile(r"0[0-9]+")
 _JSON_NUMBERS = msgspec.json.Decoder(list[int | float | None])
@@ -108,7 +109,8 @@ class CellReader:
         self._must_know_mark, self._is_label = must_know_mark, name == roles.label
         self._has_classes = self._is_label and roles.has_classes
         self._is_settled = name in roles.codes
-        self._has_numbers = self._has_long_numbers = self._has_capitals = False
+        self._first_cells: list[str] = []
+        self._has_numbers = self._has_long_numbers = self._has_capitals = self._has_guessed_point = False
         # The unit that every label has, and that is taken off.
         self._unit: str | None = None
         # What the column has settled so far, for the report.
@@ -118,15 +120,19 @@ class CellReader:
         """Raises InputError for a number whose value depends on a decimal mark that isn't known."""
         if self._name == self._roles.id:
             return list(map(str.strip, cells))
-        if not self._is_settled and (texts := _judged(cells)):
-            self._settle(texts)
+        if not self._is_settled:
+            # A folder's first file may be too short to show what the column holds.
+            self._first_cells += filterfalse(_USUAL_GAPS.__contains__, cells)
+            if texts := _judged(self._first_cells):
+                self._settle(texts)
+                self._is_settled = len(self._first_cells) >= _JUDGED_CELLS
         numbers = self._json_numbers(cells) if self._has_long_numbers else None
         # A class such as 1.10 must keep its spelling.
         if numbers and (not self._has_classes or all(map(eq, map(str, numbers), cells))):
             return numbers
         values: dict[str, Value] = dict.fromkeys(cells)
         if self._has_numbers and self._mark is None:
-            self._mark = _proved_mark(cleaned(cell) for cell in values if "," in cell or "." in cell)
+            self._find_mark([cleaned(cell) for cell in values if "," in cell or "." in cell], lines[0])
         for cell in values:
             try:
                 values[cell] = self._value(cleaned(cell))
@@ -135,7 +141,7 @@ class CellReader:
         return list(map(values.__getitem__, cells))
 
     def _settle(self, texts: list[str]) -> None:
-        self._is_settled, self._has_numbers, self._has_capitals = True, _are_numbers(texts), _are_capitals(texts)
+        self._has_numbers, self._has_capitals = _are_numbers(texts), _are_capitals(texts)
         numbers = [next(iter(spellings.values())) for spellings in map(spellings_of, texts) if spellings]
         times = sum(map(are_digits_of_a_time, texts)) if is_time_name(self._name) else 0
         ids = max(sum(number.is_long for number in numbers) - times, 0)
@@ -148,6 +154,15 @@ class CellReader:
         if self._is_label and (units := {number.unit or number.symbol for number in numbers} - {""}):
             self._has_numbers &= not self._has_classes or len(texts) > _MAX_CLASSES_WITH_UNIT
             self._unit = units.pop() if len(units) == 1 else None
+
+    def _find_mark(self, texts: list[str], line: int) -> None:
+        self._mark = _proved_mark(texts)
+        if self._mark == "comma" and self._has_guessed_point:
+            raise InputError(
+                f"from line {line:,} on, column {quoted(self._name)} has decimal commas, and earlier points were "
+                "read as decimal ones: pass --decimal comma or --decimal point"
+            )
+        self._has_guessed_point |= any("." in text for text in texts)
 
     def _json_numbers(self, cells: Sequence[str]) -> Sequence[Value] | None:
         """Read the whole column in one call, which works if every cell is a plain number or a usual gap."""
@@ -162,6 +177,7 @@ class CellReader:
                 numbers = _JSON_NUMBERS.decode("[" + text.replace("\n", ",") + "]")
             except msgspec.DecodeError:
                 continue
+            self._has_guessed_point |= "." in text
             return numbers if len(numbers) == len(cells) else None
         return None
 
@@ -186,7 +202,9 @@ class CellReader:
         return text if value is None else value
 
     def _gap(self, text: str) -> str | None:
-        is_word = text in self._words or (text == "NA" and not (self._is_label or self._has_numbers))
+        # The model reads such a word as the configuration says.
+        may_be_code = not (self._is_label or self._has_numbers or _SURELY_MISSING.fullmatch(text))
+        is_word = may_be_code or text in self._words
         if self._has_classes and not self._has_numbers and text not in ("", "?", "\\N"):
             reading = "a class" if is_word else "no label"
             self.notes.add(f"{quoted(text)} is read as {reading}. model.classes in a --config file can decide that")

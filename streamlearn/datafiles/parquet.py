@@ -39,9 +39,10 @@ def open_parquet(data: IO[bytes]) -> Table:
 
 
 def _is_coded(schema: Any, field: Any) -> bool:
-    """Only pandas' own notes say that a column of numbers had the dtype `category`."""
-    columns = (schema.pandas_metadata or {}).get("columns", ()) if pyarrow.types.is_integer(field.type) else ()
-    return any(column.get("name") == field.name and column.get("pandas_type") == "categorical" for column in columns)
+    """Words of the dtype `category` come as a dictionary. Of numbers, only pandas' own notes say it."""
+    notes = (schema.pandas_metadata or {}).get("columns", ())
+    is_noted = any(note.get("name") == field.name and note.get("pandas_type") == "categorical" for note in notes)
+    return is_noted or pyarrow.types.is_dictionary(field.type)
 
 
 def _batches(file: Any, kept: dict[str, int]) -> Iterator[Batch]:

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from streamlearn.datafiles.detect import open_table
@@ -16,8 +17,8 @@ from streamlearn.datafiles.source import Source
 from streamlearn.datafiles.table import Batch, NoRows, Table
 from streamlearn.errors import InputError, quoted
 
-# Markers such as `_SUCCESS`, hidden files and checksums.
-_NO_PART = re.compile(r"\..*|_[^=]*|.*\.(crc|md5|sha\d+)")
+# Markers such as `_SUCCESS`, hidden files, checksums and backups.
+_NO_PART = re.compile(r"\..*|_[^=]*|.*\.(crc|md5|sha\d+|bak|tmp)|.*~")
 # Such a folder also holds files whose rows were replaced or deleted.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -54,8 +55,13 @@ class Part(NamedTuple):
                 columns = {name: [value] * len(lines) for name, value in self.folder_values.items()}
                 cells = columns | {name: self.table.to_values(cells[name]) for name in cells if name not in unread}
             elif self.folder_values:
-                cells = [self.folder_values | record for record in cells]
+                cells = [self._with_folder_values(record) for record in cells]
             yield Batch(lines, cells, faults)
+
+    def _with_folder_values(self, record: dict[str, Any]) -> dict[str, Any]:
+        if self.table.has_events and isinstance(record.get("features"), dict):
+            return record | {"features": self.folder_values | record["features"]}
+        return self.folder_values | record
 
     def progress(self, line: int) -> float | None:
         """How much of all the files is done at this line. None for a pipe."""
@@ -66,11 +72,14 @@ class Part(NamedTuple):
 def open_parts(paths: Sequence[str], options: FileOptions, findings: Findings) -> Generator[Part, None, None]:
     """Yield each file that has rows, at least one. Raises InputError, also for one whose columns aren't the first's."""
     files = [file for path in paths for file in find_files(path)]
+    for file, count in Counter(map(os.path.realpath, files)).most_common(1):
+        if count > 1:
+            raise InputError(f"{quoted(file, 200)} is named twice, by itself or by a folder")
     root = os.path.commonpath(map(os.path.abspath, paths))
     first: Table | None = None
     empty: list[str] = []
     for index, file in enumerate(files):
-        name = os.path.relpath(file, root)
+        name = os.path.relpath(os.path.abspath(file), root)
         findings.parts.append(None if name == os.curdir else name)
         with ExitStack() as stack:
             source = Source(file, stack)
@@ -84,6 +93,8 @@ def open_parts(paths: Sequence[str], options: FileOptions, findings: Findings) -
             values = _folder_values(name, table.names)
             sample = {key: [value] for key, value in values.items()} | dict(table.sample)
             table = replace(table, names=[*values, *table.names], sample=sample)
+            if table.has_events:
+                table = replace(table, event_features=table.event_features.union(values))
             first = first or table
             _check_alike(table, first)
             yield Part(table, source, values, index / len(files), 1 / len(files))

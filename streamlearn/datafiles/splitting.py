@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat, tee
 from typing import Any, NamedTuple
 
 from streamlearn.datafiles.rows import Findings
@@ -97,12 +97,16 @@ def _readings(lines: Sequence[str], start: int, separator: str) -> Iterator[Row]
         yield Row(start, start + 1, line.split(None if separator == SPACES else separator))
         return
     window = range(start, min(start + MAX_ROW_LINES, len(lines)))
-    as_written = (lines[index] for index in window)
-    from_spark = (_with_doubled_quotes(lines[index], starts_in_quotes=index > start) for index in window)
-    for spelling in (from_spark, as_written) if '\\"' in line else (as_written, from_spark):
-        reader = _reader((text + "\n" for text in spelling), separator)
+    for is_spark in (True, False) if '\\"' in line else (False, True):
+        texts = (
+            _with_doubled_quotes(lines[at], starts_in_quotes=at > start) if is_spark else lines[at] for at in window
+        )
+        spelled, again = tee(texts)
+        reader = _reader((text + "\n" for text in spelled), separator)
         cells = _first_row(reader)
-        yield Row(start, start + reader.line_num, cells)
+        # Spark leaves no quote outside a quoted cell.
+        is_stray = is_spark and cells and "".join(islice(again, reader.line_num)).count('"') % 2
+        yield Row(start, start + reader.line_num, [] if is_stray else cells)
     # With padding or text after a closing quote.
     yield Row(start, start + 1, [] if line.count('"') % 2 else _first_row(_reader([line], separator, strict=False)))
 

@@ -113,6 +113,7 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         else:
             plain = not any(getattr(kind, "kind", "f") in "OUSMmT" for kind in _dtypes_of(X))
         declares_codes = self.categorical is not None or self.entities is not None
+        declares_codes |= self.__sklearn_is_fitted__() and bool(self._model.settings.features.categorical)
         plain = plain and not (declares_codes and getattr(getattr(X, "dtype", None), "kind", "") != "f")
         if plain or issparse(X):
             return validate_data(self, X, *y, **options, **_NUMBER_RULES)

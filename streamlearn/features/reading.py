@@ -78,7 +78,7 @@ class Reader:
             rows, terms = slice(start, start := start + len(part.numbers)), []
             if self._reads_record_time and times_ms is not None and timed is not None:
                 terms.append(record_time_terms(RECORD_TIME_FIELD, times_ms[rows], timed[rows]))
-            part = self._selection.apply(part, spares_maps=False)
+            part = self._selection.apply(part, spares_sources=False)
             parts.append(self._cells_with_terms(part, values, terms) if self._gives_terms else cells_of(part))
         return parts[0] if len(parts) == 1 else _joined(parts)
 

@@ -75,7 +75,7 @@ def _model(model: State, config: State) -> State:
     limits = [128, 32, False] if is_auto and not model["keeps_format_1"] else [2048, 256, not is_auto]
     task = {"is_reversed": is_reversed, "threshold": {"recent": model.get("cut")}, "scaler": model["target_scaler"]}
     weights = np.zeros((len(columns["columns"]) + 1, 10, 2))
-    task["calibration"] = {"statistics": np.zeros(16), "weights": weights}
+    task["calibration"] = model.get("calibration") or {"statistics": np.zeros(16), "weights": weights}
     return model | {
         "classes": {"labels": labels, "pair": list(pair)},
         "encoder": model["encoder"] | {"columns": columns | {"limits": limits}},

@@ -24,7 +24,9 @@ _UNDECLARED: tuple[Role, ...] = ("value", "item", "column")
 BOOLEANS = {spell(str(value)): value for value in (False, True) for spell in (str, str.lower, str.upper)}
 # "none" and "-" aren't here, since both are common names of a category.
 _SPREADSHEET_ERROR = r"#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"
-GAP = rf"(?=[-+?<#\\nNiI])(?:\?|na|NaT|\\N|(?i:n/a|<na>|null|[+-]?(?:nan|inf|infinity)|{_SPREADSHEET_ERROR}))"
+GAP = r"(?=[-+?<\\nNiI])(?:\?|NaT|null|NULL|<NA>|\\N|(?i:[+-]?(?:nan|inf|infinity)))"
+# These may be codes, as NA is for Namibia.
+LIKELY_GAP = rf"(?=[<#nN])(?:NA|na|(?i:n/a|<na>|null|{_SPREADSHEET_ERROR}))"
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 ADDRESS = rf"{IPV4}|(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F.]{{0,15}}"
@@ -129,8 +131,7 @@ def _iso_date(text: str) -> Value | None:
 # The first kind that reads a string has it.
 KINDS = {
     "gap": Kind(GAP, lambda _: Value(), (*_UNDECLARED, "code", "text")),
-    # Among declared codes it is North America or Namibia.
-    "NA": Kind("NA", lambda _: Value()),
+    "likely gap": Kind(LIKELY_GAP, lambda _: Value()),
     "boolean": Kind("|".join(BOOLEANS), lambda text: Value(BOOLEANS[text]), (*_UNDECLARED, "code", "text")),
     "epoch": Kind(LONG_ID.pattern, _epoch, ("time",)),
     "address": Kind(ADDRESS, _address, (*_UNDECLARED, "code"), signs=".:"),

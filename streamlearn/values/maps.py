@@ -5,20 +5,21 @@ It is done on a table, so that every way of decoding a record gives the same, an
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
 from streamlearn.records import Table
-from streamlearn.values.kinds import ADDRESS
-from streamlearn.values.numbers import LONG_ID
+from streamlearn.values.kinds import ADDRESS, IPV4
 from streamlearn.values.table import MAX_NAME_LENGTH, Changes, changed, is_dense
 
 # Google Analytics and OpenTelemetry wrap each value in a field for its type.
 _VALUE = re.compile(r"(?<![^.])(\d+\.)([vV])alue(?:\.(?:string|int|float|double|bool)_?[vV]alue$)?(?![^.])", re.ASCII)
 _KEY = re.compile(r"(?<![^.])\d+\.[kK]ey$", re.ASCII)
 # A field's name is stored as it is, so a key that may tell who someone is stays a tag, of which a hash is stored.
-_PERSONAL = re.compile(rf"{ADDRESS}|{LONG_ID.pattern}|[^@]*+@.*")
+# That is an address, or anything with seven digits.
+_PERSONAL = re.compile(rf"{ADDRESS}|[^@]*+@.*|(?:\D*+\d){{7}}.*|\D*+{IPV4}.*", re.DOTALL)
+_NUMBER_IN_NAME = re.compile(r"(?<![^.])[0-9]+(?![^.])")
 _NOTHING = (math.nan, None)
 
 
@@ -32,7 +33,7 @@ def entries_in(names: tuple[str, ...]) -> dict[int, list[tuple[slice, int]]]:
     """For each column in a map's values: the parts of its name that keys replace, last first, and the keys' columns."""
     key_columns = {name: column for column, name in enumerate(names) if _KEY.search(name)}
     entries = defaultdict[int, list[tuple[slice, int]]](list)
-    # In this order, the last of two entries with one key wins, whatever the order of the columns.
+    # In this order, entries with one key come as they were listed, whatever the order of the columns.
     for column in sorted(range(len(names)), key=lambda at: (len(names[at]), names[at])) if key_columns else ():
         for found in () if names[column] in key_columns else _VALUE.finditer(names[column]):
             key_name = found.string[: found.end(1)] + ("key" if found[2] == "v" else "Key")
@@ -42,9 +43,13 @@ def entries_in(names: tuple[str, ...]) -> dict[int, list[tuple[slice, int]]]:
 
 
 def with_maps_by_key(table: Table) -> Iterator[Table]:
-    """The table's rows, in several tables if their keys seldom recur. A key without a value stays where it is."""
+    """The table's rows, in several tables if their keys seldom recur. A key without a value stays where it is.
+
+    Where a key is repeated, its later values are the items of a list.
+    """
     emptied: Changes = defaultdict(dict)
     filled: Changes = defaultdict(dict)
+    repeats = Counter[tuple[str, int]]()
     for column, entries in entries_in(table.names).items():
         for row, (number, word) in enumerate(_cells_of(table, column)):
             if word is None and math.isnan(number):
@@ -52,9 +57,12 @@ def with_maps_by_key(table: Table) -> Iterator[Table]:
             name = table.names[column]
             for part, key_column in entries:
                 if (key := _text_at(table, row, key_column)) and not _PERSONAL.fullmatch(key):
-                    name = name[: part.start] + key + name[part.stop :]
+                    # A bare number in a name is a position in a list.
+                    name = name[: part.start] + _NUMBER_IN_NAME.sub(r"#\g<0>", key) + name[part.stop :]
                     emptied[table.names[key_column]][row] = emptied[table.names[column]][row] = _NOTHING
             if name != table.names[column]:
+                repeats[name, row] += 1
+                name += f".{repeats[name, row]}" if repeats[name, row] > 1 else ""
                 filled[name[:MAX_NAME_LENGTH]][row] = number, word
     rows = len(table.numbers)
     if is_dense(rows * len(filled), sum(map(len, filled.values()))):

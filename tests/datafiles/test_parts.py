@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import pandas as pd
 import pytest
 
 from streamlearn.datafiles import open_events
@@ -109,3 +110,38 @@ def test_evaluate_takes_several_paths_and_names_the_file_and_line_of_each_bad_ro
         "would overwrite the input file"
         in run_command("evaluate", tmp_path, "--predictions", tmp_path / "b.csv").stderr
     )
+
+
+def test_a_folders_name_is_a_feature_of_events_too(tmp_path):
+    parts = {f"country={code}/0": json.dumps({"features": {"x": 1}, "label": 0}) for code in ("DE", "FR")}
+    assert read_path(folder_of(tmp_path, parts)).features == [{"country": code, "x": 1} for code in ("DE", "FR")]
+
+
+def test_a_short_first_part_doesnt_settle_what_a_column_holds(tmp_path):
+    parts = {"0": "a;b;label\n-;x;0\n", "1": "a;b;label\n1,5;y;1\n2,5;y;0\n"}
+    assert [row["a"] for row in read_path(folder_of(tmp_path, parts)).features] == ["-", 1.5, 2.5]
+
+
+def test_a_decimal_comma_after_points_that_were_read_as_decimal_stops_the_run(tmp_path):
+    folder = folder_of(tmp_path, {"0": "a;b;label\n1.500;x;0\n", "1": "a;b;label\n1,5;y;1\n1.500;y;0\n"})
+    with pytest.raises(InputError, match="--decimal comma"):
+        read_path(folder)
+    assert [row["a"] for row in read_path(folder, decimal="comma").features] == [1500, 1.5, 1500]
+
+
+def test_no_row_comes_twice_from_a_backup_or_from_a_file_that_is_named_with_its_folder(tmp_path):
+    folder = folder_of(tmp_path, dict.fromkeys(["p.csv", "p.csv~", "p.csv.bak"], "x,label\n1,a\n"))
+    assert read_path(folder).labels == ["a"]
+    with pytest.raises(InputError, match="named twice"), open_events([str(folder), str(folder / "p.csv")]):
+        pass
+
+
+def test_a_cell_that_ends_in_a_backslash_is_not_taken_for_sparks_quote(tmp_path):
+    rows = read_path(written(tmp_path, 'path,note,label\n"C:\\a\\",", y",1\nb,c,0\n')).features
+    assert rows[0] == {"path": "C:\\a\\", "note": ", y"}
+
+
+def test_parquets_categories_are_declared_whatever_they_hold(tmp_path):
+    columns = {"zip": ["10001", "10002"], "size": [1.5, 2.5], "store": [7, 8]}
+    frame = pd.DataFrame(columns).astype("category").assign(x=[1, 2], label=[0, 1])
+    assert read_path(written(tmp_path, frame.to_parquet())).file.categorical == tuple(columns)

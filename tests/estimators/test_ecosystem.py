@@ -168,3 +168,9 @@ def test_a_missing_library_names_the_extra_to_install(monkeypatch, extra):
     monkeypatch.delitem(sys.modules, f"streamlearn.estimators.{extra}")
     with pytest.raises(ImportError, match=rf"streamlearn\[{extra}\]"):
         importlib.import_module(f"streamlearn.estimators.{extra}")
+
+
+def test_long_ids_that_were_a_category_at_first_are_known_again_as_plain_integers():
+    ids = 2**62 + np.arange(600) % 6
+    model = sklearn.Classifier().fit(pd.DataFrame({"id": pd.Categorical(ids)}), ids % 2)
+    assert model.score(pd.DataFrame({"id": ids}), ids % 2) == 1

@@ -1,7 +1,8 @@
 """Samples of everything that is stored, one folder for each format version.
 
 `python -m tests.state.samples` writes those that the current version lacks. Never rewrite a released one.
-Format 2 also has `words`: binary models whose classes were never listed, which no later release can write.
+Format 2 also has `words`: binary models whose classes were never listed, which no later release can write. Its
+`calibrated` is a regression model on skewed targets, with enough labels for its calibration to be served.
 """
 
 import itertools

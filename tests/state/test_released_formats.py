@@ -100,6 +100,12 @@ def test_classes_that_were_never_listed_are_kept_with_all_that_waits(name):
         assert 0 <= old["labels"] - report.classes[name].labels <= 5
 
 
+def test_a_regression_model_keeps_its_calibration():
+    sample = read_samples(2, "calibrated")
+    values = Pipeline(decode_checkpoint(sample["file"]).shard).process(messages_of(sample["probe"])).values
+    assert_same(map(msgspec.json.decode, values), sample["predictions"])
+
+
 def test_a_model_of_format_1_goes_on_to_learn_any_number_of_ids():
     pipeline = Pipeline(decode_checkpoint(read_samples(1, "checkpoints")["binary auto"]["file"]).shard)
     shops = np.random.default_rng(0).integers(1000, size=12_000).tolist()

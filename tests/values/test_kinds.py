@@ -34,6 +34,7 @@ NUMBERS |= {"1,234": 1234, "1,234,567,890": 1234567890, "1,234.50": 1234.5, "1.2
 NUMBERS |= {"1 234": 1234, "(12)": -12, "12-": -12, "−3": -3, "−1.5e3": -1500, "１２．５": 12.5, " (12) ": -12}
 DURATIONS = {"PT1H12M5S": 4325, "P1DT2H": 93_600, "P2W": 1_209_600, "-PT0.5S": -0.5, "PT-1H-30M": -5400, "P1M": 2629746}
 DURATIONS |= {"1h12m": 4320, "-1h30m": -5400, "250ms": 0.25, "45m": 2700, "1 hour, 5 mins": 3900, "3 days": 259_200}
+DURATIONS |= {"2 Hours": 7200, "30 MINUTES": 1800, "2 yrs": 63_113_904, "1 Week": 604_800}
 CATEGORIES = ["12,5", "1.234 €", "€1,234", "1,234%", "$5 off", "$", "$1%", "1,23.4", "1.234.567", "555 123 456", "10²"]
 CATEGORIES += ["4242424242424242 visa", "(123456789)", "P", "PT", "P1", "PTO", "123456d", "3D", "none", "Nat", "-"]
 CATEGORIES += ["1,2", "1.5,2", "256.1.1.1", "00:1a:2b:3c:4d:5e", "POINT EMPTY", "412.5, 980.25", "12 Market 24"]
@@ -64,8 +65,9 @@ def test_a_target_is_read_by_the_same_grammar_but_takes_no_unit():
 
 
 def test_a_declared_category_keeps_its_spelling():
-    for text in [*NUMBERS, *DURATIONS, "NA", "12 kg", "POINT(1 2)"]:
+    for text in [*NUMBERS, *DURATIONS, "NA", "N/A", "na", "12 kg", "POINT(1 2)"]:
         assert read(text, categorical=("f",)) == {"f": text}
+    assert read("null", categorical=("f",)) == read("NaN", categorical=("f",)) == {"f": None}
 
 
 @SEEDED

@@ -9,7 +9,7 @@ from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.reading import Reader, Reading
 from tests.support.events import messages_of
 
-KEYS = st.sampled_from(["plan", "age", "a.b", "created_at", "7", "007"])
+KEYS = st.sampled_from(["plan", "age", "a.b", "created_at", "q7"])
 SCALARS = st.sampled_from([0, 1.5, 2**62, "free", "two words", "12 kg", "1700000000", True])
 OBJECTS = st.dictionaries(
     KEYS, st.recursive(SCALARS, lambda inner: st.dictionaries(KEYS, inner, min_size=1), max_leaves=3)
@@ -58,7 +58,9 @@ def test_a_key_without_a_value_stays_a_tag():
     assert [name for name, _ in cells] == ["issues.key", "issues.status"]
 
 
-@pytest.mark.parametrize("key", ["10.1.2.3", "2001:db8::1", "ann@example.com", "4242424242424242"])
+@pytest.mark.parametrize(
+    "key", ["10.1.2.3", "2001:db8::1", "ann@example.com", "4242 4242 4242 4242", "555-123-4567", "10.9.8.7:443"]
+)
 def test_a_key_that_may_be_personal_becomes_no_name(key):
     (cells,) = cells_by_row([{"hits": [{"key": key, "value": 3}]}])
     assert [name for name, _ in cells[:2]] == ["hits.0.value", "hits.key"]
@@ -76,3 +78,21 @@ def test_keys_that_never_recur_are_read_without_a_table_of_every_row_by_every_ke
     ((_, batch),) = Decoder().decode(messages_of({"features": row} for row in rows)).parts
     parts = Reader(FeaturesConfig(), Reading(), gives_terms=True).resolve(batch.features)
     assert sum(part.numbers.size for part, _ in parts) < 200_000
+
+
+def test_keys_that_are_numbers_are_fields_of_their_own():
+    rows = cells_by_row([{"answers": [{"key": key, "value": "yes"}]} for key in (101, "202")])
+    assert [[name for name, _ in cells] for cells in rows] == [["answers.#101"], ["answers.#202"]]
+
+
+def test_every_value_of_a_repeated_key_counts():
+    colours = [("red", "blue"), ("green", "blue"), ("red", "green")]
+    rows = cells_by_row([{"p": [{"key": "colour", "value": value} for value in pair]} for pair in colours])
+    assert {name for cells in rows for name, _ in cells} == {"p.colour"}
+    assert len(set(map(tuple, rows))) == 3
+
+
+def test_a_derived_field_can_be_included_without_its_source():
+    row = {"x": 1, "y": 2, "ip": "10.1.2.3", "pickup": "POINT(-73.98 40.75)"}
+    (cells,) = cells_by_row([row], include=("x", "ip.network", "pickup.latitude"))
+    assert {name for name, _ in cells} == {"x", "ip.network", "pickup.latitude"}
