@@ -14,6 +14,7 @@ from tests.support.events import ring_events
 from tests.support.servers import Server, wait_until
 
 
+@pytest.mark.slow
 def test_one_screen_shows_late_labels_learned_a_drift_that_hurts_and_the_recovery(tmp_path):
     done = streamlearn("demo", "--records", 88_000, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -157,6 +157,7 @@ main()
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads the peak memory from /proc")
+@pytest.mark.slow
 def test_memory_is_flat_at_ten_times_the_size(tmp_path):
     header, body = learnable_csv("binary", 40_000).split("\n", 1)
     options = ["--config", written(tmp_path, "model: {learner: dualsgd}", "config"), "--predictions", tmp_path / "out"]

@@ -55,7 +55,7 @@ def test_it_says_what_it_compiles_and_a_later_run_says_nothing(numbers, tmp_path
     """The cache lacks only two small kernels, which spares the test the others' time."""
     file, report, used = numbers
     for name, folder in used.items():
-        if not name.startswith(("streamlearn.learners.inputs", "streamlearn.model.raw_predictions")):
+        if not name.startswith(("streamlearn.learners.rows", "streamlearn.model.tasks")):
             shutil.copytree(folder, tmp_path.joinpath(*Path(folder).parts[-5:]))
     first, told, _ = evaluate(file, NUMBA_CACHE_DIR=str(tmp_path))
     assert sorted(told.splitlines()) == [f"Compiling the {part} (first run only)" for part in ("learner", "scoring")]

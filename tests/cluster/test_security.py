@@ -122,6 +122,7 @@ def test_a_worker_logs_in_with_tokens_from_an_oidc_endpoint(secured, administere
     assert PASSWORD not in checked.stdout + checked.stderr
 
 
+@pytest.mark.slow
 def test_a_worker_with_msk_tokens_works_on_after_they_expire_and_logs_none(secured, administered, monkeypatch, caplog):
     """Apache Kafka can't read MSK's tokens, so each travels inside one that it can, which lasts for seconds."""
     secured.allow(documented_acls(administered.name))

@@ -68,6 +68,7 @@ def test_the_fraud_guide_spends_its_review_budget_on_fraud(broker, tmp_path):
     installed(reader)
 
 
+@pytest.mark.slow
 def test_the_clicks_guide_learns_one_model_from_twelve_partitions_and_serves_it(broker, tmp_path):
     with Reader("clicks.md", "clicks", broker, tmp_path) as reader:
         impressions = served(reader.follow(), rows_of(reader, "impressions.csv"))
@@ -85,6 +86,7 @@ def test_the_clicks_guide_learns_one_model_from_twelve_partitions_and_serves_it(
     assert installed(reader)["Service", service]["spec"]["ports"][0]["port"] == 8080
 
 
+@pytest.mark.slow
 def test_the_delivery_guide_gives_intervals_that_hold_nine_deliveries_in_ten(broker, tmp_path):
     with Reader("delivery-times.md", "delivery", broker, tmp_path) as reader:
         orders = served(reader.follow(), rows_of(reader, "orders.csv"))

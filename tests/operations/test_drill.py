@@ -4,6 +4,7 @@ import urllib.request
 from datetime import UTC, datetime
 
 import numpy as np
+import pytest
 import yaml
 
 from tests.support.chart import CHART, only, render
@@ -14,6 +15,7 @@ from tests.support.prometheus import Prometheus
 DELAY = 50
 
 
+@pytest.mark.slow
 def test_a_spell_of_inverted_labels_is_noticed_and_undone(deploy, tmp_path):
     deployment = deploy(
         model={"task": "binary", "shards": 1},

@@ -150,7 +150,7 @@ def test_stragglers_and_ids_as_keys_pin_no_memory():
 
 def test_a_snapshot_does_not_copy_the_waiting_values():
     shard, _ = replay(late(), events("e", 100, NOW_MS))
-    first, second = (shard.to_state()["join"]["events"]["values"] for _ in range(2))
+    first, second = (shard.to_state()["join"]["events"]["cells"]["1"] for _ in range(2))
     assert np.shares_memory(first, second)
     apply(shard, events("f", 3000, NOW_MS))
     assert shard.report().waiting_events == 3100

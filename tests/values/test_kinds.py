@@ -111,6 +111,7 @@ def test_a_point_is_its_two_numbers(text):
 @pytest.mark.parametrize("name", KINDS)
 @settings(SEEDED, max_examples=40, phases=[Phase.generate], suppress_health_check=[HealthCheck.filter_too_much])
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_kind_reads_all_that_its_pattern_picks_without_raising(name, data):
     # Hypothesis draws from possessive patterns badly.
     text = data.draw(st.from_regex(re.sub(r"(?<=[+*?}])\+", "", KINDS[name].pattern), fullmatch=True))

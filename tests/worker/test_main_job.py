@@ -22,6 +22,7 @@ from tests.support.servers import wait_until
 PAPER = {"loss": "logistic", "gamma": 1.0, "lam": 3.36e-5, "budget": 100, "merge": 20, "frequencies": 200}
 
 
+@pytest.mark.slow
 def test_cod_rna_stopped_half_way_gets_the_librarys_prediction_for_every_record(deploy, data_dir, tmp_path):
     lines = gzip.decompress((data_dir / "paper" / "cod-rna.csv.gz").read_bytes()).decode().splitlines()
     rows = [f"{number},{line}" for number, line in enumerate(lines[1:])]
