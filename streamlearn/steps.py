@@ -21,18 +21,17 @@ class Steps:
 
     # Whether it is known that no step learns or is recorded.
     only_scores = False
-    # What is kept of events as they were scored: their derived features, and the members' scores.
+    # What is kept of events as they were scored: their derived features, and what the blend needs.
     kept_features: "Kept | None" = None
     kept_scores: "Kept | None" = None
     # For events that are scored again: the derived features to use in place of today's, or AFRESH.
     history: Singles | None = None
 
-    # The task gives the learner its codes as targets. Until a binary task has met both classes it isn't settled, and
-    # only `auto`'s first ensemble learns.
+    # The encoder gives its columns unscaled, with NaN for what is missing.
+    raw: Doubles
+    # The task gives the learner its codes as targets.
     targets: Doubles
-    settled_targets: Doubles
     remembered_targets: Doubles
-    is_settled = True
 
     # The model gives the count of labels that it had learned before the step, and what it predicted then: a class's
     # code, NO_CLASS, or the value in regression.
@@ -52,6 +51,8 @@ class Steps:
         # A late label brings its class and enters its categories' history when it comes, and may be learned later.
         # Each is NaN where the step doesn't do that.
         self.codes = self.new_classes = self.remembered = codes
+        # How many events each stands for.
+        self.weights = np.ones(len(codes))
         # The event's row in the batch, its row among what was served, and the step that has what was kept of it.
         self.rows = self.slots = self.sources = np.arange(len(codes))
 

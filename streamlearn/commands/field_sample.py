@@ -64,14 +64,18 @@ class FieldSample:
         return {name for name, _, values in self._fields() if (values == values[0]).all()}
 
     def id_like(self) -> list[str]:
-        """The fields that are read as quantities, and seem to be codes."""
+        """The fields that seem to be codes, and can only be read as quantities.
+
+        `auto` finds codes itself, unless they are a list's items or too long for a float.
+        """
         targets = self._targets()
         found: dict[str, None] = {}
         for name, rows, values in self._fields():
             if _kind(values) == "number":
                 is_number = kinds.is_number(values)
                 field, numbers = list_field_of(name), values[is_number].view(np.float64)
-                if field not in found and _looks_like_ids(field, numbers, targets[rows[is_number]]):
+                is_found = self._model.learner.enricher and field == name and numbers.max() < EXACT_BELOW
+                if not is_found and field not in found and _looks_like_ids(field, numbers, targets[rows[is_number]]):
                     found[field] = None
         return list(found)
 

@@ -121,6 +121,8 @@ def _by_weight(description: Description) -> list[FieldDescription]:
 def _kind(field: FieldDescription) -> str:
     if field.kind == "category":
         return f"{'entity' if field.is_entity else 'category'}, {counted(field.categories, 'value')}"
+    if field.kind == "number" and field.categories:
+        return f"number and category, {counted(field.categories, 'value')}"
     return "unique to each event, left out" if field.kind == "unique" else field.kind
 
 

@@ -161,6 +161,21 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @primitive
+def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add two float32 numbers to neighbours in an array, in one operation."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.VectorType(ir.FloatType(), 2)
+        pointer = builder.bitcast(_address(context, builder, signature, values), kind.as_pointer())
+        pair = builder.insert_element(
+            builder.insert_element(kind(ir.Undefined), values[2], _INT32(0)), values[3], _INT32(1)
+        )
+        builder.store(builder.fadd(builder.load(pointer, align=4), pair), pointer, align=4)
+
+    return types.none(array, index, types.float32, types.float32), lower
+
+
+@primitive
 def splat(_: Any, number: Any) -> Any:
     """16 float32 copies of a number."""
 
@@ -207,6 +222,14 @@ def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Lane by lane, `then if a < b else otherwise`."""
     return _operation(_if_less, a, b, then, otherwise)
+
+
+@primitive
+def if_equal(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then if a == b else otherwise`."""
+    return _operation(
+        lambda builder, x, y, *sides: builder.select(builder.fcmp_ordered("==", x, y), *sides), a, b, then, otherwise
+    )
 
 
 @primitive

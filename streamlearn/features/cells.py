@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Indices, Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.hashing import hash_texts
+from streamlearn.compiled.hashing import combine, hash_texts
 from streamlearn.errors import InputError
 from streamlearn.learners.inputs import plain
 from streamlearn.records import Cells, Table
@@ -107,6 +107,20 @@ def kind_of(value: int) -> int:
 @inlined
 def is_category(value: int) -> bool:
     return value >> 51 == _CATEGORY >> 51 or value >> PAYLOAD_BITS == CODE - TERM_KINDS
+
+
+@inlined
+def is_whole(value: int) -> bool:
+    number = np.int64(value).view(np.float64)
+    return bool(number == np.floor(number))
+
+
+@inlined
+def category_of(value: int, reads_codes: int) -> int:
+    """A category's cell, or 0. With `reads_codes`, a whole number gives the cell of a declared code."""
+    if is_category(value):
+        return value
+    return _CATEGORY | combine(value, 0) & _CATEGORY_HASH if reads_codes and is_whole(value) else 0
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
@@ -65,6 +66,18 @@ class ColumnMap(Stored):
         known = self._fields[np.argsort(self._fields[:, kernel.KEY])]
         found = known[known[:-1, kernel.KEY].searchsorted(keys)]
         return np.where(found[:, kernel.KEY] == keys, found[:, kernel.COLUMN], NONE)
+
+    def field_of(self, column: int) -> tuple[int, str]:
+        """The key and the name of a column's field."""
+        field = self.owners[column]
+        return self._fields.item(field, kernel.KEY), self._names[field]
+
+    def declare(self, categorical: Iterable[str]) -> None:
+        """From now on these fields' numbers are categories, also those of a field that it has."""
+        self.categorical = frozenset(categorical)
+        self._fields[
+            np.isin(self._fields[:, kernel.KEY], hash_texts(list(self.categorical))[:, 0]), kernel.CATEGORICAL
+        ] = 1
 
     def fields(self) -> list[FieldDescription]:
         counts = self._fields[:, [kernel.WORDS, kernel.NUMBERS, kernel.CATEGORIES]].tolist()

@@ -29,8 +29,10 @@ class Encoder(Stored):
         self.columns = ColumnMap(config.categorical, limits)
         self._scaler = Scaler() if config.scale == "standard" else None
 
-    def encode(self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers) -> Iterator[tuple[int, Singles]]:
-        """Yield pieces of the rows as `ColumnMap.encode` does, scaled and with 0 for what is missing."""
+    def encode(
+        self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers
+    ) -> Iterator[tuple[int, Singles, Doubles]]:
+        """Yield pieces of the rows as `ColumnMap.encode` does, scaled and with 0 for what is missing, and unscaled."""
         for first, raw in self.columns.encode(cells, learns, events, bad_values):
             if self._scaler is None:
                 rows = np.empty(raw.shape, np.float32)
@@ -39,7 +41,7 @@ class Encoder(Stored):
                 self._scaler.grow(self.columns.indicators)
                 rows, clipped = self._scaler.transform(raw, learns[first : first + len(raw)])
             bad_values[CLIPPED] += clipped
-            yield first, rows
+            yield first, rows, raw
 
     def centres(self) -> dict[str, float]:
         """The usual value of each field that holds mostly numbers. Without scaling that is unknown, and 0."""

@@ -6,13 +6,13 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.key_table import KeyTable
-from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.features import cells as kinds
-from streamlearn.features import entity_history, label_history
+from streamlearn.features import entity_history, label_history, pair_history
 from streamlearn.features.columns import FieldDescription, Kind
 from streamlearn.features.entity_history import describe_entities
 from streamlearn.features.fields import COUNTS, DISTINCT, IS_ENTITY, MAX_COMPARED, NOVEL_RUN, Fields
 from streamlearn.features.tokens import Found, blank_found, tokenise
+from streamlearn.learners.rows import BINARY
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, require
 
@@ -26,15 +26,21 @@ class Enricher(Stored):
     Each row is described by the rows before it. The caller has `fields` admit a row before it is enriched.
     """
 
-    STORED = ("fields", "labels", "entities", "_totals", "_latest_ms")
+    STORED = ("fields", "labels", "entities", "pairs", "_totals", "_latest_ms")
 
     def __init__(self, task: int, first_feature: int, most_bytes: int) -> None:
-        self.fields = Fields(first_feature)
+        self.fields = Fields(first_feature, has_streaks=task == BINARY)
         self.labels = KeyTable(label_history.WIDTH, most_bytes)
         self.entities = KeyTable(entity_history.WIDTH, most_bytes)
+        self.pairs = KeyTable(pair_history.WIDTH, most_bytes // 2)
         self._task = task
-        self._totals = np.zeros(label_history.MEANS + MAX_CLASSES)
+        self._totals = np.zeros(3)
         self._latest_ms = np.zeros(1, np.int64)
+
+    def bound(self, most_bytes: int) -> None:
+        self.labels.bound(most_bytes)
+        self.entities.bound(most_bytes)
+        self.pairs.bound(most_bytes // 2)
 
     def enrich(self, steps: Steps, outputs: int) -> Found:
         """Describe the steps, and learn as `tokenise` does. The first features are left NaN, for the caller."""
@@ -43,11 +49,13 @@ class Enricher(Stored):
         found, scratch = blank_found(cells, len(self.fields.owners), outputs)
         room = int(steps.cells.starts[-1] - steps.cells.starts[0])
         history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
-        tokenise(*known, history, self._task, steps.settled_targets, remembered, found, scratch)
+        tokenise(*known, history, self.fields.doubt, self._task, steps.targets, remembered, found, scratch)
         if self.fields.has_entities:
-            table = self.entities.parts(room if np.count_nonzero(steps.is_recorded) else 0)
-            events = steps.times_ms, steps.is_event, steps.is_recorded
-            describe_entities(*known, table, self._latest_ms, events, found.features, np.empty(MAX_COMPARED))
+            pairs, rows = self.fields.pairs, len(steps) * (not steps.only_scores)
+            tables = self.entities.parts(room * bool(rows)), self.pairs.parts(rows * len(pairs))
+            events = steps.times_ms, steps.is_event, steps.is_recorded, remembered
+            spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
+            describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)
         return found
 
     def adopt_entities(self, other: "Enricher") -> None:

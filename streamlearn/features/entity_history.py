@@ -1,6 +1,7 @@
 """What each customer, card or device did lately, in record time."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,19 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine
 from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
-from streamlearn.features.cells import is_category, is_number
+from streamlearn.features import pair_history
+from streamlearn.features.cells import category_of, is_category, is_number
 from streamlearn.features.columns_kernel import NONE
-from streamlearn.features.fields import ACTIVITY, COMPARED, DEVIATIONS, IS_ENTITY, MAX_COMPARED, CellArrays
+from streamlearn.features.fields import (
+    ACTIVITY,
+    AS_CODE,
+    COMPARED,
+    DEVIATIONS,
+    IS_ENTITY,
+    MAX_COMPARED,
+    ROLES,
+    CellArrays,
+)
 
 # Counts of events fade by e in an hour, a day, a week and 30 days.
 WINDOWS_S = (3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0)
@@ -34,31 +45,45 @@ def describe_entities(
     cells: CellArrays,
     field_of: Integers,
     fields: Integers,
-    table: Parts,
+    pairs: Integers,
+    tables: tuple[Parts, Parts],
     latest_ms: Integers,
-    steps: tuple[Integers, Flags, Flags],
+    steps: tuple[Integers, Flags, Flags, Doubles],
     features: Singles,
-    numbers: Doubles,
+    scratch: tuple[Doubles, Integers],
 ) -> None:
-    """Fill in each event's features from those before it. `steps` has the times, the events, and which to record."""
-    keys, starts, places, values = cells
-    times_ms, events, records = steps
+    """Fill in each event's features from those before it, of its entities and of their pairs.
+
+    `steps` has the times, the events, which of them to record, and the labels that pairs remember, or NaN.
+    """
+    (keys, starts, places, values), (times_ms, events, records, labels), (numbers, categories) = cells, steps, scratch
     for row in range(len(features)):
-        if not events[row]:
-            continue
         time_ms = latest_ms[0] if times_ms[row] == NO_TIME else times_ms[row]
         latest_ms[0] = time_ms if records[row] else latest_ms[0]
         numbers.fill(math.nan)
+        categories.fill(0)
         for cell in range(starts[row], starts[row + 1]):
             field = field_of[places[cell]]
             if field != NONE and fields[field, COMPARED] != NONE and is_number(values[cell]):
                 number = np.int64(values[cell]).view(np.float64)
                 numbers[fields[field, COMPARED]] = math.copysign(math.log1p(abs(number)), number)
-        for cell in range(starts[row], starts[row + 1]):
+            if field != NONE and not categories[field]:
+                categories[field] = category_of(values[cell], fields[field, ROLES] & AS_CODE)
+        for cell in range(starts[row], starts[row + 1] if events[row] else 0):
             field = field_of[places[cell]]
             if field != NONE and fields[field, IS_ENTITY] and is_category(values[cell]):
                 key = combine(keys[places[cell]], values[cell])
-                _visit(table, key, fields[field], time_ms, records[row], numbers, features[row])
+                _visit(tables[0], key, fields[field], time_ms, records[row], numbers, features[row])
+        for pair in range(len(pairs)):
+            entity, other, first = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
+            if categories[entity] and categories[other] and fields[entity, IS_ENTITY]:
+                key, now = combine(categories[entity] + pair, categories[other]), _day_and_second(time_ms)
+                pair_history.visit(tables[1], key, now, records[row], labels[row], features[row, first:])
+
+
+@inlined
+def _day_and_second(time_ms: int) -> tuple[Any, Any]:
+    return np.float32(time_ms // _DAY_MS), np.float32(time_ms % _DAY_MS / 1000)
 
 
 @inlined
@@ -66,7 +91,7 @@ def _visit(
     table: Parts, key: int, field: Integers, time_ms: int, records: bool, numbers: Doubles, features: Singles
 ) -> None:
     row, first = key_table.find(table, key), field[ACTIVITY]
-    day, second, gap_s = np.float32(time_ms // _DAY_MS), np.float32(time_ms % _DAY_MS / 1000), NEVER_S
+    (day, second), gap_s = _day_and_second(time_ms), NEVER_S
     if row != ABSENT:
         gap_s = 86_400.0 * (day - table.values[row, LAST_DAY]) + (second - table.values[row, LAST_SECOND])
     # An event that is a little late counts as simultaneous. One far back shows that the last time was wrong.

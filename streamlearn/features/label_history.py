@@ -7,16 +7,18 @@ from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.key_table import ABSENT, FIRST, Parts
 from streamlearn.features.fields import DISTINCT, NOVEL_RUN
+from streamlearn.learners.rows import BINARY, MULTICLASS
 
 # The places in a category's row. In multiclass LAST is a class, and the means are of whether a label repeated it.
+# In a binary task its sign is the last label, and its size is 1 more than CLOCK was when that label's run began.
 COUNT, MEAN, FAST_MEAN, LAST = range(FIRST, FIRST + 4)
 WIDTH = 4
 MEAN_WINDOW, FAST_RATE = 1000.0, 0.3
 # A mean is drawn towards the stream's as if by so many labels. A larger count would only tell the stream's age.
 SMOOTHING, MOST_COUNT = 3.0, 30.0
 
-# The places in the stream's own totals. The mean target, or each class's share, follows.
-LABELS, MEANS = range(2)
+# The places in the stream's own totals. CLOCK counts all labels that categories have had.
+LABELS, STREAM_MEAN, CLOCK = range(3)
 STREAM_WINDOW = 100_000.0
 
 # After so many new categories in a row a field is unique to each event, until one recurs. Meanwhile it gives no
@@ -25,15 +27,22 @@ UNIQUE_AFTER, WATCHED = 1000, 16
 
 
 @inlined
-def describe(table: Parts, row: int, totals: Doubles, features: Singles) -> None:
+def describe(table: Parts, row: int, totals: Doubles, is_binary: bool, features: Singles) -> None:
     """Write a category's features. Each is 0 for one that has no labels, or has the stream's."""
     for place in range(WIDTH):
         features[place] = 0
     if row != ABSENT:
-        count, mean = table.values[row, COUNT], totals[MEANS]
+        count, mean = table.values[row, COUNT], totals[STREAM_MEAN]
+        last = math.copysign(1.0, table.values[row, LAST]) if is_binary else table.values[row, LAST]
         features[0] = math.log1p(min(count, MOST_COUNT))
         features[1] = (table.values[row, MEAN] - mean) * count / (count + SMOOTHING)
-        features[2], features[3] = table.values[row, FAST_MEAN] - mean, table.values[row, LAST] - mean
+        features[2], features[3] = table.values[row, FAST_MEAN] - mean, last - mean
+
+
+@inlined
+def streak(table: Parts, row: int, totals: Doubles) -> float:
+    """For how many of the stream's labels a category's have been the same. Trouble tends to last a certain time."""
+    return 0.0 if row == ABSENT else float(totals[CLOCK] + 1 - abs(table.values[row, LAST]))
 
 
 @inlined
@@ -49,7 +58,7 @@ def describe_classes(table: Parts, row: int, features: Singles, votes: Singles) 
 
 
 @inlined
-def learn(table: Parts, key: int, target: float, is_class: bool, field: Integers) -> None:
+def learn(table: Parts, key: int, target: float, task: int, clock: float, field: Integers) -> None:
     row = key_table.find(table, key)
     if row != ABSENT:
         key_table.use(table, row)
@@ -61,28 +70,18 @@ def learn(table: Parts, key: int, target: float, is_class: bool, field: Integers
         field[DISTINCT] += 1
         row = key_table.insert(table, key)
     history, value = table.values[row], target
-    if is_class:
+    if task == MULTICLASS:
         value = 1.0 * (history[LAST] == target) if history[COUNT] else 0.5
     history[COUNT] = min(history[COUNT] + 1, MEAN_WINDOW)
     history[MEAN] += (value - history[MEAN]) / history[COUNT]
     history[FAST_MEAN] += (value - history[FAST_MEAN]) * max(FAST_RATE, 1 / history[COUNT])
-    history[LAST] = target
+    if task != BINARY:
+        history[LAST] = target
+    elif history[LAST] * target <= 0:
+        history[LAST] = target * (clock + 1)
 
 
 @inlined
-def score_by_totals(totals: Doubles, is_class: bool, is_binary: bool, scores: Singles) -> None:
-    """The scores of always predicting the stream's mean, or its classes' shares."""
-    count = totals[LABELS]
-    for output in range(len(scores)):
-        mean = totals[MEANS + output]
-        if is_binary:
-            mean = math.log((count * (1 + mean) + 1) / (count * (1 - mean) + 1))
-        scores[output] = math.log((count * mean + 0.5) / (count + 1)) if is_class else mean
-
-
-@inlined
-def add_to_totals(totals: Doubles, target: float, is_class: bool, outputs: int) -> None:
+def add_to_totals(totals: Doubles, target: float) -> None:
     totals[LABELS] = min(totals[LABELS] + 1, STREAM_WINDOW)
-    for output in range(outputs):
-        value = 1.0 * (output == target) if is_class else target
-        totals[MEANS + output] += (value - totals[MEANS + output]) / totals[LABELS]
+    totals[STREAM_MEAN] += (target - totals[STREAM_MEAN]) / totals[LABELS]

@@ -8,25 +8,26 @@ from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.compiling import kernel
 
 # The rows of the moments, which have a column for each feature and start as zeros.
-COUNT, MEAN, VARIANCE = range(3)
-MOMENTS = 3
+COUNT, MEAN, VARIANCE, LEAST_VARIANCE = range(4)
+MOMENTS = 4
 HORIZON = 10_000.0
 # A scaled value stays within this.
 LIMIT = 6.0
-_LEAST_VARIANCE = 1e-12
+_CONSTANT_BELOW = 1e-12
 
 
 @kernel
 def standardise(moments: Doubles, targets: Doubles, features: Singles) -> None:
     """Scale each row in place by the rows before it that have a target. NaN is missing, and becomes 0."""
-    counts, means, variances = moments[COUNT], moments[MEAN], moments[VARIANCE]
+    counts, means, variances, floors = moments[COUNT], moments[MEAN], moments[VARIANCE], moments[LEAST_VARIANCE]
     for row in range(len(features)):
         values, learns = features[row], 1.0 * (targets[row] == targets[row])
         # All is loaded first and without a condition, so that LLVM can vectorise this loop.
         for at in range(len(values)):
             value, count, mean, variance = np.float64(values[at]), counts[at], means[at], variances[at]
             weight, offset = (learns, value - mean) if value == value else (0.0, 0.0)
-            scaled = offset / math.sqrt(variance) if variance > _LEAST_VARIANCE else 0.0
+            floor = floors[at]
+            scaled = offset / math.sqrt(variance if variance > floor else floor) if variance > _CONSTANT_BELOW else 0.0
             # Linear near 0, and then bent towards the limit.
             values[at] = scaled / math.sqrt(1 + scaled * scaled / LIMIT**2)
             count = count + weight if count + weight < HORIZON else HORIZON

@@ -21,11 +21,24 @@ from streamlearn.features.cells import (
     RECORD_TIME,
     TIME,
     WORD,
-    is_category,
+    category_of,
     kind_of,
 )
 from streamlearn.features.columns_kernel import NONE
-from streamlearn.features.fields import BUCKETED, CALENDAR, COUNTS, HISTORY, MAX_PAIRED, NOVEL_RUN, PAIRED, CellArrays
+from streamlearn.features.fields import (
+    AS_CODE,
+    BUCKETED,
+    CALENDAR,
+    COUNTS,
+    HISTORY,
+    MAX_PAIRED,
+    NOVEL_RUN,
+    PAIRED,
+    PROVEN,
+    ROLES,
+    STREAK,
+    CellArrays,
+)
 from streamlearn.features.text import STEM_BITS
 from streamlearn.learners.rows import BINARY, MULTICLASS
 from streamlearn.learners.sparse import Tokens
@@ -48,12 +61,12 @@ class Found(NamedTuple):
     pairs: Tokens
     # NaN where the row has none.
     features: Singles
-    # Of shape (2, rows, outputs): the scores of the stream's totals, and in multiclass the categories' votes.
-    scores: Singles
+    # In multiclass, the categories' votes for each class.
+    votes: Singles
 
 
 class Scratch(NamedTuple):
-    """Working space: the keys and the fields of a row's tokens that are crossed, and the terms that it has had."""
+    """Working space: the places of a row's tokens that are crossed, and the terms that it has had."""
 
     paired: Integers
     seen: Integers
@@ -66,9 +79,9 @@ def blank_found(cells: CellArrays, features: int, outputs: int) -> tuple[Found, 
         _blank_tokens(rows, _TIME_TOKENS * count + rows),
         _blank_tokens(rows, count + rows * MAX_PAIRED * (MAX_PAIRED - 1) // 2),
         np.full((rows, features), np.nan, np.float32),
-        np.zeros((2, rows, outputs), np.float32),
+        np.zeros((rows, outputs), np.float32),
     )
-    return found, Scratch(np.empty((2, MAX_PAIRED), np.int64), np.zeros(_SEEN_SIZE, np.int64))
+    return found, Scratch(np.empty(MAX_PAIRED, np.int64), np.zeros(_SEEN_SIZE, np.int64))
 
 
 def _blank_tokens(rows: int, room: int) -> Tokens:
@@ -87,6 +100,7 @@ def tokenise(
     field_of: Integers,
     fields: Integers,
     history: tuple[Parts, Doubles],
+    doubt: float,
     task: int,
     targets: Doubles,
     remembered: Doubles,
@@ -94,25 +108,26 @@ def tokenise(
     scratch: Scratch,
 ) -> None:
     """Describe each row by the labels before it. Then add its target to the stream's totals, and what it has in
-    `remembered` to its categories' history. NaN adds nothing.
+    `remembered` to its categories' history. NaN adds nothing. An unproven category's token has the value `doubt`.
     """
     keys, starts, places, values = cells
     labels, totals = history
     for row in range(len(targets)):
         found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
-        label_history.score_by_totals(totals, task == MULTICLASS, task == BINARY, found.scores[0, row])
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
-        _describe(cells, field_of, fields, history, task, row, found, scratch)
+        _describe(cells, field_of, fields, history, doubt, task, row, found, scratch)
         learns, remembers = not math.isnan(targets[row]), not math.isnan(remembered[row])
         for cell in range(starts[row], starts[row + 1] if learns or remembers else 0):
             field, kind = field_of[places[cell]], kind_of(values[cell])
             if field != NONE:
                 fields[field, COUNTS + kind] += learns
-                if remembers and is_category(values[cell]):
-                    key = combine(keys[places[cell]], values[cell])
-                    label_history.learn(labels, key, remembered[row], task == MULTICLASS, fields[field])
+                category = category_of(values[cell], fields[field, ROLES] & AS_CODE)
+                if remembers and category:
+                    key = combine(keys[places[cell]], category)
+                    label_history.learn(labels, key, remembered[row], task, totals[label_history.CLOCK], fields[field])
+        totals[label_history.CLOCK] += remembers
         if learns:
-            label_history.add_to_totals(totals, targets[row], task == MULTICLASS, found.scores.shape[2])
+            label_history.add_to_totals(totals, targets[row])
 
 
 @inlined
@@ -121,6 +136,7 @@ def _describe(
     field_of: Integers,
     fields: Integers,
     history: tuple[Parts, Doubles],
+    doubt: float,
     task: int,
     row: int,
     found: Found,
@@ -131,14 +147,16 @@ def _describe(
     while cell < stop:
         value, name, field = values[cell], keys[places[cell]], field_of[places[cell]]
         kind, end, given = kind_of(value), cell + 1, 0
-        if kind == NUMBER:
+        roles = 0 if field == NONE else fields[field, ROLES]
+        category = category_of(value, roles & AS_CODE)
+        if category:
+            key = combine(name, category)
+            if field == NONE or _look_back(history, key, fields[field], task, row, found):
+                _add(found.singles, row, key, 1.0 if roles & PROVEN else doubt, field, field)
+                given = 1
+        elif kind == NUMBER:
             if field != NONE and fields[field, BUCKETED]:
                 _add(found.singles, row, combine(name, value >> _BUCKET_SHIFT), 1.0, field, field)
-                given = 1
-        elif is_category(value):
-            key = combine(name, value)
-            if field == NONE or _look_back(history, key, fields[field], task, row, found):
-                _add(found.singles, row, key, 1.0, field, field)
                 given = 1
         elif kind < TIME:
             while end < stop and places[end] == places[cell] and CODE < kind_of(values[end]) < TIME:
@@ -154,10 +172,8 @@ def _describe(
             if field != NONE and fields[field, CALENDAR] != NONE:
                 _describe_time(value & PAYLOAD, now_s, found.features[row, fields[field, CALENDAR] :])
         for back in range(min(given, fields[field, PAIRED], MAX_PAIRED - paired) if field != NONE else 0):
-            key = found.singles.keys[found.singles.starts[row + 1] - 1 - back]
-            for other in range(paired):
-                _add(found.pairs, row, combine(scratch.paired[0, other], key), 1.0, scratch.paired[1, other], field)
-            scratch.paired[0, paired], scratch.paired[1, paired] = key, field
+            scratch.paired[paired] = found.singles.starts[row + 1] - 1 - back
+            _cross(found, row, scratch.paired[:paired], scratch.paired[paired])
             paired += 1
         cell = end
 
@@ -170,6 +186,14 @@ def _add(tokens: Tokens, row: int, key: int, value: float, field: int, other_fie
 
 
 @inlined
+def _cross(found: Found, row: int, others: Integers, token: int) -> None:
+    _, keys, values, fields = found.singles
+    for other in others:
+        key, value = combine(keys[other], keys[token]), values[other] * values[token]
+        _add(found.pairs, row, key, value, fields[other, 0], fields[token, 0])
+
+
+@inlined
 def _look_back(history: tuple[Parts, Doubles], key: int, field: Integers, task: int, row: int, found: Found) -> bool:
     """Describe a category's labels. Returns whether it is worth a token."""
     labels, totals = history
@@ -178,9 +202,11 @@ def _look_back(history: tuple[Parts, Doubles], key: int, field: Integers, task: 
         known = key_table.find(labels, key) if recurs else ABSENT
         features = found.features[row, field[HISTORY] :]
         if task == MULTICLASS:
-            label_history.describe_classes(labels, known, features, found.scores[1, row])
+            label_history.describe_classes(labels, known, features, found.votes[row])
         else:
-            label_history.describe(labels, known, totals, features)
+            label_history.describe(labels, known, totals, task == BINARY, features)
+        if field[STREAK] != NONE:
+            found.features[row, field[STREAK]] = label_history.streak(labels, known, totals)
     return bool(recurs)
 
 

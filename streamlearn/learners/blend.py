@@ -1,7 +1,7 @@
-"""The blend: a weight per learner on the raw scores, by online Newton steps that never stop adapting.
+"""The blend: the mean label's score, and a weight for each member's distance from it, learned by online Newton steps.
 
-No weight is negative, but for the mean label's. Otherwise the blend could bet against a learner that echoes the last
-few labels, which would be reading a pattern in the labels' order, and none in the features.
+No weight is negative. Otherwise the blend could bet against a member that echoes the last few labels, which would be
+reading a pattern in the labels' order, and none in the features.
 """
 
 import math
@@ -9,22 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.compiled.vector import (
-    LANES,
-    aligned_zeros,
-    fma,
-    load,
-    maximum,
-    minimum,
-    padded,
-    splat,
-    store,
-    total,
-    widen,
-)
+from streamlearn.compiled.vector import LANES, aligned_zeros, fma, load, padded, store
 from streamlearn.learners.loss import (
     ABRUPT,
     CUSUM_SIZE,
@@ -34,31 +22,25 @@ from streamlearn.learners.loss import (
     negative_gradient,
     precision_after,
 )
+from streamlearn.learners.member import widened
 from streamlearn.learners.rows import BINARY, REGRESSION
 from streamlearn.stored import Stored
 
-PRIOR_VARIANCE, PROCESS_NOISE = 0.1, 1e-6
+# The prior variances of a member's weight and of the mean's, and what each regains with a label.
+VARIANCE, MEAN_VARIANCE, PROCESS_NOISE = 0.02, 0.002, 2e-7
 MOST_WEIGHT = 10.0
-# Sharpening timid scores lowers a rare class's mean probability, and only a weight below 0 on the mean can raise it
-# again. With more room than this, late labels make the blend correct what its learners have corrected since.
-LEAST_MEAN_WEIGHT = -0.1
-MULTICLASS_CURVATURE = 0.7
-
-
-class Prior(NamedTuple):
-    """Where a blend starts, and starts again after an abrupt change."""
-
-    weights: Doubles
-    variance: float = PRIOR_VARIANCE
-    # Whether binary gradients count however small, and residuals however large. That keeps the mean prediction true
-    # where a class is rare or a target has a long tail.
-    is_exact: bool = False
-    # The learner that gives the mean label, if its weight may go down to LEAST_MEAN_WEIGHT.
-    mean_learner: int = -1
+# One binary label moves the score by so much at most.
+LARGEST_STEP = 1.5
+MULTICLASS_CURVATURE = 0.3
+# A late label counts by this power of the share of today's labels that the members had when they scored its event.
+MATURITY_POWER = 10
+# After an abrupt change the blend starts again with this variance. If labels lag by so many, it goes half as far,
+# since it may be seeing a burst that is long over.
+RESTART_VARIANCE, HALVING_LAG = 0.1, 10.0
 
 
 class BlendArrays(NamedTuple):
-    """The blend's state. Lanes past the last learner stay 0."""
+    """The blend's state. Lanes past the last score stay 0."""
 
     weights: Doubles
     covariance: Doubles
@@ -76,109 +58,127 @@ class BlendScratch(NamedTuple):
 
 
 class Blend(Stored):
-    """Blends at most LANES scores."""
-
     STORED = ("_arrays",)
 
-    def __init__(self, task: int, prior: Prior) -> None:
-        self._task, self._prior = task, prior
-        weights = aligned_zeros((LANES,), np.float64)
-        covariance = aligned_zeros((len(prior.weights), LANES), np.float64)
-        np.fill_diagonal(covariance, prior.variance)
-        self._arrays = BlendArrays(weights, covariance, np.zeros(NOISE_SIZE), np.zeros(CUSUM_SIZE))
-        self._scratch = _scratch_for(outputs=0)
-        self.weights = weights[: len(prior.weights)]
-        self.weights[:] = prior.weights
+    def __init__(self, task: int) -> None:
+        self._task, self._arrays, self._outputs = task, _blank(0), -1
 
-    def run(self, scores: Singles, targets: Doubles) -> Doubles:
-        """Blend each row's scores and then learn from them. Their shape is (learners, rows, outputs)."""
-        if len(self._scratch.scores) != scores.shape[2]:
-            self._scratch = _scratch_for(outputs=scores.shape[2])
-        blended = np.empty(scores.shape[1:])
-        _run(self._prior, self._arrays, self._scratch, self._task, targets, scores, blended)
+    @property
+    def weights(self) -> Doubles:
+        return self._arrays.weights[: len(self._arrays.covariance)]
+
+    def grow(self, first_weights: Doubles, *, starts_again: bool) -> None:
+        """Take further scores, after those that it has. The first is the mean label's. New ones get no weight."""
+        had, self._first_weights = 0 if starts_again else len(self.weights), first_weights
+        self._arrays, self._outputs = widened(self._arrays, _blank(len(first_weights))), -1
+        self._arrays.covariance[had:] = 0
+        for new in range(had, len(first_weights)):
+            self._arrays.covariance[new, new] = VARIANCE if new else MEAN_VARIANCE
+        if starts_again:
+            self.weights[:] = first_weights
+
+    def run(
+        self, scores: Singles, targets: Doubles, weights: Doubles, learned: Integers, scored_at: Singles
+    ) -> Doubles:
+        """Blend each row's scores and then learn from them. They are of shape (scores, rows, outputs), and used up.
+
+        `learned` counts the labels before a row, and `scored_at` those before its scores. NaN there learns nothing.
+        """
+        if self._outputs != (outputs := scores.shape[2]):
+            inputs, gains = aligned_zeros((2, len(self._arrays.weights)), np.float64)
+            self._scratch = BlendScratch(aligned_zeros((outputs,)), aligned_zeros((padded(outputs),)), inputs, gains)
+            self._outputs = outputs
+        blended, labels = np.empty(scores.shape[1:]), (targets, weights, learned, scored_at)
+        _run(self._first_weights, self._arrays, self._scratch, self._task, labels, scores, blended)
         return blended
 
 
-def _scratch_for(outputs: int) -> BlendScratch:
-    inputs, gains = aligned_zeros((2, LANES), np.float64)
-    return BlendScratch(aligned_zeros((outputs,)), aligned_zeros((padded(outputs),)), inputs, gains)
+def _blank(scores: int) -> BlendArrays:
+    weights, covariance = (aligned_zeros(shape, np.float64) for shape in ((padded(scores),), (scores, padded(scores))))
+    return BlendArrays(weights, covariance, np.zeros(NOISE_SIZE), np.zeros(CUSUM_SIZE))
 
 
 @typed_once
 @kernel
 def _run(
-    prior: Prior,
+    first_weights: Doubles,
     blend: BlendArrays,
     scratch: BlendScratch,
     task: int,
-    targets: Doubles,
+    labels: tuple[Doubles, Doubles, Integers, Singles],
     scores: Singles,
     blended: Doubles,
 ) -> None:
-    learners, _, outputs = scores.shape
+    (members, _, outputs), (targets, weights, learned, scored_at) = scores.shape, labels
     for row in range(len(targets)):
         for output in range(outputs):
-            score = 0.0
-            for learner in range(learners):
-                score += blend.weights[learner] * scores[learner, row, output]
+            score = blend.weights[0] * scores[0, row, output]
+            for member in range(1, members):
+                scores[member, row, output] -= scores[0, row, output]
+                score += blend.weights[member] * scores[member, row, output]
             blended[row, output] = scratch.scores[output] = score
-        if math.isnan(targets[row]):
+        if math.isnan(targets[row] + scored_at[row]):
             continue
         error = negative_gradient(task, scratch.scores, targets[row], scratch.neg_grads)
-        for learner in range(learners):
-            scratch.inputs[learner] = scores[learner, row, 0]
+        for member in range(members):
+            scratch.inputs[member] = scores[member, row, 0]
+        # Residuals count however large, and gradients however small, which keeps the mean prediction true.
         if task == REGRESSION:
-            residual = scratch.neg_grads[0] / HUBER_CURVATURE
-            curvature = precision_after(blend.noise, residual)
-            residual = targets[row] - blended[row, 0] if prior.is_exact else residual
-            neg_grad = residual * curvature
-        elif task == BINARY and prior.is_exact:
-            miss = 1 / (1 + math.exp(min(targets[row] * blended[row, 0], 50.0)))
-            neg_grad, curvature = targets[row] * miss, miss * (1 - miss)
+            curvature = precision_after(blend.noise, scratch.neg_grads[0] / HUBER_CURVATURE)
+            neg_grad = (targets[row] - blended[row, 0]) * curvature
         elif task == BINARY:
-            neg_grad, curvature = scratch.neg_grads[0], error * (1 - error)
+            miss = 1 / (1 + math.exp(min(targets[row] * blended[row, 0], 50.0)))
+            neg_grad, curvature = targets[row] * miss, miss * max(1 - miss, 1 / LARGEST_STEP)
         else:
             _project_on_neg_grads(scratch, scores, row)
             neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
-        _newton_step(blend, scratch, neg_grad, curvature, prior)
+        lag = min(max(np.float32(learned[row]) - scored_at[row], 0.0), learned[row])
+        weight = weights[row] * (1 - lag / (learned[row] + 1)) ** MATURITY_POWER
+        _newton_step(blend, scratch, weight * neg_grad, weight * curvature)
         if detect_drift(blend.cusum, error) == ABRUPT:
-            for learner in range(learners):
-                blend.weights[learner] = prior.weights[learner]
-                store(blend.covariance, (learner, 0), widen(splat(0.0)))
-                blend.covariance[learner, learner] = prior.variance
+            _restart(blend, first_weights, 1 / (1 + lag / HALVING_LAG))
+
+
+@inlined
+def _restart(blend: BlendArrays, first_weights: Doubles, share: float) -> None:
+    for member in range(len(first_weights)):
+        blend.weights[member] += share * (first_weights[member] - blend.weights[member])
+        blend.covariance[member, member] += share * share * RESTART_VARIANCE
 
 
 @inlined
 def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> None:
-    for learner in range(len(scores)):
+    for member in range(len(scores)):
         projection = 0.0
         for output in range(scores.shape[2]):
-            projection += scratch.neg_grads[output] * scores[learner, row, output]
-        scratch.inputs[learner] = projection
+            projection += scratch.neg_grads[output] * scores[member, row, output]
+        scratch.inputs[member] = projection
 
 
 @inlined
-def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, curvature: float, prior: Prior) -> None:
-    covariance, learners = blend.covariance, len(blend.covariance)
-    gains = widen(splat(0.0))
-    for learner in range(learners):
-        gains = fma(load(covariance, (learner, 0)), scratch.inputs[learner], gains)
-    store(scratch.gains, 0, gains)
-    damping = 1 / (1 + curvature * max(total(gains * load(scratch.inputs, 0)), 0.0))
-    store(blend.weights, 0, fma(gains, neg_grad * damping, load(blend.weights, 0)))
-    for learner in range(learners):
-        shrink = -curvature * damping * scratch.gains[learner]
-        store(covariance, (learner, 0), fma(gains, shrink, load(covariance, (learner, 0))))
-    for learner in range(learners):
-        if covariance[learner, learner] < prior.variance:
-            covariance[learner, learner] += PROCESS_NOISE
-    for learner in range(learners):
-        least = LEAST_MEAN_WEIGHT if learner == prior.mean_learner else 0.0
-        if blend.weights[learner] < least:
+def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, curvature: float) -> None:
+    weights, covariance, gains, variance = blend.weights, blend.covariance, scratch.gains, 0.0
+    gains.fill(0)
+    for member in range(len(covariance)):
+        _add(gains, covariance[member], scratch.inputs[member])
+    for member in range(len(covariance)):
+        variance += gains[member] * scratch.inputs[member]
+    damping = 1 / (1 + curvature * max(variance, 0.0))
+    _add(weights, gains, neg_grad * damping)
+    for member in range(len(covariance)):
+        _add(covariance[member], gains, -curvature * damping * gains[member])
+    for member in range(len(covariance)):
+        if covariance[member, member] < VARIANCE:
+            covariance[member, member] += PROCESS_NOISE
+    for member in range(len(covariance)):
+        if weights[member] < 0:
             # The nearest weights in the covariance's metric, so that the others make up for this one.
-            shift = (least - blend.weights[learner]) / max(covariance[learner, learner], PROCESS_NOISE)
-            store(blend.weights, 0, fma(load(covariance, (learner, 0)), shift, load(blend.weights, 0)))
-    mean_weight = min(max(blend.weights[prior.mean_learner], LEAST_MEAN_WEIGHT), MOST_WEIGHT)
-    store(blend.weights, 0, minimum(maximum(load(blend.weights, 0), 0.0), MOST_WEIGHT))
-    if prior.mean_learner >= 0:
-        blend.weights[prior.mean_learner] = mean_weight
+            _add(weights, covariance[member], -weights[member] / max(covariance[member, member], 1e-9))
+    for member in range(len(covariance)):
+        weights[member] = min(max(weights[member], 0.0), MOST_WEIGHT)
+
+
+@inlined
+def _add(values: Doubles, added: Doubles, factor: float) -> None:
+    for at in range(0, len(values), LANES):
+        store(values, at, fma(load(added, at), factor, load(values, at)))

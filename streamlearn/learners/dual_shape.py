@@ -117,7 +117,7 @@ def refresh_is_due(seed: int, dual: Dual, columns: Indices) -> bool:
 
 
 @inlined
-def refresh(design: Design, dual: Dual, mean_squares: float) -> None:
+def refresh(design: Design, dual: Dual, mean_squares: float, relevance: Singles) -> None:
     """Step the widths, apply the decay that is owed, and bring the averaged iterate up to date."""
     budget, base = dual.support.shape[1], design.width / math.sqrt(mean_squares)
     kept = 1 - dual.clock[PENDING] / SQUARES_WINDOW
@@ -125,7 +125,7 @@ def refresh(design: Design, dual: Dual, mean_squares: float) -> None:
         store(dual.slots, (NORM, at), splat(0.0))
     for column in range(len(dual.features)):
         if dual.features[column, WIDTH_SQUARES] != 0:
-            squared = splat(_step_width(design, dual, column, base, kept) ** 2)
+            squared = splat(_step_width(design, dual, column, base * math.sqrt(relevance[column]), kept) ** 2)
             for at in range(0, budget, LANES):
                 values = load(dual.support, (column, at))
                 store(dual.slots, (NORM, at), fma(values * values, squared, load(dual.slots, (NORM, at))))
@@ -163,16 +163,15 @@ def _step_width(design: Design, dual: Dual, column: int, base: float, kept: floa
 
 
 @inlined
-def restart(design: Design, dual: Dual, abrupt: bool) -> None:
+def restart(dual: Dual, abrupt: bool) -> None:
     """After a change of concept, take the large steps of a new learner, and let ignored features back in.
 
-    An abrupt change also clears the function. The kernel that was learned is kept, unless the design starts over.
+    An abrupt change also clears the function, and the kernel is drawn afresh.
     """
     dual.clock[AGE] = 0
     if abrupt:
         dual.weights.fill(0)
         dual.slots[STRENGTH].fill(0)
-    if abrupt and design.starts_over:
         dual.clock[KNOWN] = 0
         dual.features.fill(0)
     for column in range(len(dual.features)):

@@ -42,7 +42,7 @@ from streamlearn.learners.dual_arrays import (
     blank_dual,
     scratch_for,
 )
-from streamlearn.learners.loss import ABRUPT, STEADY, detect_drift, negative_gradient
+from streamlearn.learners.loss import ABRUPT, STEADY, detect_drift, negative_gradient, weigh
 from streamlearn.learners.member import Member, Roles, Usage, capacity_for, shares, widened
 from streamlearn.learners.rows import REGRESSION, Rows
 from streamlearn.stored import State
@@ -95,22 +95,25 @@ def _run(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: Rows
         for iterate in range(len(scores)):
             for output in range(scores.shape[2]):
                 weights = dual.weights[iterate, output]
-                scores[iterate, row, output] = fade * total(products(weights, scratch.basis))
+                scores[iterate, row, output] = rows.offsets[row, output] + fade * total(
+                    products(weights, scratch.basis)
+                )
         if math.isnan(rows.targets[row]):
             continue
         error = negative_gradient(rows.task, scores[0, row], rows.targets[row], scratch.neg_grads)
         clock[AGE] = min(clock[AGE] + 1, OLDEST_AGE)
         clock[BOOST] += design.decay * (1 + clock[BOOST])
+        step = design.step if design.decay else design.step / math.sqrt(1 + clock[AGE] / SETTLING)
+        factor = weigh(rows.task, scratch.neg_grads, error, rows.weights[row], step)
         if error > (0.0 if rows.task == REGRESSION else LEAST_SHAPING_ERROR):
             dual_shape.descend(design, dual, scratch, columns, values, fade)
         if error > 0:
-            rate = 1 + clock[BOOST] if design.decay else 1 / math.sqrt(1 + clock[AGE] / SETTLING)
-            _add_record(dual, scratch, columns, values, design.step * rate, error, norm)
+            _add_record(dual, scratch, columns, values, step * (1 + clock[BOOST]), error * factor, norm)
         change = STEADY if design.decay else detect_drift(dual.cusum, error)
         if change != STEADY:
-            dual_shape.restart(design, dual, change == ABRUPT)
+            dual_shape.restart(dual, change == ABRUPT)
         if dual_shape.refresh_is_due(seed, dual, columns):
-            dual_shape.refresh(design, dual, rows.mean_squares[row])
+            dual_shape.refresh(design, dual, rows.mean_squares[row], rows.relevance)
 
 
 @inlined

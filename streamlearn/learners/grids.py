@@ -33,7 +33,7 @@ from streamlearn.compiled.vector import (
     total,
 )
 from streamlearn.learners.draws import uniform
-from streamlearn.learners.loss import CUSUM_SIZE, STEADY, detect_drift, negative_gradient
+from streamlearn.learners.loss import CUSUM_SIZE, STEADY, detect_drift, negative_gradient, weigh
 from streamlearn.learners.member import Member, Roles, capacity_for, widened
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, Rows
 
@@ -44,6 +44,8 @@ CELLS, MULTICLASS_CELLS = 1024, 4096
 FEWEST_CUTS, MOST_CUTS = 1.5, 10.0
 COARSEST, FINEST = 0.7, 5.0
 STEP, REGRESSION_STEP, LEAST_SQUARES, MOST_SQUARES = 6.0, 1.5, 0.3, 1000.0
+# About how far a step moves the score for each unit of gradient, once its cells are well used.
+USUAL_STEP = 0.5
 MIX_RATE, LEAST_MIX, MOST_MIX, MIX_WINDOW = 0.15, 1e-3, 8.0, 50_000.0
 # A grid is redrawn every REDRAW_PERIOD records, and a hundredth of the learner's age more.
 REDRAW_PERIOD, OLDEST_AGE, LONGEST_TRIAL = 100.0, 200_000.0, 4000.0
@@ -95,9 +97,9 @@ WEIGHTS, SQUARES, MIX_NEG_GRAD = range(3)
 
 class Grids(Member[Rows]):
     STORED = ("arrays",)
-    descriptions = ("random grids",)
 
-    def __init__(self, task: int, seed: int) -> None:
+    def __init__(self, task: int, seed: int, description: str) -> None:
+        self.descriptions = (description,)
         self._seed, cells = seed, MULTICLASS_CELLS if task == MULTICLASS else CELLS
         self.arrays = GridArrays(
             cuts=aligned_zeros((0, 3, GRIDS)),
@@ -132,11 +134,12 @@ def _run(seed: int, grids: GridArrays, scratch: GridScratch, rows: Rows, scores:
     for row in range(len(rows.targets)):
         _locate(grids, scratch, rows, row)
         for output in range(scores.shape[1]):
-            scores[row, output] = _score(grids, scratch, output)
+            scores[row, output] = rows.offsets[row, output] + _score(grids, scratch, output)
         if math.isnan(rows.targets[row]):
             continue
         error = negative_gradient(rows.task, scores[row], rows.targets[row], scratch.neg_grads)
         if error > 0:
+            weigh(rows.task, scratch.neg_grads, error, rows.weights[row], USUAL_STEP)
             _descend(grids, scratch, scores.shape[1], step)
         if clock[STEPS] == 0:
             grids.mixing[MIX].fill(1)
@@ -146,7 +149,7 @@ def _run(seed: int, grids: GridArrays, scratch: GridScratch, rows: Rows, scores:
         _count_features(seed, grids, scratch, rows, row)
         if clock[WAITED] >= REDRAW_PERIOD + clock[AGE] / 100:
             clock[WAITED] = 0
-            _redraw_weakest(seed, grids, scratch, rows.mean_values[row])
+            _redraw_weakest(seed, grids, scratch, rows.mean_values[row], rows.relevance)
 
 
 @inlined
@@ -251,7 +254,7 @@ def _count_features(seed: int, grids: GridArrays, scratch: GridScratch, rows: Ro
             scratch.cut_counts.fill(_STALE)
             for grid in range(GRIDS):
                 shape = _draw_shape(seed, grids, grid, rows.mean_values[row])
-                _draw_cut(seed, grids, grid, shape, column, 1 / rows.mean_values[row])
+                _draw_cut(seed, grids, grid, shape, column, rows.relevance[column] / rows.mean_values[row])
         grids.appearances[column] += 1
 
 
@@ -275,7 +278,7 @@ def _draw_cut(
 
 
 @inlined
-def _redraw_weakest(seed: int, grids: GridArrays, scratch: GridScratch, row_values: float) -> None:
+def _redraw_weakest(seed: int, grids: GridArrays, scratch: GridScratch, row_values: float, relevance: Singles) -> None:
     steps, mixing, merits = grids.clock[STEPS], grids.mixing[MIX], scratch.merits
     weakest, mean_mix = -1, 0.0
     for grid in range(GRIDS):
@@ -288,7 +291,7 @@ def _redraw_weakest(seed: int, grids: GridArrays, scratch: GridScratch, row_valu
     row_merit, scratch.cut_counts[weakest // LANES] = 0.0, _STALE
     for column in range(len(merits)):
         if grids.appearances[column]:
-            merits[column] = _merit(grids, column, mean_mix)
+            merits[column] = _merit(grids, column, mean_mix) * relevance[column]
             row_merit += merits[column] * grids.appearances[column] / steps
     grids.born[weakest], grids.mixing[MIX, weakest], grids.mixing[MIX_SQUARES, weakest] = steps, mean_mix, 0
     size = len(grids.cells) // GRIDS

@@ -23,8 +23,9 @@ from streamlearn.learners.loss import (
     detect_drift,
     negative_gradient,
     precision_after,
+    weighted_curvature,
 )
-from streamlearn.learners.member import Member, Roles, capacity_for, shares, widened
+from streamlearn.learners.member import Member, Roles, capacity_for, widened
 from streamlearn.learners.rows import REGRESSION, Rows
 
 BLOCK = 32
@@ -57,9 +58,9 @@ class LinearScratch(NamedTuple):
 
 class Linear(Member[Rows]):
     STORED = ("arrays",)
-    descriptions = ("linear",)
 
-    def __init__(self) -> None:
+    def __init__(self, description: str = "linear") -> None:
+        self.descriptions = (description,)
         self.arrays = _blank(0, 0)
 
     def grow(self, roles: Roles, outputs: int) -> None:
@@ -72,10 +73,6 @@ class Linear(Member[Rows]):
         scores = np.empty((1, len(rows.targets), len(self.arrays.weights)), np.float32)
         _run(self.arrays, self._scratch, rows, scores[0])
         return scores
-
-    def variance_shares(self, spreads: Singles) -> Doubles:
-        """Each feature's share of the scores' variance, if they are independent and have these spreads."""
-        return shares(((self.arrays.weights[:, 1 : len(spreads) + 1] * spreads) ** 2).sum(axis=0))
 
 
 def _blank(size: int, outputs: int) -> LinearArrays:
@@ -90,7 +87,7 @@ def _run(linear: LinearArrays, scratch: LinearScratch, rows: Rows, scores: Singl
     for row in range(len(rows.targets)):
         start, end = rows.starts[row], rows.starts[row + 1]
         for output in range(outputs):
-            score = linear.weights[output, 0]
+            score = rows.offsets[row, output] + linear.weights[output, 0]
             for entry in range(start, end):
                 score += linear.weights[output, rows.columns[entry] + 1] * rows.values[entry]
             scores[row, output] = score
@@ -101,8 +98,11 @@ def _run(linear: LinearArrays, scratch: LinearScratch, rows: Rows, scores: Singl
             residual = scratch.neg_grads[0] / HUBER_CURVATURE
             curvature = precision_after(linear.noise, residual) * TRUST
             scratch.neg_grads[0] = residual * curvature
+            curvature *= rows.weights[row]
         else:
-            curvature = _curvature(scratch.neg_grads, outputs)
+            curvature = weighted_curvature(_curvature(scratch.neg_grads, outputs), error, rows.weights[row])
+        for output in range(outputs):
+            scratch.neg_grads[output] *= rows.weights[row]
         if error > 0:
             _descend(linear, scratch, rows, start, end, curvature)
         change = detect_drift(linear.cusum, error)

@@ -13,7 +13,6 @@ from streamlearn.compiled.compiling import kernel
 from streamlearn.learners.linear import Linear
 from streamlearn.learners.member import FOR_TREES, Examples, Member, Roles, capacity_for, widened
 from streamlearn.learners.rows import REGRESSION, blank_counts, sparse_rows
-from streamlearn.learners.trees import Trees
 
 # The floor is this far below the lowest target, or else at -1.
 MARGIN = 0.3
@@ -26,11 +25,11 @@ LINE_SHARE = 0.5
 
 class Logarithmic(Member[Examples]):
     STORED = ("_depth", "_counts", "_line", "_trees")
-    descriptions = (*Trees.descriptions, "linear in the target's logarithm")
 
-    def __init__(self, task: int, seed: int) -> None:
+    def __init__(self, trees: Member[Examples], prefix: str = "") -> None:
         self._depth, self._counts = np.zeros(1), blank_counts(0)
-        self._line, self._trees = Linear(), Trees(task, seed)
+        self._line, self._trees = Linear(f"{prefix}linear"), trees
+        self.descriptions = tuple(f"{part.descriptions[0]} on the target's logarithm" for part in (trees, self._line))
 
     def grow(self, roles: Roles, outputs: int) -> None:
         self._is_in_line = roles != FOR_TREES
@@ -41,7 +40,8 @@ class Logarithmic(Member[Examples]):
     def run(self, rows: Examples) -> Singles:
         depths, logarithms = np.empty((2, len(rows.targets)))
         _take_logarithms(self._depth, rows.targets, depths, logarithms)
-        line = self._line.run(sparse_rows(self._counts, REGRESSION, rows.matrix * self._is_in_line, logarithms))
+        in_line = rows._replace(scaled=rows.scaled * self._is_in_line, targets=logarithms, means=0 * rows.means)
+        line = self._line.run(sparse_rows(self._counts, REGRESSION, in_line))
         offsets = LINE_SHARE * line
         trees = self._trees.run(rows._replace(targets=logarithms - offsets.ravel())) + offsets
         for scores in (trees, line):

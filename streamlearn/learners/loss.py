@@ -70,6 +70,26 @@ def _softmax_negative_gradient(scores: Singles, target: int, neg_grads: Singles)
 
 
 @inlined
+def weigh(task: int, neg_grads: Singles, error: float, weight: float, step: float) -> float:
+    """Scale a row's gradient for a first-order step, and return the factor.
+
+    That is the weight, less what would overshoot: the gradient shrinks while so many steps of this size are taken.
+    """
+    if weight == 1:
+        return 1.0
+    factor = weight / (1 + max(weight - 1, 0.0) * step * (HUBER_CURVATURE if task == REGRESSION else error))
+    for output in range(len(neg_grads)):
+        neg_grads[output] *= factor
+    return factor
+
+
+@inlined
+def weighted_curvature(curvature: float, neg_grad: float, weight: float) -> float:
+    """For a second-order step. A confident mistake has hardly any curvature, which would let a heavy row jump."""
+    return float(min(weight, 1.0) * curvature + max(weight - 1, 0.0) * max(curvature, abs(neg_grad)))
+
+
+@inlined
 def precision_after(noise: Doubles, residual: float) -> float:
     """One over the recent mean squared residual, this one included. The first few may be small by luck."""
     noise[SEEN] = min(noise[SEEN] + 1, NOISE_WINDOW)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Doubles, Singles
-from streamlearn.stored import State, Stored, part_of, require
+from streamlearn.stored import Stored
 
-# What a column holds: a category as 1 or 0, a number, a derived feature, or one that only trees get.
-INDICATOR, NUMBER, DERIVED, FOR_TREES = range(4)
+# What a column holds: a category as 1 or 0, a number, a derived feature, one that only trees get, or a member's score.
+INDICATOR, NUMBER, DERIVED, FOR_TREES, SCORE = range(5)
 Roles = NDArray[np.uint8]
 
 Input = TypeVar("Input")
@@ -18,11 +18,20 @@ Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 
 class Examples(NamedTuple):
-    """Rows of scaled features, in which 0 is usual or missing."""
+    """Rows of features, in two forms."""
 
-    matrix: Singles
+    # About as large as 1, and 0 where usual or missing.
+    scaled: Singles
+    # As they came, and NaN where missing.
+    raw: Singles
     # -1 or +1, a class's code, or a scaled value. NaN for a row that is only scored.
     targets: Doubles
+    # How many rows each stands for, which is above 0.
+    weights: Doubles
+    # By row and output, the scores of the mean label.
+    means: Singles
+    # By column, 1 if it has proved useful and less if not.
+    relevance: Singles
 
 
 class Usage(NamedTuple):
@@ -37,6 +46,7 @@ class Member(Stored, ABC, Generic[Input]):
     """An online learner on `Examples`, on their values that aren't 0, or on tokens.
 
     Its scores are the same bit for bit however its rows are cut into calls, and a row without a target changes nothing.
+    A row of weight 2 counts about as two rows would, and none is so heavy that it throws the member off.
     It may run on any thread, beside the other members. `grow` comes before `run` and `load`.
     """
 
@@ -55,19 +65,8 @@ class Member(Stored, ABC, Generic[Input]):
         """Each column's share in its recent scores, or zeros if it can't tell."""
         return np.zeros(columns)
 
-    def weighted_influence(self, weights: dict[str, float], columns: int, extra: float = 0.0) -> Doubles:
-        """`weights` are those of a blend's inputs, by description."""
-        return (sum(weights[text] for text in self.descriptions) + extra) * self.influence(columns)
-
     def usage(self) -> Usage:
         return Usage()
-
-
-def stored_members(members: dict[str, Member[Input]], state: State) -> dict[str, Member[Input]]:
-    """Those of today's members that a stored model has. Raises StateError."""
-    names = part_of(state, "members").keys()
-    require(names and names <= members.keys(), "the names of its members")
-    return {name: member for name, member in members.items() if name in names}
 
 
 def widened(old: Arrays, blank: Arrays) -> Arrays:

@@ -8,6 +8,7 @@ import numpy as np
 from streamlearn.compiled.array_types import Doubles, Indices, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
+from streamlearn.learners.member import Examples
 
 REGRESSION, BINARY, MULTICLASS = range(3)
 TASKS = {"regression": REGRESSION, "binary": BINARY, "multiclass": MULTICLASS}
@@ -30,6 +31,11 @@ class Rows(NamedTuple):
     columns: Indices
     values: Singles
     targets: Doubles
+    weights: Doubles
+    # By row and output, the score to which a member adds what it has learned.
+    offsets: Singles
+    # By column, as in `Examples`. The means below count each value by it.
+    relevance: Singles
     # Means over the rows learned up to and including each one: of ‖x‖², and of the count of values.
     mean_squares: Doubles
     mean_values: Doubles
@@ -46,19 +52,13 @@ def blank_counts(features: int) -> FeatureCounts:
     return FeatureCounts(np.zeros(features), np.zeros(3))
 
 
-def sparse_rows(counts: FeatureCounts, task: int, dense: Singles, targets: Doubles) -> Rows:
-    """Convert finite rows, and add those that learn to the counts."""
-    count = len(dense)
-    rows = Rows(
-        task,
-        np.zeros(count + 1, np.uint32),
-        np.empty(dense.size, np.uint32),
-        np.empty(dense.size, np.float32),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count),
-    )
-    _fill(counts, dense, targets, rows)
+def sparse_rows(counts: FeatureCounts, task: int, examples: Examples) -> Rows:
+    """Convert finite rows, whose `means` become the offsets, and add those that learn to the counts."""
+    dense, count = examples.scaled, len(examples.targets)
+    listed = np.zeros(count + 1, np.uint32), np.empty(dense.size, np.uint32), np.empty(dense.size, np.float32)
+    given = examples.weights, examples.means, examples.relevance
+    rows = Rows(task, *listed, np.empty(count), *given, np.empty(count), np.empty(count))
+    _fill(counts, dense, examples.targets, rows)
     return rows
 
 
@@ -68,14 +68,14 @@ def _fill(counts: FeatureCounts, dense: Singles, targets: Doubles, rows: Rows) -
     end, totals = 0, counts.totals
     for row in range(len(dense)):
         learns = not math.isnan(targets[row])
-        squares, count = 0.0, 0
+        squares = count = 0.0
         for column in range(dense.shape[1]):
             value: float = np.float64(dense[row, column])
             if abs(value) < SMALLEST:
                 continue
             if abs(value) > LINEAR_UP_TO:
                 value = math.copysign(LINEAR_UP_TO * (1 + math.log(abs(value) / LINEAR_UP_TO)), value)
-            squares, count = squares + value * value, count + 1
+            squares, count = squares + value * value * rows.relevance[column], count + rows.relevance[column]
             if counts.appearances[column] >= ADMIT_AFTER:
                 rows.columns[end], rows.values[end] = column, value
                 end += 1

@@ -16,6 +16,7 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.key_table import ABSENT, FIRST, KeyTable, Parts
 from streamlearn.learners.inputs import room_for_row
+from streamlearn.learners.loss import weighted_curvature
 from streamlearn.learners.member import Member, Roles, shares
 from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
 from streamlearn.stored import State, require
@@ -34,6 +35,9 @@ class TokenRows(NamedTuple):
     singles: Tokens
     pairs: Tokens
     targets: Doubles
+    weights: Doubles
+    # By row and output, the score to which the tokens add.
+    offsets: Singles
 
 
 class Design(NamedTuple):
@@ -47,13 +51,12 @@ class Design(NamedTuple):
     moderation: float = 0.0
 
 
-DESIGNS = (
-    Design("tokens and pairs, long memory", 0.1, 0.1, 2e-5),
-    Design("tokens and pairs", 0.3, 0.03, 1e-3),
-    Design("tokens, short memory", 1.0, 0.0, 1e-2),
-    Design("tokens and pairs, short memory", 3.0, 0.3, 3e-2, math.pi / 8),
-)
-MULTICLASS_DESIGNS = (DESIGNS[1], DESIGNS[3])
+DESIGNS = {
+    "long": Design("tokens and pairs, long memory", 0.1, 0.1, 2e-5),
+    "usual": Design("tokens and pairs", 0.3, 0.03, 1e-3),
+    "short": Design("tokens, short memory", 1.0, 0.0, 1e-2),
+    "brief": Design("tokens and pairs, short memory", 3.0, 0.3, 3e-2, math.pi / 8),
+}
 SINGLE, PAIR, NOISE, MODERATION = range(4)
 
 LARGEST_RESIDUAL, LEAST_CLASS_GRAD, LEAST_VARIANCE = 4.0, 1e-3, 1e-9
@@ -92,12 +95,17 @@ class Sparse(Member[TokenRows]):
 
     STORED = ("singles", "pairs", "_influence")
 
-    def __init__(self, task: int, most_bytes: int) -> None:
-        self._designs = MULTICLASS_DESIGNS if task == MULTICLASS else DESIGNS
+    def __init__(self, task: int, designs: list[Design], most_bytes: int) -> None:
+        require(designs and len(designs) % 2 == 0, "the sparse learners, which go in twos")
+        self._designs = designs
         self.descriptions = tuple(design.description for design in self._designs)
         self.singles, self.pairs = KeyTable(0, most_bytes), KeyTable(0, most_bytes)
         self._task, self._outputs = task, 0
         self._influence = Influence(np.zeros((2, MAX_FIELDS)), np.zeros(3))
+
+    def bound(self, most_bytes: int) -> None:
+        for table in (self.singles, self.pairs):
+            table.bound(most_bytes)
 
     def grow(self, roles: Roles, outputs: int) -> None:
         for _ in range(self._outputs, outputs):
@@ -109,13 +117,13 @@ class Sparse(Member[TokenRows]):
         self._settings[MODERATION] *= self._task != REGRESSION
 
     def run(self, rows: TokenRows) -> Singles:
-        singles, pairs, targets = rows
+        singles, pairs, targets, _, _ = rows
         scores = np.empty((len(targets), self._outputs, len(self._designs)), np.float32)
         learns, width = bool(np.count_nonzero(targets == targets)), self._settings.shape[1]
         tables = self.singles.parts(learns * int(singles.starts[-1])), self.pairs.parts(learns * int(pairs.starts[-1]))
         found = np.empty((2, max(room_for_row(singles.starts), room_for_row(pairs.starts))), np.int32)
         scratch = Scratch(found, np.empty((6, width), np.float32), np.empty(width, np.int64), np.zeros(MAX_FIELDS))
-        _run(self._task, self._settings, tables, (singles, pairs), targets, self._influence, scratch, scores)
+        _run(self._task, self._settings, tables, rows, self._influence, scratch, scores)
         return scores.transpose(2, 0, 1)
 
     def influence(self, columns: int) -> Doubles:
@@ -133,14 +141,13 @@ def _run(
     task: int,
     settings: Singles,
     tables: tuple[Parts, ...],
-    tokens: tuple[Tokens, Tokens],
-    targets: Doubles,
+    rows: TokenRows,
     influence: Influence,
     scratch: Scratch,
     scores: Singles,
 ) -> None:
     _, outputs, learners = scores.shape
-    sums = scratch.sums
+    sums, tokens, targets = scratch.sums, (rows.singles, rows.pairs), rows.targets
     for row in range(len(targets)):
         sums.fill(0)
         for sort in range(2):
@@ -149,6 +156,7 @@ def _run(
             for learner in range(learners):
                 # Tokens that were never learned are left out here, so that they change no prediction.
                 at = output * learners + learner
+                sums[SCORE, at] += rows.offsets[row, output]
                 slope = _moderated(settings[MODERATION, at], sums[VARIANCE, at])
                 scores[row, output, learner] = slope * sums[SCORE, at]
         if math.isnan(targets[row]):
@@ -158,7 +166,7 @@ def _run(
         is_other = task == REGRESSION or targets[row] != influence.clock[LAST_TARGET]
         if influence.clock[WAITED] >= INFLUENCE_PERIOD and is_other:
             _note_parts(task, tables, tokens, row, targets[row], outputs, learners, influence, scratch)
-        moving = _find_steps(task, targets[row], learners, settings[MODERATION], scratch)
+        moving = _find_steps(task, targets[row], rows.weights[row], learners, settings[MODERATION], scratch)
         for sort in range(2 * (moving > 0)):
             _descend(tables[sort], tokens[sort], row, settings[sort], settings[NOISE], scratch, sort, moving)
 
@@ -201,7 +209,7 @@ def _add_up(table: Parts, tokens: Tokens, row: int, priors: Singles, rows: NDArr
 
 
 @inlined
-def _find_steps(task: int, target: float, learners: int, moderations: Singles, scratch: Scratch) -> int:
+def _find_steps(task: int, target: float, weight: float, learners: int, moderations: Singles, scratch: Scratch) -> int:
     """Fill in STEP, SHRINK and CURVATURE. Returns how many columns learn: in multiclass, the probable classes."""
     sums, moving = scratch.sums, 0
     for learner in range(learners):
@@ -221,9 +229,10 @@ def _find_steps(task: int, target: float, learners: int, moderations: Singles, s
                 is_label = target > 0 if task == BINARY else at // learners == target
                 neg_grad, curvature = is_label - probability, probability * (1 - probability)
             slope = _moderated(moderations[at], sums[VARIANCE, at])
+            curvature = weight if task == REGRESSION else weighted_curvature(curvature, neg_grad, weight)
             sums[CURVATURE, at] = curvature = curvature * slope * slope
             damping = 1 / (1 + curvature * sums[VARIANCE, at])
-            sums[STEP, at], sums[SHRINK, at] = neg_grad * slope * damping, curvature * damping
+            sums[STEP, at], sums[SHRINK, at] = weight * neg_grad * slope * damping, curvature * damping
             if task != MULTICLASS or abs(neg_grad) > LEAST_CLASS_GRAD:
                 scratch.moving[moving] = at
                 moving += 1
@@ -249,7 +258,7 @@ def _descend(
                 table.values[rows[token], FIRST + 2 * at + 1] = 1
     for at in scratch.moving[:moving]:
         step, shrink = priors[at] * sums[STEP, at], priors[at] * sums[SHRINK, at]
-        regained, mean = noises[at] * sums[CURVATURE, at], np.uint32(FIRST + 2 * at)
+        regained, mean = min(noises[at] * sums[CURVATURE, at], np.float32(1)), np.uint32(FIRST + 2 * at)
         for token in range(len(values) * (priors[at] > 0)):
             found, value = np.uint32(rows[token]), values[token]
             share = table.values[found, mean + np.uint32(1)]
@@ -273,7 +282,7 @@ def _note_parts(
     """Add each field's part in one learner's score to its covariances. A pair's fields share it as they count alone."""
     parts, covariances, clock = scratch.parts, influence.covariances, influence.clock
     # In multiclass the score is this class's less the last one's.
-    at, against, sign = 1, 0, min(max(target, -LARGEST_RESIDUAL), LARGEST_RESIDUAL)
+    at, against, sign = 0, 0, min(max(target, -LARGEST_RESIDUAL), LARGEST_RESIDUAL)
     if task == MULTICLASS:
         at, against, sign = int(target) * learners, int(min(max(clock[LAST_TARGET], 0), outputs - 1)) * learners, 1.0
     clock[WAITED], clock[NOTED], clock[LAST_TARGET] = 0, min(clock[NOTED] + 1, INFLUENCE_WINDOW), target

@@ -1,14 +1,11 @@
-"""`auto`: members on columns, on tokens and on derived features, and a blend of their scores.
-
-A kernel suffers from every input that says nothing. So the first ensemble never sees a derived feature, and the blend
-can always fall back on it.
-"""
+"""`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
 from collections import defaultdict
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.key_table import KeyTable
@@ -18,70 +15,71 @@ from streamlearn.errors import ConfigError
 from streamlearn.features.columns import ColumnMap, FieldDescription
 from streamlearn.features.columns_kernel import NONE, Limits
 from streamlearn.features.enricher import Enricher
-from streamlearn.features.standardising import MOMENTS, standardise
+from streamlearn.features.screen import Screen
+from streamlearn.features.standardising import LEAST_VARIANCE, MOMENTS, standardise
 from streamlearn.learners.blend import Blend
-from streamlearn.learners.ensemble import Ensemble
-from streamlearn.learners.member import (
-    DERIVED,
-    FOR_TREES,
-    INDICATOR,
-    NUMBER,
-    Examples,
-    Member,
-    Usage,
-    shares,
-    stored_members,
-)
+from streamlearn.learners.mean import Mean
+from streamlearn.learners.member import FOR_TREES, INDICATOR, NUMBER, Examples, Usage, shares
+from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, TASKS
-from streamlearn.learners.sparse import DESIGNS, Sparse, TokenRows
+from streamlearn.learners.sparse import TokenRows
 from streamlearn.model import members
 from streamlearn.model.learner import Learner, LearnerDescription
 from streamlearn.steps import AFRESH, Steps
-from streamlearn.stored import State, array_of, part_of, require
+from streamlearn.stored import NewerFormatError, State, array_of, part_of, require, value_of
 
 # In multiclass the sparse scores of so many classes are derived features.
 SCORED_CLASSES = 16
-# A model that had learned from numbers alone serves as before while its new members learn this many labels.
-WARM_UP_LABELS = 200
-# These bound the memory for the rows' derived features, and for their tokens.
-_ROWS_AT_ONCE, _TOKEN_ROWS_AT_ONCE = 2048, 512
+# Members that join before so many labels get their first weights. Later ones start from 0.
+YOUNG_LABELS = 200
+# What has proved useful is admitted whenever the labels have grown by about an eighth, within these counts.
+SHORTEST_REVIEW, LONGEST_REVIEW = 16, 4096
+# These bound the memory for the rows' features and scores, and for their tokens.
+_ROWS_AT_ONCE, _VALUES_AT_ONCE, _TOKEN_ROWS_AT_ONCE = 4096, 2**19, 512
 # So many rows are worth a second core.
 _LEAST_SHARED_ROWS = 600
+_LARGEST_RAW = 3e38
 
 
 class Auto(Learner):
-    """The first ensemble runs alone until a field other than a number is learned.
+    """Its members take one matrix: the encoder's columns and the derived features, in the order in which they came.
 
-    The later members take one matrix: the encoder's columns and the derived features, in the order in which they came.
+    Nothing is derived, and there are no tokens, until a field is learned that is more than a number.
     """
 
-    STORED = ("_ensemble", "_sparse", "_members", "_blend", "_moments", "_serves_from")
+    STORED = ("_sparse", "_mean", "_blend", "_moments", "_relevance", "_screen")
     # Every category is learned as a token, so only the first that recur get a column.
     limits = Limits(categories=128, field_categories=32, ignores_the_rest=False)
     enricher: Enricher
 
-    def __init__(self, settings: ShardSettings) -> None:
+    def __init__(self, settings: ShardSettings, columns: ColumnMap) -> None:
+        """`columns` are the encoder's, which it only reads."""
         if given := ", ".join(key for key in PAPER_KEYS if getattr(settings.model, key) is not None):
             raise ConfigError(
                 f"learner auto tunes itself and takes no {given}: remove that, or set learner to dualsgd or fogd"
             )
         self.gives_probabilities = settings.model.task != "regression"
         self._task, self._seed = TASKS[settings.model.task], int(settings.model.seed)
-        # The first derived features are the sparse scores.
-        self._sparse_features = SCORED_CLASSES if self._task == MULTICLASS else len(DESIGNS)
-        self.enricher = Enricher(self._task, self._sparse_features, settings.features.max_table_mib * 2**20)
-        self._ensemble = Ensemble(self._task, members.on_columns(self._task, self._seed))
-        self._sparse = Sparse(self._task, settings.features.max_table_mib * 2**20)
-        self._members: dict[str, Member[Examples]] = {}
+        self._encoded, self._table_bytes = columns, settings.features.max_table_mib * 2**20
         self._indicators, self._outputs = np.zeros(0, np.bool_), 0
         # For each column of the matrix the encoder's column, or the complement of a derived feature's place.
         self._columns = np.zeros(0, np.int64)
         self._moments = np.zeros((MOMENTS, 0))
-        self._serves_from = 0
+        self._mean, self._relevance, self._screen = Mean(self._task), Relevance(self._task), Screen(self._task)
+        self._line_up(members.new_lineup(self._task))
+        self._fit_blend(is_young=True)
+
+    def _line_up(self, lineup: members.Lineup) -> None:
+        self._lineup, self._members = lineup, members.members_of(self._task, self._seed, lineup)
+        self._sparse = members.sparse_of(self._task, lineup, self._table_bytes)
+        # The first derived features are the sparse scores.
+        self._sparse_features = SCORED_CLASSES if self._task == MULTICLASS else len(lineup.sparse)
+        self.enricher = Enricher(self._task, self._sparse_features, self._table_bytes)
+        self._blend, self._inputs = Blend(self._task), list[str]()
 
     def configure(self, settings: ShardSettings, learned: int) -> None:
-        for table in self.tables().values():
-            table.bound(settings.features.max_table_mib * 2**20)
+        self._sparse.bound(settings.features.max_table_mib * 2**20)
+        self.enricher.bound(settings.features.max_table_mib * 2**20)
         self.enricher.fields.set_entities(settings.features.entities)
         self._follow_fields(learned)
 
@@ -92,132 +90,161 @@ class Auto(Learner):
 
     def _follow_fields(self, learned: int) -> None:
         """Make room for the features that the enricher derives now."""
-        if not len(fields := self.enricher.fields):
-            return
-        self._columns = np.append(self._columns, ~np.arange(self._moments.shape[1], len(fields.owners)))
-        self._moments = np.pad(self._moments, ((0, 0), (0, len(fields.owners) - self._moments.shape[1])))
-        if not self._members:
-            self._set_members(members.on_derived_features(self._task, self._seed))
-            self._serves_from = learned + min(learned, WARM_UP_LABELS)
-            if learned >= WARM_UP_LABELS:
-                self._blend.weights[:] = [text in self._ensemble.descriptions for text in self._inputs]
+        had, derived = self._moments.shape[1], len(self.enricher.fields.owners) * bool(self.enricher.fields)
+        self._columns = np.append(self._columns, ~np.arange(had, derived))
+        self._moments = np.pad(self._moments, ((0, 0), (0, derived - had)))
+        # A score that hardly varies says little, and must not be blown up.
+        self._moments[LEAST_VARIANCE, had : self._sparse_features] = 1
+        self._fit_blend(is_young=learned < YOUNG_LABELS and not self._lineup.had_tokens)
         self._grow_members()
 
-    def _set_members(self, on_matrix: dict[str, Member[Examples]]) -> None:
-        self._members = on_matrix
-        of_history = [members.MEAN, members.VOTES] if self._task == MULTICLASS else [members.MEAN]
-        given = [*self._ensemble.descriptions, *of_history, *self._sparse.descriptions]
-        given += [text for member in on_matrix.values() for text in member.descriptions]
-        self._inputs = sorted(given, key=list(members.FIRST_WEIGHTS).index)
+    def _scored_by(self) -> list[str]:
+        """The descriptions of the scores, in the order in which `_run_span` gets them."""
+        given = [members.MEAN, *(text for member in self._members.values() for text in member.descriptions)]
+        of_tokens = [*[members.VOTES] * (self._task == MULTICLASS), *self._sparse.descriptions]
+        return given + of_tokens if self._moments.size else given
+
+    def _fit_blend(self, *, is_young: bool) -> None:
+        given = self._scored_by()
+        if len(given) > len(self._inputs):
+            self._inputs += [text for text in given if text not in self._inputs]
+            self._blend.grow(members.first_weights(self._inputs), starts_again=is_young)
         self._order = np.array([given.index(text) for text in self._inputs])
-        self._blend = Blend(self._task, members.prior_of(self._task, self._inputs))
 
     def _grow_members(self) -> None:
-        roles = np.where(self._indicators, INDICATOR, NUMBER).astype(np.uint8)
-        self._ensemble.grow(roles, self._outputs)
-        self._sparse.grow(roles, self._outputs)
-        if self._members:
-            of_derived = np.where(self.enricher.fields.for_trees_alone(), FOR_TREES, DERIVED).astype(np.uint8)
-            for member in self._members.values():
-                member.grow(self._in_matrix(roles, of_derived), self._outputs)
-            self.derived_sizes = len(of_derived), self._outputs * len(self._inputs)
+        of_encoder = np.where(self._indicators, INDICATOR, NUMBER).astype(np.uint8)
+        self._roles = self._in_matrix(of_encoder, self.enricher.fields.roles[: self._moments.shape[1]])
+        self._sparse.grow(self._roles, self._outputs)
+        for member in self._members.values():
+            member.grow(self._roles, self._outputs)
+        self._relevance.grow(len(self._columns))
+        self.derived_sizes = self._moments.shape[1], 1 + self._outputs * len(self._inputs)
 
     def _in_matrix(self, of_encoder: Any, of_derived: Any) -> Any:
         """Put values for the encoder's columns and for the derived features in the matrix's order."""
         return np.concatenate((of_encoder, of_derived[..., ::-1]), axis=-1).take(self._columns, axis=-1)
 
     def run(self, matrix: Singles, steps: Steps) -> Doubles:
-        """A run of rows ends where a field is added, which keeps results independent of batches."""
+        """A run of rows ends where a field is added and at each review, which keeps results independent of batches."""
         fields, count, start, parts = self.enricher.fields, len(steps), 0, []
-        learns = ~(np.isnan(steps.settled_targets) & np.isnan(steps.remembered_targets))
-        due = count if steps.only_scores else fields.next_due(steps.cells, learns, steps.is_recorded, 0, count)
+        learns = ~(np.isnan(steps.targets) & np.isnan(steps.remembered_targets))
         while start < count:
-            if due == start:
-                fields.admit(steps.cells, start, learns=bool(learns[start]), records=bool(steps.is_recorded[start]))
-                self._follow_fields(int(steps.learned[start]))
-                due = fields.next_due(steps.cells, learns, steps.is_recorded, start + 1, count)
-            span = slice(start, min(due, start + _ROWS_AT_ONCE) if self._members else due)
-            run = self._run_all if self._members else self._run_ensemble
-            parts.append(run(matrix[span], steps[span]))
-            start = span.stop
+            review = _next_review(int(steps.learned[start]))
+            most = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // (len(self._columns) + self.derived_sizes[1]) + 1)
+            stop = min(start + most, int(steps.learned.searchsorted(review)))
+            if not steps.only_scores:
+                if fields.next_due(steps.cells, learns, steps.is_recorded, start, start + 1) == start:
+                    fields.admit(steps.cells, start, learns=bool(learns[start]), records=bool(steps.is_recorded[start]))
+                    self._follow_fields(int(steps.learned[start]))
+                stop = fields.next_due(steps.cells, learns, steps.is_recorded, start + 1, stop)
+            parts.append(self._run_span(matrix[start:stop], steps[start:stop]))
+            if steps.learned[stop - 1] + 1 == review and not np.isnan(steps.targets[stop - 1]):
+                self._review(review)
+            start = stop
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _run_ensemble(self, matrix: Singles, steps: Steps) -> Doubles:
-        scores: Doubles = self._ensemble.run(Examples(matrix, steps.targets))[0]
-        return scores
+    def _review(self, learned: int) -> None:
+        fields, derived = self.enricher.fields, len(self.enricher.fields.owners)
+        proven = self._relevance.review(self._roles != FOR_TREES)
+        for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.has_entities else ():
+            fields.compare(*self._encoded.field_of(column))
+        if self._screen.admit_to(fields) or len(fields.owners) > derived:
+            self._follow_fields(learned)
 
-    def _run_all(self, matrix: Singles, steps: Steps) -> Doubles:
-        is_long, targets = len(steps) >= _LEAST_SHARED_ROWS, steps.settled_targets
-        features = np.empty((len(steps), self.derived_sizes[0]), np.float32)
-        first_jobs: list[Any] = [partial(self._run_tokens, steps, features), partial(self._run_ensemble, matrix, steps)]
-        of_tokens, of_ensemble = run_all(first_jobs, is_long=is_long)
-        examples = Examples(self._in_matrix(matrix, self._as_scored(features, steps)), targets)
-        of_matrix = run_all([partial(member.run, examples) for member in self._members.values()], is_long=is_long)
-        scores = np.concatenate([of_ensemble[None], of_tokens, *of_matrix], dtype=np.float32)[self._order]
-        if steps.kept_scores and steps.is_settled:
-            # A member's present score may owe much to the labels just before this one, which no prediction can.
-            by_step = scores.transpose(1, 2, 0)
-            served = steps.kept_scores.recall(steps, by_step.reshape(len(steps), -1))
-            targets = np.where(np.isnan(served).any(axis=1), np.nan, targets)
-            by_step[...] = np.nan_to_num(served).reshape(by_step.shape)
-        blended = self._blend.run(scores, targets)
-        if steps.learned[0] >= self._serves_from:
-            return blended
-        return np.where((steps.learned < self._serves_from)[:, None], of_ensemble, blended)
+    def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
+        means, of_tokens = self._mean.run(steps.targets, steps.weights, self._outputs), []
+        raw = steps.raw.clip(-_LARGEST_RAW, _LARGEST_RAW).astype(np.float32)
+        if self._moments.size:
+            features = np.empty((len(steps), self.derived_sizes[0]), np.float32)
+            of_tokens.append(self._run_tokens(steps, means * self._lineup.starts_from_mean, features))
+            features = self._as_scored(features, steps)
+            raw = self._in_matrix(raw, features)
+            standardise(self._moments, steps.targets, features)
+            matrix = self._in_matrix(matrix, features)
+        examples = Examples(matrix, raw, steps.targets, steps.weights, means, self._relevance.factors)
+        jobs = [partial(member.run, examples) for member in self._members.values()]
+        of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
+        scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
+        blended = self._blend.run(scores, steps.targets, steps.weights, steps.learned, self._as_served(scores, steps))
+        if not steps.only_scores:
+            self._relevance.observe(matrix, steps.targets)
+            self._screen.observe(steps, self.enricher.fields, blended)
+        return blended
 
-    def _run_tokens(self, steps: Steps, features: Singles) -> Singles:
-        """Fill in the derived features, and return the scores of label history and of the sparse member."""
+    def _run_tokens(self, steps: Steps, offsets: Singles, features: Singles) -> Singles:
+        """Fill in the derived features, and return the categories' votes in multiclass, and the sparse scores."""
         parts = []
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))
             found = self.enricher.enrich(steps[span], self._outputs)
-            sparse = self._sparse.run(TokenRows(found.singles, found.pairs, steps.settled_targets[span]))
+            rows = TokenRows(found.singles, found.pairs, steps.targets[span], steps.weights[span], offsets[span])
+            sparse = self._sparse.run(rows)
             as_features = sparse[0, :, :SCORED_CLASSES] if self._task == MULTICLASS else sparse[:, :, 0].T
             features[span] = found.features
-            features[span, : as_features.shape[1]] = as_features
-            parts.append(np.concatenate([found.scores[: 1 + (self._task == MULTICLASS)], sparse]))
+            features[span, : as_features.shape[1]] = as_features - offsets[span, :SCORED_CLASSES]
+            parts.append(np.concatenate([found.votes[None], sparse]) if self._task == MULTICLASS else sparse)
         return np.concatenate(parts, axis=1)
 
     def _as_scored(self, features: Singles, steps: Steps) -> Singles:
-        """Each step's derived features as they were when its event was scored, and then standardised."""
+        """Each step's derived features as they were when its event was scored."""
         if steps.history is not None:
             fresh, earlier = features[:, self._sparse_features :], steps.history[:, self._sparse_features :]
             np.copyto(fresh, earlier, where=~np.isnan(fresh) & (earlier != AFRESH))
-        if steps.kept_features:
-            features = steps.kept_features.recall(steps, features)
-        standardise(self._moments, steps.settled_targets, features)
-        return features
+        return steps.kept_features.recall(steps, features) if steps.kept_features else features
+
+    def _as_served(self, scores: Singles, steps: Steps) -> Singles:
+        """Put back the scores that each step's event got, and return how many labels had been learned by then.
+
+        A member's present score may owe much to the labels just before this one, which no prediction can. Where
+        not all were kept the count is NaN, and the present scores stay.
+        """
+        learned = steps.learned.astype(np.float32)
+        if not steps.kept_scores:
+            return learned
+        by_step = scores.transpose(1, 2, 0)
+        served = steps.kept_scores.recall(steps, np.column_stack([learned, by_step.reshape(len(steps), -1)]))
+        is_whole = ~np.isnan(served[:, -1])
+        np.copyto(by_step, served[:, 1:].reshape(by_step.shape), where=is_whole[:, None, None])
+        return np.where(is_whole, served[:, 0], np.float32(np.nan))
 
     def usage(self) -> Usage:
-        return self._ensemble.usage()
+        return self._members["kernels"].usage()
 
     def tables(self) -> dict[str, KeyTable]:
-        tables = {"tokens": self._sparse.singles, "pairs": self._sparse.pairs}
-        return tables | {"labels": self.enricher.labels, "entities": self.enricher.entities}
+        tables = {"tokens": self._sparse.singles, "pairs": self._sparse.pairs, "labels": self.enricher.labels}
+        return tables | {"entities": self.enricher.entities, "entity_pairs": self.enricher.pairs}
+
+    def _weights(self) -> dict[str, float]:
+        """The members' shares of the blend. The mean label has what they leave of 1."""
+        of_members = self._blend.weights[1:]
+        return dict(
+            zip(self._inputs, shares(np.append(max(1 - of_members.sum(), 0), of_members)).tolist(), strict=True)
+        )
+
+    def _influence(self) -> Doubles:
+        """By column of the matrix. A model that stays near the mean label still says which fields it would use."""
+        weights, columns = self._weights(), len(self._columns)
+        by_member = [
+            (sum(weights[text] for text in member.descriptions) + 1e-3) * member.influence(columns)
+            for member in self._members.values()
+        ]
+        return np.asarray(np.sum(by_member, axis=0))
 
     def influence(self, columns: int) -> Doubles:
-        return self._ensemble.influence(columns)
+        return shares(np.compress(self._columns >= 0, self._influence()))
 
     def describe(self, columns: ColumnMap) -> tuple[list[FieldDescription], list[LearnerDescription]]:
-        """The fields' weights in recent scores sum to 1, and so do those of the blends' inputs."""
-        weights, by_name = {"ensemble": 1.0}, defaultdict[str, float](float)
-        by_column = self._ensemble.influence(len(columns))
-        if self._members:
-            weights = dict(zip(self._inputs, shares(self._blend.weights.clip(0)).tolist(), strict=True))
-            of_members = sum(
-                member.weighted_influence(weights, len(self._columns)) for member in self._members.values()
-            )
-            # A model that stays near the mean label still says which fields it would use.
-            by_column = (weights["ensemble"] + 1e-3) * by_column + np.compress(self._columns >= 0, of_members)
-            by_name.update(self._weights_of_fields(weights, np.compress(self._columns < 0, of_members)))
+        """The fields' weights in recent scores sum to 1, and so do those of the blend's inputs."""
+        weights, by_name, influence = self._weights(), defaultdict[str, float](float), self._influence()
+        if self._moments.size:
+            by_name.update(self._weights_of_fields(weights, influence[self._columns < 0]))
         plain = columns.fields()
-        for field, weight in zip(plain, np.bincount(columns.owners, by_column, len(plain)), strict=True):
+        by_field = np.bincount(columns.owners, influence[self._columns >= 0], len(plain))
+        for field, weight in zip(plain, by_field, strict=True):
             by_name[field.name] += float(weight)
         fields, total = {field.name: field for field in (*plain, *self.enricher.describe())}, sum(by_name.values()) or 1
         for name, field in fields.items():
             field.weight = by_name[name] / total
-        ensemble = weights.pop("ensemble")
-        weights = {text: weight * ensemble for text, weight in self._ensemble.weights().items()} | weights
         return list(fields.values()), [LearnerDescription(*pair) for pair in weights.items()]
 
     def _weights_of_fields(self, weights: dict[str, float], of_derived: Doubles) -> dict[str, float]:
@@ -229,19 +256,38 @@ class Auto(Learner):
         return dict(zip(fields.names, by_field.tolist(), strict=True))
 
     def to_state(self) -> State:
-        if not self._members:
-            return {"ensemble": self._ensemble.to_state()}
-        return super().to_state() | {"enricher": self.enricher.to_state(), "columns": self._columns}
+        return super().to_state() | {
+            "lineup": to_builtins(self._lineup),
+            "members": {name: member.to_state() for name, member in self._members.items()},
+            "inputs": list(self._inputs),
+            "enricher": self.enricher.to_state(),
+            "columns": self._columns,
+        }
 
     def load(self, state: State) -> None:
-        if "members" not in state:
-            self._ensemble.load(part_of(state, "ensemble"))
-            return
+        stored, inputs = part_of(state, "members"), value_of(state, "inputs", list[str])
+        try:
+            self._line_up(value_of(state, "lineup", members.Lineup))
+            loaded = {name: self._members[name] for name in stored}
+        except KeyError as error:
+            raise NewerFormatError(f"the model has a member that this release doesn't know ({error})") from None
         self.enricher.load(part_of(state, "enricher"))
-        derived, width = len(self.enricher.fields.owners), len(self._indicators)
+        derived, width = len(self.enricher.fields.owners) * bool(self.enricher.fields), len(self._indicators)
         self._columns = array_of(state, "columns", np.int64, (width + derived,))
         require((np.sort(self._columns) == np.arange(-derived, width)).all(), "the order of columns")
         self._moments = np.zeros((MOMENTS, derived))
-        self._set_members(stored_members(members.on_derived_features(self._task, self._seed), state))
+        is_listed = inputs[:1] == [members.MEAN] and len(set(inputs) & set(self._scored_by())) == len(inputs) > 1
+        require(is_listed, "the blend's inputs")
+        self._inputs = inputs
+        self._blend.grow(members.first_weights(inputs), starts_again=False)
         self._grow_members()
         super().load(state)
+        for name, member in loaded.items():
+            member.load(part_of(stored, name))
+        self._fit_blend(is_young=False)
+        self._grow_members()
+
+
+def _next_review(learned: int) -> int:
+    period = min(max(1 << learned.bit_length() >> 4, SHORTEST_REVIEW), LONGEST_REVIEW)
+    return learned - learned % period + period

@@ -32,7 +32,7 @@ def check_changes(
     """Raise StateError unless a model can go on under the new settings. It has these fields, and classes with counts.
 
     Free to change are `model.frozen`, `threshold` and `flag_rate`, all of `late_labels` and `predictions`, and all of
-    `features` but `scale` and, for these fields, `categorical`. `model.classes` must keep what was learned.
+    `features` but `scale`. These fields must stay in `categorical`, and `model.classes` must keep what was learned.
     """
     changes = [*_model_changes(stored.model, new.model)]
     if not _fits(stored.model, new.model, classes):
@@ -40,7 +40,7 @@ def check_changes(
         changes.append(("model.classes", [*known], new.model.classes and [*new.model.classes]))
     if stored.features.scale != new.features.scale:
         changes.append(("features.scale", stored.features.scale, new.features.scale))
-    if (set(stored.features.categorical) ^ set(new.features.categorical)).intersection(fields):
+    if (set(stored.features.categorical) - set(new.features.categorical)).intersection(fields):
         changes.append(("features.categorical", [*stored.features.categorical], [*new.features.categorical]))
     if changes:
         raise SettingsChanged(changes)

@@ -39,7 +39,7 @@ class Learner(Stored, ABC):
     # How many categories a new model gives a column.
     limits = Limits()
     enricher: Enricher | None = None
-    # How many features and how many members' scores are derived for an event.
+    # How many derived features are kept for a waiting event, and how many numbers for the blend.
     derived_sizes = 0, 0
 
     @abstractmethod

@@ -1,71 +1,96 @@
-"""Which members `auto` has. To add one, write a `Member` in `learners/`, and name it here.
+"""Which members `auto` has. To add one, write a `Member` in `learners/`, and name it in `members_of`.
 
-A stored model keeps the members that it had, under these names. A blend takes at most 16 scores.
+A stored model keeps the members that it had, and gains the others at zero weight.
 """
 
 import numpy as np
+from msgspec import Struct
 
-from streamlearn.learners.blend import Prior
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.learners import sparse
 from streamlearn.learners.dual_arrays import Design
 from streamlearn.learners.dualsgd import DualSGD
-from streamlearn.learners.ensemble import EnrichedEnsemble
 from streamlearn.learners.grids import Grids
+from streamlearn.learners.group import Group
 from streamlearn.learners.linear import Linear
 from streamlearn.learners.logarithms import Logarithmic
-from streamlearn.learners.member import Examples, Member
-from streamlearn.learners.rows import BINARY, REGRESSION, Rows
-from streamlearn.learners.trees import Trees
+from streamlearn.learners.member import DERIVED, INDICATOR, NUMBER, SCORE, Examples, Member
+from streamlearn.learners.rows import MULTICLASS, REGRESSION, Rows
+from streamlearn.learners.trees.fixed import FixedTrees
+from streamlearn.learners.trees.member import Trees
 
 STEADY = Design(128, 32, width=1.6, step=1.2, decay=0.0, width_rate=0.2, frequency_rate=0.03, iterates=2)
-PRESENT = STEADY._replace(frequencies=64, width=0.8, width_rate=0.4, frequency_rate=0.02, starts_over=True)
-RECENT = Design(32, 96, width=1.5, step=3.0, decay=1 / 500, width_rate=0.3, frequency_rate=0.1)
 LATEST = Design(32, 32, width=1.0, step=4.0, decay=1 / 25, width_rate=0.3, frequency_rate=0.1)
+# Only a model that format 2 stored has these two.
+PRESENT = STEADY._replace(frequencies=64, width=0.8, width_rate=0.4, frequency_rate=0.02)
+RECENT = Design(32, 96, width=1.5, step=3.0, decay=1 / 500, width_rate=0.3, frequency_rate=0.1)
 
-# The scores that label history gives.
-MEAN, VOTES = "the mean label so far", "each category's last class"
-# The last blend's inputs in order, each with its first weight in regression, a binary task and multiclass.
+MEAN, VOTES = "the mean label", "each category's last class"
+# A new blend's weights, before they are brought to a sum of 1. Any other is 0.
 FIRST_WEIGHTS = {
-    "ensemble": (0.15, 0.1, 0.2),
-    "DualSGD, grids and linear, on tokens' scores and history": (0.25, 0.2, 0.3),
-    MEAN: (0, 0.1, 0),
-    "boosted trees": (0.4, 0.3, 0),
-    VOTES: (0, 0, 0),
-    "tokens and pairs, long memory": (0, 0.3, 0),
-    "tokens and pairs": (0, 0, 0.25),
-    "tokens, short memory": (0, 0, 0),
-    "tokens and pairs, short memory": (0, 0, 0.25),
-    "linear in the target's logarithm": (0.2, 0, 0),
+    "boosted trees": 0.6,
+    "boosted trees on the target's logarithm": 0.4,
+    "DualSGD, long memory": 0.02,
+    "DualSGD, long memory, averaged": 0.1,
+    "DualSGD, about the last 25 records": 0.03,
+    "random grids": 0.15,
+    "linear": 0.12,
+    "tokens and pairs, long memory": 0.08,
+    "tokens and pairs": 0.3,
 }
-PRIOR_VARIANCE = 0.002
 
 
-def on_columns(task: int, seed: int) -> dict[str, Member[Rows]]:
-    """The first ensemble, which every stream has."""
-    seeds = [seed ^ (member << 56) for member in range(5)]
-    return {
-        "steady": DualSGD(STEADY, seeds[0], "DualSGD, long memory"),
-        "present": DualSGD(PRESENT, seeds[1], "DualSGD, new since the last abrupt change"),
-        "recent": DualSGD(RECENT, seeds[2], "DualSGD, about the last 500 records"),
-        "latest": DualSGD(LATEST, seeds[3], "DualSGD, about the last 25 records"),
-        "grids": Grids(task, seeds[4]),
-        "linear": Linear(),
-    }
+class Lineup(Struct, frozen=True):
+    """What differs between models of different releases. It is stored with each."""
+
+    kernels: tuple[str, ...]
+    sparse: tuple[str, ...]
+    # Whether those members add to the mean label's score, so that they needn't learn how rare a class is.
+    starts_from_mean: bool
+    # Whether it had strings or times in format 2, which gave it further members.
+    had_tokens: bool = False
 
 
-def on_derived_features(task: int, seed: int) -> dict[str, Member[Examples]]:
-    """Those that a model gains with its first field that is no number."""
-    # Derived features follow the stream themselves, so this ensemble needs no short memory.
-    inner = on_columns(task, seed)
+def new_lineup(task: int) -> Lineup:
+    designs = ("usual", "brief") if task == MULTICLASS else ("long", "short")
+    return Lineup(("steady", "latest", "grids", "linear"), designs, starts_from_mean=task != MULTICLASS)
+
+
+def members_of(task: int, seed: int, lineup: Lineup) -> dict[str, Member[Examples]]:
+    """Raises KeyError for a name that this release doesn't know."""
+    scales = {INDICATOR: 1.0, NUMBER: 1.0} | ({} if lineup.had_tokens else {DERIVED: 0.5, SCORE: 0.3})
     members: dict[str, Member[Examples]] = {
-        "enriched": EnrichedEnsemble(task, {name: inner[name] for name in ("steady", "grids", "linear")})
+        "kernels": Group(task, scales, _on_rows(task, seed, lineup.kernels), starts_from_mean=lineup.starts_from_mean),
+        "trees": Trees(task, seed, "boosted trees"),
     }
-    if task == BINARY:
-        members["trees"] = Trees(task, seed)
     if task == REGRESSION:
-        members["logarithmic"] = Logarithmic(task, seed)
+        members["logarithm"] = Logarithmic(Trees(task, seed ^ 1, "boosted trees"))
+    if lineup.had_tokens:
+        enriched = _on_rows(task, seed, ("steady", "grids", "linear"), " on history")
+        members["enriched"] = Group(task, {NUMBER: 1.0, DERIVED: 0.3, SCORE: 0.3}, enriched, starts_from_mean=False)
+    if lineup.had_tokens and task != MULTICLASS:
+        members["fixed"] = Logarithmic(FixedTrees(), "earlier ") if task == REGRESSION else FixedTrees()
     return members
 
 
-def prior_of(task: int, inputs: list[str]) -> Prior:
-    weights = np.array([FIRST_WEIGHTS[description][task] for description in inputs], np.float64)
-    return Prior(weights, PRIOR_VARIANCE, is_exact=True, mean_learner=inputs.index(MEAN) if task == BINARY else -1)
+def sparse_of(task: int, lineup: Lineup, most_bytes: int) -> sparse.Sparse:
+    return sparse.Sparse(task, [sparse.DESIGNS[name] for name in lineup.sparse], most_bytes)
+
+
+def _on_rows(task: int, seed: int, names: tuple[str, ...], on: str = "") -> dict[str, Member[Rows]]:
+    seeds = [seed ^ (member << 56) for member in range(5)]
+    members: dict[str, Member[Rows]] = {
+        "steady": DualSGD(STEADY, seeds[0], f"DualSGD{on}, long memory"),
+        "present": DualSGD(PRESENT, seeds[1], f"DualSGD{on}, small"),
+        "recent": DualSGD(RECENT, seeds[2], f"DualSGD{on}, about the last 500 records"),
+        "latest": DualSGD(LATEST, seeds[3], f"DualSGD{on}, about the last 25 records"),
+        "grids": Grids(task, seeds[4], f"random grids{on}"),
+        "linear": Linear(f"linear{on}"),
+    }
+    return {name: members[name] for name in names}
+
+
+def first_weights(inputs: list[str]) -> Doubles:
+    """For a blend whose first input is the mean label."""
+    weights = np.array([FIRST_WEIGHTS.get(description, 0.0) for description in inputs[1:]])
+    return np.append(1, weights / weights.sum())

@@ -52,8 +52,9 @@ class Model(Stored):
     def __init__(self, settings: ShardSettings, state: State | None = None) -> None:
         """A `state` must have been stored under these settings. Raises StateError if it is damaged."""
         self.settings, self.learned, self.reading = settings, 0, Reading()
-        self.learner = Auto(settings) if settings.model.learner == "auto" else Paper(settings)
-        self.encoder = Encoder(settings.features, self.learner.limits)
+        is_auto = settings.model.learner == "auto"
+        self.encoder = Encoder(settings.features, Auto.limits if is_auto else Paper.limits)
+        self.learner = Auto(settings, self.encoder.columns) if is_auto else Paper(settings)
         classes = Classes(settings.model)
         if state is not None:
             classes = Classes.from_state(settings.model, part_of(state, "classes"))
@@ -84,7 +85,7 @@ class Model(Stored):
         if classes is not self.classes:
             self.task.adopt_classes(classes)
         self.settings, self.task.default = settings, settings.late_labels.default
-        self.encoder.columns.categorical = frozenset(settings.features.categorical)
+        self.encoder.columns.declare(settings.features.categorical)
         self.reader = Reader(settings.features, self.reading, gives_terms=self.learner.enricher is not None)
 
     @property
@@ -148,11 +149,13 @@ class Model(Stored):
             taught.codes = taught.new_classes = taught.remembered = np.full(count, np.nan)
         learns, width = np.empty(count, np.bool_), len(columns)
         learned = _count_labels(taught.codes, self.learned, learns, steps.learned)
-        for first, matrix in self.encoder.encode(steps.cells, learns, steps.is_event, bad_values):
+        for first, matrix, raw in self.encoder.encode(steps.cells, learns, steps.is_event, bad_values):
             if len(columns) != width:
                 width = len(columns)
                 self.task.grow(columns.indicators)
-            self.task.run(matrix, taught[first : first + len(matrix)])
+            part = taught[first : first + len(matrix)]
+            part.raw = raw
+            self.task.run(matrix, part)
         self.learned = learned
         return steps
 

@@ -77,7 +77,7 @@ def _likely_numbers(model: Model, cells: Cells, rows: Integers, count: int) -> t
         # Another member may use a number that the first ensemble doesn't, so none weighs nothing.
         weights = weights * np.sqrt(influence + 0.1 / len(columns))
     whole, nothing = _without(cells, rows, np.full(len(rows), NO_FIELD)), np.zeros(len(rows), np.bool_)
-    for first, scaled in model.encoder.encode(whole, nothing, nothing, np.zeros(len(VALUE_COUNTERS), np.int64)):
+    for first, scaled, _ in model.encoder.encode(whole, nothing, nothing, np.zeros(len(VALUE_COUNTERS), np.int64)):
         largest = np.argpartition(np.abs(scaled) * weights, -most)[:, -most:]
         np.put_along_axis(likely[first : first + len(scaled)], largest, True, axis=1)
     return column_of, likely

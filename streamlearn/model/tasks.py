@@ -61,10 +61,7 @@ class Task(Stored, ABC):
         """Fill in what is predicted for each step, and then learn its code."""
 
     def _scores(self, matrix: Singles, steps: Steps, targets: Doubles, remembered: Doubles) -> Doubles:
-        steps.targets = steps.settled_targets = targets
-        steps.remembered_targets = remembered
-        if not steps.is_settled:
-            steps.settled_targets = steps.remembered_targets = np.full(len(steps), np.nan)
+        steps.targets, steps.remembered_targets = targets, remembered
         return self._learner.run(matrix, steps)
 
 
@@ -135,7 +132,7 @@ class Binary(Classification):
         super().adopt_classes(classes)
 
     def _run_known(self, matrix: Singles, steps: Steps, known: int) -> None:
-        positive, steps.is_settled = self.classes.positive, known == 2
+        positive = self.classes.positive
         signs = np.empty((2, len(steps)))
         _to_signs(steps.codes, steps.remembered, positive ^ self.is_reversed, signs)
         margins = self._scores(matrix, steps, signs[0], signs[1])[:, 0]
@@ -143,7 +140,7 @@ class Binary(Classification):
         if (default := self._default_code(steps, known)) is not None:
             steps.scores[steps.learned == 0] = DEFAULT_MARGIN if default == positive else -DEFAULT_MARGIN
         _decide_binary(steps.scores, known, positive, steps.predicted, steps.probabilities)
-        if steps.is_settled:
+        if known == 2:
             self.threshold.apply(steps, positive)
 
 

@@ -1,7 +1,7 @@
 """From format 2 to format 3.
 
 Format 2 had one clock for events and labels, took a binary model's first two labels for its classes, and judged
-predictions that were made before anything was learned. It kept `auto`'s members and the scores in fixed places.
+predictions that were made before anything was learned. It kept the running scores in fixed places.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 from streamlearn.features.classes import Pair
 from streamlearn.model.histogram import BINS, bin_of
 from streamlearn.records import Label
+from streamlearn.state.format_3_auto import migrate_auto
 from streamlearn.stored import State
 from streamlearn.values.labels import are_alike, class_name, quantity, side_of
 
@@ -81,7 +82,7 @@ def _model(model: State, config: State) -> State:
         "encoder": model["encoder"] | {"columns": columns | {"limits": limits}},
         "task": task,
         "reading": _reading(model),
-        "learner": _auto(model["learner"], model["stacked"]) if is_auto else model["learner"],
+        "learner": migrate_auto(model, config["task"]) if is_auto else model["learner"],
     }
 
 
@@ -108,32 +109,6 @@ def pair_of(labels: list[Label], default: Label | None) -> Pair:
         return (None, labels[0]) if order(labels[0])[0] and side_of(labels[0]) != 0 else (labels[0], None)
     negative, positive = sorted(labels, key=order)
     return negative, positive
-
-
-def _auto(ensemble: State, stacked: State | None) -> State:
-    auto = {"ensemble": _ensemble(ensemble)}
-    if stacked is None:
-        return auto
-    stack, sparse = stacked["stack"], stacked["sparse"]
-    members = {"enriched": _ensemble(stack["enriched"])}
-    if "linear" in stack:
-        line, trees = {"arrays": stack["linear"]}, {"arrays": stack["trees"]}
-        members["logarithmic"] = stack["floor"] | {"counts": stack["counts"], "line": line, "trees": trees}
-    elif "trees" in stack:
-        members["trees"] = {"arrays": stack["trees"]}
-    auto |= {"members": members, "blend": {"arrays": stack["blend"]}, "sparse": sparse | {"influence": sparse}}
-    return stacked | auto
-
-
-def _ensemble(old: State) -> State:
-    names = old.keys() - {"features", "outputs", "census", "blend"}
-    members = {name: {"arrays": old[name] | {"cusum": old[name]["watch"]}} for name in names}
-    # Each grid's table is now rotated by a cache line more than the last.
-    tables = enumerate(old["grids"]["cells"].reshape(128, -1))
-    cells = np.concatenate([np.roll(table, 16 * grid) for grid, table in tables])
-    members["grids"]["arrays"] |= {"cells": cells, "mixing": old["grids"]["says"]}
-    blend = {"arrays": old["blend"] | {"cusum": old["blend"]["watch"]}}
-    return {"counts": old["census"], "members": members, "blend": blend}
 
 
 def _scores(scores: State, task: str) -> State:
@@ -189,8 +164,10 @@ def _join(join: State, task: str) -> State:
     details = np.insert(details, 4, np.nan, axis=1) if task == "regression" else details
     served = {
         new: {"starts": events[f"{old}_starts"], "0": events[f"{old}s"]}
-        for old, new in {"chance": "probabilities", "feature": "features", "score": "scores"}.items()
+        for old, new in {"chance": "probabilities", "feature": "features"}.items()
     }
+    # The blend now has other inputs, and so learns nothing from these events.
+    served["scores"] = {"starts": np.zeros(len(details) + 1, np.int64), "0": np.zeros(0, np.float32)}
     cells, labels = {"starts": events["starts"], "0": events["fields"], "1": events["values"]}, join["labels"]
     return join | {
         "events": events | {"queue": events["queue"] | {"details": details}, "cells": cells, "served": served},

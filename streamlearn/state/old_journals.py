@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from streamlearn.features.classes import Classes
-from streamlearn.features.fields import MAX_FIELDS
 from streamlearn.records import Batch, Label
 from streamlearn.shard.shard import Shard
 from streamlearn.state.format_3 import pair_of
@@ -27,13 +26,7 @@ def apply_old(shard: Shard, batch: OldBatch) -> None:
         _, rejections = Classes(settings.model, model.classes.labels, model.classes.pair).read(labels, add=adds)
     kinds = batch.kinds.copy()
     kinds[[rejection.row for rejection in rejections]] = 0
-    # Format 1 had no tokens, so a model gains those only after its journal.
-    enricher = model.learner.enricher if batch.version == 1 else None
-    if enricher:
-        enricher.fields.most_fields = 0
     shard.apply(replace(batch, kinds=kinds, labels=labels), explains=False)
-    if enricher:
-        enricher.fields.most_fields = MAX_FIELDS
 
 
 def _in_first_spellings(labels: list[Label | None], classes: Classes) -> list[Label | None]:

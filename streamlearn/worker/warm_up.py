@@ -115,7 +115,8 @@ def _run_learner(settings: ShardSettings) -> None:
     model = Model(ShardSettings(model=settings.model))
     model.learner.grow(np.zeros(1, np.bool_), 2 if settings.model.task == "multiclass" else 1)
     steps = Steps.scoring(model.read(Table((), np.zeros((1, 0)))), np.zeros(1, np.int64))
-    steps.targets = steps.settled_targets = steps.remembered_targets = np.ones(1)
+    steps.targets, steps.remembered_targets, steps.raw = np.ones(1), np.ones(1), np.ones((1, 1))
+    steps.learned = np.zeros(1, np.int64)
     model.learner.run(np.ones((1, 1), np.float32), steps)
 
 

@@ -45,7 +45,7 @@ def restore_learner(config, state):
     if config.learner != "auto":
         return DualLearner.from_state(config, state)
     learner = fresh(config)
-    learner.member.load(state)
+    learner.load(state)
     return learner
 
 

@@ -54,7 +54,7 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
         yield "The rows have no time, so what each entity did lately is unknown. --event-time names its column."
     for name, table in model.learner.tables().items():
         # Pairs that never recur fill their table soon, and are no loss.
-        if name != "pairs" and (usage := table.usage()).forgotten:
+        if not name.endswith("pairs") and (usage := table.usage()).forgotten:
             yield (
                 f"The table {quoted(name)} is full at {usage.keys:,} keys, and has forgotten {usage.forgotten:,}. "
                 "A larger features.max_table_mib may learn more."

@@ -1,0 +1,53 @@
+"""Members that learn from the same columns, and so share the work of listing each row's values."""
+
+from functools import partial
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.sharing import run_all
+from streamlearn.learners.member import Examples, Member, Roles, Usage, capacity_for, widened
+from streamlearn.learners.rows import Rows, blank_counts, sparse_rows
+
+# So many values take a millisecond or more, which is worth a second core.
+_LEAST_SHARED_VALUES = 10_000
+
+
+class Group(Member[Examples]):
+    """`scales` has a factor for the columns of each role. Those of other roles are left out."""
+
+    STORED = ("_counts", "members")
+
+    def __init__(
+        self, task: int, scales: dict[int, float], members: dict[str, Member[Rows]], *, starts_from_mean: bool
+    ) -> None:
+        self._task, self._counts, self._outputs, self._starts_from_mean = task, blank_counts(0), -1, starts_from_mean
+        self._scale_of_role, self.members = scales, members
+        self.descriptions = tuple(text for member in members.values() for text in member.descriptions)
+
+    def grow(self, roles: Roles, outputs: int) -> None:
+        scales = np.array([self._scale_of_role.get(role, 0) for role in roles.tolist()], np.float32)
+        self._columns = np.flatnonzero(scales)
+        self._scales, capacity = scales[self._columns], capacity_for(len(self._columns))
+        if (capacity, outputs) != (len(self._counts.appearances), self._outputs):
+            self._counts, self._outputs = widened(self._counts, blank_counts(capacity)), outputs
+            for member in self.members.values():
+                member.grow(roles[self._columns], outputs)
+
+    def run(self, rows: Examples) -> Singles:
+        own = rows._replace(
+            scaled=rows.scaled.take(self._columns, axis=1) * self._scales,
+            means=rows.means * self._starts_from_mean,
+            relevance=rows.relevance[self._columns],
+        )
+        sparse = sparse_rows(self._counts, self._task, own)
+        jobs = [partial(member.run, sparse) for member in self.members.values()]
+        return np.concatenate(run_all(jobs, is_long=sparse.starts.item(-1) >= _LEAST_SHARED_VALUES))
+
+    def influence(self, columns: int) -> Doubles:
+        """The first member speaks for all."""
+        first = next(iter(self.members.values()))
+        return np.bincount(self._columns, first.influence(len(self._columns)), columns).astype(np.float64)
+
+    def usage(self) -> Usage:
+        return Usage._make(np.sum([member.usage() for member in self.members.values()], axis=0).tolist())

@@ -1,0 +1,68 @@
+"""Which columns have proved useful, and how far the others are turned down."""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.compiling import kernel
+from streamlearn.learners.evidence import KEPT, add_evidence, add_surprise, as_number, leaning, surprise
+from streamlearn.stored import State, Stored, require
+
+# The columns that haven't proved useful count as so many together. That leaves room to find what matters only jointly.
+UNPROVEN_COLUMNS = 4
+# A column is tested by bins of half a standard deviation.
+BINS = 8
+# The places in a column's row, after its evidence. PRESENT is a fading count of the rows in which it wasn't 0.
+PASSED, PRESENT, LAST_BIN, FIRST_BIN = range(2, 6)
+# The places in the totals, after the recent labels': a fading count of all rows, and the unproven columns' factor.
+ROWS, DOUBT = 2, 3
+
+
+class Relevance(Stored):
+    """`factors` has 1 for a column that has passed its test, and at most 1 for the others. Only a review sets it."""
+
+    STORED = ("_tests", "_totals", "factors")
+
+    def __init__(self, task: int) -> None:
+        self._task, self._tests = task, np.zeros((0, FIRST_BIN + 2 * BINS))
+        self._totals, self.factors = np.array([0.0, 0.0, 0.0, 1.0]), np.zeros(0, np.float32)
+
+    def grow(self, columns: int) -> None:
+        added = columns - len(self.factors)
+        self._tests = np.pad(self._tests, ((0, added), (0, 0)))
+        self.factors = np.pad(self.factors, (0, added), constant_values=self._totals[DOUBT])
+
+    def observe(self, scaled: Singles, targets: Doubles) -> None:
+        _observe(self._task, self._tests, self._totals, scaled, targets)
+
+    def review(self, counted: Flags) -> Flags:
+        """Returns which columns have passed. The factor moves by halves, since each move disturbs a kernel."""
+        passed: Flags = self._tests[:, PASSED] != 0
+        if passed.any():
+            unproven = self._tests[counted & ~passed, PRESENT].sum() / max(self._totals[ROWS], 1)
+            self._totals[DOUBT] = 0.5 ** math.floor(math.log2(max(unproven / UNPROVEN_COLUMNS, 1)))
+        self.factors = np.where(passed, 1, self._totals[DOUBT]).astype(np.float32)
+        return passed
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(np.isin(self._tests[:, LAST_BIN], range(BINS)).all(), "a column's last bin")
+        require((self.factors > 0).all() and self._totals[DOUBT] > 0, "a column's relevance")
+
+
+@kernel
+def _observe(task: int, tests: Doubles, totals: Doubles, scaled: Singles, targets: Doubles) -> None:
+    for row in range(len(targets)):
+        if math.isnan(targets[row]):
+            continue
+        offset, totals[ROWS] = surprise(totals, as_number(task, targets[row])), totals[ROWS] * KEPT + 1
+        for column in range(len(tests)):
+            if tests[column, PASSED]:
+                continue
+            test, value = tests[column], scaled[row, column]
+            own, last = int(min(max(2 * value + BINS / 2, 0), BINS - 1)), int(test[LAST_BIN])
+            lead = leaning(test, FIRST_BIN + 2 * own) - leaning(test, FIRST_BIN + 2 * last) if own != last else 0.0
+            test[PASSED] = add_evidence(test, 0, lead * offset)
+            add_surprise(test, FIRST_BIN + 2 * own, offset)
+            test[LAST_BIN], test[PRESENT] = own, test[PRESENT] * KEPT + (value != 0) + 1e-12

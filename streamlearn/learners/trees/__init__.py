@@ -1,0 +1,1 @@
+"""Gradient-boosted trees: the member, and a file each for binning, growing and predicting."""

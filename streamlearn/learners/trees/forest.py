@@ -1,0 +1,112 @@
+"""Trees as flat arrays, which know nothing of training.
+
+A tree is the list of its splits in the order in which they were made. All rows start in leaf 0, and split k moves those
+of one leaf whose value is above a threshold to leaf k + 1. That takes no branch, so a vector of rows goes at once. NaN
+is above no threshold.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamlearn.compiled.array_types import Integers, Singles
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.vector import LANES, Vector, if_equal, if_less, load, splat, store
+from streamlearn.stored import require
+
+# So many rows go down a tree together.
+BLOCK = 4 * LANES
+
+
+class Forest(NamedTuple):
+    """Each array has a row for each tree. Zeros are trees that add nothing."""
+
+    sizes: NDArray[np.uint8]
+    # For each split the leaf that it divides, its feature and its threshold.
+    parents: Singles
+    features: NDArray[np.uint16]
+    thresholds: Singles
+    # Of shape (trees, leaves, width). The width is 1, or in multiclass whole vectors.
+    leaves: Singles
+
+
+def blank_forest(trees: int, leaves: int, width: int) -> Forest:
+    parents, features, thresholds = (
+        np.zeros((trees, leaves - 1), dtype) for dtype in (np.float32, np.uint16, np.float32)
+    )
+    return Forest(
+        np.zeros(trees, np.uint8), parents, features, thresholds, np.zeros((trees, leaves, width), np.float32)
+    )
+
+
+def check_forest(forest: Forest, features: int) -> None:
+    """Raise StateError unless compiled code can follow it."""
+    is_made = np.arange(forest.features.shape[1]) < forest.sizes[:, None]
+    require(forest.sizes.max() <= is_made.shape[1] and (forest.features[is_made] < features).all(), "a tree's splits")
+
+
+def by_feature(matrix: Singles, chosen: Integers) -> Singles:
+    """Some columns as trees take them: a row for each, with a block's room after its last value."""
+    columns = np.zeros((len(chosen), len(matrix) + BLOCK), np.float32)
+    columns[:, : len(matrix)] = matrix.T[chosen]
+    return columns
+
+
+def scores_of(forest: Forest, trees: int, columns: Singles, start: int, stop: int, scores: Singles) -> None:
+    """Write these rows' scores by the first trees."""
+    scores[start:stop] = 0
+    add_scores(forest, (0, trees), columns, start, stop, scores)
+
+
+def add_scores(
+    forest: Forest, trees: tuple[int, int], columns: Singles, start: int, stop: int, scores: Singles
+) -> None:
+    _add_scores(forest, trees, columns, start, stop, scores, np.empty(BLOCK, np.float32))
+
+
+@typed_once
+@kernel
+def _add_scores(
+    forest: Forest, trees: tuple[int, int], columns: Singles, start: int, stop: int, scores: Singles, leaf_of: Singles
+) -> None:
+    for first in range(start, stop, BLOCK):
+        for tree in range(*trees):
+            find_leaves(forest, tree, columns, first, leaf_of, 0)
+            add_leaves(forest.leaves[tree], leaf_of[: min(stop - first, BLOCK)], scores[first:])
+
+
+@inlined
+def find_leaves(forest: Forest, tree: int, columns: Singles, first: int, leaf_of: Singles, at: int) -> None:
+    """Write the leaves of a block of rows to `leaf_of[at:]`."""
+    a = b = c = d = new = splat(0.0)
+    for split in range(forest.sizes[tree]):
+        feature, new = forest.features[tree, split], new + 1.0
+        rule = splat(forest.parents[tree, split]), splat(forest.thresholds[tree, split]), new
+        a = _moved(a, load(columns, (feature, first)), rule)
+        b = _moved(b, load(columns, (feature, first + LANES)), rule)
+        c = _moved(c, load(columns, (feature, first + 2 * LANES)), rule)
+        d = _moved(d, load(columns, (feature, first + 3 * LANES)), rule)
+    store(leaf_of, at, a)
+    store(leaf_of, at + LANES, b)
+    store(leaf_of, at + 2 * LANES, c)
+    store(leaf_of, at + 3 * LANES, d)
+
+
+@inlined
+def _moved(leaves: Vector, values: Vector, rule: tuple[Vector, Vector, Vector]) -> Vector:
+    parent, threshold, new = rule
+    return if_equal(leaves, if_less(threshold, values, parent, -1.0), new, leaves)
+
+
+@inlined
+def add_leaves(leaves: Singles, leaf_of: Singles, scores: Singles) -> None:
+    """Unsigned indexes spare Numba's checks for negative ones."""
+    if leaves.shape[1] == 1:
+        for row in range(len(leaf_of)):
+            scores[row, 0] += leaves[np.uint32(leaf_of[row]), 0]
+        return
+    for row in range(len(leaf_of)):
+        for at in range(0, leaves.shape[1], LANES):
+            store(scores, (row, at), load(scores, (row, at)) + load(leaves, (np.uint32(leaf_of[row]), at)))

@@ -1,0 +1,62 @@
+"""The latest rows, which trees are fitted to."""
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.learners.trees.forest import BLOCK
+from streamlearn.stored import State, Stored, array_of, require, value_of
+
+# These bound its memory, and the time that a tree takes. A row's scores count among its values.
+MOST_ROWS, MOST_VALUES = 49_152, 2**21
+# The rows of `Sample.values`.
+TARGET, WEIGHT, FEATURES = range(3)
+
+
+class Sample(Stored):
+    """A ring, in which row n of all that were added has the place `n % capacity`. Its memory grows with its rows."""
+
+    def __init__(self) -> None:
+        self.values = np.zeros((FEATURES, BLOCK), np.float32)
+        self.added, self.capacity = 0, MOST_ROWS
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def grow(self, features: int, width: int) -> None:
+        """Widen to so many features and scores. Fewer rows may then fit, and the oldest go."""
+        added = FEATURES + features - len(self.values)
+        self.values = np.pad(self.values, ((0, added), (0, 0)), constant_values=np.nan)
+        if (capacity := min(MOST_ROWS, MOST_VALUES // (features + 3 * width))) != self.capacity:
+            kept = min(len(self), capacity)
+            self.values, self.added, self.capacity = self.latest(kept), kept, capacity
+
+    def add(self, targets: Doubles, weights: Doubles, columns: Singles) -> None:
+        """`columns` has a row for each feature."""
+        self.added += len(targets)
+        if len(self) + BLOCK > self.values.shape[1]:
+            room = min(3 * len(self) // 2, self.capacity) + BLOCK
+            self.values = np.pad(self.values, ((0, 0), (0, room - self.values.shape[1])))
+        rows, start = np.vstack([targets, weights, columns])[:, -self.capacity :], 0
+        for first, stop in self.spans(rows.shape[1]):
+            self.values[:, first:stop] = rows[:, start : (start := start + stop - first)]
+
+    def spans(self, count: int) -> list[tuple[int, int]]:
+        """The places of the latest rows, oldest first."""
+        count = min(count, len(self))
+        first = (self.added - count) % self.capacity
+        return [(first, min(first + count, self.capacity)), (0, max(first + count - self.capacity, 0))]
+
+    def latest(self, count: int) -> Singles:
+        """A copy of so many rows, oldest first, with a block's room after them."""
+        parts = [self.values[:, first:stop] for first, stop in self.spans(count)]
+        return np.hstack([*parts, np.zeros((len(self.values), BLOCK), np.float32)])
+
+    def to_state(self) -> State:
+        return {"added": self.added, "values": self.values[:, : len(self)]}
+
+    def load(self, state: State) -> None:
+        self.added = value_of(state, "added", int)
+        require(0 <= self.added < 2**62, "the count of sampled rows")
+        values = array_of(state, "values", np.float32, (len(self.values), len(self)), finite=False)
+        require(np.isfinite(values[:FEATURES]).all() and not np.isinf(values).any(), "a sampled row")
+        self.values = np.pad(values, ((0, 0), (0, BLOCK)))
