@@ -152,6 +152,15 @@ def insert(table: Parts, key: int) -> int:
 
 
 @inlined
+def take(table: Parts, key: int, row: int) -> int:
+    """Use the row that `find` gave, or insert the key if it gave none. Returns the key's row."""
+    if row == ABSENT:
+        return insert(table, key)
+    use(table, row)
+    return row
+
+
+@inlined
 def _next_to_forget(table: Parts) -> int:
     counters = table.counters
     while True:

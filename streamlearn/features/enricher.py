@@ -18,6 +18,8 @@ from streamlearn.stored import State, Stored, require
 
 # A field of categories is shown as text if they have so many words on average.
 TEXT_WORDS = 2.5
+# Each table of pairs is so many times smaller than the others. Their rows are short, and most never recur.
+PAIRS_DIVISOR = 4
 
 
 class Enricher(Stored):
@@ -26,13 +28,14 @@ class Enricher(Stored):
     Each row is described by the rows before it. The caller has `fields` admit a row before it is enriched.
     """
 
-    STORED = ("fields", "labels", "entities", "pairs", "_totals", "_latest_ms")
+    STORED = ("fields", "labels", "entities", "pair_events", "pair_labels", "_totals", "_latest_ms")
 
     def __init__(self, task: int, first_feature: int, most_bytes: int) -> None:
         self.fields = Fields(first_feature, has_streaks=task == BINARY)
         self.labels = KeyTable(label_history.WIDTH, most_bytes)
         self.entities = KeyTable(entity_history.WIDTH, most_bytes)
-        self.pairs = KeyTable(pair_history.WIDTH, most_bytes // 2)
+        self.pair_events = KeyTable(pair_history.EVENTS_WIDTH, most_bytes // PAIRS_DIVISOR)
+        self.pair_labels = KeyTable(pair_history.LABELS_WIDTH, most_bytes // PAIRS_DIVISOR)
         self._task = task
         self._totals = np.zeros(3)
         self._latest_ms = np.zeros(1, np.int64)
@@ -40,7 +43,8 @@ class Enricher(Stored):
     def bound(self, most_bytes: int) -> None:
         self.labels.bound(most_bytes)
         self.entities.bound(most_bytes)
-        self.pairs.bound(most_bytes // 2)
+        self.pair_events.bound(most_bytes // PAIRS_DIVISOR)
+        self.pair_labels.bound(most_bytes // PAIRS_DIVISOR)
 
     def enrich(self, steps: Steps, outputs: int) -> Found:
         """Describe the steps, and learn as `tokenise` does. The first features are left NaN, for the caller."""
@@ -52,16 +56,24 @@ class Enricher(Stored):
         tokenise(*known, history, self.fields.doubt, self._task, steps.targets, remembered, found, scratch)
         if self.fields.has_entities:
             pairs, rows = self.fields.pairs, len(steps) * (not steps.only_scores)
-            tables = self.entities.parts(room * bool(rows)), self.pairs.parts(rows * len(pairs))
+            of_pairs = (table.parts(rows * len(pairs)) for table in (self.pair_events, self.pair_labels))
+            tables = self.entities.parts(room * bool(rows)), *of_pairs
             events = steps.times_ms, steps.is_event, steps.is_recorded, remembered
             spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
             describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)
         return found
 
     def adopt_entities(self, other: "Enricher") -> None:
-        """Take over another's history of entities in place of its own, if both keep the same."""
-        if self.fields.has_entities and self.fields.entity_layout() == other.fields.entity_layout():
-            self.entities, self._latest_ms = other.entities, other._latest_ms
+        """Take over another's history of entities' events in place of its own, unless that lacks an entity."""
+        if not (self.fields.has_entities and self.fields.entity_keys() <= other.fields.entity_keys()):
+            return
+        self.entities, self.pair_events, self._latest_ms = other.entities, other.pair_events, other._latest_ms
+        # Each model compares the numbers that proved useful to it.
+        usual = self.entities.rows[:, entity_history.USUAL :][:, : 2 * MAX_COMPARED]
+        theirs, their_places, usual[:] = usual.copy(), other.fields.compared_places(), 0
+        for key, place in self.fields.compared_places().items():
+            if (at := their_places.get(key)) is not None:
+                usual[:, 2 * place : 2 * place + 2] = theirs[:, 2 * at : 2 * at + 2]
 
     def describe(self) -> Iterator[FieldDescription]:
         for name, row in zip(self.fields.names, self.fields.table, strict=True):

@@ -20,6 +20,7 @@ from streamlearn.features.fields import (
     COMPARED,
     DEVIATIONS,
     IS_ENTITY,
+    KEY,
     MAX_COMPARED,
     ROLES,
     CellArrays,
@@ -46,7 +47,7 @@ def describe_entities(
     field_of: Integers,
     fields: Integers,
     pairs: Integers,
-    tables: tuple[Parts, Parts],
+    tables: tuple[Parts, Parts, Parts],
     latest_ms: Integers,
     steps: tuple[Integers, Flags, Flags, Doubles],
     features: Singles,
@@ -54,6 +55,7 @@ def describe_entities(
 ) -> None:
     """Fill in each event's features from those before it, of its entities and of their pairs.
 
+    The tables are those of entities, of pairs' events and of pairs' labels.
     `steps` has the times, the events, which of them to record, and the labels that pairs remember, or NaN.
     """
     (keys, starts, places, values), (times_ms, events, records, labels), (numbers, categories) = cells, steps, scratch
@@ -77,8 +79,10 @@ def describe_entities(
         for pair in range(len(pairs)):
             entity, other, first = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
             if categories[entity] and categories[other] and fields[entity, IS_ENTITY]:
-                key, now = combine(categories[entity] + pair, categories[other]), _day_and_second(time_ms)
-                pair_history.visit(tables[1], key, now, records[row], labels[row], features[row, first:])
+                key = combine(fields[entity, KEY], categories[entity]) ^ combine(fields[other, KEY], categories[other])
+                if events[row]:
+                    pair_history.meet(tables[1], key, _day_and_second(time_ms), records[row], features[row, first:])
+                pair_history.remember(tables[2], key, labels[row], features[row, first:])
 
 
 @inlined
@@ -98,10 +102,8 @@ def _visit(
     is_late, gap_s = -WINDOWS_S[-1] < gap_s < 0, max(gap_s, 0.0)
     # A stream without times has a count of events alone.
     features[first] = math.log1p(min(gap_s, NEVER_S)) if time_ms else math.nan
-    if records and row == ABSENT:
-        row = key_table.insert(table, key)
-    elif records:
-        key_table.use(table, row)
+    if records:
+        row = key_table.take(table, key, row)
     for place in range(len(WINDOWS_S)):
         count = 0.0 if row == ABSENT else table.values[row, RECENT + place] * math.exp(-gap_s / WINDOWS_S[place])
         features[first + 1 + place] = math.log1p(max(count, 0.0)) if time_ms or not place else math.nan

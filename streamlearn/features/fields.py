@@ -127,13 +127,15 @@ class Fields(Stored):
         flags = np.zeros(len(self.owners), np.bool_)
         firsts, compared = self.table[:, ACTIVITY], self.table[:, DEVIATIONS:NOVEL_RUN]
         flags[firsts[firsts != NONE, None] + np.arange(ACTIVITY_SIZE)] = True
-        flags[compared[compared != NONE]] = True
+        flags[compared[compared != NONE]] = flags[self.pairs[:, 2:] + [0, 1]] = True
         return flags
 
-    def entity_layout(self) -> set[tuple[int, int, int]]:
-        """What is equal for two vocabularies that keep the same history of entities, in the same places."""
-        used = (self.table[:, IS_ENTITY] != 0) | (self.table[:, COMPARED] != NONE)
-        return set(map(tuple, self.table[used][:, [KEY, IS_ENTITY, COMPARED]].tolist()))
+    def entity_keys(self) -> set[int]:
+        return set(self.table[self.table[:, IS_ENTITY] != 0, KEY].tolist())
+
+    def compared_places(self) -> dict[int, int]:
+        """By each compared number's key, its place in an entity's history."""
+        return dict(self.table[self.table[:, COMPARED] != NONE][:, [KEY, COMPARED]].tolist())
 
     def features_in(self, other: "Fields") -> Integers:
         """For each derived feature, the same one's place among those of another vocabulary, or NONE."""
@@ -149,6 +151,10 @@ class Fields(Stored):
             for first, their_first, size in pairs:
                 if NONE not in (first, their_first):
                     places[first : first + size] = range(their_first, their_first + size)
+        their_pairs = {frozenset(other.table[pair[:2], KEY]): pair[2] for pair in other.pairs}
+        for pair in self.pairs:
+            if (first := their_pairs.get(frozenset(self.table[pair[:2], KEY]))) is not None:
+                places[pair[2] : pair[2] + PAIR_SIZE] = range(first, first + PAIR_SIZE)
         return places
 
     def _field_of(self, key: int, name: str, limit: int = MAX_FIELDS) -> int:

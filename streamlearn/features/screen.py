@@ -176,8 +176,4 @@ def _lead(sums: Parts, key: int, control: int) -> float:
 
 @inlined
 def _row_of(table: Parts, key: int) -> int:
-    row = key_table.find(table, key)
-    if row == ABSENT:
-        return key_table.insert(table, key)
-    key_table.use(table, row)
-    return row
+    return key_table.take(table, key, key_table.find(table, key))

@@ -26,17 +26,18 @@ from streamlearn.learners.member import widened
 from streamlearn.learners.rows import BINARY, REGRESSION
 from streamlearn.stored import Stored
 
-# The prior variances of a member's weight and of the mean's, and what each regains with a label.
-VARIANCE, MEAN_VARIANCE, PROCESS_NOISE = 0.02, 0.002, 2e-7
-MOST_WEIGHT = 10.0
-# One binary label moves the score by so much at most.
-LARGEST_STEP = 1.5
+# The prior variances of a member's weight and of the mean's.
+VARIANCE, MEAN_VARIANCE, MOST_WEIGHT = 0.02, 0.002, 10.0
 MULTICLASS_CURVATURE = 0.3
+# A late label may be of a burst that is long over. So the blend follows labels as far as they are prompt, which is by
+# half if so many others were learned since their event was scored.
+HALVING_LAG = 10.0
+# What a weight's variance regains with any label, what more with a prompt one, and what after an abrupt change.
+LEAST_NOISE, PROMPT_NOISE, RESTART_VARIANCE = 2e-7, 1e-6, 0.1
+# An outlying target, or a binary label that is late or heavy, moves the score by so much at most.
+LARGEST_STEP = 1.5
 # A late label counts by this power of the share of today's labels that the members had when they scored its event.
 MATURITY_POWER = 10
-# After an abrupt change the blend starts again with this variance. If labels lag by so many, it goes half as far,
-# since it may be seeing a burst that is long over.
-RESTART_VARIANCE, HALVING_LAG = 0.1, 10.0
 
 
 class BlendArrays(NamedTuple):
@@ -68,14 +69,17 @@ class Blend(Stored):
         return self._arrays.weights[: len(self._arrays.covariance)]
 
     def grow(self, first_weights: Doubles, *, starts_again: bool) -> None:
-        """Take further scores, after those that it has. The first is the mean label's. New ones get no weight."""
-        had, self._first_weights = 0 if starts_again else len(self.weights), first_weights
-        self._arrays, self._outputs = widened(self._arrays, _blank(len(first_weights))), -1
+        """Take further scores, after those that it has. The first is the mean label's. New ones get no weight.
+
+        `first_weights` has a row to start with, and one for after an abrupt change.
+        """
+        had, scores = 0 if starts_again else len(self.weights), first_weights.shape[1]
+        self._arrays, self._restart_weights, self._outputs = widened(self._arrays, _blank(scores)), first_weights[1], -1
         self._arrays.covariance[had:] = 0
-        for new in range(had, len(first_weights)):
+        for new in range(had, scores):
             self._arrays.covariance[new, new] = VARIANCE if new else MEAN_VARIANCE
         if starts_again:
-            self.weights[:] = first_weights
+            self.weights[:] = first_weights[0]
 
     def run(
         self, scores: Singles, targets: Doubles, weights: Doubles, learned: Integers, scored_at: Singles
@@ -89,7 +93,7 @@ class Blend(Stored):
             self._scratch = BlendScratch(aligned_zeros((outputs,)), aligned_zeros((padded(outputs),)), inputs, gains)
             self._outputs = outputs
         blended, labels = np.empty(scores.shape[1:]), (targets, weights, learned, scored_at)
-        _run(self._first_weights, self._arrays, self._scratch, self._task, labels, scores, blended)
+        _run(self._restart_weights, self._arrays, self._scratch, self._task, labels, scores, blended)
         return blended
 
 
@@ -101,7 +105,7 @@ def _blank(scores: int) -> BlendArrays:
 @typed_once
 @kernel
 def _run(
-    first_weights: Doubles,
+    restart_weights: Doubles,
     blend: BlendArrays,
     scratch: BlendScratch,
     task: int,
@@ -119,30 +123,37 @@ def _run(
             blended[row, output] = scratch.scores[output] = score
         if math.isnan(targets[row] + scored_at[row]):
             continue
+        lag = min(max(np.float32(learned[row]) - scored_at[row], 0.0), learned[row])
+        promptness = 1 / (1 + lag / HALVING_LAG)
         error = negative_gradient(task, scratch.scores, targets[row], scratch.neg_grads)
         for member in range(members):
             scratch.inputs[member] = scores[member, row, 0]
         # Residuals count however large, and gradients however small, which keeps the mean prediction true.
         if task == REGRESSION:
             curvature = precision_after(blend.noise, scratch.neg_grads[0] / HUBER_CURVATURE)
-            neg_grad = (targets[row] - blended[row, 0]) * curvature
+            residual = targets[row] - blended[row, 0]
+            neg_grad, curvature = residual * curvature, curvature * max(abs(residual) / LARGEST_STEP, 1.0)
         elif task == BINARY:
             miss = 1 / (1 + math.exp(min(targets[row] * blended[row, 0], 50.0)))
-            neg_grad, curvature = targets[row] * miss, miss * max(1 - miss, 1 / LARGEST_STEP)
+            neg_grad, curvature = (
+                targets[row] * miss,
+                miss * max(1 - miss, (1 - promptness / max(weights[row], 1.0)) / LARGEST_STEP),
+            )
         else:
             _project_on_neg_grads(scratch, scores, row)
             neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
-        lag = min(max(np.float32(learned[row]) - scored_at[row], 0.0), learned[row])
         weight = weights[row] * (1 - lag / (learned[row] + 1)) ** MATURITY_POWER
-        _newton_step(blend, scratch, weight * neg_grad, weight * curvature)
+        _newton_step(blend, scratch, weight * neg_grad, weight * curvature, LEAST_NOISE + PROMPT_NOISE * promptness)
         if detect_drift(blend.cusum, error) == ABRUPT:
-            _restart(blend, first_weights, 1 / (1 + lag / HALVING_LAG))
+            _restart(blend, restart_weights, promptness)
 
 
 @inlined
-def _restart(blend: BlendArrays, first_weights: Doubles, share: float) -> None:
-    for member in range(len(first_weights)):
-        blend.weights[member] += share * (first_weights[member] - blend.weights[member])
+def _restart(blend: BlendArrays, restart_weights: Doubles, share: float) -> None:
+    for member in range(len(restart_weights)):
+        blend.weights[member] += share * (restart_weights[member] - blend.weights[member])
+        for other in range(len(restart_weights)):
+            blend.covariance[member, other] *= 1 - share
         blend.covariance[member, member] += share * share * RESTART_VARIANCE
 
 
@@ -156,7 +167,7 @@ def _project_on_neg_grads(scratch: BlendScratch, scores: Singles, row: int) -> N
 
 
 @inlined
-def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, curvature: float) -> None:
+def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, curvature: float, noise: float) -> None:
     weights, covariance, gains, variance = blend.weights, blend.covariance, scratch.gains, 0.0
     gains.fill(0)
     for member in range(len(covariance)):
@@ -169,7 +180,7 @@ def _newton_step(blend: BlendArrays, scratch: BlendScratch, neg_grad: float, cur
         _add(covariance[member], gains, -curvature * damping * gains[member])
     for member in range(len(covariance)):
         if covariance[member, member] < VARIANCE:
-            covariance[member, member] += PROCESS_NOISE
+            covariance[member, member] += noise
     for member in range(len(covariance)):
         if weights[member] < 0:
             # The nearest weights in the covariance's metric, so that the others make up for this one.

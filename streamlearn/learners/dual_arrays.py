@@ -34,6 +34,8 @@ class Design(NamedTuple):
     frequency_rate: float
     # With 2, the averaged iterate gives a second score. That takes a learner without decay.
     iterates: int = 1
+    # Whether an abrupt change makes the learner draw its kernel afresh. That takes a learner without decay too.
+    starts_over: bool = False
 
 
 class Dual(NamedTuple):

@@ -163,15 +163,16 @@ def _step_width(design: Design, dual: Dual, column: int, base: float, kept: floa
 
 
 @inlined
-def restart(dual: Dual, abrupt: bool) -> None:
+def restart(design: Design, dual: Dual, abrupt: bool) -> None:
     """After a change of concept, take the large steps of a new learner, and let ignored features back in.
 
-    An abrupt change also clears the function, and the kernel is drawn afresh.
+    An abrupt change also clears the function. The kernel that was learned is kept, unless the design starts over.
     """
     dual.clock[AGE] = 0
     if abrupt:
         dual.weights.fill(0)
         dual.slots[STRENGTH].fill(0)
+    if abrupt and design.starts_over:
         dual.clock[KNOWN] = 0
         dual.features.fill(0)
     for column in range(len(dual.features)):

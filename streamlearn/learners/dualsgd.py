@@ -111,7 +111,7 @@ def _run(design: Design, seed: int, dual: Dual, scratch: DualScratch, rows: Rows
             _add_record(dual, scratch, columns, values, step * (1 + clock[BOOST]), error * factor, norm)
         change = STEADY if design.decay else detect_drift(dual.cusum, error)
         if change != STEADY:
-            dual_shape.restart(dual, change == ABRUPT)
+            dual_shape.restart(design, dual, change == ABRUPT)
         if dual_shape.refresh_is_due(seed, dual, columns):
             dual_shape.refresh(design, dual, rows.mean_squares[row], rows.relevance)
 

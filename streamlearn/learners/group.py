@@ -35,19 +35,19 @@ class Group(Member[Examples]):
                 member.grow(roles[self._columns], outputs)
 
     def run(self, rows: Examples) -> Singles:
+        relevance = rows.relevance[self._columns]
         own = rows._replace(
-            scaled=rows.scaled.take(self._columns, axis=1) * self._scales,
+            scaled=rows.scaled.take(self._columns, axis=1) * (self._scales * (relevance > 0)),
             means=rows.means * self._starts_from_mean,
-            relevance=rows.relevance[self._columns],
+            relevance=relevance,
         )
         sparse = sparse_rows(self._counts, self._task, own)
         jobs = [partial(member.run, sparse) for member in self.members.values()]
         return np.concatenate(run_all(jobs, is_long=sparse.starts.item(-1) >= _LEAST_SHARED_VALUES))
 
-    def influence(self, columns: int) -> Doubles:
-        """The first member speaks for all."""
-        first = next(iter(self.members.values()))
-        return np.bincount(self._columns, first.influence(len(self._columns)), columns).astype(np.float64)
+    def weighted_influence(self, weights: dict[str, float], columns: int) -> Doubles:
+        own = sum(member.weighted_influence(weights, len(self._columns)) for member in self.members.values())
+        return np.bincount(self._columns, own, columns).astype(np.float64)
 
     def usage(self) -> Usage:
         return Usage._make(np.sum([member.usage() for member in self.members.values()], axis=0).tolist())

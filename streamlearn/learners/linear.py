@@ -25,7 +25,7 @@ from streamlearn.learners.loss import (
     precision_after,
     weighted_curvature,
 )
-from streamlearn.learners.member import Member, Roles, capacity_for, widened
+from streamlearn.learners.member import Member, Roles, capacity_for, shares, widened
 from streamlearn.learners.rows import REGRESSION, Rows
 
 BLOCK = 32
@@ -59,7 +59,7 @@ class LinearScratch(NamedTuple):
 class Linear(Member[Rows]):
     STORED = ("arrays",)
 
-    def __init__(self, description: str = "linear") -> None:
+    def __init__(self, description: str) -> None:
         self.descriptions = (description,)
         self.arrays = _blank(0, 0)
 
@@ -73,6 +73,12 @@ class Linear(Member[Rows]):
         scores = np.empty((1, len(rows.targets), len(self.arrays.weights)), np.float32)
         _run(self.arrays, self._scratch, rows, scores[0])
         return scores
+
+    def influence(self, columns: int) -> Doubles:
+        """By the squared weights, as far as it is sure of them. That leaves out a rare category's."""
+        places = np.arange(1, columns + 1)
+        doubts = np.maximum(PRIOR_VARIANCE - self.arrays.certainty[places, places % BLOCK], 1e-9)
+        return shares((self.arrays.weights[:, places] ** 2).sum(axis=0) / doubts)
 
 
 def _blank(size: int, outputs: int) -> LinearArrays:

@@ -30,7 +30,7 @@ class Examples(NamedTuple):
     weights: Doubles
     # By row and output, the scores of the mean label.
     means: Singles
-    # By column, 1 if it has proved useful and less if not.
+    # By column, 1 if it has proved useful. One that hasn't has less, or 0.
     relevance: Singles
 
 
@@ -64,6 +64,10 @@ class Member(Stored, ABC, Generic[Input]):
     def influence(self, columns: int) -> Doubles:
         """Each column's share in its recent scores, or zeros if it can't tell."""
         return np.zeros(columns)
+
+    def weighted_influence(self, weights: dict[str, float], columns: int) -> Doubles:
+        """`weights` are those of the blend's inputs, by description."""
+        return sum(weights[text] for text in self.descriptions) * self.influence(columns)
 
     def usage(self) -> Usage:
         return Usage()

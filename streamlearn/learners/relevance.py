@@ -7,6 +7,7 @@ import numpy as np
 from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.compiling import kernel
 from streamlearn.learners.evidence import KEPT, add_evidence, add_surprise, as_number, leaning, surprise
+from streamlearn.learners.member import INDICATOR, NUMBER, Roles
 from streamlearn.stored import State, Stored, require
 
 # The columns that haven't proved useful count as so many together. That leaves room to find what matters only jointly.
@@ -20,7 +21,10 @@ ROWS, DOUBT = 2, 3
 
 
 class Relevance(Stored):
-    """`factors` has 1 for a column that has passed its test, and at most 1 for the others. Only a review sets it."""
+    """Owns a factor for each column, which changes only at a review.
+
+    It is 1 once the column has passed its test. Until then a derived feature has 0, and other columns share a budget.
+    """
 
     STORED = ("_tests", "_totals", "factors")
 
@@ -28,27 +32,27 @@ class Relevance(Stored):
         self._task, self._tests = task, np.zeros((0, FIRST_BIN + 2 * BINS))
         self._totals, self.factors = np.array([0.0, 0.0, 0.0, 1.0]), np.zeros(0, np.float32)
 
-    def grow(self, columns: int) -> None:
-        added = columns - len(self.factors)
-        self._tests = np.pad(self._tests, ((0, added), (0, 0)))
-        self.factors = np.pad(self.factors, (0, added), constant_values=self._totals[DOUBT])
+    def grow(self, roles: Roles) -> None:
+        had, self._is_given = len(self.factors), (roles == INDICATOR) | (roles == NUMBER)
+        self._tests = np.pad(self._tests, ((0, len(roles) - had), (0, 0)))
+        self.factors = np.append(self.factors, self._totals[DOUBT] * self._is_given[had:]).astype(np.float32)
 
     def observe(self, scaled: Singles, targets: Doubles) -> None:
         _observe(self._task, self._tests, self._totals, scaled, targets)
 
-    def review(self, counted: Flags) -> Flags:
+    def review(self) -> Flags:
         """Returns which columns have passed. The factor moves by halves, since each move disturbs a kernel."""
         passed: Flags = self._tests[:, PASSED] != 0
         if passed.any():
-            unproven = self._tests[counted & ~passed, PRESENT].sum() / max(self._totals[ROWS], 1)
+            unproven = self._tests[self._is_given & ~passed, PRESENT].sum() / max(self._totals[ROWS], 1)
             self._totals[DOUBT] = 0.5 ** math.floor(math.log2(max(unproven / UNPROVEN_COLUMNS, 1)))
-        self.factors = np.where(passed, 1, self._totals[DOUBT]).astype(np.float32)
+        self.factors = np.where(passed, 1, self._totals[DOUBT] * self._is_given).astype(np.float32)
         return passed
 
     def load(self, state: State) -> None:
         super().load(state)
         require(np.isin(self._tests[:, LAST_BIN], range(BINS)).all(), "a column's last bin")
-        require((self.factors > 0).all() and self._totals[DOUBT] > 0, "a column's relevance")
+        require((self.factors >= 0).all() and self._totals[DOUBT] > 0, "a column's relevance")
 
 
 @kernel

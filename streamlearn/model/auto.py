@@ -19,7 +19,7 @@ from streamlearn.features.screen import Screen
 from streamlearn.features.standardising import LEAST_VARIANCE, MOMENTS, standardise
 from streamlearn.learners.blend import Blend
 from streamlearn.learners.mean import Mean
-from streamlearn.learners.member import FOR_TREES, INDICATOR, NUMBER, Examples, Usage, shares
+from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, shares
 from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, TASKS
 from streamlearn.learners.sparse import TokenRows
@@ -30,8 +30,6 @@ from streamlearn.stored import NewerFormatError, State, array_of, part_of, requi
 
 # In multiclass the sparse scores of so many classes are derived features.
 SCORED_CLASSES = 16
-# Members that join before so many labels get their first weights. Later ones start from 0.
-YOUNG_LABELS = 200
 # What has proved useful is admitted whenever the labels have grown by about an eighth, within these counts.
 SHORTEST_REVIEW, LONGEST_REVIEW = 16, 4096
 # These bound the memory for the rows' features and scores, and for their tokens.
@@ -67,7 +65,7 @@ class Auto(Learner):
         self._moments = np.zeros((MOMENTS, 0))
         self._mean, self._relevance, self._screen = Mean(self._task), Relevance(self._task), Screen(self._task)
         self._line_up(members.new_lineup(self._task))
-        self._fit_blend(is_young=True)
+        self._fit_blend(is_new=True)
 
     def _line_up(self, lineup: members.Lineup) -> None:
         self._lineup, self._members = lineup, members.members_of(self._task, self._seed, lineup)
@@ -95,7 +93,7 @@ class Auto(Learner):
         self._moments = np.pad(self._moments, ((0, 0), (0, derived - had)))
         # A score that hardly varies says little, and must not be blown up.
         self._moments[LEAST_VARIANCE, had : self._sparse_features] = 1
-        self._fit_blend(is_young=learned < YOUNG_LABELS and not self._lineup.had_tokens)
+        self._fit_blend(is_new=not learned)
         self._grow_members()
 
     def _scored_by(self) -> list[str]:
@@ -104,11 +102,12 @@ class Auto(Learner):
         of_tokens = [*[members.VOTES] * (self._task == MULTICLASS), *self._sparse.descriptions]
         return given + of_tokens if self._moments.size else given
 
-    def _fit_blend(self, *, is_young: bool) -> None:
+    def _fit_blend(self, *, is_new: bool) -> None:
+        """Scores that join a blend which has learned start at zero weight."""
         given = self._scored_by()
         if len(given) > len(self._inputs):
             self._inputs += [text for text in given if text not in self._inputs]
-            self._blend.grow(members.first_weights(self._inputs), starts_again=is_young)
+            self._blend.grow(members.first_weights(self._inputs), starts_again=is_new)
         self._order = np.array([given.index(text) for text in self._inputs])
 
     def _grow_members(self) -> None:
@@ -117,7 +116,7 @@ class Auto(Learner):
         self._sparse.grow(self._roles, self._outputs)
         for member in self._members.values():
             member.grow(self._roles, self._outputs)
-        self._relevance.grow(len(self._columns))
+        self._relevance.grow(self._roles)
         self.derived_sizes = self._moments.shape[1], 1 + self._outputs * len(self._inputs)
 
     def _in_matrix(self, of_encoder: Any, of_derived: Any) -> Any:
@@ -145,7 +144,7 @@ class Auto(Learner):
 
     def _review(self, learned: int) -> None:
         fields, derived = self.enricher.fields, len(self.enricher.fields.owners)
-        proven = self._relevance.review(self._roles != FOR_TREES)
+        proven = self._relevance.review()
         for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.has_entities else ():
             fields.compare(*self._encoded.field_of(column))
         if self._screen.admit_to(fields) or len(fields.owners) > derived:
@@ -212,7 +211,7 @@ class Auto(Learner):
 
     def tables(self) -> dict[str, KeyTable]:
         tables = {"tokens": self._sparse.singles, "pairs": self._sparse.pairs, "labels": self.enricher.labels}
-        return tables | {"entities": self.enricher.entities, "entity_pairs": self.enricher.pairs}
+        return tables | {"entities": self.enricher.entities, "entity_pairs": self.enricher.pair_events}
 
     def _weights(self) -> dict[str, float]:
         """The members' shares of the blend. The mean label has what they leave of 1."""
@@ -224,11 +223,8 @@ class Auto(Learner):
     def _influence(self) -> Doubles:
         """By column of the matrix. A model that stays near the mean label still says which fields it would use."""
         weights, columns = self._weights(), len(self._columns)
-        by_member = [
-            (sum(weights[text] for text in member.descriptions) + 1e-3) * member.influence(columns)
-            for member in self._members.values()
-        ]
-        return np.asarray(np.sum(by_member, axis=0))
+        weights = {text: weight + 1e-3 for text, weight in weights.items()}
+        return np.sum([member.weighted_influence(weights, columns) for member in self._members.values()], axis=0)
 
     def influence(self, columns: int) -> Doubles:
         return shares(np.compress(self._columns >= 0, self._influence()))
@@ -250,8 +246,8 @@ class Auto(Learner):
     def _weights_of_fields(self, weights: dict[str, float], of_derived: Doubles) -> dict[str, float]:
         fields = self.enricher.fields
         by_owner = np.bincount(fields.owners - NONE, of_derived, len(fields) + 1)
-        # The sparse scores belong to no field, and are shared out as the tokens' own part is.
-        of_tokens = by_owner[0] + sum(weights[text] for text in self._sparse.descriptions)
+        # The sparse scores and the votes belong to no field, and are shared out as the tokens' own part is.
+        of_tokens = by_owner[0] + sum(weights.get(text, 0) for text in (members.VOTES, *self._sparse.descriptions))
         by_field = by_owner[1:] + of_tokens * self._sparse.influence(len(fields))
         return dict(zip(fields.names, by_field.tolist(), strict=True))
 
@@ -284,7 +280,7 @@ class Auto(Learner):
         super().load(state)
         for name, member in loaded.items():
             member.load(part_of(stored, name))
-        self._fit_blend(is_young=False)
+        self._fit_blend(is_new=False)
         self._grow_members()
 
 

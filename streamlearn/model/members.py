@@ -14,15 +14,15 @@ from streamlearn.learners.grids import Grids
 from streamlearn.learners.group import Group
 from streamlearn.learners.linear import Linear
 from streamlearn.learners.logarithms import Logarithmic
-from streamlearn.learners.member import DERIVED, INDICATOR, NUMBER, SCORE, Examples, Member
+from streamlearn.learners.member import DERIVED, INDICATOR, NUMBER, SCORE, Examples, Member, shares
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, Rows
 from streamlearn.learners.trees.fixed import FixedTrees
 from streamlearn.learners.trees.member import Trees
 
 STEADY = Design(128, 32, width=1.6, step=1.2, decay=0.0, width_rate=0.2, frequency_rate=0.03, iterates=2)
+PRESENT = STEADY._replace(frequencies=64, width=0.8, width_rate=0.4, frequency_rate=0.02, starts_over=True)
 LATEST = Design(32, 32, width=1.0, step=4.0, decay=1 / 25, width_rate=0.3, frequency_rate=0.1)
-# Only a model that format 2 stored has these two.
-PRESENT = STEADY._replace(frequencies=64, width=0.8, width_rate=0.4, frequency_rate=0.02)
+# Only a model of an earlier format has this one.
 RECENT = Design(32, 96, width=1.5, step=3.0, decay=1 / 500, width_rate=0.3, frequency_rate=0.1)
 
 MEAN, VOTES = "the mean label", "each category's last class"
@@ -32,6 +32,8 @@ FIRST_WEIGHTS = {
     "boosted trees on the target's logarithm": 0.4,
     "DualSGD, long memory": 0.02,
     "DualSGD, long memory, averaged": 0.1,
+    "DualSGD, new since the last abrupt change": 0.05,
+    "DualSGD, new since the last abrupt change, averaged": 0.05,
     "DualSGD, about the last 25 records": 0.03,
     "random grids": 0.15,
     "linear": 0.12,
@@ -53,7 +55,7 @@ class Lineup(Struct, frozen=True):
 
 def new_lineup(task: int) -> Lineup:
     designs = ("usual", "brief") if task == MULTICLASS else ("long", "short")
-    return Lineup(("steady", "latest", "grids", "linear"), designs, starts_from_mean=task != MULTICLASS)
+    return Lineup(("steady", "present", "latest", "grids", "linear"), designs, starts_from_mean=task != MULTICLASS)
 
 
 def members_of(task: int, seed: int, lineup: Lineup) -> dict[str, Member[Examples]]:
@@ -81,7 +83,7 @@ def _on_rows(task: int, seed: int, names: tuple[str, ...], on: str = "") -> dict
     seeds = [seed ^ (member << 56) for member in range(5)]
     members: dict[str, Member[Rows]] = {
         "steady": DualSGD(STEADY, seeds[0], f"DualSGD{on}, long memory"),
-        "present": DualSGD(PRESENT, seeds[1], f"DualSGD{on}, small"),
+        "present": DualSGD(PRESENT, seeds[1], f"DualSGD{on}, new since the last abrupt change"),
         "recent": DualSGD(RECENT, seeds[2], f"DualSGD{on}, about the last 500 records"),
         "latest": DualSGD(LATEST, seeds[3], f"DualSGD{on}, about the last 25 records"),
         "grids": Grids(task, seeds[4], f"random grids{on}"),
@@ -91,6 +93,10 @@ def _on_rows(task: int, seed: int, names: tuple[str, ...], on: str = "") -> dict
 
 
 def first_weights(inputs: list[str]) -> Doubles:
-    """For a blend whose first input is the mean label."""
-    weights = np.array([FIRST_WEIGHTS.get(description, 0.0) for description in inputs[1:]])
-    return np.append(1, weights / weights.sum())
+    """For a blend whose first input is the mean label: a row to start with, and one for after an abrupt change.
+
+    The second leaves out the trees, which take longer to notice a change.
+    """
+    first = np.array([FIRST_WEIGHTS.get(description, 0.0) for description in inputs[1:]])
+    after_change = first * ["trees" not in description for description in inputs[1:]]
+    return np.array([np.append(1, shares(weights)) for weights in (first, after_change)])

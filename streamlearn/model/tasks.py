@@ -156,7 +156,7 @@ class Multiclass(Classification):
     def _run_known(self, matrix: Singles, steps: Steps, known: int) -> None:
         outputs = self._scores(matrix, steps, steps.codes, steps.remembered)
         if (default := self._default_code(steps, known)) is not None:
-            outputs[steps.learned == 0, default] = DEFAULT_MARGIN
+            outputs[steps.learned == 0] = DEFAULT_MARGIN * (np.arange(self.known) == default)
         for code in self.classes.dropped:
             outputs[:, code] = _IMPOSSIBLE
         steps.class_scores[:, : self.known] = outputs

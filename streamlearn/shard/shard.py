@@ -145,8 +145,10 @@ class Shard(Stored):
 
         With `explains` every row gets reasons, whatever the settings and the class.
         """
-        steps = self.model.run(Steps.scoring(self.model.read(table, times_ms, timed), times_ms))
+        steps = Steps.scoring(self.model.read(table, times_ms, timed), times_ms)
         reasons = self.settings.predictions.reasons or USUAL_REASONS * explains
+        steps.kept_features = Kept(np.empty((len(steps), 0), np.float32)) if reasons else None
+        self.model.run(steps)
         return self._predictions(steps, self._blank_served(steps), steps.is_event, reasons, explains_all=explains)
 
     def report(self) -> Report:

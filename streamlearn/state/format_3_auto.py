@@ -10,7 +10,11 @@ from streamlearn.stored import State
 
 _MEAN = "the mean label"
 _FIRST = [
-    *("DualSGD, long memory", "DualSGD, long memory, averaged", "DualSGD, small", "DualSGD, small, averaged"),
+    *(
+        "DualSGD, long memory",
+        "DualSGD, long memory, averaged",
+    ),
+    *("DualSGD, new since the last abrupt change", "DualSGD, new since the last abrupt change, averaged"),
     *("DualSGD, about the last 500 records", "DualSGD, about the last 25 records", "random grids", "linear"),
 ]
 _SECOND = ["DualSGD on history, long memory", "DualSGD on history, long memory, averaged"]
@@ -59,7 +63,7 @@ def migrate_auto(model: State, task: str) -> State:
         "lineup": lineup | {"sparse": designs, "had_tokens": stacked is not None},
         "members": members,
         "inputs": list(weights),
-        "blend": {"arrays": blend | {"covariance": 0.002 * np.eye(len(weights), lanes)}},
+        "blend": {"arrays": blend | {"covariance": 5e-4 * np.eye(len(weights), lanes)}},
         # Every column counts as proven.
         "relevance": {"tests": tests, "totals": np.array([0.0, 0, 0, 1]), "factors": np.ones(columns, np.float32)},
         "screen": {
@@ -76,11 +80,15 @@ def _table(words: int) -> State:
     return {"rows": np.zeros((0, words), np.int64), "counters": np.zeros(2, np.int64)}
 
 
+def _pair_tables() -> State:
+    return {"pair_events": _table(3), "pair_labels": _table(2)}
+
+
 def _without_tokens(model: State, task: str, width: int) -> State:
     scores, outputs = (16, len(model["classes"]["labels"])) if task == "multiclass" else (2, 1)
     fields = {"names": [], "table": np.zeros((0, 30), np.int64), "pairs": np.zeros((0, 3), np.int64)}
     fields |= {"owners": np.full(scores, -1), "roles": np.full(scores, 4, np.uint8)}
-    enricher = {"fields": fields, "labels": _table(3), "entities": _table(12), "pairs": _table(4)}
+    enricher = {"fields": fields, "labels": _table(3), "entities": _table(12), **_pair_tables()}
     influence = {"covariances": np.zeros((2, 512)), "clock": np.zeros(3)}
     return {
         "enricher": enricher | {"totals": np.zeros(3), "latest_ms": np.zeros(1, np.int64)},
@@ -101,7 +109,7 @@ def _with_tokens(stacked: State) -> State:
     roles[histories[:4, None] + [1, 2]] = 2
     fields = enricher["fields"] | {"table": table, "roles": roles, "pairs": np.zeros((0, 3), np.int64)}
     return {
-        "enricher": enricher | {"fields": fields, "pairs": _table(4), "totals": np.append(enricher["totals"][:2], 0)},
+        "enricher": enricher | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], 0)},
         "sparse": sparse | {"influence": sparse},
         "mean": {"totals": enricher["totals"]},
         "moments": np.pad(stacked["moments"], ((0, 1), (0, 0))),

@@ -27,8 +27,8 @@ def test_the_kinds_of_fields_and_the_tables_are_shown(tmp_path):
         "Read as tags: 'tags'.",
         "Left out, because no value comes twice: 'request'.",
     } < set(report["notes"])
-    id_like, absent = report["warnings"]
-    assert ("'zip' look like ids" in id_like, "features.entities names 'card'" in absent) == (True, True)
+    (absent,) = report["warnings"]
+    assert "features.entities names 'card'" in absent
     shown = re.sub(" +", " ", run_command("inspect", tmp_path / "model").stdout)
     for line in (
         "customer entity, 40 values",
@@ -62,14 +62,16 @@ def test_a_table_that_forgets_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("late", [(), ("--label-delay", "50")], ids=["inline", "late"])
-def test_numbers_whose_labels_jump_from_one_to_the_next_are_named_and_quantities_are_not(tmp_path, late):
+def test_numeric_ids_are_named_for_a_learner_that_reads_them_as_quantities(tmp_path, late):
     random = np.random.default_rng(0)
     codes, ages = random.integers(300, size=(2, 6000))
     labels = random.random(6000) < 0.7 * random.integers(2, size=300)[codes] + ages / 1000
     columns = {"a": codes, "age": ages, "noise": random.integers(300, size=6000), "label": labels.astype(int)}
-    (warning,) = evaluate_columns(tmp_path, columns, *late)["warnings"]
-    assert warning.startswith("The numbers in 'a' look like ids")
-    assert evaluate_columns(tmp_path, columns, "--categorical", "a", *late)["warnings"] == []
+    assert evaluate_columns(tmp_path, columns, *late, "--save", tmp_path / "model")["warnings"] == []
+    assert "a number and category, 300 values" in re.sub(" +", " ", run_command("inspect", tmp_path / "model").stdout)
+    (tmp_path / "config.yaml").write_text("model: {learner: dualsgd}")
+    warnings = evaluate_columns(tmp_path, columns, *late, "--config", tmp_path / "config.yaml")["warnings"]
+    assert sum(warning.startswith("The numbers in 'a' look like ids") for warning in warnings) == 1
 
 
 @pytest.mark.parametrize("codes", [["1.1", "1.10", "1.2", "1.20"], [2**62 + at for at in range(4)]], ids=str)

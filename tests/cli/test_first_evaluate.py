@@ -24,7 +24,7 @@ main()
 """
 UNUSED = (
     *("features.text", "features.tokens", "features.entity_history", "compiled.key_table"),
-    *("learners.trees", "learners.sparse", "learners.paper", "shard.late", "model.reasons", "model.intervals"),
+    *("learners.sparse", "learners.paper", "shard.late", "model.reasons", "model.intervals"),
 )
 
 
@@ -45,7 +45,7 @@ def numbers(tmp_path_factory):
     return file, report, used
 
 
-def test_plain_numbers_need_no_code_for_text_trees_history_or_late_labels(numbers):
+def test_plain_numbers_need_no_code_for_text_history_or_late_labels(numbers):
     _, _, used = numbers
     assert any(name.startswith("streamlearn.learners.dualsgd") for name in used)
     assert [name for name in used if name.removeprefix("streamlearn.").startswith(UNUSED)] == []

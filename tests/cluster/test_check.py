@@ -119,7 +119,7 @@ def test_the_sample_shows_features_labels_and_bad_records_and_nothing_is_consume
     reader.close()
 
 
-def test_the_sample_shows_how_auto_reads_each_field_and_names_numbers_that_look_like_ids(deploy):
+def test_the_sample_shows_how_auto_reads_each_field(deploy):
     deployment = deploy(model={"task": "binary"}, features={"entities": ["customer"], "text": ["title"]})
     deployment.send(shop_events("binary", 300))
     output = check(deployment, status=0)
@@ -131,11 +131,10 @@ def test_the_sample_shows_how_auto_reads_each_field_and_names_numbers_that_look_
         "joined time such as",
         "request category all different so far",
         "The record's time is read too",
-        "'zip' looks like ids or codes",
         "features.text names 'title', which no sampled event has",
     ):
         assert line in output
-    assert "'amount' looks" not in output
+    assert "looks like ids" not in output
 
 
 def test_json_inside_a_string_and_times_that_would_be_ignored_are_named(deploy):

@@ -18,7 +18,7 @@ def feed(encoder, rows, learn=True):
     """Returns the pieces that the rows were cut into, and the value counters by name."""
     counters, table = np.zeros(len(VALUE_COUNTERS), np.int64), rows if isinstance(rows, Table) else table_of(rows)
     flags = np.ones(len(table.numbers), bool)
-    pieces = [piece for _, piece in encoder.encode(cells_of(table), flags & learn, flags, counters)]
+    pieces = [piece[1] for piece in encoder.encode(cells_of(table), flags & learn, flags, counters)]
     return pieces, dict(zip(VALUE_COUNTERS, counters.tolist(), strict=True))
 
 

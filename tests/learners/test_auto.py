@@ -15,13 +15,16 @@ from streamlearn.learners.dual_arrays import (
     WIDTH_SQUARES,
 )
 from streamlearn.learners.dualsgd import DualSGD
+from streamlearn.learners.grids import Grids
+from streamlearn.learners.group import Group
 from streamlearn.learners.member import NUMBER
+from streamlearn.learners.rows import BINARY
 from streamlearn.model import members
 from tests.support.batches import frozen_state
-from tests.support.learner_streams import OnMatrix
+from tests.support.learner_streams import OneMember, OnMatrix, examples
 
 BY_FEATURE = "frequencies", "support", "features"
-DESIGNS = {name: getattr(members, name.upper()) for name in ("steady", "present", "recent", "latest")}
+DESIGNS = {name: getattr(members, name.upper()) for name in ("steady", "present", "latest")}
 
 
 def grown(member, features):
@@ -31,7 +34,7 @@ def grown(member, features):
 
 def restored(task, features, outputs, state):
     auto = learner(task, features, outputs)
-    auto.member.load(state)
+    auto.load(state)
     return auto
 
 
@@ -56,7 +59,7 @@ def mistakes(x, truth):
 def admitted(task, x, targets):
     counts = rows.blank_counts(x.shape[1])
     counts.appearances[:] = rows.ADMIT_AFTER
-    return rows.sparse_rows(counts, task, x, np.asarray(targets, float))
+    return rows.sparse_rows(counts, task, examples(x, targets))
 
 
 class OneDual:
@@ -110,7 +113,7 @@ def test_the_random_frequencies_stand_for_the_kernel_of_the_support_vectors():
 
 def test_the_linear_learner_finds_the_least_squares_line_across_its_blocks():
     x, weights = normal(4000, 40), np.linspace(-0.2, 0.2, 40)
-    line = grown(linear.Linear(), 40)
+    line = grown(linear.Linear(""), 40)
     data = admitted(rows.REGRESSION, x, 0.5 + x @ weights + 0.1 * normal(4000, 1, seed=1)[:, 0])
     line.run(data)
     assert_allclose(line.arrays.weights[0, :41], [0.5, *weights], atol=0.03)
@@ -120,13 +123,11 @@ def test_two_features_that_matter_only_together_are_found_among_thirty_and_expla
     x, auto = normal(12_000, 30), learner("binary", 30)
     targets = signs(x[:, 3] * x[:, 17] > 0)
     assert np.mean(auto.run(x, targets)[-2000:, 0] * targets[-2000:] <= 0) < 0.05
-    features, learners = auto.member.influence(x.shape[1]), auto.member.weights().items()
-    assert features[[3, 17]].min() > 0.3
-    assert_allclose([features.sum(), sum(weight for _, weight in learners)], 1)
+    assert auto.auto.influence(30)[[3, 17]].min() > 0.3
 
 
 def test_a_learner_that_has_seen_nothing_explains_every_feature_alike():
-    assert_allclose(learner("binary", 4).member.influence(4), 0.25)
+    assert_allclose(learner("binary", 4).auto.influence(4), 0.25)
 
 
 def test_sharp_edges_in_one_feature_are_learned():
@@ -195,13 +196,13 @@ def test_a_wide_row_is_in_the_same_cells_whether_grids_go_by_their_lists_or_by_t
     draw = np.random.default_rng(0)
     rows = (draw.normal(size=(600, 400)) * (draw.random((600, 400)) < 0.7)).astype(np.float32)
     rows[:300, 350:], targets = 0, np.where(rows[:, 0] > 0, 1.0, -1.0)
-    by_lists, by_row = OnMatrix("binary"), OnMatrix("binary")
-    for learner in (by_lists, by_row):
-        learner.grow(400, 1)
+    grids = Grids(BINARY, 0, ""), Grids(BINARY, 0, "")
+    groups = (Group(BINARY, {NUMBER: 1}, {"": own}, starts_from_mean=False) for own in grids)
+    by_lists, by_row = (OneMember(group, 400) for group in groups)
     expected = []
     for at in range(600):
         # A list that is longer than the row is not used.
-        by_row.member.members["grids"]._scratch.cut_counts[:] = 401
+        grids[1]._scratch.cut_counts[:] = 401
         expected += by_row.run(rows[at : at + 1], targets[at : at + 1]).tolist()
     assert by_lists.run(rows, targets).tolist() == expected
-    assert 0 < by_lists.member.members["grids"]._scratch.cut_counts.max() < 200
+    assert 0 < grids[0]._scratch.cut_counts.max() < 200

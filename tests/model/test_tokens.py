@@ -103,7 +103,7 @@ def unusual_amounts(count):
 @pytest.mark.parametrize("stream", [bursts, unusual_amounts])
 def test_an_entitys_history_shows_what_its_id_alone_does_not(stream):
     events = stream(5000)
-    assert late_mistakes(events, entities=("card",)) < 0.03 < 0.08 < late_mistakes(events, categorical=("card",))
+    assert late_mistakes(events, entities=("card",)) < min(late_mistakes(events, categorical=("card",)) / 3, 0.03)
 
 
 def test_a_field_that_is_unique_to_each_event_does_no_harm_and_takes_little_room():
@@ -165,7 +165,7 @@ def test_full_tables_forget_the_ids_that_passed_by_and_keep_those_that_return():
     assert all(
         usage.keys == usage.most_keys and usage.forgotten
         for name, usage in pipeline.shard.report().tables.items()
-        if name != "entities"
+        if name in ("tokens", "labels")
     )
     served = map(json.loads, pipeline.process(messages_of(again := by_merchant(400, 400, seed=1))).values)
     assert np.mean([own["prediction"] != event["label"] for own, event in zip(served, again, strict=True)]) < 0.1

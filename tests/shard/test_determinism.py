@@ -52,7 +52,7 @@ def test_an_empty_batch_changes_nothing(task, late):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_second_core_changes_no_bit(task, monkeypatch):
-    values = [json.dumps(event).encode() for event in shop_events(task, 5000)]
+    values = [json.dumps(event).encode() for event in shop_events(task, 10_000)]
     messages, results, share = Messages.of_events([None] * len(values), values), [], Mock(wraps=sharing._helper_of)
     monkeypatch.setattr(sharing, "_helper_of", share)
     for cores in (1, 2):

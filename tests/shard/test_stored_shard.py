@@ -38,15 +38,15 @@ def test_writing_out_a_default_or_respelling_a_class_is_no_change():
 
 
 def test_settings_that_no_longer_fit_are_each_named_with_both_values():
-    shard = trained()
+    (shard := trained()).reconfigure(settings_for(categorical=["zip"]))
     before = frozen_state(shard)
     with pytest.raises(StateError) as caught:
-        shard.reconfigure(settings_for(gamma=2.0, scale="none", categorical=["zip"], classes=(0, 1), frozen=True))
+        shard.reconfigure(settings_for(gamma=2.0, scale="none", classes=(0, 1), frozen=True))
     for part in (
         "model.gamma was 1.0 and is now 2.0",
         "model.classes was ['yes', 'no'] and is now [0, 1]",
         "features.scale was 'standard' and is now 'none'",
-        "features.categorical was [] and is now ['zip']",
+        "features.categorical was ['zip'] and is now []",
     ):
         assert part in str(caught.value)
     assert "frozen" not in str(caught.value)

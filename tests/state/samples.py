@@ -2,7 +2,8 @@
 
 `python -m tests.state.samples` writes those that the current version lacks. Never rewrite a released one.
 Format 2 also has `words`: binary models whose classes were never listed, which no later release can write. Its
-`calibrated` is a regression model on skewed targets, with enough labels for its calibration to be served.
+`calibrated` is a regression model on skewed targets, with enough labels for its calibration to be served. Its
+`shops` are models with trees, tokens and history, and their scores for events without labels.
 """
 
 import itertools

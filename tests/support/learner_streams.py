@@ -1,12 +1,16 @@
 """Small non-linear streams for the learners' tests."""
 
+from typing import Annotated
+
 import numpy as np
+from msgspec import Meta
 
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.learners.member import NUMBER, Examples
 from streamlearn.model.model import Model
 from streamlearn.records import Table
 from streamlearn.steps import Steps
+from streamlearn.stored import value_of
 
 
 def stream(task, rows, features=3, seed=0, classes=4):
@@ -52,7 +56,10 @@ class OnMatrix:
         self.auto.grow(np.zeros(features, np.bool_), outputs)
 
     def run(self, rows, targets, weights=None):
-        rows, targets, count = np.array(rows, np.float32), np.array(targets, np.float64), len(targets)
+        # A task gives it scaled targets.
+        rows, targets, count = np.array(rows, np.float32), np.array(targets, np.float64).clip(-12, 255), len(targets)
+        if not count:
+            return self.run(np.zeros((1, rows.shape[1])), [np.nan])[:0]
         cells = self._model.read(Table((), np.zeros((count, 0))))
         steps = Steps(cells, np.zeros(count, np.int64), np.ones(count, np.bool_), targets)
         steps.targets, steps.remembered_targets, steps.raw = targets, targets, rows.astype(np.float64)
@@ -66,4 +73,4 @@ class OnMatrix:
 
     def load(self, state):
         self.auto.load(state["auto"])
-        self.learned = state["learned"]
+        self.learned = value_of(state, "learned", Annotated[int, Meta(ge=0, lt=2**62)])

@@ -26,6 +26,8 @@ TREES = {REGRESSION: 72, BINARY: 128, MULTICLASS: 128}
 RATES = {REGRESSION: 0.17, BINARY: 0.12, MULTICLASS: 0.3}
 LEAVES, GROWTH = 32, 0.2
 MAX_FEATURES = 512
+# A feature's gains count by the root of its relevance, so trees can use one that matters only together with others.
+LEAST_RELEVANCE = 1 / 32
 # A forest comes after so many labels at least, and at most. It is grown during the last third of them, or so many.
 SHORTEST_PERIOD, LONGEST_PERIOD, LONGEST_GROWING = 16, 200_000, 16_384
 # The shares of the most trees that are compared, on at most so many new rows. Earlier comparisons fade.
@@ -77,6 +79,8 @@ class Trees(Member[Examples]):
             due = labelled[labelled.searchsorted(start) :][: self._labels_until_growing()]
             stop = int(due[-1]) + 1 if len(due) == self._labels_until_growing() else count
             scores_of(self._served, self._used, columns, start, stop, scores)
+            if not self._used:
+                scores[start:stop, : self._outputs] = rows.means[start:stop]
             start = self._learn(rows, columns, scores, due, stop) if len(due) else stop
         return scores[None, :, : self._outputs]
 
@@ -94,7 +98,7 @@ class Trees(Member[Examples]):
         self._sample.add(rows.targets[taken], weights, columns.take(taken, axis=1))
         self._age, self._new_rows = self._age + count, self._new_rows + len(taken)
         if not self._labels_until_growing():
-            self._grow_trees(np.sqrt(rows.relevance[self._columns]))
+            self._grow_trees(np.sqrt(np.maximum(rows.relevance[self._columns], LEAST_RELEVANCE)))
         return stop
 
     def _plan(self) -> tuple[int, int]:
