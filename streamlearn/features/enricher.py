@@ -55,9 +55,9 @@ class Enricher(Stored):
         history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
         tokenise(*known, history, self.fields.doubt, self._task, steps.targets, remembered, found, scratch)
         if self.fields.has_entities:
-            pairs, rows = self.fields.pairs, len(steps) * (not steps.only_scores)
-            of_pairs = (table.parts(rows * len(pairs)) for table in (self.pair_events, self.pair_labels))
-            tables = self.entities.parts(room * bool(rows)), *of_pairs
+            pairs, changes = self.fields.pairs, not steps.only_scores
+            met = changes * len(steps) * len(pairs)
+            tables = self.entities.parts(changes * room), self.pair_events.parts(met), self.pair_labels.parts(met)
             events = steps.times_ms, steps.is_event, steps.is_recorded, remembered
             spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
             describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)

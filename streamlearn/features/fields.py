@@ -127,7 +127,7 @@ class Fields(Stored):
         flags = np.zeros(len(self.owners), np.bool_)
         firsts, compared = self.table[:, ACTIVITY], self.table[:, DEVIATIONS:NOVEL_RUN]
         flags[firsts[firsts != NONE, None] + np.arange(ACTIVITY_SIZE)] = True
-        flags[compared[compared != NONE]] = flags[self.pairs[:, 2:] + [0, 1]] = True
+        flags[compared[compared != NONE]] = flags[self.pairs[:, 2:] + np.arange(2)] = True
         return flags
 
     def entity_keys(self) -> set[int]:
@@ -153,8 +153,8 @@ class Fields(Stored):
                     places[first : first + size] = range(their_first, their_first + size)
         their_pairs = {frozenset(other.table[pair[:2], KEY]): pair[2] for pair in other.pairs}
         for pair in self.pairs:
-            if (first := their_pairs.get(frozenset(self.table[pair[:2], KEY]))) is not None:
-                places[pair[2] : pair[2] + PAIR_SIZE] = range(first, first + PAIR_SIZE)
+            if (at := their_pairs.get(frozenset(self.table[pair[:2], KEY]))) is not None:
+                places[pair[2] : pair[2] + PAIR_SIZE] = range(at, at + PAIR_SIZE)
         return places
 
     def _field_of(self, key: int, name: str, limit: int = MAX_FIELDS) -> int:

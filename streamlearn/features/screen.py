@@ -101,13 +101,15 @@ def _observe(
     for row in range(len(targets)):
         if math.isnan(targets[row]):
             continue
-        label, count = as_number(task, targets[row]), 0
-        of_label, of_error = surprise(recent[0], label), surprise(recent[1], label - _expected(task, scores[row]))
+        label, count, of_label, of_error = as_number(task, targets[row]), 0, math.nan, math.nan
         for cell in range(starts[row], starts[row + 1]):
             place, value = places[cell], values[cell]
             roles = PROVEN if is_category(value) else PROVEN | AS_CODE
             if not (is_category(value) or _may_be_code(tests, keys[place], value)):
                 continue
+            if math.isnan(of_label):
+                of_label = surprise(recent[0], label)
+                of_error = surprise(recent[1], label - _expected(task, scores[row]))
             wanted = roles if field_of[place] == NONE else roles & ~fields[field_of[place], ROLES]
             key, control, test = combine(keys[place], value) & _FINITE, 0, 0
             if wanted:
@@ -123,7 +125,7 @@ def _observe(
                 paired[count, KEY], paired[count, CONTROL], paired[count, TEST] = key, control, test
                 paired[count, PLACE], paired[count, WANTED] = place, wanted
                 count += 1
-        if learned[row] < FIRST_LABELS or learned[row] % PAIR_PERIOD == 0:
+        if count > 1 and (learned[row] < FIRST_LABELS or learned[row] % PAIR_PERIOD == 0):
             _test_pairs(tables, paired[:count], of_error, passed)
 
 

@@ -28,7 +28,7 @@ from streamlearn.stored import Stored
 
 # The prior variances of a member's weight and of the mean's.
 VARIANCE, MEAN_VARIANCE, MOST_WEIGHT = 0.02, 0.002, 10.0
-MULTICLASS_CURVATURE = 0.3
+MULTICLASS_CURVATURE, REGRESSION_NOISE = 0.3, 0.1
 # A late label may be of a burst that is long over. So the blend follows labels as far as they are prompt, which is by
 # half if so many others were learned since their event was scored.
 HALVING_LAG = 10.0
@@ -143,7 +143,9 @@ def _run(
             _project_on_neg_grads(scratch, scores, row)
             neg_grad, curvature = 1.0, MULTICLASS_CURVATURE
         weight = weights[row] * (1 - lag / (learned[row] + 1)) ** MATURITY_POWER
-        _newton_step(blend, scratch, weight * neg_grad, weight * curvature, LEAST_NOISE + PROMPT_NOISE * promptness)
+        # A target says far more than a class does, so at the same noise the weights would follow each outlier.
+        noise = (LEAST_NOISE + PROMPT_NOISE * promptness) * (REGRESSION_NOISE if task == REGRESSION else 1.0)
+        _newton_step(blend, scratch, weight * neg_grad, weight * curvature, noise)
         if detect_drift(blend.cusum, error) == ABRUPT:
             _restart(blend, restart_weights, promptness)
 

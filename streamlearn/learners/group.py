@@ -1,16 +1,13 @@
 """Members that learn from the same columns, and so share the work of listing each row's values."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Singles
-from streamlearn.compiled.sharing import run_all
-from streamlearn.learners.member import Examples, Member, Roles, Usage, capacity_for, widened
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.learners.member import Examples, Member, Roles, Scores, Usage, capacity_for, widened
 from streamlearn.learners.rows import Rows, blank_counts, sparse_rows
-
-# So many values take a millisecond or more, which is worth a second core.
-_LEAST_SHARED_VALUES = 10_000
 
 
 class Group(Member[Examples]):
@@ -34,7 +31,10 @@ class Group(Member[Examples]):
             for member in self.members.values():
                 member.grow(roles[self._columns], outputs)
 
-    def run(self, rows: Examples) -> Singles:
+    def run(self, rows: Examples) -> Scores:
+        return np.concatenate([job() for job in self.jobs(rows)])
+
+    def jobs(self, rows: Examples) -> list[Callable[[], Scores]]:
         relevance = rows.relevance[self._columns]
         own = rows._replace(
             scaled=rows.scaled.take(self._columns, axis=1) * (self._scales * (relevance > 0)),
@@ -42,8 +42,7 @@ class Group(Member[Examples]):
             relevance=relevance,
         )
         sparse = sparse_rows(self._counts, self._task, own)
-        jobs = [partial(member.run, sparse) for member in self.members.values()]
-        return np.concatenate(run_all(jobs, is_long=sparse.starts.item(-1) >= _LEAST_SHARED_VALUES))
+        return [partial(member.run, sparse) for member in self.members.values()]
 
     def weighted_influence(self, weights: dict[str, float], columns: int) -> Doubles:
         own = sum(member.weighted_influence(weights, len(self._columns)) for member in self.members.values())

@@ -40,7 +40,8 @@ class Logarithmic(Member[Examples]):
     def run(self, rows: Examples) -> Singles:
         depths, logarithms = np.empty((2, len(rows.targets)))
         _take_logarithms(self._depth, rows.targets, depths, logarithms)
-        in_line = rows._replace(scaled=rows.scaled * self._is_in_line, targets=logarithms, means=0 * rows.means)
+        scaled = rows.scaled * (self._is_in_line & (rows.relevance > 0))
+        in_line = rows._replace(scaled=scaled, targets=logarithms, means=0 * rows.means)
         line = self._line.run(sparse_rows(self._counts, REGRESSION, in_line))
         offsets = LINE_SHARE * line
         trees = self._trees.run(rows._replace(targets=logarithms - offsets.ravel())) + offsets

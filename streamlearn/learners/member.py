@@ -1,6 +1,8 @@
 """What every learner in `auto` is to the blend above it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +14,9 @@ from streamlearn.stored import Stored
 # What a column holds: a category as 1 or 0, a number, a derived feature, one that only trees get, or a member's score.
 INDICATOR, NUMBER, DERIVED, FOR_TREES, SCORE = range(5)
 Roles = NDArray[np.uint8]
+
+# Of shape (descriptions, rows, outputs).
+Scores = NDArray[np.float32]
 
 Input = TypeVar("Input")
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
@@ -58,8 +63,12 @@ class Member(Stored, ABC, Generic[Input]):
         """Widen to these columns and outputs. Every earlier row is taken to have held 0 in a new column."""
 
     @abstractmethod
-    def run(self, rows: Input) -> NDArray[np.floating]:
-        """Score each row and then learn it. The shape is (descriptions, rows, outputs)."""
+    def run(self, rows: Input) -> Scores:
+        """Score each row and then learn it."""
+
+    def jobs(self, rows: Input) -> list[Callable[[], Scores]]:
+        """`run` in parts that may run at once, and whose scores follow each other."""
+        return [partial(self.run, rows)]
 
     def influence(self, columns: int) -> Doubles:
         """Each column's share in its recent scores, or zeros if it can't tell."""

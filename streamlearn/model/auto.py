@@ -1,7 +1,6 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -161,7 +160,7 @@ class Auto(Learner):
             standardise(self._moments, steps.targets, features)
             matrix = self._in_matrix(matrix, features)
         examples = Examples(matrix, raw, steps.targets, steps.weights, means, self._relevance.factors)
-        jobs = [partial(member.run, examples) for member in self._members.values()]
+        jobs = [job for member in self._members.values() for job in member.jobs(examples)]
         of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
         scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
         blended = self._blend.run(scores, steps.targets, steps.weights, steps.learned, self._as_served(scores, steps))
@@ -224,7 +223,8 @@ class Auto(Learner):
         """By column of the matrix. A model that stays near the mean label still says which fields it would use."""
         weights, columns = self._weights(), len(self._columns)
         weights = {text: weight + 1e-3 for text, weight in weights.items()}
-        return np.sum([member.weighted_influence(weights, columns) for member in self._members.values()], axis=0)
+        by_member = (member.weighted_influence(weights, columns) for member in self._members.values())
+        return sum(by_member, np.zeros(columns))
 
     def influence(self, columns: int) -> Doubles:
         return shares(np.compress(self._columns >= 0, self._influence()))

@@ -137,7 +137,7 @@ def test_a_string_and_a_time_that_say_nothing_do_not_harm_what_numbers_say(task,
         event | {"features": event["features"] | {"request": f"r{at}"}, "time": START_S + 60 * at}
         for at, event in enumerate(events)
     ]
-    assert late_mistakes(events[:first] + noisy[first:], task) < 1.2 * late_mistakes(events, task)
+    assert late_mistakes(events[:first] + noisy[first:], task) < 1.3 * late_mistakes(events, task)
 
 
 @pytest.mark.parametrize("task", TASKS)

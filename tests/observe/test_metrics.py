@@ -55,7 +55,7 @@ def test_counters_hold_what_this_worker_committed_and_go_with_their_partition():
 def test_each_table_shows_how_full_it_is_and_what_it_forgot():
     pipeline, metrics, value = observed(learner="auto", features={"max_table_mib": 1, "entities": ["customer"]})
     series = metrics.partitions[0] = PartitionMetrics(pipeline.shard.report())
-    pipeline.process(messages_of(shop_events("binary", 6000)))
+    pipeline.process(messages_of(shop_events("binary", 10_000)))
     series.committed(pipeline.shard.report(), Counter(), 0)
     entities, pairs = (
         [value(name, partition="0", table=table) for name in ("table_keys", "table_used_ratio", "forgotten_keys_total")]

@@ -129,14 +129,14 @@ def test_after_a_reshard_waiting_events_are_learned_although_the_shards_met_thei
 
 
 def test_entities_and_the_bound_can_change_on_a_stored_model():
-    shard, _ = run(shop_settings(entities=()), shop_events("binary", 4000))
+    shard, _ = run(shop_settings(entities=()), shop_events("binary", 7000))
     changed = replace(
         shard.settings, features=replace(shard.settings.features, entities=("merchant",), max_table_mib=1)
     )
     shard.reconfigure(changed)
     restored = decode_checkpoint(checkpoint_of(shard)).shard
     for own in (shard, restored):
-        Pipeline(own).process(messages_of(shop_events("binary", 500, 1, 4000)))
+        Pipeline(own).process(messages_of(shop_events("binary", 500, 1, 7000)))
     assert frozen_state(restored) == frozen_state(shard)
     tables = shard.report().tables
     assert (tables["entities"].keys, tables["pairs"].keys) == (30, tables["pairs"].most_keys)

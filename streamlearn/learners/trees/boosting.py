@@ -11,6 +11,7 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.vector import (
     LANES,
+    add_pair,
     count_bits,
     fma,
     if_equal,
@@ -52,7 +53,7 @@ class Fit(NamedTuple):
     neg_grads: Singles
     curvatures: Singles
     leaf_of: Singles
-    # By leaf, the sums of those derivatives.
+    # By leaf, the sums of those derivatives side by side.
     sums: Singles
     classes: Singles
     search: Search
@@ -70,7 +71,7 @@ class Round(NamedTuple):
 
 def blank_fit(rows: int, features: int, forest: Forest) -> Fit:
     _, leaves, width = forest.leaves.shape
-    shapes = (rows, width), (rows, width), (rows, width), rows, (2, leaves, width), (3, width)
+    shapes = (rows, width), (rows, width), (rows, width), rows, (leaves, 2 * width + LANES), (3, width)
     scores, neg_grads, curvatures, leaf_of, sums, classes = (np.zeros(shape, np.float32) for shape in shapes)
     bins = np.empty((rows, features), np.uint8)
     return Fit(bins, scores, neg_grads, curvatures, leaf_of, sums, classes, blank_search(rows, leaves))
@@ -224,14 +225,13 @@ def _fit_leaves(round_: Round, fit: Fit, l2: float, leaves: Singles) -> None:
     sums, width = fit.sums, leaves.shape[1]
     sums.fill(0)
     for row in range(round_.rows if width == 1 else 0):
-        sums[0, np.uint32(fit.leaf_of[row]), 0] += fit.neg_grads[row, 0]
-        sums[1, np.uint32(fit.leaf_of[row]), 0] += fit.curvatures[row, 0]
+        add_pair(sums, (np.uint32(fit.leaf_of[row]), 0), fit.neg_grads[row, 0], fit.curvatures[row, 0])
     for at in range(0, width - 1, LANES):
         for row in range(round_.rows):
             leaf = np.uint32(fit.leaf_of[row])
-            store(sums, (0, leaf, at), load(sums, (0, leaf, at)) + load(fit.neg_grads, (row, at)))
-            store(sums, (1, leaf, at), load(sums, (1, leaf, at)) + load(fit.curvatures, (row, at)))
+            store(sums, (leaf, at), load(sums, (leaf, at)) + load(fit.neg_grads, (row, at)))
+            store(sums, (leaf, width + at), load(sums, (leaf, width + at)) + load(fit.curvatures, (row, at)))
     for place in range(len(leaves)):
         for output in range(round_.outputs):
-            step = sums[0, place, output] / (sums[1, place, output] + l2)
+            step = sums[place, output] / (sums[place, width + output] + l2)
             leaves[place, output] = round_.rate * min(max(step, -LARGEST_STEP), LARGEST_STEP)

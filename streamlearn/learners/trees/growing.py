@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Doubles, Indices, Singles
 from streamlearn.compiled.compiling import inlined
-from streamlearn.compiled.vector import LANES, add_pair, aligned_zeros, if_less, load, minimum, splat, store
+from streamlearn.compiled.vector import LANES, add_pair, aligned_zeros, if_less, load, maximum, minimum, splat, store
 from streamlearn.learners.trees.binning import BINS
 from streamlearn.learners.trees.forest import Forest
 
 # A tree chooses among so many features at most. A bin holds two sums for each, so that is a few vectors.
 MOST_FEATURES = 16
 
-# The columns of `Search.leaves`: its rows' span, its histogram, and its best split.
-START, STOP, HISTOGRAM, GAIN, PLACE, BIN = range(6)
+# The columns of `Search.leaves`: its rows' span and sums, its histogram, and its best split.
+START, STOP, NEG_GRAD, CURVATURE, HISTOGRAM, GAIN, PLACE, BIN = range(8)
 
 
 class Search(NamedTuple):
@@ -47,7 +47,7 @@ def blank_search(rows: int, leaves: int) -> Search:
         np.empty((2, rows), np.float32),
         np.empty(rows, np.uint32),
         np.empty((leaves, BINS * 2 * MOST_FEATURES + LANES), np.float32),
-        np.zeros((leaves, 6)),
+        np.zeros((leaves, 8)),
         aligned_zeros((2, LANES)),
     )
 
@@ -79,18 +79,24 @@ def grow_tree(
             gains[feature] += leaves[parent, GAIN]
             leaves[new, STOP] = leaves[parent, STOP]
             leaves[parent, STOP] = leaves[new, START] = _partition(search, leaves[parent], bins, feature, cut)
+            if new == forest.leaves.shape[1] - 1:
+                return
         # The smaller side is summed, and the larger is what that leaves of their parent.
         is_new_smaller = leaves[new, STOP] - leaves[new, START] <= leaves[parent, STOP] - leaves[parent, START]
         smaller, larger = (new, parent) if is_new_smaller else (parent, new)
+        neg_grad, curvature = leaves[parent, NEG_GRAD], leaves[parent, CURVATURE]
         leaves[larger, HISTOGRAM], leaves[smaller, HISTOGRAM] = leaves[parent, HISTOGRAM], new
         summed, rest = search.histograms[new], search.histograms[int(leaves[larger, HISTOGRAM])]
         for at in range(0, used_bins * width, LANES):
             store(summed, at, splat(0.0))
         _sum_rows(search, leaves[smaller], bins, features, width, summed)
-        for at in range(0, used_bins * width * (new > 0), LANES):
-            store(rest, at, load(rest, at) - load(summed, at))
-        for side in range(1 + (new > 0)):
-            _find_split(search, leaves[larger if side else smaller], used_bins, features, width, penalties)
+        _find_split(search, leaves[smaller], used_bins, features, width, penalties)
+        if new:
+            for at in range(0, used_bins * width, LANES):
+                store(rest, at, load(rest, at) - load(summed, at))
+            leaves[larger, NEG_GRAD] = neg_grad - leaves[smaller, NEG_GRAD]
+            leaves[larger, CURVATURE] = curvature - leaves[smaller, CURVATURE]
+            _find_split(search, leaves[larger], used_bins, features, width, penalties)
 
 
 @inlined
@@ -108,28 +114,31 @@ def _partition(search: Search, leaf: Doubles, bins: NDArray[np.uint8], feature: 
 
 @inlined
 def _sum_rows(search: Search, leaf: Doubles, bins: NDArray[np.uint8], features: int, width: int, sums: Singles) -> None:
+    neg_grads = curvatures = 0.0
     for at in range(np.uint64(leaf[START]), np.uint64(leaf[STOP])):
         row = search.rows[at]
         neg_grad, curvature = search.derivatives[0, row], search.derivatives[1, row]
+        neg_grads, curvatures = neg_grads + neg_grad, curvatures + curvature
         for place in range(features):
             add_pair(sums, bins[row, search.features[place]] * width + 2 * place, neg_grad, curvature)
+    leaf[NEG_GRAD], leaf[CURVATURE] = neg_grads, curvatures
 
 
 @inlined
 def _find_split(search: Search, leaf: Doubles, used_bins: int, features: int, width: int, penalties: Penalties) -> None:
     """Every second lane is a feature's: a load from one place further on has its curvature in the same lane."""
     sums, l2, leaf[GAIN] = search.histograms[int(leaf[HISTOGRAM])], penalties.l2, 0.0
-    neg_grad = curvature = np.float32(0)
-    for at in range(np.uint64(0), np.uint64(used_bins * width), np.uint64(width)):
-        neg_grad, curvature = neg_grad + sums[at], curvature + sums[at + np.uint64(1)]
+    neg_grad, curvature = leaf[NEG_GRAD], leaf[CURVATURE]
+    if curvature <= 2 * penalties.least_curvature:
+        return
     for first in range(0, width, LANES):
-        low_grad = low = best = best_bin = splat(0.0)
+        low_grad = low = best = best_bin = bins = splat(0.0)
         for bin_ in range(used_bins - 1):
             low_grad, low = low_grad + load(sums, bin_ * width + first), low + load(sums, bin_ * width + first + 1)
             high_grad, high = neg_grad - low_grad, curvature - low
             fit = (low_grad * low_grad * (high + l2) + high_grad * high_grad * (low + l2)) / ((low + l2) * (high + l2))
             fit = if_less(penalties.least_curvature, minimum(low, high), fit, 0.0)
-            best_bin, best = if_less(best, fit, bin_, best_bin), if_less(best, fit, fit, best)
+            best_bin, best, bins = if_less(best, fit, bins, best_bin), maximum(fit, best), bins + 1.0
         store(search.lanes, (0, 0), best)
         store(search.lanes, (1, 0), best_bin)
         for lane in range(0, min(2 * features - first, LANES), 2):

@@ -22,8 +22,8 @@ from streamlearn.learners.trees.sample import FEATURES, TARGET, WEIGHT, Sample
 from streamlearn.stored import State, require
 
 # By task, the most trees and their learning rate. Regression has two forests, and in multiclass a tree splits for all.
-TREES = {REGRESSION: 72, BINARY: 128, MULTICLASS: 128}
-RATES = {REGRESSION: 0.17, BINARY: 0.12, MULTICLASS: 0.3}
+TREES = {REGRESSION: 72, BINARY: 100, MULTICLASS: 128}
+RATES = {REGRESSION: 0.17, BINARY: 0.14, MULTICLASS: 0.3}
 LEAVES, GROWTH = 32, 0.2
 MAX_FEATURES = 512
 # A feature's gains count by the root of its relevance, so trees can use one that matters only together with others.
