@@ -17,6 +17,7 @@ from benchmarks import (
     decisions,
     latency,
     layouts,
+    members,
     memory,
     paper,
     pauses,
@@ -31,6 +32,7 @@ from benchmarks.measuring import machine
 BENCHMARKS = {
     "accuracy": accuracy.accuracy,
     "company": accuracy.company,
+    "members": members.members,
     "recovery": accuracy.recovery,
     "shards": accuracy.shards,
     "paper": paper.table,
@@ -57,6 +59,7 @@ BENCHMARKS = {
     "memory": memory.memory,
     "backlog": memory.backlog,
     "failover": pauses.failover,
+    "longest-pause": pauses.longest_pause,
     "full-tables": pauses.full_tables,
 }
 SIGNIFICANT_DIGITS = 5

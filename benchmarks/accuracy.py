@@ -95,10 +95,28 @@ def accuracy(only=(), seed=0):
     return against_families(figures, peers, families)
 
 
-def company(only=(), seed=0, entities=True):
+def company_error(task, served, rows):
+    served, rows = after_first_fifth(served), after_first_fifth(rows)
+    if task == "regression":
+        return error_of(task, served, rows)
+    probabilities = list(map(probability_of, column(rows, "label", str), served))
+    return -np.log(np.maximum(probabilities, LEAST_PROBABILITY)).mean()
+
+
+def with_noise(rows):
+    """Each row gains 32 numbers and 4 categories that say nothing, ahead of its own columns."""
+    random = np.random.default_rng(0)
+    for row in rows:
+        numbers = np.append(random.normal(size=16), random.exponential(20, 16)).round(2).tolist()
+        noise = [*numbers, *(f"k{value}" for value in random.integers([3, 10, 100, 1000]))]
+        yield {f"a{place}": value for place, value in enumerate(noise)} | row
+
+
+def company(only=(), seed=0, entities=True, declared=True, noise=False):
     """`auto` against the best peer on 9 streams of ids, text and times, each with its label delay.
 
-    The error is the log loss or the RMSE of what was served for the last four fifths of the rows.
+    The error is the log loss or the RMSE of what was served for the last four fifths of the rows. --no-declared doesn't
+    name the categorical columns, and --noise adds 36 useless ones. The peers' errors stay those of the plain streams.
     """
     figures, peers = {}, read_json("company/peers.json")
     for name, stream in public_streams("company", only=only).items():
@@ -106,14 +124,9 @@ def company(only=(), seed=0, entities=True):
         rows = read_rows(stream["path"])
         model = {"seed": seed, "classes": [0, 1]} if stream["task"] == "binary" else {"seed": seed}
         sections = {"late_labels": {"enabled": True, "ttl": "90d"}} if stream["label_delay"] else {}
-        _, served = evaluate(stream if entities else stream | {"entities": []}, rows, model, **sections)
-        served, rows = after_first_fifth(served), after_first_fifth(rows)
-        if stream["task"] == "regression":
-            error = error_of("regression", served, rows)
-        else:
-            probabilities = list(map(probability_of, column(rows, "label", str), served))
-            error = -np.log(np.maximum(probabilities, LEAST_PROBABILITY)).mean()
-        figures[name] = against_best(error, peers[name])
+        told = {key: stream[key] * is_told for key, is_told in (("entities", entities), ("categorical", declared))}
+        _, served = evaluate(stream | told, list(with_noise(rows)) if noise else rows, model, **sections)
+        figures[name] = against_best(company_error(stream["task"], served, rows), peers[name])
     return against_families(figures, peers, {"all": "", "vw": "vw", "lightgbm": "lightgbm"})
 
 

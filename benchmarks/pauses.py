@@ -1,5 +1,6 @@
-"""How long a `read_committed` reader waits between predictions, with 2,000 events a second coming in."""
+"""How long a `read_committed` reader waits between predictions."""
 
+import itertools
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +8,10 @@ from signal import Signals
 
 import numpy as np
 
-from benchmarks.bench import open_bench, peak_mib, predictions_reader, send_steadily
+from benchmarks.bench import AUTO, open_bench, peak_mib, predictions_reader, send_steadily
 from benchmarks.measuring import note, spread
 from benchmarks.streams import encoded, id_events
+from benchmarks.throughput import STREAMS
 from tests.failures.checker import check_promise
 from tests.failures.load import Load
 
@@ -68,17 +70,34 @@ def failover(rounds=5):
     return figures
 
 
-def snapshot_pauses_s(deployment, values):
-    """The longest waits while these events are sent: one for each snapshot that must have been written."""
+def pauses_s(deployment, values, events_per_s):
+    """The waits between predictions while these events are sent, in rising order."""
     with predictions_reader(deployment) as reader, ThreadPoolExecutor(1) as thread:
         topic, arrivals_s = deployment.topics.events, []
-        sending = thread.submit(send_steadily, deployment.address, topic, values, len(values), EVENTS_PER_S)
+        sending = thread.submit(send_steadily, deployment.address, topic, values, len(values), events_per_s)
         while not sending.done():
             if reader.consume(10_000, 0.005):
                 arrivals_s.append(time.monotonic())
         sending.result()
+    return np.sort(np.diff(arrivals_s)).tolist()
+
+
+def snapshot_pauses_s(deployment, values):
+    """The longest waits: one for each snapshot that must have been written."""
     snapshots = max(1, len(values) // EVENTS_PER_S // (CHECKPOINT_INTERVAL_S + 1))
-    return np.sort(np.diff(arrivals_s))[-snapshots:].tolist()
+    return pauses_s(deployment, values, EVENTS_PER_S)[-snapshots:]
+
+
+def longest_pause(streams=STREAMS, records=1_000_000, rate=20_000):
+    """The longest wait for a prediction while a new model learns so many records, at a steady rate a second."""
+    figures = {}
+    with open_bench() as bench:
+        for name, (make, features) in streams.items():
+            values = list(itertools.islice(itertools.cycle(encoded(make(records))), records))
+            with bench.deployment(model=AUTO, features=features) as deployment:
+                deployment.start_worker().wait_ready().wait_for("partitions", 1)
+                figures[name] = {"longest_pause_s": pauses_s(deployment, values, rate)[-1]}
+    return figures
 
 
 def full_tables(records=1_200_000, seconds=120):
@@ -87,12 +106,12 @@ def full_tables(records=1_200_000, seconds=120):
     with open_bench() as bench, bench.backlog(encoded(id_events(records)), records, **sections) as deployment:
         worker = deployment.start_worker()
         worker.wait_until(lambda: worker.metric("predictions_total") >= records, "the backlog", timeout_s=1800)
-        pauses_s = snapshot_pauses_s(deployment, encoded(id_events(EVENTS_PER_S * seconds, first=records)))
+        longest_s = snapshot_pauses_s(deployment, encoded(id_events(EVENTS_PER_S * seconds, first=records)))
         figures = {
             "emptiest_table_used": min(worker.series("table_used_ratio")),
             "peak_mib": peak_mib(worker),
             "snapshot_mib": worker.metric("snapshot_bytes") / 2**20,
-            "pause_s": spread(pauses_s),
+            "pause_s": spread(longest_s),
         }
         worker.stop()
         return figures | {"restore_s": deployment.start_worker().wait_ready().metric("restore_seconds")}
