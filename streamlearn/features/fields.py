@@ -60,7 +60,7 @@ class Fields(Stored):
     def __init__(self, first_feature: int, *, has_streaks: bool) -> None:
         """The derived features before `first_feature` are the caller's scores."""
         self.names: list[str] = []
-        self._has_streaks = has_streaks
+        self._has_streaks, self._is_lifted = has_streaks, False
         self.table = np.zeros((0, FIELD_SIZE), np.int64)
         # For each derived feature, its field or NONE, and which members get it.
         self.owners = np.full(first_feature, NONE)
@@ -103,6 +103,14 @@ class Fields(Stored):
             self.table[doubted[-1], PAIRED] = 0
         self._give(field, AS_CATEGORY, again=True)
         self._place_pairs()
+
+    def doubted_keys(self) -> Integers:
+        return self.table[self._is_doubted(), KEY]
+
+    def set_doubt(self, *, is_lifted: bool) -> None:
+        """Set the value of an unproven category's token. It is 1 while such fields are of use as a whole."""
+        doubted, self._is_lifted = len(self.doubted_keys()) * (not is_lifted), is_lifted
+        self.doubt = (UNPROVEN_CATEGORIES / max(doubted, UNPROVEN_CATEGORIES)) ** 0.5
 
     def compare(self, key: int, name: str) -> None:
         """Have a number that has proved useful compared with each entity's usual one, if there is room."""
@@ -227,17 +235,17 @@ class Fields(Stored):
         self.has_entities = bool(self.table[:, IS_ENTITY].any())
         self._open_roles = AS_CATEGORY | AS_TERMS | AS_TIME
         self._open_roles |= AS_COMPARED * (self.has_entities and self._count(COMPARED) < FIRST_COMPARED)
-        # The value of a token whose field hasn't proved useful.
-        self.doubt = min(UNPROVEN_CATEGORIES / max(int(self._is_doubted().sum()), 1), 1.0) ** 0.5
+        self.set_doubt(is_lifted=self._is_lifted)
 
     def to_state(self) -> State:
         arrays = {"table": self.table, "owners": self.owners, "roles": self.roles, "pairs": self.pairs}
-        return {"names": list(self.names), **arrays}
+        return {"names": list(self.names), "is_lifted": self._is_lifted, **arrays}
 
     def load(self, state: State) -> None:
         first_feature, self.names = len(self.owners), value_of(state, "names", list[str])
         self.table = table = array_of(state, "table", np.int64, (len(self), FIELD_SIZE))
         self.owners = array_of(state, "owners", np.int64, (None,))
+        self._is_lifted = value_of(state, "is_lifted", bool)
         self.roles = array_of(state, "roles", np.uint8, (len(self.owners),))
         self.pairs = pairs = array_of(state, "pairs", np.int64, (None, 3))
         is_placed = within(pairs[:, 2], 0, len(self.owners) - PAIR_SIZE + 1)

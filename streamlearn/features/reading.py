@@ -22,7 +22,7 @@ from streamlearn.features.text import LOOKS_LIKE_TEXT, has_text, word_terms
 from streamlearn.records import Cells, Table
 from streamlearn.values.kinds import KINDS, KindReader, Role, Value
 from streamlearn.values.maps import entries_in, with_maps_by_key
-from streamlearn.values.numbers import ID_DIGITS, LONG_ID, says_more_than_its_number
+from streamlearn.values.numbers import EXACT_BELOW, ID_DIGITS, LONG_ID, says_more_than_its_number
 from streamlearn.values.table import Changes, changed
 from streamlearn.values.times import is_time_name
 
@@ -44,6 +44,8 @@ class Reading(Struct, frozen=True):
     keeps_columns: bool = False
     # Fields whose numbers may be times, although their names don't say so.
     time_fields: tuple[str, ...] = ()
+    # Fields that were declared codes after `auto` had learned them as numbers. Their whole numbers stay numbers.
+    keeps_numbers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if unknown := set(self.kinds).difference(_ALL_KINDS):
@@ -154,7 +156,11 @@ class Reader:
         """A value that its terms replace is cleared from `numbers` or `hashes`, which become the other cells."""
         field, is_item, role, may_be_time, _ = self._column_of(name)
         is_number = np.isfinite(numbers)
-        if role in ("code", "text"):
+        if role == "code" and field in self._reading.keeps_numbers and field not in self._config.entities:
+            stays = (hashes == 0) & (numbers == np.floor(numbers)) & (np.abs(numbers) < EXACT_BELOW)
+            _hash_codes(numbers.copy(), words, hashes)
+            numbers[~stays] = np.nan
+        elif role in ("code", "text"):
             _hash_codes(numbers.copy(), words, hashes)
             if role == "text":
                 spelled = (word or f"{n:.15g}" for word, n in zip(words, numbers.tolist(), strict=True))

@@ -19,7 +19,7 @@ from streamlearn.features.cells import is_category, is_number, is_whole
 from streamlearn.features.columns import natural_order, shown_name
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.features.fields import AS_CODE, PROVEN, ROLES, CellArrays, Fields
-from streamlearn.learners.evidence import add_evidence, add_surprise, as_number, leaning, surprise
+from streamlearn.learners.evidence import add_evidence, add_surprise, as_number, leaning, pass_together, surprise
 from streamlearn.learners.rows import BINARY, MULTICLASS
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, value_of
@@ -68,6 +68,9 @@ class Screen(Stored):
         passed, self._passed = self._listed(), {}
         for key, name, roles in passed:
             fields.prove(key, name, roles)
+        # A table keeps a count in its keys' two lowest bits.
+        is_doubted = np.isin(self._tests.rows.view(np.int64)[:, 0] >> 2, fields.doubted_keys() >> 2)
+        fields.set_doubt(is_lifted=pass_together(self._tests.rows[is_doubted, ALONE:]))
         return bool(passed)
 
     def _listed(self) -> list[tuple[int, str, int]]:

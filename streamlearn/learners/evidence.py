@@ -10,6 +10,9 @@ The arrays are of either precision, and each quantity takes two neighbouring pla
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
 from streamlearn.learners.rows import MULTICLASS
@@ -53,3 +56,9 @@ def add_evidence(test: Any, at: int, product: float) -> bool:
     test[at] = test[at] * KEPT + product + 1e-20
     test[at + 1] = test[at + 1] * KEPT * KEPT + product * product + 1e-20
     return bool(test[at] > 0 and test[at] * test[at] > STANDARD_DEVIATIONS**2 * test[at + 1])
+
+
+def pass_together(tests: NDArray[np.floating]) -> bool:
+    """Whether fields that each say too little pass as a whole. Each has a row that starts with its evidence."""
+    deviations = tests[:, 0] / np.sqrt(np.maximum(tests[:, 1], 1e-9))
+    return bool(deviations.sum() > STANDARD_DEVIATIONS * math.sqrt(len(tests)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.compiling import kernel
-from streamlearn.learners.evidence import KEPT, add_evidence, add_surprise, as_number, leaning, surprise
+from streamlearn.learners.evidence import KEPT, add_evidence, add_surprise, as_number, leaning, pass_together, surprise
 from streamlearn.learners.member import INDICATOR, NUMBER, Roles
 from streamlearn.stored import State, Stored, require
 
@@ -43,9 +43,10 @@ class Relevance(Stored):
     def review(self) -> Flags:
         """Returns which columns have passed. The factor moves by halves, since each move disturbs a kernel."""
         passed: Flags = self._tests[:, PASSED] != 0
-        if passed.any():
-            unproven = self._tests[self._is_given & ~passed, PRESENT].sum() / max(self._totals[ROWS], 1)
-            self._totals[DOUBT] = 0.5 ** math.floor(math.log2(max(unproven / UNPROVEN_COLUMNS, 1)))
+        unproven = self._tests[self._is_given & ~passed]
+        columns = unproven[:, PRESENT].sum() / max(self._totals[ROWS], 1)
+        is_doubted = passed.any() and not pass_together(unproven)
+        self._totals[DOUBT] = 0.5 ** math.floor(math.log2(max(is_doubted * columns / UNPROVEN_COLUMNS, 1)))
         self.factors = np.where(passed, 1, self._totals[DOUBT] * self._is_given).astype(np.float32)
         return passed
 

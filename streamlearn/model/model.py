@@ -3,19 +3,23 @@
 import math
 from collections.abc import Sequence
 from copy import copy
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns import FieldDescription
-from streamlearn.features.columns_kernel import VALUE_COUNTERS
+from streamlearn.features.columns_kernel import NONE, VALUE_COUNTERS
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.entity_history import NO_TIME
+from streamlearn.features.fields import AS_CODE, PROVEN
 from streamlearn.features.reading import Reader, Reading
 from streamlearn.model.auto import Auto
 from streamlearn.model.learner import LearnerDescription, Paper
@@ -81,12 +85,23 @@ class Model(Stored):
         if settings.predictions.interval and config.task != "regression":
             raise ConfigError(f"records.predictions.interval is for regression, and the task is {config.task}")
         self.task.threshold.configure(config)
+        self._declare(settings.features.categorical)
         self.learner.configure(settings, self.learned)
         if classes is not self.classes:
             self.task.adopt_classes(classes)
         self.settings, self.task.default = settings, settings.late_labels.default
-        self.encoder.columns.declare(settings.features.categorical)
         self.reader = Reader(settings.features, self.reading, gives_terms=self.learner.enricher is not None)
+
+    def _declare(self, categorical: tuple[str, ...]) -> None:
+        """`auto` goes on reading the size of a field that it has learned as a number, and so loses nothing."""
+        columns = self.encoder.columns
+        new = sorted(set(categorical).difference(self.settings.features.categorical))
+        if self.learner.enricher and new and len(columns):
+            keys = hash_texts(new)[:, 0]
+            for name, key in compress(zip(new, keys.tolist(), strict=True), columns.numeric_columns(keys) != NONE):
+                self.reading = replace(self.reading, keeps_numbers=(*self.reading.keeps_numbers, name))
+                self.learner.enricher.fields.prove(key, name, PROVEN | AS_CODE)
+        columns.declare(set(categorical).difference(self.reading.keeps_numbers))
 
     @property
     def classes(self) -> Classes:

@@ -87,7 +87,7 @@ def _pair_tables() -> State:
 def _without_tokens(model: State, task: str, width: int) -> State:
     scores, outputs = (16, len(model["classes"]["labels"])) if task == "multiclass" else (2, 1)
     fields = {"names": [], "table": np.zeros((0, 30), np.int64), "pairs": np.zeros((0, 3), np.int64)}
-    fields |= {"owners": np.full(scores, -1), "roles": np.full(scores, 4, np.uint8)}
+    fields |= {"is_lifted": False, "owners": np.full(scores, -1), "roles": np.full(scores, 4, np.uint8)}
     enricher = {"fields": fields, "labels": _table(3), "entities": _table(12), **_pair_tables()}
     influence = {"covariances": np.zeros((2, 512)), "clock": np.zeros(3)}
     return {
@@ -107,7 +107,12 @@ def _with_tokens(stacked: State) -> State:
     roles, histories = np.where(owners < 0, 4, 2).astype(np.uint8), np.sort(table[table[:, 6] >= 0, 6])
     roles[histories[:, None] + np.arange(4)] = 3
     roles[histories[:4, None] + [1, 2]] = 2
-    fields = enricher["fields"] | {"table": table, "roles": roles, "pairs": np.zeros((0, 3), np.int64)}
+    fields = enricher["fields"] | {
+        "is_lifted": False,
+        "table": table,
+        "roles": roles,
+        "pairs": np.zeros((0, 3), np.int64),
+    }
     return {
         "enricher": enricher | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], 0)},
         "sparse": sparse | {"influence": sparse},

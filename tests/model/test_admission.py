@@ -101,18 +101,39 @@ def test_an_entitys_first_meeting_with_a_category_is_learned():
     assert late_mistakes(shard_of(entities=("card",)), events) < 0.002 < 0.01 < late_mistakes(shard_of(), events)
 
 
-@pytest.mark.parametrize("learner", ["auto", "dualsgd"])
-def test_a_stored_field_can_become_categorical(learner):
-    random, shard = np.random.default_rng(0), Shard(ShardSettings(model=ModelConfig(task="binary", learner=learner)))
+def declared(shard, name):
+    shard.reconfigure(replace(shard.settings, features=FeaturesConfig(categorical=(name,))))
+    return Shard.from_state(shard.to_state())
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("learned", [20, 6000])
+def test_a_stored_number_that_is_declared_categorical_keeps_what_was_learned_and_is_a_category_at_once(task, learned):
+    random, shard = np.random.default_rng(0), shard_of(task)
+    shops = random.integers(40, size=learned + 800)
+    events = events_of(random.integers(2 if task == "binary" else 3, size=40)[shops], shop=shops)
+    late_mistakes(shard, events[:learned])
+    shard = declared(shard, "shop")
+    if learned > 20:
+        assert late_mistakes(shard, events[learned:][:100]) == 0
+    assert late_mistakes(shard, events[learned:]) < 0.02
+    assert codes_of(shard) == {"shop"}
+
+
+def test_a_stored_number_becomes_a_category_for_the_papers_learner_too():
+    random, shard = np.random.default_rng(0), Shard(ShardSettings(model=ModelConfig(task="binary", learner="dualsgd")))
     shops = random.integers(60, size=9000)
     events = events_of(random.integers(2, size=60)[shops], shop=shops)
-    late_mistakes(shard, events[:3000])
-    shard.reconfigure(replace(shard.settings, features=FeaturesConfig(categorical=("shop",))))
-    shard = Shard.from_state(shard.to_state())
-    if learner == "auto":
-        # It had found the ids itself, and keeps what it learned of them.
-        assert late_mistakes(shard, events[3000:3040]) < 0.15
-    assert late_mistakes(shard, events[3040:]) < 0.02
+    assert late_mistakes(shard, events[:3000]) > 0.2
+    assert late_mistakes(declared(shard, "shop"), events[3000:]) < 0.02
+
+
+def test_a_hundred_categories_that_each_say_little_are_learned_together():
+    random = np.random.default_rng(0)
+    answers = random.integers(5, size=(100, 4096))
+    labels = np.take_along_axis(random.normal(size=(100, 5)), answers, axis=1).sum(axis=0)
+    columns = {f"q{at}": words(column) for at, column in enumerate(answers)}
+    assert late_mistakes(shard_of(), events_of(labels > np.median(labels), **columns)) < 0.13
 
 
 @pytest.mark.parametrize("task", TASKS)
