@@ -36,7 +36,7 @@ FIRST_WEIGHTS = {
     "DualSGD, new since the last abrupt change, averaged": 0.05,
     "DualSGD, about the last 25 records": 0.03,
     "random grids": 0.15,
-    "linear": 0.12,
+    "linear": 0.25,
     "tokens and pairs, long memory": 0.08,
     "tokens and pairs": 0.3,
 }

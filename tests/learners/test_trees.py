@@ -66,6 +66,17 @@ def test_being_missing_is_learned():
     assert late_mistakes(rows, is_missing) == 0
 
 
+def test_a_value_that_was_never_missing_counts_as_a_usual_one_when_it_is():
+    rows, learner = np.random.default_rng(0).normal(size=(3000, 1)), trees("regression", 1)
+    learner.run(rows, rows[:, 0])
+    assert abs(learner.run([[np.nan]], [np.nan]).item()) < 0.2
+
+
+def test_one_class_alone_makes_them_no_surer_than_its_count_does():
+    scores = trees("binary").run(np.random.default_rng(0).normal(size=(1000, 3)), np.full(1000, -1.0))
+    assert -np.log(2001) < scores.min() < -5
+
+
 def test_noise_gets_few_trees_and_stays_near_the_mean():
     random, learner = np.random.default_rng(0), trees("binary", 10)
     scores = learner.run(random.normal(size=(20_000, 10)), np.where(random.random(20_000) < 0.1, 1.0, -1.0))

@@ -22,6 +22,12 @@ def edges_of(columns: Singles) -> Singles:
     return edges
 
 
+def fills_of(columns: Singles) -> Singles:
+    """What stands for each feature's missing value: its median, unless trees have learned from missing ones."""
+    ordered = np.sort(columns)
+    return np.where(np.isnan(ordered[:, -1]), -NO_EDGE, ordered[:, ordered.shape[1] // 2])
+
+
 @kernel
 def _find_edges(ordered: Singles, edges: Singles) -> None:
     """An edge lies midway between two values. A repeated value counts by the root of its count, which spares bins."""

@@ -15,9 +15,9 @@ from streamlearn.learners.draws import uniform
 from streamlearn.learners.loss import negative_gradient
 from streamlearn.learners.member import INDICATOR, SCORE, Examples, Member, Roles, shares, widened
 from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
-from streamlearn.learners.trees.binning import BINS, NO_EDGE, edges_of, fill_bins
+from streamlearn.learners.trees.binning import BINS, NO_EDGE, edges_of, fill_bins, fills_of
 from streamlearn.learners.trees.boosting import Fit, Round, add_tree, blank_fit
-from streamlearn.learners.trees.forest import add_scores, blank_forest, by_feature, check_forest, scores_of
+from streamlearn.learners.trees.forest import BLOCK, add_scores, blank_forest, by_feature, check_forest, scores_of
 from streamlearn.learners.trees.sample import FEATURES, TARGET, WEIGHT, Sample
 from streamlearn.stored import State, require
 
@@ -33,6 +33,8 @@ SHORTEST_PERIOD, LONGEST_PERIOD, LONGEST_GROWING = 16, 200_000, 16_384
 # The shares of the most trees that are compared, on at most so many new rows. Earlier comparisons fade.
 STAGES = np.array([0, 1, 3, 6, 11, 18, 28, 42, 62, 90, 128]) / 128
 JUDGED_ROWS, LOSSES_KEPT = 8192, 0.7
+# So many of the latest rows show what is usual, and whether a feature is ever missing.
+FILL_ROWS = 2048
 # Once there are so many labels, a class that was predicted well is mostly left out of the sample, and weighted up.
 ALL_TAKEN, LEAST_CHANCE, CHANCE_PER_ERROR = 8192, 0.1, 10.0
 # The sample is given up once the error has been half as large again as is usual, for so many labels in a row.
@@ -42,7 +44,7 @@ RECENT, USUAL, RUN = range(3)
 
 class Trees(Member[Examples]):
     STORED = (
-        *("_sample", "_served", "_next", "_edges", "_gains", "_losses", "_errors"),
+        *("_sample", "_served", "_next", "_edges", "_fills", "_gains", "_losses", "_errors"),
         # In labels since the start or a change: the present, the last forest's end, and from there to the next's.
         *("_age", "_finished_at", "_period"),
         # The trees that serve, those that the next forest has and is to have, and the rows sampled since the last one.
@@ -54,6 +56,8 @@ class Trees(Member[Examples]):
         self._served, self._next = (blank_forest(TREES[task], LEAVES, 0) for _ in range(2))
         self._stages = np.ceil(STAGES * TREES[task]).astype(int).tolist()
         self._edges, self._gains, self._width = np.zeros((0, BINS), np.float32), np.zeros(0), 0
+        # By feature, what the served forest takes in place of a missing value.
+        self._fills = np.zeros(0, np.float32)
         self._start()
 
     def _start(self) -> None:
@@ -68,6 +72,7 @@ class Trees(Member[Examples]):
         if (added := len(self._columns) - len(self._gains)) or width != self._width:
             self._edges = np.pad(self._edges, ((0, added), (0, 0)), constant_values=NO_EDGE)
             self._gains, self._width, self._fit = np.pad(self._gains, (0, added)), width, None
+            self._fills = np.pad(self._fills, (0, added))
             self._sample.grow(len(self._columns), width)
             shape = *self._served.leaves.shape[:2], width
             self._served, self._next = (widened(old, blank_forest(*shape)) for old in (self._served, self._next))
@@ -75,10 +80,14 @@ class Trees(Member[Examples]):
     def run(self, rows: Examples) -> Singles:
         columns, count, start = by_feature(rows.raw, self._columns), len(rows.targets), 0
         scores, labelled = np.empty((count, self._width), np.float32), np.flatnonzero(rows.targets == rows.targets)
+        is_missing = np.isnan(columns)
+        filled = columns.copy() if is_missing.any() else columns
         while start < count:
             due = labelled[labelled.searchsorted(start) :][: self._labels_until_growing()]
             stop = int(due[-1]) + 1 if len(due) == self._labels_until_growing() else count
-            scores_of(self._served, self._used, columns, start, stop, scores)
+            if filled is not columns:
+                np.copyto(filled[:, start:stop], self._fills[:, None], where=is_missing[:, start:stop])
+            scores_of(self._served, self._used, filled, start, stop, scores)
             if not self._used:
                 scores[start:stop, : self._outputs] = rows.means[start:stop]
             start = self._learn(rows, columns, scores, due, stop) if len(due) else stop
@@ -117,7 +126,9 @@ class Trees(Member[Examples]):
             self._next = blank_forest(*self._next.leaves.shape)
         fit = self._caught_up()
         bins = int(np.count_nonzero(self._edges < NO_EDGE, axis=1).max(initial=0)) + 1
-        for tree in range(self._grown, stop if len(self._columns) else 1):
+        # With one class alone, each tree would add certainty that nothing has earned.
+        can_split = len(self._columns) and np.ptp(sample.values[TARGET, : len(sample)])
+        for tree in range(self._grown, stop if can_split else 1):
             seed = (self._seed ^ self._age << 8 ^ tree) % 2**63
             round_ = Round(self._task, self._outputs, RATES[self._task], seed, len(sample), bins)
             add_tree(round_, sample.values, self._edges, fit, self._next, tree, self._gains, relevance)
@@ -144,6 +155,7 @@ class Trees(Member[Examples]):
         self._served, self._next, self._fit = self._next, blank_forest(*self._next.leaves.shape), None
         self._used, self._wanted = min(best, self._grown), min(max(3 * best // 2, self._stages[6]), self._stages[-1])
         self._finished_at, self._grown, self._new_rows = self._age, 0, 0
+        self._fills = fills_of(self._sample.latest(FILL_ROWS)[FEATURES:, :-BLOCK])
         # A full sample no longer grows, and only has to keep up with the stream.
         growth = 1 if len(self._sample) == self._sample.capacity else GROWTH
         self._period = min(max(int(growth * self._age), SHORTEST_PERIOD), LONGEST_PERIOD)
