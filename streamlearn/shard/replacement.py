@@ -52,7 +52,7 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
             rows = np.arange(start, min(start + _EVENTS_AT_ONCE, count))
             features, scores = (np.empty((len(rows), width), np.float32) for width in new.learner.derived_sizes)
             is_new = twins[rows] == ABSENT
-            if features.size and is_new.any():
+            if scores.size and is_new.any():
                 features[is_new], scores[is_new] = _scored_again(events, rows[is_new], old, new)
             if known and not is_new.all():
                 features[~is_new], scores[~is_new] = known.derived(twins[rows[~is_new]], new.learner.derived_sizes)

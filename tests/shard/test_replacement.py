@@ -168,3 +168,14 @@ def test_labels_are_counted_as_they_come_and_not_as_their_windows_close():
     report = copy_of(shard).report()
     assert (report.totals.received_labels, report.totals.labels) == (8 + 4, 0)
     assert report.last_label_ms == 1000 * events[-1]["time"]
+
+
+def test_waiting_events_of_plain_numbers_are_scored_again_for_the_new_models_blend():
+    settings, events = settings_for(learner="auto", late={}), ring_events(900)
+    live, never_replaced = trained(settings, ring_events(50, 1, 5000)), trained(settings, events[:300])
+    source = copy_of(never_replaced)
+    for shard in (live, never_replaced):
+        feed(shard, unlabelled(events[300:600]))
+    live.replace_model(source, settings)
+    rest = labels_of(events[300:600]) + events[600:]
+    assert [own["score"] for own in feed(live, rest)] == [own["score"] for own in feed(never_replaced, rest)]

@@ -53,6 +53,8 @@ class Fit(NamedTuple):
     neg_grads: Singles
     curvatures: Singles
     leaf_of: Singles
+    # The first three of those again, as a row each.
+    flat: Singles
     # By leaf, the sums of those derivatives side by side.
     sums: Singles
     classes: Singles
@@ -71,10 +73,11 @@ class Round(NamedTuple):
 
 def blank_fit(rows: int, features: int, forest: Forest) -> Fit:
     _, leaves, width = forest.leaves.shape
-    shapes = (rows, width), (rows, width), (rows, width), rows, (leaves, 2 * width + LANES), (3, width)
-    scores, neg_grads, curvatures, leaf_of, sums, classes = (np.zeros(shape, np.float32) for shape in shapes)
-    bins = np.empty((rows, features), np.uint8)
-    return Fit(bins, scores, neg_grads, curvatures, leaf_of, sums, classes, blank_search(rows, leaves))
+    by_row, bins = np.zeros((3, rows, width), np.float32), np.empty((rows, features), np.uint8)
+    leaf_of, sums, classes = (np.zeros(shape, np.float32) for shape in (rows, (leaves, 2 * width + LANES), (3, width)))
+    scores, neg_grads, curvatures = by_row
+    search = blank_search(rows, leaves)
+    return Fit(bins, scores, neg_grads, curvatures, leaf_of, by_row.reshape(3, -1), sums, classes, search)
 
 
 @typed_once
@@ -127,13 +130,13 @@ def _fit_mean(round_: Round, targets: Singles, weights: Singles, scores: Singles
 @inlined
 def _derivatives(round_: Round, sample: Singles, fit: Fit) -> None:
     for at in range(0, round_.rows, LANES):
-        targets, weights, scores = load(sample, (TARGET, at)), load(sample, (WEIGHT, at)), load(fit.scores, (at, 0))
+        targets, weights, scores = load(sample, (TARGET, at)), load(sample, (WEIGHT, at)), load(fit.flat, (0, at))
         neg_grads, curvatures = weights * (targets - scores), weights
         if round_.task == BINARY:
             misses = 1.0 / (1.0 + exp2(minimum(maximum(targets * scores, -14.0), 14.0) * LOG2_E))
             neg_grads, curvatures = weights * targets * misses, weights * misses * (1.0 - misses)
-        store(fit.neg_grads, (at, 0), neg_grads)
-        store(fit.curvatures, (at, 0), curvatures)
+        store(fit.flat, (1, at), neg_grads)
+        store(fit.flat, (2, at), curvatures)
         store(fit.search.derivatives, (0, at), neg_grads)
         store(fit.search.derivatives, (1, at), curvatures)
 
