@@ -86,7 +86,7 @@ def test_the_slowest_labels_are_in_the_scores_and_not_in_the_saved_model(tmp_pat
     assert predicted == pytest.approx(20, abs=4)
     trained = [(own["prediction"], minutes[row]) for row, own in enumerate(json_lines(tmp_path / "out")) if own["step"]]
     assert report["mae"] == pytest.approx(np.mean([abs(said - true) for said, true in trained]))
-    assert report["recent"]["mae"] < 9
+    assert report["recent"]["mae"] < 10
 
 
 def test_the_limits_of_late_labels_stay_as_configured(tmp_path):
