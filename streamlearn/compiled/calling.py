@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def typed_once(dispatcher: F) -> F:
     """For a compiled function whose arguments always have the types that they had in the first call.
 
-    Typing the ensemble's named tuples of arrays on every call costs as much as a dozen records do.
+    Typing a member's named tuples of arrays on every call costs as much as a dozen records do.
     """
     entry_point = None
 

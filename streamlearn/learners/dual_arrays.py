@@ -1,4 +1,4 @@
-"""What a DualSGD learner of the ensemble is made of. Every array starts as zeros."""
+"""What a DualSGD member is made of. Every array starts as zeros."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""One DualSGD learner of the ensemble: f(x) = Σⱼ αⱼ K(xⱼ, x) + w̃ᵀz(x), with K = (1 + ‖s∘(x - x')‖²/4)⁻².
+"""A DualSGD member: f(x) = Σⱼ αⱼ K(xⱼ, x) + w̃ᵀz(x), with K = (1 + ‖s∘(x - x')‖²/4)⁻².
 
 The paper's rule with k = 1: whichever of the new record and the support vectors has the least |α| is
 merged into the provision vector w̃. `dual_shape` learns the widths s and the frequencies of z.

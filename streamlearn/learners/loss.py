@@ -1,4 +1,4 @@
-"""The losses that the ensemble's members and its blend descend, and the CUSUM test that detects a rise in one."""
+"""The losses that the members and the blend descend, and the CUSUM test that detects a rise in one."""
 
 import math
 

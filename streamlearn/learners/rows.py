@@ -1,4 +1,4 @@
-"""Rows as the ensemble's members take them: only the values that aren't 0, so that a category costs one."""
+"""Rows as a group's members take them: only the values that aren't 0, so that a category costs one."""
 
 import math
 from typing import NamedTuple

@@ -74,7 +74,7 @@ def _likely_numbers(model: Model, cells: Cells, rows: Integers, count: int) -> t
     if likely.all():
         return column_of, likely
     if influence is not None:
-        # Another member may use a number that the first ensemble doesn't, so none weighs nothing.
+        # The grids may use a number that shows no influence, so none weighs nothing.
         weights = weights * np.sqrt(influence + 0.1 / len(columns))
     whole, nothing = _without(cells, rows, np.full(len(rows), NO_FIELD)), np.zeros(len(rows), np.bool_)
     for first, scaled, _ in model.encoder.encode(whole, nothing, nothing, np.zeros(len(VALUE_COUNTERS), np.int64)):
