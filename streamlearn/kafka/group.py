@@ -117,6 +117,9 @@ class Group:
         self._consumer.close()
 
     def _assign(self, gained: list[TopicPartition]) -> None:
+        # A client that is closing still passes on an assignment that had come, but soon has no metadata for it.
+        if not self._listener:
+            return
         places = [TopicPartition(place.topic, place.partition, OFFSET_END) for place in gained]
         (self._consumer.incremental_assign if self._incremental else self._consumer.assign)(places)
         self._consumer.pause(places)

@@ -56,6 +56,18 @@ def test_the_clients_group_metadata_has_the_layout_that_is_read(deploy):
         assert GroupMetadata.decode(group.metadata()) == (deployment.name, member.id, 1)
 
 
+def test_a_member_that_leaves_takes_no_assignment_that_was_still_on_its_way(deploy):
+    cluster = Cluster(deploy().config)
+    leaving = joined(cluster)
+    other = Group(cluster, Sharding(cluster.config, prepare_topics(cluster).topics))
+    with closing(other):
+        other.subscribe(lambda *_: None)
+        wait_until(lambda: leaving.poll() or not leaving.owned, "the shard being revoked")
+        wait_until(lambda: other.poll() or other.assignments, "the rebalance ending")
+        leaving.close()
+    assert leaving.assignments == 1
+
+
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_a_member_that_has_lost_its_place_and_not_heard_of_it_cannot_commit(deploy, protocol):
     short = {"max.poll.interval.ms": 2000} | ({"session.timeout.ms": 2000} if protocol == "classic" else {})

@@ -90,7 +90,8 @@ def test_scaling_out_rolling_and_scaling_in_reloads_only_partitions_that_move(de
         third = deployment.start_worker()
         faults.wait_until_balanced(deployment)
         faults.replace_cleanly(deployment, first)
-        assert second.stop() == third.stop() == 0
+        for leaving in (second, third):
+            assert leaving.stop() == 0, leaving.output()
     check_promise(deployment)
 
 
