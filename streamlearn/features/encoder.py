@@ -25,9 +25,9 @@ class Encoder(Stored):
 
     STORED = ("columns", "_scaler")
 
-    def __init__(self, config: FeaturesConfig, limits: Limits) -> None:
+    def __init__(self, config: FeaturesConfig, limits: Limits, *, extrapolates: bool = True) -> None:
         self.columns = ColumnMap(config.categorical, limits)
-        self._scaler = Scaler() if config.scale == "standard" else None
+        self._scaler = Scaler(extrapolates=extrapolates) if config.scale == "standard" else None
 
     def encode(
         self, cells: Cells, learns: Flags, events: Flags, bad_values: Integers

@@ -34,9 +34,13 @@ class Scaler(_Moments):
     An `Encoder` calls `grow`, and then `load` or `transform`, which raises InputError for rows of another width.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, extrapolates: bool = True) -> None:
+        """Without `extrapolates`, a value beyond all that were learned counts as the nearest of them.
+
+        With late labels, every new serial number lies far beyond, where a line would follow a slope that is noise.
+        """
         super().__init__(0)
-        self._indicators = np.zeros(0, np.bool_)
+        self._indicators, self._extrapolates = np.zeros(0, np.bool_), extrapolates
 
     @property
     def centres(self) -> Doubles:
@@ -55,7 +59,8 @@ class Scaler(_Moments):
             raise InputError(f"rows have shape {raw.shape}, not {(len(learns), len(self._indicators))}")
         scaled = np.empty(raw.shape, np.float32)
         raw, learns = plain(raw, np.float64), plain(learns, np.bool_)
-        return scaled, kernel.scale_columns(self._moments, self._start, self._indicators, raw, learns, scaled)
+        columns = self._moments, self._start, self._indicators
+        return scaled, kernel.scale_columns(*columns, raw, learns, self._extrapolates, scaled)
 
 
 class TargetScaler(_Moments):

@@ -19,7 +19,9 @@ COUNT, CENTRE, VARIANCE, SPREAD, USUAL, UNUSUAL_SHARE, KEPT, FAR_RUN, NEAR_RUN, 
 LOG_UNIT, LOG_COUNT, LOG_CENTRE, LOG_VARIANCE, LOG_SPREAD, LOG_SIZE, LOG_SHARE, TICKS = range(10, 18)
 # GAP counts the rows since the last value, and MEAN_GAP is its mean.
 GAP, MEAN_GAP = range(18, 20)
-MOMENTS = 20
+# The range of the learned values.
+LOWEST, HIGHEST = range(20, 22)
+MOMENTS = 22
 SETTLED = -1
 
 START_VALUES = 32
@@ -58,6 +60,7 @@ def scale_columns(
     indicators: Flags,
     raw: Doubles,
     learns: Flags,
+    extrapolates: bool,
     scaled: Singles,
 ) -> int:
     """Fill `scaled`, each row by what came before it. Returns how many values lay beyond the fence."""
@@ -73,9 +76,13 @@ def scale_columns(
             else:
                 column, value = moments[index], min(max(value, -LARGEST), LARGEST)
                 size, outlying = _scaled(column, value)
+                if not (column[LOWEST] <= value <= column[HIGHEST] or extrapolates or column[KEPT] != SETTLED):
+                    size = _scaled(column, min(max(value, column[LOWEST]), column[HIGHEST]))[0]
                 scaled[row, index] = _marked_present(column, size) if column[MEAN_GAP] else size
                 clipped += outlying
                 if learns[row]:
+                    column[LOWEST] = min(column[LOWEST], value) if column[COUNT] else value
+                    column[HIGHEST] = max(column[HIGHEST], value) if column[COUNT] else value
                     _learn(column, start, index, value)
                     _review_logarithm(column, value)
                     if column[GAP] or column[MEAN_GAP]:

@@ -193,17 +193,17 @@ class Auto(Learner):
     def _as_served(self, scores: Singles, steps: Steps) -> Singles:
         """Put back the scores that each step's event got, and return how many labels had been learned by then.
 
-        A member's present score may owe much to the labels just before this one, which no prediction can. Where
-        not all were kept the count is NaN, and the present scores stay.
+        A member's present score may owe much to the labels just before this one, which no prediction can. The count is
+        NaN, and the present scores stay, where not all were kept or they are of a model with under half today's labels.
         """
         learned = steps.learned.astype(np.float32)
         if not steps.kept_scores:
             return learned
         by_step = scores.transpose(1, 2, 0)
         served = steps.kept_scores.recall(steps, np.column_stack([learned, by_step.reshape(len(steps), -1)]))
-        is_whole = ~np.isnan(served[:, -1])
-        np.copyto(by_step, served[:, 1:].reshape(by_step.shape), where=is_whole[:, None, None])
-        return np.where(is_whole, served[:, 0], np.float32(np.nan))
+        is_usable = ~np.isnan(served[:, -1]) & (2 * served[:, 0] >= learned)
+        np.copyto(by_step, served[:, 1:].reshape(by_step.shape), where=is_usable[:, None, None])
+        return np.where(is_usable, served[:, 0], np.float32(np.nan))
 
     def usage(self) -> Usage:
         return self._members["kernels"].usage()

@@ -57,7 +57,7 @@ class Model(Stored):
         """A `state` must have been stored under these settings. Raises StateError if it is damaged."""
         self.settings, self.learned, self.reading = settings, 0, Reading()
         is_auto = settings.model.learner == "auto"
-        self.encoder = Encoder(settings.features, Auto.limits if is_auto else Paper.limits)
+        self.encoder = Encoder(settings.features, Auto.limits if is_auto else Paper.limits, extrapolates=not is_auto)
         self.learner = Auto(settings, self.encoder.columns) if is_auto else Paper(settings)
         classes = Classes(settings.model)
         if state is not None:

@@ -87,6 +87,7 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
 def _with_watermarks_of(joins: Collection[Join], task: TaskName) -> Join:
     """A new join with the latest of the events' watermarks, and the earliest of the labels'."""
     new = Join(task)
+    new.delays[:] = max(joins, key=lambda join: len(join.events.queue)).delays
     for row, choose in ((OF_EVENTS, max), (OF_LABELS, min)):
         new.watermarks.rows[row] = choose((join.watermarks.rows[row] for join in joins), key=itemgetter(WATERMARK_MS))
     return new

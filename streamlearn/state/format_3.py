@@ -74,16 +74,22 @@ def _model(model: State, config: State) -> State:
             is_reversed ^= was_negative != (pair[0] is not None)
     is_auto, columns = config["learner"] == "auto", model["encoder"]["columns"]
     limits = [128, 32, False] if is_auto and not model["keeps_format_1"] else [2048, 256, not is_auto]
-    task = {"is_reversed": is_reversed, "threshold": {"recent": model.get("cut")}, "scaler": model["target_scaler"]}
+    task = {"is_reversed": is_reversed, "threshold": {"recent": model.get("cut")}}
+    task["scaler"], scaler = map(_scaler, (model["target_scaler"], model["encoder"]["scaler"]))
     weights = np.zeros((len(columns["columns"]) + 1, 10, 2))
     task["calibration"] = model.get("calibration") or {"statistics": np.zeros(16), "weights": weights}
     return model | {
         "classes": {"labels": labels, "pair": list(pair)},
-        "encoder": model["encoder"] | {"columns": columns | {"limits": limits}},
+        "encoder": {"columns": columns | {"limits": limits}, "scaler": scaler},
         "task": task,
         "reading": _reading(model),
         "learner": migrate_auto(model, config["task"]) if is_auto else model["learner"],
     }
+
+
+def _scaler(old: State | None) -> State | None:
+    """It didn't keep the range of the values that it had learned, so that is taken to be the widest."""
+    return old and old | {"moments": np.hstack([old["moments"], np.tile([-1e150, 1e150], (len(old["moments"]), 1))])}
 
 
 def _reading(model: State) -> State:
@@ -173,6 +179,7 @@ def _join(join: State, task: str) -> State:
         "events": events | {"queue": events["queue"] | {"details": details}, "cells": cells, "served": served},
         "labels": labels | {"records": {"starts": labels["starts"], "0": labels["records"]}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
-        "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
+        "delays": np.zeros(9),
+        "sample": np.array([53 * 64, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),
     }

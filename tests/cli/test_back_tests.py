@@ -80,13 +80,13 @@ def test_the_slowest_labels_are_in_the_scores_and_not_in_the_saved_model(tmp_pat
     outputs = ("--save", tmp_path / "model", "--predictions", tmp_path / "out")
     report = evaluate(tmp_path, content, "--event-time", "at", "--label-time", "done", *outputs).json()
     saved, outstanding = read_checkpoint(tmp_path / "model").shard.report(), (done >= at[-1]).sum()
-    assert (saved.totals.learned, saved.waiting_events) == (rows - outstanding, outstanding * has_ids)
+    assert saved.totals.received_labels == rows - outstanding
+    assert saved.waiting_events == (rows - saved.totals.learned) * has_ids
     (predicted,) = streamlearn.load(tmp_path / "model").predict([{"x": 0.5, "time": int(at[-1])}])
-    # From one seed to the next, so short a stream moves it by a few minutes.
-    assert predicted == pytest.approx(20, abs=4)
+    assert predicted == pytest.approx(20, abs=2)
     trained = [(own["prediction"], minutes[row]) for row, own in enumerate(json_lines(tmp_path / "out")) if own["step"]]
     assert report["mae"] == pytest.approx(np.mean([abs(said - true) for said, true in trained]))
-    assert report["recent"]["mae"] < 10
+    assert report["recent"]["mae"] < 9
 
 
 def test_the_limits_of_late_labels_stay_as_configured(tmp_path):

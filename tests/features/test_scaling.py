@@ -186,3 +186,13 @@ def test_a_state_with_impossible_moments_is_refused(place, value):
     state["moments"][0, place] = value
     with pytest.raises(StateError, match="scaler"):
         scaler_for(False).load(state)
+
+
+def test_without_extrapolation_a_value_beyond_all_that_were_learned_counts_as_the_nearest():
+    scaler = Scaler(extrapolates=False)
+    scaler.grow(np.zeros(1, bool))
+    scaler.transform(np.arange(1000.0)[:, None], np.ones(1000, bool))
+    (beyond, highest, inside, lowest, below), _ = scaler.transform(
+        np.array([[1500.0, 999, 900, 0, -7]]).T, np.zeros(5, bool)
+    )
+    assert beyond == highest > inside > lowest == below

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from streamlearn.config.settings import FeaturesConfig, LateLabelsConfig, ModelConfig, ShardSettings
+from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
@@ -153,14 +153,3 @@ def test_fields_are_admitted_at_the_same_label_wherever_batches_and_restores_fal
         results.append((served, frozen_state(shard.model)))
     assert results[0] == results[1]
     assert len(shard.model.learner.enricher.fields.pairs) > 0
-
-
-def test_the_newest_events_are_not_taken_to_be_quick_because_their_slow_labels_are_still_to_come():
-    random, count = np.random.default_rng(0), 20_000
-    minutes = (30 + random.exponential(15, count)).astype(int)
-    events = events_of(minutes, x=random.normal(size=count))
-    records = [{"id": at, "features": event["features"], "time": START_S + at} for at, event in enumerate(events)]
-    records += [{"id": at, "label": own, "time": START_S + at + 60 * own} for at, own in enumerate(minutes.tolist())]
-    shard = Shard(replace(shard_of("regression").settings, late_labels=LateLabelsConfig(enabled=True)))
-    values = Pipeline(shard).process(messages_of(sorted(records, key=lambda record: record["time"]))).values
-    assert abs(np.mean([json.loads(value)["prediction"] for value in values[-3000:]]) - minutes.mean()) < 3

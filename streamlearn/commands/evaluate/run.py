@@ -118,6 +118,8 @@ def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
             file.findings.note(f"The saved model is as of the last event, and still waits for {outstanding}.")
     # Those are the slowest labels, so they belong in the totals, and are no fair sample of the latest.
     recent = scores_of(feed.shard)["recent"]
+    if feed.shard.join:
+        feed.shard.join.may_hold_labels = False
     for chunk in file.last_labels():
         feed.process(chunk)
     return scores_of(feed.shard) | {"recent": recent}

@@ -22,10 +22,10 @@ def heap_of(times_ms: Integers, positions: Integers) -> Integers:
 
 @inlined
 def add(heap: Integers, time_ms: int, position: int) -> None:
-    """The position is higher than any before it, and there is room."""
+    """There must be room."""
     heap[SIZE] += 1
     at = heap[SIZE]
-    while at > TOP and heap[at // 2, TIME] > time_ms:
+    while at > TOP and (heap[at // 2, TIME], heap[at // 2, POSITION]) > (time_ms, position):
         heap[at, TIME], heap[at, POSITION] = heap[at // 2, TIME], heap[at // 2, POSITION]
         at //= 2
     heap[at, TIME], heap[at, POSITION] = time_ms, position
@@ -48,6 +48,4 @@ def take_top(heap: Integers) -> int:
 
 @inlined
 def _precedes(heap: Integers, one: int, other: int) -> bool:
-    if heap[one, TIME] == heap[other, TIME]:
-        return bool(heap[one, POSITION] < heap[other, POSITION])
-    return bool(heap[one, TIME] < heap[other, TIME])
+    return bool((heap[one, TIME], heap[one, POSITION]) < (heap[other, TIME], heap[other, POSITION]))

@@ -14,6 +14,7 @@ from streamlearn.learners.inputs import plain
 from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
+from streamlearn.shard.late.delays import new_delays
 from streamlearn.shard.late.events import CARRIED_OVER, PARTITION, WaitingEvents
 from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, CREDIT, Rows, Rules, Waiting, pair
 from streamlearn.shard.late.labels import WaitingLabels
@@ -57,13 +58,16 @@ class Join(Stored):
     state raises: StateError.
     """
 
-    STORED = ("events", "labels", "completed", "watermarks", "_sample", "_closing")
+    STORED = ("events", "labels", "completed", "watermarks", "delays", "_sample", "_closing")
+    # Off where the stream has ended, so that every label is learned.
+    may_hold_labels = True
 
     def __init__(self, task: TaskName) -> None:
         self.events = WaitingEvents(task)
         self.labels = WaitingLabels()
         self.completed = Queue(1)
         self.watermarks = Watermarks()
+        self.delays = new_delays()
         self._sample = sampling.new_sample()
         self._closing = np.array([BURST, 0, 0])
 
@@ -98,11 +102,13 @@ class Join(Stored):
         waiting = Waiting(
             events=self.events.queue.parts(count),
             by_time=self.events.queue.by_time(count),
+            labelled=self.events.queue.by_time(count, labelled=True),
             labels=self.labels.queue.parts(count),
             completed=self.completed.parts(count + closings),
             watermarks=self.watermarks.rows,
             hold=self.watermarks.hold,
             sample=self._sample,
+            delays=self.delays,
             closing=self._closing,
         )
         times_ms = batch.times_ms if batch.capped_times_ms is None else batch.capped_times_ms
@@ -110,7 +116,8 @@ class Join(Stored):
         timed = np.zeros(count, np.bool_) if batch.timed is None else np.array(batch.timed)
         starts, values = plain(cells.starts, np.int64), plain(cells.values, np.int64)
         rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes, starts, values)
-        pair(rows, _rules(settings, batch, classes), waiting, draft, np.empty(sampling.RANKS, np.int64))
+        rules = _rules(settings, batch, classes, self.may_hold_labels)
+        pair(rows, rules, waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
         codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]
         plan = Plan(positions, scored_rows, codes, new_classes, remembered, rejections, [])
@@ -210,7 +217,7 @@ class Join(Stored):
             require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
 
 
-def _rules(settings: ShardSettings, batch: Batch, classes: Classes) -> Rules:
+def _rules(settings: ShardSettings, batch: Batch, classes: Classes, may_hold_labels: bool) -> Rules:
     late, default = settings.late_labels, math.nan
     if late.default is not None:
         is_number = settings.model.task == "regression"
@@ -218,6 +225,7 @@ def _rules(settings: ShardSettings, batch: Batch, classes: Classes) -> Rules:
     event_s = late.window_s or late.ttl_s or math.inf
     return Rules(
         has_window=late.window_s is not None,
+        may_hold_labels=may_hold_labels,
         event_ms=_ms(event_s),
         # Some of the events' producers may be down while others go on, which no watermark shows.
         label_ms=_ms(late.ttl_s or max(late.window_s or 0, _WEEK_S)),

@@ -11,7 +11,7 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine
 from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
-from streamlearn.shard.late import heap, sampling, watermarks
+from streamlearn.shard.late import delays, heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
 from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, PARTITION
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
@@ -49,6 +49,7 @@ class Rules(NamedTuple):
     """The settings, and what the worker knows of a batch."""
 
     has_window: bool
+    may_hold_labels: bool
     # How long an event waits, a label waits, and a completed id is remembered.
     event_ms: int
     label_ms: int
@@ -67,12 +68,15 @@ class Waiting(NamedTuple):
     """All that the loop changes, besides its plan."""
 
     events: Parts
+    # Heaps of all events, and of those that have a label.
     by_time: Integers
+    labelled: Integers
     labels: Parts
     completed: Parts
     watermarks: Integers
     hold: Integers
     sample: Doubles
+    delays: Doubles
     closing: Integers
 
 
@@ -102,14 +106,20 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
         now_ms = both[OF_EVENTS, WATERMARK_MS]
         # An old record ends only what was due at its own time, since more of its age may follow.
         read_ms = min(now_ms, believed_ms, rules.read_until_ms)
-        _close(waiting, rules, min(read_ms, watermarks.labels_until(both, hold)) - rules.event_ms, now_ms, draft)
+        until_ms = min(read_ms, watermarks.labels_until(both, hold))
+        waiting.closing[CREDIT] = min(waiting.closing[CREDIT] + CLOSINGS_PER_RECORD, BURST)
+        _close(waiting, waiting.by_time, rules, until_ms - rules.event_ms, now_ms, draft)
+        if waiting.labelled[heap.SIZE] and not rules.has_window:
+            hold_ms = _hold_ms(waiting, rules, now_ms)
+            _close(waiting, waiting.labelled, rules, until_ms - hold_ms if hold_ms else 2 * FARTHEST_MS, now_ms, draft)
         _forget(waiting, rules, read_ms, draft)
         since_ms = max(time_ms, watermarks.present(both[OF_EVENTS]))
         # Labels run ahead while the events are down.
         since_ms = since_ms if kind & SCORE else max(since_ms, both[OF_LABELS, WATERMARK_MS])
         _take(rows, row, rules, since_ms, believed_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
-            gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
+            longest_ms = math.inf if rules.has_window else delays.longest_ms(waiting.delays, now_ms)
+            gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, longest_ms, scratch)
             counters[plan.OVERFLOWED_EVENTS] += gone[0]
             counters[plan.OVERFLOWED_LABELS] += gone[1]
         _forget(waiting, rules, -FARTHEST_MS, draft)
@@ -163,7 +173,7 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         label = labels[1][early, LABEL]
     elif done != ABSENT:
         label = completed[1][done, LABEL]
-    elif event != ABSENT and rules.has_window:
+    elif event != ABSENT:
         label = events[1][event, LABEL]
     if early != ABSENT and scored != ABSENT:
         remove(labels, early)
@@ -203,14 +213,30 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         if brings_class:
             bring_class(draft, label, adds, source)
         remember(draft, code_of(draft, label))
-        events[1][event, LABEL] = label
         waiting.closing[IS_CONTINUED] |= events[1][event, PARTITION] == CARRIED_OVER
-        if not rules.has_window:
-            learn(draft, code_of(draft, label))
-            if first:
-                now_ms = waiting.watermarks[OF_EVENTS, WATERMARK_MS]
-                sampling.observe_delay(waiting.sample, now_ms - events[0][event, SINCE_MS], now_ms)
-                _complete(waiting, event, now_ms)
+        _give_label(waiting, event, label, rules, draft)
+
+
+@inlined
+def _give_label(waiting: Waiting, event: int, label: float, rules: Rules, draft: Draft) -> None:
+    """Have the last step learn it, unless the event is to wait on, for its window or for its neighbours' labels."""
+    entries, details, _, _ = waiting.events
+    now_ms, is_first = waiting.watermarks[OF_EVENTS, WATERMARK_MS], math.isnan(details[event, LABEL])
+    details[event, LABEL] = label
+    if entries[event, ID] and not rules.has_window:
+        delays.observe(waiting.delays, now_ms - entries[event, SINCE_MS], code_of(draft, label), now_ms)
+    if not entries[event, ID]:
+        learn(draft, code_of(draft, label))
+    elif not (rules.has_window or _hold_ms(waiting, rules, now_ms)):
+        learn(draft, code_of(draft, label))
+        _complete(waiting, event, now_ms)
+    elif is_first:
+        heap.add(waiting.labelled, entries[event, SINCE_MS], event)
+
+
+@inlined
+def _hold_ms(waiting: Waiting, rules: Rules, now_ms: int) -> int:
+    return delays.hold_ms(waiting.delays, waiting.events[3][ALIVE], now_ms) if rules.may_hold_labels else 0
 
 
 @inlined
@@ -237,10 +263,9 @@ def _score(waiting: Waiting, row: int, first: int, rest: int, since_ms: int, rul
 
 
 @inlined
-def _close(waiting: Waiting, rules: Rules, before_ms: int, now_ms: int, draft: Draft) -> None:
-    """End the wait of the events that came before a time. Those with a label or a default are learned."""
-    events, by_time, closing = waiting.events, waiting.by_time, waiting.closing
-    closing[CREDIT] = min(closing[CREDIT] + CLOSINGS_PER_RECORD, BURST)
+def _close(waiting: Waiting, by_time: Integers, rules: Rules, before_ms: int, now_ms: int, draft: Draft) -> None:
+    """End the wait of a heap's events that came before a time. Those with a label or a default are learned."""
+    events, closing = waiting.events, waiting.closing
     while closing[CREDIT] and by_time[heap.SIZE] and by_time[heap.TOP, heap.TIME] < before_ms:
         event = heap.take_top(by_time)
         if not events[0][event, ID]:

@@ -38,7 +38,7 @@ class Queue(Stored):
         self._details = GrowableArray(np.zeros((0, details)))
         self._index = np.zeros(0, np.int32)
         self._cursors = np.zeros(3, np.int64)
-        self._heap: GrowableArray | None = None
+        self._heaps: dict[bool, GrowableArray] = {}
 
     def __len__(self) -> int:
         return int(self._cursors[ALIVE])
@@ -68,13 +68,15 @@ class Queue(Stored):
             fill_index(self._entries.array[:tail], self._index, ID_REST)
         return self._entries.array, self._details.array, self._index, self._cursors
 
-    def by_time(self, room: int) -> Integers:
-        """A heap of the entries with room for so many more, to which the caller must add each new one."""
-        if self._heap is None:
-            alive = np.flatnonzero(self._entries.array[: self._cursors[TAIL], ID])
-            self._heap = GrowableArray(heap.heap_of(self._entries.array[alive, SINCE_MS], alive))
-        self._heap.fit(self._heap.array[heap.SIZE] + room + 1)
-        return self._heap.array
+    def by_time(self, room: int, *, labelled: bool = False) -> Integers:
+        """A heap of the entries, or of those with a label. The caller must add new ones, and has room for so many."""
+        if labelled not in self._heaps:
+            kept = np.flatnonzero(self._entries.array[: self._cursors[TAIL], ID])
+            kept = kept[~np.isnan(self.details[kept, LABEL])] if labelled else kept
+            self._heaps[labelled] = GrowableArray(heap.heap_of(self._entries.array[kept, SINCE_MS], kept))
+        rows = self._heaps[labelled]
+        rows.fit(rows.array[heap.SIZE] + room + 1)
+        return rows.array
 
     def compact(self) -> Integers:
         """Close the gaps. Returns the old position of each entry, for the owner to do the same."""
@@ -82,7 +84,7 @@ class Queue(Stored):
         if len(kept) < self._cursors[TAIL]:
             _close_up(self._entries.array, self._details.array, kept)
             self._cursors[:] = 0, len(kept), len(kept)
-            self._index, self._heap = np.zeros(0, np.int32), None
+            self._index, self._heaps = np.zeros(0, np.int32), {}
         return kept
 
     def to_state(self) -> State:
