@@ -35,9 +35,9 @@ class Scaler(_Moments):
     """
 
     def __init__(self, *, extrapolates: bool = True) -> None:
-        """Without `extrapolates`, a value beyond all that were learned counts as the nearest of them.
+        """Without `extrapolates`, a value counts at most as far outside the learned range as recent ones lay inside it.
 
-        With late labels, every new serial number lies far beyond, where a line would follow a slope that is noise.
+        With late labels, every new serial number lies far outside, where a line would follow a slope that is noise.
         """
         super().__init__(0)
         self._indicators, self._extrapolates = np.zeros(0, np.bool_), extrapolates

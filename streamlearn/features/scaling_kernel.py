@@ -19,13 +19,13 @@ COUNT, CENTRE, VARIANCE, SPREAD, USUAL, UNUSUAL_SHARE, KEPT, FAR_RUN, NEAR_RUN, 
 LOG_UNIT, LOG_COUNT, LOG_CENTRE, LOG_VARIANCE, LOG_SPREAD, LOG_SIZE, LOG_SHARE, TICKS = range(10, 18)
 # GAP counts the rows since the last value, and MEAN_GAP is its mean.
 GAP, MEAN_GAP = range(18, 20)
-# The range of the learned values.
-LOWEST, HIGHEST = range(20, 22)
-MOMENTS = 22
+# The range of the learned values, and the mean of about the last few.
+LOWEST, HIGHEST, RECENT = range(20, 23)
+MOMENTS = 23
 SETTLED = -1
 
 START_VALUES = 32
-HORIZON = 10_000
+HORIZON, RECENT_VALUES = 10_000, 8
 LEAST_SHARE = 1e-6
 # Larger values would overflow when squared.
 LARGEST = 1e150
@@ -77,12 +77,11 @@ def scale_columns(
                 column, value = moments[index], min(max(value, -LARGEST), LARGEST)
                 size, outlying = _scaled(column, value)
                 if not (column[LOWEST] <= value <= column[HIGHEST] or extrapolates or column[KEPT] != SETTLED):
-                    size = _scaled(column, min(max(value, column[LOWEST]), column[HIGHEST]))[0]
+                    size = _scaled(column, _within_reach(column, value))[0]
                 scaled[row, index] = _marked_present(column, size) if column[MEAN_GAP] else size
                 clipped += outlying
                 if learns[row]:
-                    column[LOWEST] = min(column[LOWEST], value) if column[COUNT] else value
-                    column[HIGHEST] = max(column[HIGHEST], value) if column[COUNT] else value
+                    _extend_range(column, value)
                     _learn(column, start, index, value)
                     _review_logarithm(column, value)
                     if column[GAP] or column[MEAN_GAP]:
@@ -120,6 +119,20 @@ def _scaled(column: Doubles, value: float) -> tuple[float, bool]:
     logarithmic = (_logarithm(value, column[LOG_UNIT]) - centring * column[LOG_CENTRE]) / column[LOG_SPREAD]
     mixed = column[LOG_SHARE] * _soft_clip(logarithmic) + (1 - column[LOG_SHARE]) * _soft_clip(plain)
     return mixed, min(abs(plain), abs(logarithmic)) > FENCE
+
+
+@inlined
+def _within_reach(column: Doubles, value: float) -> float:
+    return float(min(max(value, 2 * column[LOWEST] - column[RECENT]), 2 * column[HIGHEST] - column[RECENT]))
+
+
+@inlined
+def _extend_range(column: Doubles, value: float) -> None:
+    if not column[COUNT]:
+        column[LOWEST] = column[HIGHEST] = column[RECENT] = value
+    column[LOWEST], column[HIGHEST] = min(column[LOWEST], value), max(column[HIGHEST], value)
+    # The tiny term keeps it clear of the slow subnormal range.
+    column[RECENT] += (value + 1e-300 - column[RECENT]) / RECENT_VALUES
 
 
 @inlined

@@ -1,6 +1,5 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from streamlearn.compiled.sharing import run_all
 from streamlearn.config.settings import PAPER_KEYS, ShardSettings
 from streamlearn.errors import ConfigError
 from streamlearn.features.columns import ColumnMap, FieldDescription
-from streamlearn.features.columns_kernel import NONE, Limits
+from streamlearn.features.columns_kernel import Limits
 from streamlearn.features.enricher import Enricher
 from streamlearn.features.screen import Screen
 from streamlearn.features.standardising import LEAST_VARIANCE, MOMENTS, standardise
@@ -22,7 +21,7 @@ from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, shar
 from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, TASKS
 from streamlearn.learners.sparse import TokenRows
-from streamlearn.model import members
+from streamlearn.model import influence, members
 from streamlearn.model.learner import Learner, LearnerDescription
 from streamlearn.steps import AFRESH, Steps
 from streamlearn.stored import NewerFormatError, State, array_of, part_of, require, value_of
@@ -212,44 +211,20 @@ class Auto(Learner):
         tables = {"tokens": self._sparse.singles, "pairs": self._sparse.pairs, "labels": self.enricher.labels}
         return tables | {"entities": self.enricher.entities, "entity_pairs": self.enricher.pair_events}
 
-    def _weights(self) -> dict[str, float]:
-        """The members' shares of the blend. The mean label has what they leave of 1."""
-        of_members = self._blend.weights[1:]
-        return dict(
-            zip(self._inputs, shares(np.append(max(1 - of_members.sum(), 0), of_members)).tolist(), strict=True)
-        )
-
-    def _influence(self) -> Doubles:
-        """By column of the matrix. A model that stays near the mean label still says which fields it would use."""
-        weights, columns = self._weights(), len(self._columns)
-        weights = {text: weight + 1e-3 for text, weight in weights.items()}
-        by_member = (member.weighted_influence(weights, columns) for member in self._members.values())
-        return sum(by_member, np.zeros(columns))
+    def _influence(self) -> tuple[influence.Weights, Doubles, Doubles]:
+        """That of the blend's inputs, of the encoder's columns and of the derived features."""
+        weights = influence.of_inputs(self._inputs, self._blend.weights)
+        by_column = influence.of_columns(self._members.values(), weights, len(self._columns))
+        return weights, by_column[self._columns >= 0], by_column[self._columns < 0]
 
     def influence(self, columns: int) -> Doubles:
-        return shares(np.compress(self._columns >= 0, self._influence()))
+        return shares(self._influence()[1])
 
     def describe(self, columns: ColumnMap) -> tuple[list[FieldDescription], list[LearnerDescription]]:
-        """The fields' weights in recent scores sum to 1, and so do those of the blend's inputs."""
-        weights, by_name, influence = self._weights(), defaultdict[str, float](float), self._influence()
-        if self._moments.size:
-            by_name.update(self._weights_of_fields(weights, influence[self._columns < 0]))
-        plain = columns.fields()
-        by_field = np.bincount(columns.owners, influence[self._columns >= 0], len(plain))
-        for field, weight in zip(plain, by_field, strict=True):
-            by_name[field.name] += float(weight)
-        fields, total = {field.name: field for field in (*plain, *self.enricher.describe())}, sum(by_name.values()) or 1
-        for name, field in fields.items():
-            field.weight = by_name[name] / total
-        return list(fields.values()), [LearnerDescription(*pair) for pair in weights.items()]
-
-    def _weights_of_fields(self, weights: dict[str, float], of_derived: Doubles) -> dict[str, float]:
-        fields = self.enricher.fields
-        by_owner = np.bincount(fields.owners - NONE, of_derived, len(fields) + 1)
-        # The sparse scores and the votes belong to no field, and are shared out as the tokens' own part is.
-        of_tokens = by_owner[0] + sum(weights.get(text, 0) for text in (members.VOTES, *self._sparse.descriptions))
-        by_field = by_owner[1:] + of_tokens * self._sparse.influence(len(fields))
-        return dict(zip(fields.names, by_field.tolist(), strict=True))
+        weights, of_encoded, of_derived = self._influence()
+        by_tokens = influence.of_tokens(self.enricher, self._sparse, weights, of_derived) if self._moments.size else {}
+        fields = influence.weighted_fields(columns, of_encoded, self.enricher, by_tokens)
+        return fields, [LearnerDescription(*pair) for pair in weights.items()]
 
     def to_state(self) -> State:
         return super().to_state() | {

@@ -89,7 +89,8 @@ def _model(model: State, config: State) -> State:
 
 def _scaler(old: State | None) -> State | None:
     """It didn't keep the range of the values that it had learned, so that is taken to be the widest."""
-    return old and old | {"moments": np.hstack([old["moments"], np.tile([-1e150, 1e150], (len(old["moments"]), 1))])}
+    widest = [-1e150, 1e150, 0]
+    return old and old | {"moments": np.hstack([old["moments"], np.tile(widest, (len(old["moments"]), 1))])}
 
 
 def _reading(model: State) -> State:

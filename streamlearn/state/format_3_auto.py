@@ -10,10 +10,7 @@ from streamlearn.stored import State
 
 _MEAN = "the mean label"
 _FIRST = [
-    *(
-        "DualSGD, long memory",
-        "DualSGD, long memory, averaged",
-    ),
+    *("DualSGD, long memory", "DualSGD, long memory, averaged"),
     *("DualSGD, new since the last abrupt change", "DualSGD, new since the last abrupt change, averaged"),
     *("DualSGD, about the last 500 records", "DualSGD, about the last 25 records", "random grids", "linear"),
 ]
@@ -91,7 +88,7 @@ def _without_tokens(model: State, task: str, width: int) -> State:
     enricher = {"fields": fields, "labels": _table(3), "entities": _table(12), **_pair_tables()}
     influence = {"covariances": np.zeros((2, 512)), "clock": np.zeros(3)}
     return {
-        "enricher": enricher | {"totals": np.zeros(4), "latest_ms": np.zeros(1, np.int64)},
+        "enricher": enricher | {"totals": np.zeros(3), "latest_ms": np.zeros(1, np.int64)},
         "sparse": {"singles": _table(1 + 2 * outputs), "pairs": _table(1 + 2 * outputs), "influence": influence},
         "mean": {"totals": np.zeros(257)},
         "moments": np.zeros((4, 0)),
@@ -114,8 +111,7 @@ def _with_tokens(stacked: State) -> State:
         "pairs": np.zeros((0, 3), np.int64),
     }
     return {
-        "enricher": enricher
-        | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], [0, 1])},
+        "enricher": enricher | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], 0)},
         "sparse": sparse | {"influence": sparse},
         "mean": {"totals": enricher["totals"]},
         "moments": np.pad(stacked["moments"], ((0, 1), (0, 0))),

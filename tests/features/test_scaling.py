@@ -188,11 +188,9 @@ def test_a_state_with_impossible_moments_is_refused(place, value):
         scaler_for(False).load(state)
 
 
-def test_without_extrapolation_a_value_beyond_all_that_were_learned_counts_as_the_nearest():
-    scaler = Scaler(extrapolates=False)
-    scaler.grow(np.zeros(1, bool))
-    scaler.transform(np.arange(1000.0)[:, None], np.ones(1000, bool))
-    (beyond, highest, inside, lowest, below), _ = scaler.transform(
-        np.array([[1500.0, 999, 900, 0, -7]]).T, np.zeros(5, bool)
-    )
-    assert beyond == highest > inside > lowest == below
+def test_without_extrapolation_a_serial_number_stays_in_the_learned_range_and_other_values_may_leave_it():
+    scaler, serial = Scaler(extrapolates=False), np.arange(10_000.0)
+    scaler.grow(np.zeros(2, bool))
+    scaler.transform(np.column_stack([serial, np.random.default_rng(0).permutation(serial)]), np.ones(10_000, bool))
+    (highest, beyond), _ = scaler.transform(np.array([[9999.0, 9999], [12_000, 12_000]]), np.zeros(2, bool))
+    assert_allclose(beyond - highest, [0, 2000 / serial.std()], atol=0.01)
