@@ -26,6 +26,8 @@ class Steps:
     kept_scores: "Kept | None" = None
     # For events that are scored again: the derived features to use in place of today's, or AFRESH.
     history: Singles | None = None
+    # Where labels are learned in their events' order, those few that came too late for it.
+    is_straggler: Flags | None = None
 
     # The encoder gives its columns unscaled, with NaN for what is missing.
     raw: Doubles

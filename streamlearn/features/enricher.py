@@ -37,7 +37,7 @@ class Enricher(Stored):
         self.pair_events = KeyTable(pair_history.EVENTS_WIDTH, most_bytes // PAIRS_DIVISOR)
         self.pair_labels = KeyTable(pair_history.LABELS_WIDTH, most_bytes // PAIRS_DIVISOR)
         self._task = task
-        self._totals = np.zeros(3)
+        self._totals = np.zeros(4)
         self._latest_ms = np.zeros(1, np.int64)
 
     def bound(self, most_bytes: int) -> None:

@@ -18,7 +18,8 @@ MEAN_WINDOW, FAST_RATE = 1000.0, 0.3
 SMOOTHING, MOST_COUNT = 3.0, 30.0
 
 # The places in the stream's own totals. CLOCK counts all labels that categories have had.
-LABELS, STREAM_MEAN, CLOCK = range(3)
+# FIRST_S is the record time of the first event that was learned, or 0.
+LABELS, STREAM_MEAN, CLOCK, FIRST_S = range(4)
 STREAM_WINDOW = 100_000.0
 
 # After so many new categories in a row a field is unique to each event, until one recurs. Meanwhile it gives no

@@ -121,6 +121,8 @@ def tokenise(
             field, kind = field_of[places[cell]], kind_of(values[cell])
             if field != NONE:
                 fields[field, COUNTS + kind] += learns
+                if learns and kind == RECORD_TIME and not totals[label_history.FIRST_S]:
+                    totals[label_history.FIRST_S] = values[cell] & PAYLOAD
                 category = category_of(values[cell], fields[field, ROLES] & AS_CODE)
                 if remembers and category:
                     key = combine(keys[places[cell]], category)
@@ -170,7 +172,12 @@ def _describe(
             now_s, given = value & PAYLOAD if kind == RECORD_TIME else now_s, 2
             _add_time(found.singles, row, name, field, value & PAYLOAD)
             if field != NONE and fields[field, CALENDAR] != NONE:
-                _describe_time(value & PAYLOAD, now_s, found.features[row, fields[field, CALENDAR] :])
+                _describe_time(
+                    value & PAYLOAD,
+                    now_s,
+                    history[1][label_history.FIRST_S],
+                    found.features[row, fields[field, CALENDAR] :],
+                )
         for back in range(min(given, fields[field, PAIRED], MAX_PAIRED - paired) if field != NONE else 0):
             scratch.paired[paired] = found.singles.starts[row + 1] - 1 - back
             _cross(found, row, scratch.paired[:paired], scratch.paired[paired])
@@ -248,9 +255,14 @@ def _add_time(tokens: Tokens, row: int, name: int, field: int, seconds: int) -> 
 
 
 @inlined
-def _describe_time(seconds: int, now_s: int, features: Singles) -> None:
-    """Its place in the day and in the week, and its age if the record has a time, or else the date itself."""
+def _describe_time(seconds: int, now_s: int, first_s: float, features: Singles) -> None:
+    """Its place in the day and in the week, and its age if the record has a time, or else the date itself.
+
+    Until the stream has gone round once, a place in a period is only a trend, which late labels would leave the
+    members to extrapolate. So it stays missing.
+    """
     for place, period_s in enumerate((_DAY_S, 7 * _DAY_S)):
-        angle = math.tau * (seconds % period_s) / period_s
-        features[2 * place], features[2 * place + 1] = math.sin(angle), math.cos(angle)
+        if now_s < 0 or (first_s and max(abs(now_s - first_s), abs(seconds - first_s)) >= period_s):
+            angle = math.tau * (seconds % period_s) / period_s
+            features[2 * place], features[2 * place + 1] = math.sin(angle), math.cos(angle)
     features[4] = seconds / _DAY_S if now_s < 0 else math.asinh((now_s - seconds) / 60)

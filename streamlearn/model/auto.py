@@ -19,7 +19,7 @@ from streamlearn.learners.blend import Blend
 from streamlearn.learners.mean import Mean
 from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, shares
 from streamlearn.learners.relevance import Relevance
-from streamlearn.learners.rows import MULTICLASS, TASKS
+from streamlearn.learners.rows import MULTICLASS, REGRESSION, TASKS
 from streamlearn.learners.sparse import TokenRows
 from streamlearn.model import influence, members
 from streamlearn.model.learner import Learner, LearnerDescription
@@ -150,15 +150,19 @@ class Auto(Learner):
 
     def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
         means, of_tokens = self._mean.run(steps.targets, steps.weights, self._outputs), []
+        in_order = steps.targets
+        if self._task == REGRESSION and steps.is_straggler is not None:
+            # These are all huge, and would be the last that members learn of their hour and weekday.
+            in_order = np.where(steps.is_straggler, np.nan, in_order)
         raw = steps.raw.clip(-_LARGEST_RAW, _LARGEST_RAW).astype(np.float32)
         if self._moments.size:
             features = np.empty((len(steps), self.derived_sizes[0]), np.float32)
-            of_tokens.append(self._run_tokens(steps, means * self._lineup.starts_from_mean, features))
+            of_tokens.append(self._run_tokens(steps, in_order, means * self._lineup.starts_from_mean, features))
             features = self._as_scored(features, steps)
             raw = self._in_matrix(raw, features)
             standardise(self._moments, steps.targets, features)
             matrix = self._in_matrix(matrix, features)
-        examples = Examples(matrix, raw, steps.targets, steps.weights, means, self._relevance.factors)
+        examples = Examples(matrix, raw, in_order, steps.weights, means, self._relevance.factors)
         jobs = [job for member in self._members.values() for job in member.jobs(examples)]
         of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
         scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
@@ -168,13 +172,13 @@ class Auto(Learner):
             self._screen.observe(steps, self.enricher.fields, blended)
         return blended
 
-    def _run_tokens(self, steps: Steps, offsets: Singles, features: Singles) -> Singles:
+    def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles) -> Singles:
         """Fill in the derived features, and return the categories' votes in multiclass, and the sparse scores."""
         parts = []
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))
             found = self.enricher.enrich(steps[span], self._outputs)
-            rows = TokenRows(found.singles, found.pairs, steps.targets[span], steps.weights[span], offsets[span])
+            rows = TokenRows(found.singles, found.pairs, targets[span], steps.weights[span], offsets[span])
             sparse = self._sparse.run(rows)
             as_features = sparse[0, :, :SCORED_CLASSES] if self._task == MULTICLASS else sparse[:, :, 0].T
             features[span] = found.features

@@ -180,7 +180,7 @@ def _join(join: State, task: str) -> State:
         "events": events | {"queue": events["queue"] | {"details": details}, "cells": cells, "served": served},
         "labels": labels | {"records": {"starts": labels["starts"], "0": labels["records"]}},
         "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
-        "delays": np.zeros(9),
-        "sample": np.array([53 * 64, 0.0, 0.0]),
+        "delays": np.zeros(7 + 256),
+        "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),
     }

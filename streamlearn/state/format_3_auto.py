@@ -88,7 +88,7 @@ def _without_tokens(model: State, task: str, width: int) -> State:
     enricher = {"fields": fields, "labels": _table(3), "entities": _table(12), **_pair_tables()}
     influence = {"covariances": np.zeros((2, 512)), "clock": np.zeros(3)}
     return {
-        "enricher": enricher | {"totals": np.zeros(3), "latest_ms": np.zeros(1, np.int64)},
+        "enricher": enricher | {"totals": np.zeros(4), "latest_ms": np.zeros(1, np.int64)},
         "sparse": {"singles": _table(1 + 2 * outputs), "pairs": _table(1 + 2 * outputs), "influence": influence},
         "mean": {"totals": np.zeros(257)},
         "moments": np.zeros((4, 0)),
@@ -111,7 +111,8 @@ def _with_tokens(stacked: State) -> State:
         "pairs": np.zeros((0, 3), np.int64),
     }
     return {
-        "enricher": enricher | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], 0)},
+        "enricher": enricher
+        | {"fields": fields, **_pair_tables(), "totals": np.append(enricher["totals"][:2], [0, 1])},
         "sparse": sparse | {"influence": sparse},
         "mean": {"totals": enricher["totals"]},
         "moments": np.pad(stacked["moments"], ((0, 1), (0, 0))),

@@ -82,6 +82,7 @@ def test_the_slowest_labels_are_in_the_scores_and_not_in_the_saved_model(tmp_pat
     saved, outstanding = read_checkpoint(tmp_path / "model").shard.report(), (done >= at[-1]).sum()
     assert saved.totals.received_labels == rows - outstanding
     assert saved.waiting_events == (rows - saved.totals.learned) * has_ids
+    assert has_ids != any(f"lacks {rows - saved.totals.learned:,} waiting" in note for note in report["notes"])
     (predicted,) = streamlearn.load(tmp_path / "model").predict([{"x": 0.5, "time": int(at[-1])}])
     assert predicted == pytest.approx(20, abs=2)
     trained = [(own["prediction"], minutes[row]) for row, own in enumerate(json_lines(tmp_path / "out")) if own["step"]]

@@ -34,21 +34,39 @@ def seconds():
     return 300 + np.random.default_rng(0).exponential(300, 12_000)
 
 
-@pytest.mark.parametrize("has_serial_number", [False, True])
-@pytest.mark.parametrize("delay", ["the duration", "a week"])
-def test_parcels_are_not_predicted_by_how_new_they_are(has_serial_number, delay):
-    random, count = np.random.default_rng(0), 40_000
-    x, at = random.normal(size=count), START_S + 100 * np.arange(count)
-    expected = 2 + 0.3 * np.tanh(x)
-    days = expected - 1 + random.exponential(1, count)
-    known_at = at + (DAY_S * (days if delay == "the duration" else 7)) // 1
-    features = [{"x": x[row]} | ({"serial": row} if has_serial_number else {}) for row in range(count)]
-    records = [{"id": row, "features": features[row], "time": int(at[row])} for row in range(count)]
-    records += [{"id": row, "label": days[row], "time": int(known_at[row])} for row in range(count)]
+def error_of_auto(expected, labels, at_s, delays_s, **columns):
+    """Its distance from the expected labels over the second half of the stream, in the labels' standard deviations."""
+    count, at_s = len(labels), START_S + at_s
+    features = [{name: column[row].item() for name, column in columns.items()} for row in range(count)]
+    records = [{"id": row, "features": features[row], "time": int(at_s[row])} for row in range(count)]
+    records += [{"id": row, "label": labels[row], "time": int(at_s[row] + delays_s[row])} for row in range(count)]
     shard = Shard(settings_for("regression", learner="auto", late={}))
     values = Pipeline(shard).process(messages_of(sorted(records, key=lambda record: record["time"]))).values
     misses = [json.loads(value)["prediction"] for value in values] - expected
-    assert np.sqrt(np.mean(misses[count // 2 :] ** 2)) < 0.15
+    return np.sqrt(np.mean(misses[count // 2 :] ** 2)) / labels.std()
+
+
+@pytest.mark.parametrize("stream", ["parcels", "reported later still", "after a week", "in a daily burst"])
+def test_durations_are_not_predicted_by_how_new_their_events_are(stream):
+    random, rows = np.random.default_rng(0), np.arange(40_000)
+    x = random.normal(size=len(rows))
+    expected = 2 + 0.3 * np.tanh(x)
+    days = expected - 1 + random.exponential(1, len(rows))
+    at_s, delays_s = {
+        "parcels": (100 * rows, DAY_S * days),
+        "reported later still": (100 * rows, DAY_S * (days + random.exponential(1, len(rows)))),
+        "after a week": (100 * rows, np.full(len(rows), 7 * DAY_S)),
+        "in a daily burst": (rows // 1000 * DAY_S, 3600 * days),
+    }[stream]
+    assert error_of_auto(expected, days, at_s, delays_s, x=x, serial=rows) < 0.15
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_slowest_of_a_heavy_tail_do_not_throw_the_model_off(seed):
+    random, rows = np.random.default_rng(seed), np.arange(100_000)
+    x = random.normal(size=len(rows))
+    hours = np.exp(x / 2 + random.normal(size=len(rows)))
+    assert error_of_auto(np.exp(x / 2 + 0.5), hours, 5 * rows, 3600 * hours, x=x) < 0.15
 
 
 def test_durations_are_held_until_their_slow_neighbours_are_in(seconds):
@@ -58,10 +76,21 @@ def test_durations_are_held_until_their_slow_neighbours_are_in(seconds):
     assert held(shard) == pytest.approx(waiting - seconds.mean(), rel=0.05)
 
 
-def test_quick_positives_are_held_until_the_slow_negatives_come():
-    labels = np.random.default_rng(0).random(12_000) < 0.2
-    shard, _ = replay(settings_for(late={}), records_of(1 * labels, np.where(labels, 10.5, 2000.5)))
-    assert shard.report().waiting_events == pytest.approx(2000, abs=20)
+def test_reports_that_are_late_for_another_reason_do_not_lengthen_the_hold():
+    random = np.random.default_rng(0)
+    seconds = 300 + random.exponential(300, 60_000)
+    delays = seconds + 20_000 * (random.random(len(seconds)) < 0.01)
+    shard, _ = replay(settings_for("regression", late={}), records_of(seconds, delays))
+    assert 0 < held(shard) < seconds.max()
+
+
+@pytest.mark.parametrize(("task", "classes"), [("binary", 2), ("multiclass", 3), ("multiclass", 8)])
+def test_a_quick_class_is_held_until_the_slow_ones_come(task, classes):
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=12_000)
+    delays = np.where(labels == 1, 10, 2000) + 20 * random.random(len(labels))
+    shard, _ = replay(settings_for(task, late={}), records_of(labels, delays))
+    assert shard.report().waiting_events == pytest.approx(2020, rel=0.03)
 
 
 @pytest.mark.parametrize("stream", ["unrelated delays", "loosely related delays", "one delay", "few at a time"])
@@ -101,3 +130,13 @@ def test_a_new_shard_goes_on_holding(seconds):
     for shard in (old, new):
         apply(shard, records[-100:])
     assert held(new) == held(old) > 0
+
+
+def test_a_warm_start_on_another_stream_counts_the_held_labels_as_expired(seconds):
+    config, records = settings_for("regression", late={}), records_of(seconds, seconds)
+    old, new = replay(config, records)[0], Shard(config)
+    count = held(old)
+    new.take_waiting_from(old)
+    new.replace_model(old, config)
+    apply(new, [record._replace(id=-1 - record.id, time_ms=record.time_ms + 10**8) for record in records])
+    assert new.report().totals.expired_labels == count > 0

@@ -110,6 +110,8 @@ def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
         saved = copy(feed.shard)
         if saved.join and file.id_column is None:
             # No label will come for a row's number, and a live event may have it for its id.
+            if waiting := len(saved.join.events.queue):
+                file.findings.note(f"Without an id column, the saved model lacks {counted(waiting, 'waiting event')}.")
             saved.join = Join(saved.settings.model.task)
         with writing(save) as out:
             out.writelines(encode_checkpoint(Checkpoint(Header(), saved)))

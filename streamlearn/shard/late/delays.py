@@ -1,4 +1,4 @@
-"""How long labels take, and whether they must be held back so that they are learned in their events' order.
+"""Whether labels must be held back so that they are learned in their events' order, and for how long.
 
 A duration's delay is its value. So of the labels that arrive together, the newer events have the smaller ones, and
 whatever tells an event's time seems to foretell its label. A busy stream has enough labels to learn that falsehood.
@@ -10,45 +10,53 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined
+from streamlearn.config.settings import MAX_CLASSES
 
-# The places in the statistics: the last label's delay and code, the longest delay and when that was, the count of
-# labels with their delays' mean and variance, and Kendall's tau of delay and code with its count of pairs.
-_LAST_MS, _LAST_CODE, _LONGEST_MS, _LONGEST_AT_MS, _LABELS, _MEAN_MS, _VARIANCE, _TAU, _PAIRS = range(9)
-# The means cover so many labels. The longest delay is forgotten over so many times its length.
-_WINDOW, _LONGEST_MEMORY = 2000, 16
+# The places in the statistics: the last label's time, delay and code, and the age at which nearly all labels have come.
+_LAST_AT_MS, _LAST_MS, _LAST_CODE, _HOLD_MS = range(4)
+# Over pairs of consecutive labels: their count, and fading sums of the changes in delay, without a sign and with that
+# of the change in label. The ratio of those is Gini's correlation. Then comes each class's mean delay.
+_PAIRS, _CHANGES, _AGREEING, _CLASS_MS = range(4, 8)
+_KEPT, _CLASS_RATE = 1 - 1 / 2000, 0.02
 # Short of these, learning at once gains more in following the stream than it loses to the order.
-_LEAST_TAU, _LEAST_PAIRS, _LEAST_WAITING = 0.6, 200, 250
-# A hold ends so many standard deviations past the mean delay, or at the longest.
-_DEVIATIONS = 5
+_LEAST_CORRELATION, _LEAST_PAIRS, _LEAST_WAITING = 0.6, 200, 500
+# This share of labels are stragglers, which come after the hold. Each lengthens it by this step.
+_STRAGGLERS, _STEP = 0.003, 0.02
 
 
 def new_delays() -> Doubles:
-    return np.zeros(_PAIRS + 1)
+    return np.zeros(_CLASS_MS + MAX_CLASSES)
 
 
 @inlined
-def observe(delays: Doubles, delay_ms: int, code: float, now_ms: int) -> None:
-    if delay_ms > longest_ms(delays, now_ms):
-        delays[_LONGEST_MS], delays[_LONGEST_AT_MS] = delay_ms, now_ms
-    agreement = (delay_ms - delays[_LAST_MS]) * (code - delays[_LAST_CODE])
-    if agreement:
-        delays[_PAIRS] = min(delays[_PAIRS] + 1, _WINDOW)
-        delays[_TAU] += (math.copysign(1.0, agreement) - delays[_TAU]) / delays[_PAIRS]
-    delays[_LAST_MS], delays[_LAST_CODE], delays[_LABELS] = delay_ms, code, min(delays[_LABELS] + 1, _WINDOW)
-    # The tiny terms keep the means clear of the slow subnormal range.
-    offset_ms = delay_ms + 1e-9 - delays[_MEAN_MS]
-    delays[_MEAN_MS] += offset_ms / delays[_LABELS]
-    delays[_VARIANCE] += (offset_ms**2 + 1e-9 - delays[_VARIANCE]) / delays[_LABELS]
+def observe(delays: Doubles, at_ms: int, delay_ms: int, code: float, is_class: bool) -> None:
+    rise = code - delays[_LAST_CODE]
+    if is_class:
+        # Classes have no order but that of their delays.
+        own, last = _CLASS_MS + int(code), _CLASS_MS + int(min(max(delays[_LAST_CODE], 0), MAX_CLASSES - 1))
+        rise = delays[own] - delays[last]
+        delays[own] += (delay_ms + 1 - delays[own]) * (_CLASS_RATE if delays[own] else 1.0)
+    # A few reports that are very late must not outweigh the rest.
+    change_ms = min(max(delay_ms - delays[_LAST_MS], -delays[_HOLD_MS]), delays[_HOLD_MS])
+    agreeing_ms = math.copysign(1.0, rise) * change_ms if rise else 0.0
+    if agreeing_ms:
+        delays[_PAIRS] += 1
+        delays[_CHANGES] = _KEPT * delays[_CHANGES] + abs(change_ms)
+        delays[_AGREEING] = _KEPT * delays[_AGREEING] + agreeing_ms
+    # Stragglers that are late for some other reason than their value disagree half of the time, and so cancel out.
+    vote = -1 if agreeing_ms * delays[_AGREEING] < 0 else 1
+    step = _STEP * (vote * (delay_ms > delays[_HOLD_MS]) - _STRAGGLERS)
+    delays[_HOLD_MS] = max(delays[_HOLD_MS] * (1 + step), delay_ms * (delays[_PAIRS] < _LEAST_PAIRS), 1.0)
+    delays[_LAST_AT_MS], delays[_LAST_MS], delays[_LAST_CODE] = at_ms, delay_ms, code
 
 
 @inlined
-def longest_ms(delays: Doubles, now_ms: int) -> float:
-    return float(max(delays[_LONGEST_MS] - max(now_ms - delays[_LONGEST_AT_MS], 0.0) / _LONGEST_MEMORY, 0.0))
+def give_labels_away(delays: Doubles, waiting: int) -> bool:
+    is_related = abs(delays[_AGREEING]) > _LEAST_CORRELATION * delays[_CHANGES]
+    return bool(is_related and delays[_PAIRS] >= _LEAST_PAIRS and waiting >= _LEAST_WAITING)
 
 
 @inlined
-def hold_ms(delays: Doubles, waiting: int, now_ms: int) -> int:
-    """The age at which nearly all events have their labels, or 0 if labels can be learned as they come."""
-    if abs(delays[_TAU]) < _LEAST_TAU or delays[_PAIRS] < _LEAST_PAIRS or waiting < _LEAST_WAITING:
-        return 0
-    return int(min(delays[_MEAN_MS] + _DEVIATIONS * math.sqrt(abs(delays[_VARIANCE])), longest_ms(delays, now_ms)))
+def released_ms(delays: Doubles) -> int:
+    """The time before which nearly all events have their labels. Only a label moves it."""
+    return int(delays[_LAST_AT_MS] - delays[_HOLD_MS])

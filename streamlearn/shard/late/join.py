@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     positions: Integers
     # The batch's row that a step scores, or ABSENT.
     rows: Integers
+    # As `Steps.is_straggler`.
+    stragglers: Integers
     # The code that a step learns, that of a class that it brings, and the one that it adds to label history, or NaN.
     codes: Codes
     new_classes: Codes
@@ -98,7 +100,7 @@ class Join(Stored):
         closings = min(len(self.events.queue) + count, BURST + count * CLOSINGS_PER_RECORD)
         room = 2 * count + closings + classes.limit
         notes = np.empty((2 * count + len(self.labels.queue) + classes.limit, 2), np.int64)
-        draft = kernel.Draft(class_hashes, sizes, np.empty((2, room), np.int64), np.empty((3, room)), notes, counters)
+        draft = kernel.Draft(class_hashes, sizes, np.empty((3, room), np.int64), np.empty((3, room)), notes, counters)
         waiting = Waiting(
             events=self.events.queue.parts(count),
             by_time=self.events.queue.by_time(count),
@@ -118,9 +120,9 @@ class Join(Stored):
         rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes, starts, values)
         rules = _rules(settings, batch, classes, self.may_hold_labels)
         pair(rows, rules, waiting, draft, np.empty(sampling.RANKS, np.int64))
-        positions, scored_rows = draft.steps[:, : sizes[kernel.STEPS]]
+        positions, scored_rows, stragglers = draft.steps[:, : sizes[kernel.STEPS]]
         codes, new_classes, remembered = draft.codes[:, : sizes[kernel.STEPS]]
-        plan = Plan(positions, scored_rows, codes, new_classes, remembered, rejections, [])
+        plan = Plan(positions, scored_rows, stragglers, codes, new_classes, remembered, rejections, [])
         scored = plan.rows != ABSENT
         self.events.add_cells(cells, plan.rows[scored])
         self.events.queue.details[plan.positions[scored], PARTITION] = batch.partitions[plan.rows[scored]]
@@ -134,7 +136,7 @@ class Join(Stored):
         positions, rows = plan.positions[span], plan.rows[span]
         steps = Steps(self.events.cells(positions), batch.times_ms[rows], rows != ABSENT, plan.codes[span])
         steps.new_classes, steps.remembered = plan.new_classes[span], plan.remembered[span]
-        steps.rows, steps.slots = rows, positions
+        steps.rows, steps.slots, steps.is_straggler = rows, positions, plan.stragglers[span] != 0
         is_new = positions >= self.events.served_rows
         steps.sources = np.arange(len(steps))
         steps.sources[is_new] = steps.is_event.nonzero()[0][positions[is_new] - self.events.served_rows]

@@ -106,20 +106,19 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
         now_ms = both[OF_EVENTS, WATERMARK_MS]
         # An old record ends only what was due at its own time, since more of its age may follow.
         read_ms = min(now_ms, believed_ms, rules.read_until_ms)
-        until_ms = min(read_ms, watermarks.labels_until(both, hold))
+        ended_ms = min(read_ms, watermarks.labels_until(both, hold)) - rules.event_ms
         waiting.closing[CREDIT] = min(waiting.closing[CREDIT] + CLOSINGS_PER_RECORD, BURST)
-        _close(waiting, waiting.by_time, rules, until_ms - rules.event_ms, now_ms, draft)
+        _close(waiting, waiting.by_time, rules, ended_ms, now_ms, draft)
         if waiting.labelled[heap.SIZE] and not rules.has_window:
-            hold_ms = _hold_ms(waiting, rules, now_ms)
-            _close(waiting, waiting.labelled, rules, until_ms - hold_ms if hold_ms else 2 * FARTHEST_MS, now_ms, draft)
+            ended_ms = delays.released_ms(waiting.delays) if _holds(waiting, rules) else 2 * FARTHEST_MS
+            _close(waiting, waiting.labelled, rules, ended_ms, now_ms, draft)
         _forget(waiting, rules, read_ms, draft)
         since_ms = max(time_ms, watermarks.present(both[OF_EVENTS]))
         # Labels run ahead while the events are down.
         since_ms = since_ms if kind & SCORE else max(since_ms, both[OF_LABELS, WATERMARK_MS])
         _take(rows, row, rules, since_ms, believed_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
-            longest_ms = math.inf if rules.has_window else delays.longest_ms(waiting.delays, now_ms)
-            gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, longest_ms, scratch)
+            gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
             counters[plan.OVERFLOWED_EVENTS] += gone[0]
             counters[plan.OVERFLOWED_LABELS] += gone[1]
         _forget(waiting, rules, -FARTHEST_MS, draft)
@@ -214,29 +213,37 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
             bring_class(draft, label, adds, source)
         remember(draft, code_of(draft, label))
         waiting.closing[IS_CONTINUED] |= events[1][event, PARTITION] == CARRIED_OVER
-        _give_label(waiting, event, label, rules, draft)
+        _give_label(waiting, event, label, time_ms, rules, draft)
 
 
 @inlined
-def _give_label(waiting: Waiting, event: int, label: float, rules: Rules, draft: Draft) -> None:
+def _give_label(waiting: Waiting, event: int, label: float, time_ms: int, rules: Rules, draft: Draft) -> None:
     """Have the last step learn it, unless the event is to wait on, for its window or for its neighbours' labels."""
-    entries, details, _, _ = waiting.events
-    now_ms, is_first = waiting.watermarks[OF_EVENTS, WATERMARK_MS], math.isnan(details[event, LABEL])
-    details[event, LABEL] = label
-    if entries[event, ID] and not rules.has_window:
-        delays.observe(waiting.delays, now_ms - entries[event, SINCE_MS], code_of(draft, label), now_ms)
+    (entries, details, _, _), code = waiting.events, code_of(draft, label)
+    now_ms, since_ms = waiting.watermarks[OF_EVENTS, WATERMARK_MS], entries[event, SINCE_MS]
+    is_first, details[event, LABEL] = math.isnan(details[event, LABEL]), label
     if not entries[event, ID]:
-        learn(draft, code_of(draft, label))
-    elif not (rules.has_window or _hold_ms(waiting, rules, now_ms)):
-        learn(draft, code_of(draft, label))
-        _complete(waiting, event, now_ms)
-    elif is_first:
-        heap.add(waiting.labelled, entries[event, SINCE_MS], event)
+        learn(draft, code)
+        return
+    if not rules.has_window:
+        # A label may have its event's time, or one that is far ahead.
+        at_ms = max(now_ms, waiting.watermarks[OF_LABELS, WATERMARK_MS])
+        at_ms = min(time_ms, at_ms) if time_ms > since_ms else at_ms
+        sampling.observe_delay(waiting.sample, now_ms - since_ms, now_ms)
+        delays.observe(waiting.delays, at_ms, at_ms - since_ms, code, draft.sizes[plan.MOST_CLASSES] and code >= 0)
+        holds = _holds(waiting, rules)
+        if not holds or since_ms < delays.released_ms(waiting.delays):
+            learn(draft, code)
+            draft.steps[plan.IS_STRAGGLER, draft.sizes[plan.STEPS] - 1] = holds
+            _complete(waiting, event, now_ms)
+            return
+    if is_first:
+        heap.add(waiting.labelled, since_ms, event)
 
 
 @inlined
-def _hold_ms(waiting: Waiting, rules: Rules, now_ms: int) -> int:
-    return delays.hold_ms(waiting.delays, waiting.events[3][ALIVE], now_ms) if rules.may_hold_labels else 0
+def _holds(waiting: Waiting, rules: Rules) -> bool:
+    return bool(rules.may_hold_labels and delays.give_labels_away(waiting.delays, waiting.events[3][ALIVE]))
 
 
 @inlined
@@ -280,6 +287,7 @@ def _close(waiting: Waiting, by_time: Integers, rules: Rules, before_ms: int, no
         # A label that a frozen model took, or another shard's, may be of no class here.
         if math.isnan(label) or is_new_class(draft, label) or code_of(draft, label) == REFUSED:
             draft.counters[plan.EXPIRED_EVENTS] += 1
+            draft.counters[plan.EXPIRED_LABELS] += not is_silent
         else:
             step(draft, event, ABSENT)
             learn(draft, code_of(draft, label))

@@ -27,8 +27,8 @@ WAITING_REFUSED, WAITING_ADDS_CLASS, EXPIRED, OVERFLOWED = range(4, 8)
 DEFAULT_ADDS_CLASS = 8
 # The places in the sizes: steps and notes written, classes known, the most classes, and whether to add any.
 STEPS, NOTES, CLASSES, MOST_CLASSES, ADDS_CLASSES = range(5)
-# The rows of the steps: the event's position, and the row that is scored, or ABSENT.
-POSITION, ROW = range(2)
+# The rows of the steps: the event's position, the row that is scored or ABSENT, and whether its label is a straggler.
+POSITION, ROW, IS_STRAGGLER = range(3)
 # The rows of the codes, NaN where there is none: the one that a step learns, that of a class that it brings, and the
 # one that it adds to the label history of its event's categories.
 LEARNED, BROUGHT, REMEMBERED = range(3)
@@ -74,7 +74,7 @@ def bring_class(draft: Draft, label_hash: float, what: int, where: int) -> None:
 @inlined
 def step(draft: Draft, position: int, row: int) -> None:
     at = draft.sizes[STEPS]
-    draft.steps[POSITION, at], draft.steps[ROW, at] = position, row
+    draft.steps[POSITION, at], draft.steps[ROW, at], draft.steps[IS_STRAGGLER, at] = position, row, 0
     draft.codes[LEARNED, at] = draft.codes[BROUGHT, at] = draft.codes[REMEMBERED, at] = math.nan
     draft.sizes[STEPS] += 1
 

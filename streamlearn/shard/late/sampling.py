@@ -17,16 +17,19 @@ from streamlearn.shard.late.queue import ALIVE, HEAD, ID, ID_REST, LABEL, SINCE_
 _STEPS = 64
 _ID_RANKS = 53 * _STEPS
 RANKS = _ID_RANKS + 64 * _STEPS
-# The places in the sample: the lowest rank that isn't let in, when it was last reviewed, and the events since.
-BAR, _REVIEWED_MS, _ARRIVALS = range(3)
+# The places in the sample: the lowest rank that isn't let in, the longest delay of a label and when that was, and when
+# the sample was last reviewed and how many events have come since.
+BAR, _DELAY_MS, _DELAY_AT_MS, _REVIEWED_MS, _ARRIVALS = range(5)
 # When too many wait, one in so many more leaves, which pays for the look at them all.
 _SPARE_SHARE = 16
 # An event is stale after so many times the longest delay. Stale events may keep one part in so many of the room.
 _PATIENCE, _STALE_SHARE = 1.5, 4
+# The longest delay is forgotten over so many times its length.
+_DELAY_MEMORY = 16
 
 
 def new_sample() -> Doubles:
-    return np.array([_ID_RANKS, 0.0, 0.0])
+    return np.array([_ID_RANKS, 0.0, 0.0, 0.0, 0.0])
 
 
 @inlined
@@ -37,20 +40,26 @@ def admits(sample: Doubles, id_rest: int) -> bool:
 
 
 @inlined
+def observe_delay(sample: Doubles, delay_ms: int, now_ms: int) -> None:
+    if delay_ms > _longest_delay_ms(sample, now_ms):
+        sample[_DELAY_MS], sample[_DELAY_AT_MS] = delay_ms, now_ms
+
+
+@inlined
 def needs_review(sample: Doubles, events: Parts, most: int) -> bool:
     return bool(events[3][ALIVE] > most or (sample[BAR] < _ID_RANKS and sample[_ARRIVALS] > most // _SPARE_SHARE))
 
 
 @inlined
 def review(
-    sample: Doubles, events: Parts, most: int, now_ms: int, longest_delay_ms: float, counts: Integers
+    sample: Doubles, events: Parts, most: int, now_ms: int, has_window: bool, counts: Integers
 ) -> tuple[int, int]:
     """Thin the events out if too many wait, or else let more in. Returns how many left, and how many had a label.
 
-    With a window the longest delay is infinite. `counts` is working space, for each rank.
+    `counts` is working space, for each rank.
     """
     entries, _, _, cursors = events
-    patience_ms = _PATIENCE * longest_delay_ms
+    patience_ms = math.inf if has_window else _PATIENCE * _longest_delay_ms(sample, now_ms)
     stale, stale_room, spare = 0, most // _STALE_SHARE, most // _SPARE_SHARE
     for position in range(cursors[HEAD], cursors[TAIL]):
         stale += entries[position, ID] != 0 and now_ms - entries[position, SINCE_MS] > patience_ms
@@ -66,7 +75,7 @@ def review(
     if stale > stale_room + spare:
         return _thin_out(events, min(excess, stale - stale_room), now_ms, patience_ms, counts)[:2]
     removed, labelled, bar = _thin_out(events, excess, now_ms, math.nan, counts)
-    sample[BAR] = _ID_RANKS if math.isinf(longest_delay_ms) else min(sample[BAR], bar)
+    sample[BAR] = _ID_RANKS if has_window else min(sample[BAR], bar)
     return removed, labelled
 
 
@@ -104,3 +113,8 @@ def _rank(id_rest: int, age_ms: int) -> int:
     size = np.float64((id_rest >> 12 & 2**52 - 1) + 1) * (age_ms + 1)
     # A float's exponent and first six bits are about its logarithm.
     return int((np.float64(size).view(np.int64) >> 46) - 1023 * _STEPS)
+
+
+@inlined
+def _longest_delay_ms(sample: Doubles, now_ms: int) -> float:
+    return float(max(sample[_DELAY_MS] - max(now_ms - sample[_DELAY_AT_MS], 0.0) / _DELAY_MEMORY, 0.0))
