@@ -1,4 +1,4 @@
-"""How true the outputs are that people act on: ranking scores, intervals, default labels and reasons."""
+"""How true the outputs are that people act on: ranking scores, default labels and reasons."""
 
 import tempfile
 from pathlib import Path
@@ -14,7 +14,6 @@ from benchmarks.streams import encoded, public_streams, read_rows
 from tests.support.causes import STREAMS, caused_events
 
 DAY_S = 86_400
-COVERAGE = 0.9
 LABEL_DELAY_EVENTS = 500
 # With more numbers than this, `auto` looks for reasons among the likeliest alone.
 SCREENED_FROM = 24
@@ -36,36 +35,6 @@ def ranking(only=()):
             "roc_auc_gap": report["roc_auc"] - roc_auc_score(is_positive, scores),
             "average_precision_gap": report["average_precision"] - average_precision_score(is_positive, scores),
             "flagged": np.mean(column(after_first_fifth(served), "prediction", str) == positive),
-        }
-    return figures
-
-
-def interval_score(labels, lower, upper):
-    """Winkler's: the width, and a penalty for each label outside. Lower is better."""
-    outside = np.maximum(lower - labels, 0) + np.maximum(labels - upper, 0)
-    return (upper - lower + 2 / (1 - COVERAGE) * outside).mean()
-
-
-def intervals(only=()):
-    """The share of labels within 90% intervals, and their score against the best constant width in hindsight."""
-    figures = {}
-    for name, stream in public_streams("streams", "company", only=only, task="regression").items():
-        note(name)
-        rows = read_rows(stream["path"])
-        _, served = evaluate(stream, rows, records={"predictions": {"interval": COVERAGE}})
-        labels = column(rows, "label")
-        lower, predicted, upper = (column(served, key) for key in ("lower", "prediction", "upper"))
-        # An interval that is still null counts as a miss.
-        covered = (lower <= labels) & (labels <= upper)
-        fifths = [fifth.mean() for fifth in np.array_split(covered, 5)]
-        labels, lower, predicted, upper = map(after_first_fifth, (labels, lower, predicted, upper))
-        half_width = np.quantile(abs(labels - predicted), COVERAGE)
-        constant_score = interval_score(labels, predicted - half_width, predicted + half_width)
-        figures[name] = {
-            "coverage": covered.mean(),
-            "least_in_a_fifth": min(fifths),
-            "most_in_a_fifth": max(fifths),
-            "score_ratio": interval_score(labels, lower, upper) / constant_score,
         }
     return figures
 

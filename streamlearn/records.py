@@ -17,11 +17,14 @@ SCORE: Final = 1
 LEARN: Final = 2
 BOTH: Final = SCORE | LEARN
 
+# The code of a void label, and its hash in the join. No target and no class has it.
+VOID: Final = 1e101
+
 # A row's marks: its id is only its Kafka key, it updates a table's row, and it was predicted before it was replayed.
 # The first two together say that it may be an update, of the row with that key.
 IS_KEYED, IS_UPDATE, WAS_PREDICTED = 1, 2, 4
 
-# A row's source: the topic that it came from.
+# A row's source: the topic that it came from. Further labels topics follow the first.
 EVENTS: Final = 0
 LABELS: Final = 1
 
@@ -35,6 +38,7 @@ class Reason(StrEnum):
     UNKNOWN_SCHEMA = "unknown_schema"
     TOO_LARGE = "too_large"
     INVALID_LABEL = "invalid_label"
+    INVALID_WEIGHT = "invalid_weight"
     UNKNOWN_CLASS = "unknown_class"
     MISSING_ID = "missing_id"
     UNEXPECTED_LABEL = "unexpected_label"
@@ -116,7 +120,11 @@ class Batch:
     marks: NDArray[np.uint8] | None = None
     # Set while the worker has records left to read that may be earlier: it has read all up to this record time.
     read_until_ms: int | None = None
-    has_labels_topic: bool = False
+    # In the order of their sources.
+    labels_topics: tuple[str, ...] = ()
+    # How many events each stands for, and what is at stake in it, or NaN. Each is None unless the layout names it.
+    weights: NDArray[np.float64] | None = None
+    values: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -169,6 +177,9 @@ class Predictions:
     classes: tuple[str, ...] = ()
     # Regression with an interval: shape (n, 2), the lower and the upper bound.
     bounds: NDArray[np.float64] | None = None
+    # Regression with quantiles: shape (n, len(levels)). Like the bounds, they are NaN until there has been a label.
+    quantiles: NDArray[np.float64] | None = None
+    levels: tuple[str, ...] = ()
     # None if no prediction gets any.
     reasons: list[list[Effect] | None] | None = None
     generation: int = 0

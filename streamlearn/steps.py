@@ -2,11 +2,13 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
-from streamlearn.records import Cells
+from streamlearn.records import VOID, Cells
 
 # In `Steps.history`, stands for what the model derives now.
 AFRESH = np.inf
@@ -24,6 +26,12 @@ class Steps:
     # What is kept of events as they were scored: their derived features, and what the blend needs.
     kept_features: "Kept | None" = None
     kept_scores: "Kept | None" = None
+    kept_quantiles: "Kept | None" = None
+    # How many events each step's event stands for, or None if that is 1 for all. What is at stake in it, or NaN.
+    weights: Doubles | None = None
+    values: Doubles | None = None
+    # The steps whose label is void. They have no code.
+    is_void: Flags | None = None
     # For events that are scored again: the derived features to use in place of today's, or AFRESH.
     history: Singles | None = None
     # Where labels are learned in their events' order, those few that came too late for it.
@@ -34,6 +42,8 @@ class Steps:
     # The task gives the learner its codes as targets.
     targets: Doubles
     remembered_targets: Doubles
+    # And the weights, brought to a mean of about 1.
+    relative_weights: Doubles
 
     # The model gives the count of labels that it had learned before the step, and what it predicted then: a class's
     # code, NO_CLASS, or the value in regression.
@@ -43,8 +53,8 @@ class Steps:
     # By class code. A class that wasn't known yet has NaN for a probability. Only multiclass has class scores.
     probabilities: Doubles
     class_scores: Doubles
-    # The lower and the upper end of an interval.
-    bounds: Doubles | None = None
+    # By level, where they are asked for.
+    quantiles: Doubles | None = None
 
     def __init__(self, cells: Cells, times_ms: Integers, is_event: Flags, codes: Doubles) -> None:
         self.cells, self.times_ms = cells, times_ms
@@ -53,8 +63,6 @@ class Steps:
         # A late label brings its class and enters its categories' history when it comes, and may be learned later.
         # Each is NaN where the step doesn't do that.
         self.codes = self.new_classes = self.remembered = codes
-        # How many events each stands for.
-        self.weights = np.ones(len(codes))
         # The event's row in the batch, its row among what was served, and the step that has what was kept of it.
         self.rows = self.slots = self.sources = np.arange(len(codes))
 
@@ -65,6 +73,11 @@ class Steps:
         steps = cls(cells, times_ms, ~is_recorded, np.full(len(times_ms), np.nan))
         steps.is_recorded, steps.only_scores = is_recorded, True
         return steps
+
+    def set_voids_apart(self) -> None:
+        """Turn the code of a void label into a flag."""
+        self.is_void = self.codes == VOID
+        self.codes[self.is_void] = self.remembered[self.remembered == VOID] = np.nan
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -82,7 +95,7 @@ class Steps:
 class Kept:
     """A row for each step of a call, with NaN for what is absent. The join fills in those of earlier batches."""
 
-    values: Singles
+    values: NDArray[Any]
 
     def recall(self, steps: Steps, fresh: Singles) -> Singles:
         """Keep the fresh values of the steps that are events, and return for each step those of its event."""

@@ -74,6 +74,9 @@ def evaluate(
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
     label_delay: option.LabelDelay = None,
+    label_topic: option.LabelTopic = None,
+    weight: option.Weight = None,
+    value: option.Value = None,
     date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
@@ -108,6 +111,9 @@ def produce(
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
     label_delay: option.LabelDelay = None,
+    label_topic: option.LabelTopic = None,
+    weight: option.Weight = None,
+    value: option.Value = None,
     date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
@@ -122,11 +128,11 @@ def produce(
     if rate is not None and not rate >= _MIN_RATE:
         raise ConfigError(f"--rate must be at least {_MIN_RATE}. Leave it out for no limit")
     settings = load_config(config)
-    copied = settings.records.predictions.copy_fields
-    options = replace(
-        option.file_options(context), settings=settings.shard_settings, task=settings.model.task, copied=copied
-    )
-    with open_events(files, options) as events:
+    for key, column in (("weight", weight), ("value", value)):
+        if column and not getattr(settings.records.events, key):
+            raise ConfigError(f"a worker wouldn't read --{key}, since records.events.{key} isn't set in {config}")
+    options = replace(option.file_options(context), settings=settings.shard_settings, task=settings.model.task)
+    with open_events(files, options.sent_as(settings)) as events:
         show(send_file(events, settings, rate))
     print_findings(events.findings)
 

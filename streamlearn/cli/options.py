@@ -43,6 +43,12 @@ EventTime = Annotated[
 LabelTime = Annotated[
     str | None, typer.Option(metavar="COL", help="The column of the time at which each label became known.")
 ]
+LabelTopic = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The column that names each label's topic, of those in topics.labels."),
+]
+Weight = Annotated[str | None, typer.Option(metavar="COL", help="The column of how many events each row stands for.")]
+Value = Annotated[str | None, typer.Option(metavar="COL", help="The column of what is at stake, such as an amount.")]
 DateOrder = Annotated[
     Literal["day-first", "month-first"] | None,
     typer.Option(help="How to read an event or label time such as 01/02/2024. Default: detected."),
@@ -61,7 +67,8 @@ def file_options(context: typer.Context) -> "FileOptions":
     from streamlearn.datafiles import FileOptions
 
     given = context.params
-    as_given = ("label", "header", "decimal", "shuffle", "event_time", "label_time", "date_order")
+    as_given: tuple[str, ...] = ("label", "header", "decimal", "shuffle", "event_time", "label_time", "date_order")
+    as_given += ("label_topic", "weight", "value")
     return FileOptions(
         **{name: given[name] for name in as_given if name in given},
         labelled=not given.get("no_label"),

@@ -67,20 +67,24 @@ class Decoder:
         features: FeaturesConfig | None = None,
         records: RecordsConfig | None = None,
         readers: Mapping[int, FormatReader] | None = None,
-        has_labels_topic: bool = False,
+        labels_topics: tuple[str, ...] = (),
     ) -> None:
         """`readers` are by source, for the topics whose format isn't JSON."""
         records = records or RecordsConfig()
         copied = records.predictions.copy_fields
         self._selection, self._readers = Selection(features or FeaturesConfig()), readers or {}
         self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER, PREDICTED_HEADER}
-        self._has_labels_topic = has_labels_topic
+        self._labels_topics = labels_topics
+        self._events = records.events
         # Both by source.
-        self._configs = records.events, records.labels
-        self._layouts = RecordLayout(records.events, copied), RecordLayout(records.labels, ())
+        self._configs = [records.events, *[records.labels] * max(len(labels_topics), 1)]
+        self._layouts = [
+            RecordLayout(records.events, copied),
+            *(RecordLayout(labels, ()) for labels in self._configs[1:]),
+        ]
         self._is_plain_json = not self._readers and all(layout.envelope == "none" for layout in self._configs)
         scans = can_scan(records.events, copied) and can_scan(records.labels, ())
-        self._scanner = Scanner(self._configs, copied) if scans else None
+        self._scanner = Scanner(self._configs[:2], copied) if scans else None
 
     def parse(self, messages: Messages) -> Messages:
         """The messages up to the first whose schema is pending, with the headers that matter. They need no schema."""
@@ -223,7 +227,7 @@ class Decoder:
         ids, labels, marks = raw.ids, raw.labels, raw.updates * np.uint8(IS_UPDATE)
         if not all(ids):
             ids = [id_of_key(key) if id_ is None else id_ for id_, key in zip(ids, messages.keys, strict=True)]
-            marks[list(map(is_not, ids, raw.ids))] |= _KEY_MARKS[self._configs[EVENTS].envelope]
+            marks[list(map(is_not, ids, raw.ids))] |= _KEY_MARKS[self._events.envelope]
         if any(messages.headers):
             marks[[PREDICTED_HEADER in dict(headers or ()) for headers in messages.headers]] |= WAS_PREDICTED
         kinds = raw.has_features * np.uint8(SCORE)
@@ -243,7 +247,9 @@ class Decoder:
             *(ids, times_ms, kinds, table, labels, *origins, originals, timed),
             capped_times_ms=capped_ms if np.count_nonzero(capped_ms != times_ms) else None,
             marks=marks if np.count_nonzero(marks) else None,
-            has_labels_topic=self._has_labels_topic,
+            labels_topics=self._labels_topics,
+            weights=raw.weights if self._events.weight else None,
+            values=raw.values if self._events.value else None,
         )
 
 

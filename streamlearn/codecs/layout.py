@@ -1,5 +1,6 @@
 """Finding a record's id, features, label and time where the configuration says that they are."""
 
+import math
 from decimal import Decimal
 from typing import Any
 
@@ -8,10 +9,11 @@ import msgspec
 from streamlearn.codecs.envelopes import UPDATE, Envelope
 from streamlearn.codecs.paths import remove, value_at
 from streamlearn.codecs.record import Record, RefusedLabel, Unusable, digits_if_long, read_id
-from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
+from streamlearn.config.settings import EventLayout, LabelLayout
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Label, Reason
 from streamlearn.values.record_time import parse_time_ms
+from streamlearn.values.stakes import read_values, read_weights, weight_fault
 from streamlearn.values.table import finite_or_none, flatten
 
 
@@ -22,11 +24,11 @@ class RecordLayout:
         """`copied` are the paths that a prediction gets."""
         self._config, self._copied = config, copied
         self.envelope = Envelope(config.envelope, config.label)
-        self._features = config.features if isinstance(config, EventLayout) else None
+        self._events = events = config if isinstance(config, EventLayout) else None
+        self._features = events.features if events else None
         # A label left among the features would give the answer away.
-        prefix = "" if self._features == WHOLE_RECORD else f"{self._features}."
-        paths = (config.id, config.label, config.time) if self._features else ()
-        self._not_features = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+        paths = [path for path in config.parts if events and path.startswith(events.features_prefix)]
+        self._not_features = [path.removeprefix(events.features_prefix) for path in paths if events]
 
     def fill(self, record: Record, value: Any) -> None:
         """Takes `value` apart. Raises Unusable; the time is set first, since a dead letter is merged by it too."""
@@ -45,6 +47,8 @@ class RecordLayout:
             values = {path: None if isinstance(value, RefusedLabel) else value for path, value in values.items()}
             record.copied = msgspec.to_builtins(values, builtin_types=[Decimal])
         record.id, label = read_id(_at(row, config.id)), digits_if_long(_at(row, config.label))
+        weight = value_at(row, self._events.weight) if self._events and self._events.weight else None
+        stake = value_at(row, self._events.value) if self._events and self._events.value else None
         features = self._features_of(row)
         if not isinstance(features, dict | list | None):
             raise Unusable(
@@ -60,6 +64,12 @@ class RecordLayout:
             record.fault = Reason.INVALID_LABEL, label.detail
         else:
             record.fault = Reason.INVALID_LABEL, f"the label {quoted(label)} is no string, number or boolean"
+        if features is not None and stake is not None:
+            record.value = read_values([stake]).item()
+        if features is not None and weight is not None:
+            record.weight = read_weights([weight]).item()
+            if math.isnan(record.weight):
+                record.weight, record.label, record.fault = 0.0, None, (Reason.INVALID_WEIGHT, weight_fault(weight))
         # Rows of a table of labels are often inserted first and labelled by a later update.
         if features is None and label is None and (self._features or config.envelope != "debezium"):
             lacks = f"no features at {quoted(self._features)} and " if self._features else ""

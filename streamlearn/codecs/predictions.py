@@ -58,6 +58,11 @@ def _probabilities(predictions: Predictions, _: Origins) -> Column | None:
     return ByName(predictions.classes, by_class) if by_class is not None and by_class.ndim == 2 else None
 
 
+def _quantiles(predictions: Predictions, _: Origins) -> Column | None:
+    return None if predictions.quantiles is None else ByName(predictions.levels, predictions.quantiles)
+
+
+_NUMBERS = {"type": "map", "values": "double"}
 _SCALAR = ["null", "string", "boolean", "long", "double"]
 _REASON = [{"name": "feature", "type": "string"}, {"name": "effect", "type": "double"}]
 _REASONS = {"type": "array", "items": {"type": "record", "name": "Reason", "fields": _REASON}}
@@ -70,9 +75,10 @@ FIELDS = (
     Field("partition", "int", lambda _, origins: origins.partitions, is_optional=False),
     Field("offset", "long", lambda _, origins: origins.offsets, is_optional=False),
     Field("probability", "double", _probability),
-    Field("probabilities", {"type": "map", "values": "double"}, _probabilities),
+    Field("probabilities", _NUMBERS, _probabilities),
     Field("lower", "double", lambda made, _: None if made.bounds is None else made.bounds[:, 0], since=2),
     Field("upper", "double", lambda made, _: None if made.bounds is None else made.bounds[:, 1], since=2),
+    Field("quantiles", _NUMBERS, _quantiles, since=3),
     Field("reasons", _REASONS, lambda made, _: made.reasons, since=2),
     Field("fields", {"type": "map", "values": _SCALAR}, lambda _, origins: origins.copied or None),
 )

@@ -1,5 +1,6 @@
 """One event or label in whatever format it came, its limits, and why it can't be used if it can't."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -61,7 +62,7 @@ class SchemaDecoder(NamedTuple):
 class Record(msgspec.Struct, gc=False):
     """A message's checked parts. With neither features, a label nor a fault, it is skipped as a tombstone.
 
-    One with both features and a fault is an event whose label can't be used.
+    One with both features and a fault is an event whose label or weight can't be used.
     """
 
     id: Id | None = None
@@ -74,6 +75,9 @@ class Record(msgspec.Struct, gc=False):
     is_update: bool = False
     # Why its time can't be read, which leaves it the Kafka timestamp.
     time_fault: str | None = None
+    # Of an event. The weight is 0 if it can't be used, and the value NaN if there is none.
+    weight: float = 1.0
+    value: float = math.nan
 
 
 def check_size(size: int, limit: int, what_has: str) -> None:

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, compress
-from operator import not_
 
 from streamlearn.commands.output.plain_text import counted, facts, name_of
 from streamlearn.commands.output.progress import FileProgress
@@ -15,6 +14,7 @@ from streamlearn.datafiles.labels import classes_advice
 from streamlearn.datafiles.roles import listed
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.kafka.sender import Sender
+from streamlearn.records import EVENTS
 from streamlearn.shard.class_warnings import one_class_warning
 
 # With a rate, a second's events go in this many parts.
@@ -35,12 +35,12 @@ def send_file(file: EventFile, config: Config, rate: float | None) -> str:
                 for part in stream.parts(chunk):
                     stream.send(chunk, part)
                     fraction = chunk.progress and done + (chunk.progress - done) * part.stop / len(chunk)
-                    progress.show("Sending", fraction, counted(stream.sent["event"], "event"))
+                    progress.show("Sending", fraction, counted(stream.events, "event"))
                 done = chunk.progress or 0.0
         except InputError as error:
             sender.flush()
             raise InputError(f"{error}. Sent before that: {stream.summary()}") from None
-    file.findings.warnings += _label_warnings(file, config)
+    file.findings.warnings += _label_warnings(file, config, stream.sent)
     return facts(
         [
             ("File", f"{file.name} ({file.format})"),
@@ -63,7 +63,7 @@ def _check_fit(file: EventFile, config: Config) -> None:
         )
 
 
-def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
+def _label_warnings(file: EventFile, config: Config, sent: Counter[tuple[str, str]]) -> Iterator[str]:
     late, only = config.late_labels, file.labels.only()
     if only is not None and (lone := one_class_warning(config.shard_settings, {name_of(only): file.labels.total}, 2)):
         yield lone
@@ -74,6 +74,11 @@ def _label_warnings(file: EventFile, config: Config) -> Iterator[str]:
             "No label was sent to topics.labels, and no window closes until that has had one. "
             "--label-delay or --label-time sends them there."
         )
+    elif late.window_s and (silent := [name for name in config.topics.labels if not sent["label", name]]):
+        yield (
+            f"No label was sent to {silent[0]}, and no window closes until every labels topic has had one. "
+            "--label-topic names the column that says where each goes."
+        )
     if file.label_delay_s > (late.window_s or late.ttl_s or math.inf):
         key = "window" if late.window_s else "ttl"
         yield f"--label-delay is longer than late_labels.{key}, so the worker will dead-letter the labels."
@@ -83,11 +88,17 @@ class _Stream:
     """Sends events and labels to their topics, no faster than the rate."""
 
     def __init__(self, sender: Sender, topics: TopicsConfig, rate: float | None) -> None:
-        self.sent: Counter[str] = Counter()
+        # By kind and topic.
+        self.sent = Counter({("event", topics.events): 0})
         self._sender = sender
-        self._topics = {"event": topics.events, "label": topics.labels or topics.events}
+        # By source.
+        self._topics = topics.events, *(topics.labels or [topics.events])
         self._rate = rate
         self._started = time.monotonic()
+
+    @property
+    def events(self) -> int:
+        return self.sent["event", self._topics[EVENTS]]
 
     def elapsed_s(self) -> float:
         return time.monotonic() - self._started
@@ -98,16 +109,15 @@ class _Stream:
 
     def send(self, chunk: Chunk, part: slice) -> None:
         if self._rate:
-            time.sleep(max(self.sent["event"] / self._rate - self.elapsed_s(), 0))
+            time.sleep(max(self.events / self._rate - self.elapsed_s(), 0))
         keys, values = chunk.keys[part], chunk.values[part]
-        is_label = chunk.is_label[part] if chunk.is_label else []
-        if any(is_label) and self._topics["label"] != self._topics["event"]:
-            for kind, chosen in (("event", list(map(not_, is_label))), ("label", is_label)):
-                self._sender.send(self._topics[kind], list(compress(keys, chosen)), list(compress(values, chosen)))
-        else:
-            self._sender.send(self._topics["event"], keys, values)
-        self.sent.update(event=len(keys) - sum(is_label), label=sum(is_label))
+        sources = chunk.sources[part] if chunk.sources else [EVENTS] * len(keys)
+        topics = [self._topics[source] for source in sources]
+        for topic in dict.fromkeys(topics):
+            chosen = list(map(topic.__eq__, topics))
+            self._sender.send(topic, list(compress(keys, chosen)), list(compress(values, chosen)))
+        for source, count in Counter(sources).items():
+            self.sent["event" if source == EVENTS else "label", self._topics[source]] += count
 
     def summary(self) -> str:
-        sent = [f"{counted(count, kind)} to {self._topics[kind]}" for kind, count in self.sent.items() if count]
-        return " and ".join(sent)
+        return " and ".join(f"{counted(count, kind)} to {topic}" for (kind, topic), count in self.sent.items() if count)

@@ -1,7 +1,7 @@
 """The `records` section: defaults that depend on other keys, and paths that can't be meant."""
 
 from streamlearn.config.document import Document
-from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
+from streamlearn.config.settings import USUAL_REASONS, WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.errors import ConfigError, quoted
 
 _PARTS = ("id", "label", "time", "features")
@@ -17,7 +17,9 @@ def records_with_defaults(document: Document) -> Document:
     predictions = records.get("predictions", {})
     for path in predictions.get("copy_fields", ()):
         _check_path(path, events, "records.predictions.copy_fields")
-    if "labels" not in document.get("topics", {}):
+    if predictions.get("reasons_for") == "all":
+        predictions.setdefault("reasons", USUAL_REASONS)
+    if not document.get("topics", {}).get("labels"):
         if records.get("labels"):
             raise ConfigError("records.labels describes topics.labels, which isn't set")
         return {"events": events, "predictions": predictions}
@@ -33,7 +35,7 @@ def records_with_defaults(document: Document) -> Document:
 
 def _with_defaults(given: Document, topic: str) -> Document:
     layout = (_DEBEZIUM_PATHS if given.get("envelope") == "debezium" else _PLAIN_PATHS) | given
-    parts = _PARTS if topic == "events" else _PARTS[:-1]
+    parts = [part for part in (*_PARTS, "weight", "value") if part in layout] if topic == "events" else _PARTS[:-1]
     for index, part in enumerate(parts):
         key, path = f"records.{topic}.{part}", layout[part]
         if path == WHOLE_RECORD and part != "features":

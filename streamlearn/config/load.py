@@ -46,7 +46,7 @@ def load_shard_settings(
 ) -> ShardSettings:
     """For a data file, whose `categorical` columns add to the configuration's. Raises ConfigError."""
     config = load_offline_config(path, task)
-    if config.records.events != EventLayout():
+    if replace(config.records.events, weight=None, value=None) != EventLayout():
         _warn_of_layout(path)
     names = tuple(dict.fromkeys(config.features.categorical + categorical))
     return replace(config.shard_settings, features=replace(config.features, categorical=names))
@@ -116,15 +116,15 @@ def _fill_shard_defaults(document: Document) -> None:
     paper_keys = [key for key in PAPER_KEYS if key in model]
     if paper_keys and model.setdefault("learner", "dualsgd") == "auto":
         raise ConfigError(f"model.{paper_keys[0]} is for `learner: dualsgd` or `fogd`; auto sets its own")
-    late = document.setdefault("late_labels", {})
+    late, has_labels_topic = document.setdefault("late_labels", {}), document.get("topics", {}).get("labels")
     if "window" in late:
-        if late.get("enabled") is False and "labels" not in document.get("topics", {}):
+        if late.get("enabled") is False and not has_labels_topic:
             raise ConfigError("late_labels.window is set and late_labels.enabled is false: remove one of them")
     elif "default" in late:
         raise ConfigError("late_labels.default needs late_labels.window, which says how long a label may take")
     # A table's row may get its label in an update, and must be learned as it was before.
     envelope = document.get("records", {}).get("events", {}).get("envelope")
-    if "window" in late or "labels" in document.get("topics", {}) or envelope == "debezium":
+    if "window" in late or has_labels_topic or envelope == "debezium":
         late["enabled"] = True
     elif envelope == "connect":
         late.setdefault("enabled", True)

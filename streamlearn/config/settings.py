@@ -21,6 +21,10 @@ DEFAULT_TABLE_MIB = 12
 MAX_BUDGET = 65_536
 MAX_FREQUENCIES = 65_536
 MAX_REASONS = 100
+# How many are given where they are asked for without a count.
+USUAL_REASONS = 3
+MAX_QUANTILES = 32
+MAX_LABELS_TOPICS = 16
 MAX_DURATION_S = 3650 * 86_400
 
 _AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
@@ -109,15 +113,28 @@ class LateLabelsConfig(Section, frozen=True, kw_only=True):
     enabled: bool = False
     window_s: Seconds | None = field(default=None, name="window")
     default: LabelValue | None = None
+    void: Annotated[tuple[LabelValue, ...], Meta(max_length=MAX_CLASSES)] = ()
     ttl_s: Seconds | None = field(default=None, name="ttl")
     max_waiting: Annotated[int, Meta(ge=1, le=100_000_000)] = 1_000_000
 
 
 class PredictionExtras(Section, frozen=True, kw_only=True):
-    """What the shard adds to a prediction: the share of labels that an interval should hold, and how many reasons."""
+    """What the shard adds to a prediction: quantiles, an interval that holds a share of the labels, and reasons."""
 
+    quantiles: Annotated[tuple[Annotated[float, Meta(ge=1e-4, le=0.9999)], ...], Meta(max_length=MAX_QUANTILES)] = ()
     interval: Annotated[float, Meta(ge=0.01, le=0.9999)] | None = None
     reasons: Annotated[int, Meta(ge=0, le=MAX_REASONS)] = 0
+    reasons_for: Literal["flagged", "all"] = "flagged"
+
+    @property
+    def interval_levels(self) -> tuple[float, ...]:
+        """The quantiles that are the interval's ends."""
+        return tuple(round((1 + side * self.interval) / 2, 12) for side in (-1, 1)) if self.interval else ()
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """All the quantiles that are learned, in rising order."""
+        return tuple(sorted({*self.quantiles, *self.interval_levels}))
 
 
 class ShardSettings(Section, frozen=True, kw_only=True):
@@ -127,6 +144,8 @@ class ShardSettings(Section, frozen=True, kw_only=True):
     features: FeaturesConfig = FeaturesConfig()
     late_labels: LateLabelsConfig = LateLabelsConfig()
     predictions: PredictionExtras = PredictionExtras()
+    # The name of the field that `records.events.value` leads to.
+    value: str | None = None
 
 
 class TopicsConfig(Section, frozen=True, kw_only=True):
@@ -136,13 +155,13 @@ class TopicsConfig(Section, frozen=True, kw_only=True):
     predictions: TopicName = ""
     dead_letters: TopicName = ""
     state: TopicName = ""
-    labels: TopicName | None = None
+    labels: Annotated[tuple[TopicName, ...], Meta(max_length=MAX_LABELS_TOPICS)] = ()
     partitions: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] = 1
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The consumed topics, indexed by a record's source."""
-        return (self.events, self.labels) if self.labels else (self.events,)
+        return self.events, *self.labels
 
     @property
     def names(self) -> list[str]:
@@ -158,9 +177,29 @@ class LabelLayout(Section, frozen=True, kw_only=True):
     label: FieldPath = "label"
     time: FieldPath = "time"
 
+    @property
+    def parts(self) -> list[str]:
+        """The paths of what is never a feature."""
+        return [self.id, self.label, self.time]
+
 
 class EventLayout(LabelLayout, frozen=True, kw_only=True):
     features: FieldPath = "features"
+    weight: FieldPath | None = None
+    value: FieldPath | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        return [*super().parts, *filter(None, [self.weight])]
+
+    @property
+    def features_prefix(self) -> str:
+        """What the path of every feature starts with."""
+        return "" if self.features == WHOLE_RECORD else f"{self.features}."
+
+    def name_of(self, path: str | None) -> str | None:
+        """What the value at this path is called among the features, or in a file."""
+        return path and path.removeprefix(self.features_prefix)
 
 
 class PredictionLayout(PredictionExtras, frozen=True, kw_only=True):
@@ -180,7 +219,7 @@ class RecordsConfig(Section, frozen=True, kw_only=True):
 
     @property
     def has_default_inputs(self) -> bool:
-        return self.events == EventLayout() and self.labels == LabelLayout()
+        return replace(self.events, weight=None, value=None) == EventLayout() and self.labels == LabelLayout()
 
     @property
     def needs_registry(self) -> bool:
@@ -236,12 +275,13 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def shard_settings(self) -> ShardSettings:
         """Without `model.shards` and `model.start_from`, which say which shards there are and where they come from."""
-        predictions = self.records.predictions
+        extras = {key: getattr(self.records.predictions, key) for key in PredictionExtras.__struct_fields__}
         return ShardSettings(
             model=replace(self.model, shards=None, start_from=None),
             features=self.features,
             late_labels=self.late_labels,
-            predictions=PredictionExtras(interval=predictions.interval, reasons=predictions.reasons),
+            predictions=PredictionExtras(**extras),
+            value=self.records.events.name_of(self.records.events.value),
         )
 
 

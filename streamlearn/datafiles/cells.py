@@ -148,7 +148,8 @@ class CellReader:
         # Ids may have a placeholder such as 0 among them, and a tenth may be cut short.
         has_quantities = not ids or len(numbers) - ids > 1 + ids / 10
         has_times = self._name in (self._roles.event_time, self._roles.label_time)
-        self._has_long_numbers = self._has_numbers and (has_quantities or has_times or self._is_label)
+        is_number_role = self._is_label or self._name in (self._roles.weight, self._roles.value)
+        self._has_long_numbers = self._has_numbers and (has_quantities or has_times or is_number_role)
         if ids and not self._has_long_numbers:
             self.notes.add("long digits are read as ids. A quantity that long needs a decimal point")
         if self._is_label and (units := {number.unit or number.symbol for number in numbers} - {""}):
@@ -204,7 +205,7 @@ class CellReader:
     def _gap(self, text: str) -> str | None:
         # The model reads such a word as the configuration says.
         may_be_code = not (self._is_label or self._has_numbers or _SURELY_MISSING.fullmatch(text))
-        is_word = may_be_code or text in self._words
+        is_word = may_be_code or text in self._words or (self._name == self._roles.weight and "inf" in text.lower())
         if self._has_classes and not self._has_numbers and text not in ("", "?", "\\N"):
             reading = "a class" if is_word else "no label"
             self.notes.add(f"{quoted(text)} is read as {reading}. model.classes in a --config file can decide that")

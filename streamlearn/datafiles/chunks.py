@@ -1,5 +1,6 @@
 """Rows to the very bytes that go on the events topic."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -9,7 +10,8 @@ import msgspec
 
 from streamlearn.codecs.record import Unusable, read_id
 from streamlearn.datafiles.rows import Findings, Rows
-from streamlearn.records import Id
+from streamlearn.errors import InputError, quoted
+from streamlearn.records import LABELS, Id
 from streamlearn.values.table import finite_or_none
 
 # Kafka's default limit is 1,000,000 bytes for a whole message.
@@ -25,16 +27,16 @@ class Chunk(msgspec.Struct):
     values: list[bytes]
     # The place that each came from, for `Findings.reject`.
     lines: list[int]
-    # Which are label records. None if all are events.
-    is_label: list[bool] | None = None
+    # Each one's source, where label records have that of a labels topic. None if all are events.
+    sources: list[int] | None = None
     # How much of the file is done after this chunk. None for a pipe.
     progress: float | None = None
 
     @classmethod
     def of(cls, messages: Sequence[tuple[Any, ...]], progress: float | None = None) -> Self:
-        """From one message or more. Each is a key, a value, a line, and perhaps whether it is a label."""
-        keys, values, lines, *is_label = map(list, zip(*messages, strict=True))
-        return cls(keys, values, lines, is_label[0] if is_label else None, progress)
+        """From one message or more. Each is a key, a value, a line, and perhaps a source."""
+        keys, values, lines, *sources = map(list, zip(*messages, strict=True))
+        return cls(keys, values, lines, sources[0] if sources else None, progress)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -55,6 +57,31 @@ def encode_records(*columns: Sequence[Any]) -> list[bytes]:
 def with_copied(values: list[bytes], copied: Sequence[Any]) -> list[bytes]:
     """Add the keys of each object in `copied` to its record."""
     return [value[:-1] + b"," + _ENCODER.encode(fields)[1:] for value, fields in zip(values, copied, strict=True)]
+
+
+def beside_features(rows: Rows, weight_path: str | None, value_path: str | None) -> Sequence[Any] | None:
+    """For each row, the keys that its event has besides the usual ones. A path may stand as one key, dots and all."""
+    columns = {
+        path: column for path, column in ((weight_path, rows.weights), (value_path, rows.values)) if path and column
+    }
+    if not columns:
+        return rows.copied
+    if weight_path in columns:
+        # JSON has no such number, and null would say that the weight is missing.
+        columns[weight_path] = [str(cell) if cell in (math.inf, -math.inf) else cell for cell in columns[weight_path]]
+    keys = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return [copied | own for copied, own in zip(rows.copied, keys, strict=True)] if rows.copied else keys
+
+
+def label_sources(rows: Rows, topics: tuple[str, ...]) -> list[int]:
+    """The source of each row's label. One that names no topic is of the first. Raises InputError."""
+    sources = {name: source for source, name in enumerate(topics, LABELS)} | {"None": LABELS, "": LABELS}
+    try:
+        return [sources[str(name)] for name in rows.label_topics] if rows.label_topics else [LABELS] * len(rows.lines)
+    except KeyError as error:
+        raise InputError(
+            f"the label's topic {quoted(error.args[0])} is not in the configuration's topics.labels"
+        ) from None
 
 
 def ids_of(rows: Rows, first_number: int) -> Sequence[Id]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from streamlearn.config.load import load_shard_settings
-from streamlearn.config.settings import ShardSettings, TaskName
+from streamlearn.config.settings import EventLayout, ShardSettings, TaskName
 from streamlearn.datafiles import chunks, replay
 from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.labels import LabelStatistics, binary_classes, classes_advice
@@ -21,7 +21,7 @@ from streamlearn.datafiles.source import STANDARD_INPUT
 from streamlearn.datafiles.spool import Spool, shuffled
 from streamlearn.datafiles.times import FileTimes
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.records import Label
+from streamlearn.records import EVENTS, Label
 from streamlearn.values.table import finite_or_none
 
 # How far a file is read ahead for its task and classes, in bytes of events.
@@ -56,6 +56,13 @@ class EventFile:
         self.findings.warnings += layout_warnings(self._table, self._roles)
         self.format = ", ".join(filter(None, [self._table.format, first.source.compression]))
         self.label_column, self.id_column = self._roles.label, self._roles.id
+        self.weight_column, self.value_column = self._roles.weight, self._roles.value
+        self.layout, value = self._plan_layout(), self._roles.value
+        is_feature = value not in self._roles.ignored and (
+            not self._table.has_events or value in self._table.event_features
+        )
+        is_in_place = self.layout.value == (f"features.{value}" if is_feature else self._table.has_events and value)
+        self._value_path = None if is_in_place and str(self.layout.value).startswith("features.") else self.layout.value
         # Features that are categories although they may look like numbers.
         self.categorical = self._roles.categorical
         if options.label is None and (self.label_column or "label").casefold() != "label":
@@ -65,6 +72,8 @@ class EventFile:
         self._replay, self.label_delay_s = self._plan_replay(), options.label_delay_s or 0.0
         # Whether labels come as records of their own, which only a shard with late labels can use.
         self.late_labels = self._replay is not None or self._table.has_label_records
+        if options.label_topic and not self.late_labels:
+            raise ConfigError("--label-topic needs --label-time or --label-delay, or label records in the file")
         if options.shuffle and self.late_labels:
             raise ConfigError("--shuffle can't be used with late labels, whose order is their meaning")
         # Only then are events learned in the order of their labels' delays, so that the slowest would come last.
@@ -107,6 +116,7 @@ class EventFile:
     def settings_from(self, config: Path | None) -> ShardSettings:
         """With the task, categories and classes that the file needs. Call it before iterating. Raises InputError."""
         settings = load_shard_settings(config, self._options.task or self.infer_task(), self.categorical)
+        settings = structs.replace(settings, value=self.layout.name_of(self.layout.value))
         if settings.model.task == "binary" and not settings.model.classes:
             self._look_ahead()
         if (classes := self.needed_classes(settings)) is None:
@@ -131,6 +141,23 @@ class EventFile:
             if self.labels.saturated or ahead.size >= LOOK_AHEAD_BYTES or self._options.shuffle:
                 break
         self._chunks, self._has_looked_ahead = chain(ahead, self._chunks), True
+
+    def _plan_layout(self) -> EventLayout:
+        """The default layout, with the weight and the value where the configuration has them, or else named as here."""
+        given, roles = self._options.layout, self._roles
+        paths = {}
+        for key, column in (("weight", roles.weight), ("value", roles.value)):
+            path = getattr(given, key)
+            if column is None and path:
+                self.findings.warnings.append(
+                    f"The file has no column {quoted(given.name_of(path))} for records.events.{key}, so no event has a "
+                    f"{key}. --{key} names another."
+                )
+            elif column and path and given.features == "features":
+                paths[key] = path
+            elif column:
+                paths[key] = "features." + column.removeprefix("features." * self._table.has_events)
+        return EventLayout(**paths)
 
     def _plan_replay(self) -> replay.Replay | None:
         options = self._options
@@ -179,16 +206,17 @@ class EventFile:
             times = replay.written_times(times)
         keys = list(map(str.encode, map(str, ids)))
         values = chunks.encode_records(ids, rows.features, absent if self._replay else rows.labels, times)
-        if rows.copied:
-            values = chunks.with_copied(values, rows.copied)
+        if beside := chunks.beside_features(rows, self.layout.weight, self._value_path):
+            values = chunks.with_copied(values, beside)
         if faults := chunks.oversized(keys, values):
             return self._encode(chunks.without(rows, faults, self.findings), progress)
         self.rows += len(ids)
-        self.labels.add(rows.labels)
+        self.labels.add(rows.labels, self._options.settings.late_labels.void)
         chunk = Chunk(keys, values, list(rows.lines), progress=progress)
+        sources = chunks.label_sources(rows, self._options.labels_topics)
         if self._table.has_events and None in rows.features:
-            chunk.is_label = [features is None for features in rows.features]
-        return self._replay.interleave(rows, ids, chunk) if self._replay else chunk
+            chunk.sources = [EVENTS if row is not None else at for row, at in zip(rows.features, sources, strict=True)]
+        return self._replay.interleave(rows, ids, chunk, sources) if self._replay else chunk
 
     def _warnings(self, *, is_in_time_order: bool) -> Iterator[str]:
         if self.labels.is_sorted() and not (self._options.shuffle or is_in_time_order):

@@ -10,7 +10,7 @@ from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.datafiles.cells import is_missing
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import Label
-from streamlearn.values.labels import canonical, flaw_of, quantity, side_of, target_of
+from streamlearn.values.labels import canonical, flaw_of, quantity, side_of, target_of, voids_among
 from streamlearn.values.numbers import EXACT_BELOW
 
 _MAX_DISTINCT = 4 * MAX_CLASSES
@@ -38,8 +38,10 @@ class LabelStatistics:
         """Whether there are too many distinct labels for more of them to change the task."""
         return len(self.counts) > _MAX_DISTINCT
 
-    def add(self, labels: Sequence[object]) -> None:
+    def add(self, labels: Sequence[object], void: Sequence[Label] = ()) -> None:
         known = [label for label in labels if isinstance(label, Label)]
+        if voids := voids_among(known, void):
+            known = [label for label in known if label not in voids]
         self.total += len(known)
         if not self.saturated:
             self.counts.update(known)

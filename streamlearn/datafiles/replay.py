@@ -8,7 +8,7 @@ from itertools import count
 from streamlearn.datafiles.chunks import Chunk, encode_records
 from streamlearn.datafiles.rows import Rows
 from streamlearn.errors import InputError
-from streamlearn.records import Id
+from streamlearn.records import EVENTS, Id
 
 MAX_PENDING_LABELS = 10_000_000
 _FLUSH_RECORDS = 4096
@@ -35,13 +35,13 @@ class Replay:
 
     def __init__(self, delay_s: float | None) -> None:
         self._delay_ms = round((delay_s or 0) * 1000)
-        self._pending: list[tuple[int, int, bytes, bytes, int]] = []
+        self._pending: list[tuple[int, int, bytes, bytes, int, int]] = []
         self._order = count()
         self._last_event_ms: int | None = None
         self._backward_events = 0
         self._early_labels = 0
 
-    def interleave(self, rows: Rows, ids: Sequence[Id], events: Chunk) -> Chunk:
+    def interleave(self, rows: Rows, ids: Sequence[Id], events: Chunk, sources: list[int]) -> Chunk:
         """Return the rows' `events` with the labels that are due before the last of them. Raises InputError."""
         event_times = rows.event_times or ()
         label_times = self._label_times(rows)
@@ -49,10 +49,10 @@ class Replay:
         pending, merged = self._pending, []
         for row, (time_ms, key, line) in enumerate(zip(event_times, events.keys, events.lines, strict=True)):
             while pending and pending[0][0] < time_ms:
-                merged.append((*heapq.heappop(pending)[2:], True))
-            merged.append((key, events.values[row], line, False))
+                merged.append(heapq.heappop(pending)[2:])
+            merged.append((key, events.values[row], line, EVENTS))
             if rows.labels[row] is not None:
-                heapq.heappush(pending, (label_times[row], next(self._order), key, labels[row], line))
+                heapq.heappush(pending, (label_times[row], next(self._order), key, labels[row], line, sources[row]))
             self._backward_events += self._last_event_ms is not None and time_ms < self._last_event_ms
             self._last_event_ms = time_ms
         if len(pending) > MAX_PENDING_LABELS:
@@ -68,7 +68,7 @@ class Replay:
         """Yield the labels that arrive after the last event."""
         while self._pending:
             due = range(min(len(self._pending), _FLUSH_RECORDS))
-            yield Chunk.of([(*heapq.heappop(self._pending)[2:], True) for _ in due], 1.0)
+            yield Chunk.of([heapq.heappop(self._pending)[2:] for _ in due], 1.0)
 
     def warnings(self) -> Iterator[str]:
         if self._backward_events:

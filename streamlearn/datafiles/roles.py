@@ -23,16 +23,22 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
     label = named("--label", options.label)
     event_time = named("--event-time", options.event_time)
     label_time = named("--label-time", options.label_time)
-    taken = [name for name in (label, event_time, label_time, *ignored) if name is not None]
+    weight = named("--weight", options.weight) or _configured(table, options, options.layout.weight)
+    value = named("--value", options.value) or _configured(table, options, options.layout.value)
+    label_topic = named("--label-topic", options.label_topic)
     # The same time for an event and its label is a delay of zero.
-    if label in taken[1:] or ignored & {event_time, label_time}:
-        raise ConfigError("one column can't be both the label, a time or ignored")
+    parts = [name for name in (label, weight, label_topic, *{event_time, label_time}) if name is not None]
+    if len(set(parts) - ignored) < len(parts) or value in parts:
+        raise ConfigError("one column can't be both the label, a time, the weight, the value, a topic or ignored")
+    taken = [*parts, *ignored]
     free = [name for name in table.names if name not in taken]
     identifier = _match(free, "id")
     if table.has_events and event_time is None and "time" in free:
         event_time = "time"
     free = [name for name in free if name not in (identifier, event_time)]
     label = label or _match(free, "label") or (free.pop() if free and options.labelled else None)
+    if label is not None and label == value:
+        raise ConfigError(f"column {quoted(label)} can't be both the label and the value: name the label with --label")
     if label and not options.labelled:
         ignored, free, label = ignored | {label}, [name for name in free if name != label], None
     if (label is None and options.labelled) or not (set(free) - {label} or table.has_events):
@@ -43,13 +49,22 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         id=identifier,
         event_time=event_time,
         label_time=label_time,
+        weight=weight,
+        value=value,
+        label_topic=label_topic,
         ignored=ignored,
         categorical=categorical,
         codes=frozenset({*categorical, *options.settings.features.categories} - {label}),
         has_classes=options.task != "regression",
         copied=tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS),
-        are_nested=not set(taken).issubset(table.names),
+        are_nested=not {*taken, *filter(None, [value])}.issubset(table.names),
     )
+
+
+def _configured(table: Table, options: FileOptions, path: str | None) -> str | None:
+    """The column that is named as the field at this path is, if there is one."""
+    name = options.layout.name_of(path)
+    return name and _match([*table.names, *table.paths], name)
 
 
 def _categorical_columns(table: Table, options: FileOptions, ignored: frozenset[str]) -> Iterable[str]:

@@ -1,7 +1,7 @@
 """How a file is to be read, its rows by role, and what there is to say of them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -10,7 +10,7 @@ import msgspec
 
 from streamlearn.codecs.paths import remove, value_at
 from streamlearn.config.load import configured_task, load_shard_settings
-from streamlearn.config.settings import ModelConfig, ShardSettings, TaskName
+from streamlearn.config.settings import Config, EventLayout, ModelConfig, ShardSettings, TaskName
 from streamlearn.values.table import finite_or_none
 from streamlearn.values.times import DateOrder
 
@@ -42,6 +42,19 @@ class FileOptions:
     event_time: str | None = None
     label_time: str | None = None
     label_delay_s: float | None = None
+    weight: str | None = None
+    value: str | None = None
+    label_topic: str | None = None
+    # Where an event's weight and value go, and the topics that its label may go to.
+    layout: EventLayout = field(default_factory=EventLayout)
+    labels_topics: tuple[str, ...] = ()
+
+    def sent_as(self, config: Config) -> Self:
+        """For messages that a worker with this configuration would get."""
+        records = config.records
+        return replace(
+            self, copied=records.predictions.copy_fields, layout=records.events, labels_topics=config.topics.labels
+        )
 
     def under(self, config: Path | None, task: TaskName | None) -> Self:
         """With a configuration file's settings. A fault in those shows now, before a long look at the labels."""
@@ -102,6 +115,10 @@ class Roles:
     id: str | None = None
     event_time: str | None = None
     label_time: str | None = None
+    weight: str | None = None
+    label_topic: str | None = None
+    # It stays a feature, unless it is ignored.
+    value: str | None = None
     ignored: frozenset[str] = frozenset()
     # The features that the options or the file declare to be categories, and with those the configuration's.
     categorical: tuple[str, ...] = ()
@@ -115,13 +132,18 @@ class Roles:
 
     @property
     def unread(self) -> frozenset[str]:
-        return self.ignored.difference(self.copied)
+        return self.ignored.difference(self.copied, [self.value])
 
     @property
     def columns(self) -> dict[str, str]:
         """The column that fills each field of `Rows`."""
         named = {"labels": self.label, "ids": self.id, "event_times": self.event_time, "label_times": self.label_time}
+        named |= {"weights": self.weight, "values": self.value, "label_topics": self.label_topic}
         return {role: name for role, name in named.items() if name is not None}
+
+    @property
+    def not_features(self) -> set[str]:
+        return {name for role, name in self.columns.items() if role != "values"} | self.ignored
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,6 +158,9 @@ class Rows:
     ids: Sequence[Any] | None = None
     event_times: Sequence[Any] | None = None
     label_times: Sequence[Any] | None = None
+    weights: Sequence[Any] | None = None
+    values: Sequence[Any] | None = None
+    label_topics: Sequence[Any] | None = None
     # Each encodes as a JSON object.
     copied: Sequence[Any] | None = None
 
@@ -150,7 +175,7 @@ def rows_from_columns(lines: Sequence[int], columns: Mapping[str, Sequence[Any]]
     if roles.copied or roles.are_nested:
         records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return rows_from_records(lines, records, roles)
-    taken = {*roles.columns.values(), *roles.ignored}
+    taken = roles.not_features
     names = tuple(name for name in columns if name not in taken)
     features = list(map(_feature_maker(names), *(columns[name] for name in names)))
     by_role: dict[str, Any] = {role: columns[name] for role, name in roles.columns.items()}
@@ -165,10 +190,12 @@ def rows_from_records(lines: Sequence[int], records: list[Any], roles: Roles, wi
     paths = {name: f"features.{name}" if name in within else name for name in (*roles.columns.values(), *roles.ignored)}
     by_role: dict[str, Any] = {"labels": [None] * len(lines)}
     for role, name in roles.columns.items():
-        by_role[role] = [finite_or_none(value_at(record, paths[name])) for record in records]
+        values = [value_at(record, paths[name]) for record in records]
+        # An infinite weight is no missing one.
+        by_role[role] = values if role == "weights" else list(map(finite_or_none, values))
     if roles.copied:
         by_role["copied"] = [{path: value_at(record, path) for path in roles.copied} for record in records]
-    taken = list(paths.values())
+    taken = [paths[name] for name in sorted(roles.not_features)]
     for record in records:
         remove(record, taken)
     return Rows(lines=lines, features=records, **by_role)

@@ -1,10 +1,13 @@
 """A shard's model as an estimator holds it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from streamlearn.compiled.array_types import Doubles
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
 from streamlearn.estimators.inputs import table_of
@@ -12,6 +15,7 @@ from streamlearn.model.model import Model, Times
 from streamlearn.records import Label, Table
 from streamlearn.state.container import pack, unpack
 from streamlearn.stored import part_of, value_of
+from streamlearn.values.stakes import read_weights, weight_fault
 
 
 class HeldModel(Model):
@@ -24,15 +28,23 @@ class HeldModel(Model):
             rows, name, lambda _: 1 if self.learner.enricher is None or self.reading.keeps_columns else None
         )
 
-    def learn(self, table: Table, labels: Sequence[Label], times: Times = None) -> None:
+    def learn(self, table: Table, labels: Sequence[Label], times: Times = None, weights: Doubles | None = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""
-        _, rejections = self.predict_then_learn(table, labels, times)
+        _, rejections = self.predict_then_learn(table, labels, times, weights)
         if rejections:
             raise InputError(rejections[0].detail)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"settings": msgspec.to_builtins(self.settings), "model": self.to_state()}
         return _restore, (b"".join(pack(state)),)
+
+
+def checked_weights(given: Sequence[Any]) -> Doubles:
+    """Raises InputError for one that is missing too, since a program that gives weights means to give all."""
+    weights = read_weights([math.inf if weight is None or weight != weight else weight for weight in given])
+    if (is_bad := np.isnan(weights)).any():
+        raise InputError(weight_fault(given[int(is_bad.argmax())]))
+    return weights
 
 
 def _restore(data: bytes) -> HeldModel:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.config.settings import USUAL_REASONS
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.inputs import table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.model.model import Model, Times
-from streamlearn.model.reasons import USUAL_REASONS, reasons_for
+from streamlearn.model.reasons import reasons_for
 from streamlearn.records import Effect, Label, Table
 from streamlearn.state.checkpoint import read_checkpoint
 from streamlearn.values.numbers import spellings_of
@@ -51,7 +52,21 @@ class Predictor:
 
     def predict(self, rows: Iterable[Any], *, time: str | None = None) -> list[Label | None]:
         """A label or a value for each row, or None if no class is known yet. Raises InputError."""
-        return self._model.predict(*self._table_of(rows, time)).values
+        table, times = self._table_of(rows, time)
+        settings = self._model.settings
+        if settings.value and settings.model.flag_rate and len(table.numbers) and settings.value not in table.names:
+            warnings.warn(f"The model flags by {quoted(settings.value)}, which no row has.", stacklevel=2)
+        return self._model.predict(table, times).values
+
+    def predict_quantiles(self, rows: Iterable[Any], *, time: str | None = None) -> dict[float, NDArray[np.float64]]:
+        """Each row's quantile by level, for `records.predictions.quantiles` and the ends of its `interval`.
+
+        Raises InputError, or ConfigError if the model has learned none.
+        """
+        quantiles = self._model.score(*self._table_of(rows, time), gives_quantiles=True).quantiles
+        if quantiles is None:
+            raise ConfigError("only a model with records.predictions.quantiles or interval gives quantiles")
+        return dict(zip(self._model.settings.predictions.levels, quantiles.T, strict=True))
 
     def scores(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Each row's `score`, as in a published prediction. Raises InputError."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
-from streamlearn.estimators.held import HeldModel
+from streamlearn.estimators.held import HeldModel, checked_weights
 from streamlearn.estimators.predictor import class_probabilities
 from streamlearn.model.model import Times
 from streamlearn.records import Label, Table
@@ -27,9 +27,9 @@ class _Estimator(Parameters):
     # With entities, the record time of the latest event that was predicted.
     _predicted_ms: int | None = field(default=None, init=False)
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        """Raises InputError for a label that can't be used, and then nothing has been learned."""
-        label = plain(y)
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Raises InputError for a label or a weight `w` that can't be used, and then nothing has been learned."""
+        label, weights = plain(y), None if w == 1 else checked_weights([plain(w)])
         # To the model, a NaN target is a row without a label.
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
@@ -40,7 +40,7 @@ class _Estimator(Parameters):
                 "out of date. `streamlearn evaluate --label-delay` and the worker keep it current.",
                 stacklevel=2,
             )
-        self._model.learn(table, [self._for_model(label)], times)
+        self._model.learn(table, [self._for_model(label)], times, weights)
 
     def _for_model(self, label: Label) -> Label:
         return label

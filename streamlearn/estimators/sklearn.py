@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
-from streamlearn.estimators.held import HeldModel
+from streamlearn.estimators.held import HeldModel, checked_weights
 from streamlearn.estimators.inputs import frame_rows
 from streamlearn.estimators.sparse import fullest_columns, longest_row, table_of_sparse
 from streamlearn.features.columns_kernel import MAX_FIELDS
@@ -44,10 +44,17 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
     # Set if the first X was sparse and too wide for a column each: the columns that are read as numbers.
     _number_columns = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         if self.__sklearn_is_fitted__():
             del self._model
-        return self._learn(*self._prepared(X, y), shuffle=self.shuffle)
+        rows, labels = self._prepared(X, y)
+        try:
+            if not (weights := _weights_of(sample_weight, len(labels))).any():
+                raise InputError("every weight is zero, so there is nothing to learn")
+        except InputError:
+            del self._model
+            raise
+        return self._learn(rows, labels, weights, shuffle=self.shuffle)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,13 +88,13 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         categorical = dict.fromkeys([*named["categorical"], *(name for name in typed if name not in named["text"])])
         self._model = HeldModel(replace(settings, features=replace(settings.features, categorical=tuple(categorical))))
 
-    def _learn(self, X: Any, labels: NDArray[Any], *, shuffle: bool) -> Self:
-        settings, order = self._model.settings, np.arange(len(labels))
+    def _learn(self, X: Any, labels: NDArray[Any], sample_weight: ArrayLike | None, *, shuffle: bool) -> Self:
+        settings, order, weights = self._model.settings, np.arange(len(labels)), _weights_of(sample_weight, len(labels))
         # An entity's history is that of the rows before.
         if shuffle and not settings.features.entities:
             order = np.random.default_rng(settings.model.seed).permutation(order)
         for rows, table, times in self._tables(X, order):
-            self._model.learn(table, labels[rows].tolist(), times)
+            self._model.learn(table, labels[rows].tolist(), times, weights[rows])
         return self
 
     def _scores(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -140,6 +147,14 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         return tuple(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
 
+def _weights_of(sample_weight: ArrayLike | None, rows: int) -> NDArray[np.float64]:
+    """Raises InputError."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight)
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has shape {weights.shape}, and X has {rows:,} rows")
+    return np.broadcast_to(checked_weights(weights.ravel().tolist()), rows)
+
+
 def _dtypes_of(X: Any) -> list[Any]:
     if not hasattr(X, "columns"):
         return [getattr(X, "dtype", None)]
@@ -157,14 +172,16 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     `partial_fit` always keeps the order given.
     """
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn more rows. The first call must list all `classes`."""
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise InputError("classes must be passed on the first call to partial_fit")
         elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
             raise InputError(f"classes must stay as they first were: {quoted(self.classes_.tolist())}")
-        return self._learn(*self._prepared(X, y, classes), shuffle=False)
+        return self._learn(*self._prepared(X, y, classes), sample_weight, shuffle=False)
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
         """The margin of `classes_[1]`, or with more classes a score for each."""
@@ -184,7 +201,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
-    def _prepared(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> tuple[NDArray[Any], ...]:
+    def _prepared(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> tuple[Any, NDArray[Any]]:
         first = not self.__sklearn_is_fitted__()
         rows, labels = self._validated(X, y, reset=first)
         if first:
@@ -203,14 +220,14 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """The worker's regressor, with the parameters of `Classifier`. NaN in X is a missing value."""
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn more rows, in the order given."""
-        return self._learn(*self._prepared(X, y), shuffle=False)
+        return self._learn(*self._prepared(X, y), sample_weight, shuffle=False)
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
         return self._scores(X)
 
-    def _prepared(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], ...]:
+    def _prepared(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, NDArray[Any]]:
         first = not self.__sklearn_is_fitted__()
         rows, targets = self._validated(X, y, reset=first, y_numeric=True)
         targets = targets.astype(np.float64)

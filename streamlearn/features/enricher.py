@@ -53,12 +53,13 @@ class Enricher(Stored):
         found, scratch = blank_found(cells, len(self.fields.owners), outputs)
         room = int(steps.cells.starts[-1] - steps.cells.starts[0])
         history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
-        tokenise(*known, history, self.fields.doubt, self._task, steps.targets, remembered, found, scratch)
+        labels = steps.targets, remembered, steps.relative_weights
+        tokenise(*known, history, self.fields.doubt, self._task, labels, found, scratch)
         if self.fields.has_entities:
             pairs, changes = self.fields.pairs, not steps.only_scores
             met = changes * len(steps) * len(pairs)
             tables = self.entities.parts(changes * room), self.pair_events.parts(met), self.pair_labels.parts(met)
-            events = steps.times_ms, steps.is_event, steps.is_recorded, remembered
+            events = steps.times_ms, steps.is_event, steps.is_recorded, remembered, steps.relative_weights
             spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
             describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)
         return found

@@ -49,16 +49,17 @@ def describe_entities(
     pairs: Integers,
     tables: tuple[Parts, Parts, Parts],
     latest_ms: Integers,
-    steps: tuple[Integers, Flags, Flags, Doubles],
+    steps: tuple[Integers, Flags, Flags, Doubles, Doubles],
     features: Singles,
     scratch: tuple[Doubles, Integers],
 ) -> None:
     """Fill in each event's features from those before it, of its entities and of their pairs.
 
     The tables are those of entities, of pairs' events and of pairs' labels.
-    `steps` has the times, the events, which of them to record, and the labels that pairs remember, or NaN.
+    `steps` has the times, the events, which of them to record, the labels that pairs remember or NaN, and the weights.
     """
-    (keys, starts, places, values), (times_ms, events, records, labels), (numbers, categories) = cells, steps, scratch
+    (keys, starts, places, values), (numbers, categories) = cells, scratch
+    times_ms, events, records, labels, weights = steps
     for row in range(len(features)):
         time_ms = latest_ms[0] if times_ms[row] == NO_TIME else times_ms[row]
         latest_ms[0] = time_ms if records[row] else latest_ms[0]
@@ -82,7 +83,7 @@ def describe_entities(
                 key = combine(fields[entity, KEY], categories[entity]) ^ combine(fields[other, KEY], categories[other])
                 if events[row]:
                     pair_history.meet(tables[1], key, _day_and_second(time_ms), records[row], features[row, first:])
-                pair_history.remember(tables[2], key, labels[row], features[row, first:])
+                pair_history.remember(tables[2], key, labels[row], weights[row], features[row, first:])
 
 
 @inlined

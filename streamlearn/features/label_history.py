@@ -59,7 +59,7 @@ def describe_classes(table: Parts, row: int, features: Singles, votes: Singles) 
 
 
 @inlined
-def learn(table: Parts, key: int, target: float, task: int, clock: float, field: Integers) -> None:
+def learn(table: Parts, key: int, target: float, weight: float, task: int, clock: float, field: Integers) -> None:
     row = key_table.find(table, key)
     if row != ABSENT:
         key_table.use(table, row)
@@ -73,9 +73,10 @@ def learn(table: Parts, key: int, target: float, task: int, clock: float, field:
     history, value = table.values[row], target
     if task == MULTICLASS:
         value = 1.0 * (history[LAST] == target) if history[COUNT] else 0.5
-    history[COUNT] = min(history[COUNT] + 1, MEAN_WINDOW)
-    history[MEAN] += (value - history[MEAN]) / history[COUNT]
-    history[FAST_MEAN] += (value - history[FAST_MEAN]) * max(FAST_RATE, 1 / history[COUNT])
+    history[COUNT] = min(history[COUNT] + weight, MEAN_WINDOW)
+    count = max(history[COUNT], weight)
+    history[MEAN] += weight * (value - history[MEAN]) / count
+    history[FAST_MEAN] += (value - history[FAST_MEAN]) * min(weight * max(FAST_RATE, 1 / count), 1.0)
     if task != BINARY:
         history[LAST] = target
     elif history[LAST] * target <= 0:
@@ -83,6 +84,6 @@ def learn(table: Parts, key: int, target: float, task: int, clock: float, field:
 
 
 @inlined
-def add_to_totals(totals: Doubles, target: float) -> None:
-    totals[LABELS] = min(totals[LABELS] + 1, STREAM_WINDOW)
-    totals[STREAM_MEAN] += (target - totals[STREAM_MEAN]) / totals[LABELS]
+def add_to_totals(totals: Doubles, target: float, weight: float) -> None:
+    totals[LABELS] = min(totals[LABELS] + weight, STREAM_WINDOW)
+    totals[STREAM_MEAN] += weight * (target - totals[STREAM_MEAN]) / totals[LABELS]

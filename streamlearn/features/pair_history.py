@@ -31,12 +31,12 @@ def meet(table: Parts, key: int, now: tuple[float, float], records: bool, featur
 
 
 @inlined
-def remember(table: Parts, key: int, label: float, features: Singles) -> None:
+def remember(table: Parts, key: int, label: float, weight: float, features: Singles) -> None:
     """Write the mean of the earlier labels, if there were any. Then add this one, unless it is NaN."""
     row = key_table.find(table, key)
     if row != ABSENT:
         features[2] = table.values[row, MEAN]
     if not math.isnan(label):
         history = table.values[key_table.take(table, key, row)]
-        history[LABELS] = min(max(history[LABELS] + 1, 1.0), MEAN_WINDOW)
-        history[MEAN] += (label - history[MEAN]) / history[LABELS]
+        history[LABELS] = min(max(history[LABELS] + weight, weight), MEAN_WINDOW)
+        history[MEAN] += weight * (label - history[MEAN]) / max(history[LABELS], weight)

@@ -57,7 +57,8 @@ class Screen(Stored):
         cells = steps.cells
         room, passed = int(cells.starts[-1] - cells.starts[0]), np.zeros(len(cells.names), np.int64)
         tables = Tables(self._singles.parts(room), self._pairs.parts(room * MOST_PAIRED), self._tests.parts(room))
-        known, labels = (cells[1:], fields.places_of(cells), fields.table), (steps.learned, steps.targets, scores)
+        known = cells[1:], fields.places_of(cells), fields.table
+        labels = steps.learned, steps.targets, steps.relative_weights, scores
         _observe(*known, tables, self._task, labels, self._recent, passed, np.empty((MOST_PAIRED, 5), np.int64))
         for place in passed.nonzero()[0].tolist():
             name, roles = self._passed.get(key := cells.keys.item(place), (shown_name(cells.names[place]), 0))
@@ -95,12 +96,12 @@ def _observe(
     fields: Integers,
     tables: Tables,
     task: int,
-    labels: tuple[Integers, Doubles, Doubles],
+    labels: tuple[Integers, Doubles, Doubles, Doubles],
     recent: Doubles,
     passed: Integers,
     paired: Integers,
 ) -> None:
-    (keys, starts, places, values), (learned, targets, scores), tests = cells, labels, tables.tests
+    (keys, starts, places, values), (learned, targets, weights, scores), tests = cells, labels, tables.tests
     for row in range(len(targets)):
         if math.isnan(targets[row]):
             continue
@@ -111,8 +112,8 @@ def _observe(
             if not (is_category(value) or _may_be_code(tests, keys[place], value)):
                 continue
             if math.isnan(of_label):
-                of_label = surprise(recent[0], label)
-                of_error = surprise(recent[1], label - _expected(task, scores[row]))
+                of_label = surprise(recent[0], label, weights[row])
+                of_error = surprise(recent[1], label - _expected(task, scores[row]), weights[row])
             wanted = roles if field_of[place] == NONE else roles & ~fields[field_of[place], ROLES]
             key, control, test = combine(keys[place], value) & _FINITE, 0, 0
             if wanted:

@@ -102,16 +102,17 @@ def tokenise(
     history: tuple[Parts, Doubles],
     doubt: float,
     task: int,
-    targets: Doubles,
-    remembered: Doubles,
+    steps: tuple[Doubles, Doubles, Doubles],
     found: Found,
     scratch: Scratch,
 ) -> None:
-    """Describe each row by the labels before it. Then add its target to the stream's totals, and what it has in
-    `remembered` to its categories' history. NaN adds nothing. An unproven category's token has the value `doubt`.
+    """Describe each row by the labels before it. An unproven category's token has the value `doubt`.
+
+    `steps` has what each then adds to the stream's totals, what to its categories' history, and its weight. NaN adds
+    nothing.
     """
     keys, starts, places, values = cells
-    labels, totals = history
+    (labels, totals), (targets, remembered, weights) = history, steps
     for row in range(len(targets)):
         found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
@@ -125,11 +126,11 @@ def tokenise(
                     totals[label_history.FIRST_S] = values[cell] & PAYLOAD
                 category = category_of(values[cell], fields[field, ROLES] & AS_CODE)
                 if remembers and category:
-                    key = combine(keys[places[cell]], category)
-                    label_history.learn(labels, key, remembered[row], task, totals[label_history.CLOCK], fields[field])
+                    key, clock = combine(keys[places[cell]], category), totals[label_history.CLOCK]
+                    label_history.learn(labels, key, remembered[row], weights[row], task, clock, fields[field])
         totals[label_history.CLOCK] += remembers
         if learns:
-            label_history.add_to_totals(totals, targets[row])
+            label_history.add_to_totals(totals, targets[row], weights[row])
 
 
 @inlined

@@ -43,16 +43,16 @@ class RecordFormats:
 
             self._registry = Registry(client, on_registry_error)
             for source, name in enumerate(config.topics.inputs):
-                layout = config.records.labels if source == LABELS else config.records.events
+                layout = config.records.labels if source >= LABELS else config.records.events
                 if layout.format != "json":
-                    copies = source != LABELS and bool(config.records.predictions.copy_fields)
+                    copies = source < LABELS and bool(config.records.predictions.copy_fields)
                     topic = InputTopic(
-                        f"{name}-value", layout.format, layout.envelope, layout.label, copies, source == LABELS
+                        f"{name}-value", layout.format, layout.envelope, layout.label, copies, source >= LABELS
                     )
                     readers[source] = FormatReader(
                         partial(self._registry.read, topic), partial(self._registry.to_json, topic)
                     )
-        self.decoder = Decoder(config.features, config.records, readers, bool(config.topics.labels))
+        self.decoder = Decoder(config.features, config.records, readers, config.topics.labels)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
 
     @property

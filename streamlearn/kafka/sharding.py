@@ -102,14 +102,15 @@ class Sharding:
 
 def pairing_problem(config: Config, topics: dict[str, Topic]) -> str | None:
     """For partition counts at which even the same keys and partitioner put a label in another shard than its event."""
-    events, labels, shards = config.topics.events, config.topics.labels, shard_count(config)
-    if events not in topics or labels not in topics:
-        return None
-    ours, theirs = topics[events].partitions, topics[labels].partitions
-    if ours == theirs or ours % shards == theirs % shards == 0:
-        return None
-    return (
-        f"{events} has {ours} partition(s) and {labels} has {theirs}: a label must reach the same model as its event. "
-        "Set `model.shards: 1`, or give both topics the same keys and partitioner, and counts that are equal or both "
-        f"multiples of {shards}"
-    )
+    events, shards = config.topics.events, shard_count(config)
+    for labels in config.topics.labels:
+        if events not in topics or labels not in topics:
+            continue
+        ours, theirs = topics[events].partitions, topics[labels].partitions
+        if ours != theirs and (ours % shards or theirs % shards):
+            return (
+                f"{events} has {ours} partition(s) and {labels} has {theirs}: a label must reach the same model as its "
+                "event. Set `model.shards: 1`, or give both topics the same keys and partitioner, and counts that are "
+                f"equal or both multiples of {shards}"
+            )
+    return None

@@ -65,12 +65,15 @@ class Calibration(Stored):
         if (added := features + 1 - len(self._weights)) > 0:
             self._weights = np.pad(self._weights, ((0, added), (0, 0), (0, 0)))
 
-    def run(self, rows: Singles, targets: Doubles, centres: Doubles, spreads: Doubles, predictions: Doubles) -> None:
+    def run(
+        self, rows: Singles, targets: Doubles, counts: Doubles, centres: Doubles, spreads: Doubles, predictions: Doubles
+    ) -> None:
         """Correct each prediction in place, and then learn the row unless its target is NaN.
 
         Targets and predictions are in the user's unit, and the centres and spreads are the target scaler's.
+        `counts` are the rows' relative weights.
         """
-        arrays = np.ascontiguousarray(rows), np.array((targets, centres, spreads))
+        arrays = np.ascontiguousarray(rows), np.array((targets, centres, spreads, counts))
         _calibrate(self._statistics, self._weights, *arrays, predictions)
 
     def load(self, state: State) -> None:
@@ -97,10 +100,10 @@ def _calibrate(statistics: Doubles, weights: Doubles, rows: Singles, given: Doub
                 predictions[row] = _of_known_sign(statistics, predicted + spread * correction)
             residual = (target - predicted) / spread
             if abs(residual) <= ABSURD:
-                residual = _clipped(statistics, residual)
-                _observe(statistics, residual, norm, score, offset, effect)
+                residual, count = _clipped(statistics, residual), given[3, row]
+                _observe(statistics, residual, norm, score, offset, effect, count)
                 if statistics[COUNT] >= LEARNS_AFTER:
-                    _learn(statistics, weights, rows[row], lead, variance, residual - offset, effect)
+                    _learn(statistics, weights, rows[row], lead, variance, residual - offset, effect, count)
         elif statistics[COUNT] > 0 and not math.isnan(target):
             # The scaler has started afresh, on a new level or unit.
             statistics.fill(0)
@@ -168,29 +171,38 @@ def _noise(statistics: Doubles) -> float:
 
 
 @inlined
-def _observe(statistics: Doubles, residual: float, norm: float, score: float, offset: float, effect: float) -> None:
-    statistics[COUNT] += 1
+def _observe(
+    statistics: Doubles, residual: float, norm: float, score: float, offset: float, effect: float, count: float
+) -> None:
+    statistics[COUNT] += count
     horizon = HORIZON * max(HEAVY_TAIL * _noise(statistics), 1.0)
-    rate, kept = 1 / min(statistics[COUNT], horizon), 1 - (statistics[COUNT] > horizon) / horizon
+    rate, kept = min(count / min(statistics[COUNT], horizon), 1.0), 1 - (statistics[COUNT] > horizon) / horizon
     # The least size keeps the means clear of the slow subnormal range.
     size = max(abs(residual), LEAST_SIZE)
     for place, value in ((MEAN_SIZE, size), (MEAN_SQUARE, size * size), (MEAN_NORM, norm), (MEAN_SCORE, score)):
         statistics[place] += rate * (value - statistics[place])
     for sums, fitted, correction in ((OFFSET_SUMS, residual, offset), (EFFECT_SUMS, residual - offset, effect)):
-        statistics[sums] = kept * statistics[sums] + fitted * correction
-        statistics[sums + 1] = kept * statistics[sums + 1] + correction * correction
+        statistics[sums] = kept * statistics[sums] + count * fitted * correction
+        statistics[sums + 1] = kept * statistics[sums + 1] + count * correction * correction
 
 
 @inlined
 def _learn(
-    statistics: Doubles, weights: Doubles, values: Singles, lead: float, variance: float, left: float, effect: float
+    statistics: Doubles,
+    weights: Doubles,
+    values: Singles,
+    lead: float,
+    variance: float,
+    left: float,
+    effect: float,
+    count: float,
 ) -> None:
     """`left` is what the offset leaves of the residual, and `variance` is that of the effect."""
     size, noise = max(statistics[MEAN_SIZE], LEAST_SIZE), _noise(statistics)
     # A Kalman filter would settle on this many labels too, but would overrate those from before the tail showed.
-    statistics[OFFSET_LABELS] = min(statistics[OFFSET_LABELS] + 1, math.sqrt(noise / OFFSET_DRIFT))
-    statistics[OFFSET] += left / size / (statistics[OFFSET_LABELS] + noise / OFFSET_PRIOR)
-    precision, error = 1 / (noise + variance), (left - effect) / size
+    statistics[OFFSET_LABELS] = min(statistics[OFFSET_LABELS] + count, math.sqrt(noise / OFFSET_DRIFT))
+    statistics[OFFSET] += count * left / size / max(statistics[OFFSET_LABELS] + noise / OFFSET_PRIOR, count)
+    precision, error = 1 / (noise / count + variance), (left - effect) / size
     _kalman_step(weights, 0, SLOPE, lead, SCORE_PRIOR * precision, error)
     precision /= max(statistics[MEAN_NORM], 1.0)
     for feature in range(len(values)):

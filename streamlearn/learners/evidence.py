@@ -31,11 +31,11 @@ def as_number(task: int, target: float) -> float:
 
 
 @inlined
-def surprise(recent: Doubles, value: float) -> float:
-    """How far a value is from the recent mean, which then takes it in. `recent` starts with a count and that mean."""
-    offset = min(max(value - recent[1], -LARGEST_SURPRISE), LARGEST_SURPRISE)
-    recent[0] = min(recent[0] + 1, RECENT_LABELS)
-    recent[1] += offset / recent[0]
+def surprise(recent: Doubles, value: float, weight: float) -> float:
+    """How far a value is from the recent mean, times its weight. `recent` starts with a count and that mean."""
+    offset = weight * min(max(value - recent[1], -LARGEST_SURPRISE), LARGEST_SURPRISE)
+    recent[0] = min(recent[0] + weight, RECENT_LABELS)
+    recent[1] += offset / max(recent[0], weight)
     return float(offset) if abs(offset) > 1e-9 else 0.0
 
 

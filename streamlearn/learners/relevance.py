@@ -37,8 +37,8 @@ class Relevance(Stored):
         self._tests = np.pad(self._tests, ((0, len(roles) - had), (0, 0)))
         self.factors = np.append(self.factors, self._totals[DOUBT] * self._is_given[had:]).astype(np.float32)
 
-    def observe(self, scaled: Singles, targets: Doubles) -> None:
-        _observe(self._task, self._tests, self._totals, scaled, targets)
+    def observe(self, scaled: Singles, targets: Doubles, weights: Doubles) -> None:
+        _observe(self._task, self._tests, self._totals, scaled, targets, weights)
 
     def review(self) -> Flags:
         """Returns which columns have passed. The factor moves by halves, since each move disturbs a kernel."""
@@ -57,11 +57,11 @@ class Relevance(Stored):
 
 
 @kernel
-def _observe(task: int, tests: Doubles, totals: Doubles, scaled: Singles, targets: Doubles) -> None:
+def _observe(task: int, tests: Doubles, totals: Doubles, scaled: Singles, targets: Doubles, weights: Doubles) -> None:
     for row in range(len(targets)):
         if math.isnan(targets[row]):
             continue
-        offset, totals[ROWS] = surprise(totals, as_number(task, targets[row])), totals[ROWS] * KEPT + 1
+        offset, totals[ROWS] = surprise(totals, as_number(task, targets[row]), weights[row]), totals[ROWS] * KEPT + 1
         for column in range(len(tests)):
             if tests[column, PASSED]:
                 continue

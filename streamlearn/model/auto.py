@@ -149,7 +149,7 @@ class Auto(Learner):
             self._follow_fields(learned)
 
     def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
-        means, of_tokens = self._mean.run(steps.targets, steps.weights, self._outputs), []
+        means, of_tokens = self._mean.run(steps.targets, steps.relative_weights, self._outputs), []
         in_order = steps.targets
         if self._task == REGRESSION and steps.is_straggler is not None:
             # These are all huge, and would be the last that members learn of their hour and weekday.
@@ -162,13 +162,15 @@ class Auto(Learner):
             raw = self._in_matrix(raw, features)
             standardise(self._moments, steps.targets, features)
             matrix = self._in_matrix(matrix, features)
-        examples = Examples(matrix, raw, in_order, steps.weights, means, self._relevance.factors)
+        examples = Examples(matrix, raw, in_order, steps.relative_weights, means, self._relevance.factors)
         jobs = [job for member in self._members.values() for job in member.jobs(examples)]
         of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
         scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
-        blended = self._blend.run(scores, steps.targets, steps.weights, steps.learned, self._as_served(scores, steps))
+        blended = self._blend.run(
+            scores, steps.targets, steps.relative_weights, steps.learned, self._as_served(scores, steps)
+        )
         if not steps.only_scores:
-            self._relevance.observe(matrix, steps.targets)
+            self._relevance.observe(matrix, steps.targets, steps.relative_weights)
             self._screen.observe(steps, self.enricher.fields, blended)
         return blended
 
@@ -178,7 +180,7 @@ class Auto(Learner):
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))
             found = self.enricher.enrich(steps[span], self._outputs)
-            rows = TokenRows(found.singles, found.pairs, targets[span], steps.weights[span], offsets[span])
+            rows = TokenRows(found.singles, found.pairs, targets[span], steps.relative_weights[span], offsets[span])
             sparse = self._sparse.run(rows)
             as_features = sparse[0, :, :SCORED_CLASSES] if self._task == MULTICLASS else sparse[:, :, 0].T
             features[span] = found.features

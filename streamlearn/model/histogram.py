@@ -38,9 +38,16 @@ def probability_at(at: int) -> float:
 
 
 @inlined
-def halve(counts: Doubles) -> None:
+def log_expected_loss(margin: float, value: float) -> float:
+    """Of a probability with these log odds, times a value. Of events of no value, the likeliest comes first."""
+    return math.log(max(value, 1e-12)) + min(margin, 0.0) - math.log1p(math.exp(-abs(margin)))
+
+
+@inlined
+def halve(counts: Doubles, unit: float) -> None:
+    """`unit` is the usual weight of what was counted."""
     for at in range(len(counts)):
-        counts[at] = counts[at] / 2 if counts[at] >= 2 * _LEAST_COUNT else 0.0
+        counts[at] = counts[at] / 2 if counts[at] >= 2 * _LEAST_COUNT * unit else 0.0
 
 
 class Histograms(Stored):
@@ -57,4 +64,4 @@ class Histograms(Stored):
         used = array_of(state, "bins", np.int32, (None,))
         require(((used >= 0) & (used < self.counts.size)).all(), "a histogram's bin")
         self.counts.ravel()[used] = array_of(state, "counts", np.float64, used.shape)
-        require(((self.counts >= 0) & (self.counts < 2**62)).all(), "a histogram's count")
+        require(((self.counts >= 0) & (self.counts < 1e100)).all(), "a histogram's count")

@@ -85,7 +85,7 @@ class Paper(Learner):
         self._rule.grow(len(indicators), outputs)
 
     def run(self, matrix: Singles, steps: Steps) -> Doubles:
-        return self._rule.run(matrix, steps.targets)
+        return self._rule.run(matrix, steps.targets, steps.relative_weights)
 
     def usage(self) -> Usage:
         return self._rule.usage()

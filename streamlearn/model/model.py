@@ -13,7 +13,7 @@ from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import ShardSettings
-from streamlearn.errors import ConfigError, InputError
+from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns import FieldDescription
 from streamlearn.features.columns_kernel import NONE, VALUE_COUNTERS
@@ -23,11 +23,13 @@ from streamlearn.features.fields import AS_CODE, PROVEN
 from streamlearn.features.reading import Reader, Reading
 from streamlearn.model.auto import Auto
 from streamlearn.model.learner import LearnerDescription, Paper
+from streamlearn.model.quantiles import Quantiles
 from streamlearn.model.tasks import TASKS
-from streamlearn.records import Cells, Label, Predictions, Rejection, Table
+from streamlearn.records import VOID, Cells, Label, Predictions, Rejection, Table
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, part_of, value_of
-from streamlearn.values.labels import Codes, read_targets
+from streamlearn.values.labels import Codes, read_targets, voids_among
+from streamlearn.values.stakes import read_values
 
 # For each row its record time in milliseconds, or None.
 Times = Sequence[int | None] | None
@@ -51,7 +53,7 @@ class Model(Stored):
     label gives a `Rejection`, and sizes that disagree raise InputError.
     """
 
-    STORED = ("learned", "task", "learner")
+    STORED = ("learned", "task", "learner", "quantiles")
 
     def __init__(self, settings: ShardSettings, state: State | None = None) -> None:
         """A `state` must have been stored under these settings. Raises StateError if it is damaged."""
@@ -66,6 +68,7 @@ class Model(Stored):
             self.encoder.load(part_of(state, "encoder"))
         self.task = TASKS[settings.model.task](settings, self.learner, classes)
         self.task.grow(self.encoder.columns.indicators)
+        self.quantiles = Quantiles(settings.predictions) if settings.predictions.levels else None
         if state is not None:
             self.load(state)
         self.configure(settings)
@@ -82,14 +85,20 @@ class Model(Stored):
         # Without `model.classes`, a binary model's classes may yet come from a store.
         if config.task != "binary" or config.classes:
             check_default(settings, classes)
-        if settings.predictions.interval and config.task != "regression":
-            raise ConfigError(f"records.predictions.interval is for regression, and the task is {config.task}")
-        self.task.threshold.configure(config)
+        extras, late = settings.predictions, settings.late_labels
+        if extras.levels and config.task != "regression":
+            key = "interval" if extras.interval else "quantiles"
+            raise ConfigError(f"records.predictions.{key} is for regression, and the task is {config.task}")
+        if both := voids_among([*(config.classes or ()), late.default], late.void):
+            raise ConfigError(f"late_labels.void has {quoted(both.pop())}, which is also a class or the default")
+        self.task.threshold.configure(settings)
         self._declare(settings.features.categorical)
         self.learner.configure(settings, self.learned)
         if classes is not self.classes:
             self.task.adopt_classes(classes)
-        self.settings, self.task.default = settings, settings.late_labels.default
+        if extras != self.settings.predictions:
+            self.quantiles = Quantiles(extras, self.quantiles) if extras.levels else None
+        self.settings, self.task.default = settings, late.default
         self.reader = Reader(settings.features, self.reading, gives_terms=self.learner.enricher is not None)
 
     def _declare(self, categorical: tuple[str, ...]) -> None:
@@ -112,6 +121,11 @@ class Model(Stored):
         """The code of the positive class. None unless the task is binary and both classes are known."""
         return self.classes.positive if self.settings.model.task == "binary" and self.classes.full else None
 
+    @property
+    def served_columns(self) -> int:
+        """How many numbers a waiting event keeps of its classes' probabilities, or of its quantiles."""
+        return self.quantiles.kept_columns if self.quantiles else self.task.probability_columns
+
     def read(self, features: Table | Cells, times_ms: Integers | None = None, timed: Flags | None = None) -> Cells:
         """`timed` flags the rows that have a time of their own. Changes nothing."""
         return features if isinstance(features, Cells) else self.reader.read(features, times_ms, timed)
@@ -123,15 +137,30 @@ class Model(Stored):
         times_ms = np.array([NO_TIME if time is None else time for time in times], np.int64)
         return self.read(table, times_ms, times_ms != NO_TIME), times_ms
 
-    def read_labels(self, labels: Sequence[Label | None]) -> tuple[Codes, list[Rejection]]:
-        """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow."""
+    def read_labels(self, labels: Sequence[Label | None], *, as_hashes: bool = False) -> tuple[Codes, list[Rejection]]:
+        """Return the labels' codes and the rows to reject. New classes are added, so `run` must follow.
+
+        `as_hashes` gives classes as the join knows them, and adds none. Either way a void label gives VOID.
+        """
+        if void := voids_among(labels, self.settings.late_labels.void):
+            codes, rejections = self.read_labels(
+                [None if label in void else label for label in labels], as_hashes=as_hashes
+            )
+            codes[[label in void for label in labels]] = VOID
+            return codes, rejections
         if self.settings.model.task == "regression":
             return read_targets(labels)
+        if as_hashes:
+            hashes = self.classes.hashes_of(labels)
+            return hashes, self.classes.reject(labels, hashes)
         return self.classes.read(labels, add=not self.settings.model.frozen)
 
-    def score(self, table: Table, times: Times = None) -> Steps:
-        """`predict`, with classes still as codes."""
-        return self.run(Steps.scoring(*self.read_rows(table, times)))
+    def score(self, table: Table, times: Times = None, *, gives_quantiles: bool = False) -> Steps:
+        """`predict`, with classes still as codes. An event's value is read from the table."""
+        steps, name = Steps.scoring(*self.read_rows(table, times)), self.settings.value
+        if name in table.names:
+            steps.values = read_values(table.numbers[:, table.names.index(name)].tolist())
+        return self.run(steps, gives_quantiles=gives_quantiles)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:
         """Score each row. Changes nothing."""
@@ -139,17 +168,19 @@ class Model(Stored):
         return self.predictions(steps, steps.rows)
 
     def predict_then_learn(
-        self, table: Table, labels: Sequence[Label | None], times: Times = None
+        self, table: Table, labels: Sequence[Label | None], times: Times = None, weights: Doubles | None = None
     ) -> tuple[Predictions, list[Rejection]]:
         """Score each row and then learn its label, if it has one. A rejected row gets neither."""
         if len(labels) != len(table.numbers):
             raise InputError(f"there are {len(table.numbers)} rows and {len(labels)} labels")
         cells, times_ms = self.read_rows(table, times)
         codes, rejections = self.read_labels(labels)
-        steps = self.run(Steps(cells, times_ms, accepted(len(labels), rejections), codes))
+        steps = Steps(cells, times_ms, accepted(len(labels), rejections), codes)
+        steps.weights = weights
+        self.run(steps)
         return self.predictions(steps, steps.is_event.nonzero()[0]), rejections
 
-    def run(self, steps: Steps, bad_values: Integers | None = None) -> Steps:
+    def run(self, steps: Steps, bad_values: Integers | None = None, *, gives_quantiles: bool = False) -> Steps:
         """Score each step and then learn its code. Returns the steps, with what was predicted.
 
         What is wrong with the events' values is added to `bad_values`, which has the VALUE_COUNTERS.
@@ -159,9 +190,9 @@ class Model(Stored):
         steps.learned, steps.predicted, steps.scores = np.empty(count, np.int64), np.empty(count), np.empty(count)
         steps.probabilities = np.empty((count, self.task.probability_columns))
         steps.class_scores = np.empty((count, len(self.classes) * (self.settings.model.task == "multiclass")))
-        taught = copy(steps) if self.settings.model.frozen else steps
-        if self.settings.model.frozen:
-            taught.codes = taught.new_classes = taught.remembered = np.full(count, np.nan)
+        if quantiles := self.quantiles if gives_quantiles else None:
+            quantiles.prepare(steps)
+        taught = self._taught(steps)
         learns, width = np.empty(count, np.bool_), len(columns)
         learned = _count_labels(taught.codes, self.learned, learns, steps.learned)
         for first, matrix, raw in self.encoder.encode(steps.cells, learns, steps.is_event, bad_values):
@@ -171,7 +202,19 @@ class Model(Stored):
             part = taught[first : first + len(matrix)]
             part.raw = raw
             self.task.run(matrix, part)
+            if quantiles:
+                quantiles.run(matrix, columns.indicators, steps[first : first + len(matrix)])
         self.learned = learned
+        return steps
+
+    def _taught(self, steps: Steps) -> Steps:
+        """The steps, without the codes that aren't learned."""
+        if self.settings.model.frozen:
+            steps = copy(steps)
+            steps.codes = steps.new_classes = steps.remembered = np.full(len(steps), np.nan)
+        elif (weights := steps.weights) is not None and not weights.all():
+            steps = copy(steps)
+            steps.codes, steps.remembered = np.where(weights > 0, (steps.codes, steps.remembered), np.nan)
         return steps
 
     def predictions(self, steps: Steps, chosen: Integers, generation: int = 0) -> Predictions:
@@ -184,6 +227,9 @@ class Model(Stored):
             probabilities = steps.probabilities[taken]
             if self.settings.model.task == "binary":
                 probabilities = probabilities[:, self.classes.positive].copy()
+        bounds = quantiles = None
+        if self.quantiles and steps.quantiles is not None:
+            bounds, quantiles = self.quantiles.outputs(steps.quantiles[taken])
         return Predictions(
             rows=steps.rows[taken],
             values=values.tolist(),
@@ -191,7 +237,9 @@ class Model(Stored):
             steps=steps.learned[taken],
             probabilities=probabilities,
             classes=self.classes.names,
-            bounds=None if steps.bounds is None else steps.bounds[taken],
+            bounds=bounds,
+            quantiles=quantiles,
+            levels=self.quantiles.names if self.quantiles else (),
             generation=generation,
         )
 

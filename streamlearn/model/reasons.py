@@ -22,8 +22,6 @@ _CELLS_AT_ONCE = 2**18
 MOST_NUMBERS, NUMBERS_TRIED = 24, 16
 # A try costs as much as the event is wide, so only a bounded number of them keeps the cost linear.
 MOST_FIELDS = 128
-# How many are given on request, where the settings name no count.
-USUAL_REASONS = 3
 NO_FIELD = -1
 _DIGITS = 4
 # The starts, the fields and the values of `Cells`.

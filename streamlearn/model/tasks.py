@@ -8,10 +8,11 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Flags, Singles
 from streamlearn.compiled.compiling import kernel
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import MAX_CLASSES, ShardSettings
 from streamlearn.features.classes import Classes
 from streamlearn.features.scaling import TargetScaler
 from streamlearn.learners.calibration import Calibration
+from streamlearn.learners.weights import Weights
 from streamlearn.model.learner import Learner
 from streamlearn.model.served import NO_CLASS
 from streamlearn.model.threshold import Threshold
@@ -34,7 +35,9 @@ class Task(Stored, ABC):
 
     def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
         self._learner, self._indicators = learner, np.zeros(0, np.bool_)
-        self.threshold = Threshold(settings.model, learner.gives_probabilities)
+        self.threshold = Threshold(settings, learner.gives_probabilities)
+        most_classes = 2 if settings.model.task == "binary" else MAX_CLASSES
+        self._weights = Weights(most_classes if learner.gives_probabilities else 1)
         self.default: Label | None = None
         # `classes` gets a whole batch's new classes ahead. `known` counts them as of the last step.
         self.classes, self.known = classes, len(classes)
@@ -62,11 +65,14 @@ class Task(Stored, ABC):
 
     def _scores(self, matrix: Singles, steps: Steps, targets: Doubles, remembered: Doubles) -> Doubles:
         steps.targets, steps.remembered_targets = targets, remembered
-        return self._learner.run(matrix, steps)
+        labels = targets if remembered is targets else np.fmax(targets, remembered)
+        steps.relative_weights, shifts = self._weights.relative(steps.weights, labels, self.outputs)
+        scores = self._learner.run(matrix, steps)
+        return scores - shifts if shifts.shape[1] else scores
 
 
 class Regression(Task):
-    STORED = ("_scaler", "calibration")
+    STORED = ("_weights", "_scaler", "calibration")
 
     def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
         super().__init__(settings, learner, classes)
@@ -87,7 +93,7 @@ class Regression(Task):
             scaled, centre, spread = self._scaler.transform(steps.codes)
             values = centre + spread * self._scores(matrix, steps, scaled, scaled)[:, 0]
             if self.calibration:
-                self.calibration.run(matrix, steps.codes, centre, spread, values)
+                self.calibration.run(matrix, steps.codes, steps.relative_weights, centre, spread, values)
         steps.predicted[:] = steps.scores[:] = np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
 
 
@@ -119,7 +125,7 @@ class Classification(Task):
 
 
 class Binary(Classification):
-    STORED = ("is_reversed", "threshold")
+    STORED = ("_weights", "is_reversed", "threshold")
 
     @property
     def probability_columns(self) -> int:
@@ -145,6 +151,8 @@ class Binary(Classification):
 
 
 class Multiclass(Classification):
+    STORED = ("_weights",)
+
     @property
     def outputs(self) -> int:
         return self.known

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from streamlearn.quality.report import ClassTotals, Recent, Totals
+from streamlearn.quality.report import ClassTotals, QuantileTotals, Recent, TopicTotals, Totals
 
 Kind = Literal["counter", "gauge", "histogram"]
 
@@ -23,6 +23,7 @@ class Metric(NamedTuple):
 _PARTITION = ("partition",)
 _CLASS = ("partition", "class")
 _FIELD = ("partition", "field")
+_TOPIC = ("partition", "topic")
 _TABLE = ("partition", "table")
 STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
 _WITHIN_A_SECOND = (0.01, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.3, 0.5, 1.0)
@@ -37,6 +38,8 @@ def _described(figures: type, kind: Kind, labels: tuple[str, ...], prefix: str =
 TOTALS = _described(Totals, "counter", _PARTITION)
 RECENT = _described(Recent, "gauge", _PARTITION)
 CLASSES = _described(ClassTotals, "counter", _CLASS, "class_")
+QUANTILES = _described(QuantileTotals, "counter", ("partition", "level"), "quantile_")
+TOPICS = _described(TopicTotals, "counter", _TOPIC, "topic_")
 PARTITIONS = (
     Metric("dead_letters", "counter", ("partition", "reason"), "Records sent to the dead-letter topic."),
     Metric("tombstones", "counter", _PARTITION, "Records without a value, which are skipped."),
@@ -56,7 +59,9 @@ PARTITIONS = (
         "window_overdue_seconds", "gauge", _PARTITION, "Record time for which the oldest window has been held open."
     ),
     Metric("threshold", "gauge", _PARTITION, "Probability from which a binary prediction is positive."),
-    Metric("lag_records", "gauge", ("partition", "topic"), "Offsets past the last commit, in all its partitions."),
+    Metric("loss_threshold", "gauge", _PARTITION, "Probability times value from which a flag rate flags events."),
+    Metric("labels_behind_seconds", "gauge", _TOPIC, "Record time by which a labels topic trails the events."),
+    Metric("lag_records", "gauge", _TOPIC, "Offsets past the last commit, in all its partitions."),
     Metric("lag_seconds", "gauge", _PARTITION, "Age of the last committed event while more are unread, else 0."),
     Metric("restore_seconds", "gauge", _PARTITION, "How long this worker took to restore the shard."),
     Metric("snapshot_bytes", "gauge", _PARTITION, "Size of the newest snapshot."),
@@ -98,5 +103,5 @@ SERVE = (
     ),
 )
 
-OF_WORKERS = (*TOTALS, *RECENT, *CLASSES, *PARTITIONS, *WORKER)
+OF_WORKERS = (*TOTALS, *RECENT, *CLASSES, *QUANTILES, *TOPICS, *PARTITIONS, *WORKER)
 ALL = (*OF_WORKERS, *SERVE)

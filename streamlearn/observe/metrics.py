@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from streamlearn.config.settings import Config
 from streamlearn.observe import catalog
-from streamlearn.quality.report import ClassTotals, Report
+from streamlearn.quality.report import Report
 from streamlearn.records import Reason
 
 # Of a class's or a field's name.
@@ -57,10 +58,14 @@ class PartitionMetrics:
 
         for metric in catalog.TOTALS:
             add(getattr(report.totals, metric.name) - getattr(last.totals, metric.name), metric.name)
-        for name, totals in report.classes.items():
-            before = last.classes.get(name) or ClassTotals()
-            for field in ClassTotals.__struct_fields__:
-                add(getattr(totals, field) - getattr(before, field), f"class_{field}", name[:MAX_LABEL_LENGTH])
+        for metrics, prefix, by_name, earlier in (
+            (catalog.CLASSES, "class_", report.classes, last.classes),
+            (catalog.QUANTILES, "quantile_", report.quantiles, last.quantiles),
+            (catalog.TOPICS, "topic_", report.labels_topics, last.labels_topics),
+        ):
+            for (name, totals), metric in product(by_name.items(), metrics):
+                field, label = metric.name.removeprefix(prefix), name if prefix == "topic_" else name[:MAX_LABEL_LENGTH]
+                add(getattr(totals, field) - getattr(earlier.get(name), field, 0), metric.name, label)
         for name, usage in report.tables.items():
             add(usage.forgotten - last.tables[name].forgotten, "forgotten_keys", name)
         for reason, count in dead_letters.items():
@@ -83,8 +88,10 @@ def _gauges(report: Report) -> Values:
         "window_seconds": report.window_s,
         "window_overdue_seconds": report.overdue_s,
         "threshold": report.threshold,
+        "loss_threshold": report.loss_threshold,
     }
     values: Values = {(name,): value for name, value in gauges.items() if value is not None}
+    values |= {("labels_behind_seconds", name): topic.behind_s for name, topic in report.labels_topics.items()}
     for table, usage in report.tables.items():
         values |= {("table_keys", table): usage.keys, ("table_used_ratio", table): usage.keys / usage.most_keys}
     return values

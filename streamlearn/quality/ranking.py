@@ -11,6 +11,7 @@ from streamlearn.model.histogram import (
     Histograms,
     bin_of,
     halve,
+    log_expected_loss,
     probability_at,
 )
 from streamlearn.stored import State, Stored, require
@@ -18,9 +19,12 @@ from streamlearn.stored import State, Stored, require
 ALL, RECENT = range(2)
 # The recent counts are halved when they hold so many labels of each class and so many in all, or else the most.
 RECENT_OF_EACH, LEAST_RECENT, MOST_RECENT = 400, 2000, 1_000_000
-# In a class's row of the recent decisions: its labels, those of them that were predicted, and its predictions.
-LABELS, HITS, PREDICTIONS = range(3)
-Arrays = tuple[Doubles, Doubles]
+# In a class's row of the recent decisions: its labels, those of them that were predicted, and its predictions, all by
+# weight. Then how many those labels are, their value, and the part of it that was predicted.
+LABELS, HITS, PREDICTIONS, ROWS, VALUE, HIT_VALUE = range(6)
+# Events that have a value are also ranked by expected loss, with a histogram of their weights and one of their values.
+OF_WEIGHTS, OF_VALUES = range(2)
+Arrays = tuple[Doubles, Doubles, Doubles]
 
 
 class Curve(NamedTuple):
@@ -31,17 +35,20 @@ class Curve(NamedTuple):
     flag_rates: Doubles
     precisions: Doubles
     recalls: Doubles
+    # Where events are ranked by expected loss, to which the thresholds then don't apply.
+    value_recalls: Doubles | None
 
 
 class Ranking(Stored):
     """Owns the histograms, over all labels and over the recent ones. `positive` is the positive class's code."""
 
-    STORED = ("_counts", "_decisions")
+    STORED = ("_counts", "_by_loss", "_decisions")
 
     def __init__(self, classes: int) -> None:
         """Other tasks than a binary one have no classes here."""
-        self._counts, self._decisions = Histograms(2, classes), np.zeros((classes, 3))
-        self.arrays: Arrays = self._counts.counts, self._decisions
+        self._counts, self._by_loss = Histograms(2, classes), Histograms(2, classes)
+        self._decisions = np.zeros((classes, 6))
+        self.arrays: Arrays = self._counts.counts, self._by_loss.counts, self._decisions
 
     def forget(self) -> None:
         """For when the positive class changes, and with it the sign of every score."""
@@ -54,18 +61,23 @@ class Ranking(Stored):
         auc, precision = (-1, -1) if positive is None else _areas(counts[positive], counts[1 - positive])
         return (auc, precision) if auc >= 0 else (None, None)
 
-    def recent_decisions(self, positive: int) -> tuple[float | None, float | None]:
-        """Precision and recall."""
-        labels, hits, predictions = self._decisions[positive].tolist()
-        return hits / predictions if predictions else None, hits / labels if labels else None
+    def recent_decisions(self, positive: int) -> list[float | None]:
+        """Precision, recall, and the recall of value."""
+        labels, hits, predictions, _, value, hit_value = self._decisions[positive].tolist()
+        return [
+            part / whole if whole else None for part, whole in ((hits, predictions), (hits, labels), (hit_value, value))
+        ]
 
-    def curve(self, positive: int | None) -> Curve:
-        """Only where there are `areas`."""
-        counts = self._counts.counts[ALL]
+    def curve(self, positive: int | None, *, by_loss: bool = False) -> Curve:
+        """Only where there are `areas`. It is `by_loss` only once a positive label has had a value."""
+        values = self._by_loss.counts[OF_VALUES, positive]
+        by_loss = by_loss and bool(values.any())
+        counts = self._by_loss.counts[OF_WEIGHTS] if by_loss else self._counts.counts[ALL]
         used = np.flatnonzero(counts.any(axis=0))[::-1]
         hits, flagged = counts[positive, used].cumsum(), counts[:, used].sum(axis=0).cumsum()
         thresholds = np.array([probability_at(at) for at in used.tolist()])
-        return Curve(thresholds, flagged / flagged[-1], hits / flagged, hits / hits[-1])
+        caught = values[used].cumsum() / values.sum() if by_loss else None
+        return Curve(thresholds, flagged / flagged[-1], hits / flagged, hits / hits[-1], caught)
 
     def load(self, state: State) -> None:
         super().load(state)
@@ -73,19 +85,27 @@ class Ranking(Stored):
 
 
 @inlined
-def observe(ranks: Arrays, code: int, score: float, predicted: float) -> None:
-    counts, decisions = ranks
+def observe(ranks: Arrays, code: int, score: float, predicted: float, weight: float, value: float) -> None:
+    counts, by_loss, decisions = ranks
     for period in (ALL, RECENT):
-        counts[period, code, bin_of(score)] += 1
-    decisions[code, LABELS] += 1
-    decisions[code, HITS] += predicted == code
+        counts[period, code, bin_of(score)] += weight
+    decisions[code, ROWS] += 1
+    decisions[code, LABELS] += weight
+    decisions[code, HITS] += weight * (predicted == code)
     if 0 <= predicted <= 1:
-        decisions[int(predicted), PREDICTIONS] += 1
-    rarer, both = min(decisions[0, LABELS], decisions[1, LABELS]), decisions[0, LABELS] + decisions[1, LABELS]
+        decisions[int(predicted), PREDICTIONS] += weight
+    if value >= 0:
+        at = bin_of(log_expected_loss(score, value))
+        by_loss[OF_WEIGHTS, code, at] += weight
+        by_loss[OF_VALUES, code, at] += weight * value
+        decisions[code, VALUE] += weight * value
+        decisions[code, HIT_VALUE] += weight * value * (predicted == code)
+    rarer, both = min(decisions[0, ROWS], decisions[1, ROWS]), decisions[0, ROWS] + decisions[1, ROWS]
     if both >= (LEAST_RECENT if rarer >= RECENT_OF_EACH else MOST_RECENT):
         for side in range(2):
-            halve(counts[RECENT, side])
-            halve(decisions[side])
+            unit = min(decisions[side, LABELS] / max(decisions[side, ROWS], 1e-9), 1.0)
+            halve(counts[RECENT, side], unit)
+            halve(decisions[side], unit)
 
 
 @kernel

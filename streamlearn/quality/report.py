@@ -13,17 +13,21 @@ Score = float | None
 
 
 class Totals(Struct, kw_only=True):
-    """Sums over a shard's whole life. None of them ever falls."""
+    """Sums over a shard's whole life. None of them ever falls. In each float, a label counts by its weight."""
 
     predictions: Annotated[int, "Predictions committed."] = 0
     received_labels: Annotated[int, "Usable labels as they are read, before any waiting."] = 0
     labels: Annotated[int, "Labels that met their events, and defaults."] = 0
     untrained_labels: Annotated[int, "Labels that no score counts: nothing was learned by their event."] = 0
     learned: Annotated[int, "Labels learned."] = 0
-    mistakes: Annotated[int, "Labels that differed from the predicted class."] = 0
-    baseline_mistakes: Annotated[int, "Labels that differed from the majority class so far."] = 0
+    judged_weight: Annotated[float, "Weight of the labels that the scores count. Without weights, their number."] = 0.0
+    label_weight: Annotated[float, "Weight of all labels that met their events, and of defaults."] = 0.0
+    void_labels: Annotated[int, "Events that a void label kept from being learned or judged."] = 0
+    void_weight: Annotated[float, "Their weight. Over this and the labels' weight, the void share."] = 0.0
+    mistakes: Annotated[float, "Labels that differed from the predicted class."] = 0
+    baseline_mistakes: Annotated[float, "Labels that differed from the majority class so far."] = 0
     # The other baseline is the last label. In regression the first is the mean so far.
-    last_label_mistakes: int = 0
+    last_label_mistakes: float = 0
     log_loss: float = 0.0
     # Binary: of always giving the positive class its share of the labels so far.
     baseline_log_loss: float = 0.0
@@ -33,8 +37,8 @@ class Totals(Struct, kw_only=True):
     baseline_absolute_error: float = 0.0
     last_label_squared_error: float = 0.0
     last_label_absolute_error: float = 0.0
-    intervals: Annotated[int, "Labels whose prediction had an interval."] = 0
-    interval_hits: Annotated[int, "Labels within their interval. Over the intervals, the coverage."] = 0
+    intervals: Annotated[float, "Labels whose prediction had an interval."] = 0
+    interval_hits: Annotated[float, "Labels within their interval. Over the intervals, the coverage."] = 0
     interval_width: Annotated[float, "Sum of the widths of those intervals, in the labels' units."] = 0.0
     missing_values: Annotated[int, "Known features that an event lacked."] = 0
     clipped_values: Annotated[int, "Values so far out that they were clipped."] = 0
@@ -61,14 +65,34 @@ class ClassTotals(Struct):
     """How often one class was the label, was the label and predicted, was predicted, and was so with a label."""
 
     labels: Annotated[int, "Labels of a class."] = 0
-    hits: Annotated[int, "Labels of a class that were predicted."] = 0
+    hits: Annotated[float, "Labels of a class that were predicted."] = 0
     predictions: Annotated[int, "Predictions of a class."] = 0
-    labelled_predictions: Annotated[int, "Those that got a label. Hits over these are its precision."] = 0
+    labelled_predictions: Annotated[float, "Those that got a label. Hits over these are its precision."] = 0
     untrained_labels: Annotated[int, "Those left out of its recall, as in untrained_labels."] = 0
+    label_weight: float = 0.0
+    judged_weight: Annotated[float, "Weight of its labels that the scores count. Hits over this are its recall."] = 0.0
+    value: Annotated[float, "Value of those labels' events, in a binary task."] = 0.0
+    hit_value: Annotated[float, "The part of that value which was predicted."] = 0.0
 
     @property
     def judged_labels(self) -> int:
         return self.labels - self.untrained_labels
+
+
+class QuantileTotals(Struct):
+    """How one level's served quantiles have done."""
+
+    labels: Annotated[float, "Labels whose prediction had a quantile of this level."] = 0.0
+    hits: Annotated[float, "Those at or below it. Over the labels, its coverage."] = 0.0
+    pinball_loss: Annotated[float, "Sum of its pinball losses, in the labels' units."] = 0.0
+
+
+class TopicTotals(Struct):
+    """Of one labels topic."""
+
+    labels: Annotated[int, "Usable labels read from one labels topic."] = 0
+    # How far its watermark is behind the events', in record time.
+    behind_s: float = 0.0
 
 
 class Recent(Struct, kw_only=True):
@@ -85,6 +109,7 @@ class Recent(Struct, kw_only=True):
     average_precision: Annotated[Score, "Average precision of the recent scores."] = None
     precision: Annotated[Score, "Share of the recent positive predictions that were right."] = None
     recall: Annotated[Score, "Share of the recent positive labels that were predicted."] = None
+    value_recall: Annotated[Score, "Share of their value that was predicted."] = None
     rmse: Annotated[Score, "Root mean squared error over the latest labels, in their units."] = None
     baseline_rmse: Annotated[Score, "The same for always predicting the mean."] = None
     mae: Annotated[Score, "Mean absolute error over the latest labels, in their units."] = None
@@ -113,5 +138,10 @@ class Report(Struct, kw_only=True):
     # Binary: the positive class's name once both are known, and the probability from which it is predicted now.
     positive_class: str | None = None
     threshold: float | None = None
+    # In its place where a flag rate ranks by value: the probability times value from which events are flagged.
+    loss_threshold: float | None = None
+    # By level, and by name.
+    quantiles: dict[str, QuantileTotals] = {}
+    labels_topics: dict[str, TopicTotals] = {}
     # By name. Only `auto` has any.
     tables: dict[str, TableUsage] = {}

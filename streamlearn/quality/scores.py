@@ -11,7 +11,7 @@ from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.config.settings import MAX_CLASSES, TaskName
 from streamlearn.learners.rows import BINARY, REGRESSION, TASKS
-from streamlearn.model.served import BASELINE, IS_TRAINED, LAST_LABEL, MODEL, NO_CLASS, PREDICTORS, SCORE
+from streamlearn.model.served import BASELINE, IS_TRAINED, LAST_LABEL, MODEL, NO_CLASS, PREDICTORS, SCORE, VALUE, WEIGHT
 from streamlearn.quality import drift, ranking
 from streamlearn.quality.ranking import RECENT, Ranking
 from streamlearn.quality.report import ClassTotals, Recent, Totals
@@ -25,7 +25,10 @@ ALL, FIRST_CLASS = range(2)
 MEASURES = ("mistakes", "log_loss", "absolute_error", "squared_error")
 MISTAKES, LOG_LOSS, ABSOLUTE_ERROR, SQUARED_ERROR = range(len(MEASURES))
 # The counts of a segment. Predictions count under the class that was predicted.
-LABELS, UNTRAINED, PREDICTIONS, LABELLED_PREDICTIONS = range(4)
+LABELS, UNTRAINED, PREDICTIONS, VOIDS = range(4)
+# Its sums of weights: of its labels, those that are judged, those that were predicted, its predictions that were
+# judged, and the void labels. Then the value of the judged labels, and of those that were predicted.
+LABELLED, JUDGED, HITS, JUDGED_PREDICTIONS, VOIDED, JUDGED_VALUE, HIT_VALUE = range(7)
 # The places in the alarms.
 ALARMS, LABELS_AT_ALARM = range(2)
 # The places in the mean target: the labels that it averages, and the count and sum of those that it has just dwarfed.
@@ -39,10 +42,12 @@ DWARF_RATIO, DWARFED_LABELS = 100.0, 50
 class Figures(NamedTuple):
     # By segment.
     counts: Integers
+    weights: Doubles
     # By segment, predictor and measure.
     sums: Doubles
     # By predictor, measure and place in the ring of the latest labels.
     window: Doubles
+    window_weights: Doubles
     # By predictor, what a baseline would predict now.
     baselines: Doubles
     mean: Doubles
@@ -60,12 +65,13 @@ class Columns(NamedTuple):
     scores: Doubles
     codes: Doubles
     slots: Integers
+    is_void: Flags
     probabilities: Doubles
 
 
 # What a figure's name in a report starts with, by predictor.
 _PREFIXES = ("", "baseline_", "last_label_")
-_columns_of = attrgetter(*Columns._fields[:-1])
+_columns_of = attrgetter(*Columns._fields[:-2])
 
 
 class Scores(Stored):
@@ -82,8 +88,10 @@ class Scores(Stored):
         segments = FIRST_CLASS + {"regression": 0, "binary": 2, "multiclass": MAX_CLASSES}[task]
         self._figures = Figures(
             counts=np.zeros((segments, 4), np.int64),
+            weights=np.zeros((segments, 7)),
             sums=np.zeros((segments, PREDICTORS, len(MEASURES))),
             window=np.zeros((PREDICTORS, len(MEASURES), WINDOW_LABELS)),
+            window_weights=np.zeros(WINDOW_LABELS),
             baselines=np.full(PREDICTORS, 0.0 if task == "regression" else NO_CLASS),
             mean=np.zeros(3),
             drift=np.zeros(drift.SIZE),
@@ -92,8 +100,12 @@ class Scores(Stored):
         self.ranking = Ranking(2 * (task == "binary"))
 
     def update(self, steps: Steps, probabilities: Doubles, served: Doubles) -> None:
-        """An event writes its slot's row of `served`, and a label is evaluated against that and the `probabilities`."""
-        columns = Columns._make((*_columns_of(steps), probabilities))
+        """An event writes its slot's row of `served`, which has its weight and value already.
+
+        A label is evaluated against that row and the `probabilities`.
+        """
+        is_void = np.zeros(len(steps), np.bool_) if steps.is_void is None else steps.is_void
+        columns = Columns._make((*_columns_of(steps), is_void, probabilities))
         _update(TASKS[self._task], columns, served, self._figures, self.ranking.arrays)
 
     @property
@@ -103,29 +115,38 @@ class Scores(Stored):
 
     def totals(self, **others: Any) -> Totals:
         """The totals that are kept here, with the `others`."""
-        labels, untrained, predictions, _ = self._figures.counts[ALL].tolist()
+        labels, untrained, predictions, voids = self._figures.counts[ALL].tolist()
         for prefix, sums in zip(_PREFIXES, self._figures.sums[ALL].tolist(), strict=True):
             others |= {prefix + measure: total for measure, total in zip(MEASURES, sums, strict=True)}
-            others[f"{prefix}mistakes"] = int(sums[MISTAKES])
         del others["last_label_log_loss"]
-        alarms = self._figures.alarms.item(ALARMS)
-        return Totals(predictions=predictions, labels=labels, untrained_labels=untrained, drift_alarms=alarms, **others)
+        weights, alarms = self._figures.weights[ALL].tolist(), self._figures.alarms.item(ALARMS)
+        others.update(label_weight=weights[LABELLED], judged_weight=weights[JUDGED], void_weight=weights[VOIDED])
+        others.update(predictions=predictions, labels=labels, untrained_labels=untrained, void_labels=voids)
+        return Totals(drift_alarms=alarms, **others)
 
     def by_class(self, names: Sequence[str]) -> dict[str, ClassTotals]:
         segments = slice(FIRST_CLASS, FIRST_CLASS + len(names))
-        counts, mistakes = self._figures.counts[segments].tolist(), self._figures.sums[segments, MODEL, MISTAKES]
+        rows = zip(
+            names, self._figures.counts[segments].tolist(), self._figures.weights[segments].tolist(), strict=True
+        )
         return {
-            name: ClassTotals(labels, labels - untrained - int(missed), predictions, labelled, untrained)
-            for name, (labels, untrained, predictions, labelled), missed in zip(names, counts, mistakes, strict=True)
+            name: ClassTotals(labels, hits, predictions, judged_predictions, untrained, labelled, judged, *values)
+            for name, (labels, untrained, predictions, _), (
+                labelled,
+                judged,
+                hits,
+                judged_predictions,
+                _,
+                *values,
+            ) in rows
         }
 
     def recent(self, probabilities: bool, positive: int | None) -> Recent:
         """`positive` is the positive class's code, if there is one."""
-        count = min(int(self._figures.counts[ALL, LABELS] - self._figures.counts[ALL, UNTRAINED]), WINDOW_LABELS)
-        if not count:
+        if not (weight := self._figures.window_weights.sum()):
             return Recent()
         # Summed afresh each time, so that an outlier leaves no trace once it is out of the window.
-        means = self._figures.window[[MODEL, BASELINE]].sum(axis=2) / count
+        means = self._figures.window[[MODEL, BASELINE]].sum(axis=2) / weight
         recent, (mistakes, log_losses, absolute, squared) = Recent(), means.T.tolist()
         if self._task == "regression":
             recent.mae, recent.baseline_mae = absolute
@@ -137,13 +158,13 @@ class Scores(Stored):
             recent.baseline_log_loss = log_losses[BASELINE] if self._task == "binary" else None
         if positive is not None:
             recent.roc_auc, recent.average_precision = self.ranking.areas(positive, RECENT)
-            recent.precision, recent.recall = self.ranking.recent_decisions(positive)
+            recent.precision, recent.recall, recent.value_recall = self.ranking.recent_decisions(positive)
         return recent
 
     def load(self, state: State) -> None:
         super().load(state)
-        counts, sums, window, baselines = self._figures[:4]
-        require(all((array >= 0).all() for array in (counts, sums, window)), "a running score is negative")
+        counts, baselines = self._figures.counts, self._figures.baselines
+        require(all((array >= 0).all() for array in self._figures[:5]), "a running score is negative")
         require((counts[:, UNTRAINED] <= counts[:, LABELS]).all(), "the count of labels")
         is_class = NO_CLASS <= baselines[BASELINE] < len(counts) - FIRST_CLASS
         require(self._task == "regression" or is_class, "the majority class")
@@ -157,21 +178,31 @@ def _update(task: int, steps: Columns, all_served: Doubles, figures: Figures, ra
         served, code = all_served[steps.slots[step]], steps.codes[step]
         if steps.is_event[step]:
             _serve(task, steps, step, served, figures)
-        if math.isnan(code):
+        weight = served[WEIGHT]
+        if steps.is_void[step]:
+            counts[ALL, VOIDS] += 1
+            figures.weights[ALL, VOIDED] += weight
+        if math.isnan(code) or not weight > 0:
             continue
         segment = FIRST_CLASS + int(code) if task != REGRESSION and code >= 0 else ALL
         if served[IS_TRAINED]:
             _judge(task, served, code, _log_loss(steps.probabilities, step, code), segment, figures)
             if task == BINARY and code >= 0 and not math.isnan(served[SCORE]):
-                ranking.observe(ranks, int(code), served[SCORE], served[MODEL])
-        counts[ALL, LABELS] += 1
-        counts[ALL, UNTRAINED] += not served[IS_TRAINED]
+                ranking.observe(ranks, int(code), served[SCORE], served[MODEL], weight, served[VALUE])
+        _count(figures, ALL, served)
         if task == REGRESSION:
-            _follow_mean(code, figures.baselines, figures.mean)
+            _follow_mean(code, weight, figures.baselines, figures.mean)
         elif code >= 0:
-            counts[segment, LABELS] += 1
-            counts[segment, UNTRAINED] += not served[IS_TRAINED]
-            _follow_majority(code, counts, figures.baselines)
+            _count(figures, segment, served)
+            _follow_majority(code, figures.weights, figures.baselines)
+
+
+@inlined
+def _count(figures: Figures, segment: int, served: Doubles) -> None:
+    figures.counts[segment, LABELS] += 1
+    figures.counts[segment, UNTRAINED] += not served[IS_TRAINED]
+    figures.weights[segment, LABELLED] += served[WEIGHT]
+    figures.weights[segment, JUDGED] += served[WEIGHT] * (served[IS_TRAINED] != 0)
 
 
 @inlined
@@ -189,25 +220,36 @@ def _serve(task: int, steps: Columns, step: int, served: Doubles, figures: Figur
 
 @inlined
 def _judge(task: int, served: Doubles, code: float, log_loss: float, segment: int, figures: Figures) -> None:
-    counts = figures.counts
+    counts, weights, weight = figures.counts, figures.weights, served[WEIGHT]
+    figures.window_weights[(counts[ALL, LABELS] - counts[ALL, UNTRAINED]) % WINDOW_LABELS] = weight
     if math.isnan(served[BASELINE]) if task == REGRESSION else served[BASELINE] < 0:
         # After a warm start the baselines had nothing to go by. Any real one would have, so they answer now.
         served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
     for predictor in range(PREDICTORS):
         if task == REGRESSION:
             error = abs(served[predictor] - code)
-            _add(figures, segment, predictor, ABSOLUTE_ERROR, error)
-            _add(figures, segment, predictor, SQUARED_ERROR, error * error)
+            _add(figures, segment, predictor, ABSOLUTE_ERROR, weight * error)
+            _add(figures, segment, predictor, SQUARED_ERROR, weight * error * error)
         else:
-            _add(figures, segment, predictor, MISTAKES, 1.0 * (served[predictor] != code))
+            _add(figures, segment, predictor, MISTAKES, weight * (served[predictor] != code))
     if task == REGRESSION:
         is_mistake, least_rate = drift.is_large(figures.drift, abs(served[MODEL] - code)), drift.LEAST_LARGE_RATE
     else:
         is_mistake, least_rate = served[MODEL] != code, drift.LEAST_MISTAKE_RATE
-        _add(figures, segment, MODEL, LOG_LOSS, log_loss)
-        _add(figures, segment, BASELINE, LOG_LOSS, _baseline_log_loss(counts, segment) if task == BINARY else 0.0)
+        _add(figures, segment, MODEL, LOG_LOSS, weight * log_loss)
+        _add(
+            figures,
+            segment,
+            BASELINE,
+            LOG_LOSS,
+            weight * _baseline_log_loss(figures, segment) if task == BINARY else 0.0,
+        )
+        weights[segment, HITS] += weight * (not is_mistake)
         if 0 <= served[MODEL] < len(counts) - FIRST_CLASS:
-            counts[FIRST_CLASS + int(served[MODEL]), LABELLED_PREDICTIONS] += 1
+            weights[FIRST_CLASS + int(served[MODEL]), JUDGED_PREDICTIONS] += weight
+        if task == BINARY and served[VALUE] >= 0:
+            weights[segment, JUDGED_VALUE] += weight * served[VALUE]
+            weights[segment, HIT_VALUE] += weight * served[VALUE] * (not is_mistake)
     if drift.alarms(figures.drift, is_mistake, least_rate):
         figures.alarms[ALARMS] += 1
         figures.alarms[LABELS_AT_ALARM] = counts[ALL, LABELS] + 1
@@ -230,31 +272,33 @@ def _log_loss(probabilities: Doubles, step: int, code: float) -> float:
 
 
 @inlined
-def _baseline_log_loss(counts: Integers, segment: int) -> float:
+def _baseline_log_loss(figures: Figures, segment: int) -> float:
     """The loss of giving each of two classes its share of the labels so far, which starts at half a label."""
-    both = counts[FIRST_CLASS, LABELS] + counts[FIRST_CLASS + 1, LABELS]
-    return 0.0 if segment == ALL else -math.log((counts[segment, LABELS] + 0.5) / (both + 1))
+    weights, counts = figures.weights, figures.counts
+    unit = weights[ALL, LABELLED] / counts[ALL, LABELS] if weights[ALL, LABELLED] > 0 and counts[ALL, LABELS] else 1.0
+    both = weights[FIRST_CLASS, LABELLED] + weights[FIRST_CLASS + 1, LABELLED]
+    return 0.0 if segment == ALL else -math.log((weights[segment, LABELLED] + unit / 2) / (both + unit))
 
 
 @inlined
-def _follow_majority(code: float, counts: Integers, baselines: Doubles) -> None:
+def _follow_majority(code: float, weights: Doubles, baselines: Doubles) -> None:
     majority = int(baselines[BASELINE])
-    if majority < 0 or counts[FIRST_CLASS + int(code), LABELS] > counts[FIRST_CLASS + majority, LABELS]:
+    if majority < 0 or weights[FIRST_CLASS + int(code), LABELLED] > weights[FIRST_CLASS + majority, LABELLED]:
         baselines[BASELINE] = code
     baselines[LAST_LABEL] = code
 
 
 @inlined
-def _follow_mean(target: float, baselines: Doubles, mean: Doubles) -> None:
+def _follow_mean(target: float, weight: float, baselines: Doubles, mean: Doubles) -> None:
     """The mean can restart, or one outlier would make it useless for ever."""
     baselines[LAST_LABEL] = target
-    mean[MEAN_COUNT] += 1
-    baselines[BASELINE] += (target - baselines[BASELINE]) / mean[MEAN_COUNT]
+    mean[MEAN_COUNT] += weight
+    baselines[BASELINE] += weight * (target - baselines[BASELINE]) / mean[MEAN_COUNT]
     if abs(target) * DWARF_RATIO >= abs(baselines[BASELINE]):
         mean[DWARFED_COUNT] = mean[DWARFED_SUM] = 0.0
     elif target != 0:
         mean[DWARFED_COUNT] += 1
         mean[DWARFED_SUM] += target
     if mean[DWARFED_COUNT] >= DWARFED_LABELS:
-        mean[MEAN_COUNT], baselines[BASELINE] = DWARFED_LABELS, mean[DWARFED_SUM] / DWARFED_LABELS
+        mean[MEAN_COUNT], baselines[BASELINE] = weight * DWARFED_LABELS, mean[DWARFED_SUM] / DWARFED_LABELS
         mean[DWARFED_COUNT] = mean[DWARFED_SUM] = 0.0

@@ -36,15 +36,17 @@ def _of_classes(report: Report, auc: float | None) -> str | None:
     counts = [of_class.judged_labels for of_class in report.classes.values() if of_class.judged_labels]
     if sum(counts) - max(counts, default=0) < LEAST_OTHERS:
         return None
-    entropy = -sum(count * log(count / sum(counts)) for count in counts)
+    weights = [of_class.judged_weight for of_class in report.classes.values() if of_class.judged_weight]
+    entropy = -sum(weight * log(weight / sum(weights)) for weight in weights)
+    mean_weight = totals.judged_weight / totals.judged_labels
     if (
-        totals.baseline_mistakes - totals.mistakes > _STANDARD_ERRORS * sqrt(totals.baseline_mistakes)
+        totals.baseline_mistakes - totals.mistakes > _STANDARD_ERRORS * sqrt(totals.baseline_mistakes * mean_weight)
         or _is_better(recent.mistake_rate, recent.baseline_mistake_rate, 3 * _RECENT_GAIN)
         or (recent.log_loss is not None and totals.log_loss < entropy)
     ):
         return None
     if auc is None:
-        rates = totals.mistakes / totals.judged_labels, totals.baseline_mistakes / totals.judged_labels
+        rates = totals.mistakes / totals.judged_weight, totals.baseline_mistakes / totals.judged_weight
         return "it makes {:.1%} mistakes, and the majority class {:.1%}".format(*rates)
     # Of the Mann-Whitney statistic, if the scores say nothing.
     noise = _STANDARD_ERRORS * sqrt(sum(1 / count for count in counts) / 12)
@@ -63,8 +65,8 @@ def _of_regression(report: Report) -> str | None:
     ):
         return None
     errors = (
-        sqrt(totals.squared_error / totals.judged_labels),
-        sqrt(totals.baseline_squared_error / totals.judged_labels),
+        sqrt(totals.squared_error / totals.judged_weight),
+        sqrt(totals.baseline_squared_error / totals.judged_weight),
     )
     return "its RMSE is {:.4g}, and that of the mean {:.4g}".format(*errors)
 

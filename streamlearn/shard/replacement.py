@@ -8,7 +8,7 @@ from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.errors import StateError, quoted
 from streamlearn.features.entity_history import NO_TIME
 from streamlearn.model.model import Model
-from streamlearn.model.served import ERRORS_SEEN, OF_ANOTHER_MODEL, PREDICTORS
+from streamlearn.model.served import PREDICTORS
 from streamlearn.shard.late.events import WaitingEvents
 from streamlearn.shard.late.queue import ABSENT, ID, ID_REST
 from streamlearn.steps import AFRESH, Kept, Steps
@@ -40,10 +40,7 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
     count, codes = len(events.queue), class_codes(old, new)
     details = events.queue.details[:count]
     twins = _positions_in(known, events.queue.entries) if known else np.full(count, ABSENT)
-    if codes is None:
-        # The old model's errors must not set the new one's intervals.
-        details[twins == ABSENT, ERRORS_SEEN] = OF_ANOTHER_MODEL
-    else:
+    if codes is not None:
         # Before any class was known, -1 was served.
         details[:, :PREDICTORS] = np.array([*codes, -1])[details[:, :PREDICTORS].astype(np.int64)]
 
@@ -56,8 +53,14 @@ def carry_over(events: WaitingEvents, old: Model, new: Model, known: WaitingEven
                 features[is_new], scores[is_new] = _scored_again(events, rows[is_new], old, new)
             if known and not is_new.all():
                 features[~is_new], scores[~is_new] = known.derived(twins[rows[~is_new]], new.learner.derived_sizes)
-            probabilities = _recoded_probabilities(events, rows, codes or [], max(2, len(new.classes)))
-            yield probabilities[:, : new.task.probability_columns], features, scores
+            if codes is not None:
+                given = _recoded_probabilities(events, rows, codes, max(2, len(new.classes)))[:, : new.served_columns]
+            else:
+                # The old model's errors must not set the new one's quantiles.
+                given = np.full((len(rows), new.served_columns), np.nan)
+                if known:
+                    given[~is_new] = known.probabilities(twins[rows[~is_new]], new.served_columns)
+            yield given, features, scores
 
     events.replace_served(parts())
 

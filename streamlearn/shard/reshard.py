@@ -16,7 +16,7 @@ from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.labels import WaitingLabel
 from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS
-from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, WATERMARK_MS
+from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, WATERMARK_MS
 from streamlearn.shard.replacement import carry_over
 from streamlearn.shard.shard import Shard
 
@@ -85,11 +85,15 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
 
 
 def _with_watermarks_of(joins: Collection[Join], task: TaskName) -> Join:
-    """A new join with the latest of the events' watermarks, and the earliest of the labels'."""
+    """A new join with the latest of the events' watermarks, and the earliest of each labels topic's."""
     new = Join(task)
     new.delays[:] = max(joins, key=lambda join: len(join.events.queue)).delays
-    for row, choose in ((OF_EVENTS, max), (OF_LABELS, min)):
-        new.watermarks.rows[row] = choose((join.watermarks.rows[row] for join in joins), key=itemgetter(WATERMARK_MS))
+    marks = [deepcopy(join.watermarks) for join in joins]
+    for each in (new.watermarks, *marks):
+        each.follow(max((mark.topics for mark in marks), key=any))
+    for row in range(len(new.watermarks.rows)):
+        choose = max if row == OF_EVENTS else min
+        new.watermarks.rows[row] = choose((mark.rows[row] for mark in marks), key=itemgetter(WATERMARK_MS))
     return new
 
 
@@ -116,6 +120,7 @@ def _first_of_each(entries: Integers, start: int) -> Integers:
 
 def _offer(shard: Shard, rows: list[_EarlyLabel]) -> list[DeadLetter]:
     """Apply the labels as if they had just come. Only the hashes of their ids were kept."""
+    assert shard.join is not None
     labels, count = [row.label for row in rows], len(rows)
     batch = Batch(
         ids=[None] * count,
@@ -128,8 +133,8 @@ def _offer(shard: Shard, rows: list[_EarlyLabel]) -> list[DeadLetter]:
         offsets=np.array([label.offset for label in labels], np.int64),
         originals={at: Original(label.key, label.value) for at, label in enumerate(labels)},
         read_until_ms=-FARTHEST_MS,
+        labels_topics=tuple(filter(None, shard.join.watermarks.topics)),
     )
-    assert shard.join is not None
     # They have moved the watermarks once already.
     watermarks = deepcopy(shard.join.watermarks)
     outcome = shard.apply_joined(batch, shard.join, np.array([row.id_hash for row in rows], np.int64))

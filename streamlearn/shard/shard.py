@@ -7,16 +7,15 @@ import msgspec
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import USUAL_REASONS, ShardSettings
 from streamlearn.errors import ConfigError, StateError
 from streamlearn.features.classes import Classes
 from streamlearn.features.columns_kernel import VALUE_COUNTERS
 from streamlearn.model import served as kept
 from streamlearn.model.changes import check_changes
-from streamlearn.model.intervals import Intervals
 from streamlearn.model.model import Model, accepted
-from streamlearn.model.reasons import USUAL_REASONS, reasons_for
-from streamlearn.quality.report import Report
+from streamlearn.model.reasons import reasons_for
+from streamlearn.quality.report import QuantileTotals, Report
 from streamlearn.quality.scores import Scores
 from streamlearn.records import LEARN, SCORE, WAS_PREDICTED, Batch, Outcome, Predictions, Reason, Rejection, Table
 from streamlearn.shard.late.join import Join
@@ -31,14 +30,14 @@ _STEPS_AT_ONCE = 8192
 
 
 class Shard(Stored):
-    """The state machine of one model. It owns a model, its running scores, its intervals and the join of late labels.
+    """The state machine of one model. It owns a model, its running scores and the join of late labels.
 
     The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
     state and its outcomes, but for their reasons, are the same bit for bit wherever batches are cut, and across
     `to_state` and `from_state`. A bad record is in the `Outcome`, and raises nothing. Creating one raises ConfigError.
     """
 
-    STORED = ("generation", "_received_labels", "scores", "join", "_intervals", "_value_counters", "_join_counters")
+    STORED = ("generation", "_received_labels", "scores", "join", "_value_counters", "_join_counters")
 
     def __init__(self, settings: ShardSettings, model: Model | None = None) -> None:
         self.model = model or Model(settings)
@@ -47,7 +46,6 @@ class Shard(Stored):
         self.generation = 0
         self._received_labels = 0
         self._last_label_ms: int | None = None
-        self._intervals = Intervals() if settings.predictions.interval else None
         self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
         self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
         self.join = Join(settings.model.task) if settings.late_labels.enabled else None
@@ -97,39 +95,39 @@ class Shard(Stored):
             rejections = sorted(rejections + [Rejection(r, Reason.UNEXPECTED_LABEL, _UNEXPECTED) for r in strays])
         steps = Steps(cells, np.array(batch.times_ms), batch.kinds & SCORE != 0, codes)
         steps.kept_features = Kept(np.empty((len(steps), 0), np.float32)) if reasons else None
+        steps.weights, steps.values = batch.weights, batch.values
+        if self.settings.late_labels.void:
+            steps.set_voids_apart()
         self._run(batch, steps)
-        served = self._blank_served(steps)
+        served = np.full((len(steps), kept.SIZES[self.settings.model.task]), np.nan)
+        served[:, kept.WEIGHT] = 1 if batch.weights is None else batch.weights
+        if batch.values is not None and self.settings.model.task == "binary":
+            served[:, kept.VALUE] = batch.values
         self.scores.update(steps, steps.probabilities, served)
-        return Outcome(self._predictions(steps, served, steps.is_recorded, reasons), rejections, [])
+        return Outcome(self._predictions(steps, steps.is_recorded, reasons), rejections, [])
 
     def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None, reasons: int = 0) -> Outcome:
         """`id_hashes` stand in for the batch's ids."""
         cells = self.model.read(batch.features, batch.times_ms, batch.timed)
-        plan = join.plan(batch, cells, id_hashes, self.settings, self.model.classes, self._join_counters)
+        plan = join.plan(batch, cells, id_hashes, self.model, self._join_counters)
         parts, served = [], join.events.queue.details
         for start in range(0, max(len(plan.rows), 1), _STEPS_AT_ONCE):
-            steps = join.steps(plan, slice(start, start + _STEPS_AT_ONCE), batch, self.model.learner.derived_sizes)
+            steps = join.steps(plan, slice(start, start + _STEPS_AT_ONCE), batch, self.model)
             self._run(batch, steps)
             join.events.keep_served(steps)
             self.scores.update(steps, join.events.probabilities(steps.slots, steps.probabilities.shape[1]), served)
-            parts.append(self._predictions(steps, served, steps.is_recorded, reasons))
+            parts.append(self._predictions(steps, steps.is_recorded, reasons))
         return Outcome(Predictions.concat(parts), plan.rejections, plan.dead_letters)
 
     def _run(self, batch: Batch, steps: Steps) -> None:
         """An event that was predicted before it was replayed isn't published or counted again."""
         if batch.marks is not None:
             steps.is_recorded = steps.is_event & (batch.marks[steps.rows] & WAS_PREDICTED == 0)
-        self.model.run(steps, self._value_counters)
+        self.model.run(steps, self._value_counters, gives_quantiles=True)
 
-    def _blank_served(self, steps: Steps) -> Doubles:
-        return np.zeros((len(steps), kept.SIZES[self.settings.model.task]))
-
-    def _predictions(
-        self, steps: Steps, served: Doubles, is_chosen: Flags, reasons: int, *, explains_all: bool = False
-    ) -> Predictions:
-        """Add intervals and reasons. In a binary task, reasons are usually for the positive predictions alone."""
-        if self._intervals and (coverage := self.settings.predictions.interval):
-            self._intervals.update(coverage, steps, served)
+    def _predictions(self, steps: Steps, is_chosen: Flags, reasons: int, *, explains_all: bool = False) -> Predictions:
+        """Add reasons. In a binary task, they are usually for the positive predictions alone."""
+        explains_all |= self.settings.predictions.reasons_for == "all"
         chosen = is_chosen.nonzero()[0]
         predictions = self.model.predictions(steps, chosen, self.generation)
         explained = chosen if reasons else chosen[:0]
@@ -140,7 +138,15 @@ class Shard(Stored):
         found = dict(zip(explained.tolist(), reasons_for(self.model, steps, explained, reasons), strict=True))
         return replace(predictions, reasons=list(map(found.get, chosen.tolist())))
 
-    def predict(self, table: Table, times_ms: Integers, timed: Flags | None, *, explains: bool = False) -> Predictions:
+    def predict(
+        self,
+        table: Table,
+        times_ms: Integers,
+        timed: Flags | None,
+        values: Doubles | None = None,
+        *,
+        explains: bool = False,
+    ) -> Predictions:
         """What `apply` would predict for each row if it came next. Changes nothing.
 
         With `explains` every row gets reasons, whatever the settings and the class.
@@ -148,16 +154,17 @@ class Shard(Stored):
         steps = Steps.scoring(self.model.read(table, times_ms, timed), times_ms)
         reasons = self.settings.predictions.reasons or USUAL_REASONS * explains
         steps.kept_features = Kept(np.empty((len(steps), 0), np.float32)) if reasons else None
-        self.model.run(steps)
-        return self._predictions(steps, self._blank_served(steps), steps.is_event, reasons, explains_all=explains)
+        steps.values = values
+        self.model.run(steps, gives_quantiles=True)
+        return self._predictions(steps, steps.is_event, reasons, explains_all=explains)
 
     def report(self) -> Report:
         model, window_s = self.model, self.settings.late_labels.window_s
         usage, probabilities = model.learner.usage(), model.learner.gives_probabilities
         counts: dict[str, float] = dict(zip(VALUE_COUNTERS, self._value_counters.tolist(), strict=True))
         counts.update(zip(JOIN_COUNTERS, self._join_counters.tolist(), strict=True))
-        counts.update(self._intervals.totals() if self._intervals else {})
-        counts.update(received_labels=self._received_labels, learned=model.learned, merges=usage.merges)
+        of_interval, by_level = model.quantiles.totals() if model.quantiles else ({}, {})
+        counts.update(of_interval, received_labels=self._received_labels, learned=model.learned, merges=usage.merges)
         has_threshold = probabilities and self.settings.model.task == "binary"
         return Report(
             generation=self.generation,
@@ -175,6 +182,9 @@ class Shard(Stored):
             overdue_s=self.join.overdue_s(window_s) if self.join and window_s else None,
             positive_class=None if model.positive is None else model.classes.names[model.positive],
             threshold=model.task.threshold.probability if has_threshold else None,
+            loss_threshold=model.task.threshold.expected_loss,
+            quantiles={name: QuantileTotals(*totals) for name, totals in by_level.items()},
+            labels_topics=self.join.by_topic() if self.join else {},
             tables={name: table.usage() for name, table in model.learner.tables().items()},
         )
 
@@ -183,7 +193,7 @@ class Shard(Stored):
         model, fields = self.model, [field.name for field in self.model.encoder.columns.fields()]
         counts = [totals.labels for totals in self.scores.by_class(model.classes.names).values()]
         check_changes(self.settings, settings, fields, list(zip(model.classes.labels, counts, strict=True)))
-        before = model.classes, model.task.is_reversed
+        before, levels = (model.classes, model.task.is_reversed), self.settings.predictions.levels
         try:
             model.configure(settings)
         except ConfigError as error:
@@ -191,8 +201,8 @@ class Shard(Stored):
         self.follow_classes(*before)
         if settings.late_labels.enabled and self.join is None:
             self.join = Join(settings.model.task)
-        if settings.predictions.interval and self._intervals is None:
-            self._intervals = Intervals()
+        if self.join and settings.predictions.levels != levels:
+            self.join.events.forget_quantiles()
 
     def replace_model(self, source: "Shard", settings: ShardSettings) -> None:
         """Go on with the model of `source`, which is used up. Raises StateError, and then changes nothing here.
@@ -213,7 +223,7 @@ class Shard(Stored):
             self._swap_sides()
         if codes not in (None, list(range(len(old.classes)))):
             self.scores = Scores(settings.model.task)
-        self.model, self._intervals = new, source._intervals
+        self.model = new
         self.generation += 1
         self.reconfigure(settings)
 
@@ -241,12 +251,10 @@ class Shard(Stored):
         except (ConfigError, msgspec.DecodeError) as error:
             raise StateError(f"the stored state is damaged: settings: {error}") from None
         shard._last_label_ms = None if state.get("last_label_ms") is None else value_of(state, "last_label_ms", int)
-        if state.get("intervals") is not None:
-            shard._intervals = Intervals()
         if state.get("join") is not None:
             shard.join = Join(settings.model.task)
         shard.load(state)
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if shard.join:
-            shard.join.events.check_widths((shard.model.task.probability_columns, *shard.model.learner.derived_sizes))
+            shard.join.events.check_widths((shard.model.served_columns, *shard.model.learner.derived_sizes))
         return shard

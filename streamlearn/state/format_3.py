@@ -15,6 +15,7 @@ from streamlearn.features.classes import Pair
 from streamlearn.model.histogram import BINS, bin_of
 from streamlearn.records import Label
 from streamlearn.state.format_3_auto import migrate_auto
+from streamlearn.state.format_3_quantiles import kept_quantiles, migrate_intervals, unit_weights
 from streamlearn.stored import State
 from streamlearn.values.labels import are_alike, class_name, quantity, side_of
 
@@ -31,13 +32,15 @@ _TIME_NAME = re.compile(
 
 def migrate_checkpoint(state: State) -> State:
     shard = state["task"]
-    config = msgspec.json.decode(shard["settings"])["model"]
+    settings = msgspec.json.decode(shard["settings"])
+    config = settings["model"]
     task, join = config["task"], shard["join"]
     shard = shard | {"model": _model(shard["model"], config), "scores": _scores(shard["scores"], task)}
     shard |= {"value_counters": shard["value_tally"], "join_counters": shard["join_tally"]}
-    if intervals := shard.get("intervals"):
-        shard["intervals"] = intervals | {"errors": intervals}
-    return state | {"task": shard | {"join": join and _join(join, task)}}
+    has_interval = settings.get("predictions", {}).get("interval")
+    if has_interval:
+        shard["model"]["quantiles"] = migrate_intervals(shard["intervals"], shard["model"]["task"]["calibration"])
+    return state | {"task": shard | {"join": join and _join(join, task, has_interval)}}
 
 
 def migrate_estimator(state: State) -> State:
@@ -46,7 +49,7 @@ def migrate_estimator(state: State) -> State:
 
 def migrate_journal_entry(state: State) -> State:
     batches = [
-        {"version": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "has_labels_topic": False}
+        {"version": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "labels_topics": []}
         for batch in state["batches"]
     ]
     return state | {"batches": batches}
@@ -74,7 +77,9 @@ def _model(model: State, config: State) -> State:
             is_reversed ^= was_negative != (pair[0] is not None)
     is_auto, columns = config["learner"] == "auto", model["encoder"]["columns"]
     limits = [128, 32, False] if is_auto and not model["keeps_format_1"] else [2048, 256, not is_auto]
-    task = {"is_reversed": is_reversed, "threshold": {"recent": model.get("cut")}}
+    threshold = {"recent": model.get("cut"), "weights": unit_weights(1), "usual": np.zeros(2)}
+    classes = {"binary": 2, "multiclass": 256}.get(config["task"], 1) if config.get("loss") in (None, "logistic") else 1
+    task = {"is_reversed": is_reversed, "threshold": threshold, "weights": unit_weights(classes)}
     task["scaler"], scaler = map(_scaler, (model["target_scaler"], model["encoder"]["scaler"]))
     weights = np.zeros((len(columns["columns"]) + 1, 10, 2))
     task["calibration"] = model.get("calibration") or {"statistics": np.zeros(16), "weights": weights}
@@ -129,7 +134,8 @@ def _scores(scores: State, task: str) -> State:
         scores["sums"],
         scores["window"],
     )
-    counts = np.vstack([[labels, 0, predictions, 0], classes * [1, 0, 1, 1]])
+    counts = np.vstack([[labels, 0, predictions, 0], classes * [1, 0, 1, 0]])
+    weights = np.pad(np.vstack([[labels, labels, 0, 0], classes[:, [0, 0, 1, 3]]]), ((0, 0), (0, 3))).astype(float)
     sums, window = np.zeros((len(counts), 3, 4)), np.zeros((3, 4, old_window.shape[1]))
     if task == "regression":
         sums[0, :, 2], sums[0, :, 3] = old_sums[:3], old_sums[3:]
@@ -143,21 +149,23 @@ def _scores(scores: State, task: str) -> State:
         sums[0, 1, 1] = math.lgamma(sum(sizes) + 1) - sum(math.lgamma(size + 0.5) - math.lgamma(0.5) for size in sizes)
     figures = {"counts": counts, "sums": sums.clip(0), "window": window, "drift": scores["drift"]}
     figures |= {"baselines": scores["baselines"][:3], "mean": scores["baselines"][[0, 3, 4]]}
+    figures |= {"weights": weights, "window_weights": 1.0 * (np.arange(old_window.shape[1]) < labels)}
     figures["alarms"] = np.array([alarms, labels_at_alarm])
     return {"figures": figures, "ranking": _ranking(scores.get("ranking"), task)}
 
 
 def _ranking(ranking: State | None, task: str) -> State:
+    empty = {"bins": np.zeros(0, np.int32), "counts": np.zeros(0)}
     if ranking is None:
-        counts = {"bins": np.zeros(0, np.int32), "counts": np.zeros(0)}
-        return {"counts": counts, "decisions": np.zeros((2 * (task == "binary"), 3))}
+        return {"counts": empty, "by_loss": empty, "decisions": np.zeros((2 * (task == "binary"), 6))}
     bins, sizes = ranking["counts"]["bins"], ranking["counts"]["counts"].copy()
     for (code, place), untrained in np.ndenumerate(ranking["untrained"]):
         sizes[bins == code * BINS + bin_of(_UNTRAINED_MARGINS[place])] -= untrained
-    return ranking | {"counts": {"bins": bins, "counts": sizes}}
+    decisions = np.pad(ranking["decisions"][:, [0, 1, 2, 0]], ((0, 0), (0, 2)))
+    return {"counts": {"bins": bins, "counts": sizes}, "by_loss": empty, "decisions": decisions}
 
 
-def _join(join: State, task: str) -> State:
+def _join(join: State, task: str, has_interval: bool) -> State:
     """Each watermark starts from one time, so that a clock that had gone wrong is put right by the next records."""
     now_ms, latest_label_ms = join["clock"][0], join["watch"][0]
     rows = np.zeros((2, 103), np.int64)
@@ -167,19 +175,24 @@ def _join(join: State, task: str) -> State:
     details = events["queue"]["details"]
     # The baseline had no answer until the first label.
     is_trained = ~np.isnan(details[:, 1]) if task == "regression" else details[:, 1] >= 0
-    details = np.insert(np.insert(details, 3, is_trained, axis=1), -2, np.nan, axis=1)
-    details = np.insert(details, 4, np.nan, axis=1) if task == "regression" else details
+    ones, unknown = np.ones(len(details)), np.full(len(details), np.nan)
+    score_and_value = [details[:, 3], unknown] if task == "binary" else []
+    columns = [details[:, :3], is_trained, ones, *score_and_value, unknown, unknown, details[:, -2:]]
     served = {
         new: {"starts": events[f"{old}_starts"], "0": events[f"{old}s"]}
         for old, new in {"chance": "probabilities", "feature": "features"}.items()
     }
+    if has_interval:
+        served["probabilities"] = kept_quantiles(details)
     # The blend now has other inputs, and so learns nothing from these events.
     served["scores"] = {"starts": np.zeros(len(details) + 1, np.int64), "0": np.zeros(0, np.float32)}
     cells, labels = {"starts": events["starts"], "0": events["fields"], "1": events["values"]}, join["labels"]
+    early = labels["queue"] | {"details": np.insert(labels["queue"]["details"], 0, _NEVER_MS, axis=1)}
     return join | {
-        "events": events | {"queue": events["queue"] | {"details": details}, "cells": cells, "served": served},
-        "labels": labels | {"records": {"starts": labels["starts"], "0": labels["records"]}},
-        "watermarks": {"rows": rows, "hold": np.append(join["watch"][6:8], [1, 0])},
+        "events": events
+        | {"queue": events["queue"] | {"details": np.column_stack(columns)}, "cells": cells, "served": served},
+        "labels": labels | {"queue": early, "records": {"starts": labels["starts"], "0": labels["records"]}},
+        "watermarks": {"topics": [""], "rows": rows, "holds": np.array([[*join["watch"][6:8], 1, 0, 0]])},
         "delays": np.zeros(7 + 256),
         "sample": np.array([53 * 64, 0.0, 0.0, 0.0, 0.0]),
         "closing": np.array([join["watch"][5], 0, 0]),

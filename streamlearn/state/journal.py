@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamlearn.config.settings import MAX_LABELS_TOPICS
 from streamlearn.features.cells import keys_of
 from streamlearn.records import BOTH, LABELS, LEARN, SCORE, Batch, Cells, Id, Label, Original, Table
 from streamlearn.shard.shard import Shard
@@ -16,6 +17,7 @@ from streamlearn.state.container import Pieces, pack, unpack
 from streamlearn.state.format_2 import OWN_PARTITION
 from streamlearn.state.old_journals import OldBatch, apply_old
 from streamlearn.stored import State, array_of, require, value_of
+from streamlearn.values.stakes import MAX_VALUE, MAX_WEIGHT
 
 _Time = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -58,7 +60,9 @@ def _batch_state(batch: Batch) -> State:
         "capped_times_ms": batch.capped_times_ms,
         "marks": batch.marks,
         "read_until_ms": batch.read_until_ms,
-        "has_labels_topic": batch.has_labels_topic,
+        "labels_topics": batch.labels_topics,
+        "weights": batch.weights,
+        "values": batch.values,
         **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
@@ -83,7 +87,8 @@ def _batch_from(state: State, shard: int) -> Batch:
     require([label is None for label in labels] == (kinds == SCORE).tolist(), "the labels don't fit the rows")
     require(np.isfinite([label for label in labels if type(label) is float]).all(), "a label is not finite")
     sources = array_of(state, "sources", np.uint8, (count,))
-    require((sources <= LABELS).all(), "a row's source is unknown")
+    topics = value_of(state, "labels_topics", tuple[str, ...])
+    require(sources.max(initial=0) <= max(len(topics), LABELS) <= MAX_LABELS_TOPICS, "a row's source is unknown")
     stored = value_of(state, "originals", list[tuple[int, bytes | None, bytes]])
     originals = {row: Original(key, value) for row, key, value in stored}
     require(list(originals) == np.flatnonzero(kinds == LEARN).tolist(), "a label's bytes are missing")
@@ -94,8 +99,11 @@ def _batch_from(state: State, shard: int) -> Batch:
     features = _cells_from(state, count) if "cells" in state else _table_from(state, count)
 
     def column(key: str, dtype: type[np.generic]) -> NDArray[Any] | None:
-        return None if state.get(key) is None else array_of(state, key, dtype, (count,))
+        return None if state.get(key) is None else array_of(state, key, dtype, (count,), finite=False)
 
+    weights, values = column("weights", np.float64), column("values", np.float64)
+    require(weights is None or ((weights >= 0) & (weights <= MAX_WEIGHT)).all(), "a row's weight")
+    require(values is None or not (np.abs(values) > MAX_VALUE).any(), "a row's value")
     kind = partial(OldBatch, version=value_of(state, "version", int)) if "version" in state else Batch
     return kind(
         *(ids, times_ms, kinds, features, labels, sources, partitions, offsets, originals),
@@ -103,7 +111,9 @@ def _batch_from(state: State, shard: int) -> Batch:
         capped_times_ms=column("capped_times_ms", np.int64),
         marks=column("marks", np.uint8),
         read_until_ms=None if state.get("read_until_ms") is None else value_of(state, "read_until_ms", _Time),
-        has_labels_topic=value_of(state, "has_labels_topic", bool),
+        labels_topics=topics,
+        weights=weights,
+        values=values,
     )
 
 

@@ -6,7 +6,7 @@ A label's code is its class's place, or its value in regression. NaN stands for 
 import math
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from operator import itemgetter
 from typing import cast
@@ -81,6 +81,17 @@ def are_alike(one: Label, other: Label) -> bool:
     if isinstance(one, str) and isinstance(other, str):
         return canonical(one) == canonical(other)
     return first == second
+
+
+def voids_among(labels: Iterable[Label | None], void: Sequence[Label]) -> set[Label]:
+    """Those of the labels that `late_labels.void` lists, in any letter case."""
+    keys = set(map(_folded, void))
+    return {label for label in set(labels) if label is not None and _folded(label) in keys} if void else set()
+
+
+def _folded(label: Label) -> float | str:
+    value = canonical(label) if isinstance(label, str) else label
+    return value.casefold() if isinstance(value, str) else value
 
 
 def class_name(label: Label) -> str:

@@ -298,7 +298,7 @@ class Intake:
                 source.is_passed = True
             elif source.is_passed and buffer.is_idle:
                 source.is_passed = flow.inbox.offsets[at] < buffer.fetch_offset
-            # The last input is of the labels topic, if there is one.
+            # The last input is of a labels topic, if there is one.
             has_labels = source.is_labels == flow.inputs[-1].is_labels
             if source.is_passed:
                 times_ms.append(flow.inbox.taken_ms.item(at))

@@ -51,8 +51,10 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
             "the wrong ids. `streamlearn check` shows how each field is read",
         )
     if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
+        slowest = max(report.labels_topics, key=lambda name: report.labels_topics[name].behind_s, default=None)
+        of_topic = f"of {slowest} " if len(report.labels_topics) > 1 else ""
         yield (
             "overdue",
             f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels "
-            "are missing, behind or unreadable. Predictions go on, and learning will when labels do",
+            f"{of_topic}are missing, behind or unreadable. Predictions go on, and learning will when labels do",
         )

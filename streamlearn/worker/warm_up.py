@@ -117,6 +117,7 @@ def _run_learner(settings: ShardSettings) -> None:
     steps = Steps.scoring(model.read(Table((), np.zeros((1, 0)))), np.zeros(1, np.int64))
     steps.targets, steps.remembered_targets, steps.raw = np.ones(1), np.ones(1), np.ones((1, 1))
     steps.learned = np.zeros(1, np.int64)
+    steps.relative_weights = np.ones(1)
     model.learner.run(np.ones((1, 1), np.float32), steps)
 
 

@@ -65,6 +65,7 @@ def all_settings() -> Iterator[ShardSettings]:
             features=FeaturesConfig(categorical=("code",), entities=("user",) if learner == "auto" else ()),
             late_labels=late,
             predictions=replace(extras, interval=0.9 if task == "regression" else None),
+            value="x" if task == "binary" else None,
         )
 
 

@@ -41,7 +41,7 @@ class _Node(NamedTuple):
 
 def can_scan(layout: LabelLayout, copied: Sequence[str]) -> bool:
     """Not if a path may lead into an array, whose positions can be written in several ways."""
-    paths = [layout.id, layout.label, layout.time, *([layout.features] if isinstance(layout, EventLayout) else [])]
+    paths = [*layout.parts, *(filter(None, [layout.features, layout.value]) if isinstance(layout, EventLayout) else ())]
     parts = (part for path in (*paths, *copied) for part in path.split("."))
     return len(set(paths)) == len(paths) and not any(map(str.isdecimal, parts))
 
@@ -59,6 +59,9 @@ class LayoutRoles:
                 # A slot takes one value of each record, which shows up a path that has two meanings.
                 self._slot_of(source, features)
         self.copied = {path: self._slot_of(0, path) for path in copied}
+        events = layouts[0]
+        paths = (events.weight, events.value) if isinstance(events, EventLayout) else (None, None)
+        self.weight, self.value = (self._slot_of(0, path) if path else NONE for path in paths)
         # By source, the slot of Debezium's operation.
         changes = [source for source, layout in enumerate(layouts) if layout.envelope == "debezium"]
         self.operations = {source: self._slot_of(source, "op") for source in changes}
@@ -113,15 +116,15 @@ class LayoutRoles:
     def _child(self, parent: _Node, key: str) -> tuple[int, str, str | None]:
         """Its source, its path, and its name if it is among the features."""
         path, layout = parent.path_prefix + key, self._layouts[parent.source]
-        if parent.name_prefix is None or path in (layout.id, layout.label, layout.time):
+        if parent.name_prefix is None or path in layout.parts:
             return parent.source, path, None
         return parent.source, path, parent.name_prefix + key
 
     def _mark_features(self, source: int, marks: NDArray[np.uint8]) -> None:
-        """An empty object is an event, unless the id, the label or the time is taken out of it."""
+        """An empty object is an event, unless a part such as the id is taken out of it."""
         layout, features = self._layouts[source], self._features[source]
         prefix = "" if features == WHOLE_RECORD else f"{features}."
-        holds_parts = any(path.startswith(prefix) for path in (layout.id, layout.label, layout.time))
+        holds_parts = any(path.startswith(prefix) for path in layout.parts)
         marks[[kind for kind in KINDS if kind not in (MISSING, OBJECT, ARRAY)]] |= UNUSUAL
         marks[[ARRAY] if holds_parts else [ARRAY, OBJECT]] |= HAS_FEATURES
 

@@ -19,8 +19,9 @@ from streamlearn.codecs.raw_batch import RawBatch
 from streamlearn.codecs.record import MAX_RECORD_BYTES, IdField, LabelField, Unusable, read_id
 from streamlearn.codecs.unavailable import LAST_ITEM, LAST_POSITION, placeholders_among
 from streamlearn.config.settings import LabelLayout
-from streamlearn.records import EVENTS, Table
+from streamlearn.records import EVENTS, LABELS, Table
 from streamlearn.values.record_time import time_ms_or_none, usual_times_ms
+from streamlearn.values.stakes import read_values, read_weights
 from streamlearn.values.table import is_dense, table_from_cells
 
 _Decode = Callable[[bytes], Any]
@@ -47,7 +48,7 @@ class Scanner:
     """Reads records in a deployment's layouts, which `can_scan` must allow."""
 
     def __init__(self, layouts: Sequence[LabelLayout], copied: Sequence[str]) -> None:
-        """`layouts` are by source."""
+        """`layouts` are those of the events and of the labels."""
         self._layouts = LayoutRoles(layouts, copied)
         self._has_envelope = any(layout.envelope != "none" for layout in layouts)
         # Most batches of a stream have the same keys in the same order.
@@ -58,6 +59,7 @@ class Scanner:
 
         Raises TooLarge if together they pass the limit for one record, since some ten times their size is reserved.
         """
+        sources = np.minimum(sources, LABELS)
         for _ in ("all", "without the longest"):
             data, sizes = joined(texts)
             if len(data) > MAX_RECORD_BYTES:
@@ -84,14 +86,25 @@ class Scanner:
                 updates |= (np.array(operations, object) == UPDATE) & (sources == source)
             if not set(operations).issubset(WITH_ROW):
                 unusual.update(at for at, op in enumerate(operations) if op not in WITH_ROW and sources[at] == source)
+        has_features = (found.marks & HAS_FEATURES).view(np.bool_)
+        weights, stakes = np.ones(len(texts)), np.full(len(texts), np.nan)
+        for column, slot, read in (
+            (weights, self._layouts.weight, read_weights),
+            (stakes, self._layouts.value, read_values),
+        ):
+            if slot != NONE:
+                np.copyto(column, read(self._picked(read_json, text, found.spans[slot], unusual)), where=has_features)
+        unusual.update(np.isnan(weights).nonzero()[0].tolist())
         raw = RawBatch(
             self._picked(_read_ids, text, found.spans[ID], unusual),
             self._picked(_read_labels, text, found.spans[LABEL], unusual),
             *self._times_ms(text, found, unusual),
-            (found.marks & HAS_FEATURES).view(np.bool_),
+            has_features,
             self._table(text, names, found, unusual),
             self._copied(text, found, sources, unusual),
             updates,
+            weights,
+            stakes,
         )
         return Scanned(raw, unusual)
 

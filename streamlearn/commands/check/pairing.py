@@ -4,6 +4,7 @@ from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.output.plain_text import counted
 from streamlearn.config.settings import Config
 from streamlearn.errors import quoted
+from streamlearn.kafka.cluster import Topic
 from streamlearn.kafka.partitioners import partitioner_of
 from streamlearn.kafka.sharding import shard_count
 
@@ -16,18 +17,17 @@ _MEND = (
 )
 
 
-def check_pairing(config: Config, counts: list[int], events: Places, labels: Places, report: CheckReport) -> None:
-    """`counts` are the partitions of the two topics."""
-    topics, shards = config.topics, shard_count(config)
+def check_pairing(
+    config: Config, topics: dict[str, Topic], labels_topic: str, events: Places, labels: Places, report: CheckReport
+) -> None:
+    names, shards = (config.topics.events, labels_topic), shard_count(config)
     shared = [id_ for id_ in events if id_ in labels]
     apart = [id_ for id_ in shared if (events[id_][0] - labels[id_][0]) % shards]
     ours, theirs = (
-        partitioner_of({key: number for number, key in places.values() if key}, partitions)
-        for places, partitions in zip((events, labels), counts, strict=True)
+        partitioner_of({key: number for number, key in places.values() if key}, topics[name].partitions)
+        for places, name in zip((events, labels), names, strict=True)
     )
-    seen = (
-        f"{topics.events} is partitioned by {ours or 'no known rule'}, {topics.labels} by {theirs or 'no known rule'}"
-    )
+    seen = f"{names[0]} is partitioned by {ours or 'no known rule'}, {names[1]} by {theirs or 'no known rule'}"
     if apart:
         (at_event, event_key), (at_label, label_key) = events[apart[0]], labels[apart[0]]
         if event_key is None or label_key is None:

@@ -22,7 +22,7 @@ from streamlearn.kafka.sampling import sample
 from streamlearn.model.model import Model
 from streamlearn.records import EVENTS, LABELS, LEARN, Batch, Reason, Rejection
 from streamlearn.shard.class_warnings import one_class_warning, threshold_warning
-from streamlearn.values.labels import canonical
+from streamlearn.values.labels import canonical, voids_among
 
 _REGISTRY_PATIENCE_S = 6.0
 _MAX_CLASSES_SHOWN = 10
@@ -58,23 +58,27 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
         _report_records(config, source, found, report)
         if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
             report_features(config.shard_settings, found.batches, report)
+            _report_stakes(config, found.batches, report)
         elif source == EVENTS and found.batches and config.late_labels.enabled:
             # On a topic that is meant to hold both, labels may just have come in a burst.
             (report.fail if config.topics.labels else report.warn)(
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
     _report_classes(config, model, samples.values(), report)
-    if config.late_labels.window_s and config.topics.labels and not (LABELS in samples and samples[LABELS].count):
-        report.warn("windows", "none closes, and so nothing is learned, until the labels topic has had a record")
-    if len(samples) < 2:
+    for source, name in enumerate(config.topics.labels, LABELS):
+        if config.late_labels.window_s and not (source in samples and samples[source].count):
+            report.warn(
+                "windows", f"none closes, and so nothing is learned, until the labels topic {name} has had a record"
+            )
+    if len(samples) < 2 or EVENTS not in samples:
         return
-    counts = [readable[name].partitions for name in config.topics.inputs]
     if config.model.shards == 1:
         report.ok("pairing", "one model reads every partition, so labels may have any keys")
-    elif counts[EVENTS] > 1:
+    elif readable[config.topics.events].partitions > 1:
         # Labels lag their events, so the oldest records may share ids where the newest don't.
-        events, labels = (read(source, newest=False).places | found.places for source, found in samples.items())
-        check_pairing(config, counts, events, labels, report)
+        events, *labels = (read(source, newest=False).places | found.places for source, found in samples.items())
+        for source, places in zip(list(samples)[1:], labels, strict=True):
+            check_pairing(config, readable, config.topics.inputs[source], events, places, report)
 
 
 def _decoded(config: Config, model: Model, formats: RecordFormats, messages: Messages) -> _Sample:
@@ -124,8 +128,29 @@ def _report_records(config: Config, source: int, found: _Sample, report: CheckRe
         _report_labels(config, source, found, report)
 
 
+def _report_stakes(config: Config, batches: list[Batch], report: CheckReport) -> None:
+    """A path that leads nowhere would leave every event with the weight 1, or without a value."""
+    is_event, layout = np.concatenate([batch.kinds != LEARN for batch in batches]), config.records.events
+    if layout.weight:
+        weights = np.concatenate([batch.weights for batch in batches if batch.weights is not None])[is_event]
+        if (weights == 1).all():
+            report.warn("weights", f"all are 1, or there are none at {quoted(layout.weight)}")
+        else:
+            report.ok("weights", f"from {weights.min():g} to {weights.max():g}, and {weights.mean():.4g} on average")
+    if layout.value:
+        values = np.concatenate([batch.values for batch in batches if batch.values is not None])[is_event]
+        lacking = int(np.isnan(values).sum())
+        say = report.fail if lacking == len(values) else report.warn if lacking else report.ok
+        say(
+            "values",
+            f"{len(values) - lacking:,} of {counted(len(values), 'event')} have a number at {quoted(layout.value)}",
+        )
+
+
 def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], report: CheckReport) -> None:
     labels = [label for found in samples for batch in found.batches for label in batch.labels if label is not None]
+    voids = voids_among(labels, config.late_labels.void)
+    labels = [label for label in labels if label not in voids]
     names = {canonical(label): name_of(label) for label in labels}
     counts = Counter(names[canonical(label)] for label in labels)
     if not config.model.frozen and (lone := one_class_warning(config.shard_settings, counts, _LEAST_ALIKE)):

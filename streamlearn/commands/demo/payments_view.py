@@ -54,8 +54,8 @@ class PaymentsView(View):
         self._days += 1
         if self._days > WINDOW_DAYS and (report := self.report):
             fraud = report.classes.get(FRAUD, ClassTotals())
-            counts = Counts(report.totals.judged_labels, fraud.judged_labels, fraud.labelled_predictions, fraud.hits)
-            self._counts.append(counts)
+            counts = report.totals.judged_labels, fraud.judged_labels, fraud.labelled_predictions, fraud.hits
+            self._counts.append(Counts._make(map(int, counts)))
 
     def show_flagged(self, day: Day, predictions: Iterable[bytes | None]) -> None:
         """Add the day's payment that has the highest score among these predictions, if any was flagged."""

@@ -52,7 +52,7 @@ def run_demo(
     sends = file or records != 0
     if config.late_labels.window_s and sends:
         # All is sent to the events topic, and an empty labels topic would hold every window open.
-        config = replace(config, topics=replace(config.topics, labels=None))
+        config = replace(config, topics=replace(config.topics, labels=()))
     cluster, metrics, health = EmbeddedCluster(config, broker), Metrics(config), Health()
     stop, finished = stopper(), threading.Event()
     with ExitStack() as stack:

@@ -14,7 +14,7 @@ from streamlearn.config.settings import Config
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.quality.report import Totals
-from streamlearn.records import EVENTS, LABELS, DeadLetter, Reason
+from streamlearn.records import EVENTS, DeadLetter, Reason
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 
@@ -33,8 +33,8 @@ class Feed:
         self._formats = RecordFormats(config)
         self._pipeline = Pipeline(self.shard, self._formats)
         self._findings = findings
-        self._one_topic = config.topics.labels is None
-        self._next_offsets = {EVENTS: 0, LABELS: 0}
+        self._last_source = len(config.topics.labels)
+        self._next_offsets = dict.fromkeys(range(self._last_source + 1), 0)
         self._fed = 0
         self._watch = watch
         self._started = perf_counter() - watch.waited_s
@@ -79,9 +79,7 @@ class Feed:
         self._started += self.running_s() - running_s
 
     def _messages(self, chunk: Chunk) -> Messages:
-        sources = np.full(len(chunk), EVENTS, np.uint8)
-        if chunk.is_label and not self._one_topic:
-            sources[np.array(chunk.is_label)] = LABELS
+        sources = np.minimum(np.array(chunk.sources or [EVENTS] * len(chunk), np.uint8), self._last_source)
         offsets = np.empty(len(chunk), np.int64)
         for source, first in self._next_offsets.items():
             rows = np.flatnonzero(sources == source)

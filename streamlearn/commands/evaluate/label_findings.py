@@ -30,6 +30,8 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
             "Each label came with its event, sooner than it would in a worker, so the scores may be too good. "
             "--label-delay or --label-time holds the labels back."
         )
+    if settings.value and totals.judged_labels and not any(counts.value for counts in report.classes.values()):
+        yield f"No labelled event has a number in column {quoted(file.value_column)}, so none has a value."
     if totals.too_late_labels:
         cause = "after their late_labels.window" if late.window_s else "for an id that had had another label"
         yield f"{counted(totals.too_late_labels, 'label')} came {cause}, too late to count."

@@ -50,12 +50,13 @@ def _draw_errors(axes: Axes, points: list[Totals], measure: str) -> None:
     """The error so far beside the baselines', and the error over a moving window."""
     points = [Totals(), *{point.judged_labels: point for point in points if point.judged_labels}.values()]
     labels = np.array([point.judged_labels for point in points])
+    weights = np.array([point.judged_weight for point in points])
     window = max(int(labels[-1]) // _WINDOWS, _MIN_WINDOW_LABELS)
     window_starts = np.maximum(np.searchsorted(labels, labels[1:] - window, side="right") - 1, 0)
 
     def error(prefix: str, starts: NDArray[np.intp] | int = 0) -> NDArray[np.float64]:
         sums = np.array([getattr(point, prefix + measure) for point in points])
-        mean: NDArray[np.float64] = (sums[1:] - sums[starts]) / (labels[1:] - labels[starts])
+        mean: NDArray[np.float64] = (sums[1:] - sums[starts]) / (weights[1:] - weights[starts])
         return np.sqrt(mean) if measure == "squared_error" else mean
 
     (name, constant), x = _MEASURES[measure], labels[1:]

@@ -15,15 +15,21 @@ def report_text(report: Scores) -> str:
         ("Rows", _rows(report)),
         ("Speed", _speed(report)),
     ]
+    if weight := report["weight_column"]:
+        head.insert(2, ("Weight", f"column '{name_of(weight)}', by which every score counts a row"))
     if positive := report["positive_class"]:
-        head.insert(3, ("Positive", f"{name_of(positive)}, {percent(report['positive_rate'])} of the labels"))
+        head.insert(-3, ("Positive", f"{name_of(positive)}, {percent(report['positive_rate'])} of the labels"))
     tables = score_tables(report) if report["labels"] else []
     return "\n\n".join([facts(head), *tables])
 
 
 def _rows(report: Scores) -> str:
     unlabelled = report["records"] - report["labels"]
-    why = "not learned" if report["late_labels"] else "without a label"
+    why = (
+        "not learned"
+        if report["late_labels"] or report["void_labels"] or report["weight_column"]
+        else "without a label"
+    )
     only_scored = f" ({unlabelled:,} {why}, only scored)" if unlabelled > 0 else ""
     return f"{report['records']:,} used{only_scored}, {report['rejected']:,} rejected"
 

@@ -1,6 +1,5 @@
 """One run of `evaluate`: settle the settings, replay the file, write the outputs."""
 
-import dataclasses
 from contextlib import ExitStack
 from copy import copy
 from pathlib import Path
@@ -30,7 +29,7 @@ def run_evaluation(
     """Return the report, as `--json` prints it, and what there is to say of the file."""
     # The file may yet show another task.
     configured = load_offline_config(config, options.task or "multiclass")
-    options = dataclasses.replace(options, copied=configured.records.predictions.copy_fields)
+    options = options.sent_as(configured)
     started = perf_counter()
     with FileProgress("Reading the labels") as progress, open_events(paths, options) as file, ExitStack() as stack:
         settings = file.settings_from(config)
@@ -42,7 +41,7 @@ def run_evaluation(
         from streamlearn.commands.evaluate.fields import field_notes, field_warnings
 
         watch = stack.enter_context(watching(settings, progress))
-        deployment = _deployment(configured, settings, file)
+        deployment = _deployment(configured, settings, file, options)
         feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
         predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
         for chunk in file:
@@ -68,6 +67,8 @@ def run_evaluation(
         "file": file.name,
         "format": file.format,
         "label_column": file.label_column,
+        "weight_column": file.weight_column,
+        "value_column": file.value_column,
         "task_inferred": options.task is None,
         "late_labels": settings.late_labels.enabled,
         "rejected": findings.bad_rows,
@@ -83,19 +84,22 @@ def run_evaluation(
     }, findings
 
 
-def _deployment(config: Config, settings: ShardSettings, file: EventFile) -> Config:
+def _deployment(config: Config, settings: ShardSettings, file: EventFile, options: FileOptions) -> Config:
     """The worker that `produce` would feed, with late labels and a topic for them if the file needs that."""
     late, topics = settings.late_labels, config.topics
     if file.late_labels and not late.enabled:
-        late, topics = replace(late, enabled=True), replace(topics, labels="labels")
-    records = RecordsConfig(predictions=replace(config.records.predictions, format="json"))
+        late, topics = replace(late, enabled=True), replace(topics, labels=("labels",))
+    if not options.label_topic:
+        # A topic that got no label would hold every window open.
+        topics = replace(topics, labels=topics.labels[:1])
+    records = RecordsConfig(events=file.layout, predictions=replace(config.records.predictions, format="json"))
     config = replace(config, model=settings.model, features=settings.features, late_labels=late)
     return replace(config, topics=topics, records=records)
 
 
 def _check_fit(feed: "Feed", file: EventFile) -> None:
     totals = feed.shard.report().totals
-    refused = feed.rejected[Reason.INVALID_LABEL] + feed.rejected[Reason.UNKNOWN_CLASS]
+    refused = sum(feed.rejected[why] for why in (Reason.INVALID_LABEL, Reason.UNKNOWN_CLASS, Reason.INVALID_WEIGHT))
     if not totals.predictions or (refused and not totals.received_labels):
         reasons = [f": {row}" for row in file.findings.first_bad_rows[:1]]
         raise InputError(f"{file.name}: no row fits a {feed.shard.settings.model.task} task" + "".join(reasons))

@@ -57,6 +57,8 @@ class ShardStatus(Struct, kw_only=True):
     waiting_events: int | None = None
     waiting_labels: int | None = None
     last_label: datetime | None = None
+    # By labels topic, the record time by which it trails the events.
+    labels_behind_seconds: dict[str, float] = {}
     # Why a worker with this configuration couldn't start the shard.
     error: str | None = None
     # Newest first.
@@ -136,6 +138,7 @@ def _add_stored(status: ShardStatus, shard: DurableShard) -> None:
     status.predictions, status.learned = report.totals.predictions, report.totals.learned
     status.score = _score(report.recent)
     status.waiting_events, status.waiting_labels = report.waiting_events, report.waiting_labels
+    status.labels_behind_seconds = {name: topic.behind_s for name, topic in report.labels_topics.items()}
     status.last_label = None if report.last_label_ms is None else _moment(report.last_label_ms)
 
 

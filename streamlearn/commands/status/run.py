@@ -44,12 +44,14 @@ def _model(shard: ShardStatus) -> list[tuple[str, str]]:
         return [("Model", "can't be read" if shard.error else "none is stored")]
     origin = f"; the last model.start_from was {shard.started_from}" if shard.started_from else ""
     waiting = f"{counted(shard.waiting_events or 0, 'event')}, {counted(shard.waiting_labels or 0, 'label')}"
+    behind = [f"{_duration(seconds)} in {topic}" for topic, seconds in shard.labels_behind_seconds.items()]
     return [
         ("Generation", f"{shard.generation}{origin}"),
         ("Learned", f"{counted(shard.learned, 'label')}, with {counted(shard.predictions or 0, 'event')} predicted"),
         ("Score", _score(shard.score) if shard.score else "none before the first label"),
         ("Waiting", waiting),
         ("Last label", _when(shard.last_label) if shard.last_label else "none"),
+        *[("Labels behind", ", ".join(behind))] * (len(behind) > 1),
     ]
 
 
@@ -73,5 +75,9 @@ def _when(moment: datetime) -> str:
 
 def _age(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
-    unit, size = next((pair for pair in _UNITS if abs(seconds) >= 2 * pair[1]), ("s", 1))
-    return f"{abs(seconds) // size:,.0f} {unit} {'ahead' if seconds < -1 else 'ago'}"
+    return f"{_duration(abs(seconds))} {'ahead' if seconds < -1 else 'ago'}"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{seconds // size:,.0f} {unit}"

@@ -64,11 +64,12 @@ class DualLearner:
                 current=np.zeros(outputs),
             )
 
-    def run(self, rows: ArrayLike, targets: ArrayLike) -> Doubles:
+    def run(self, rows: ArrayLike, targets: ArrayLike, weights: Doubles | None = None) -> Doubles:
+        """A weight multiplies its row's loss."""
         rows = checked_rows(rows, self.features)
         targets = checked_targets(targets, len(rows), self._config.task, self.outputs)
         scores = np.empty((len(rows), self.outputs))
-        run_rows(self._arrays, self._rule, rows, targets, scores)
+        run_rows(self._arrays, self._rule, rows, targets, np.ones(len(rows)) if weights is None else weights, scores)
         return scores
 
     def usage(self) -> Usage:

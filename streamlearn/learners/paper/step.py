@@ -28,7 +28,7 @@ _NEGLIGIBLE = 1e-30
 
 
 @kernel
-def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores: Doubles) -> None:
+def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, weights: Doubles, scores: Doubles) -> None:
     """Score each row into `scores`, and then learn it unless its target is NaN."""
     # A model without classes has no head, and then any array of the right length will do.
     first_provision = model.rounded[0] if len(model.rounded) else model.fourier[0]
@@ -50,7 +50,7 @@ def run_rows(model: Arrays, rule: Rule, rows: Singles, targets: Doubles, scores:
             multiclass_gradient(rule.loss, int(targets[row]), model.current)
         else:
             model.current[0] = gradient(rule.loss, targets[row], model.current[0], rule.tau, rule.epsilon)
-        _shrink_and_join(model, rule, x, slot)
+        _shrink_and_join(model, rule, x, slot, weights[row])
         if model.counts[HELD] == rule.budget:
             _merge(model, rule)
         if model.factors[BOOST] >= 2.0:
@@ -110,7 +110,7 @@ def _score(model: Arrays, rule: Rule, slot: np.uint64, first_merged: Vector, sco
 
 
 @inlined
-def _shrink_and_join(model: Arrays, rule: Rule, x: Singles, slot: np.uint64) -> None:
+def _shrink_and_join(model: Arrays, rule: Rule, x: Singles, slot: np.uint64, weight: float) -> None:
     """Take a step along the gradient in `model.current`."""
     t = model.counts[STEPS] + 1
     model.counts[STEPS] = t
@@ -118,7 +118,7 @@ def _shrink_and_join(model: Arrays, rule: Rule, x: Singles, slot: np.uint64) -> 
         model.factors[BOOST] *= rule.horizon / (rule.horizon - 1)
     strength = np.float32(0.0)
     for output in range(len(model.current)):
-        coefficient = np.float32(-model.current[output] * model.factors[BOOST])
+        coefficient = np.float32(-model.current[output] * model.factors[BOOST] * weight)
         strength = max(strength, abs(coefficient))
         model.coefficients[output << rule.average, slot] = coefficient
         if rule.average:

@@ -17,9 +17,9 @@ from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedS
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, require, value_of
 
-# In the queue's details, what was served for an event is followed by its fingerprint, its partition and its label.
-# Only an event that is known by its Kafka key has a fingerprint.
-FINGERPRINT, PARTITION = -3, -2
+# In the queue's details, what was served for an event is followed by its label's time, its fingerprint, its partition
+# and its label. Only an event that is known by its Kafka key has a fingerprint.
+LABEL_MS, FINGERPRINT, PARTITION = -4, -3, -2
 # The partition of an event that came with a warm start's checkpoint.
 CARRIED_OVER = -1
 _FIELDS = 0
@@ -31,6 +31,7 @@ _PIECE_VALUES = 2**18
 class Served(NamedTuple):
     """What the model gave for each event."""
 
+    # In regression, what its quantiles are made of.
     probabilities: RaggedSingles
     features: RaggedSingles
     scores: RaggedSingles
@@ -45,7 +46,7 @@ class WaitingEvents(Stored):
     STORED = ("queue", "_cells", "_served")
 
     def __init__(self, task: TaskName) -> None:
-        self.queue = Queue(served.SIZES[task] - FINGERPRINT)
+        self.queue = Queue(served.SIZES[task] - LABEL_MS)
         self._cells = Ragged(np.uint8, np.int64)
         self._served = Served(RaggedSingles(), RaggedSingles(), RaggedSingles())
         self._set_names([])
@@ -76,7 +77,8 @@ class WaitingEvents(Stored):
         """Keep what the model gave for the events among steps that were just run."""
         assert steps.kept_features
         assert steps.kept_scores
-        matrices: list[Array] = [steps.probabilities, steps.kept_features.values, steps.kept_scores.values]
+        given = steps.kept_quantiles.values[:, 1:] if steps.kept_quantiles else steps.probabilities
+        matrices: list[Array] = [given, steps.kept_features.values, steps.kept_scores.values]
         for store, matrix in zip(self._served, matrices, strict=True):
             store.add(matrix[steps.is_event])
 
@@ -98,15 +100,20 @@ class WaitingEvents(Stored):
                 store.add(matrix)
         self._served = stores
 
-    def probabilities(self, positions: Integers, classes: int) -> Doubles:
-        return self._served.probabilities.matrix(positions, classes).astype(np.float64)
+    def probabilities(self, positions: Integers, columns: int) -> Doubles:
+        return _matrix_of(self._served.probabilities, positions, columns).astype(np.float64)
+
+    def forget_quantiles(self) -> None:
+        """For when their levels change."""
+        blank = RaggedSingles()
+        blank.add(np.empty((self.served_rows, 0)))
+        self._served = self._served._replace(probabilities=blank)
 
     def derived(self, positions: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
-        """The derived features and the members' scores. They are NaN where `keep_served` is still due."""
-        is_served = positions < self.served_rows
-        features, scores = (np.full((len(positions), width), np.nan, np.float32) for width in widths)
-        for matrix, store in zip((features, scores), self._served[1:], strict=True):
-            matrix[is_served] = store.matrix(positions[is_served], matrix.shape[1])
+        """The derived features and the members' scores."""
+        features, scores = (
+            _matrix_of(store, positions, width) for store, width in zip(self._served[1:], widths, strict=True)
+        )
         return features, scores
 
     def compact(self) -> None:
@@ -143,6 +150,7 @@ class WaitingEvents(Stored):
         self._cells.convert_part(_FIELDS, _field_type(len(self._names)))
         super().load(state)
         require(not np.isnan(self.queue.details[:, [served.MODEL, PARTITION]]).any(), "a waiting prediction")
+        require((self.queue.details[: len(self.queue), served.WEIGHT] >= 0).all(), "a waiting event's weight")
         require(all(store.rows == len(self.queue) for store in (self._cells, *self._served)), "the count of events")
         require(not len(fields := self._cells.part(_FIELDS)) or fields.max() < len(self._names), "a value's field")
 
@@ -151,6 +159,15 @@ class WaitingEvents(Stored):
         for store, width in zip(self._served, widths, strict=True):
             fits = np.diff(store.starts).max(initial=0) <= width and not np.isinf(store.part(0)).any()
             require(fits, "a waiting event's probabilities or derived values")
+
+
+def _matrix_of(store: RaggedSingles, positions: Integers, width: int) -> Singles:
+    """NaN where `keep_served` is still due."""
+    if (is_served := positions < store.rows).all():
+        return store.matrix(positions, width)
+    matrix = np.full((len(positions), width), np.nan, np.float32)
+    matrix[is_served] = store.matrix(positions[is_served], width)
+    return matrix
 
 
 def _field_type(names: int) -> type[np.unsignedinteger]:

@@ -11,7 +11,10 @@ from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.features.classes import Classes
 from streamlearn.learners.inputs import plain
-from streamlearn.records import LEARN, SCORE, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
+from streamlearn.model import served
+from streamlearn.model.model import Model
+from streamlearn.quality.report import TopicTotals
+from streamlearn.records import LABELS, LEARN, SCORE, VOID, Batch, Cells, DeadLetter, Id, Label, Reason, Rejection
 from streamlearn.shard.late import heap, sampling
 from streamlearn.shard.late import plan_kernel as kernel
 from streamlearn.shard.late.delays import new_delays
@@ -19,11 +22,12 @@ from streamlearn.shard.late.events import CARRIED_OVER, PARTITION, WaitingEvents
 from streamlearn.shard.late.join_kernel import BURST, CLOSINGS_PER_RECORD, CREDIT, Rows, Rules, Waiting, pair
 from streamlearn.shard.late.labels import WaitingLabels
 from streamlearn.shard.late.queue import ABSENT, LABEL, Queue
-from streamlearn.shard.late.watermarks import FARTHEST_MS, Watermarks
+from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_LABELS, RECEIVED, SEEN, WATERMARK_MS, Watermarks
 from streamlearn.steps import Kept, Steps
 from streamlearn.stored import State, Stored, require
-from streamlearn.values.labels import MAX_TARGET, Codes, read_targets
+from streamlearn.values.labels import Codes, read_targets
 
+_NO_SOURCE = 255
 _HOUR_S, _WEEK_S = 3600, 7 * 86_400
 _NO_ID = "a label needs an id, in its value or as its key, to find its event"
 _GIVEN_UP = {
@@ -73,26 +77,16 @@ class Join(Stored):
         self._sample = sampling.new_sample()
         self._closing = np.array([BURST, 0, 0])
 
-    def plan(
-        self,
-        batch: Batch,
-        cells: Cells,
-        ids: Integers | None,
-        settings: ShardSettings,
-        classes: Classes,
-        counters: Integers,
-    ) -> Plan:
-        """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to `classes`.
+    def plan(self, batch: Batch, cells: Cells, ids: Integers | None, model: Model, counters: Integers) -> Plan:
+        """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to the model's.
 
         The caller must run the plan's `steps`.
         """
-        late, count, regression = settings.late_labels, len(batch), settings.model.task == "regression"
+        settings, classes, count = model.settings, model.classes, len(batch)
+        late, regression = settings.late_labels, settings.model.task == "regression"
         ids = _hash_ids(batch, late.window_s is not None) if ids is None else ids
-        if regression:
-            label_hashes, rejections = read_targets(batch.labels)
-        else:
-            label_hashes = classes.hashes_of(batch.labels)
-            rejections = classes.reject(batch.labels, label_hashes)
+        label_hashes, rejections = model.read_labels(batch.labels, as_hashes=True)
+        self._follow_topics(batch.labels_topics or ("",))
         kinds = _usable_kinds(batch, ids, rejections)
         self._compact_if_wasteful()
         class_hashes = classes.hashes()
@@ -108,7 +102,7 @@ class Join(Stored):
             labels=self.labels.queue.parts(count),
             completed=self.completed.parts(count + closings),
             watermarks=self.watermarks.rows,
-            hold=self.watermarks.hold,
+            holds=self.watermarks.holds,
             sample=self._sample,
             delays=self.delays,
             closing=self._closing,
@@ -117,7 +111,8 @@ class Join(Stored):
         marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
         timed = np.zeros(count, np.bool_) if batch.timed is None else np.array(batch.timed)
         starts, values = plain(cells.starts, np.int64), plain(cells.values, np.int64)
-        rows = Rows(ids, np.array(times_ms), timed, kinds, np.array(batch.sources), marks, label_hashes, starts, values)
+        weights, sources = np.ones(count) if batch.weights is None else np.array(batch.weights), np.array(batch.sources)
+        rows = Rows(ids, np.array(times_ms), timed, kinds, sources, marks, label_hashes, weights, starts, values)
         rules = _rules(settings, batch, classes, self.may_hold_labels)
         pair(rows, rules, waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows, stragglers = draft.steps[:, : sizes[kernel.STEPS]]
@@ -126,12 +121,23 @@ class Join(Stored):
         scored = plan.rows != ABSENT
         self.events.add_cells(cells, plan.rows[scored])
         self.events.queue.details[plan.positions[scored], PARTITION] = batch.partitions[plan.rows[scored]]
+        if batch.values is not None and settings.model.task == "binary":
+            self.events.queue.details[plan.positions[scored], served.VALUE] = batch.values[plan.rows[scored]]
         if sizes[kernel.NOTES]:
             self._follow(notes[: sizes[kernel.NOTES]], batch, settings, classes, plan)
         rejections.sort()
         return plan
 
-    def steps(self, plan: Plan, span: slice, batch: Batch, derived_sizes: tuple[int, int]) -> Steps:
+    def _follow_topics(self, topics: tuple[str, ...]) -> None:
+        """A waiting label whose topic is no longer read gets a source that none has."""
+        if topics != (before := self.watermarks.topics):
+            places = {name: source for source, name in enumerate(topics, LABELS)}
+            sources = {source: places.get(name, _NO_SOURCE) for source, name in enumerate(before, LABELS) if name}
+            if any(old != new for old, new in sources.items()):
+                self.labels.renumber(sources)
+            self.watermarks.follow(topics)
+
+    def steps(self, plan: Plan, span: slice, batch: Batch, model: Model) -> Steps:
         """A part of a plan. The parts must be run in order, and each then given to `events.keep_served`."""
         positions, rows = plan.positions[span], plan.rows[span]
         steps = Steps(self.events.cells(positions), batch.times_ms[rows], rows != ABSENT, plan.codes[span])
@@ -140,7 +146,16 @@ class Join(Stored):
         is_new = positions >= self.events.served_rows
         steps.sources = np.arange(len(steps))
         steps.sources[is_new] = steps.is_event.nonzero()[0][positions[is_new] - self.events.served_rows]
-        steps.kept_features, steps.kept_scores = map(Kept, self.events.derived(positions, derived_sizes))
+        steps.kept_features, steps.kept_scores = map(Kept, self.events.derived(positions, model.learner.derived_sizes))
+        details = self.events.queue.details
+        if ((weights := details[positions, served.WEIGHT]) != 1).any():
+            steps.weights = weights
+        if model.settings.value:
+            steps.values = details[positions, served.VALUE]
+        if model.quantiles:
+            given = self.events.probabilities(positions, model.served_columns)
+            steps.kept_quantiles = Kept(np.column_stack([details[positions, served.MODEL], given]))
+        steps.set_voids_apart()
         return steps
 
     def _follow(self, notes: Integers, batch: Batch, settings: ShardSettings, classes: Classes, plan: Plan) -> None:
@@ -181,10 +196,19 @@ class Join(Stored):
 
     def overdue_s(self, window_s: float) -> float:
         """How long ago the oldest event's window ended."""
+        return max((self.watermarks.events_ms - self._oldest_ms()) / 1000 - window_s, 0.0)
+
+    def by_topic(self) -> dict[str, TopicTotals]:
+        """A topic that has had no label is as far behind as the oldest event."""
+        marks, totals = self.watermarks, {}
+        for name, row, hold in zip(marks.topics, marks.rows[OF_LABELS:], marks.holds, strict=True):
+            reached_ms = row.item(WATERMARK_MS) if row[SEEN] else self._oldest_ms()
+            totals[name] = TopicTotals(hold.item(RECEIVED), max(marks.events_ms - reached_ms, 0) / 1000)
+        return totals if all(totals) else {}
+
+    def _oldest_ms(self) -> int:
         by_time = self.events.queue.by_time(0)
-        if not by_time[heap.SIZE]:
-            return 0.0
-        return max((self.watermarks.events_ms - int(by_time[heap.TOP, heap.TIME])) / 1000 - window_s, 0.0)
+        return int(by_time[heap.TOP, heap.TIME]) if by_time[heap.SIZE] else self.watermarks.events_ms
 
     def compact(self) -> None:
         for store in (self.events, self.labels, self.completed):
@@ -216,7 +240,7 @@ class Join(Stored):
         require(0 <= self._closing[CREDIT] <= BURST, "the credit for closing windows")
         for queue in (self.events.queue, self.labels.queue):
             extremes = (extreme.reduce(queue.details, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
-            require(max(map(abs, extremes)) <= MAX_TARGET, "a waiting prediction or label")
+            require(max(map(abs, extremes)) <= VOID, "a waiting prediction or label")
 
 
 def _rules(settings: ShardSettings, batch: Batch, classes: Classes, may_hold_labels: bool) -> Rules:
@@ -236,7 +260,7 @@ def _rules(settings: ShardSettings, batch: Batch, classes: Classes, may_hold_lab
         most=late.max_waiting,
         default=default,
         read_until_ms=FARTHEST_MS if batch.read_until_ms is None else max(batch.read_until_ms, -FARTHEST_MS),
-        has_labels_topic=batch.has_labels_topic,
+        has_labels_topic=bool(batch.labels_topics),
     )
 
 

@@ -10,10 +10,12 @@ from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine
-from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, WAS_PREDICTED
+from streamlearn.model.served import WEIGHT
+from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE, VOID, WAS_PREDICTED
 from streamlearn.shard.late import delays, heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
-from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, PARTITION
+from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, LABEL_MS, PARTITION
+from streamlearn.shard.late.labels import EARLY_LABEL_MS
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, SEEN, WATERMARK_MS
@@ -40,6 +42,7 @@ class Rows(NamedTuple):
     sources: NDArray[np.uint8]
     marks: NDArray[np.uint8]
     labels: Doubles
+    weights: Doubles
     # As in Cells.
     starts: Integers
     values: Integers
@@ -74,7 +77,7 @@ class Waiting(NamedTuple):
     labels: Parts
     completed: Parts
     watermarks: Integers
-    hold: Integers
+    holds: Integers
     sample: Doubles
     delays: Doubles
     closing: Integers
@@ -87,7 +90,7 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
 
     Every event takes a position in `events`, in order, and so does every label noted WAITS in `labels`.
     """
-    both, hold, counters = waiting.watermarks, waiting.hold, draft.counters
+    times, holds, counters = waiting.watermarks, waiting.holds, draft.counters
     for row in range(len(rows.kinds)):
         if rows.kinds[row] & LEARN and code_of(draft, rows.labels[row]) == REFUSED:
             note(draft, plan.ROW_REFUSED, row)
@@ -97,26 +100,27 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
             continue
         time_ms = believed_ms = min(max(rows.times_ms[row], -FARTHEST_MS), FARTHEST_MS)
         if kind & SCORE:
-            believed_ms = watermarks.observe(both[OF_EVENTS], time_ms)
+            believed_ms = watermarks.observe(times[OF_EVENTS], time_ms)
         waiting.closing[LONE_LABELS] += kind == LEARN
         is_of_feed = kind == LEARN or waiting.closing[LONE_LABELS] < _LEAST_FOR_FEED
-        if kind & LEARN and (rows.sources[row] == LABELS if rules.has_labels_topic else is_of_feed):
-            label_ms = watermarks.observe_label(both, hold, time_ms, rows.timed[row], rules.grace_ms)
+        topic = min(max(rows.sources[row] - LABELS, 0), len(holds) - 1)
+        if kind & LEARN and (rows.sources[row] >= LABELS if rules.has_labels_topic else is_of_feed):
+            label_ms = watermarks.observe_label(times, holds, topic, time_ms, rows.timed[row], rules.grace_ms)
             believed_ms = min(believed_ms, label_ms)
-        now_ms = both[OF_EVENTS, WATERMARK_MS]
+        now_ms = times[OF_EVENTS, WATERMARK_MS]
         # An old record ends only what was due at its own time, since more of its age may follow.
         read_ms = min(now_ms, believed_ms, rules.read_until_ms)
-        ended_ms = min(read_ms, watermarks.labels_until(both, hold)) - rules.event_ms
+        ended_ms = min(read_ms, watermarks.labels_until(times, holds)) - rules.event_ms
         waiting.closing[CREDIT] = min(waiting.closing[CREDIT] + CLOSINGS_PER_RECORD, BURST)
         _close(waiting, waiting.by_time, rules, ended_ms, now_ms, draft)
         if waiting.labelled[heap.SIZE] and not rules.has_window:
             ended_ms = delays.released_ms(waiting.delays) if _holds(waiting, rules) else 2 * FARTHEST_MS
             _close(waiting, waiting.labelled, rules, ended_ms, now_ms, draft)
         _forget(waiting, rules, read_ms, draft)
-        since_ms = max(time_ms, watermarks.present(both[OF_EVENTS]))
+        since_ms = max(time_ms, watermarks.present(times[OF_EVENTS]))
         # Labels run ahead while the events are down.
-        since_ms = since_ms if kind & SCORE else max(since_ms, both[OF_LABELS, WATERMARK_MS])
-        _take(rows, row, rules, since_ms, believed_ms, waiting, draft)
+        since_ms = since_ms if kind & SCORE else max(since_ms, times[OF_LABELS + topic, WATERMARK_MS])
+        _take(rows, row, topic, rules, since_ms, believed_ms, waiting, draft)
         while sampling.needs_review(waiting.sample, waiting.events, rules.most):
             gone = sampling.review(waiting.sample, waiting.events, rules.most, now_ms, rules.has_window, scratch)
             counters[plan.OVERFLOWED_EVENTS] += gone[0]
@@ -125,8 +129,10 @@ def pair(rows: Rows, rules: Rules, waiting: Waiting, draft: Draft, scratch: Inte
 
 
 @inlined
-def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiting: Waiting, draft: Draft) -> None:
-    """The row waits from `since_ms`, and its label is of `time_ms`."""
+def _take(
+    rows: Rows, row: int, topic: int, rules: Rules, since_ms: int, time_ms: int, waiting: Waiting, draft: Draft
+) -> None:
+    """The row waits from `since_ms`, and its label is of `time_ms` and of this labels topic."""
     events, labels, completed = waiting.events, waiting.labels, waiting.completed
     kind, first, rest, given = rows.kinds[row], rows.ids[row, 0], rows.ids[row, 1], rows.labels[row]
     event = early = done = scored = ABSENT
@@ -154,7 +160,10 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         is_new = first != 0 and not (is_repeated or is_old)
         is_left_out = is_new and not (rules.has_window or sampling.admits(waiting.sample, rest))
         scored = _score(waiting, row, first if is_new and not is_left_out else 0, rest, since_ms, rules, draft)
-        events[1][scored, FINGERPRINT] = fingerprint
+        events[1][scored, FINGERPRINT], events[1][scored, WEIGHT] = fingerprint, rows.weights[row]
+        if mark & WAS_PREDICTED and event != ABSENT:
+            # A replayed event may have had its weight mended.
+            events[1][event, WEIGHT] = rows.weights[row]
         if is_old:
             draft.counters[plan.EXPIRED_LABELS] += kind == BOTH
             return
@@ -166,14 +175,14 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
             return
         event = event if is_repeated else scored
 
-    # The label that the id has had, if any, and whether the event has yet to get it.
-    label, is_fresh, adds, source = math.nan, False, plan.ROW_ADDS_CLASS, row
+    # The label that the id has had, if any, and its time, and whether the event has yet to get it.
+    label, label_ms, is_fresh, adds, source = math.nan, math.nan, False, plan.ROW_ADDS_CLASS, row
     if early != ABSENT:
-        label = labels[1][early, LABEL]
+        label, label_ms = labels[1][early, LABEL], labels[1][early, EARLY_LABEL_MS]
     elif done != ABSENT:
         label = completed[1][done, LABEL]
     elif event != ABSENT:
-        label = events[1][event, LABEL]
+        label, label_ms = events[1][event, LABEL], events[1][event, LABEL_MS]
     if early != ABSENT and scored != ABSENT:
         remove(labels, early)
         is_fresh, adds, source = True, plan.WAITING_ADDS_CLASS, early
@@ -186,22 +195,29 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
         if rules.has_window and event != ABSENT:
             end_ms = events[0][event, SINCE_MS] + rules.event_ms
             is_over = time_ms > end_ms
-            watermarks.observe_match(waiting.watermarks, waiting.hold, since_ms > end_ms, rules.grace_ms)
+            watermarks.observe_match(waiting.watermarks, waiting.holds[topic], since_ms > end_ms, rules.grace_ms)
         if label in (given, UNKNOWN_LABEL) or (is_over and label != label and given == rules.default):
             draft.counters[plan.DUPLICATES] += 1
+            if event != ABSENT and rows.times_ms[row] > label_ms:
+                events[1][event, LABEL_MS] = rows.times_ms[row]
         elif is_over:
             draft.counters[plan.TOO_LATE] += 1
             note(draft, plan.ROW_TOO_LATE, row)
         elif code_of(draft, given) == REFUSED:
             # The default label has just taken the last room for a class.
             note(draft, plan.ROW_REFUSED, row)
+        elif len(waiting.holds) > 1 and label == label and rows.times_ms[row] < label_ms:
+            # One topic's backlog may bring a label after the one that replaces it.
+            draft.counters[plan.CORRECTIONS] += 1
         else:
             draft.counters[plan.CORRECTIONS] += label == label
-            label, is_fresh, adds, source = given, event != ABSENT, plan.ROW_ADDS_CLASS, row
+            label, label_ms = given, float(rows.times_ms[row])
+            is_fresh, adds, source = event != ABSENT, plan.ROW_ADDS_CLASS, row
             if event == ABSENT:
                 if early != ABSENT:
                     remove(labels, early)
-                labels[1][push(labels, first, rest, since_ms), LABEL] = given
+                early = push(labels, first, rest, since_ms)
+                labels[1][early, LABEL], labels[1][early, EARLY_LABEL_MS] = label, label_ms
                 note(draft, plan.WAITS, row)
 
     if is_fresh:
@@ -213,11 +229,14 @@ def _take(rows: Rows, row: int, rules: Rules, since_ms: int, time_ms: int, waiti
             bring_class(draft, label, adds, source)
         remember(draft, code_of(draft, label))
         waiting.closing[IS_CONTINUED] |= events[1][event, PARTITION] == CARRIED_OVER
-        _give_label(waiting, event, label, time_ms, rules, draft)
+        events[1][event, LABEL_MS] = label_ms
+        _give_label(waiting, event, label, topic, time_ms, rules, draft)
 
 
 @inlined
-def _give_label(waiting: Waiting, event: int, label: float, time_ms: int, rules: Rules, draft: Draft) -> None:
+def _give_label(
+    waiting: Waiting, event: int, label: float, topic: int, time_ms: int, rules: Rules, draft: Draft
+) -> None:
     """Have the last step learn it, unless the event is to wait on, for its window or for its neighbours' labels."""
     (entries, details, _, _), code = waiting.events, code_of(draft, label)
     now_ms, since_ms = waiting.watermarks[OF_EVENTS, WATERMARK_MS], entries[event, SINCE_MS]
@@ -227,10 +246,11 @@ def _give_label(waiting: Waiting, event: int, label: float, time_ms: int, rules:
         return
     if not rules.has_window:
         # A label may have its event's time, or one that is far ahead.
-        at_ms = max(now_ms, waiting.watermarks[OF_LABELS, WATERMARK_MS])
+        at_ms = max(now_ms, waiting.watermarks[OF_LABELS + topic, WATERMARK_MS])
         at_ms = min(time_ms, at_ms) if time_ms > since_ms else at_ms
         sampling.observe_delay(waiting.sample, now_ms - since_ms, now_ms)
-        delays.observe(waiting.delays, at_ms, at_ms - since_ms, code, draft.sizes[plan.MOST_CLASSES] and code >= 0)
+        if code != VOID:
+            delays.observe(waiting.delays, at_ms, at_ms - since_ms, code, draft.sizes[plan.MOST_CLASSES] and code >= 0)
         holds = _holds(waiting, rules)
         if not holds or since_ms < delays.released_ms(waiting.delays):
             learn(draft, code)

@@ -9,6 +9,9 @@ from streamlearn.shard.late.queue import Queue
 from streamlearn.shard.late.storage import Ragged
 from streamlearn.stored import State, Stored, require
 
+# The place of a label's time in its details.
+EARLY_LABEL_MS = 0
+
 
 class WaitingLabel(msgspec.Struct, array_like=True):
     label: Label
@@ -29,22 +32,24 @@ _decode = msgspec.msgpack.Decoder(WaitingLabel).decode
 class WaitingLabels(Stored):
     """The join's store of early labels: it owns their queue, and by position their packed records.
 
-    Each new position needs `add`. The queue's one detail is the label's hash, or in regression its value.
+    Each new position needs `add`. The queue's details are the label's time, and its hash or in regression its value.
     """
 
     STORED = ("queue", "_records")
 
     def __init__(self) -> None:
-        self.queue = Queue(1)
+        self.queue = Queue(2)
         self._records = Ragged(np.uint8)
 
     def add(self, batch: Batch, rows: list[int]) -> None:
         """Keep the rows that have just taken positions in the queue."""
         columns = (column[rows].tolist() for column in (batch.sources, batch.partitions, batch.offsets))
         origins = zip(rows, *columns, strict=True)
-        packed = [_encode((batch.labels[row], *batch.originals[row], *origin)) for row, *origin in origins]
+        self._keep([_encode((batch.labels[row], *batch.originals[row], *origin)) for row, *origin in origins])
+
+    def _keep(self, packed: list[bytes]) -> None:
         data = np.frombuffer(bytearray().join(packed), np.uint8)
-        self._records.extend(np.cumsum([0, *map(len, packed)]), np.arange(len(rows)), (data,))
+        self._records.extend(np.cumsum([0, *map(len, packed)]), np.arange(len(packed)), (data,))
 
     def at(self, position: int) -> WaitingLabel:
         """Raises StateError if the record was damaged in store."""
@@ -53,6 +58,15 @@ class WaitingLabels(Stored):
             return _decode(self._records.part(0)[start:stop].tobytes())
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise StateError(f"the stored state is damaged: a waiting label: {error}") from None
+
+    def renumber(self, sources: dict[int, int]) -> None:
+        """Give the labels of some sources other ones."""
+        self.compact()
+        labels = [self.at(position) for position in range(len(self.queue))]
+        for label in labels:
+            label.source = sources.get(label.source, label.source)
+        self._records = Ragged(np.uint8)
+        self._keep(list(map(_encode, labels)))
 
     def compact(self) -> None:
         """Give back the room of labels that no longer wait. Positions change."""

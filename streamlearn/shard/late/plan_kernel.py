@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.compiled.compiling import inlined
+from streamlearn.records import VOID
 from streamlearn.values.labels import REFUSED, UNSEEN
 
 # The counters, named as in `Totals`, and their places.
@@ -47,9 +48,9 @@ class Draft(NamedTuple):
 
 @inlined
 def code_of(draft: Draft, label_hash: float) -> float:
-    """A class's code, UNSEEN or REFUSED. In regression, the value itself."""
+    """A class's code, UNSEEN, REFUSED or VOID. In regression, the value itself."""
     sizes = draft.sizes
-    if not sizes[MOST_CLASSES]:
+    if not sizes[MOST_CLASSES] or label_hash == VOID:
         return label_hash
     for code in range(sizes[CLASSES]):
         if draft.class_hashes[code] == label_hash:

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
-from streamlearn.stored import State, Stored, array_of, require
+from streamlearn.config.settings import MAX_LABELS_TOPICS
+from streamlearn.stored import State, Stored, array_of, require, value_of
 
 # A time is judged among so many neighbours, so fewer than half of them can be wrong in a row.
 NEIGHBOURS = 101
@@ -14,36 +15,52 @@ _REACH = 100
 # Times are held within this, so that no sum of them overflows.
 FARTHEST_MS = 2**61
 
-# The rows of the watermarks.
+# The rows of the watermarks. Those of further labels topics follow the first, as their sources do.
 OF_EVENTS, OF_LABELS = range(2)
 # The places in a row: the watermark, how many times it has seen, the latest of those in a ring, and the same in order.
 WATERMARK_MS, SEEN, _RING = range(3)
 _SORTED = _RING + NEIGHBOURS
-# The places in the hold: where the labels' watermark stood when it began, the events' time at which it ends, whether
-# its labels may be dated by when they were sent, and how many in a row have looked late.
-_HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED, _LATE_RUN = range(4)
+# The places in a labels topic's hold: where its watermark stood when it began, the events' time at which it ends,
+# whether its labels may be dated by when they were sent, and how many in a row have looked late. Then all its labels.
+_HELD_AT_MS, _HELD_UNTIL_MS, _IS_DOUBTED, _LATE_RUN, RECEIVED = range(5)
 _BACKLOG_RUN = 10
 
 
 class Watermarks(Stored):
-    """The watermark of a shard's events and that of its labels. The join's kernel moves them."""
+    """The watermark of a shard's events, and one for each labels topic. The join's kernel moves them.
+
+    Where there is no labels topic, the labels have a watermark without a name.
+    """
 
     def __init__(self) -> None:
+        self.topics: tuple[str, ...] = ("",)
         self.rows = np.zeros((2, _SORTED + NEIGHBOURS), np.int64)
         self.rows[:, WATERMARK_MS] = -FARTHEST_MS
-        self.hold = np.array([-FARTHEST_MS, -FARTHEST_MS, 0, 0])
+        # A row for each of the labels' watermarks.
+        self.holds = np.array([[-FARTHEST_MS, -FARTHEST_MS, 0, 0, 0]])
 
     @property
     def events_ms(self) -> int:
         return int(self.rows[OF_EVENTS, WATERMARK_MS])
 
+    def follow(self, topics: tuple[str, ...]) -> None:
+        """Go on with these topics. A new one starts where the slowest stands."""
+        slowest = int(self.rows[OF_LABELS:, WATERMARK_MS].argmin())
+        places = np.array([self.topics.index(name) if name in self.topics else slowest for name in topics])
+        self.rows, self.holds = self.rows[[OF_EVENTS, *(OF_LABELS + places)]], self.holds[places]
+        self.holds[:, RECEIVED] *= [name in self.topics for name in topics]
+        self.topics = topics
+
     def to_state(self) -> State:
-        return {"rows": self.rows[:, :_SORTED].copy(), "hold": self.hold}
+        return {"topics": list(self.topics), "rows": self.rows[:, :_SORTED].copy(), "holds": self.holds}
 
     def load(self, state: State) -> None:
-        self.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (2, _SORTED))
-        self.hold = array_of(state, "hold", np.int64, (4,))
-        require(are_times(self.rows) and are_times(self.hold // 2), "a watermark")
+        topics = value_of(state, "topics", tuple[str, ...])
+        require(0 < len(topics) <= MAX_LABELS_TOPICS, "the count of labels topics")
+        self.follow(topics)
+        self.rows[:, :_SORTED] = array_of(state, "rows", np.int64, (len(self.rows), _SORTED))
+        self.holds = array_of(state, "holds", np.int64, self.holds.shape)
+        require(are_times(self.rows) and are_times(self.holds // 2), "a watermark")
         for row in self.rows:
             require(row[SEEN] >= 0, "a watermark's count")
             latest = row[_RING:_SORTED][: row[SEEN]]
@@ -100,21 +117,23 @@ def present(row: Integers) -> int:
 
 
 @inlined
-def observe_label(rows: Integers, hold: Integers, time_ms: int, is_timed: bool, grace_ms: int) -> int:
-    """`observe` for the labels. Those that end a gap get a grace, in which their watermark counts as it stood.
+def observe_label(rows: Integers, holds: Integers, topic: int, time_ms: int, is_timed: bool, grace_ms: int) -> int:
+    """`observe` for a topic's labels. Those that end a gap get a grace, in which their watermark counts as it stood.
 
     The labels that the gap held back may be dated when they were sent, or come a partition at a time. So once
     one of them has no time of its own or is far ahead, none is believed to be later than that watermark.
     """
-    before_ms, events_ms = rows[OF_LABELS, WATERMARK_MS], rows[OF_EVENTS, WATERMARK_MS]
-    believed_ms = observe(rows[OF_LABELS], time_ms)
-    now_ms = max(events_ms, rows[OF_LABELS, WATERMARK_MS])
+    row, hold = rows[OF_LABELS + topic], holds[topic]
+    before_ms, events_ms = row[WATERMARK_MS], rows[OF_EVENTS, WATERMARK_MS]
+    believed_ms = observe(row, time_ms)
+    now_ms = max(events_ms, row[WATERMARK_MS])
+    hold[RECEIVED] += 1
     if events_ms >= hold[_HELD_UNTIL_MS] and before_ms < now_ms - grace_ms:
         hold[_HELD_AT_MS], hold[_HELD_UNTIL_MS], hold[_IS_DOUBTED] = before_ms, now_ms + grace_ms, 0
     # A watermark that falls takes the hold's end along.
     hold[_HELD_UNTIL_MS] = min(hold[_HELD_UNTIL_MS], now_ms + grace_ms)
     hold[_IS_DOUBTED] |= not is_timed or believed_ms < time_ms
-    return min(believed_ms, labels_until(rows, hold)) if hold[_IS_DOUBTED] else believed_ms
+    return min(believed_ms, _topic_until(rows, holds, topic)) if hold[_IS_DOUBTED] else believed_ms
 
 
 @inlined
@@ -127,10 +146,18 @@ def observe_match(rows: Integers, hold: Integers, looks_late: bool, grace_ms: in
 
 
 @inlined
-def labels_until(rows: Integers, hold: Integers) -> int:
-    """The time up to which the labels are in."""
-    is_held = rows[OF_EVENTS, WATERMARK_MS] < hold[_HELD_UNTIL_MS]
-    return int(min(hold[_HELD_AT_MS] if is_held else FARTHEST_MS, rows[OF_LABELS, WATERMARK_MS]))
+def labels_until(rows: Integers, holds: Integers) -> int:
+    """The time up to which the labels of all topics are in."""
+    until_ms = FARTHEST_MS
+    for topic in range(len(holds)):
+        until_ms = min(until_ms, _topic_until(rows, holds, topic))
+    return until_ms
+
+
+@inlined
+def _topic_until(rows: Integers, holds: Integers, topic: int) -> int:
+    is_held = rows[OF_EVENTS, WATERMARK_MS] < holds[topic, _HELD_UNTIL_MS]
+    return int(min(holds[topic, _HELD_AT_MS] if is_held else FARTHEST_MS, rows[OF_LABELS + topic, WATERMARK_MS]))
 
 
 @kernel

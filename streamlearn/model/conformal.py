@@ -30,32 +30,38 @@ Arrays = tuple[Doubles, Doubles]
 class Quantile(Stored):
     STORED = ("_counts", "figures")
 
-    def __init__(self) -> None:
-        self._counts, self.figures = Histograms(), np.array([BINS - 1.0, 0, 0, 0, 0])
+    def __init__(self, *shape: int) -> None:
+        """With a shape, it is so many quantiles."""
+        self._counts, self.figures = Histograms(*shape), np.zeros((*shape, 5))
+        self.figures[..., BIN] = BINS - 1
         self.arrays: Arrays = self._counts.counts, self.figures
 
     def load(self, state: State) -> None:
         super().load(state)
-        require(0 <= self.figures[BIN] < BINS and self.figures[SEEN] >= 0, "a quantile")
+        bins = self.figures[..., BIN]
+        require(((bins >= 0) & (bins < BINS) & (self.figures[..., SEEN] >= 0)).all(), "a quantile")
 
 
 @inlined
-def observe(quantile: Arrays, share: float, value: float, exceeded: bool, delay: float) -> None:
-    """Count a value, and move the quantile. `exceeded` is by the quantile as it was `delay` values ago."""
+def observe(quantile: Arrays, share: float, value: float, exceeded: bool, delay: float, weight: float) -> None:
+    """Count a value, and move the quantile. `exceeded` is by the quantile as it was `delay` values ago.
+
+    Weights must be about 1 on average.
+    """
     counts, figures = quantile
     at, value_bin, rare = int(figures[BIN]), bin_of(value), min(share, 1 - share)
-    counts[value_bin] += 1
-    figures[ABOVE] += value_bin > at
-    figures[TOTAL] += 1
+    counts[value_bin] += weight
+    figures[ABOVE] += weight * (value_bin > at)
+    figures[TOTAL] += weight
     figures[SEEN] += 1
     slack = min(max(SLACK_SHARE * rare * figures[SEEN], LEAST_SLACK), MOST_SLACK)
     memory = max(MEMORY_SLACKS * slack / rare, LEAST_MEMORY)
     # Steering faster than the answers come would make the level swing.
     slack = max(slack, rare * delay)
-    shortfall = figures[SHORTFALL] + share - exceeded
+    shortfall = figures[SHORTFALL] + weight * share - weight * exceeded
     figures[SHORTFALL] = min(max(shortfall, -MOST_SHORTFALL * slack), MOST_SHORTFALL * slack)
     if figures[TOTAL] >= (memory if figures[SHORTFALL] == shortfall else max(4 / rare, LEAST_MEMORY / 4)):
-        halve(counts)
+        halve(counts, 1.0)
         figures[ABOVE], figures[TOTAL] = counts[at + 1 :].sum(), counts.sum()
     odds = share / (1 - share) * math.exp(figures[SHORTFALL] / slack)
     wanted, above = figures[TOTAL] * odds / (1 + odds), figures[ABOVE]

@@ -1,0 +1,88 @@
+"""Events' weights as learners take them: about 1 on average, whatever their unit, and none far above all others.
+
+Where scores are log odds, each class's weights are divided by that class's usual one, and its score is shifted to make
+up for that. Any divisors would leave the probabilities right. These let a rare class that was kept whole teach as much
+as it would without the sampled one beside it (He et al., ADKDD 2014).
+"""
+
+import math
+
+import numpy as np
+
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.stored import State, Stored, require
+
+# A class's usual weight is the median of its first labels', and then stays, so that what was learned stays right.
+FIRST_LABELS = 15
+# The places in a class's row: its usual weight, how many it has had, and those in order.
+USUAL, COUNT, FIRST = range(3)
+# The places in the scale: how many weights the mean is of, that mean, and the most that a weight counts for.
+SEEN, MEAN, LIMIT = range(3)
+HORIZON, LEAST_RELATIVE = 5000, 1e-6
+# The limit is so many means at least. Each weight above it doubles it, so a heavy kind counts once it has recurred.
+LEAST_LIMIT, LIMIT_KEPT = 10.0, 1 - 1e-4
+
+
+class Weights(Stored):
+    """Owns the usual weights of so many classes, which is 1 where there are none to tell apart."""
+
+    STORED = ("_classes", "_scale")
+
+    def __init__(self, classes: int = 1) -> None:
+        self._classes, self._scale = np.zeros((classes, FIRST + FIRST_LABELS)), np.array([0, 1, LEAST_LIMIT])
+        self._classes[:, USUAL] = 1
+
+    def relative(self, weights: Doubles | None, targets: Doubles, outputs: int = 0) -> tuple[Doubles, Doubles]:
+        """Each row's relative weight, and what to take off its scores. That has no columns if it would all be 0.
+
+        A target is a class's code, or -1 for 0. A row whose target is NaN changes nothing, and gets 1.
+        """
+        is_shifted = len(self._classes) > 1 and (weights is not None or np.count_nonzero(self._classes[:, USUAL] != 1))
+        relative = np.ones(len(targets)) if weights is None else weights.copy()
+        shifts = np.empty((len(targets), outputs if is_shifted else 0))
+        _relate(self._classes, self._scale, targets, relative, shifts)
+        return relative, shifts
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        require(np.isin(self._classes[:, COUNT], range(FIRST_LABELS + 1)).all(), "a count of weights")
+        require(min(*self._classes[:, USUAL], *self._scale[MEAN:]) > 0 <= self._scale[SEEN], "a usual weight")
+
+
+@kernel
+def _relate(classes: Doubles, scale: Doubles, targets: Doubles, weights: Doubles, shifts: Doubles) -> None:
+    """The one score of a binary task is that of its last class."""
+    for row in range(len(targets)):
+        for output in range(shifts.shape[1]):
+            shifts[row, output] = math.log(classes[0, USUAL] / classes[output + (len(classes) == 2), USUAL])
+        if math.isnan(targets[row]):
+            weights[row] = 1
+        elif weights[row] > 0:
+            code, weight = int(min(max(targets[row], 0), len(classes) - 1)), max(weights[row], 1e-100)
+            if classes[code, COUNT] < FIRST_LABELS:
+                _add_first(classes, code, weight)
+            weights[row] = _scaled(scale, weight / classes[code, USUAL])
+
+
+@inlined
+def _add_first(classes: Doubles, code: int, weight: float) -> None:
+    """A class that has had no label is taken to be like this one."""
+    first, count = classes[code, FIRST:], int(classes[code, COUNT])
+    at = count
+    while at and first[at - 1] > weight:
+        first[at] = first[at - 1]
+        at -= 1
+    first[at], classes[code, COUNT] = weight, count + 1
+    for other in range(len(classes)):
+        if other == code or not classes[other, COUNT]:
+            classes[other, USUAL] = first[count // 2]
+
+
+@inlined
+def _scaled(scale: Doubles, weight: float) -> float:
+    limit = max(scale[LIMIT] * LIMIT_KEPT, LEAST_LIMIT * scale[MEAN])
+    scale[LIMIT], weight = 2 * limit if weight > limit else limit, min(weight, limit)
+    scale[SEEN] = min(scale[SEEN] + 1, HORIZON)
+    scale[MEAN] += (weight - scale[MEAN]) / (scale[SEEN] + 1)
+    return float(max(weight / scale[MEAN], LEAST_RELATIVE))
