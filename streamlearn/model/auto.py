@@ -1,6 +1,6 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import to_builtins
@@ -21,6 +21,8 @@ from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, shar
 from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, TASKS
 from streamlearn.learners.sparse import TokenRows
+from streamlearn.learners.trees.member import Trees
+from streamlearn.learners.trees.voids import Voids
 from streamlearn.model import influence, members
 from streamlearn.model.learner import Learner, LearnerDescription
 from streamlearn.steps import AFRESH, Steps
@@ -43,7 +45,7 @@ class Auto(Learner):
     Nothing is derived, and there are no tokens, until a field is learned that is more than a number.
     """
 
-    STORED = ("_sparse", "_mean", "_blend", "_moments", "_relevance", "_screen")
+    STORED = ("_sparse", "_mean", "_blend", "_moments", "_relevance", "_screen", "_voids")
     # Every category is learned as a token, so only the first that recur get a column.
     limits = Limits(categories=128, field_categories=32, ignores_the_rest=False)
     enricher: Enricher
@@ -62,6 +64,7 @@ class Auto(Learner):
         self._columns = np.zeros(0, np.int64)
         self._moments = np.zeros((MOMENTS, 0))
         self._mean, self._relevance, self._screen = Mean(self._task), Relevance(self._task), Screen(self._task)
+        self._voids = Voids(self._seed) if settings.late_labels.void else None
         self._line_up(members.new_lineup(self._task))
         self._fit_blend(is_new=True)
 
@@ -77,7 +80,13 @@ class Auto(Learner):
         self._sparse.bound(settings.features.max_table_mib * 2**20)
         self.enricher.bound(settings.features.max_table_mib * 2**20)
         self.enricher.fields.set_entities(settings.features.entities)
+        self._voids = (self._voids or Voids(self._seed)) if settings.late_labels.void else None
+        self._trees.keeps_old_rows = bool(self._voids)
         self._follow_fields(learned)
+
+    @property
+    def _trees(self) -> Trees:
+        return cast(Trees, self._members["trees"])
 
     def grow(self, indicators: Flags, outputs: int) -> None:
         self._columns = np.append(self._columns, np.arange(len(self._indicators), len(indicators)))
@@ -115,6 +124,8 @@ class Auto(Learner):
         for member in self._members.values():
             member.grow(self._roles, self._outputs)
         self._relevance.grow(self._roles)
+        if self._voids:
+            self._voids.grow(self._roles)
         self.derived_sizes = self._moments.shape[1], 1 + self._outputs * len(self._inputs)
 
     def _in_matrix(self, of_encoder: Any, of_derived: Any) -> Any:
@@ -143,6 +154,8 @@ class Auto(Learner):
     def _review(self, learned: int) -> None:
         fields, derived = self.enricher.fields, len(self.enricher.fields.owners)
         proven = self._relevance.review()
+        if self._voids:
+            self._voids.keep_rows(self._trees, LONGEST_REVIEW)
         for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.has_entities else ():
             fields.compare(*self._encoded.field_of(column))
         if self._screen.admit_to(fields) or len(fields.owners) > derived:
@@ -166,12 +179,15 @@ class Auto(Learner):
         jobs = [job for member in self._members.values() for job in member.jobs(examples)]
         of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
         scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
+        of_trees = scores[self._inputs.index(members.TREES)].copy()
         blended = self._blend.run(
             scores, steps.targets, steps.relative_weights, steps.learned, self._as_served(scores, steps)
         )
         if not steps.only_scores:
             self._relevance.observe(matrix, steps.targets, steps.relative_weights)
             self._screen.observe(steps, self.enricher.fields, blended)
+        if self._voids:
+            self._voids.run(examples, steps.is_void, of_trees, blended)
         return blended
 
     def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles) -> Singles:

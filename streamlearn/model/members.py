@@ -25,10 +25,10 @@ LATEST = Design(32, 32, width=1.0, step=4.0, decay=1 / 25, width_rate=0.3, frequ
 # Only a model of an earlier format has this one.
 RECENT = Design(32, 96, width=1.5, step=3.0, decay=1 / 500, width_rate=0.3, frequency_rate=0.1)
 
-MEAN, VOTES = "the mean label", "each category's last class"
+MEAN, VOTES, TREES = "the mean label", "each category's last class", "boosted trees"
 # A new blend's weights, before they are brought to a sum of 1. Any other is 0.
 FIRST_WEIGHTS = {
-    "boosted trees": 0.6,
+    TREES: 0.6,
     "boosted trees on the target's logarithm": 0.4,
     "DualSGD, long memory": 0.02,
     "DualSGD, long memory, averaged": 0.1,
@@ -63,10 +63,10 @@ def members_of(task: int, seed: int, lineup: Lineup) -> dict[str, Member[Example
     scales = {INDICATOR: 1.0, NUMBER: 1.0} | ({} if lineup.had_tokens else {DERIVED: 0.5, SCORE: 0.3})
     members: dict[str, Member[Examples]] = {
         "kernels": Group(task, scales, _on_rows(task, seed, lineup.kernels), starts_from_mean=lineup.starts_from_mean),
-        "trees": Trees(task, seed, "boosted trees"),
+        "trees": Trees(task, seed, TREES),
     }
     if task == REGRESSION:
-        members["logarithm"] = Logarithmic(Trees(task, seed ^ 1, "boosted trees"))
+        members["logarithm"] = Logarithmic(Trees(task, seed ^ 1, TREES))
     if lineup.had_tokens:
         enriched = _on_rows(task, seed, ("steady", "grids", "linear"), " on history")
         members["enriched"] = Group(task, {NUMBER: 1.0, DERIVED: 0.3, SCORE: 0.3}, enriched, starts_from_mean=False)

@@ -212,9 +212,11 @@ class Model(Stored):
         if self.settings.model.frozen:
             steps = copy(steps)
             steps.codes = steps.new_classes = steps.remembered = np.full(len(steps), np.nan)
+            steps.is_void = None
         elif (weights := steps.weights) is not None and not weights.all():
             steps = copy(steps)
             steps.codes, steps.remembered = np.where(weights > 0, (steps.codes, steps.remembered), np.nan)
+            steps.is_void = None if steps.is_void is None else steps.is_void & (weights > 0)
         return steps
 
     def predictions(self, steps: Steps, chosen: Integers, generation: int = 0) -> Predictions:

@@ -56,7 +56,7 @@ def run_avro() -> None:
 
 def all_settings() -> Iterator[ShardSettings]:
     waiting = LateLabelsConfig(enabled=True, ttl_s=20.0)
-    late_labels = LateLabelsConfig(), waiting, replace(waiting, window_s=10.0, default=0)
+    late_labels = LateLabelsConfig(), waiting, replace(waiting, window_s=10.0, default=0, void=("void",))
     for task, learner, late in itertools.product(get_args(TaskName), get_args(LearnerName), late_labels):
         model, extras = ModelConfig(task=task, learner=learner), PredictionExtras(reasons=2)
         yield ShardSettings(model=model, features=FeaturesConfig(scale="none"), late_labels=late, predictions=extras)

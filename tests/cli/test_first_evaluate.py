@@ -24,7 +24,7 @@ main()
 """
 UNUSED = (
     *("features.text", "features.tokens", "features.entity_history", "compiled.key_table"),
-    *("learners.sparse", "learners.paper", "shard.late", "model.reasons", "model.intervals"),
+    *("learners.sparse", "learners.paper", "shard.late", "model.reasons", "model.quantiles"),
 )
 
 

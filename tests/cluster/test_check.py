@@ -213,6 +213,6 @@ def test_ids_in_different_partitions_are_found_and_the_cause_named(deploy, parti
     deployment.send([(f"order-{id_}", json.dumps({"id": id_, "features": [1]})) for id_ in range(60)])
     producer = Producer({"bootstrap.servers": deployment.address, "partitioner": partitioner})
     for id_ in ids:
-        producer.produce(deployment.topics.labels, json.dumps({"id": str(id_), "label": 1}), key.format(id_))
+        producer.produce(deployment.topics.labels[0], json.dumps({"id": str(id_), "label": 1}), key.format(id_))
     assert producer.flush(60) == 0
     assert re.search(finding, check(deployment, status=status))

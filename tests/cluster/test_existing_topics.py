@@ -130,7 +130,7 @@ def test_two_avro_topics_are_merged_by_their_own_times_live_and_when_relearned(
     label = avro_writer(registry, {"id": "string", "truth": "int", "at": "long"})
     deployment.send([(None, event(flat(e) | {"at": 10 * row})) for row, e in enumerate(events)])
     labels = [(None, label({"id": e["id"], "truth": e["label"], "at": 10 * row + 25})) for row, e in enumerate(events)]
-    deployment.send(labels, deployment.topics.labels)
+    deployment.send(labels, deployment.topics.labels[0])
     with worker_thread(deployment.config) as wait_for:
         wait_for("learned_total", 100)
     if prediction_format == "json":
@@ -159,12 +159,12 @@ def test_restoring_needs_no_registry_and_unreadable_labels_do_not_hold_up_events
         for row, kind in enumerate(("int", "long"))
     ]
     deployment.send([{"id": 0, "features": [1]}])
-    deployment.send([(None, labels[0])], deployment.topics.labels)
+    deployment.send([(None, labels[0])], deployment.topics.labels[0])
     with worker_thread(deployment.config) as wait_for:
         wait_for("learned_total", 1)
 
     registry.stop()
-    deployment.send([(None, labels[1])], deployment.topics.labels)
+    deployment.send([(None, labels[1])], deployment.topics.labels[0])
     deployment.send([{"id": 1, "features": [2]}])
     with worker_thread(deployment.config) as wait_for:
         wait_for("predictions_total", 1)

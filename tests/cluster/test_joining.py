@@ -56,7 +56,7 @@ def test_another_deployment_of_the_same_name_ends_without_disturbing_the_first_a
     first = deployment.start_worker().wait_for("predictions_total", 10)
     mistakes = {
         f"this one would read {other}": {"topics": {"events": other}},
-        f"they read {deployment.topics.labels}": {"topics": {"labels": other}},
+        f"they read {deployment.topics.labels[0]}": {"topics": {"labels": other}},
         f"topics.state is {other} here": {"topics": {"state": other}},
         "model.task is 'binary' there and 'regression' here": {"model": {"task": "regression"}},
         "model.gamma": {"model": {"gamma": 7}},

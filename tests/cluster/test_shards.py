@@ -46,7 +46,7 @@ def widen(deployment, counts):
 
 def send_labels(deployment, events, key="{}"):
     labels = ((key.format(e["id"]), json.dumps({"id": e["id"], "label": e["label"]})) for e in events)
-    deployment.send(labels, deployment.topics.labels)
+    deployment.send(labels, deployment.topics.labels[0])
 
 
 def unlabelled(events):
@@ -82,10 +82,10 @@ def test_every_flights_label_is_learned_once_from_other_partitions_and_keys(depl
     )
     with open_events(data_dir / "flights-late-labels.csv.gz", options) as file:
         chunks = [*file, *file.last_labels()]
-        records = [record for chunk in chunks for record in zip(chunk.keys, chunk.values, chunk.is_label, strict=True)]
+        records = [record for chunk in chunks for record in zip(chunk.keys, chunk.values, chunk.sources, strict=True)]
     deployment.send((key, value) for key, value, is_label in records if not is_label)
     deployment.send(
-        ((b"landing-" + key, value) for key, value, is_label in records if is_label), deployment.topics.labels
+        ((b"landing-" + key, value) for key, value, is_label in records if is_label), deployment.topics.labels[0]
     )
     worker = deployment.start_worker().wait_for("learned_total", 327_346)
     assert check_promise(deployment) == worker.metric("learned_total") == 327_346
@@ -99,7 +99,7 @@ def test_partitions_that_are_added_are_read_by_the_running_worker_and_its_standb
     first = deployment.start_worker(kafka={"group.instance.id": "first"}).wait_for("predictions_total", 100)
     workers = [first, deployment.start_worker().wait_ready()]
     wait_until(lambda: sorted(worker.metric("partitions") for worker in workers) == [0, 1], "one standing by")
-    widen(deployment, {deployment.topics.events: 5, deployment.topics.labels: 3})
+    widen(deployment, {deployment.topics.events: 5, deployment.topics.labels[0]: 3})
     deployment.send(unlabelled(events[100:]))
     deployment.send([(None, b"{oops")], partition=4)
     send_labels(deployment, events, key="other-{}")

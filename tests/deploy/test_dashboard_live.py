@@ -87,7 +87,7 @@ def send(live, rows):
     events = events_for("regression")[rows]
     live.regressor.send({"id": event["id"], "features": event["features"]} for event in events)
     labels = [{"id": event["id"], "label": event["label"]} for event in events]
-    live.regressor.send(labels, live.regressor.topics.labels)
+    live.regressor.send(labels, live.regressor.topics.labels[0])
     live.detector.send(
         event | {"time": 1_700_000_000 + int(event["id"]), "label": 1 if event["features"]["x"] > 1.6 else None}
         for event in ring_events(EVENTS)[rows]
@@ -131,7 +131,7 @@ def live(broker, tmp_path_factory):
             request(live, 1)
             classifier.send([(str(key), "not JSON") for key in range(100)])
             strays = ({"id": f"stray-{row}", "label": 1.0} for row in range(UNMATCHED_LABELS))
-            regressor.send(strays, regressor.topics.labels)
+            regressor.send(strays, regressor.topics.labels[0])
             send(live, slice(EVENTS // 2, EVENTS))
             request(live, 2)
             prometheus.wait_for("count(sum by (model) (streamlearn_lag_records) == 0) == 3")

@@ -62,7 +62,7 @@ def check_promise(deployment):
         # A running worker may trim the state topic under the reader.
         recovery = Recovery(cluster, reader)
         shards = [retrying(partial(recovery.load, number), 120).state for number in range(count)]
-        events, labels = _by_partition(reader, cluster, topics.events), _by_partition(reader, cluster, topics.labels)
+        inputs = {name: _by_partition(reader, cluster, name) for name in topics.inputs}
         published = _by_partition(reader, cluster, topics.predictions)
     decode = msgspec.json.Decoder(Origin).decode
     answers, predictions = defaultdict(Counter), defaultdict(list)
@@ -85,11 +85,11 @@ def check_promise(deployment):
             answers[partition][offset] += 1
     _expect(max(unusable.values(), default=1) == 1, "an unusable label was dead-lettered twice")
     if too_late:
-        _check_lateness(too_late, {topics.events: events, topics.labels: labels}, window_s)
-    for number, runs in events.items():
+        _check_lateness(too_late, inputs, window_s)
+    for number, runs in inputs[topics.events].items():
         _check_answers(number, runs, answers[number])
     for number, shard in enumerate(shards):
-        own = [run for topic in (events, labels) for at, runs in topic.items() for run in runs if at % count == number]
+        own = [run for topic in inputs.values() for at, runs in topic.items() for run in runs if at % count == number]
         usable = [
             value
             for place, value, _ in _records(own)
@@ -110,7 +110,7 @@ def check_promise(deployment):
 def _by_partition(reader, cluster, topic):
     """Reads to the true end, so it waits out any open transaction and any marker still on its way."""
     runs = defaultdict(list)
-    for number in range(cluster.topics([topic])[topic].partitions) if topic else ():
+    for number in range(cluster.topics([topic])[topic].partitions):
         runs[number] = list(reader.read(topic, number, *cluster.span(topic, number)))
     return runs
 

@@ -115,10 +115,10 @@ class Load:
             self._unsent.extend((self._topics.events, event["id"], event) for event in events)
             self._unsent.append((self._topics.events, f"bad-{number}", b"{oops"))
             self._unsent.append((self._topics.events, f"gone-{number}", None))
-            self._unsent.extend((self._topics.labels, label["id"], label | now) for label in due.pop(number, []))
+            self._unsent.extend((self._topics.labels[0], label["id"], label | now) for label in due.pop(number, []))
             self._send_unsent()
         for labels in due.values():
-            self._unsent.extend((self._topics.labels, label["id"], label | now) for label in labels)
+            self._unsent.extend((self._topics.labels[0], label["id"], label | now) for label in labels)
         self._send_unsent()
         assert self._producer.flush(180) == 0
         assert not self._failures

@@ -61,15 +61,15 @@ def go_on(deployment, labels):
 
 def test_one_label_that_retention_took_is_all_that_is_skipped(stopped):
     send_labels(stopped, EVENTS[40:41])
-    empty(stopped, stopped.topics.labels)
+    empty(stopped, stopped.topics.labels[0])
     send_labels(stopped, EVENTS[41:])
     said = follow_the_advice(stopped, "retention removed offsets 40 to 40")
-    assert said.splitlines()[1:] == [f"  Skips 1 offset of {stopped.topics.labels}: those records were never read."]
+    assert said.splitlines()[1:] == [f"  Skips 1 offset of {stopped.topics.labels[0]}: those records were never read."]
     go_on(stopped, 79)
 
 
 def test_a_labels_topic_that_was_made_again_is_read_from_its_start_and_the_events_go_on(stopped):
-    delete(stopped, stopped.topics.labels)
+    delete(stopped, stopped.topics.labels[0])
     stopped.create_topics()
     stopped._producer = None
     send_labels(stopped, EVENTS[40:])
@@ -79,10 +79,10 @@ def test_a_labels_topic_that_was_made_again_is_read_from_its_start_and_the_event
 
 def test_what_is_skipped_and_what_is_repeated_are_reported_apart(stopped):
     send_labels(stopped, EVENTS[40:45])
-    empty(stopped, stopped.topics.labels)
-    wait_until(lambda: Cluster(stopped.config).span(stopped.topics.labels, 0).first == 45, "the deletion")
+    empty(stopped, stopped.topics.labels[0])
+    wait_until(lambda: Cluster(stopped.config).span(stopped.topics.labels[0], 0).first == 45, "the deletion")
     said = command(stopped, "restore", "--from", "earliest").stdout
-    assert f"Skips 5 offsets of {stopped.topics.labels}" in said
+    assert f"Skips 5 offsets of {stopped.topics.labels[0]}" in said
     assert f"Repeats 100 offsets of {stopped.topics.events}" in said
 
 

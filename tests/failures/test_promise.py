@@ -276,7 +276,7 @@ def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_br
     with Deployment(broker.address, tmp_path, **own) as deployment:
         deployment.send(events[:250])
         for partition in range(2):
-            deployment.send(labels[partition:40:2], deployment.topics.labels, partition=partition)
+            deployment.send(labels[partition:40:2], deployment.topics.labels[0], partition=partition)
         worker = deployment.start_worker().wait_for("predictions_total", 250).wait_for("received_labels_total", 40)
         if is_long:
             broker.kill()
@@ -287,9 +287,9 @@ def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_br
             worker = deployment.start_worker()
 
         deployment.send(events[250:750])
-        deployment.send(labels[40::2], deployment.topics.labels, partition=0)
+        deployment.send(labels[40::2], deployment.topics.labels[0], partition=0)
         wait_until_consumed(deployment)
-        deployment.send(labels[41::2], deployment.topics.labels, partition=1)
+        deployment.send(labels[41::2], deployment.topics.labels[0], partition=1)
         wait_until_consumed(deployment)
         deployment.send(events[750:])
         later_ms = itertools.count(start_ms + 80_000, 500)
@@ -299,7 +299,7 @@ def test_labels_that_reach_one_partition_late_are_still_learned(broker, start_br
             now = {"time": next(later_ms)}
             for partition in range(2):
                 deployment.send([events[-1] | now], partition=partition)
-                deployment.send([labels[-1] | now], deployment.topics.labels, partition=partition)
+                deployment.send([labels[-1] | now], deployment.topics.labels[0], partition=partition)
             return worker.series("waiting_events") == [0]
 
         worker.wait_until(windows_have_closed, "the windows closing")

@@ -84,7 +84,7 @@ def test_a_label_goes_back_to_its_own_topic_and_a_strangers_record_is_left(deplo
     deployment = deploy(name=name, topics={"labels": f"{name}.labels"})
     compacted = NewTopic(deployment.topics.dead_letters, 1, config={"cleanup.policy": "compact"})
     deployment.admin.create_topics([compacted])[compacted.topic].result(60)
-    deployment.send([(None, json.dumps({"label": 1}))], topic=deployment.topics.labels)
+    deployment.send([(None, json.dumps({"label": 1}))], topic=deployment.topics.labels[0])
     deployment.send([(b"k", b"no headers")], topic=deployment.topics.dead_letters)
     with worker_thread(deployment.config) as wait_for:
         wait_for("dead_letters_total", 1)
@@ -95,7 +95,7 @@ def test_a_label_goes_back_to_its_own_topic_and_a_strangers_record_is_left(deplo
     said = replay(deployment)
     assert f"Sent 1 record back to {name}.labels, with the reason missing_id" in said
     assert "it lacks a dead letter's headers" in said
-    labels = deployment.read_at_least(deployment.topics.labels, 2)
+    labels = deployment.read_at_least(deployment.topics.labels[0], 2)
     assert [(message.key(), message.value()) for message in labels] == [(None, b'{"label": 1}')] * 2
 
 

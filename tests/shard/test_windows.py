@@ -198,7 +198,7 @@ def test_no_window_closes_that_ends_after_the_labels_that_the_worker_could_read(
 @pytest.mark.parametrize("has_labels_topic", [False, True])
 def test_labels_that_come_with_their_events_say_nothing_of_a_labels_topic(has_labels_topic):
     shard, records = Shard(windowed()), [own._replace(label="fraud") for own in events(0, 5000)]
-    shard.apply(replace(batch_of(records), has_labels_topic=has_labels_topic))
+    shard.apply(replace(batch_of(records), labels_topics=("labels",) * has_labels_topic))
     assert shard.report().totals.learned == (0 if has_labels_topic else 399)
 
 

@@ -96,15 +96,15 @@ def checkpoint_sample(task, learner):
 def tokens_sample(task):
     """A snapshot and a journal with text, tags, times and entities, and what their shard predicted next.
 
-    The binary one has open windows and a flag rate, and the regression one has intervals.
+    The binary one has open windows, void labels and a flag rate, and the regression one has an interval and a quantile.
     """
     stream, settings = with_late_labels(shop_events(task, 100), 15), shop_settings(task, late={})
     if task == "binary":
         stream = [record for record in stream if record.get("label") != 0 or "features" in record]
-        settings = shop_settings(task, late={"window_s": 12_000.0, "default": 0})
+        settings = shop_settings(task, late={"window_s": 12_000.0, "default": 0, "void": ("blocked",)})
         settings = replace(settings, model=ModelConfig(task=task, flag_rate=0.3))
     elif task == "regression":
-        settings = replace(settings, predictions=PredictionExtras(interval=0.9))
+        settings = replace(settings, predictions=PredictionExtras(interval=0.9, quantiles=(0.95,)))
     pipeline = Pipeline(Shard(settings))
     pipeline.process(messages_of(stream[:100]))
     snapshot = b"".join(encode_checkpoint(Checkpoint(Header(), pipeline.shard)))

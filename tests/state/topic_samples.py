@@ -30,7 +30,7 @@ def send(deployment, wait_for, events=(), labels=(), learned=0, predicted=0):
     deployment.send({"id": event["id"], "time": TIME, "features": event["features"]} for event in events)
     wait_for("predictions_total", predicted + len(events))
     labels = [{"id": event["id"], "time": TIME, "label": event["label"]} for event in labels]
-    deployment.send(labels, deployment.topics.labels)
+    deployment.send(labels, deployment.topics.labels[0])
     wait_for("learned_total", learned + len(labels))
 
 

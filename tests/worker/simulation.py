@@ -97,7 +97,7 @@ class Kafka:
         if not found:
             return Fetched(partition, None, self.ends[partition])
         offsets, keys, values = map(list, zip(*found, strict=True))
-        sources = np.full(len(found), partition.topic == self.config.topics.labels, np.uint8)
+        sources = np.full(len(found), self.config.topics.inputs.index(partition.topic), np.uint8)
         messages = Messages(
             keys,
             values,

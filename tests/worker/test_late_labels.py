@@ -43,7 +43,7 @@ def test_waiting_events_far_larger_than_a_transaction_survive_a_hand_over_while_
     assert first.stop() == 0
     assert first.checkpoints()[-1].stat().st_size > 16 * 2**20
 
-    deployment.send(({"id": str(row), "label": row % 2} for row in range(12_000)), deployment.topics.labels)
+    deployment.send(({"id": str(row), "label": row % 2} for row in range(12_000)), deployment.topics.labels[0])
     second = deployment.start_worker().wait_for("learned_total", 12_000)
     assert (second.metric("waiting_events"), second.metric("predictions_total")) == (0, 0)
 
@@ -51,11 +51,11 @@ def test_waiting_events_far_larger_than_a_transaction_survive_a_hand_over_while_
 def test_a_label_without_an_event_waits_through_a_restart_and_is_dead_lettered_when_it_expires(deploy):
     deployment = with_labels_topic(deploy, late_labels={"ttl": "100s"})
     stray = json.dumps({"id": "stray", "label": 1, "time": 1_700_000_000}).encode()
-    deployment.send([(b"stray", stray)], deployment.topics.labels)
+    deployment.send([(b"stray", stray)], deployment.topics.labels[0])
     assert deployment.start_worker().wait_for("waiting_labels", 1).stop() == 0
 
     deployment.send({**event, "time": 1_700_000_000 + 5 * row} for row, event in enumerate(ring_events(40)))
     deployment.start_worker().wait_for("expired_labels_total", 1)
     (letter,) = deployment.dead_letters(1)
     assert (letter.key(), letter.value()) == (b"stray", stray)
-    assert {("reason", b"unmatched_label"), ("topic", deployment.topics.labels.encode())} < set(letter.headers())
+    assert {("reason", b"unmatched_label"), ("topic", deployment.topics.labels[0].encode())} < set(letter.headers())

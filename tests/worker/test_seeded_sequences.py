@@ -27,7 +27,7 @@ def send_some(kafka, sent):
     sent += [number % kafka.sharding.count] * len(events)
     if topics.labels:
         other = kafka.random.randrange(number % kafka.sharding.count, PARTITIONS, kafka.sharding.count)
-        kafka.send(Partition(topics.labels, other), [{"id": e["id"], "label": e.pop("label")} for e in events])
+        kafka.send(Partition(topics.labels[0], other), [{"id": e["id"], "label": e.pop("label")} for e in events])
     kafka.send(Partition(topics.events, number), events)
 
 

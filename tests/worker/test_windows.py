@@ -79,11 +79,11 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
     for first, last in ((0, 250), (250, 550)):
         producer.begin_transaction()
         for key, value in map(chargeback, range(first, last, 10)):
-            producer.produce(deployment.topics.labels, value, key)
+            producer.produce(deployment.topics.labels[0], value, key)
         assert producer.flush(60) == 0
         if not first:
             producer.commit_transaction(60)
-    worker.wait_for("received_labels_total", 25).wait_for("lag_records", 30, topic=deployment.topics.labels)
+    worker.wait_for("received_labels_total", 25).wait_for("lag_records", 30, topic=deployment.topics.labels[0])
     send_events(300, 600)
     worker.wait_for("predictions_total", 600)
     assert worker.metric("learned_total") == 190
@@ -93,7 +93,7 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
     send_events(600, 612)
     worker.wait_for("learned_total", 490)
     assert (worker.metric("class_labels_total", **{"class": "1"}), worker.metric("default_labels_total")) == (49, 441)
-    deployment.send([chargeback(481, 118)], deployment.topics.labels)
+    deployment.send([chargeback(481, 118)], deployment.topics.labels[0])
     worker.wait_for("too_late_labels_total", 1)
     (letter,) = deployment.dead_letters(1)
     assert (letter.key(), dict(letter.headers())["reason"]) == (b"481", b"late_label")
@@ -112,11 +112,11 @@ def test_a_transaction_that_stays_open_on_one_events_partition_costs_no_label(de
     assert producer.flush(60) == 0
     deployment.send(events[:1000:2], partition=0)
     labels = [{"id": at, "label": 1, "time": START_S + at + 50} for at in range(0, 1200, 3)]
-    deployment.send(labels[:300], deployment.topics.labels)
+    deployment.send(labels[:300], deployment.topics.labels[0])
     worker = deployment.start_worker().wait_for("predictions_total", 500).wait_for("received_labels_total", 300)
     producer.commit_transaction(60)
     worker.wait_for("predictions_total", 1000)
-    deployment.send(labels[300:], deployment.topics.labels)
+    deployment.send(labels[300:], deployment.topics.labels[0])
     deployment.send(events[1000:], partition=0)
     worker.wait_for("predictions_total", 1200).wait_for("received_labels_total", 400)
     assert deployment.dead_letters() == []

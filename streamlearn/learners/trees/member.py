@@ -18,7 +18,7 @@ from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
 from streamlearn.learners.trees.binning import BINS, NO_EDGE, edges_of, fill_bins, fills_of
 from streamlearn.learners.trees.boosting import Fit, Round, add_tree, blank_fit
 from streamlearn.learners.trees.forest import BLOCK, add_scores, blank_forest, by_feature, check_forest, scores_of
-from streamlearn.learners.trees.sample import FEATURES, TARGET, WEIGHT, Sample
+from streamlearn.learners.trees.sample import FEATURES, MOST_ROWS, TARGET, WEIGHT, Sample
 from streamlearn.stored import State, require
 
 # By task, the most trees and their learning rate. Regression has two forests, and in multiclass a tree splits for all.
@@ -32,6 +32,8 @@ LEAST_RELEVANCE = 1 / 32
 SHORTEST_PERIOD, LONGEST_PERIOD, LONGEST_GROWING = 16, 200_000, 16_384
 # The shares of the most trees that are compared, on at most so many new rows. Earlier comparisons fade.
 STAGES = np.array([0, 1, 3, 6, 11, 18, 28, 42, 62, 90, 128]) / 128
+# A forest is grown to this stage at least.
+USUAL_STAGE = 6
 JUDGED_ROWS, LOSSES_KEPT = 8192, 0.7
 # So many of the latest rows show what is usual, and whether a feature is ever missing.
 FILL_ROWS = 2048
@@ -44,24 +46,29 @@ RECENT, USUAL, RUN = range(3)
 
 class Trees(Member[Examples]):
     STORED = (
-        *("_sample", "_served", "_next", "_edges", "_fills", "_gains", "_losses", "_errors"),
+        *("sample", "_served", "_next", "_edges", "_fills", "_gains", "_losses", "_errors"),
         # In labels since the start or a change: the present, the last forest's end, and from there to the next's.
         *("_age", "_finished_at", "_period"),
         # The trees that serve, those that the next forest has and is to have, and the rows sampled since the last one.
         *("_used", "_grown", "_wanted", "_new_rows"),
     )
 
-    def __init__(self, task: int, seed: int, description: str) -> None:
+    def __init__(
+        self, task: int, seed: int, description: str, longest_period: int = LONGEST_PERIOD, most_rows: int = MOST_ROWS
+    ) -> None:
         self.descriptions, self._task, self._seed = (description,), task, seed
         self._served, self._next = (blank_forest(TREES[task], LEAVES, 0) for _ in range(2))
         self._stages = np.ceil(STAGES * TREES[task]).astype(int).tolist()
         self._edges, self._gains, self._width = np.zeros((0, BINS), np.float32), np.zeros(0), 0
         # By feature, what the served forest takes in place of a missing value.
         self._fills = np.zeros(0, np.float32)
+        # Whether the sample has rows of kinds that the new ones lack, which then can't say that few trees will do.
+        self.keeps_old_rows = False
+        self._longest_period, self._most_rows = longest_period, most_rows
         self._start()
 
     def _start(self) -> None:
-        self._sample, self._losses, self._errors = Sample(), np.zeros(len(STAGES) - 1), np.zeros(3)
+        self.sample, self._losses, self._errors = Sample(self._most_rows), np.zeros(len(STAGES) - 1), np.zeros(3)
         self._age = self._finished_at = self._used = self._grown = self._new_rows = 0
         self._wanted, self._period = int(self._stages[-1]), SHORTEST_PERIOD
         self._fit: Fit | None = None
@@ -73,7 +80,7 @@ class Trees(Member[Examples]):
             self._edges = np.pad(self._edges, ((0, added), (0, 0)), constant_values=NO_EDGE)
             self._gains, self._width, self._fit = np.pad(self._gains, (0, added)), width, None
             self._fills = np.pad(self._fills, (0, added))
-            self._sample.grow(len(self._columns), width)
+            self.sample.grow(len(self._columns), width)
             shape = *self._served.leaves.shape[:2], width
             self._served, self._next = (widened(old, blank_forest(*shape)) for old in (self._served, self._next))
 
@@ -93,6 +100,18 @@ class Trees(Member[Examples]):
             start = self._learn(rows, columns, scores, due, stop) if len(due) else stop
         return scores[None, :, : self._outputs]
 
+    def scores_of(self, columns: Singles, count: int) -> Singles:
+        """For rows as a sample holds them."""
+        scores = np.empty((count, self._width), np.float32)
+        scores_of(self._served, self._used, columns, 0, count, scores)
+        return scores
+
+    def renew(self, rows: Integers) -> None:
+        """Keep these rows of the sample for half a round more."""
+        if len(rows):
+            self.sample.renew(rows)
+            self._fit = None
+
     def _learn(self, rows: Examples, columns: Singles, scores: Singles, labelled: Integers, stop: int) -> int:
         """Learn these rows, and return `stop`. After a change, return the first row that wasn't learned."""
         chances, neg_grads = np.empty(len(labelled)), np.empty(padded(self._outputs), np.float32)
@@ -100,11 +119,11 @@ class Trees(Member[Examples]):
         count = _choose(*given, self._errors, labelled, rows.targets, scores, neg_grads, chances)
         if self._errors[RUN] >= CHANGED_FOR:
             self._start()
-            self._sample.grow(len(self._columns), self._width)
+            self.sample.grow(len(self._columns), self._width)
             return int(labelled[count - 1]) + 1
         taken = labelled[chances > 0]
         weights = rows.weights[taken] / chances[chances > 0]
-        self._sample.add(rows.targets[taken], weights, columns.take(taken, axis=1))
+        self.sample.add(rows.targets[taken], weights, columns.take(taken, axis=1))
         self._age, self._new_rows = self._age + count, self._new_rows + len(taken)
         if not self._labels_until_growing():
             self._grow_trees(np.sqrt(np.maximum(rows.relevance[self._columns], LEAST_RELEVANCE)))
@@ -120,7 +139,7 @@ class Trees(Member[Examples]):
         return self._finished_at + self._period - growing * (self._wanted - grown) // self._wanted - self._age
 
     def _grow_trees(self, relevance: Singles) -> None:
-        sample, stop = self._sample, self._plan()[1]
+        sample, stop = self.sample, self._plan()[1]
         if not self._grown:
             self._edges, self._fit = edges_of(sample.values[FEATURES:, : len(sample)]), None
             self._next = blank_forest(*self._next.leaves.shape)
@@ -138,7 +157,7 @@ class Trees(Member[Examples]):
 
     def _caught_up(self) -> Fit:
         """The bins of the sample's rows, and their scores by the next forest so far."""
-        sample, columns = self._sample, self._sample.values[FEATURES:]
+        sample, columns = self.sample, self.sample.values[FEATURES:]
         if self._fit is None or len(self._fit.bins) != columns.shape[1]:
             self._fit, self._fitted = blank_fit(columns.shape[1], len(columns), self._next), 0
         for start, stop in sample.spans(sample.added - self._fitted):
@@ -151,18 +170,21 @@ class Trees(Member[Examples]):
         best = self._stages[-1]
         if self._used:
             self._losses[:] = LOSSES_KEPT * self._losses + self._losses_by_stage()
-            best = self._stages[1 + int(self._losses.argmin())]
+            best = self._stages[max(1 + int(self._losses.argmin()), USUAL_STAGE * self.keeps_old_rows)]
         self._served, self._next, self._fit = self._next, blank_forest(*self._next.leaves.shape), None
-        self._used, self._wanted = min(best, self._grown), min(max(3 * best // 2, self._stages[6]), self._stages[-1])
+        self._used, self._wanted = (
+            min(best, self._grown),
+            min(max(3 * best // 2, self._stages[USUAL_STAGE]), self._stages[-1]),
+        )
         self._finished_at, self._grown, self._new_rows = self._age, 0, 0
-        self._fills = fills_of(self._sample.latest(FILL_ROWS)[FEATURES:, :-BLOCK])
+        self._fills = fills_of(self.sample.latest(FILL_ROWS)[FEATURES:, :-BLOCK])
         # A full sample no longer grows, and only has to keep up with the stream.
-        growth = 1 if len(self._sample) == self._sample.capacity else GROWTH
-        self._period = min(max(int(growth * self._age), SHORTEST_PERIOD), LONGEST_PERIOD)
+        growth = 1 if len(self.sample) == self.sample.capacity else GROWTH
+        self._period = min(max(int(growth * self._age), SHORTEST_PERIOD), self._longest_period)
 
     def _losses_by_stage(self) -> list[float]:
-        count = min(self._new_rows, len(self._sample), JUDGED_ROWS)
-        rows, scores, losses = self._sample.latest(count), np.zeros((count, self._width), np.float32), []
+        count = min(self._new_rows, len(self.sample), JUDGED_ROWS)
+        rows, scores, losses = self.sample.latest(count), np.zeros((count, self._width), np.float32), []
         for trees in zip(self._stages, self._stages[1:], strict=False):
             add_scores(self._served, trees, rows[FEATURES:], 0, count, scores)
             loss = _loss(self._task, scores[:, : self._outputs], rows[TARGET, :count])
@@ -178,7 +200,7 @@ class Trees(Member[Examples]):
             check_forest(forest, len(self._columns))
         require(max(self._used, self._grown + 1) <= self._stages[-1] >= self._wanted > self._grown, "a count of trees")
         require(self._period >= SHORTEST_PERIOD and self._labels_until_growing() > 0, "the trees' schedule")
-        targets = self._sample.values[TARGET, : len(self._sample)]
+        targets = self.sample.values[TARGET, : len(self.sample)]
         require(self._task != MULTICLASS or np.isin(targets, range(self._outputs)).all(), "a sampled class")
 
 

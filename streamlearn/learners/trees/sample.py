@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.learners.trees.forest import BLOCK
 from streamlearn.stored import State, Stored, array_of, require, value_of
 
@@ -15,9 +15,9 @@ TARGET, WEIGHT, FEATURES = range(3)
 class Sample(Stored):
     """A ring, in which row n of all that were added has the place `n % capacity`. Its memory grows with its rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_rows: int = MOST_ROWS) -> None:
         self.values = np.zeros((FEATURES, BLOCK), np.float32)
-        self.added, self.capacity = 0, MOST_ROWS
+        self.added, self.capacity, self._most_rows = 0, most_rows, most_rows
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -26,7 +26,7 @@ class Sample(Stored):
         """Widen to so many features and scores. Fewer rows may then fit, and the oldest go."""
         added = FEATURES + features - len(self.values)
         self.values = np.pad(self.values, ((0, added), (0, 0)), constant_values=np.nan)
-        if (capacity := min(MOST_ROWS, MOST_VALUES // (features + 3 * width))) != self.capacity:
+        if (capacity := min(self._most_rows, MOST_VALUES // (features + 3 * width))) != self.capacity:
             kept = min(len(self), capacity)
             self.values, self.added, self.capacity = self.latest(kept), kept, capacity
 
@@ -50,6 +50,22 @@ class Sample(Stored):
         """A copy of so many rows, oldest first, with a block's room after them."""
         parts = [self.values[:, first:stop] for first, stop in self.spans(count)]
         return np.hstack([*parts, np.zeros((len(self.values), BLOCK), np.float32)])
+
+    def next_to_go(self, first: int, ahead: int) -> tuple[int, int]:
+        """The range of the rows from `first` on that so many new ones would push out, within the older half."""
+        oldest = self.added - self.capacity
+        stop = max(oldest + min(ahead, self.capacity // 2), 0)
+        return min(max(first, oldest), stop), stop
+
+    def features_of(self, first: int, count: int) -> Singles:
+        """With a block's room after them."""
+        return np.pad(
+            self.values[FEATURES:].take(np.arange(first, first + count) % self.capacity, axis=1), ((0, 0), (0, BLOCK))
+        )
+
+    def renew(self, rows: Integers) -> None:
+        """Let each of these take the place of the row that came half a round after it."""
+        self.values[:, (rows + self.capacity // 2) % self.capacity] = self.values[:, rows % self.capacity]
 
     def to_state(self) -> State:
         return {"added": self.added, "values": self.values[:, : len(self)]}
