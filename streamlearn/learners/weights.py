@@ -33,15 +33,18 @@ class Weights(Stored):
         self._classes, self._scale = np.zeros((classes, FIRST + FIRST_LABELS)), np.array([0, 1, LEAST_LIMIT])
         self._classes[:, USUAL] = 1
 
-    def relative(self, weights: Doubles | None, targets: Doubles, outputs: int = 0) -> tuple[Doubles, Doubles]:
+    def relative(
+        self, weights: Doubles | None, targets: Doubles, remembered: Doubles | None = None, outputs: int = 0
+    ) -> tuple[Doubles, Doubles]:
         """Each row's relative weight, and what to take off its scores. That has no columns if it would all be 0.
 
-        A target is a class's code, or -1 for 0. A row whose target is NaN changes nothing, and gets 1.
+        A target is a class's code, or -1 for 0. A row whose target is NaN changes nothing, and has the class that it is
+        `remembered` by, if any.
         """
         is_shifted = len(self._classes) > 1 and (weights is not None or np.count_nonzero(self._classes[:, USUAL] != 1))
         relative = np.ones(len(targets)) if weights is None else weights.copy()
         shifts = np.empty((len(targets), outputs if is_shifted else 0))
-        _relate(self._classes, self._scale, targets, relative, shifts)
+        _relate(self._classes, self._scale, (targets, targets if remembered is None else remembered), relative, shifts)
         return relative, shifts
 
     def load(self, state: State) -> None:
@@ -51,18 +54,24 @@ class Weights(Stored):
 
 
 @kernel
-def _relate(classes: Doubles, scale: Doubles, targets: Doubles, weights: Doubles, shifts: Doubles) -> None:
+def _relate(
+    classes: Doubles, scale: Doubles, labels: tuple[Doubles, Doubles], weights: Doubles, shifts: Doubles
+) -> None:
     """The one score of a binary task is that of its last class."""
+    targets, remembered = labels
     for row in range(len(targets)):
         for output in range(shifts.shape[1]):
             shifts[row, output] = math.log(classes[0, USUAL] / classes[output + (len(classes) == 2), USUAL])
-        if math.isnan(targets[row]):
-            weights[row] = 1
-        elif weights[row] > 0:
-            code, weight = int(min(max(targets[row], 0), len(classes) - 1)), max(weights[row], 1e-100)
-            if classes[code, COUNT] < FIRST_LABELS:
-                _add_first(classes, code, weight)
-            weights[row] = _scaled(scale, weight / classes[code, USUAL])
+        learns, weight = not math.isnan(targets[row]), max(weights[row], 1e-100)
+        label = targets[row] if learns else remembered[row]
+        code = int(min(label, len(classes) - 1)) if label > 0 else 0
+        if not weights[row] or not (learns or (label == label and classes[code, COUNT])):
+            weights[row] = weights[row] > 0
+            continue
+        if learns and classes[code, COUNT] < FIRST_LABELS:
+            _add_first(classes, code, weight)
+        weight = _limited(scale, weight / classes[code, USUAL], learns)
+        weights[row] = max(weight / scale[MEAN], LEAST_RELATIVE)
 
 
 @inlined
@@ -80,9 +89,9 @@ def _add_first(classes: Doubles, code: int, weight: float) -> None:
 
 
 @inlined
-def _scaled(scale: Doubles, weight: float) -> float:
+def _limited(scale: Doubles, weight: float, learns: bool) -> float:
     limit = max(scale[LIMIT] * LIMIT_KEPT, LEAST_LIMIT * scale[MEAN])
-    scale[LIMIT], weight = 2 * limit if weight > limit else limit, min(weight, limit)
-    scale[SEEN] = min(scale[SEEN] + 1, HORIZON)
-    scale[MEAN] += (weight - scale[MEAN]) / (scale[SEEN] + 1)
-    return float(max(weight / scale[MEAN], LEAST_RELATIVE))
+    if learns:
+        scale[LIMIT], scale[SEEN] = 2 * limit if weight > limit else limit, min(scale[SEEN] + 1, HORIZON)
+        scale[MEAN] += (min(weight, limit) - scale[MEAN]) / (scale[SEEN] + 1)
+    return float(min(weight, limit))

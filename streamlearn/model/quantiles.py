@@ -27,7 +27,7 @@ from streamlearn.stored import State, Stored, require
 from streamlearn.values.labels import MAX_TARGET
 
 # The places in the means: the labels seen, the error's size, the prediction, and its distance from that mean. Then
-# whether any label was below 0, or above.
+# how many labels had been seen with the first that was below 0, and with the first above, or else 0.
 LABELS, ERROR, CENTRE, SPREAD, HAD_NEGATIVE, HAD_POSITIVE = range(6)
 ERROR_WINDOW, PREDICTION_WINDOW = 150.0, 2000.0
 # The features are learned from so many labels on. One error counts as at most so many times the scale.
@@ -146,7 +146,7 @@ def _run(
             _serve(learned, conformal[1], levels, terms, count, predicted, kept)
         for level in range(len(levels) if is_served else 0):
             value = predicted + math.exp(kept[LOG_SCALE]) * kept[OFFSETS + level]
-            is_possible = means[HAD_NEGATIVE if value < 0 else HAD_POSITIVE]
+            is_possible = 0 < means[HAD_NEGATIVE if value < 0 else HAD_POSITIVE] <= kept[LABELS_SEEN]
             steps.quantiles[step, level] = min(max(value, -MAX_TARGET), MAX_TARGET) if is_possible else 0.0
         if learns:
             if is_served:
@@ -265,5 +265,6 @@ def _follow(means: Doubles, predicted: float, label: float) -> None:
         means[SPREAD] *= means[SPREAD] > 1e-30
         means[CENTRE] += distance / count
     means[LABELS] += 1
-    if label:
-        means[HAD_NEGATIVE if label < 0 else HAD_POSITIVE] = 1
+    sign = HAD_NEGATIVE if label < 0 else HAD_POSITIVE
+    if label and not means[sign]:
+        means[sign] = np.float32(means[LABELS])

@@ -65,8 +65,7 @@ class Task(Stored, ABC):
 
     def _scores(self, matrix: Singles, steps: Steps, targets: Doubles, remembered: Doubles) -> Doubles:
         steps.targets, steps.remembered_targets = targets, remembered
-        labels = targets if remembered is targets else np.fmax(targets, remembered)
-        steps.relative_weights, shifts = self._weights.relative(steps.weights, labels, self.outputs)
+        steps.relative_weights, shifts = self._weights.relative(steps.weights, targets, remembered, self.outputs)
         scores = self._learner.run(matrix, steps)
         return scores - shifts if shifts.shape[1] else scores
 

@@ -47,5 +47,5 @@ def kept_quantiles(details: NDArray[np.float64]) -> State:
     below, above, factors, seen = details[has_interval, 3:7].T
     scales = (below + above) / 2 / np.maximum(factors, 1e-9)
     offsets = np.column_stack([-below, above]) / scales[:, None]
-    rows = np.column_stack([np.log(scales), seen, offsets, offsets - factors[:, None] * [-1, 1]])
+    rows = np.column_stack([np.log(scales), seen + 1, offsets, offsets - factors[:, None] * [-1, 1]])
     return {"starts": np.append(0, 6 * has_interval.cumsum()), "0": rows.astype(np.float32).ravel()}

@@ -16,7 +16,7 @@ def judge(scores, choices, labels):
     steps = Steps(None, None, np.ones(count, bool), labels * 1.0)
     steps.slots, steps.learned = np.zeros(count, np.int64), np.ones(count, np.int64)
     steps.predicted = steps.scores = choices * 1.0
-    scores.update(steps, np.empty((count, 0)), np.empty((1, 4)))
+    scores.update(steps, np.empty((count, 0)), np.ones((1, 7)))
     return scores
 
 
@@ -51,7 +51,8 @@ def test_classification_scores_match_those_worked_out_from_the_predictions():
     assert report.recent.log_loss == pytest.approx(losses[-1000:].mean())
     assert report.totals.last_label_mistakes == np.count_nonzero(np.diff(labels))
     hits = np.sum(~wrong * labels)
-    assert report.classes["1"] == ClassTotals(sum(labels), hits, sum(result.values), sum(result.values), labels[0])
+    counts = sum(labels), hits, sum(result.values), sum(result.values), labels[0]
+    assert report.classes["1"] == ClassTotals(*counts, label_weight=sum(labels), judged_weight=sum(labels[1:]))
     shares = (np.cumsum([0, *labels[:-1]]) + 0.5) / np.arange(1, 1501)
     baseline_losses = -np.log(np.where(labels, shares, 1 - shares))
     assert report.totals.baseline_log_loss == pytest.approx(baseline_losses[1:].sum())

@@ -63,7 +63,7 @@ class OnMatrix:
         cells = self._model.read(Table((), np.zeros((count, 0))))
         steps = Steps(cells, np.zeros(count, np.int64), np.ones(count, np.bool_), targets)
         steps.targets, steps.remembered_targets, steps.raw = targets, targets, rows.astype(np.float64)
-        steps.weights = steps.weights if weights is None else np.array(weights, float)
+        steps.relative_weights = np.ones(count) if weights is None else np.array(weights, float)
         counts = self.learned + np.append(0, np.cumsum(targets == targets))
         steps.learned, self.learned = counts[:-1], int(counts[-1])
         return self.auto.run(rows, steps)

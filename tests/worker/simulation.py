@@ -97,7 +97,8 @@ class Kafka:
         if not found:
             return Fetched(partition, None, self.ends[partition])
         offsets, keys, values = map(list, zip(*found, strict=True))
-        sources = np.full(len(found), self.config.topics.inputs.index(partition.topic), np.uint8)
+        inputs = self.config.topics.inputs
+        sources = np.full(len(found), inputs.index(partition.topic) if partition.topic in inputs else 0, np.uint8)
         messages = Messages(
             keys,
             values,
