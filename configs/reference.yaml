@@ -11,7 +11,7 @@ topics:
   predictions: fraud.predictions
   dead_letters: fraud.dead-letters
   state: fraud.state        # Holds the model. One deployment's alone.
-  # labels: fraud.labels    # Labels on a topic of their own. Turns late labels on.
+  labels: []                # Topics of labels, one or a list. Any turns late labels on.
   partitions: 1             # For creating the events topic.
 
 model:
@@ -49,6 +49,7 @@ late_labels:
   enabled: false
   # window: 7d              # Learn each event this long after it, with its last label. Turns late labels on.
   # default: ok             # The label of an event whose window closes without one.
+  void: []                  # Labels that mean "never learn or judge this event", such as blocked.
   # ttl: 7d                 # How long an event waits for its label, in record time. Left out, while there is room.
   max_waiting: 1000000      # For each shard.
 
@@ -60,6 +61,8 @@ records:
     label: label
     time: time
     features: features      # `.` is the whole record, less its id, label and time.
+    # weight: weight        # How many events this one stands for.
+    # value: features.sum   # Binary: what is at stake, by which a flag rate then ranks too.
   # labels:                 # For topics.labels. Each key defaults to that of the events.
   #   format: json
   #   envelope: none
@@ -70,8 +73,10 @@ records:
     format: json            # json or avro
     copy_fields: []         # Paths in the event, copied to the prediction's `fields`.
     copy_headers: []
+    quantiles: []           # Regression: add the quantiles at these levels, such as [0.5, 0.9].
     # interval: 0.9         # Regression: add `lower` and `upper`, which hold this share of the labels.
     reasons: 0              # Add the fields that moved a prediction most, up to so many.
+    reasons_for: flagged    # flagged or all
 
 # schema_registry:          # The properties of Confluent's client, for every format but json.
 #   url: http://localhost:8081

@@ -12,3 +12,6 @@ features:
 late_labels:
   window: 15m            # How long a click may take.
   default: 0             # The label of an impression that got none by then.
+records:
+  events:
+    weight: weight       # How many impressions this one stands for.

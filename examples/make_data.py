@@ -17,10 +17,11 @@ START = datetime(2026, 1, 5, tzinfo=UTC)
 
 
 def payments(draw: random.Random) -> Iterator[Row]:
-    """Card payments over 120 days. Only a fraud gets a label, when its chargeback arrives 2 to 12 days later.
+    """Card payments over 120 days. A fraud gets a label when its chargeback arrives, 2 to 12 days later.
 
     Fraud has two sources: terminals that are tampered with for a month, and stolen cards, which spend far more than
-    their owners do, and more often online.
+    their owners do, and more often online. Reviewers judge a few payments within hours, and from day 60 a rule blocks
+    large online ones.
     """
     usual_amounts = [draw.lognormvariate(3.4, 0.6) for _ in range(1000)]
     tampered_from = {terminal: START + timedelta(days=draw.uniform(-20, 110)) for terminal in range(0, 400, 40)}
@@ -30,22 +31,33 @@ def payments(draw: random.Random) -> Iterator[Row]:
         is_tampered = since is not None and since <= time < since + timedelta(days=30)
         is_stolen = draw.random() < 0.007
         is_fraud = is_stolen or (is_tampered and draw.random() < 0.8)
+        amount = round(usual_amounts[customer] * draw.lognormvariate(1.7 if is_stolen else 0, 0.4), 2)
+        is_online = draw.random() < (0.8 if is_stolen else 0.3)
+        label: Row = {"outcome": "", "reported": "", "topic": ""}
+        if is_online and amount > 300 and time >= START + timedelta(days=60):
+            label = {"outcome": "blocked", "reported": _iso(time + timedelta(seconds=1)), "topic": "fraud.verdicts"}
+        elif draw.random() < 0.01:
+            reviewed = time + timedelta(hours=draw.uniform(1, 8))
+            label = {"outcome": int(is_fraud), "reported": _iso(reviewed), "topic": "fraud.verdicts"}
+        elif is_fraud:
+            charged = time + timedelta(days=draw.uniform(2, 12))
+            label = {"outcome": 1, "reported": _iso(charged), "topic": "fraud.chargebacks"}
         yield {
             "id": f"p{number}",
             "time": _iso(time),
             "customer": 10_000 + customer,
             "terminal": 500 + terminal,
-            "amount": round(usual_amounts[customer] * draw.lognormvariate(1.7 if is_stolen else 0, 0.4), 2),
-            "channel": "online" if draw.random() < (0.8 if is_stolen else 0.3) else "shop",
-            "chargeback": 1 if is_fraud else "",
-            "reported": _iso(time + timedelta(days=draw.uniform(2, 12))) if is_fraud else "",
+            "amount": amount,
+            "channel": "online" if is_online else "shop",
+            **label,
         }
 
 
 def impressions(draw: random.Random) -> Iterator[Row]:
     """Adverts shown over two days. Only a click gets a label, within ten minutes.
 
-    An advert's appeal depends on the advert, on its position, and on whether its product suits the site.
+    An advert's appeal depends on the advert, on its position, and on whether its product suits the site. The sports
+    site is so busy that only one in five of its impressions is kept.
     """
     products = {
         "sport": ["running shoes", "yoga mat", "road bike"],
@@ -70,6 +82,7 @@ def impressions(draw: random.Random) -> Iterator[Row]:
             "title": title,
             "site": site,
             "position": position,
+            "weight": 5 if site == "sport" else 1,
             "click": 1 if is_clicked else "",
             "clicked": _iso(time + timedelta(seconds=draw.uniform(2, 600))) if is_clicked else "",
         }
@@ -78,15 +91,18 @@ def impressions(draw: random.Random) -> Iterator[Row]:
 def orders(draw: random.Random) -> Iterator[Row]:
     """Meals ordered over four weeks. Each gets its label, the minutes that it took, on delivery.
 
-    The time depends on the kitchen, the items, the distance, rain and the evening rush. Long deliveries vary more.
+    The time depends on the kitchen, the items, the distance, rain and the evening rush. Long deliveries vary more,
+    and some kitchens far more than others. A few orders are cancelled.
     """
     kitchen_minutes = [draw.uniform(6, 22) for _ in range(60)]
+    spreads = [draw.choice([0.05, 0.1, 0.25]) for _ in range(60)]
     is_rainy = [draw.random() < 0.25 for _ in range(29)]
     for number, time in enumerate(_times(draw, 15_000, timedelta(days=28))):
         restaurant, items, distance_km = draw.randrange(60), draw.randint(1, 6), round(draw.uniform(0.3, 8), 1)
         rains = is_rainy[(time - START).days]
         minutes_a_km = 2.5 * (1.3 if rains else 1) * (1.4 if 17 <= time.hour < 20 else 1)
-        minutes = (kitchen_minutes[restaurant] + items + distance_km * minutes_a_km) * draw.lognormvariate(0, 0.12)
+        usual = kitchen_minutes[restaurant] + items + distance_km * minutes_a_km
+        minutes, is_cancelled = usual * draw.lognormvariate(0, spreads[restaurant]), draw.random() < 0.02
         yield {
             "id": f"o{number}",
             "time": _iso(time),
@@ -94,7 +110,7 @@ def orders(draw: random.Random) -> Iterator[Row]:
             "items": items,
             "distance_km": distance_km,
             "weather": "rain" if rains else "dry",
-            "minutes": round(minutes, 1),
+            "minutes": "cancelled" if is_cancelled else round(minutes, 1),
             "delivered": _iso(time + timedelta(minutes=minutes)),
         }
 

@@ -48,7 +48,11 @@ def share(part: str, whole: str, by: str = "") -> str:
 
 def judged_share(part: str, prefix: str = "", by: str = "") -> str:
     """The same over the labels that scores count, or with the prefix `class_` those of a class."""
-    return f"{rate(part, by)} / ({rate(f'{prefix}labels', by)} - {rate(f'{prefix}untrained_labels', by)} > 0)"
+    return share(part, f"{prefix}judged_weight", by)
+
+
+def void_share() -> str:
+    return f"{rate('void_weight')} / ({rate('void_weight')} + {rate('label_weight')} > 0)"
 
 
 def presence() -> str:

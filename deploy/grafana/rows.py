@@ -6,6 +6,7 @@ from deploy.grafana.panels import Query, chart, figure
 CLASSIFIERS_ONLY = "No classes predicted in this period"
 BINARY_ONLY = "For a binary model, once both classes have had labels"
 INTERVALS_ONLY = "For regression with records.predictions.interval"
+QUANTILES_ONLY = "For regression with records.predictions.quantiles"
 SERVE_ONLY = "No serve process, or no requests"
 
 
@@ -127,17 +128,21 @@ def decisions():
         ),
         (
             "Precision and recall",
-            "Of the positive class, over the recent labels and at the cut that was in use.",
+            "Of the positive class, over the recent labels and at the cut that was in use. "
+            "With records.events.value, also the share of the positives' value that was flagged.",
             Query("precision", q.mean("precision")),
             Query("recall", q.mean("recall")),
+            Query("value caught", q.mean("value_recall")),
         ),
     ):
         yield chart(title, description, "percentunit", *queries).max(1).no_value(BINARY_ONLY)
     yield chart(
         "Threshold",
-        "The probability from which a prediction is positive. With model.flag_rate it follows the scores.",
+        "The probability from which a prediction is positive. With model.flag_rate it follows the scores, "
+        "and where events have a value it is a probability times that value.",
         "percentunit",
         Query("partition {{partition}}", q.mean("threshold", "partition")),
+        Query("partition {{partition}}", q.mean("loss_threshold", "partition"), "short"),
     ).no_value(BINARY_ONLY)
     for title, description, expression in (
         (
@@ -172,6 +177,22 @@ def decisions():
         Query("width", q.share("interval_width", "intervals")),
         width=12,
     ).no_value(INTERVALS_ONLY)
+    for title, description, unit, part in (
+        (
+            "Quantile coverage",
+            "The share of labels at or below each quantile, which should be its level.",
+            "percentunit",
+            "hits",
+        ),
+        (
+            "Pinball loss",
+            "Each quantile's mean pinball loss, in the label's units. Lower is better.",
+            "short",
+            "pinball_loss",
+        ),
+    ):
+        query = Query("{{level}}", q.share(f"quantile_{part}", "quantile_labels", "level"))
+        yield chart(title, description, unit, query, width=12).no_value(QUANTILES_ONLY)
 
 
 def flow():
@@ -265,6 +286,24 @@ def labels():
         Query("partition {{partition}}", q.highest("window_overdue_seconds", "partition")),
         width=12,
     ).no_value("No late_labels.window")
+    yield chart(
+        "Labels by topic",
+        "Usable labels read a second from each labels topic.",
+        "cps",
+        Query("{{topic}}", q.rate("topic_labels", "topic")),
+    ).no_value("No topics.labels")
+    yield chart(
+        "Labels topics behind",
+        "The record time by which each labels topic trails the events. The slowest holds every window open.",
+        "s",
+        Query("{{topic}}", q.highest("labels_behind_seconds", "topic")),
+    ).no_value("No topics.labels")
+    yield chart(
+        "Void share",
+        "The share of labelled events whose label was in late_labels.void. No quality panel counts them.",
+        "percentunit",
+        Query("void", q.void_share()),
+    )
 
 
 def state():

@@ -186,7 +186,7 @@ def test_a_schema_that_a_lagging_registry_at_first_denies_is_waited_for():
     [
         ("binary", [True, False], {}),
         ("multiclass", "abc", {"reasons": 1}),
-        ("regression", [1, 2.5], {"interval": 0.9, "reasons": 2}),
+        ("regression", [1, 2.5], {"interval": 0.9, "quantiles": [0.5, 0.9], "reasons": 2}),
     ],
 )
 def test_avro_predictions_hold_what_json_ones_do(registry, task, labels, extras):
@@ -206,7 +206,7 @@ def test_avro_predictions_hold_what_json_ones_do(registry, task, labels, extras)
 
     read = AvroDeserializer(client_of(registry), conf=BY_TOPIC)
     for row, (text, avro) in enumerate(zip(texts, values, strict=True)):
-        optional = ["probability", "probabilities", "lower", "upper", "reasons"]
+        optional = ["probability", "probabilities", "lower", "upper", "quantiles", "reasons"]
         expected = dict.fromkeys(optional) | json.loads(text)
         expected["fields"] = {"x": row, "who": '{"a":1}', "gone": None}
         found = read(avro, SerializationContext("n.predictions", MessageField.VALUE))
@@ -224,7 +224,7 @@ def test_either_schema_of_predictions_reads_what_the_other_wrote():
     """A registry calls that full compatibility."""
     plain = {"id": "a", "prediction": 1.5, "score": 1.5, "step": 1, "partition": 2, "offset": 3}
     plain |= dict.fromkeys(["probability", "probabilities", "fields"])
-    extras = {"lower": 1.0, "upper": 2.0, "reasons": [{"feature": "x", "effect": 0.5}]}
+    extras = {"lower": 1.0, "upper": 2.0, "quantiles": {"0.5": 1.5}, "reasons": [{"feature": "x", "effect": 0.5}]}
     for old, record, new, expected in (
         (FIRST_SCHEMA, plain, PREDICTION_SCHEMA, plain | dict.fromkeys(extras) | {"generation": 0}),
         (PREDICTION_SCHEMA, plain | extras | {"generation": 3}, FIRST_SCHEMA, plain),

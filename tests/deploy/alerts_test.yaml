@@ -186,6 +186,27 @@ tests:
             exp_annotations:
               summary: Partition 0 of bad has waited 35m 0s for its labels, and learns nothing meanwhile.
 
+  - name: one of several labels topics behind by a quarter of the window, or without one by a day, but not a lone topic
+    interval: 1m
+    input_series:
+      - {series: 'streamlearn_labels_behind_seconds{model="bad", partition="0", topic="dead"}', values: 0+60x60}
+      - {series: 'streamlearn_labels_behind_seconds{model="bad", partition="0", topic="live"}', values: 30x60}
+      - {series: 'streamlearn_window_seconds{model="bad", partition="0"}', values: 3600x60}
+      - {series: 'streamlearn_labels_behind_seconds{model="open", partition="0", topic="dead"}', values: 85500+60x60}
+      - {series: 'streamlearn_labels_behind_seconds{model="open", partition="0", topic="slow"}', values: 7200x60}
+      - {series: 'streamlearn_labels_behind_seconds{model="lone", partition="0", topic="slow"}', values: 900000x60}
+    alert_rule_test:
+      - {alertname: StreamlearnLabelsTopicBehind, eval_time: 30m}
+      - alertname: StreamlearnLabelsTopicBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {model: bad, partition: "0", topic: dead, severity: warning}
+            exp_annotations:
+              summary: The labels of dead are 35m 0s behind the events in partition 0 of bad.
+          - exp_labels: {model: open, partition: "0", topic: dead, severity: warning}
+            exp_annotations:
+              summary: The labels of dead are 1d 0h 20m 0s behind the events in partition 0 of open.
+
   - name: commits that no checkpoint holds, but not an idle partition or a steady one
     interval: 1m
     input_series:

@@ -1,7 +1,8 @@
 """The dashboard's queries, on a real Prometheus that scrapes live workers.
 
 A classifier runs on two workers with a partition each. A regressor gets its labels late, on a topic of their own,
-and gives intervals. A detector gets only its positive labels, within a window, and is also served over HTTP.
+and gives intervals and a quantile. A detector gets only its positive labels, within a window, ranks by a value, and is
+also served over HTTP.
 """
 
 import json
@@ -43,7 +44,8 @@ CLASSIFIERS_ONLY = {
 DETECTORS_ONLY = {
     ("Log loss or MAE", "D"),
     *((title, reference) for title in ("Ranking", "Precision and recall") for reference in "AB"),
-    ("Threshold", "A"),
+    ("Precision and recall", "C"),
+    ("Threshold", "B"),
     ("Windows held open", "A"),
 }
 SERVED_ONLY = {("Requests", "A"), ("Request time", "A"), ("Model age", "A")}
@@ -56,7 +58,13 @@ REGRESSORS_ONLY = {
     ("Log loss or MAE", "C"),
     ("Interval coverage", "A"),
     ("Interval width", "A"),
+    ("Quantile coverage", "A"),
+    ("Pinball loss", "A"),
+    ("Labels by topic", "A"),
+    ("Labels topics behind", "A"),
 }
+# The detector ranks by value, and so has the other kind of threshold. `tests/observe` has this one.
+FOR_NONE = {("Threshold", "A")}
 
 
 class Live(NamedTuple):
@@ -108,7 +116,7 @@ def live(broker, tmp_path_factory):
     program("prometheus", "Prometheus")
     folder = tmp_path_factory.mktemp("live")
     labels_topic = {"labels": f"labels-{uuid.uuid4().hex}"}
-    intervals, window = {"predictions": {"interval": 0.9}}, {"window": WINDOW_S, "default": 0}
+    intervals, window = {"predictions": {"interval": 0.9, "quantiles": [0.5]}}, {"window": WINDOW_S, "default": 0}
     with (
         Deployment(
             broker.address, folder, model={"task": "multiclass", "shards": 2}, topics={"partitions": 2}
@@ -116,7 +124,13 @@ def live(broker, tmp_path_factory):
         Deployment(
             broker.address, folder, model={"task": "regression"}, topics=labels_topic, records=intervals
         ) as regressor,
-        Deployment(broker.address, folder, model={"task": "binary", "flag_rate": 0.2}, late_labels=window) as detector,
+        Deployment(
+            broker.address,
+            folder,
+            model={"task": "binary", "flag_rate": 0.2},
+            late_labels=window,
+            records={"events": {"value": "features.y"}},
+        ) as detector,
     ):
         workers = [classifier.create_topics().start_worker(), regressor.start_worker(), classifier.start_worker()]
         workers.append(detector.create_topics().start_worker())
@@ -155,7 +169,7 @@ def test_every_query_has_finite_data_unless_it_is_for_another_kind_of_task(live,
         for labels, value in rows:
             assert math.isfinite(value), title
             assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) == set(labels), title
-    assert empty == absent
+    assert empty == absent | FOR_NONE
 
 
 def test_the_variables_find_the_models_and_their_partitions(live):

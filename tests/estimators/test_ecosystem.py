@@ -33,7 +33,9 @@ from tests.support.learner_streams import stream
     ids=repr,
 )
 def test_scikit_learns_own_checks_pass(estimator):
-    results = check_estimator(estimator, on_skip=None)
+    why = "one weighted step isn't several steps, in any online learner"
+    equivalences = {f"check_sample_weight_equivalence_on_{kind}_data": why for kind in ("dense", "sparse")}
+    results = check_estimator(estimator, on_skip=None, expected_failed_checks=equivalences)
     assert sum(result["status"] == "passed" for result in results) > 40
 
 

@@ -52,10 +52,6 @@ class Reader(contextlib.ExitStack):
         super().__init__()
         self.name, self.folder = f"{model}-{uuid.uuid4().hex[:8]}", directory / "examples"
         self.config_path = self.folder / f"{model}.yaml"
-        self.deployment = Deployment(
-            broker.address, directory, name=self.name, topics={"labels": f"{self.name}.labels"}
-        )
-        self.enter_context(self.deployment)
         self._model, self._broker, self._ports = model, broker.address, {"run": free_port(), "serve": free_port()}
         self._blocks = blocks_in(self._localised((GUIDES / page).read_text()))
         self._printed = {}
@@ -64,6 +60,9 @@ class Reader(contextlib.ExitStack):
         (directory / "deploy").symlink_to(ROOT / "deploy")
         ports = yaml.safe_dump({"metrics": {"port": self._ports["run"]}, "serve": {"port": self._ports["serve"]}})
         self.config_path.write_text(self._localised(self.config_path.read_text()) + ports)
+        (self.folder / "make_data.py").write_text(self._localised((EXAMPLES / "make_data.py").read_text()))
+        topics = {"labels": yaml.safe_load(self.config_path.read_text())["topics"]["labels"]}
+        self.deployment = self.enter_context(Deployment(broker.address, directory, name=self.name, topics=topics))
         programs = (sys.executable, program("kcat", "kcat"), program("helm", "Helm"), program("curl", "curl"))
         path = os.pathsep.join([*(str(Path(own).parent) for own in programs), os.environ["PATH"]])
         self._environment = os.environ | {"PATH": path, "KUBECONFIG": os.devnull, "no_proxy": "127.0.0.1"}
@@ -90,7 +89,8 @@ class Reader(contextlib.ExitStack):
 
     def _localised(self, text):
         text = text.replace("127.0.0.1:9092", self._broker).replace(":8080/", f":{self._ports['serve']}/")
-        as_name = rf"(?<=name: ){self._model}|(?<=/models/){self._model}|{self._model}(?=\.(events|labels|predictions))"
+        topics = "events|labels|predictions|chargebacks|verdicts"
+        as_name = rf"(?<=name: ){self._model}|(?<=/models/){self._model}|{self._model}(?=\.({topics}))"
         return re.sub(as_name, self.name, text)
 
     def _run(self, command):

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections import defaultdict
 from statistics import fmean
 
 import pytest
@@ -59,8 +60,13 @@ def test_the_fraud_guide_spends_its_review_budget_on_fraud(broker, tmp_path):
 
     flagged = [(row, prediction) for row, prediction in payments if prediction["prediction"] == 1]
     assert len(flagged) / len(payments) == pytest.approx(0.01, rel=0.15)
-    assert fmean(row["chargeback"] == "1" for row, _ in flagged) > 0.35
-    assert all(prediction["reasons"] for _, prediction in flagged if prediction["step"])
+    frauds = [
+        (float(row["amount"]), own["prediction"]) for row, own in payments if row["outcome"] == "1" and own["step"]
+    ]
+    caught = sum(amount * is_flagged for amount, is_flagged in frauds) / sum(amount for amount, _ in frauds)
+    assert caught > max(0.6, fmean(is_flagged for _, is_flagged in frauds) + 0.1)
+    assert fmean(own["prediction"] for row, own in payments if row["outcome"] == "blocked") > 0.8
+    assert all(prediction["reasons"] for _, prediction in payments[-10_000:])
     with_times, with_a_delay = reader.printed_by("streamlearn evaluate")
     for report in (with_times, with_a_delay):
         assert figures(report, "streamlearn")[1] > 20 * figures(report, "A constant score")[1]
@@ -87,10 +93,15 @@ def test_the_clicks_guide_learns_one_model_from_twelve_partitions_and_serves_it(
 
 
 @pytest.mark.slow
-def test_the_delivery_guide_gives_intervals_that_hold_nine_deliveries_in_ten(broker, tmp_path):
+def test_the_delivery_guide_gives_promises_that_hold_nine_deliveries_in_ten(broker, tmp_path):
     with Reader("delivery-times.md", "delivery", broker, tmp_path) as reader:
         orders = served(reader.follow(), rows_of(reader, "orders.csv"))
 
+    orders = [(row, own) for row, own in orders if row["minutes"] != "cancelled"]
+    kept = defaultdict(list)
+    for row, own in orders[5000:]:
+        kept[row["restaurant"]].append(float(row["minutes"]) <= own["quantiles"]["0.9"])
+    assert 0.8 < min(map(fmean, kept.values())) < max(map(fmean, kept.values())) < 0.98
     ranges = [(own["lower"], float(row["minutes"]), own["upper"]) for row, own in orders if own["step"]]
     assert fmean(lower <= minutes <= upper for lower, minutes, upper in ranges) == pytest.approx(0.9, abs=0.015)
     assert fmean(upper - lower for lower, _, upper in ranges) < 16

@@ -100,7 +100,9 @@ def tries(monkeypatch):
     """How many rows each call to a model has scored."""
     scored, run = [], Model.run
     monkeypatch.setattr(
-        Model, "run", lambda *given: scored.extend([len(given[1])] * given[1].only_scores) or run(*given)
+        Model,
+        "run",
+        lambda *given, **more: scored.extend([len(given[1])] * given[1].only_scores) or run(*given, **more),
     )
     return scored
 

@@ -159,5 +159,5 @@ def test_a_snapshot_does_not_copy_the_waiting_values():
 def test_the_stored_marks_of_waiting_labels_are_the_same_in_every_release():
     values = [1, "1.0", True, 0.5, "spam"]
     shard, _ = replay(late("multiclass"), [label(n, value) for n, value in enumerate(values)])
-    hashes = shard.to_state()["join"]["labels"]["queue"]["details"][:, 0].tolist()
+    hashes = shard.to_state()["join"]["labels"]["queue"]["details"][:, -1].tolist()
     assert hashes == [-3269950197337344] * 3 + [1318487488589768, -2039995433675372]

@@ -131,6 +131,29 @@ groups:
           runbook: docs/alerts.md#streamlearnwindowsheldopen
           runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnWindowsHeldOpen'
 
+      - alert: StreamlearnLabelsTopicBehind
+        expr: |
+          max by (namespace, model, partition, topic) (streamlearn_labels_behind_seconds{model!=""})
+            > on (namespace, model, partition) group_left () (
+              0.25 * max by (namespace, model, partition) (streamlearn_window_seconds{model!=""})
+              or 86400 + 0 * max by (namespace, model, partition) (streamlearn_labels_behind_seconds{model!=""})
+            )
+          and on (namespace, model, partition)
+            count by (namespace, model, partition) (
+              max by (namespace, model, partition, topic) (streamlearn_labels_behind_seconds{model!=""})
+            ) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The labels of {{ $labels.topic }} are {{ $value | humanizeDuration }} behind the events in partition
+            {{ $labels.partition }} of {{ $labels.model }}.
+          description: >-
+            See whether that topic's producer runs. With a window, nothing is learned until the topic has caught up,
+            so no event gets the default in place of its label.
+          runbook: docs/alerts.md#streamlearnlabelstopicbehind
+          runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnLabelsTopicBehind'
+
       - alert: StreamlearnCheckpointStale
         expr: |
           max by (namespace, model, partition) (streamlearn_checkpoint_age_seconds{model!=""}) > 900
