@@ -21,6 +21,10 @@ class Record(NamedTuple):
     id: object = None
     time_ms: int = 0
     partition: int = 0
+    weight: float | None = None
+    value: float | None = None
+    # Of a label on its own, if there are labels topics.
+    topic: str | None = None
 
 
 class Result(NamedTuple):
@@ -69,7 +73,9 @@ def table_of(rows, rng=None):
     return Table(tuple(names), numbers, words)
 
 
-def batch_of(records, first_offset=0, rng=None):
+def batch_of(records, first_offset=0, rng=None, topics=()):
+    weights, values = np.array([(record.weight, record.value) for record in records], float).reshape(-1, 2).T.copy()
+    sources = [1 + topics.index(r.topic) if r.topic else r.features is None and r.label is not None for r in records]
     kinds = [SCORE * (r.features is not None) | LEARN * (r.label is not None) for r in records]
     return Batch(
         ids=[record.id for record in records],
@@ -77,7 +83,7 @@ def batch_of(records, first_offset=0, rng=None):
         kinds=np.array(kinds, np.uint8),
         features=table_of([record.features or {} for record in records], rng),
         labels=[record.label for record in records],
-        sources=np.array([kind == LEARN for kind in kinds], np.uint8),
+        sources=np.array(sources, np.uint8),
         partitions=np.array([record.partition for record in records], np.int32),
         offsets=first_offset + np.arange(len(records)),
         originals={
@@ -85,11 +91,14 @@ def batch_of(records, first_offset=0, rng=None):
             for row, kind in enumerate(kinds)
             if kind == LEARN
         },
+        labels_topics=topics,
+        weights=None if np.isnan(weights).all() else np.nan_to_num(weights, nan=1.0),
+        values=None if np.isnan(values).all() else values,
     )
 
 
-def apply(shard, records, first_offset=0, rng=None):
-    outcome = shard.apply(batch_of(records, first_offset, rng))
+def apply(shard, records, first_offset=0, rng=None, topics=()):
+    outcome = shard.apply(batch_of(records, first_offset, rng, topics))
     served = outcome.predictions
     probabilities = [None] * len(served.rows) if served.probabilities is None else served.probabilities.tolist()
     if served.probabilities is not None and served.probabilities.ndim == 2:
@@ -104,13 +113,13 @@ def apply(shard, records, first_offset=0, rng=None):
     )
 
 
-def replay(settings, records, cuts=(), snapshots=(), rng=None):
+def replay(settings, records, cuts=(), snapshots=(), rng=None, topics=()):
     """Apply records to a new shard in batches, restoring it from its state at the `snapshots`."""
     shard, whole = Shard(settings), Result({}, [], [])
     for start, stop in pairwise(sorted({0, len(records), *cuts, *snapshots})):
         if start in snapshots:
             shard = Shard.from_state(copy.deepcopy(shard.to_state()))
-        part = apply(shard, records[start:stop], start, rng)
+        part = apply(shard, records[start:stop], start, rng, topics)
         whole.predictions.update(part.predictions)
         whole.rejections.extend(part.rejections)
         whole.dead_letters.extend(part.dead_letters)

@@ -1,0 +1,107 @@
+"""An event with a void label is neither learned nor judged, and its kind isn't forgotten."""
+
+import numpy as np
+import pytest
+
+from streamlearn.commands.output.scores import scores_of
+from streamlearn.errors import ConfigError
+from streamlearn.learners.trees import member
+from streamlearn.shard.shard import Shard
+from tests.support.batches import Record, batch_of, frozen_state, replay, settings_for
+
+WINDOW = {"window_s": 10.0, "default": 0, "void": ("blocked", -9)}
+
+
+def outcome_of(*labels, late=WINDOW, task="binary"):
+    """Of one event with these labels, where None stands for the event itself."""
+    records = [Record({"x": 1} if label is None else None, label, "a", 1000) for label in labels]
+    later = [Record(None, "blocked", f"other{at}", 20_000 + at) for at in range(3)] + [
+        Record({"x": 0}, None, "b", 20_000)
+    ]
+    shard, result = replay(settings_for(task, late=late), records + later, snapshots=range(9))
+    report = shard.report()
+    learned = [name for name, totals in report.classes.items() if totals.labels] or report.totals.learned
+    return learned, report.totals.void_labels, [reason for _, reason, _ in result.rejections]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ((None,), (["0"], 0, [])),
+        ((None, "blocked"), (0, 1, [])),
+        ((None, " BLOCKED"), (0, 1, [])),
+        ((None, "-9"), (0, 1, [])),
+        (("blocked", None), (0, 1, [])),
+        ((None, "blocked", "blocked"), (0, 1, [])),
+        ((None, "blocked", 1), (["1"], 0, [])),
+        (("blocked", 1, None), (["1"], 0, [])),
+        ((None, 1, "blocked"), (0, 1, [])),
+    ],
+)
+def test_in_a_window_a_void_label_counts_as_the_last_of_any_does(labels, expected):
+    assert outcome_of(*labels) == expected
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_without_a_window_a_void_label_ends_the_wait(task):
+    assert outcome_of(None, "blocked", 1, late={"void": ("blocked",)}, task=task) == (0, 1, ["late_label"])
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_void_label_that_comes_with_its_event_is_as_good_as_none_but_for_its_share(task):
+    settings = settings_for(task)
+    settings = type(settings)(model=settings.model, late_labels=type(settings.late_labels)(void=("blocked",)))
+    rows = [Record({"x": at % 7}, at % 2 if at % 4 else "blocked", weight=1 if at % 4 else 2) for at in range(400)]
+    shard, result = replay(settings, rows)
+    _, expected = replay(settings, [row._replace(label=None) if row.label == "blocked" else row for row in rows])
+    assert result == expected
+    assert [scores_of(shard)[key] for key in ("labels", "void_labels", "void_share")] == [300, 100, 0.4]
+
+
+def test_a_void_label_cannot_be_a_class_or_the_default():
+    for settings in (
+        settings_for(classes=("ok", "Blocked"), late={"void": ("blocked",)}),
+        settings_for(late=WINDOW | {"void": (0,)}),
+    ):
+        with pytest.raises(ConfigError, match="also a class or the default"):
+            Shard(settings)
+
+
+def payments(count, is_void):
+    """Large payments are fraud, and so are a few others."""
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, count))
+    is_fraud = (x > 2) | (random.random(count) < 1 / (1 + np.exp(5 - 2 * z)))
+    rows = enumerate(zip(x.tolist(), z.tolist(), is_fraud.tolist(), is_void(x, random).tolist(), strict=True))
+    records = [Record({"x": x, "z": z}, "blocked" if void else int(fraud), at) for at, (x, z, fraud, void) in rows]
+    return records, x > 2, is_fraud
+
+
+def probabilities(records):
+    shard = Shard(settings_for(learner="auto", classes=(0, 1), late={"void": ("blocked",)}))
+    return shard.apply(batch_of(records)).predictions.probabilities
+
+
+def test_a_kind_that_gets_only_void_labels_stays_suspected_long_after_its_last_real_one(monkeypatch):
+    """The trees' sample is made smaller, so that the stream fills it several times over."""
+    monkeypatch.setattr(member.Trees.__init__, "__defaults__", (member.LONGEST_PERIOD, 12_000))
+    records, is_large, _ = payments(200_000, lambda x, _: (x > 2) & (np.arange(len(x)) > 12_000))
+    served = probabilities(records)
+    assert min(part.mean() for part in np.array_split(served[30_000:][is_large[30_000:]], 8)) > 0.6
+    assert served[-20_000:][~is_large[-20_000:]].mean() < 0.04
+
+
+def test_labels_that_are_voided_at_random_cost_no_more_than_their_absence():
+    records, _, is_fraud = payments(20_000, lambda x, random: random.random(len(x)) < 0.3)
+    without = [record._replace(label=None) if record.label == "blocked" else record for record in records]
+    ours, theirs = (-np.log(np.where(is_fraud, p, 1 - p))[4000:].mean() for p in map(probabilities, (records, without)))
+    assert ours < 1.01 * theirs
+
+
+def test_what_is_kept_of_a_voided_kind_is_the_same_wherever_batches_are_cut_and_state_is_restored(monkeypatch):
+    monkeypatch.setattr(member.Trees.__init__, "__defaults__", (member.LONGEST_PERIOD, 1000))
+    records, _, _ = payments(6000, lambda x, _: (x > 1) & (np.arange(len(x)) > 500))
+    settings = settings_for(learner="auto", classes=(0, 1), late={"void": ("blocked",)})
+    whole, cut = replay(settings, records), replay(settings, records, range(0, 6000, 77), range(0, 6000, 1111))
+    assert whole[1] == cut[1]
+    assert frozen_state(whole[0]) == frozen_state(cut[0])
