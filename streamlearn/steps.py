@@ -44,6 +44,9 @@ class Steps:
     remembered_targets: Doubles
     # And the weights, brought to a mean of about 1.
     relative_weights: Doubles
+    # Where labels can be void, `auto` has targets for that, and what the tokens make of it.
+    void_targets: Doubles
+    void_log_odds: Singles
 
     # The model gives the count of labels that it had learned before the step, and what it predicted then: a class's
     # code, NO_CLASS, or the value in regression.

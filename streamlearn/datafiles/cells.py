@@ -13,7 +13,7 @@ import msgspec
 from streamlearn.datafiles.rows import FileOptions, Findings, Roles, Rows, rows_from_columns
 from streamlearn.errors import InputError, quoted
 from streamlearn.values.kinds import BOOLEANS, GAP, IPV4, LIKELY_GAP, composed
-from streamlearn.values.labels import canonical, side_of
+from streamlearn.values.labels import canonical, side_of, voids_among
 from streamlearn.values.numbers import (
     DecimalMark,
     SpelledNumber,
@@ -126,7 +126,8 @@ class CellReader:
             if texts := _judged(self._first_cells):
                 self._settle(texts)
                 self._is_settled = len(self._first_cells) >= _JUDGED_CELLS
-        numbers = self._json_numbers(cells) if self._has_long_numbers else None
+        may_be_void = self._is_label and voids_among(_USUAL_GAPS, self._roles.void)
+        numbers = self._json_numbers(cells) if self._has_long_numbers and not may_be_void else None
         # A class such as 1.10 must keep its spelling.
         if numbers and (not self._has_classes or all(map(eq, map(str, numbers), cells))):
             return numbers
@@ -205,8 +206,14 @@ class CellReader:
     def _gap(self, text: str) -> str | None:
         # The model reads such a word as the configuration says.
         may_be_code = not (self._is_label or self._has_numbers or _SURELY_MISSING.fullmatch(text))
-        is_word = may_be_code or text in self._words or (self._name == self._roles.weight and "inf" in text.lower())
-        if self._has_classes and not self._has_numbers and text not in ("", "?", "\\N"):
+        is_void = self._is_label and bool(voids_among([text], self._roles.void))
+        is_word = (
+            may_be_code
+            or is_void
+            or text in self._words
+            or (self._name == self._roles.weight and "inf" in text.lower())
+        )
+        if self._has_classes and not (self._has_numbers or is_void) and text not in ("", "?", "\\N"):
             reading = "a class" if is_word else "no label"
             self.notes.add(f"{quoted(text)} is read as {reading}. model.classes in a --config file can decide that")
         elif text == "NA" and self._has_capitals:

@@ -9,7 +9,7 @@ from streamlearn.datafiles.parts import Part
 from streamlearn.datafiles.records import events_among
 from streamlearn.datafiles.rows import FileOptions, Findings, Roles, Rows, rows_from_columns, rows_from_records
 from streamlearn.datafiles.table import Table
-from streamlearn.values.labels import quantity
+from streamlearn.values.labels import quantity, voids_among
 from streamlearn.values.table import finite_or_none
 
 
@@ -51,6 +51,7 @@ class RowReader:
     def _without_gaps(self, rows: Rows) -> Rows:
         """An empty label is none. Among numbers alone, neither is "NA"."""
         texts = {label for label in rows.labels if isinstance(label, str)}
+        texts -= voids_among(texts, self._roles.void)
         self._has_word_labels |= any(isinstance(quantity(text), str) and not is_missing(text) for text in texts)
         self._has_number_labels |= any(isinstance(label, int | float) for label in rows.labels)
         gaps = set(filter(is_missing, texts)) if self._has_number_labels and not self._has_word_labels else texts & {""}

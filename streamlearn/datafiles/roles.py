@@ -56,6 +56,7 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         categorical=categorical,
         codes=frozenset({*categorical, *options.settings.features.categories} - {label}),
         has_classes=options.task != "regression",
+        void=options.settings.late_labels.void,
         copied=tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS),
         are_nested=not {*taken, *filter(None, [value])}.issubset(table.names),
     )
@@ -63,8 +64,8 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
 
 def _configured(table: Table, options: FileOptions, path: str | None) -> str | None:
     """The column that is named as the field at this path is, if there is one."""
-    name = options.layout.name_of(path)
-    return name and _match([*table.names, *table.paths], name)
+    known = [*table.names, *table.paths]
+    return path and (_match(known, str(options.layout.name_of(path))) or _match(known, path))
 
 
 def _categorical_columns(table: Table, options: FileOptions, ignored: frozenset[str]) -> Iterable[str]:

@@ -11,6 +11,7 @@ import msgspec
 from streamlearn.codecs.paths import remove, value_at
 from streamlearn.config.load import configured_task, load_shard_settings
 from streamlearn.config.settings import Config, EventLayout, ModelConfig, ShardSettings, TaskName
+from streamlearn.records import Label
 from streamlearn.values.table import finite_or_none
 from streamlearn.values.times import DateOrder
 
@@ -125,6 +126,8 @@ class Roles:
     codes: frozenset[str] = frozenset()
     # Whether the labels keep their spelling too.
     has_classes: bool = True
+    # The void labels, which are labels even where they look like gaps.
+    void: tuple[Label, ...] = ()
     # The paths of values that an event holds beside its usual keys, for its prediction to copy.
     copied: tuple[str, ...] = ()
     # Whether a role is that of a nested value, and not of a column.

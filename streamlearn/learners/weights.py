@@ -17,9 +17,12 @@ from streamlearn.stored import State, Stored, require
 FIRST_LABELS = 15
 # The places in a class's row: its usual weight, how many it has had, and those in order.
 USUAL, COUNT, FIRST = range(3)
-# The places in the scale: how many weights the mean is of, that mean, and the most that a weight counts for.
-SEEN, MEAN, LIMIT = range(3)
+# The places in the scale: how many weights the mean is of, that mean, the most that a weight counts for, and how many
+# in a row have been light.
+SEEN, MEAN, LIMIT, LIGHT_RUN = range(4)
 HORIZON, LEAST_RELATIVE = 5000, 1e-6
+# After so many in a row below this share of the mean, the weights have fallen, and the mean is of as few.
+LONGEST_RUN, LIGHT = 200, 0.1
 # The limit is so many means at least. Each weight above it doubles it, so a heavy kind counts once it has recurred.
 LEAST_LIMIT, LIMIT_KEPT = 10.0, 1 - 1e-4
 
@@ -30,7 +33,7 @@ class Weights(Stored):
     STORED = ("_classes", "_scale")
 
     def __init__(self, classes: int = 1) -> None:
-        self._classes, self._scale = np.zeros((classes, FIRST + FIRST_LABELS)), np.array([0, 1, LEAST_LIMIT])
+        self._classes, self._scale = np.zeros((classes, FIRST + FIRST_LABELS)), np.array([0, 1, LEAST_LIMIT, 0])
         self._classes[:, USUAL] = 1
 
     def relative(
@@ -50,7 +53,7 @@ class Weights(Stored):
     def load(self, state: State) -> None:
         super().load(state)
         require(np.isin(self._classes[:, COUNT], range(FIRST_LABELS + 1)).all(), "a count of weights")
-        require(min(*self._classes[:, USUAL], *self._scale[MEAN:]) > 0 <= self._scale[SEEN], "a usual weight")
+        require(min(*self._classes[:, USUAL], self._scale[MEAN]) > 0 <= self._scale[SEEN], "a usual weight")
 
 
 @kernel
@@ -93,5 +96,7 @@ def _limited(scale: Doubles, weight: float, learns: bool) -> float:
     limit = max(scale[LIMIT] * LIMIT_KEPT, LEAST_LIMIT * scale[MEAN])
     if learns:
         scale[LIMIT], scale[SEEN] = 2 * limit if weight > limit else limit, min(scale[SEEN] + 1, HORIZON)
-        scale[MEAN] += (min(weight, limit) - scale[MEAN]) / (scale[SEEN] + 1)
+        scale[LIGHT_RUN] = scale[LIGHT_RUN] + 1 if weight < LIGHT * scale[MEAN] else 0
+        is_fallen = scale[LIGHT_RUN] > LONGEST_RUN
+        scale[MEAN] += (min(weight, limit) - scale[MEAN]) / (LONGEST_RUN if is_fallen else scale[SEEN] + 1)
     return float(min(weight, limit))

@@ -22,7 +22,7 @@ from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, TASKS
 from streamlearn.learners.sparse import TokenRows
 from streamlearn.learners.trees.member import Trees
-from streamlearn.learners.trees.voids import Voids
+from streamlearn.learners.voids import Voids
 from streamlearn.model import influence, members
 from streamlearn.model.learner import Learner, LearnerDescription
 from streamlearn.steps import AFRESH, Steps
@@ -167,6 +167,10 @@ class Auto(Learner):
         if self._task == REGRESSION and steps.is_straggler is not None:
             # These are all huge, and would be the last that members learn of their hour and weekday.
             in_order = np.where(steps.is_straggler, np.nan, in_order)
+        if self._voids:
+            steps.void_targets = np.where(np.isnan(steps.targets), np.nan, -1.0)
+            steps.void_targets[[] if steps.is_void is None else steps.is_void] = 1
+            steps.void_log_odds = np.full(len(steps), -np.inf, np.float32)
         raw = steps.raw.clip(-_LARGEST_RAW, _LARGEST_RAW).astype(np.float32)
         if self._moments.size:
             features = np.empty((len(steps), self.derived_sizes[0]), np.float32)
@@ -179,7 +183,8 @@ class Auto(Learner):
         jobs = [job for member in self._members.values() for job in member.jobs(examples)]
         of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
         scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
-        of_trees = scores[self._inputs.index(members.TREES)].copy()
+        lasting = [members.TREES, *self._sparse.descriptions * len(of_tokens)] if self._voids else []
+        remembered = scores[list(map(self._inputs.index, lasting))]
         blended = self._blend.run(
             scores, steps.targets, steps.relative_weights, steps.learned, self._as_served(scores, steps)
         )
@@ -187,7 +192,7 @@ class Auto(Learner):
             self._relevance.observe(matrix, steps.targets, steps.relative_weights)
             self._screen.observe(steps, self.enricher.fields, blended)
         if self._voids:
-            self._voids.run(examples, steps.is_void, of_trees, blended)
+            self._voids.run(examples, steps.void_targets, steps.void_log_odds, remembered, blended)
         return blended
 
     def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles) -> Singles:
@@ -198,6 +203,8 @@ class Auto(Learner):
             found = self.enricher.enrich(steps[span], self._outputs)
             rows = TokenRows(found.singles, found.pairs, targets[span], steps.relative_weights[span], offsets[span])
             sparse = self._sparse.run(rows)
+            if self._voids:
+                steps.void_log_odds[span] = self._voids.run_tokens(rows, steps.void_targets[span])
             as_features = sparse[0, :, :SCORED_CLASSES] if self._task == MULTICLASS else sparse[:, :, 0].T
             features[span] = found.features
             features[span, : as_features.shape[1]] = as_features - offsets[span, :SCORED_CLASSES]

@@ -40,7 +40,7 @@ def probability_at(at: int) -> float:
 @inlined
 def log_expected_loss(margin: float, value: float) -> float:
     """Of a probability with these log odds, times a value. Of events of no value, the likeliest comes first."""
-    return math.log(max(value, 1e-12)) + min(margin, 0.0) - math.log1p(math.exp(-abs(margin)))
+    return math.log(max(value, 1e-30)) + min(margin, 0.0) - math.log1p(math.exp(-abs(margin)))
 
 
 @inlined

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import copy
-from itertools import compress
+from itertools import compress, zip_longest
 
 import numpy as np
 from msgspec import Struct, to_builtins
@@ -159,7 +159,11 @@ class Model(Stored):
         """`predict`, with classes still as codes. An event's value is read from the table."""
         steps, name = Steps.scoring(*self.read_rows(table, times)), self.settings.value
         if name in table.names:
-            steps.values = read_values(table.numbers[:, table.names.index(name)].tolist())
+            column = table.names.index(name)
+            numbers = table.numbers[:, column].tolist()
+            steps.values = read_values(
+                [word or number for word, number in zip_longest(table.words.get(column, ()), numbers)]
+            )
         return self.run(steps, gives_quantiles=gives_quantiles)
 
     def predict(self, table: Table, times: Times = None) -> Predictions:

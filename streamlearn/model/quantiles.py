@@ -2,7 +2,7 @@
 
 The scale is the size of error to expect. It and each level's offset are learned from the features, by an additive model
 each. An offset also has a conformal part, a steered quantile of what those leave, so that the level holds over the
-stream whether or not they are well learned. Offsets are served in rising order, so quantiles never cross.
+stream whether or not they are well learned. Quantiles are served in rising order, so they never cross.
 """
 
 import math
@@ -27,11 +27,15 @@ from streamlearn.stored import State, Stored, require
 from streamlearn.values.labels import MAX_TARGET
 
 # The places in the means: the labels seen, the error's size, the prediction, and its distance from that mean. Then
-# how many labels had been seen with the first that was below 0, and with the first above, or else 0.
-LABELS, ERROR, CENTRE, SPREAD, HAD_NEGATIVE, HAD_POSITIVE = range(6)
-ERROR_WINDOW, PREDICTION_WINDOW = 150.0, 2000.0
+# how many labels had been seen with the first that was below 0, and with the first above, or else 0. Last, the
+# error's size over all kinds of event, where the other is over its kind's scale, and the first record time.
+LABELS, ERROR, CENTRE, SPREAD, HAD_NEGATIVE, HAD_POSITIVE, PLAIN_ERROR, FIRST_S = range(8)
+ERROR_WINDOW, PREDICTION_WINDOW, INTERCEPT_WINDOW = 150.0, 2000.0, 200.0
 # The features are learned from so many labels on. One error counts as at most so many times the scale.
 LEARNS_AFTER, MOST_RATIO, MOST_LOG_SCALE = 30, 5.0, 7.0
+# An error counts as at least this share of the plain mean, or the scale of a kind that is mostly predicted exactly
+# would shrink without end. In that mean, one counts as at most so many times the others.
+LEAST_ERROR, MOST_PLAIN_RATIO, PLAIN_WINDOW = 0.02, 100.0, 500.0
 # The places in what is kept of an event: its prediction, its scale's logarithm and the labels seen by then. Each
 # level's offset follows, and then the part of each that the features gave.
 PREDICTED, LOG_SCALE, LABELS_SEEN, OFFSETS = range(4)
@@ -44,6 +48,9 @@ class Learned(NamedTuple):
     means: Doubles
     # The table of each level, and last that of the scale.
     tables: Singles
+    # What each level's table takes for the rest of its offset. With the conformal part, which hears of late labels only
+    # after a delay, the two would chase each other.
+    intercepts: Doubles
     # Those of each level, and last those of the interval.
     totals: Doubles
 
@@ -75,13 +82,16 @@ class Quantiles(Stored):
         self._published = np.searchsorted(self.levels, sorted(set(extras.quantiles)))
         self.names = tuple(str(self.levels[at]) for at in self._published)
         tables = np.zeros((count + 1, additive.SLOTS, 2), np.float32)
-        self._learned = Learned(np.zeros(6), tables, np.zeros((count + 1, 3)))
+        self._learned = Learned(
+            np.zeros(8), tables, np.log(np.divide(self.levels, np.subtract(1, self.levels))), np.zeros((count + 1, 3))
+        )
         self._conformal, self._weights = Quantile(count), Weights()
         if earlier:
             _, ours, theirs = np.intersect1d(self.levels, earlier.levels, return_indices=True)
             for new, old in zip(self._conformal.arrays, earlier._conformal.arrays, strict=True):
                 new[ours] = old[theirs]
             self._learned.tables[[*ours, -1]] = earlier._learned.tables[[*theirs, -1]]
+            self._learned.intercepts[ours] = earlier._learned.intercepts[theirs]
             self._learned.totals[[*ours, -1]] = earlier._learned.totals[[*theirs, -1]]
             self._learned.means[:], self._weights = earlier._learned.means, earlier._weights
 
@@ -130,24 +140,25 @@ def _run(
     all_kept: Doubles,
     terms: Terms,
 ) -> None:
-    """A label whose event got no quantiles from this model is learned by today's prediction, and isn't judged."""
+    """A late label is learned by today's prediction, if its event's had no quantiles or came from far fewer labels."""
     means = learned.means
     for step in range(len(steps.codes)):
         kept, label, weight = all_kept[steps.sources[step]], steps.codes[step], steps.relative_weights[step]
-        is_served = means[LABELS] > 0 if steps.is_event[step] else not math.isnan(kept[LOG_SCALE])
-        learns = weight > 0 and not math.isnan(label)
-        if not (learns or steps.is_event[step]):
+        is_event, learns = steps.is_event[step], weight > 0 and not math.isnan(label)
+        if not (learns or is_event):
             continue
-        predicted = kept[PREDICTED] if is_served and not steps.is_event[step] else steps.predicted[step]
+        is_served = means[LABELS] > 0 if is_event else not math.isnan(kept[LOG_SCALE])
+        is_fresh = is_event or not (is_served and 2 * kept[LABELS_SEEN] >= means[LABELS])
+        predicted = steps.predicted[step] if is_fresh else kept[PREDICTED]
         distance = (predicted - means[CENTRE]) / means[SPREAD] if means[SPREAD] > 0 else 0.0
         numbers = additive.list_numbers(terms, distance, steps.scaled[step], indicators)
-        count = additive.add_pairs(terms, numbers, _add_categories(terms, numbers, cells, step))
-        if means[LABELS] and (steps.is_event[step] or not is_served):
+        count = additive.add_pairs(terms, numbers, _add_categories(terms, numbers, cells, step, means, learns))
+        if is_served and not is_event:
+            _fill_quantiles(means, kept, steps.quantiles[step])
+        if is_fresh and means[LABELS]:
             _serve(learned, conformal[1], levels, terms, count, predicted, kept)
-        for level in range(len(levels) if is_served else 0):
-            value = predicted + math.exp(kept[LOG_SCALE]) * kept[OFFSETS + level]
-            is_possible = 0 < means[HAD_NEGATIVE if value < 0 else HAD_POSITIVE] <= kept[LABELS_SEEN]
-            steps.quantiles[step, level] = min(max(value, -MAX_TARGET), MAX_TARGET) if is_possible else 0.0
+        if is_served and is_event:
+            _fill_quantiles(means, kept, steps.quantiles[step])
         if learns:
             if is_served:
                 _judge(learned.totals, levels, ends, steps.quantiles[step], label, steps.weights[step])
@@ -156,17 +167,26 @@ def _run(
 
 
 @inlined
-def _add_categories(terms: Terms, count: int, cells: CellArrays, row: int) -> int:
-    """A word and a whole number are categories too, and a time gives its hour and its weekday."""
+def _add_categories(terms: Terms, count: int, cells: CellArrays, row: int, means: Doubles, learns: bool) -> int:
+    """A word and a whole number are categories too, and a time gives its hour and its weekday.
+
+    Those count once the stream has gone round, or the errors of a new model would come back a day later.
+    """
     (keys, starts, fields, values), most = cells, count + additive.MOST_CATEGORIES - 2
     for cell in range(starts[row], starts[row + 1]):
         name, value, kind = keys[fields[cell]], values[cell], kind_of(values[cell])
         if count > most or (kind == NUMBER and not is_whole(value)):
             continue
-        if TIME <= kind <= RECORD_TIME:
-            hours = (value & PAYLOAD) // 3600
-            count, value = add_term(terms, count, name + 1, combine(name + 1, hours % 24), 0.0, False), hours // 24 % 7
-        count = add_term(terms, count, name, combine(name, value), 0.0, False)
+        if not TIME <= kind <= RECORD_TIME:
+            count = add_term(terms, count, name, combine(name, value), 0.0, False)
+            continue
+        seconds = value & PAYLOAD
+        if learns and kind == RECORD_TIME and not means[FIRST_S]:
+            means[FIRST_S] = seconds
+        for unit_s, units in ((3600, 24), (86_400, 7)):
+            if abs(seconds - means[FIRST_S]) >= unit_s * units:
+                term = combine(name, units)
+                count = add_term(terms, count, term, combine(term, seconds // unit_s % units), 0.0, False)
     return count
 
 
@@ -198,11 +218,20 @@ def _serve(
     for level in range(len(levels)):
         part = read_sum(learned.tables[level], terms, count, _noise(levels[level]))[0]
         kept[OFFSETS + len(levels) + level] = np.float32(part)
-        offset, at = np.float32(part + _conformal_offset(figures[level], levels[level])), OFFSETS + level
-        while at > OFFSETS and kept[at - 1] > offset:
-            kept[at] = kept[at - 1]
+        kept[OFFSETS + level] = np.float32(part + _conformal_offset(figures[level], levels[level]))
+
+
+@inlined
+def _fill_quantiles(means: Doubles, kept: Doubles, quantiles: Doubles) -> None:
+    """Only these are sorted. A level that was steered by its neighbour's offset would push the two further apart."""
+    for level in range(len(quantiles)):
+        value, at = kept[PREDICTED] + math.exp(kept[LOG_SCALE]) * kept[OFFSETS + level], level
+        is_possible = 0 < means[HAD_NEGATIVE if value < 0 else HAD_POSITIVE] <= kept[LABELS_SEEN]
+        value = min(max(value, -MAX_TARGET), MAX_TARGET) if is_possible else 0.0
+        while at and quantiles[at - 1] > value:
+            quantiles[at] = quantiles[at - 1]
             at -= 1
-        kept[at] = offset
+        quantiles[at] = value
 
 
 @inlined
@@ -236,23 +265,31 @@ def _learn(
     """The conformal part is steered by what was served. The tables learn from what they would give now."""
     means, (counts, figures) = learned.means, conformal
     if not means[ERROR]:
-        means[ERROR] = abs(error)
+        means[ERROR] = means[PLAIN_ERROR] = abs(error)
         return
     log_scale, variance = _scale(learned, terms, count)
     scaled, served = error / math.exp(log_scale), error / math.exp(kept[LOG_SCALE])
-    excess, learns = min(abs(scaled), MOST_RATIO) - 1, means[LABELS] >= LEARNS_AFTER
+    plain = min(abs(error), MOST_PLAIN_RATIO * means[PLAIN_ERROR])
+    means[PLAIN_ERROR] += (
+        (plain - means[PLAIN_ERROR]) * weight / (min(max(means[LABELS], 1), PLAIN_WINDOW) - 1 + weight)
+    )
+    size = max(abs(error), LEAST_ERROR * means[PLAIN_ERROR]) / math.exp(log_scale)
+    excess, learns = min(size, MOST_RATIO) - 1, means[LABELS] >= LEARNS_AFTER
     if learns:
         learn_error(learned.tables[-1], terms, count, excess, variance + 1 / weight, weight)
     for at, level in enumerate(levels):
         if learns:
             part, variance = read_sum(learned.tables[at], terms, count, _noise(level))
-            step = (level - (scaled <= part + _conformal_offset(figures[at], level))) * _noise(level)
+            step = (level - (scaled <= part + learned.intercepts[at])) * _noise(level)
+            learned.intercepts[at] += (
+                weight * step / (min(means[LABELS], INTERCEPT_WINDOW * _noise(level)) + weight * _noise(level))
+            )
             learn_error(learned.tables[at], terms, count, step, variance + _noise(level) / weight, weight)
         left, delay = served - kept[OFFSETS + len(levels) + at], means[LABELS] - kept[LABELS_SEEN]
         observe((counts[at], figures[at]), 1 - level, left, served > kept[OFFSETS + at], delay, weight)
     means[ERROR] *= 1 + excess * weight / (min(max(means[LABELS], 1), ERROR_WINDOW) - 1 + weight)
     # A mean that had faded away would take too long to grow back.
-    means[ERROR] *= means[ERROR] > 1e-30
+    means[ERROR] *= min(means[ERROR], means[PLAIN_ERROR]) > 1e-30
 
 
 @inlined

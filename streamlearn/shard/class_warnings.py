@@ -1,10 +1,12 @@
-"""The warnings for classes that can't be what the user meant, which `check`, `evaluate` and the worker share."""
+"""The warnings for labels that can't be what the user meant, which `check`, `evaluate` and the worker share."""
 
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import quoted
+from streamlearn.quality.report import Report
 from streamlearn.values.labels import canonical
 
 _USUAL_SHARE, _LEAST_LABELS = 0.9, 100
+_OVERDUE_SHARE = 0.25
 
 
 def one_class_warning(settings: ShardSettings, labels: dict[str, int], least: int) -> str | None:
@@ -37,6 +39,18 @@ def threshold_warning(settings: ShardSettings, positive: str | None, labels: dic
     return (
         f"model.{key} applies to the positive class, which is {quoted(positive)}, the usual one. List the class to "
         "flag second in model.classes."
+    )
+
+
+def held_open_warning(report: Report) -> str | None:
+    """A clause, which of several labels topics names the slowest."""
+    if not (report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s):
+        return None
+    topics = report.labels_topics
+    of_topic = f"of {max(topics, key=lambda name: topics[name].behind_s)} " if len(topics) > 1 else ""
+    return (
+        f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels "
+        f"{of_topic}are missing, behind or unreadable"
     )
 
 

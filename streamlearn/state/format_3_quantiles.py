@@ -15,7 +15,7 @@ _FIRST_TERM, _KNOTS = 3 * 2**14, 26
 
 def unit_weights(classes: int) -> State:
     """Of a model whose labels have all had the weight 1."""
-    return {"classes": np.tile([1.0, 15, *[1] * 15], (classes, 1)), "scale": np.array([5000.0, 1, 10])}
+    return {"classes": np.tile([1.0, 15, *[1] * 15], (classes, 1)), "scale": np.array([5000.0, 1, 10, 0])}
 
 
 def migrate_intervals(old: State, calibration: State) -> State:
@@ -32,10 +32,16 @@ def migrate_intervals(old: State, calibration: State) -> State:
     counts, bins = np.tile((sizes + sizes[::-1]) / 2, 2), np.clip([BINS - 2 - int(at), int(at)], 0, BINS - 1)
     figures = np.array([[place, counts[place + 1 : BINS].sum(), total, seen, 0] for place in bins])
     centre = old["means"][2]
-    means = np.append(old["means"], np.maximum(calibration["statistics"][5:7], [centre < 0, centre > 0]))
+    signs = np.maximum(calibration["statistics"][5:7], [centre < 0, centre > 0])
+    means = np.array([*old["means"], *signs, old["means"][1], 0])
     used = np.flatnonzero(counts).astype(np.int32)
     return {
-        "learned": {"means": means, "tables": tables, "totals": np.vstack([np.zeros((2, 3)), old["totals"]])},
+        "learned": {
+            "means": means,
+            "tables": tables,
+            "intercepts": np.array([-factor, factor]),
+            "totals": np.vstack([np.zeros((2, 3)), old["totals"]]),
+        },
         "conformal": {"counts": {"bins": used, "counts": counts[used]}, "figures": figures},
         "weights": unit_weights(1),
     }

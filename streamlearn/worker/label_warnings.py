@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamlearn.quality.report import Report
-from streamlearn.shard.class_warnings import is_default, one_class_warning, threshold_warning
+from streamlearn.shard.class_warnings import held_open_warning, is_default, one_class_warning, threshold_warning
 from streamlearn.shard.no_skill import no_skill_warning
 from streamlearn.throttle import Throttle
 from streamlearn.values.labels import canonical
@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 _REPEAT_AFTER_S = 3600.0
 # Where positives are rare, a stream with all its labels starts with a long run of negatives.
 _LEAST_LABELS, _LEAST_NEGATIVES = 20, 2000
-_OVERDUE_SHARE = 0.25
 # A stream goes on, and a hard one can take some thousands of labels to show any gain.
 _LEAST_TO_JUDGE = 10_000
 
@@ -50,11 +49,5 @@ def _warnings(shard: DurableShard, report: Report) -> Iterator[tuple[str, str]]:
             f"{text} Features may be held as JSON inside a string, ids may be read as quantities, or labels may have "
             "the wrong ids. `streamlearn check` shows how each field is read",
         )
-    if report.overdue_s and report.window_s and report.overdue_s > _OVERDUE_SHARE * report.window_s:
-        slowest = max(report.labels_topics, key=lambda name: report.labels_topics[name].behind_s, default=None)
-        of_topic = f"of {slowest} " if len(report.labels_topics) > 1 else ""
-        yield (
-            "overdue",
-            f"windows are held open, the oldest for {report.overdue_s:,.0f} s of record time, because the labels "
-            f"{of_topic}are missing, behind or unreadable. Predictions go on, and learning will when labels do",
-        )
+    if text := held_open_warning(report):
+        yield "overdue", f"{text}. Predictions go on, and learning will when labels do"

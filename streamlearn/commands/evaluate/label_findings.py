@@ -7,7 +7,7 @@ from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.datafiles import EventFile
 from streamlearn.errors import quoted
 from streamlearn.quality.report import Report
-from streamlearn.shard.class_warnings import one_class_warning, threshold_warning
+from streamlearn.shard.class_warnings import held_open_warning, one_class_warning, threshold_warning
 from streamlearn.values.labels import quantity
 
 
@@ -17,6 +17,10 @@ def label_warnings(settings: ShardSettings, report: Report, file: EventFile) -> 
         yield "No label was found, so the rows were only scored. Name the label column with --label."
     elif late.window_s and not totals.labels:
         yield "No window had closed with a label by the file's last record, so nothing was learned or scored."
+    elif file.weight_column and not (totals.labels or report.waiting_events):
+        yield f"Every label has the weight 0 in column {quoted(file.weight_column)}, so nothing was learned or scored."
+    if len(report.labels_topics) > 1 and (held := held_open_warning(report)):
+        yield f"At the file's end, {held}."
     only = file.labels.only()
     if only is not None and (lone := one_class_warning(settings, {name_of(only): file.labels.total}, 2)):
         yield lone

@@ -199,7 +199,9 @@ def _take(
         if label in (given, UNKNOWN_LABEL) or (is_over and label != label and given == rules.default):
             draft.counters[plan.DUPLICATES] += 1
             if event != ABSENT and rows.times_ms[row] > label_ms:
-                events[1][event, LABEL_MS] = rows.times_ms[row]
+                events[1][event, LABEL_MS] = label_ms = float(rows.times_ms[row])
+            elif early != ABSENT and rows.times_ms[row] > label_ms:
+                labels[1][early, EARLY_LABEL_MS] = rows.times_ms[row]
         elif is_over:
             draft.counters[plan.TOO_LATE] += 1
             note(draft, plan.ROW_TOO_LATE, row)
