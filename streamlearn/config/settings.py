@@ -1,6 +1,7 @@
 """The settings, their defaults and their limits."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -162,6 +163,15 @@ class TopicsConfig(Section, frozen=True, kw_only=True):
     def inputs(self) -> tuple[str, ...]:
         """The consumed topics, indexed by a record's source."""
         return self.events, *self.labels
+
+    def in_place_of(self, stored: Iterable[str]) -> dict[str, str]:
+        """For each input of a stored shard, the events first, the one that is read in its place now, if any is.
+
+        Labels topics may be added, left out and reordered. But a new one beside one that is gone stands in its place.
+        """
+        events, *labels = dict.fromkeys(stored)
+        gone, new = [name for name in labels if name not in self.labels], sorted(set(self.labels).difference(labels))
+        return {events: self.events} | {name: name for name in self.labels} | dict(zip(gone, new, strict=False))
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Events' weights as learners take them: about 1 on average, whatever their unit, and none far above all others.
 
-Where scores are log odds, each class's weights are divided by that class's usual one, and its score is shifted to make
-up for that. Any divisors would leave the probabilities right. These let a rare class that was kept whole teach as much
+In a classifier, each class's weights can be divided by that class's usual one, and its score shifted to make up for
+that. Any divisors would leave the probabilities right. These let a rare class that was kept whole teach as much
 as it would without the sampled one beside it (He et al., ADKDD 2014).
 """
 

@@ -81,12 +81,9 @@ class Auto(Learner):
         self.enricher.bound(settings.features.max_table_mib * 2**20)
         self.enricher.fields.set_entities(settings.features.entities)
         self._voids = (self._voids or Voids(self._seed)) if settings.late_labels.void else None
-        self._trees.keeps_old_rows = bool(self._voids)
+        if isinstance(trees := self._members.get("trees"), Trees):
+            trees.keeps_old_rows = bool(self._voids)
         self._follow_fields(learned)
-
-    @property
-    def _trees(self) -> Trees:
-        return cast(Trees, self._members["trees"])
 
     def grow(self, indicators: Flags, outputs: int) -> None:
         self._columns = np.append(self._columns, np.arange(len(self._indicators), len(indicators)))
@@ -155,7 +152,7 @@ class Auto(Learner):
         fields, derived = self.enricher.fields, len(self.enricher.fields.owners)
         proven = self._relevance.review()
         if self._voids:
-            self._voids.keep_rows(self._trees, LONGEST_REVIEW)
+            self._voids.keep_rows(cast(Trees, self._members["trees"]), LONGEST_REVIEW)
         for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.has_entities else ():
             fields.compare(*self._encoded.field_of(column))
         if self._screen.admit_to(fields) or len(fields.owners) > derived:

@@ -36,8 +36,9 @@ class Task(Stored, ABC):
     def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
         self._learner, self._indicators = learner, np.zeros(0, np.bool_)
         self.threshold = Threshold(settings, learner.gives_probabilities)
-        most_classes = 2 if settings.model.task == "binary" else MAX_CLASSES
-        self._weights = Weights(most_classes if learner.gives_probabilities else 1)
+        # The paper's rules are too noisy for their scores to be shifted by a class's weight.
+        is_by_class = settings.model.learner == "auto" and learner.gives_probabilities
+        self._weights = Weights((2 if settings.model.task == "binary" else MAX_CLASSES) if is_by_class else 1)
         self.default: Label | None = None
         # `classes` gets a whole batch's new classes ahead. `known` counts them as of the last step.
         self.classes, self.known = classes, len(classes)

@@ -78,7 +78,7 @@ def _model(model: State, config: State) -> State:
     is_auto, columns = config["learner"] == "auto", model["encoder"]["columns"]
     limits = [128, 32, False] if is_auto and not model["keeps_format_1"] else [2048, 256, not is_auto]
     threshold = {"recent": model.get("cut"), "weights": unit_weights(1), "usual": np.zeros(2)}
-    classes = {"binary": 2, "multiclass": 256}.get(config["task"], 1) if config.get("loss") in (None, "logistic") else 1
+    classes = {"binary": 2, "multiclass": 256}.get(config["task"], 1) if is_auto else 1
     task = {"is_reversed": is_reversed, "threshold": threshold, "weights": unit_weights(classes)}
     task["scaler"], scaler = map(_scaler, (model["target_scaler"], model["encoder"]["scaler"]))
     weights = np.zeros((len(columns["columns"]) + 1, 10, 2))

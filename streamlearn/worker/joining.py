@@ -96,9 +96,7 @@ def require_own_name(cluster: Cluster, origin: Origin) -> bool:
     if snapshot is None:
         return False
     checkpoint = decode_checkpoint(snapshot.data)
-    # A labels topic may be added or left out.
-    their_inputs = dict.fromkeys(source.topic for source in checkpoint.header.inputs)
-    for theirs, ours in zip(their_inputs, names.inputs, strict=False):
+    for theirs, ours in names.in_place_of(source.topic for source in checkpoint.header.inputs).items():
         if theirs != ours:
             raise _name_taken(cluster, f"they read {theirs}, and this one would read {ours}")
     try:

@@ -155,17 +155,8 @@ class Recovery:
     def _check_inputs(
         self, shard: DurableShard, topics: dict[str, Topic], spans: dict[Partition, Span]
     ) -> dict[Partition, Input]:
-        """The stored inputs, without those of a labels topic that is no longer configured.
-
-        Labels topics may be listed in any order. One that has taken another's place must be that topic.
-        """
-        (events, *stored), configured = dict.fromkeys(source.topic for source in shard.inputs), self._config.topics
-        gone, new = (
-            [name for name in stored if name not in configured.labels],
-            set(configured.labels).difference(stored),
-        )
-        names = {name: name for name in configured.labels} | dict(zip(gone, sorted(new), strict=False))
-        names[events], kept = configured.events, {}
+        """The stored inputs, without those of a labels topic that is no longer configured."""
+        names, kept = self._config.topics.in_place_of(source.topic for source in shard.inputs), {}
         for source in shard.inputs:
             if name := names.get(source.topic):
                 partition = Partition(name, source.partition)

@@ -42,7 +42,7 @@ def test_every_way_to_name_the_weight_and_the_value_gives_the_same_model(evaluat
         report = evaluate(rows, "--json", *options, form=form, model=model, records={"events": layout}).json()
         outputs.add(((tmp_path / "p.jsonl").read_text(), report["value_recall"], report["positive_rate"]))
         assert streamlearn.load("m.ckpt").predict([{"x": 9, "amount": 63}, {"x": 9, "amount": 1}]) == [1, 0]
-        assert {field["name"] for field in run_command("inspect", "m.ckpt", "--json").json()["fields"]} == {
+        assert {field["name"] for field in run_command("inspect", "m.ckpt", "--json").json()["features"]} == {
             "x",
             "amount",
         }
@@ -54,7 +54,7 @@ def test_a_value_that_is_ignored_as_a_feature_still_ranks(evaluate):
         ROWS, "--json", "--value", "amount", "--ignore", "amount,w", model={"task": "binary", "flag_rate": 0.1}
     ).json()
     assert report["value_recall"] > 1.3 * report["recall"]
-    assert [field["name"] for field in run_command("inspect", "m.ckpt", "--json").json()["fields"]] == ["x"]
+    assert [field["name"] for field in run_command("inspect", "m.ckpt", "--json").json()["features"]] == ["x"]
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
@@ -90,12 +90,33 @@ def test_void_labels_are_no_class_and_do_not_decide_the_task(evaluate, labels, t
     )
 
 
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize("word", ["N/A", "NA", "?", "null"])
+def test_a_void_label_that_looks_like_a_gap_is_still_void(evaluate, form, word):
+    rows = [{"x": at % 6, "label": at % 2 if at % 5 else word} for at in range(300)]
+    assert evaluate(rows, "--json", form=form, late_labels={"void": [word]}).json()["void_labels"] == 60
+
+
+def test_a_configured_weight_is_found_deep_among_an_events_features(evaluate):
+    events = [{"features": {"x": row["x"], "sample": {"w": row["w"]}}, "label": row["label"]} for row in ROWS]
+    report = evaluate(events, "--json", form="jsonl", records={"events": {"weight": "features.sample.w"}}).json()
+    assert (report["weight_column"], report["warnings"]) == ("features.sample.w", [])
+    assert [field["name"] for field in run_command("inspect", "m.ckpt", "--json").json()["features"]] == ["x"]
+
+
+def test_weights_that_are_all_0_are_warned_of(evaluate):
+    report = evaluate([row | {"w": 0} for row in ROWS], "--json", "--weight", "w").json()
+    assert "Every label has the weight 0 in column 'w'" in report["warnings"][0]
+
+
 def test_labels_are_one_feed_unless_a_column_names_their_topics(evaluate):
     rows = [{"x": at % 10, "topic": "b" if at < 300 and at % 2 else "a", "label": at % 2} for at in range(600)]
     sections = {"topics": {"labels": ["a", "b"]}, "late_labels": {"window": "20s", "default": 0}}
     options = "--json", "--label-delay", "5s"
     assert evaluate(rows, *options, "--ignore", "topic", **sections).json()["learned"] > 570
-    assert 270 < evaluate(rows, *options, "--label-topic", "topic", **sections).json()["learned"] < 290
+    report = evaluate(rows, *options, "--label-topic", "topic", **sections).json()
+    assert 270 < report["learned"] < 290
+    assert "because the labels of b are missing" in report["warnings"][0]
     done = evaluate([*rows, rows[0] | {"topic": "c"}], *options, "--label-topic", "topic", **sections)
     assert "the label's topic 'c' is not in the configuration's topics.labels" in done.stderr
 
@@ -113,5 +134,5 @@ def test_approved_events_get_reasons_only_when_they_are_for_all(evaluate, tmp_pa
     for predictions, expected in (({"reasons": 2}, {1}), ({"reasons_for": "all"}, {0, 1})):
         evaluate(ROWS, records={"predictions": predictions})
         assert {
-            served["prediction"] for served in json_lines(tmp_path / "p.jsonl") if served.get("reasons")
+            served["prediction"] for served in json_lines(tmp_path / "p.jsonl")[1:] if served.get("reasons")
         } == expected

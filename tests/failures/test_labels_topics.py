@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import streamlearn
-from tests.failures.checker import wait_until_consumed
+from tests.failures.checker import check_promise, wait_until_consumed
 from tests.support.chart import CHART
 from tests.support.command_line import json_lines, run_command
 from tests.support.prometheus import Prometheus
@@ -49,7 +49,7 @@ def alert_rule(folder):
 
 
 def test_no_fraud_is_learned_as_good_the_alert_fires_and_after_kills_the_worker_equals_evaluate(deploy, tmp_path):
-    chargebacks, verdicts = topics = [f"{name}-{uuid.uuid4().hex[:8]}" for name in ("chargebacks", "verdicts")]
+    chargebacks, _ = topics = [f"{name}-{uuid.uuid4().hex[:8]}" for name in ("chargebacks", "verdicts")]
     deployment = deploy(
         topics={"labels": topics},
         model={"task": "binary", "classes": [0, 1], "flag_rate": 0.1},
@@ -65,8 +65,7 @@ def test_no_fraud_is_learned_as_good_the_alert_fires_and_after_kills_the_worker_
     def run_phase(file):
         """The topics are filled while no worker runs, so that the order of the merge is that of the file."""
         assert run_command("produce", file, *options).status == 0
-        worker = deployment.start_worker().wait_for("predictions_total", 1)
-        return worker
+        return deployment.start_worker().wait_for("predictions_total", 1)
 
     run_phase(files[0]).kill()
     worker = deployment.start_worker()
@@ -99,7 +98,21 @@ def test_no_fraud_is_learned_as_good_the_alert_fires_and_after_kills_the_worker_
     assert "from 1 to 2, and 1.5 on average" in checked
     assert "1,000 of 1,000 events have a number at 'features.amount'" in checked
     assert worker.stop() == 0
-    stored = run_command("inspect", worker.checkpoints()[-1], "--json").json()["scores"]
+    stored = run_command("inspect", worker.checkpoints()[-1], "--json").json()
     assert stored["value_recall"] == pytest.approx(report["value_recall"])
     assert stored["classes"] == report["classes"]
     assert streamlearn.load(worker.checkpoints()[-1]).predict(probes) == [0, 1, 0]
+
+
+def test_a_labels_topic_can_be_added_ahead_of_another_in_a_rollout_and_each_label_is_learned_once(deploy):
+    first, second = (f"labels-{uuid.uuid4().hex[:8]}" for _ in range(2))
+    deployment = deploy(topics={"labels": [second, first]})
+    deployment.send({"id": at, "features": {"x": at % 2}} for at in range(300))
+    deployment.send(({"id": at, "label": at % 2} for at in range(100)), first)
+    deployment.send(({"id": at, "label": at % 2} for at in range(100, 200)), second)
+    old = deployment.start_worker(topics={"labels": first}).wait_for("learned_total", 100)
+    new = deployment.start_worker().wait_ready()
+    assert old.stop() == 0
+    deployment.send(({"id": at, "label": at % 2} for at in range(200, 300)), first)
+    new.wait_until(lambda: new.series("waiting_events") == [0], "every event being learned")
+    assert check_promise(deployment) == 300

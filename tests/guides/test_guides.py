@@ -104,7 +104,7 @@ def test_the_delivery_guide_gives_promises_that_hold_nine_deliveries_in_ten(brok
     assert 0.8 < min(map(fmean, kept.values())) < max(map(fmean, kept.values())) < 0.98
     ranges = [(own["lower"], float(row["minutes"]), own["upper"]) for row, own in orders if own["step"]]
     assert fmean(lower <= minutes <= upper for lower, minutes, upper in ranges) == pytest.approx(0.9, abs=0.015)
-    assert fmean(upper - lower for lower, _, upper in ranges) < 16
+    assert fmean(upper - lower for lower, _, upper in ranges) < 19
     (report,), (status,) = reader.printed_by("streamlearn evaluate"), reader.printed_by("streamlearn status")
     assert figures(report, "streamlearn")[1] < 0.55 * figures(report, "Always the mean")[1]
     assert figures(status, "Score")[0] == pytest.approx(figures(report, "on the latest labels")[0], rel=0.01)

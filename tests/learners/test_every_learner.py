@@ -207,7 +207,7 @@ def test_unusable_input_is_refused_before_anything_is_learned(config):
 
 def test_damaged_state_is_refused(config):
     state = trained(config).to_state()
-    for path, value in leaves(state):
+    for path, value in (leaf for leaf in leaves(state) if leaf[1] is not None):
         damages = [None, "text"]
         if isinstance(value, np.ndarray):
             damages += [value.astype(np.int8), value[..., None]]

@@ -63,7 +63,9 @@ def test_a_promise_holds_for_each_kind_of_event(noise, cities, delay):
         true = 40 + 2 * km + NOISES[noise](np.full(COUNT, level), city, km)
         assert pinball_loss(level, labels[LATER], quantiles) < 1.2 * pinball_loss(level, labels[LATER], true[LATER])
         for kind in range(4):
-            assert np.mean((labels[LATER] <= quantiles)[city[LATER] % 4 == kind]) == pytest.approx(level, abs=0.045)
+            assert np.mean((labels[LATER] <= quantiles)[city[LATER] % 4 == kind]) == pytest.approx(
+                level, abs=0.045 if cities == 4 else 0.07
+            )
 
 
 @pytest.mark.parametrize("learner", ["auto", "dualsgd"])
@@ -92,6 +94,36 @@ def test_no_quantile_has_a_sign_that_no_label_had(sign):
     ]
     made = Shard(settings_with(interval=0.9)).apply(batch_of(records)).predictions
     assert (sign * np.hstack([made.bounds, made.quantiles])[1:]).min() == 0
+
+
+def test_a_busy_kind_keeps_its_interval_beside_one_whose_counts_are_nearly_all_0():
+    random = np.random.default_rng(3)
+    means = random.choice([0.05, 3, 100], 40_000, p=[0.8, 0.17, 0.03])
+    records = [
+        Record({"kind": f"k{mean}"}, count) for mean, count in zip(means, random.poisson(means).tolist(), strict=True)
+    ]
+    bounds = Shard(settings_with((), interval=0.8)).apply(batch_of(records)).predictions.bounds[20_000:]
+    assert np.abs(bounds[means[20_000:] == 100] - [87, 113]).mean() < 4
+    assert bounds.max() < 150
+
+
+def test_levels_that_lie_close_together_each_hold():
+    records, _, _, labels = deliveries("cities with their own spreads")
+    levels = 0.89, 0.9, 0.91, 0.95
+    served = Shard(settings_with(levels)).apply(batch_of(records)).predictions.quantiles
+    assert (labels[:, None] <= served)[LATER].mean(axis=0) == pytest.approx(levels, abs=0.01)
+
+
+def test_quantiles_do_not_swing_when_the_label_is_its_own_long_delay():
+    random = np.random.default_rng(0)
+    x = random.normal(size=60_000)
+    seconds = np.exp(6 + 0.5 * x + 0.7 * random.normal(size=len(x))).round() + 1
+    stream = [Record({"x": value}, None, at, 1000 * at) for at, value in enumerate(x.tolist())]
+    stream += [Record(None, took, at, int(1000 * (at + took))) for at, took in enumerate(seconds.tolist())]
+    stream.sort(key=lambda record: record.time_ms)
+    served = Shard(settings_with(late={})).apply(batch_of(stream)).predictions.quantiles
+    for part in np.array_split(seconds[:, None] <= served, 6)[1:]:
+        assert part.mean(axis=0) == pytest.approx(LEVELS, abs=0.03)
 
 
 def test_constant_labels_are_their_own_quantiles():

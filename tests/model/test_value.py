@@ -56,6 +56,7 @@ def test_an_event_without_a_value_is_ranked_by_a_usual_one_and_load_flags_as_the
     predicted = Predictor(shard.model).predict(rows)
     events = [Record(row, value=abs(row["amount"]) if "amount" in row else None) for row in rows]
     assert predicted == apply(shard, events).values == [0, 1, 1, 1, 0]
+    assert Predictor(shard.model).predict([{"x": 0, "amount": "$5,000.00"}, {"x": 3, "amount": "0.01 USD"}]) == [1, 0]
     with pytest.warns(UserWarning, match="flags by 'amount', which no row has"):
         Predictor(shard.model).predict(rows[-2:])
 

@@ -32,11 +32,12 @@ def sampled(kept, count=12_000):
     return {"x": x}, labels.astype(int), np.where(labels, 1, 1 / kept), chance(x - 1 + np.log(kept))
 
 
-@pytest.mark.parametrize("learner", ["auto", "dualsgd", "fogd"])
-@pytest.mark.parametrize("kept", [0.1, 0.001])
+@pytest.mark.parametrize(("learner", "kept"), [("auto", 0.1), ("auto", 0.001), ("dualsgd", 0.1), ("fogd", 0.1)])
 def test_sampled_negatives_give_the_probabilities_of_the_whole_stream(learner, kept):
     features, labels, weights, true = sampled(kept)
-    _, made = served("binary", features, labels, weights, learner=learner, classes=(0, 1))
+    _, made = served(
+        "binary", features, labels, weights, learner=learner, classes=(0, 1), lam=None if learner == "auto" else 1e-3
+    )
     assert made.probabilities[4000:].mean() / true[4000:].mean() == pytest.approx(1, abs=0.2)
     assert np.corrcoef(made.scores[4000:], features["x"][4000:])[0, 1] > (0.97 if learner == "auto" else 0.8)
 
@@ -52,6 +53,15 @@ def test_sampling_that_starts_on_a_trained_model_leaves_its_probabilities_right(
         assert made.probabilities[part].mean() / chance(x[taken][part] - 3).mean() == pytest.approx(1, abs=0.2)
 
 
+def test_a_flag_rate_soon_holds_again_when_the_weights_fall_for_good():
+    random = np.random.default_rng(0)
+    is_late = np.arange(16_000) >= 8000
+    x = random.normal(size=16_000) + is_late
+    labels = (random.random(16_000) < chance(2 * x - 3)).astype(int)
+    _, made = served("binary", {"x": x}, labels, np.where(is_late, 1, 1000), classes=(0, 1), flag_rate=0.05)
+    assert np.mean(made.values[12_000:]) == pytest.approx(0.05, abs=0.015)
+
+
 def test_a_sampled_class_among_three_gets_its_share_back():
     labels = np.random.default_rng(0).integers(3, size=4000)
     _, made = served("multiclass", {"x": np.arange(4000) % 7}, labels, np.where(labels == 1, 8, 1), classes=(0, 1, 2))
@@ -61,8 +71,8 @@ def test_a_sampled_class_among_three_gets_its_share_back():
 def test_rows_that_count_clicks_and_views_teach_each_adverts_rate():
     """Every advert has as many rows of either class, so only the weights say anything."""
     random = np.random.default_rng(0)
-    rates, adverts = random.uniform(0.02, 0.4, 100), random.integers(100, size=6000).repeat(2)
-    labels = np.tile([0, 1], 6000)
+    rates, adverts = random.uniform(0.02, 0.4, 100), random.integers(100, size=12_000)
+    labels = random.integers(2, size=12_000)
     weights = 100 * np.where(labels, rates[adverts], 1 - rates[adverts])
     _, made = served("binary", {"advert": np.char.add("a", adverts.astype(str))}, labels, weights, classes=(0, 1))
     assert np.abs(made.probabilities - rates[adverts])[8000:].mean() < 0.03

@@ -11,7 +11,7 @@ SETTINGS = settings_for(classes=(0, 1), late={"window_s": 100.0, "default": 0})
 
 
 def history(seconds, down=(0, 0), dead="chargebacks"):
-    """An event a second. A tenth are fraud, of which half are first judged good. A dead topic's backlog comes at its end."""
+    """An event a second. A tenth are fraud, half of them first judged good. A dead topic then sends its backlog."""
     records, backlog = [], []
     for now in range(seconds):
         records += [Record({"x": now % 10}, None, now, 1000 * now), *backlog * (now == down[1])]
@@ -52,7 +52,10 @@ def test_on_one_topic_the_same_outage_would_teach_that_frauds_are_good():
 
 
 def test_the_later_of_two_labels_counts_also_when_both_come_before_their_event():
-    early = [Record(None, 1, 0, 9000, topic="chargebacks"), Record(None, 0, 0, 5000, topic="verdicts")]
+    early = [
+        *(Record(None, 1, 0, ms, topic="chargebacks") for ms in (1000, 9000)),
+        Record(None, 0, 0, 5000, topic="verdicts"),
+    ]
     rest = [record for record in history(200) if record.features or record.id]
     assert frauds_and_labels(replay(SETTINGS, early + rest, topics=TOPICS)[0]) == (9, 90)
 

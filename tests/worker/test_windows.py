@@ -69,7 +69,7 @@ def test_labels_that_cannot_be_read_yet_hold_windows_open_and_one_that_is_too_la
         return str(at), json.dumps({"id": at, "label": 1, "time": START_S + at + delay_s})
 
     send_events(0, 300)
-    assert "until the labels topic has had a record" in checked(deployment.config_path)
+    assert f"until the labels topic {deployment.topics.labels[0]} has had a record" in checked(deployment.config_path)
     worker = deployment.start_worker().wait_for("predictions_total", 300)
     worker.wait_until(lambda: "windows are held open" in worker.output(), "a warning of the empty labels topic")
     assert worker.metric("learned_total") == 0
