@@ -57,7 +57,7 @@ def observe(quantile: Arrays, share: float, value: float, exceeded: bool, delay:
     slack = min(max(SLACK_SHARE * rare * figures[SEEN], LEAST_SLACK), MOST_SLACK)
     memory = max(MEMORY_SLACKS * slack / rare, LEAST_MEMORY)
     # Steering faster than the answers come would make the level swing.
-    slack = max(slack, rare * delay)
+    slack = max(slack, math.e * rare * delay)
     shortfall = figures[SHORTFALL] + weight * share - weight * exceeded
     figures[SHORTFALL] = min(max(shortfall, -MOST_SHORTFALL * slack), MOST_SHORTFALL * slack)
     if figures[TOTAL] >= (memory if figures[SHORTFALL] == shortfall else max(4 / rare, LEAST_MEMORY / 4)):

@@ -1,7 +1,8 @@
 """Intervals from format 2 to format 3, in which their ends are two quantiles.
 
 An end lay a factor times the usual error away, times a ratio for its side and for the prediction's band. The factor
-becomes each level's conformal part, and the ratios its knots for the prediction.
+becomes each level's conformal part, and the ratios the prediction's knots: their mean in the scale's table, and the
+rest in each level's.
 """
 
 import numpy as np
@@ -22,10 +23,11 @@ def migrate_intervals(old: State, calibration: State) -> State:
     at, _, total, seen, _ = old["quantile"]["figures"]
     factor = lower_edge(int(at) + 1) if seen else 2.0
     tables, distances = np.zeros((3, _FIRST_TERM + 1 + _KNOTS, 2), np.float32), np.sinh((np.arange(_KNOTS) - 12) / 2)
-    for side, sign in enumerate((-1, 1)):
-        ratios = np.interp(distances, (np.arange(12) - 5.5) / 2, old["ratios"][:, side])
-        tables[side, _FIRST_TERM] = 1e4 * bool(seen)
-        tables[side, _FIRST_TERM + 1 :] = np.column_stack([sign * factor * (ratios - 1), np.full(_KNOTS, 0.5)])
+    ratios = np.array([np.interp(distances, (np.arange(12) - 5.5) / 2, of_side) for of_side in old["ratios"].T])
+    scales = ratios.mean(axis=0)
+    tables[:, _FIRST_TERM] = 1e4 * bool(seen)
+    tables[:, _FIRST_TERM + 1 :, 0] = *(factor * (ratios / scales - 1) * [[-1], [1]]), np.log(scales)
+    tables[:, _FIRST_TERM + 1 :, 1] = 0.9 * bool(seen)
     # The sizes of the errors were counted, and half of each count goes to either sign.
     sizes = np.zeros(BINS)
     sizes[old["quantile"]["counts"]["bins"]] = old["quantile"]["counts"]["counts"]

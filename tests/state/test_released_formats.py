@@ -90,6 +90,17 @@ def test_stored_tokens_and_history_go_on_as_they_did(since_2, task):
     assert_learned_on(served, sample["predictions"], since_2)
 
 
+def test_a_stored_interval_keeps_its_totals_and_its_waiting_events_are_still_judged():
+    sample = read_samples(2, "tokens")["regression"]
+    shard = decode_checkpoint(sample["snapshot"]).shard
+    stored = shard.report()
+    for batch in decode_journal(sample["journal"], 0).batches:
+        replay(shard, batch)
+    totals = shard.report().totals
+    assert totals.intervals - stored.totals.intervals == totals.labels - stored.totals.labels > stored.waiting_events
+    assert 0.7 * stored.totals.intervals < stored.totals.interval_hits < totals.interval_hits <= totals.intervals
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_a_model_with_trees_tokens_and_history_scores_as_it_did_and_gains_todays_trees(task):
     sample = read_samples(2, "shops")[task]
