@@ -248,8 +248,8 @@ class Decoder:
             capped_times_ms=capped_ms if np.count_nonzero(capped_ms != times_ms) else None,
             marks=marks if np.count_nonzero(marks) else None,
             labels_topics=self._labels_topics,
-            weights=raw.weights if self._events.weight else None,
-            values=raw.values if self._events.value else None,
+            weights=raw.stakes[0] if raw.stakes is not None and self._events.weight else None,
+            values=raw.stakes[1] if raw.stakes is not None and self._events.value else None,
         )
 
 

@@ -27,8 +27,8 @@ class RawBatch(NamedTuple):
     copied: list[dict[str, Any] | None]
     # Which rows are Debezium's updates.
     updates: NDArray[np.bool_]
-    weights: NDArray[np.float64]
-    values: NDArray[np.float64]
+    # A row of weights and one of values. None if the layout names neither.
+    stakes: NDArray[np.float64] | None
 
     @classmethod
     def of_records(cls, records: Sequence[Record]) -> Self:
@@ -42,8 +42,7 @@ class RawBatch(NamedTuple):
             table_from_flat_rows([record.features or {} for record in records]),
             copied if any(copied) else [],
             np.array([record.is_update for record in records], np.bool_),
-            np.array([record.weight for record in records]),
-            np.array([record.value for record in records]),
+            np.array([[record.weight for record in records], [record.value for record in records]]),
         )
 
     def take(self, rows: list[int]) -> "RawBatch":
@@ -58,8 +57,7 @@ class RawBatch(NamedTuple):
             Table(table.names, table.numbers.take(places, axis=0), words),
             self.copied and pick(self.copied),
             self.updates[places],
-            self.weights[places],
-            self.values[places],
+            None if self.stakes is None else self.stakes.take(places, axis=1),
         )
 
     def with_records(self, records: dict[int, Record]) -> "RawBatch | None":
@@ -73,7 +71,9 @@ class RawBatch(NamedTuple):
             return None
         new = RawBatch.of_records(list(records.values()))
         self.times_ms[rows], self.timed[rows], self.has_features[rows] = new.times_ms, new.timed, new.has_features
-        self.updates[rows], self.weights[rows], self.values[rows] = new.updates, new.weights, new.values
+        self.updates[rows] = new.updates
+        if self.stakes is not None:
+            self.stakes[:, rows] = new.stakes
         for row, record in records.items():
             self.ids[row], self.labels[row] = record.id, record.label
             if self.copied:

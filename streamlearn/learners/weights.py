@@ -13,7 +13,8 @@ from streamlearn.compiled.array_types import Doubles
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.stored import State, Stored, require
 
-# A class's usual weight is the median of its first labels', and then stays, so that what was learned stays right.
+# A class's usual weight is the median of its first labels' within the horizon. It then stays, so that what was learned
+# stays right.
 FIRST_LABELS = 15
 # The places in a class's row: its usual weight, how many it has had, and those in order.
 USUAL, COUNT, FIRST = range(3)
@@ -25,6 +26,8 @@ HORIZON, LEAST_RELATIVE = 5000, 1e-6
 LONGEST_RUN, LIGHT = 200, 0.1
 # The limit is so many means at least. Each weight above it doubles it, so a heavy kind counts once it has recurred.
 LEAST_LIMIT, LIMIT_KEPT = 10.0, 1 - 1e-4
+# The scale of a stream without weights, which further labels leave as it is.
+_SETTLED = [HORIZON, 1, LEAST_LIMIT, 0]
 
 
 class Weights(Stored):
@@ -34,24 +37,29 @@ class Weights(Stored):
 
     def __init__(self, classes: int = 1) -> None:
         self._classes, self._scale = np.zeros((classes, FIRST + FIRST_LABELS)), np.array([0, 1, LEAST_LIMIT, 0])
-        self._classes[:, USUAL] = 1
+        self._classes[:, USUAL], self._has_unit_classes = 1, True
 
     def relative(
         self, weights: Doubles | None, targets: Doubles, remembered: Doubles | None = None, outputs: int = 0
-    ) -> tuple[Doubles, Doubles]:
-        """Each row's relative weight, and what to take off its scores. That has no columns if it would all be 0.
+    ) -> tuple[Doubles, Doubles | None]:
+        """Each row's relative weight, and what to take off its scores, if anything.
 
         A target is a class's code, or -1 for 0. A row whose target is NaN changes nothing, and has the class that it is
         `remembered` by, if any.
         """
-        is_shifted = len(self._classes) > 1 and (weights is not None or np.count_nonzero(self._classes[:, USUAL] != 1))
+        if weights is None and self._has_unit_classes and self._scale.tolist() == _SETTLED:
+            return np.ones(len(targets)), None
         relative = np.ones(len(targets)) if weights is None else weights.copy()
+        is_shifted = len(self._classes) > 1 and (weights is not None or not self._has_unit_classes)
         shifts = np.empty((len(targets), outputs if is_shifted else 0))
         _relate(self._classes, self._scale, (targets, targets if remembered is None else remembered), relative, shifts)
-        return relative, shifts
+        if weights is not None:
+            self._has_unit_classes = bool((self._classes[:, USUAL] == 1).all())
+        return relative, shifts if shifts.shape[1] else None
 
     def load(self, state: State) -> None:
         super().load(state)
+        self._has_unit_classes = bool((self._classes[:, USUAL] == 1).all())
         require(np.isin(self._classes[:, COUNT], range(FIRST_LABELS + 1)).all(), "a count of weights")
         require(min(*self._classes[:, USUAL], self._scale[MEAN]) > 0 <= self._scale[SEEN], "a usual weight")
 
@@ -68,10 +76,10 @@ def _relate(
         learns, weight = not math.isnan(targets[row]), max(weights[row], 1e-100)
         label = targets[row] if learns else remembered[row]
         code = int(min(label, len(classes) - 1)) if label > 0 else 0
-        if not weights[row] or not (learns or (label == label and classes[code, COUNT])):
+        if not weights[row] or not (learns or (label == label and scale[SEEN])):
             weights[row] = weights[row] > 0
             continue
-        if learns and classes[code, COUNT] < FIRST_LABELS:
+        if learns and classes[code, COUNT] < FIRST_LABELS and scale[SEEN] < HORIZON:
             _add_first(classes, code, weight)
         weight = _limited(scale, weight / classes[code, USUAL], learns)
         weights[row] = max(weight / scale[MEAN], LEAST_RELATIVE)

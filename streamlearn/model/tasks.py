@@ -68,7 +68,7 @@ class Task(Stored, ABC):
         steps.targets, steps.remembered_targets = targets, remembered
         steps.relative_weights, shifts = self._weights.relative(steps.weights, targets, remembered, self.outputs)
         scores = self._learner.run(matrix, steps)
-        return scores - shifts if shifts.shape[1] else scores
+        return scores if shifts is None else scores - shifts
 
 
 class Regression(Task):

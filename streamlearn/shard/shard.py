@@ -99,8 +99,9 @@ class Shard(Stored):
         if self.settings.late_labels.void:
             steps.set_voids_apart()
         self._run(batch, steps)
-        served = np.full((len(steps), kept.SIZES[self.settings.model.task]), np.nan)
-        served[:, kept.WEIGHT] = 1 if batch.weights is None else batch.weights
+        served = kept.BLANK[:, : kept.SIZES[self.settings.model.task]].repeat(len(steps), axis=0)
+        if batch.weights is not None:
+            served[:, kept.WEIGHT] = batch.weights
         if batch.values is not None and self.settings.model.task == "binary":
             served[:, kept.VALUE] = batch.values
         self.scores.update(steps, steps.probabilities, served)

@@ -85,8 +85,10 @@ def are_alike(one: Label, other: Label) -> bool:
 
 def voids_among(labels: Iterable[Label | None], void: Sequence[Label]) -> set[Label]:
     """Those of the labels that `late_labels.void` lists, in any letter case."""
+    if not void:
+        return set()
     keys = set(map(_folded, void))
-    return {label for label in set(labels) if label is not None and _folded(label) in keys} if void else set()
+    return {label for label in set(labels) if label is not None and _folded(label) in keys}
 
 
 def _folded(label: Label) -> float | str:

@@ -60,8 +60,9 @@ class LayoutRoles:
                 self._slot_of(source, features)
         self.copied = {path: self._slot_of(0, path) for path in copied}
         events = layouts[0]
-        paths = (events.weight, events.value) if isinstance(events, EventLayout) else (None, None)
-        self.weight, self.value = (self._slot_of(0, path) if path else NONE for path in paths)
+        paths = (events.weight, events.value) if isinstance(events, EventLayout) else ()
+        # The slots of the weight and of the value, by their rows in `RawBatch.stakes`.
+        self.stakes = {row: self._slot_of(0, path) for row, path in enumerate(paths) if path}
         # By source, the slot of Debezium's operation.
         changes = [source for source, layout in enumerate(layouts) if layout.envelope == "debezium"]
         self.operations = {source: self._slot_of(source, "op") for source in changes}

@@ -87,14 +87,6 @@ class Scanner:
             if not set(operations).issubset(WITH_ROW):
                 unusual.update(at for at, op in enumerate(operations) if op not in WITH_ROW and sources[at] == source)
         has_features = (found.marks & HAS_FEATURES).view(np.bool_)
-        weights, stakes = np.ones(len(texts)), np.full(len(texts), np.nan)
-        for column, slot, read in (
-            (weights, self._layouts.weight, read_weights),
-            (stakes, self._layouts.value, read_values),
-        ):
-            if slot != NONE:
-                np.copyto(column, read(self._picked(read_json, text, found.spans[slot], unusual)), where=has_features)
-        unusual.update(np.isnan(weights).nonzero()[0].tolist())
         raw = RawBatch(
             self._picked(_read_ids, text, found.spans[ID], unusual),
             self._picked(_read_labels, text, found.spans[LABEL], unusual),
@@ -103,8 +95,7 @@ class Scanner:
             self._table(text, names, found, unusual),
             self._copied(text, found, sources, unusual),
             updates,
-            weights,
-            stakes,
+            self._stakes(text, found, has_features, unusual) if self._layouts.stakes else None,
         )
         return Scanned(raw, unusual)
 
@@ -160,6 +151,14 @@ class Scanner:
         read = table_from_cells(tuple(names[column] for column in loose), grid.ravel().tolist(), len(numbers))
         numbers[rows, columns] = read.numbers[rows, ranks]
         return Table(names, numbers, {loose[rank]: words for rank, words in read.words.items()})
+
+    def _stakes(self, text: Text, found: Sorted, is_event: NDArray[np.bool_], unusual: set[int]) -> NDArray[np.float64]:
+        stakes = np.tile([[1], [np.nan]], len(is_event))
+        for row, slot in self._layouts.stakes.items():
+            given = self._picked(read_json, text, found.spans[slot], unusual)
+            np.copyto(stakes[row], (read_weights, read_values)[row](given), where=is_event)
+        unusual.update(np.isnan(stakes[0]).nonzero()[0].tolist())
+        return stakes
 
     def _copied(
         self, text: Text, found: Sorted, sources: NDArray[np.uint8], unusual: set[int]

@@ -148,7 +148,7 @@ class Join(Stored):
         steps.sources[is_new] = steps.is_event.nonzero()[0][positions[is_new] - self.events.served_rows]
         steps.kept_features, steps.kept_scores = map(Kept, self.events.derived(positions, model.learner.derived_sizes))
         details = self.events.queue.details
-        if ((weights := details[positions, served.WEIGHT]) != 1).any():
+        if np.count_nonzero((weights := details[:, served.WEIGHT][positions]) != 1):
             steps.weights = weights
         if model.settings.value:
             steps.values = details[positions, served.VALUE]
