@@ -57,12 +57,9 @@ class EventFile:
         self.format = ", ".join(filter(None, [self._table.format, first.source.compression]))
         self.label_column, self.id_column = self._roles.label, self._roles.id
         self.weight_column, self.value_column = self._roles.weight, self._roles.value
-        self.layout, value = self._plan_layout(), self._roles.value
-        is_feature = value not in self._roles.ignored and (
-            not self._table.has_events or value in self._table.event_features
-        )
-        is_in_place = self.layout.value == (f"features.{value}" if is_feature else self._table.has_events and value)
-        self._value_path = None if is_in_place and str(self.layout.value).startswith("features.") else self.layout.value
+        self.layout = self._plan_layout()
+        # A value that is a feature at its path isn't written a second time.
+        self._value_path = None if self.layout.value == self._path_as_feature(self.value_column) else self.layout.value
         # Features that are categories although they may look like numbers.
         self.categorical = self._roles.categorical
         if options.label is None and (self.label_column or "label").casefold() != "label":
@@ -158,6 +155,13 @@ class EventFile:
             elif column:
                 paths[key] = "features." + column.removeprefix("features." * self._table.has_events)
         return EventLayout(**paths)
+
+    def _path_as_feature(self, column: str | None) -> str | None:
+        if column is None or column in self._roles.ignored:
+            return None
+        if not self._table.has_events or column in self._table.event_features:
+            return f"features.{column}"
+        return column if column.startswith("features.") else None
 
     def _plan_replay(self) -> replay.Replay | None:
         options = self._options

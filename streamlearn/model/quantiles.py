@@ -26,10 +26,13 @@ from streamlearn.steps import Kept, Steps
 from streamlearn.stored import State, Stored, require
 from streamlearn.values.labels import MAX_TARGET
 
-# The places in the means: the labels seen, the error's size, the prediction, and its distance from that mean. Then
-# how many labels had been seen with the first that was below 0, and with the first above, or else 0. Last, the
-# error's size over all kinds of event, where the other is over its kind's scale, and the first record time.
-LABELS, ERROR, CENTRE, SPREAD, HAD_NEGATIVE, HAD_POSITIVE, PLAIN_ERROR, FIRST_S = range(8)
+# The places in the means: the labels seen, the error's size where all terms are 0, the prediction, and its distance
+# from that mean.
+LABELS, ERROR, CENTRE, SPREAD = range(4)
+# How many labels had been seen with the first that was below 0, and with the first above, or else 0.
+HAD_NEGATIVE, HAD_POSITIVE = 4, 5
+# The error's size over all events, and the first record time.
+PLAIN_ERROR, FIRST_S = 6, 7
 ERROR_WINDOW, PREDICTION_WINDOW, INTERCEPT_WINDOW = 150.0, 2000.0, 200.0
 # The features are learned from so many labels on. One error counts as at most so many times the scale.
 LEARNS_AFTER, MOST_RATIO, MOST_LOG_SCALE = 30, 5.0, 7.0
