@@ -74,14 +74,18 @@ def _restore(
 
     Several classes have no such order, and take the first member.
     """
+    is_one_score = blended.shape[1] == 1
     for row in range(len(blended)):
         excess = 1 / (1 + math.exp(-log_odds[row])) - recent[_SHARE]
-        share, mean, best = (excess / (1 - recent[_SHARE])) ** 2 if excess > 0 else 0.0, means[row, 0], 0
-        for member in range(len(remembered) if blended.shape[1] == 1 else 0):
-            best = member if abs(remembered[member, row, 0] - mean) > abs(remembered[best, row, 0] - mean) else best
+        share = (excess / (1 - recent[_SHARE])) ** 2 if excess > 0 else 0.0
         for output in range(blended.shape[1]):
-            gap = remembered[best, row, output] - blended[row, output]
-            if blended.shape[1] > 1 or gap * (remembered[best, row, 0] - mean) > 0:
+            score, mean = remembered[0, row, output], means[row, output]
+            for member in range(1, len(remembered) if is_one_score else 1):
+                score = (
+                    remembered[member, row, 0] if abs(remembered[member, row, 0] - mean) > abs(score - mean) else score
+                )
+            gap = score - blended[row, output]
+            if not is_one_score or gap * (score - mean) > 0:
                 blended[row, output] += share * gap
         if not math.isnan(targets[row]):
             recent[_COUNT] = min(max(recent[_COUNT], 0) + 1, _RECENT_LABELS)

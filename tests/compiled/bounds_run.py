@@ -23,7 +23,7 @@ from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tests.codecs import test_avro_json
-from tests.support.batches import messy_records, settings_for
+from tests.support.batches import Record, messy_records, replay, settings_for
 from tests.support.events import messages_of, ring_events
 from tests.support.shop import shop_events, shop_settings, with_late_labels
 
@@ -110,6 +110,23 @@ def run(settings, records):
     return predictions
 
 
+def run_with_stakes(task):
+    """Weights, values, void labels, two labels topics and quantiles, on events of which some have too many fields."""
+    rng, records = np.random.default_rng(0), []
+    for at, record in enumerate(messy_records(task, 900, seed=0)):
+        features = past_every_limit(at)["features"] | {"tags": "a"} if at % 100 == 50 else record.features
+        weight, value = rng.choice([None, 0, 1e-300, 3, 1e9]), rng.choice([None, 0, 5, 1e18])
+        records.append(Record(features, None, at, 1000 * at, weight=weight, value=value))
+        if record.label is not None:
+            label, topic = record.label if at % 5 else "blocked", "ab"[at % 2]
+            records.append(Record(None, label, at + int(rng.integers(-9, 3)), 1000 * at, topic=topic))
+    rate = 0.1 if task == "binary" else None
+    settings = settings_for(task, learner="auto", flag_rate=rate, late={"window_s": 20.0, "void": ("blocked",)})
+    extras = PredictionExtras(quantiles=(0.0001, 0.5, 0.9999) if task == "regression" else ())
+    settings = replace(settings, value=rate and "x", predictions=extras)
+    return len(replay(settings, records, np.cumsum(BATCH_SIZES).tolist(), [700], topics=("a", "b"))[1].predictions)
+
+
 def run_everything():
     """Returns the number of predictions of each run."""
     for task in TASKS:
@@ -119,6 +136,7 @@ def run_everything():
         for late in ({"ttl_s": 100.0, "max_waiting": 7}, {"ttl_s": 2000.0}, window, window | {"max_waiting": 20}):
             yield run(settings_for(task, late=late), stream(task, late=True))
         yield run(shop_settings(task, max_table_mib=1), shop_events(task, 2500))
+        yield run_with_stakes(task)
         extras = PredictionExtras(reasons=2, interval=0.9 if task == "regression" else None)
         for late in ({}, {"window_s": 30_000.0}):
             explained = replace(shop_settings(task, late=late), predictions=extras)

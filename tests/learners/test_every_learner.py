@@ -210,7 +210,7 @@ def test_damaged_state_is_refused(config):
     for path, value in (leaf for leaf in leaves(state) if leaf[1] is not None):
         damages = [None, "text"]
         if isinstance(value, np.ndarray):
-            damages += [value.astype(np.int8), value[..., None]]
+            damages += [np.zeros_like(value, np.int8), value[..., None]]
             damages += [np.concatenate([value, value], axis=-1)] if value.size else []
             damages += [np.full_like(value, np.nan)] if value.size and value.dtype.kind == "f" else []
         else:

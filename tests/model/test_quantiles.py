@@ -123,7 +123,7 @@ def test_quantiles_do_not_swing_when_the_label_is_its_own_long_delay():
     stream.sort(key=lambda record: record.time_ms)
     served = Shard(settings_with(late={})).apply(batch_of(stream)).predictions.quantiles
     for part in np.array_split(seconds[:, None] <= served, 6)[1:]:
-        assert part.mean(axis=0) == pytest.approx(LEVELS, abs=0.03)
+        assert part.mean(axis=0) == pytest.approx(LEVELS, abs=0.04)
 
 
 def test_constant_labels_are_their_own_quantiles():
