@@ -122,7 +122,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 1Gi
+              memory: 1280Mi
             requests:
               cpu: 500m
               memory: 640Mi

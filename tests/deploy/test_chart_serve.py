@@ -74,7 +74,10 @@ def test_it_listens_on_all_interfaces_unless_told_otherwise(given, host):
 def test_it_has_its_own_secret_and_resources_and_no_claim(everything):
     secrets = [container(everything, name)["envFrom"] for name in (WORKERS, SERVE)]
     assert secrets == [[{"secretRef": {"name": name}}] for name in ("kafka-login", "serve-login")]
-    assert [container(everything, name)["resources"]["limits"]["memory"] for name in (WORKERS, SERVE)] == ["1Gi", "2Gi"]
+    assert [container(everything, name)["resources"]["limits"]["memory"] for name in (WORKERS, SERVE)] == [
+        "1280Mi",
+        "2Gi",
+    ]
     assert not [volume for volume in pod(everything)["volumes"] if "persistentVolumeClaim" in volume]
 
 

@@ -38,7 +38,7 @@ serve:
       cpu: 500m
       memory: 640Mi
     limits:
-      memory: 1Gi
+      memory: 1280Mi
   service:
     type: ClusterIP
     port: 8080
@@ -87,7 +87,7 @@ resources:
     cpu: 500m
     memory: 640Mi
   limits:
-    memory: 1Gi
+    memory: 1280Mi
 
 # -- Where the checkpoint files go: an emptyDir, or a claim. The live state is in Kafka either way.
 persistence:
