@@ -125,6 +125,10 @@ class Batch:
     # How many events each stands for, and what is at stake in it, or NaN. Each is None unless the layout names it.
     weights: NDArray[np.float64] | None = None
     values: NDArray[np.float64] | None = None
+    # What the incumbent answered, if the layout names that. A label on its own may bring it too.
+    compared: list[Label | None] | None = None
+    # For each field of `quality.segments`, each row's value as text.
+    segments: tuple[list[str | None], ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -143,6 +147,7 @@ class Batch:
         return replace(
             self,
             features=features,
+            segments=tuple(texts[rows] for texts in self.segments),
             originals={row - start: self.originals[row] for row in range(start, stop) if row in self.originals},
             **columns,
         )

@@ -30,6 +30,8 @@ class Steps:
     # How many events each step's event stands for, or None if that is 1 for all. What is at stake in it, or NaN.
     weights: Doubles | None = None
     values: Doubles | None = None
+    # About when each step's event came, where that isn't the step's own time.
+    event_times_ms: Integers | None = None
     # The steps whose label is void. They have no code.
     is_void: Flags | None = None
     # For events that are scored again: the derived features to use in place of today's, or AFRESH.

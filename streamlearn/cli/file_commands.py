@@ -71,12 +71,17 @@ def evaluate(
         Path | None, typer.Option(metavar="CHECKPOINT", help="Write the model as it is after the last event.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the learning curve.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write the results as one page.")] = None,
     event_time: option.EventTime = None,
     label_time: option.LabelTime = None,
     label_delay: option.LabelDelay = None,
     label_topic: option.LabelTopic = None,
     weight: option.Weight = None,
     value: option.Value = None,
+    compare: option.Compare = None,
+    segments: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns by whose values the quality is also reported.")
+    ] = None,
     date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
@@ -88,10 +93,13 @@ def evaluate(
     from streamlearn.commands.output.plain_text import show
     from streamlearn.commands.output.progress import print_findings
 
-    options, outputs = option.file_options(context), Outputs(predictions=predictions, save=save, plot=plot)
+    options, outputs = (
+        option.file_options(context),
+        Outputs(predictions=predictions, save=save, plot=plot, report=report),
+    )
     outputs.check(files, config)
-    report, findings = run_evaluation(files, options.under(config, task), config, outputs)
-    show(json.dumps(report) if as_json else report_text(report))
+    scores, findings = run_evaluation(files, options.under(config, task), config, outputs)
+    show(json.dumps(scores) if as_json else report_text(scores))
     print_findings(findings)
 
 
@@ -114,6 +122,7 @@ def produce(
     label_topic: option.LabelTopic = None,
     weight: option.Weight = None,
     value: option.Value = None,
+    compare: option.Compare = None,
     date_order: option.DateOrder = None,
     header: option.Header = None,
     decimal: option.Decimal = None,
@@ -128,7 +137,7 @@ def produce(
     if rate is not None and not rate >= _MIN_RATE:
         raise ConfigError(f"--rate must be at least {_MIN_RATE}. Leave it out for no limit")
     settings = load_config(config)
-    for key, column in (("weight", weight), ("value", value)):
+    for key, column in (("weight", weight), ("value", value), ("compare", compare)):
         if column and not getattr(settings.records.events, key):
             raise ConfigError(f"a worker wouldn't read --{key}, since records.events.{key} isn't set in {config}")
     options = replace(option.file_options(context), settings=settings.shard_settings, task=settings.model.task)

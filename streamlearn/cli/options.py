@@ -49,6 +49,9 @@ LabelTopic = Annotated[
 ]
 Weight = Annotated[str | None, typer.Option(metavar="COL", help="The column of how many events each row stands for.")]
 Value = Annotated[str | None, typer.Option(metavar="COL", help="The column of what is at stake, such as an amount.")]
+Compare = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column of your present model's score or prediction.")
+]
 DateOrder = Annotated[
     Literal["day-first", "month-first"] | None,
     typer.Option(help="How to read an event or label time such as 01/02/2024. Default: detected."),
@@ -68,11 +71,12 @@ def file_options(context: typer.Context) -> "FileOptions":
 
     given = context.params
     as_given: tuple[str, ...] = ("label", "header", "decimal", "shuffle", "event_time", "label_time", "date_order")
-    as_given += ("label_topic", "weight", "value")
+    as_given += ("label_topic", "weight", "value", "compare")
     return FileOptions(
         **{name: given[name] for name in as_given if name in given},
         labelled=not given.get("no_label"),
         categorical=_names_in(given.get("categorical")),
+        segments=_names_in(given.get("segments")),
         ignore=_names_in(given["ignore"]),
         label_delay_s=_delay_s_of(given.get("label_delay")),
     )

@@ -28,6 +28,7 @@ from streamlearn.config.settings import FeaturesConfig, RecordsConfig
 from streamlearn.errors import quoted
 from streamlearn.features.selection import Selection
 from streamlearn.records import EVENTS, IS_KEYED, IS_UPDATE, LEARN, SCORE, WAS_PREDICTED, Batch, DeadLetter, Reason
+from streamlearn.values.table import texts_of
 
 # Debezium's key is the row's primary key, and so its id in every respect. Connect's may be.
 _KEY_MARKS = {"none": IS_KEYED, "connect": IS_KEYED | IS_UPDATE, "debezium": 0}
@@ -68,13 +69,14 @@ class Decoder:
         records: RecordsConfig | None = None,
         readers: Mapping[int, FormatReader] | None = None,
         labels_topics: tuple[str, ...] = (),
+        segments: tuple[str, ...] = (),
     ) -> None:
         """`readers` are by source, for the topics whose format isn't JSON."""
         records = records or RecordsConfig()
         copied = records.predictions.copy_fields
         self._selection, self._readers = Selection(features or FeaturesConfig()), readers or {}
         self._kept_headers = {*records.predictions.copy_headers, SCHEMA_HEADER, PREDICTED_HEADER}
-        self._labels_topics = labels_topics
+        self._labels_topics, self._segments = labels_topics, segments
         self._events = records.events
         # Both by source.
         self._configs = [records.events, *[records.labels] * max(len(labels_topics), 1)]
@@ -250,6 +252,8 @@ class Decoder:
             labels_topics=self._labels_topics,
             weights=raw.stakes[0] if raw.stakes is not None and self._events.weight else None,
             values=raw.stakes[1] if raw.stakes is not None and self._events.value else None,
+            compared=raw.compared if any(layout.compare for layout in self._configs) else None,
+            segments=tuple(texts_of(raw.features, name) for name in self._segments),
         )
 
 

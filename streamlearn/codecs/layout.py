@@ -27,8 +27,8 @@ class RecordLayout:
         self._events = events = config if isinstance(config, EventLayout) else None
         self._features = events.features if events else None
         # A label left among the features would give the answer away.
-        paths = [path for path in config.parts if events and path.startswith(events.features_prefix)]
-        self._not_features = [path.removeprefix(events.features_prefix) for path in paths if events]
+        prefix = events.features_prefix if events else ""
+        self._not_features = [path.removeprefix(prefix) for path in config.parts if events and path.startswith(prefix)]
 
     def fill(self, record: Record, value: Any) -> None:
         """Takes `value` apart. Raises Unusable; the time is set first, since a dead letter is merged by it too."""
@@ -49,6 +49,8 @@ class RecordLayout:
         record.id, label = read_id(_at(row, config.id)), digits_if_long(_at(row, config.label))
         weight = value_at(row, self._events.weight) if self._events and self._events.weight else None
         stake = value_at(row, self._events.value) if self._events and self._events.value else None
+        if config.compare:
+            record.compared = _answer(_at(row, config.compare))
         features = self._features_of(row)
         if not isinstance(features, dict | list | None):
             raise Unusable(
@@ -80,6 +82,12 @@ class RecordLayout:
         features = self._features and _at(row, self._features)
         remove(features, self._not_features)
         return None if self._not_features and features == {} else features
+
+
+def _answer(value: Any) -> Label | None:
+    """What can be no label can be no prediction of one."""
+    value = finite_or_none(float(value)) if isinstance(value, Decimal) else digits_if_long(value)
+    return value if isinstance(value, Label) else None
 
 
 def _at(row: Any, path: str) -> Any:

@@ -29,6 +29,8 @@ class RawBatch(NamedTuple):
     updates: NDArray[np.bool_]
     # A row of weights and one of values. None if the layout names neither.
     stakes: NDArray[np.float64] | None
+    # What the incumbent answered. It may be empty if no layout names that.
+    compared: list[Label | None]
 
     @classmethod
     def of_records(cls, records: Sequence[Record]) -> Self:
@@ -43,6 +45,7 @@ class RawBatch(NamedTuple):
             copied if any(copied) else [],
             np.array([record.is_update for record in records], np.bool_),
             np.array([[record.weight for record in records], [record.value for record in records]]),
+            [record.compared for record in records],
         )
 
     def take(self, rows: list[int]) -> "RawBatch":
@@ -58,6 +61,7 @@ class RawBatch(NamedTuple):
             self.copied and pick(self.copied),
             self.updates[places],
             None if self.stakes is None else self.stakes.take(places, axis=1),
+            self.compared and pick(self.compared),
         )
 
     def with_records(self, records: dict[int, Record]) -> "RawBatch | None":
@@ -78,6 +82,8 @@ class RawBatch(NamedTuple):
             self.ids[row], self.labels[row] = record.id, record.label
             if self.copied:
                 self.copied[row] = record.copied
+            if self.compared:
+                self.compared[row] = record.compared
         return self._replace(features=_with_rows(table, tuple(names), rows, new.features))
 
 

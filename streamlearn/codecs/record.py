@@ -78,6 +78,8 @@ class Record(msgspec.Struct, gc=False):
     # Of an event. The weight is 0 if it can't be used, and the value NaN if there is none.
     weight: float = 1.0
     value: float = math.nan
+    # What the incumbent answered.
+    compared: Label | None = None
 
 
 def check_size(size: int, limit: int, what_has: str) -> None:

@@ -12,6 +12,7 @@ from streamlearn.features.enricher import kind_by_counts
 from streamlearn.features.reading import list_field_of
 from streamlearn.model.model import Model
 from streamlearn.records import LEARN, SCORE, Batch, Cells, Label
+from streamlearn.values.labels import REFUSED, read_targets, voids_among
 from streamlearn.values.numbers import EXACT_BELOW
 
 MAX_EVENTS, MAX_VALUES = 20_000, 1_000_000
@@ -37,7 +38,7 @@ class FieldSample:
         self._model = model
         self._parts: list[tuple[Cells, int]] = []
         self._size = 0
-        self.has_times = False
+        self.has_times, self.is_regression = False, model.settings.model.task == "regression"
         self._labels: list[Label | None] = []
         # By id, the events whose label is still to come.
         self._waiting: dict[str, int] = {}
@@ -49,7 +50,10 @@ class FieldSample:
             cells = self._model.read(batch.features, batch.times_ms, batch.timed)
             self._parts.append((cells, first))
             self._size += len(cells.values)
-            self._labels += batch.labels
+            # A label on its own is no event.
+            self._labels += [
+                label if kind & SCORE else None for label, kind in zip(batch.labels, batch.kinds.tolist(), strict=True)
+            ]
             if self._model.settings.late_labels.enabled:
                 unlabelled = np.flatnonzero(batch.kinds == SCORE).tolist()
                 self._waiting |= {str(batch.ids[row]): first + row for row in unlabelled}
@@ -58,19 +62,19 @@ class FieldSample:
                 self._labels[event] = batch.labels[row]
 
     def kinds(self) -> dict[str, Kind]:
-        return {name: _kind(values) for name, _, values in self._fields()}
+        return {name: _kind(values) for name, _, values in self.fields()}
 
     def constant(self) -> set[str]:
-        return {name for name, _, values in self._fields() if (values == values[0]).all()}
+        return {name for name, _, values in self.fields() if (values == values[0]).all()}
 
     def id_like(self) -> list[str]:
         """The fields that seem to be codes, and can only be read as quantities.
 
         `auto` finds codes itself, unless they are a list's items or too long for a float.
         """
-        targets = self._targets()
+        targets = self.labels() if self.is_regression else np.minimum(self.labels(), 1)
         found: dict[str, None] = {}
-        for name, rows, values in self._fields():
+        for name, rows, values in self.fields():
             if _kind(values) == "number":
                 is_number = kinds.is_number(values)
                 field, numbers = list_field_of(name), values[is_number].view(np.float64)
@@ -79,7 +83,7 @@ class FieldSample:
                     found[field] = None
         return list(found)
 
-    def _fields(self) -> Iterator[tuple[str, Integers, Integers]]:
+    def fields(self) -> Iterator[tuple[str, Integers, Integers]]:
         """Each field's name, and the rows and values of its cells."""
         places: dict[str, int] = {}
         fields, rows, values = ([np.zeros(0, np.int64)] for _ in range(3))
@@ -94,18 +98,21 @@ class FieldSample:
             if len(chosen):
                 yield name, all_rows[chosen], all_values[chosen]
 
-    def _targets(self) -> Doubles:
-        """A regression label's rank, or whether a class is the commonest. NaN where there is none."""
-        targets = np.full(len(self._labels), np.nan)
-        known = [row for row, label in enumerate(self._labels) if label is not None]
-        labels = [self._labels[row] for row in known]
-        if self._model.settings.model.task == "regression":
-            numbers = self._model.read_labels(labels)[0]
-            targets[known] = np.searchsorted(np.sort(numbers), numbers) + 0 * numbers
+    def labels(self) -> Doubles:
+        """For each row its class's number, with 0 for the commonest, or a regression label's rank. Or else NaN."""
+        late, given = self._model.settings.late_labels, list(self._labels)
+        for row in self._waiting.values():
+            given[row] = late.default
+        voids, labels = voids_among(given, late.void), np.full(len(given), np.nan)
+        known = [row for row, label in enumerate(given) if label is not None and label not in voids]
+        if self.is_regression:
+            numbers = read_targets([given[row] for row in known])[0]
+            labels[known] = np.searchsorted(np.sort(numbers), numbers) + 0 * numbers
         elif known:
-            _, codes, counts = np.unique(list(map(str, labels)), return_inverse=True, return_counts=True)
-            targets[known] = codes == counts.argmax()
-        return targets
+            hashes = self._model.classes.hashes_of([given[row] for row in known])
+            _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+            labels[known] = np.where(hashes == REFUSED, np.nan, np.argsort(np.argsort(-counts))[codes])
+        return labels
 
 
 def _kind(values: Integers) -> Kind:

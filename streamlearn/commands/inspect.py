@@ -7,6 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
+from streamlearn.commands.output.evidence import evidence_tables, shift_lines
 from streamlearn.commands.output.plain_text import counted, facts, name_of, percent, table
 from streamlearn.commands.output.scores import score_tables, scores_of
 from streamlearn.config.settings import ShardSettings
@@ -14,6 +15,7 @@ from streamlearn.features.columns import FieldDescription
 from streamlearn.model.model import Description
 from streamlearn.observe.logs import printable
 from streamlearn.quality.report import Report
+from streamlearn.quality.shifts import named
 from streamlearn.state.checkpoint import Checkpoint, Header
 
 _FEATURES_SHOWN = 20
@@ -35,6 +37,8 @@ def summary_json(checkpoint: Checkpoint) -> str:
         ],
         "settings": shard.settings,
         **scores_of(shard),
+        **shard.monitor.evidence().figures(),
+        "shifts": named(shard.monitor.shifts(shard.model)),
         "positive_class": description.positive_class,
         "features": _by_weight(description),
         "learners": description.learners,
@@ -53,6 +57,8 @@ def summary_text(checkpoint: Checkpoint) -> str:
     parts = [facts([*_origin(checkpoint.header), *_settings(shard.settings), *_contents(report, description)])]
     if report.totals.labels:
         parts += score_tables(scores_of(shard))
+    parts += evidence_tables(shard.monitor.evidence().figures())
+    parts += shift_lines(named(shard.monitor.shifts(shard.model)))
     if description.fields:
         parts.append(_feature_table(_by_weight(description)))
     if used := {name: usage for name, usage in report.tables.items() if usage.keys}:

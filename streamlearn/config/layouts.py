@@ -35,7 +35,8 @@ def records_with_defaults(document: Document) -> Document:
 
 def _with_defaults(given: Document, topic: str) -> Document:
     layout = (_DEBEZIUM_PATHS if given.get("envelope") == "debezium" else _PLAIN_PATHS) | given
-    parts = [part for part in (*_PARTS, "weight", "value") if part in layout] if topic == "events" else _PARTS[:-1]
+    parts = [part for part in (*_PARTS, "weight", "value", "compare") if part in layout]
+    parts = [part for part in parts if topic == "events" or part != "features"]
     for index, part in enumerate(parts):
         key, path = f"records.{topic}.{part}", layout[part]
         if path == WHOLE_RECORD and part != "features":

@@ -15,7 +15,7 @@ from streamlearn.config.document import Document, read_document
 from streamlearn.config.layouts import records_with_defaults
 from streamlearn.config.references import client_properties
 from streamlearn.config.sections import read_section
-from streamlearn.config.settings import PAPER_KEYS, Config, EventLayout, ShardSettings, TaskName
+from streamlearn.config.settings import PAPER_KEYS, Config, ShardSettings, TaskName
 from streamlearn.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def load_shard_settings(
 ) -> ShardSettings:
     """For a data file, whose `categorical` columns add to the configuration's. Raises ConfigError."""
     config = load_offline_config(path, task)
-    if replace(config.records.events, weight=None, value=None) != EventLayout():
+    if not config.records.events.is_default:
         _warn_of_layout(path)
     names = tuple(dict.fromkeys(config.features.categorical + categorical))
     return replace(config.shard_settings, features=replace(config.features, categorical=names))

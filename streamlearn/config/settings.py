@@ -26,6 +26,7 @@ MAX_REASONS = 100
 USUAL_REASONS = 3
 MAX_QUANTILES = 32
 MAX_LABELS_TOPICS = 16
+MAX_SEGMENT_FIELDS = 4
 MAX_DURATION_S = 3650 * 86_400
 
 _AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
@@ -138,6 +139,13 @@ class PredictionExtras(Section, frozen=True, kw_only=True):
         return tuple(sorted({*self.quantiles, *self.interval_levels}))
 
 
+class QualityConfig(Section, frozen=True, kw_only=True):
+    """The fields by whose values the quality is also reported, and whether fields are watched for changes."""
+
+    segments: Annotated[tuple[str, ...], Meta(max_length=MAX_SEGMENT_FIELDS)] = ()
+    watch_fields: bool = True
+
+
 class ShardSettings(Section, frozen=True, kw_only=True):
     """All that a shard's results depend on. It is stored with the shard's state."""
 
@@ -145,8 +153,10 @@ class ShardSettings(Section, frozen=True, kw_only=True):
     features: FeaturesConfig = FeaturesConfig()
     late_labels: LateLabelsConfig = LateLabelsConfig()
     predictions: PredictionExtras = PredictionExtras()
-    # The name of the field that `records.events.value` leads to.
+    quality: QualityConfig = QualityConfig()
+    # The names of the fields that `records.events.value` and the incumbent's `compare` lead to.
     value: str | None = None
+    compare: str | None = None
 
 
 class TopicsConfig(Section, frozen=True, kw_only=True):
@@ -186,11 +196,12 @@ class LabelLayout(Section, frozen=True, kw_only=True):
     id: FieldPath = "id"
     label: FieldPath = "label"
     time: FieldPath = "time"
+    compare: FieldPath | None = None
 
     @property
     def parts(self) -> list[str]:
         """The paths of what is never a feature."""
-        return [self.id, self.label, self.time]
+        return [self.id, self.label, self.time, *filter(None, [self.compare])]
 
 
 class EventLayout(LabelLayout, frozen=True, kw_only=True):
@@ -206,6 +217,11 @@ class EventLayout(LabelLayout, frozen=True, kw_only=True):
     def features_prefix(self) -> str:
         """What the path of every feature starts with."""
         return "" if self.features == WHOLE_RECORD else f"{self.features}."
+
+    @property
+    def is_default(self) -> bool:
+        """But for the parts that only some events have."""
+        return replace(self, weight=None, value=None, compare=None) == EventLayout()
 
     def name_of(self, path: str | None) -> str | None:
         """What the value at this path is called among the features, or in a file."""
@@ -229,7 +245,7 @@ class RecordsConfig(Section, frozen=True, kw_only=True):
 
     @property
     def has_default_inputs(self) -> bool:
-        return replace(self.events, weight=None, value=None) == EventLayout() and self.labels == LabelLayout()
+        return self.events.is_default and self.labels in (LabelLayout(), LabelLayout(compare=self.events.compare))
 
     @property
     def needs_registry(self) -> bool:
@@ -273,6 +289,7 @@ class Config(Section, frozen=True, kw_only=True):
     late_labels: LateLabelsConfig = LateLabelsConfig()
     features: FeaturesConfig = FeaturesConfig()
     records: RecordsConfig = RecordsConfig()
+    quality: QualityConfig = QualityConfig()
     schema_registry: dict[str, str] = {}
     checkpoint: CheckpointConfig = CheckpointConfig()
     metrics: MetricsConfig = MetricsConfig()
@@ -286,12 +303,15 @@ class Config(Section, frozen=True, kw_only=True):
     def shard_settings(self) -> ShardSettings:
         """Without `model.shards` and `model.start_from`, which say which shards there are and where they come from."""
         extras = {key: getattr(self.records.predictions, key) for key in PredictionExtras.__struct_fields__}
+        events = self.records.events
         return ShardSettings(
             model=replace(self.model, shards=None, start_from=None),
             features=self.features,
             late_labels=self.late_labels,
             predictions=PredictionExtras(**extras),
-            value=self.records.events.name_of(self.records.events.value),
+            quality=replace(self.quality, segments=tuple(dict.fromkeys(self.quality.segments))),
+            value=events.name_of(events.value),
+            compare=events.name_of(events.compare or self.records.labels.compare),
         )
 
 

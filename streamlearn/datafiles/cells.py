@@ -149,7 +149,7 @@ class CellReader:
         # Ids may have a placeholder such as 0 among them, and a tenth may be cut short.
         has_quantities = not ids or len(numbers) - ids > 1 + ids / 10
         has_times = self._name in (self._roles.event_time, self._roles.label_time)
-        is_number_role = self._is_label or self._name in (self._roles.weight, self._roles.value)
+        is_number_role = self._is_label or self._name in (self._roles.weight, self._roles.value, self._roles.compare)
         self._has_long_numbers = self._has_numbers and (has_quantities or has_times or is_number_role)
         if ids and not self._has_long_numbers:
             self.notes.add("long digits are read as ids. A quantity that long needs a decimal point")

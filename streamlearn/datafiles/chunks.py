@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from streamlearn.codecs.record import Unusable, read_id
+from streamlearn.config.settings import EventLayout
 from streamlearn.datafiles.rows import Findings, Rows
 from streamlearn.errors import InputError, quoted
 from streamlearn.records import LABELS, Id
@@ -59,11 +60,11 @@ def with_copied(values: list[bytes], copied: Sequence[Any]) -> list[bytes]:
     return [value[:-1] + b"," + _ENCODER.encode(fields)[1:] for value, fields in zip(values, copied, strict=True)]
 
 
-def beside_features(rows: Rows, weight_path: str | None, value_path: str | None) -> Sequence[Any] | None:
+def beside_features(rows: Rows, layout: EventLayout, value_path: str | None) -> Sequence[Any] | None:
     """For each row, the keys that its event has besides the usual ones. A path may stand as one key, dots and all."""
-    columns = {
-        path: column for path, column in ((weight_path, rows.weights), (value_path, rows.values)) if path and column
-    }
+    weight_path = layout.weight
+    parts = (weight_path, rows.weights), (value_path, rows.values), (layout.compare, rows.compared)
+    columns = {path: column for path, column in parts if path and column}
     if not columns:
         return rows.copied
     if weight_path in columns:

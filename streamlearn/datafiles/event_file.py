@@ -57,6 +57,7 @@ class EventFile:
         self.format = ", ".join(filter(None, [self._table.format, first.source.compression]))
         self.label_column, self.id_column = self._roles.label, self._roles.id
         self.weight_column, self.value_column = self._roles.weight, self._roles.value
+        self.compare_column = self._roles.compare
         self.layout = self._plan_layout()
         # A value that is a feature at its path isn't written a second time.
         self._value_path = None if self.layout.value == self._path_as_feature(self.value_column) else self.layout.value
@@ -113,7 +114,13 @@ class EventFile:
     def settings_from(self, config: Path | None) -> ShardSettings:
         """With the task, categories and classes that the file needs. Call it before iterating. Raises InputError."""
         settings = load_shard_settings(config, self._options.task or self.infer_task(), self.categorical)
-        settings = structs.replace(settings, value=self.layout.name_of(self.layout.value))
+        settings = structs.replace(
+            settings,
+            features=structs.replace(settings.features, exclude=settings.features.exclude + self._roles.unseen),
+            quality=structs.replace(settings.quality, segments=self._roles.segments),
+            value=self.layout.name_of(self.layout.value),
+            compare=self.layout.name_of(self.layout.compare),
+        )
         if settings.model.task == "binary" and not settings.model.classes:
             self._look_ahead()
         if (classes := self.needed_classes(settings)) is None:
@@ -140,15 +147,15 @@ class EventFile:
         self._chunks, self._has_looked_ahead = chain(ahead, self._chunks), True
 
     def _plan_layout(self) -> EventLayout:
-        """The default layout, with the weight and the value where the configuration has them, or else named as here."""
+        """The default layout, with each further part where the configuration has it, or else named as here."""
         given, roles = self._options.layout, self._roles
         paths = {}
-        for key, column in (("weight", roles.weight), ("value", roles.value)):
+        for key, column in (("weight", roles.weight), ("value", roles.value), ("compare", roles.compare)):
             path = getattr(given, key)
             if column is None and path:
                 self.findings.warnings.append(
-                    f"The file has no column {quoted(given.name_of(path))} for records.events.{key}, so no event has a "
-                    f"{key}. --{key} names another."
+                    f"The file has no column {quoted(given.name_of(path))} for records.events.{key}, so no event has "
+                    f"{'an incumbent' if key == 'compare' else f'a {key}'}. --{key} names another."
                 )
             elif column and path and given.features == "features":
                 paths[key] = path
@@ -210,7 +217,7 @@ class EventFile:
             times = replay.written_times(times)
         keys = list(map(str.encode, map(str, ids)))
         values = chunks.encode_records(ids, rows.features, absent if self._replay else rows.labels, times)
-        if beside := chunks.beside_features(rows, self.layout.weight, self._value_path):
+        if beside := chunks.beside_features(rows, self.layout, self._value_path):
             values = chunks.with_copied(values, beside)
         if faults := chunks.oversized(keys, values):
             return self._encode(chunks.without(rows, faults, self.findings), progress)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
+from streamlearn.config.settings import MAX_SEGMENT_FIELDS
 from streamlearn.datafiles.cells import is_number
 from streamlearn.datafiles.rows import FileOptions, Roles
 from streamlearn.datafiles.table import Table
@@ -25,11 +26,14 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
     label_time = named("--label-time", options.label_time)
     weight = named("--weight", options.weight) or _configured(table, options, options.layout.weight)
     value = named("--value", options.value) or _configured(table, options, options.layout.value)
+    compare = named("--compare", options.compare) or _configured(table, options, compared_path(options))
     label_topic = named("--label-topic", options.label_topic)
     # The same time for an event and its label is a delay of zero.
-    parts = [name for name in (label, weight, label_topic, *{event_time, label_time}) if name is not None]
+    parts = [name for name in (label, weight, compare, label_topic, *{event_time, label_time}) if name is not None]
     if len(set(parts) - ignored) < len(parts) or value in parts:
-        raise ConfigError("one column can't be both the label, a time, the weight, the value, a topic or ignored")
+        raise ConfigError(
+            "one column can't be both the label, a time, the weight, the value, compared, a topic or ignored"
+        )
     taken = [*parts, *ignored]
     free = [name for name in table.names if name not in taken]
     identifier = _match(free, "id")
@@ -44,6 +48,8 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
     if (label is None and options.labelled) or not (set(free) - {label} or table.has_events):
         raise InputError(f"a feature and a label are needed, and its columns are {listed(table.names)}")
     categorical = tuple(name for name in _categorical_columns(table, options, ignored) if name != label)
+    segments = _segment_columns(table, options, {*parts, label, identifier, event_time})
+    unseen, ignored = ignored.intersection(segments), ignored.difference(segments)
     return Roles(
         label=label,
         id=identifier,
@@ -51,6 +57,9 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         label_time=label_time,
         weight=weight,
         value=value,
+        compare=compare,
+        segments=tuple(_feature_name(table, name) for name in segments),
+        unseen=tuple(_feature_name(table, name) for name in sorted(unseen)),
         label_topic=label_topic,
         ignored=ignored,
         categorical=categorical,
@@ -60,6 +69,29 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         copied=tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS),
         are_nested=not {*taken, *filter(None, [value])}.issubset(table.names),
     )
+
+
+def compared_path(options: FileOptions) -> str | None:
+    """Where the configuration has the incumbent's score, with the event or else with the label."""
+    return options.layout.compare or options.settings.compare
+
+
+def _segment_columns(table: Table, options: FileOptions, taken: set[str | None]) -> list[str]:
+    """A file may lack a field that the configuration names, or have it in later rows only."""
+    may_be_absent = table.open_ended or options.segments == options.settings.quality.segments
+    names = [
+        (_match(table.names, name) or name) if may_be_absent else _find_column(table, name, "--segments")
+        for name in options.segments
+    ]
+    if len(names) > MAX_SEGMENT_FIELDS:
+        raise ConfigError(f"--segments takes up to {MAX_SEGMENT_FIELDS} columns")
+    if others := [name for name in names if name in taken]:
+        raise ConfigError(f"segments are by features, and column {quoted(others[0])} has another role")
+    return list(dict.fromkeys(names))
+
+
+def _feature_name(table: Table, column: str) -> str:
+    return column.removeprefix("features." * table.has_events)
 
 
 def _configured(table: Table, options: FileOptions, path: str | None) -> str | None:

@@ -45,8 +45,10 @@ class FileOptions:
     label_delay_s: float | None = None
     weight: str | None = None
     value: str | None = None
+    compare: str | None = None
+    segments: tuple[str, ...] = ()
     label_topic: str | None = None
-    # Where an event's weight and value go, and the topics that its label may go to.
+    # Where an event's weight, value and incumbent's score go, and the topics that its label may go to.
     layout: EventLayout = field(default_factory=EventLayout)
     labels_topics: tuple[str, ...] = ()
 
@@ -60,7 +62,8 @@ class FileOptions:
     def under(self, config: Path | None, task: TaskName | None) -> Self:
         """With a configuration file's settings. A fault in those shows now, before a long look at the labels."""
         task = task or configured_task(config)
-        return replace(self, settings=load_shard_settings(config, task or "multiclass"), task=task)
+        settings = load_shard_settings(config, task or "multiclass")
+        return replace(self, settings=settings, task=task, segments=self.segments or settings.quality.segments)
 
 
 class BadRow(NamedTuple):
@@ -117,10 +120,14 @@ class Roles:
     event_time: str | None = None
     label_time: str | None = None
     weight: str | None = None
+    compare: str | None = None
     label_topic: str | None = None
     # It stays a feature, unless it is ignored.
     value: str | None = None
     ignored: frozenset[str] = frozenset()
+    # The features that have segments, and those of them that the model must not see.
+    segments: tuple[str, ...] = ()
+    unseen: tuple[str, ...] = ()
     # The features that the options or the file declare to be categories, and with those the configuration's.
     categorical: tuple[str, ...] = ()
     codes: frozenset[str] = frozenset()
@@ -141,7 +148,12 @@ class Roles:
     def columns(self) -> dict[str, str]:
         """The column that fills each field of `Rows`."""
         named = {"labels": self.label, "ids": self.id, "event_times": self.event_time, "label_times": self.label_time}
-        named |= {"weights": self.weight, "values": self.value, "label_topics": self.label_topic}
+        named |= {
+            "weights": self.weight,
+            "values": self.value,
+            "compared": self.compare,
+            "label_topics": self.label_topic,
+        }
         return {role: name for role, name in named.items() if name is not None}
 
     @property
@@ -163,6 +175,7 @@ class Rows:
     label_times: Sequence[Any] | None = None
     weights: Sequence[Any] | None = None
     values: Sequence[Any] | None = None
+    compared: Sequence[Any] | None = None
     label_topics: Sequence[Any] | None = None
     # Each encodes as a JSON object.
     copied: Sequence[Any] | None = None

@@ -108,6 +108,11 @@ class Classes:
     def hashes_of(self, labels: Sequence[Label | None]) -> Codes:
         return self._hashes.read(labels, self.hash_of)
 
+    def sides_of(self, labels: Sequence[Label | None]) -> Codes:
+        """In a binary task, 1 for a label of the positive class, 0 for one of the negative, and else NaN."""
+        hashes, positive = self.hashes_of(labels), self.hash_of(1 if self.pair[1] is None else self.pair[1])
+        return np.where(hashes > REFUSED, hashes == positive, np.nan)
+
     def hashes(self) -> Codes:
         """By code, with room for all. NaN for a class that is dropped."""
         hashes = np.zeros(self.limit)

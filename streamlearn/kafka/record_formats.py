@@ -52,7 +52,8 @@ class RecordFormats:
                     readers[source] = FormatReader(
                         partial(self._registry.read, topic), partial(self._registry.to_json, topic)
                     )
-        self.decoder = Decoder(config.features, config.records, readers, config.topics.labels)
+        segments = config.shard_settings.quality.segments
+        self.decoder = Decoder(config.features, config.records, readers, config.topics.labels, segments)
         self._subject = prediction_subject(config) if config.records.predictions.format == "avro" else None
 
     @property

@@ -37,6 +37,7 @@ _ROWS_AT_ONCE, _VALUES_AT_ONCE, _TOKEN_ROWS_AT_ONCE = 4096, 2**19, 512
 # So many rows are worth a second core.
 _LEAST_SHARED_ROWS = 600
 _LARGEST_RAW = 3e38
+_FIRST_WEIGHED, _WEIGHED_EVERY = 512, 2**15
 
 
 class Auto(Learner):
@@ -157,6 +158,14 @@ class Auto(Learner):
             fields.compare(*self._encoded.field_of(column))
         if self._screen.admit_to(fields) or len(fields.owners) > derived:
             self._follow_fields(learned)
+        if learned % _WEIGHED_EVERY == 0 or (learned >= _FIRST_WEIGHED and learned.bit_count() == 1):
+            self._weigh_fields(min(_WEIGHED_EVERY / learned, 0.5) if self.usual_weights else 1.0)
+
+    def _weigh_fields(self, share: float) -> None:
+        """`share` is that of the labels since the last time, among all."""
+        now = {field.name: round(field.weight or 0, 4) for field in self.describe(self._encoded)[0]}
+        usual = {name: (1 - share) * self.usual_weights.get(name, 0) + share * now[name] for name in sorted(now)}
+        self.usual_weights = {name: weight for name, weight in usual.items() if weight}
 
     def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
         means, of_tokens = self._mean.run(steps.targets, steps.relative_weights, self._outputs), []
@@ -166,7 +175,8 @@ class Auto(Learner):
             in_order = np.where(steps.is_straggler, np.nan, in_order)
         if self._voids:
             steps.void_targets = np.where(np.isnan(steps.targets), np.nan, -1.0)
-            steps.void_targets[[] if steps.is_void is None else steps.is_void] = 1
+            if steps.is_void is not None:
+                steps.void_targets[steps.is_void] = 1
             steps.void_log_odds = np.full(len(steps), -np.inf, np.float32)
         raw = steps.raw.clip(-_LARGEST_RAW, _LARGEST_RAW).astype(np.float32)
         if self._moments.size:
@@ -259,6 +269,7 @@ class Auto(Learner):
             "inputs": list(self._inputs),
             "enricher": self.enricher.to_state(),
             "columns": self._columns,
+            "usual_weights": self.usual_weights,
         }
 
     def load(self, state: State) -> None:
@@ -275,7 +286,7 @@ class Auto(Learner):
         self._moments = np.zeros((MOMENTS, derived))
         is_listed = inputs[:1] == [members.MEAN] and len(set(inputs) & set(self._scored_by())) == len(inputs) > 1
         require(is_listed, "the blend's inputs")
-        self._inputs = inputs
+        self._inputs, self.usual_weights = inputs, value_of(state, "usual_weights", dict[str, float])
         self._blend.grow(members.first_weights(inputs), starts_again=False)
         self._grow_members()
         super().load(state)

@@ -31,8 +31,9 @@ def check_changes(
 ) -> None:
     """Raise StateError unless a model can go on under the new settings. It has these fields, and classes with counts.
 
-    Free to change are `model.frozen`, `threshold` and `flag_rate`, all of `late_labels` and `predictions`, and all of
-    `features` but `scale`. These fields must stay in `categorical`, and `model.classes` must keep what was learned.
+    Free to change are `model.frozen`, `threshold` and `flag_rate`, all of `late_labels`, `predictions` and `quality`,
+    and all of `features` but `scale`. These fields must stay in `categorical`, and `model.classes` must keep what was
+    learned.
     """
     changes = [*_model_changes(stored.model, new.model)]
     if not _fits(stored.model, new.model, classes):

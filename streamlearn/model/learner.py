@@ -3,6 +3,7 @@
 import functools
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -41,6 +42,8 @@ class Learner(Stored, ABC):
     enricher: Enricher | None = None
     # How many derived features are kept for a waiting event, and how many numbers for the blend.
     derived_sizes = 0, 0
+    # The fields' mean weights over its life, if it can tell.
+    usual_weights: Mapping[str, float] = {}
 
     @abstractmethod
     def configure(self, settings: ShardSettings, learned: int) -> None: ...

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import copy
+from heapq import nlargest
 from itertools import compress, zip_longest
 
 import numpy as np
@@ -20,7 +21,7 @@ from streamlearn.features.columns_kernel import NONE, VALUE_COUNTERS
 from streamlearn.features.encoder import Encoder
 from streamlearn.features.entity_history import NO_TIME
 from streamlearn.features.fields import AS_CODE, PROVEN
-from streamlearn.features.reading import Reader, Reading
+from streamlearn.features.reading import RECORD_TIME_FIELD, Reader, Reading
 from streamlearn.model.auto import Auto
 from streamlearn.model.learner import LearnerDescription, Paper
 from streamlearn.model.quantiles import Quantiles
@@ -30,6 +31,8 @@ from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, part_of, value_of
 from streamlearn.values.labels import Codes, read_targets, voids_among
 from streamlearn.values.stakes import read_values
+
+_HEAVY_FIELDS = 32
 
 # For each row its record time in milliseconds, or None.
 Times = Sequence[int | None] | None
@@ -253,6 +256,19 @@ class Model(Stored):
         fields, learners = self.learner.describe(self.encoder.columns)
         positive = None if self.positive is None else self.classes.labels[self.positive]
         return Description(positive_class=positive, columns=len(self.encoder.columns), fields=fields, learners=learners)
+
+    def reliance(self) -> dict[str, float]:
+        """Each field's share in the scores, lately or in all, since one that has gone missing loses its weight."""
+        fields, usual = self.describe().fields if self.learned else [], self.learner.usual_weights
+        # The paper's learners have no weights, and treat all fields alike.
+        weights = {field.name: 1 / len(fields) if field.weight is None else field.weight for field in fields}
+        return {name: max(weight, usual.get(name, 0.0)) for name, weight in weights.items()}
+
+    def heavy_fields(self) -> dict[str, float]:
+        """The few with the highest `reliance`, which get metrics of their own."""
+        weights = self.reliance()
+        weights.pop(RECORD_TIME_FIELD, None)
+        return {name: weights[name] for name in nlargest(_HEAVY_FIELDS, weights, weights.__getitem__)}
 
 
 def check_default(settings: ShardSettings, classes: Classes) -> None:

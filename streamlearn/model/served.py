@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from streamlearn.config.settings import TaskName
+from streamlearn.compiled.array_types import Doubles
+from streamlearn.config.settings import ShardSettings, TaskName
+from streamlearn.records import Batch
 
 # The prediction of a model or a baseline that knows no class yet. In regression a baseline has NaN.
 NO_CLASS = -1.0
@@ -13,7 +15,18 @@ PREDICTORS = 3
 # 1 if the model had learned anything, else 0. Then the event's weight, its score, and its value or NaN.
 IS_TRAINED, WEIGHT, SCORE, VALUE = range(PREDICTORS, PREDICTORS + 4)
 
-# The row of an event that stands for itself, and has no value.
-BLANK = np.where(np.arange(VALUE + 1) == WEIGHT, 1, np.nan)[None]
-
 SIZES: dict[TaskName, int] = {"multiclass": WEIGHT + 1, "binary": VALUE + 1, "regression": WEIGHT + 1}
+
+
+def notes_of(settings: ShardSettings) -> int:
+    """How many **notes** follow: the incumbent's number, and a key for each field that has segments."""
+    return 1 + len(settings.quality.segments) if settings.compare or settings.quality.segments else 0
+
+
+def rows_of(batch: Batch, notes: Doubles, task: TaskName) -> Doubles:
+    """For each of a batch's rows, what is known of it before it is scored."""
+    rows = np.full((len(batch), SIZES[task] + notes.shape[1]), np.nan)
+    rows[:, WEIGHT], rows[:, SIZES[task] :] = 1 if batch.weights is None else batch.weights, notes
+    if batch.values is not None and task == "binary":
+        rows[:, VALUE] = batch.values
+    return rows

@@ -23,6 +23,7 @@ class Metric(NamedTuple):
 _PARTITION = ("partition",)
 _CLASS = ("partition", "class")
 _FIELD = ("partition", "field")
+_SEGMENT = ("partition", "field", "value")
 _TOPIC = ("partition", "topic")
 _TABLE = ("partition", "table")
 STAGE_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
@@ -44,8 +45,9 @@ PARTITIONS = (
     Metric("dead_letters", "counter", ("partition", "reason"), "Records sent to the dead-letter topic."),
     Metric("tombstones", "counter", _PARTITION, "Records without a value, which are skipped."),
     Metric("generation", "gauge", _PARTITION, "How often the shard's model has been replaced."),
-    Metric("field_weight", "gauge", _FIELD, "A field's share in recent scores, for the fields that count most."),
+    Metric("field_weight", "gauge", _FIELD, "A field's share in the scores, for the fields that count most."),
     Metric("field_events", "counter", _FIELD, "Events that had a value in such a field."),
+    Metric("field_shift", "gauge", (*_FIELD, "segment"), "While a field has left its past: how far, times its weight."),
     Metric("drift", "gauge", _PARTITION, "1 while a drift alarm is recent, else 0."),
     Metric("features", "gauge", _PARTITION, "Columns of the model: numeric fields and common categories."),
     Metric("budget_used_ratio", "gauge", _PARTITION, "Support vectors held, as a share of the budget."),
@@ -70,6 +72,26 @@ PARTITIONS = (
         "gauge",
         _PARTITION,
         "Age of the oldest commit that no checkpoint file holds yet; 0 when there is none.",
+    ),
+)
+# These are the shard's state, so their sums over partitions are those of the deployment.
+_COMPARED = (
+    ("labels", (), "Judged labels for which the incumbent gave a number."),
+    ("weight", (), "Their weight, if both models have a loss."),
+    ("loss", ("predictor",), "Sum of each model's weighted losses on those labels."),
+    ("low", (), "Lower end of the 95% confidence sequence for streamlearn's mean loss minus the incumbent's."),
+    ("high", (), "Its upper end."),
+    ("lead", (), "1 if streamlearn is shown to be ahead, -1 if the incumbent is, and else 0."),
+    ("ranking", ("predictor", "score"), "Each model's ROC AUC, average precision, and recalls at one flag rate."),
+)
+MONITORED = (
+    *(Metric(f"comparison_{name}", "gauge", (*_PARTITION, *labels), text) for name, labels, text in _COMPARED),
+    Metric("segment_labels", "gauge", _SEGMENT, "Labels of the events that have this value in this field."),
+    Metric("segment_weight", "gauge", _SEGMENT, "Weight of those that the scores count."),
+    Metric("segment_loss", "gauge", _SEGMENT, "Sum of their weighted losses: log loss, mistakes or squared error."),
+    *(
+        Metric(f"segment_comparison_{name}", "gauge", (*_SEGMENT, *labels), f"As comparison_{name}, within a segment.")
+        for name, labels, _ in _COMPARED
     ),
 )
 
@@ -97,11 +119,12 @@ SERVE = (
     Metric("serve_generation", "gauge", _PARTITION, "The generation of that copy."),
     Metric("serve_requests", "counter", ("route", "code"), "Requests to `predict` and `explain`, by HTTP status."),
     Metric("serve_predictions", "counter", (), "Events scored."),
+    Metric("serve_missing_fields", "counter", ("field",), "Scored events without one of the fields that count most."),
     Metric("serve_connections", "gauge", (), "Open connections."),
     Metric(
         "serve_request_seconds", "histogram", (), "From a request's headers to its answer, for those that were scored."
     ),
 )
 
-OF_WORKERS = (*TOTALS, *RECENT, *CLASSES, *QUANTILES, *TOPICS, *PARTITIONS, *WORKER)
+OF_WORKERS = (*TOTALS, *RECENT, *CLASSES, *QUANTILES, *TOPICS, *PARTITIONS, *MONITORED, *WORKER)
 ALL = (*OF_WORKERS, *SERVE)

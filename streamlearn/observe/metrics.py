@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from importlib.metadata import version
 from itertools import product
 
@@ -36,9 +36,11 @@ class PartitionMetrics:
         self.offsets = [0]
         # The sequence that the shard reached if its last commit succeeded although the answer was lost.
         self.sequence_in_doubt: int | None = None
-        # The fields that have series, and when their weights were last taken.
-        self.fields: set[str] = set()
-        self.weighed_s = -math.inf
+        # The monitor's series and when they are due again, and the shifts and the leader that the log has told of.
+        self.monitored: Values = {}
+        self.review_s = -math.inf
+        self.told: Set[Hashable] | None = None
+        self.leader: object = None
         self.report = report
         self.committed(report, Counter(), 0)
 
@@ -142,7 +144,8 @@ class Metrics(Collector):
         partitions = dict(self.partitions)
         values = self._values | {("partitions",): len(partitions)}
         for number, series in partitions.items():
-            values |= {(name, str(number), *labels): value for (name, *labels), value in dict(series.values).items()}
+            of_shard = series.values | series.monitored
+            values |= {(name, str(number), *labels): value for (name, *labels), value in of_shard.items()}
         return families_of(catalog.OF_WORKERS, self._model, values | self._histograms)
 
 

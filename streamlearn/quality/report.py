@@ -29,7 +29,7 @@ class Totals(Struct, kw_only=True):
     # The other baseline is the last label. In regression the first is the mean so far.
     last_label_mistakes: float = 0
     log_loss: float = 0.0
-    # Binary: of always giving the positive class its share of the labels so far.
+    # Of always giving each class its share of the labels so far.
     baseline_log_loss: float = 0.0
     squared_error: float = 0.0
     absolute_error: float = 0.0
@@ -145,3 +145,7 @@ class Report(Struct, kw_only=True):
     labels_topics: dict[str, TopicTotals] = {}
     # By name. Only `auto` has any.
     tables: dict[str, TableUsage] = {}
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

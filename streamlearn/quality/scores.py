@@ -19,12 +19,14 @@ from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, require
 
 WINDOW_LABELS = 1000
-# A segment is a part of the labels that has figures of its own: all of them, or those of one class, by its code.
+# A group of labels has figures of its own: all of them, or those of one class, by its code.
 ALL, FIRST_CLASS = range(2)
 # Each predictor is judged by the measures that its task has. They are named as in `Totals`.
 MEASURES = ("mistakes", "log_loss", "absolute_error", "squared_error")
 MISTAKES, LOG_LOSS, ABSOLUTE_ERROR, SQUARED_ERROR = range(len(MEASURES))
-# The counts of a segment. Predictions count under the class that was predicted.
+# Among a label's losses, those of the incumbent follow the predictors'.
+INCUMBENT = PREDICTORS
+# The counts of a group. Predictions count under the class that was predicted.
 LABELS, UNTRAINED, PREDICTIONS, VOIDS = range(4)
 # Its sums of weights: of its labels, those that are judged, those that were predicted, its predictions that were
 # judged, and the void labels. Then the value of the judged labels, and of those that were predicted.
@@ -40,10 +42,10 @@ DWARF_RATIO, DWARFED_LABELS = 100.0, 50
 
 
 class Figures(NamedTuple):
-    # By segment.
+    # By group.
     counts: Integers
     weights: Doubles
-    # By segment, predictor and measure.
+    # By group, predictor and measure.
     sums: Doubles
     # By predictor, measure and place in the ring of the latest labels.
     window: Doubles
@@ -85,11 +87,11 @@ class Scores(Stored):
 
     def __init__(self, task: TaskName) -> None:
         self._task = task
-        segments = FIRST_CLASS + {"regression": 0, "binary": 2, "multiclass": MAX_CLASSES}[task]
+        groups = FIRST_CLASS + {"regression": 0, "binary": 2, "multiclass": MAX_CLASSES}[task]
         self._figures = Figures(
-            counts=np.zeros((segments, 4), np.int64),
-            weights=np.zeros((segments, 7)),
-            sums=np.zeros((segments, PREDICTORS, len(MEASURES))),
+            counts=np.zeros((groups, 4), np.int64),
+            weights=np.zeros((groups, 7)),
+            sums=np.zeros((groups, PREDICTORS, len(MEASURES))),
             window=np.zeros((PREDICTORS, len(MEASURES), WINDOW_LABELS)),
             window_weights=np.zeros(WINDOW_LABELS),
             baselines=np.full(PREDICTORS, 0.0 if task == "regression" else NO_CLASS),
@@ -99,14 +101,17 @@ class Scores(Stored):
         )
         self.ranking = Ranking(2 * (task == "binary"))
 
-    def update(self, steps: Steps, probabilities: Doubles, served: Doubles) -> None:
+    def update(self, steps: Steps, probabilities: Doubles, served: Doubles) -> Doubles:
         """An event writes its slot's row of `served`, which has its weight and value already.
 
-        A label is evaluated against that row and the `probabilities`.
+        A label is evaluated against that row and the `probabilities`. Returns the losses by step, predictor and
+        measure, without weights, and NaN where there is none.
         """
         is_void = np.zeros(len(steps), np.bool_) if steps.is_void is None else steps.is_void
         columns = Columns._make((*_columns_of(steps), is_void, probabilities))
-        _update(TASKS[self._task], columns, served, self._figures, self.ranking.arrays)
+        losses = np.full((len(steps), INCUMBENT + 1, len(MEASURES)), np.nan)
+        _update(TASKS[self._task], columns, served, self._figures, self.ranking.arrays, losses)
+        return losses
 
     @property
     def drifting(self) -> bool:
@@ -125,21 +130,14 @@ class Scores(Stored):
         return Totals(drift_alarms=alarms, **others)
 
     def by_class(self, names: Sequence[str]) -> dict[str, ClassTotals]:
-        segments = slice(FIRST_CLASS, FIRST_CLASS + len(names))
-        rows = zip(
-            names, self._figures.counts[segments].tolist(), self._figures.weights[segments].tolist(), strict=True
-        )
-        return {
-            name: ClassTotals(labels, hits, predictions, judged_predictions, untrained, labelled, judged, *values)
-            for name, (labels, untrained, predictions, _), (
-                labelled,
-                judged,
-                hits,
-                judged_predictions,
-                _,
-                *values,
-            ) in rows
-        }
+        totals = {}
+        for group, name in enumerate(names, FIRST_CLASS):
+            labels, untrained, predictions, _ = self._figures.counts[group].tolist()
+            labelled, judged, hits, judged_predictions, _, *values = self._figures.weights[group].tolist()
+            totals[name] = ClassTotals(
+                labels, hits, predictions, judged_predictions, untrained, labelled, judged, *values
+            )
+        return totals
 
     def recent(self, probabilities: bool, positive: int | None) -> Recent:
         """`positive` is the positive class's code, if there is one."""
@@ -171,7 +169,9 @@ class Scores(Stored):
 
 
 @kernel
-def _update(task: int, steps: Columns, all_served: Doubles, figures: Figures, ranks: ranking.Arrays) -> None:
+def _update(
+    task: int, steps: Columns, all_served: Doubles, figures: Figures, ranks: ranking.Arrays, losses: Doubles
+) -> None:
     """In regression a code is the target itself."""
     counts = figures.counts
     for step in range(len(steps.codes)):
@@ -184,25 +184,28 @@ def _update(task: int, steps: Columns, all_served: Doubles, figures: Figures, ra
             figures.weights[ALL, VOIDED] += weight
         if math.isnan(code) or not weight > 0:
             continue
-        segment = FIRST_CLASS + int(code) if task != REGRESSION and code >= 0 else ALL
+        group = FIRST_CLASS + int(code) if task != REGRESSION and code >= 0 else ALL
         if served[IS_TRAINED]:
-            _judge(task, served, code, _log_loss(steps.probabilities, step, code), segment, figures)
+            losses[step, MODEL, LOG_LOSS] = (
+                _log_loss(steps.probabilities, step, code) if task != REGRESSION else math.nan
+            )
+            _judge(task, served, code, losses[step], group, figures)
             if task == BINARY and code >= 0 and not math.isnan(served[SCORE]):
                 ranking.observe(ranks, int(code), served[SCORE], served[MODEL], weight, served[VALUE])
         _count(figures, ALL, served)
         if task == REGRESSION:
             _follow_mean(code, weight, figures.baselines, figures.mean)
         elif code >= 0:
-            _count(figures, segment, served)
+            _count(figures, group, served)
             _follow_majority(code, figures.weights, figures.baselines)
 
 
 @inlined
-def _count(figures: Figures, segment: int, served: Doubles) -> None:
-    figures.counts[segment, LABELS] += 1
-    figures.counts[segment, UNTRAINED] += not served[IS_TRAINED]
-    figures.weights[segment, LABELLED] += served[WEIGHT]
-    figures.weights[segment, JUDGED] += served[WEIGHT] * (served[IS_TRAINED] != 0)
+def _count(figures: Figures, group: int, served: Doubles) -> None:
+    figures.counts[group, LABELS] += 1
+    figures.counts[group, UNTRAINED] += not served[IS_TRAINED]
+    figures.weights[group, LABELLED] += served[WEIGHT]
+    figures.weights[group, JUDGED] += served[WEIGHT] * (served[IS_TRAINED] != 0)
 
 
 @inlined
@@ -219,65 +222,60 @@ def _serve(task: int, steps: Columns, step: int, served: Doubles, figures: Figur
 
 
 @inlined
-def _judge(task: int, served: Doubles, code: float, log_loss: float, segment: int, figures: Figures) -> None:
+def _judge(task: int, served: Doubles, code: float, losses: Doubles, group: int, figures: Figures) -> None:
     counts, weights, weight = figures.counts, figures.weights, served[WEIGHT]
     figures.window_weights[(counts[ALL, LABELS] - counts[ALL, UNTRAINED]) % WINDOW_LABELS] = weight
     if math.isnan(served[BASELINE]) if task == REGRESSION else served[BASELINE] < 0:
         # After a warm start the baselines had nothing to go by. Any real one would have, so they answer now.
         served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
+    if task != REGRESSION and group != ALL:
+        losses[BASELINE, LOG_LOSS] = _baseline_log_loss(figures, group)
     for predictor in range(PREDICTORS):
         if task == REGRESSION:
             error = abs(served[predictor] - code)
-            _add(figures, segment, predictor, ABSOLUTE_ERROR, weight * error)
-            _add(figures, segment, predictor, SQUARED_ERROR, weight * error * error)
+            losses[predictor, ABSOLUTE_ERROR], losses[predictor, SQUARED_ERROR] = error, error * error
         else:
-            _add(figures, segment, predictor, MISTAKES, weight * (served[predictor] != code))
+            losses[predictor, MISTAKES] = served[predictor] != code
+        for measure in (ABSOLUTE_ERROR, SQUARED_ERROR) if task == REGRESSION else (MISTAKES, LOG_LOSS):
+            loss = losses[predictor, measure]
+            _add(figures, group, predictor, measure, weight * loss if loss == loss else 0.0)
     if task == REGRESSION:
         is_mistake, least_rate = drift.is_large(figures.drift, abs(served[MODEL] - code)), drift.LEAST_LARGE_RATE
     else:
         is_mistake, least_rate = served[MODEL] != code, drift.LEAST_MISTAKE_RATE
-        _add(figures, segment, MODEL, LOG_LOSS, weight * log_loss)
-        _add(
-            figures,
-            segment,
-            BASELINE,
-            LOG_LOSS,
-            weight * _baseline_log_loss(figures, segment) if task == BINARY else 0.0,
-        )
-        weights[segment, HITS] += weight * (not is_mistake)
+        weights[group, HITS] += weight * (not is_mistake)
         if 0 <= served[MODEL] < len(counts) - FIRST_CLASS:
             weights[FIRST_CLASS + int(served[MODEL]), JUDGED_PREDICTIONS] += weight
         if task == BINARY and served[VALUE] >= 0:
-            weights[segment, JUDGED_VALUE] += weight * served[VALUE]
-            weights[segment, HIT_VALUE] += weight * served[VALUE] * (not is_mistake)
+            weights[group, JUDGED_VALUE] += weight * served[VALUE]
+            weights[group, HIT_VALUE] += weight * served[VALUE] * (not is_mistake)
     if drift.alarms(figures.drift, is_mistake, least_rate):
         figures.alarms[ALARMS] += 1
         figures.alarms[LABELS_AT_ALARM] = counts[ALL, LABELS] + 1
 
 
 @inlined
-def _add(figures: Figures, segment: int, predictor: int, measure: int, loss: float) -> None:
+def _add(figures: Figures, group: int, predictor: int, measure: int, loss: float) -> None:
     judged = figures.counts[ALL, LABELS] - figures.counts[ALL, UNTRAINED]
     figures.window[predictor, measure, judged % WINDOW_LABELS] = loss
     figures.sums[ALL, predictor, measure] += loss
-    if segment != ALL:
-        figures.sums[segment, predictor, measure] += loss
+    if group != ALL:
+        figures.sums[group, predictor, measure] += loss
 
 
 @inlined
 def _log_loss(probabilities: Doubles, step: int, code: float) -> float:
-    """A class that wasn't known when the prediction was served had no probability, and adds no loss."""
+    """A class that wasn't known when the prediction was served had no probability, and so has NaN."""
     probability = probabilities[step, int(code)] if 0 <= code < probabilities.shape[1] else math.nan
-    return -math.log(max(probability, LEAST_PROBABILITY)) if probability == probability else 0.0
+    return -math.log(max(probability, LEAST_PROBABILITY)) if probability == probability else math.nan
 
 
 @inlined
-def _baseline_log_loss(figures: Figures, segment: int) -> float:
-    """The loss of giving each of two classes its share of the labels so far, which starts at half a label."""
+def _baseline_log_loss(figures: Figures, group: int) -> float:
+    """The loss of giving each class its share of the labels so far, which starts at half a label."""
     weights, counts = figures.weights, figures.counts
     unit = weights[ALL, LABELLED] / counts[ALL, LABELS] if weights[ALL, LABELLED] > 0 and counts[ALL, LABELS] else 1.0
-    both = weights[FIRST_CLASS, LABELLED] + weights[FIRST_CLASS + 1, LABELLED]
-    return 0.0 if segment == ALL else -math.log((weights[segment, LABELLED] + unit / 2) / (both + unit))
+    return -math.log((weights[group, LABELLED] + unit / 2) / (weights[ALL, LABELLED] + unit))
 
 
 @inlined

@@ -7,7 +7,7 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
 from streamlearn.observe import catalog
-from streamlearn.observe.metrics import Histogram, families_of
+from streamlearn.observe.metrics import MAX_LABEL_LENGTH, Histogram, families_of
 from streamlearn.serve.connections import Connections
 from streamlearn.serve.replicas import Replicas
 
@@ -31,6 +31,9 @@ class ServeMetrics(Collector):
             **{("serve_generation", number): shard.generation for number, shard in shards.items()},
             **{("serve_requests", route, str(status)): count for (route, status), count in self.requests.items()},
             ("serve_predictions",): self._predictions,
+            **{
+                ("serve_missing_fields", name[:MAX_LABEL_LENGTH]): n for name, n in dict(self._replicas.missing).items()
+            },
             ("serve_connections",): len(self._connections.open),
             ("serve_request_seconds",): self._request_s,
         }

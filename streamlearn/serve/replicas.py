@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from streamlearn.features.cells import count_rows
 from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.features.selection import Selection
-from streamlearn.records import Batch
+from streamlearn.records import Batch, Cells
 from streamlearn.shard.shard import Shard
 from streamlearn.state.journal import replay
 
@@ -19,6 +21,7 @@ _TURN_S, _CATCHING_UP_TURN_S, _LONGEST_TURN_S = 0.002, 0.02, 0.2
 _BEHIND_AFTER_S = 0.5
 _LEAST_ROWS = 16
 _LOOP_TURNS = 6
+_WEIGH_EVERY_S = 5.0
 
 
 @dataclass(slots=True, eq=False)
@@ -30,9 +33,20 @@ class Replica:
     shards: int | None
     seconds_per_row: float = 1e-4
     selection: Selection = field(init=False)
+    # The fields that count most, and when to look for them again.
+    _heavy: tuple[str, ...] = ()
+    _weigh_s: float = 0.0
 
     def __post_init__(self) -> None:
         self.selection = Selection(self.shard.settings.features)
+
+    def count_missing(self, cells: Cells, missing: Counter[str]) -> None:
+        """Add the rows that lack each of the fields that count most. The caller has the turn."""
+        if (now_s := time.monotonic()) >= self._weigh_s or not self._heavy:
+            self._heavy, self._weigh_s = tuple(self.shard.model.heavy_fields()), now_s + _WEIGH_EVERY_S
+        rows, present = len(cells.starts) - 1, dict(zip(cells.names, count_rows(cells).tolist(), strict=True))
+        for name in self._heavy:
+            missing[name] += rows - present.get(name, 0)
 
 
 class Replicas:
@@ -49,6 +63,8 @@ class Replicas:
         self.current_s = time.monotonic()
         # As `read_fields` last found them. A shard never loses one.
         self.fields: dict[str, None] = {}
+        # By field, the scored events that lacked it.
+        self.missing = Counter[str]()
         self._turn = asyncio.Lock()
 
     @property

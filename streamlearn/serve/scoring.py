@@ -86,7 +86,9 @@ class Scorer:
                 table = replica.selection.apply(table_from_flat_rows(rows[span]))
                 times = np.array(times_ms, np.int64), np.array(timed) if any(timed) else None
                 values = np.array([instance.record.value for instance in events])
-                predictions = replica.shard.predict(table, *times, values, explains=explains)
+                cells = replica.shard.model.read(table, *times)
+                replica.count_missing(cells, self._replicas.missing)
+                predictions = replica.shard.predict(cells, *times, values, explains=explains)
                 ids, copied = [record.id for record, *_ in events], [record.copied or None for record, *_ in events]
                 origins = Origins(ids, [instance.partition for instance in events], [None] * len(events), copied)
                 records = as_records(predictions, origins)

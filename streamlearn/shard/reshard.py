@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Integers
-from streamlearn.config.settings import TaskName
+from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import StateError
+from streamlearn.model import served
 from streamlearn.records import LEARN, Batch, DeadLetter, Original, Table
 from streamlearn.shard.late.events import PARTITION, WaitingEvents
 from streamlearn.shard.late.join import Join
-from streamlearn.shard.late.labels import WaitingLabel
+from streamlearn.shard.late.labels import EARLY_THEIRS, WaitingLabel
 from streamlearn.shard.late.queue import ID, ID_REST, SINCE_MS
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, WATERMARK_MS
 from streamlearn.shard.replacement import carry_over
@@ -28,6 +29,7 @@ class _EarlyLabel(NamedTuple):
     since_ms: int
     id_hash: tuple[int, int]
     label: WaitingLabel
+    theirs: float
 
 
 class Heir(NamedTuple):
@@ -51,13 +53,16 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
         origin = max(range(len(old)), key=lambda at: (old[at].model.learned, at == origin))
     shard = Shard.from_state(old[origin].to_state())
     shard.generation = max(earlier.generation for earlier in old)
+    if origin % count != number:
+        # No label may count in the comparisons of two shards.
+        shard.monitor.start_afresh()
     joins = {at: join for at in related if (join := old[at].join)}
     if not joins:
         shard.join = None
         return Heir(shard, origin, [])
-    task, labels = shard.settings.model.task, []
-    shard.join = _with_watermarks_of(joins.values(), task)
-    pool, waiting, completed = WaitingEvents(task), [], []
+    settings, labels = shard.settings, []
+    shard.join = _with_watermarks_of(joins.values(), settings)
+    pool, waiting, completed = WaitingEvents(settings), [], []
     for at, join in joins.items():
         join.compact()
         # All that waits keeps the time that it had left.
@@ -66,9 +71,10 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
         details = join.events.queue.details[: len(join.events.queue)].copy()
         # An event that came with an installed checkpoint may name a partition that its shard never read.
         details[details[:, PARTITION] % len(old) != at, PARTITION] = at
-        rows, events = np.flatnonzero(details[:, PARTITION] % count == number), WaitingEvents(task)
+        rows, events = np.flatnonzero(details[:, PARTITION] % count == number), WaitingEvents(settings)
         events.queue.fill(join.events.queue.entries[rows] + shift, details[rows])
         events.add_from(join.events, rows)
+        events.fit_notes(old[at].settings, settings)
         if at != origin:
             carry_over(events, old[at].model, shard.model, None)
         pool.add_from(events, np.arange(len(rows)))
@@ -77,16 +83,17 @@ def inherit(old: Sequence[Shard], number: int, count: int) -> Heir:
         for position, (first, rest, since_ms) in enumerate((join.labels.queue.entries + shift).tolist()):
             label = join.labels.at(position)
             if (label.partition if label.partition % len(old) == at else at) % count == number:
-                labels.append(_EarlyLabel(since_ms, (first, rest), label))
+                theirs = join.labels.queue.details.item(position, EARLY_THEIRS)
+                labels.append(_EarlyLabel(since_ms, (first, rest), label, theirs))
     _fill(shard.join, pool, waiting, completed)
     if (most := max(len(shard.join.events.queue), len(labels))) > shard.settings.late_labels.max_waiting:
         raise StateError(f"{most:,} events or labels would wait in shard {number}: raise late_labels.max_waiting")
     return Heir(shard, origin, _offer(shard, sorted(labels, key=lambda row: row.since_ms)) if labels else [])
 
 
-def _with_watermarks_of(joins: Collection[Join], task: TaskName) -> Join:
+def _with_watermarks_of(joins: Collection[Join], settings: ShardSettings) -> Join:
     """A new join with the latest of the events' watermarks, and the earliest of each labels topic's."""
-    new = Join(task)
+    new = Join(settings)
     new.delays[:] = max(joins, key=lambda join: len(join.events.queue)).delays
     marks = [deepcopy(join.watermarks) for join in joins]
     for each in (new.watermarks, *marks):
@@ -137,7 +144,10 @@ def _offer(shard: Shard, rows: list[_EarlyLabel]) -> list[DeadLetter]:
     )
     # They have moved the watermarks once already.
     watermarks = deepcopy(shard.join.watermarks)
-    outcome = shard.apply_joined(batch, shard.join, np.array([row.id_hash for row in rows], np.int64))
+    known = shard.served_rows(batch)
+    if shard.settings.compare:
+        known[:, served.SIZES[shard.settings.model.task]] = [row.theirs for row in rows]
+    outcome = shard.apply_joined(batch, shard.join, known, np.array([row.id_hash for row in rows], np.int64))
     shard.join.watermarks = watermarks
     return [
         labels[row].dead_letter(reason, detail) for row, reason, detail in outcome.rejections

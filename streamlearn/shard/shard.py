@@ -15,9 +15,21 @@ from streamlearn.model import served as kept
 from streamlearn.model.changes import check_changes
 from streamlearn.model.model import Model, accepted
 from streamlearn.model.reasons import reasons_for
+from streamlearn.quality.monitor import Monitor
 from streamlearn.quality.report import QuantileTotals, Report
 from streamlearn.quality.scores import Scores
-from streamlearn.records import LEARN, SCORE, WAS_PREDICTED, Batch, Outcome, Predictions, Reason, Rejection, Table
+from streamlearn.records import (
+    LEARN,
+    SCORE,
+    WAS_PREDICTED,
+    Batch,
+    Cells,
+    Outcome,
+    Predictions,
+    Reason,
+    Rejection,
+    Table,
+)
 from streamlearn.shard.late.join import Join
 from streamlearn.shard.late.plan_kernel import JOIN_COUNTERS
 from streamlearn.shard.replacement import carry_over, check_replacement, class_codes
@@ -30,7 +42,7 @@ _STEPS_AT_ONCE = 8192
 
 
 class Shard(Stored):
-    """The state machine of one model. It owns a model, its running scores and the join of late labels.
+    """The state machine of one model. It owns a model, its running scores, its monitor and the join of late labels.
 
     The worker, recovery and `evaluate` call `apply`, one thread at a time. It does no I/O and reads no clock, so its
     state and its outcomes, but for their reasons, are the same bit for bit wherever batches are cut, and across
@@ -42,13 +54,14 @@ class Shard(Stored):
     def __init__(self, settings: ShardSettings, model: Model | None = None) -> None:
         self.model = model or Model(settings)
         self.scores = Scores(settings.model.task)
+        self.monitor = Monitor(settings)
         # How often the model has been replaced.
         self.generation = 0
         self._received_labels = 0
         self._last_label_ms: int | None = None
         self._value_counters = np.zeros(len(VALUE_COUNTERS), np.int64)
         self._join_counters = np.zeros(len(JOIN_COUNTERS), np.int64)
-        self.join = Join(settings.model.task) if settings.late_labels.enabled else None
+        self.join = Join(settings) if settings.late_labels.enabled else None
 
     @property
     def settings(self) -> ShardSettings:
@@ -58,7 +71,7 @@ class Shard(Stored):
         """Score each event and learn each label, in the batch's order. Without `explains` no reasons are given."""
         reasons = self.settings.predictions.reasons * explains
         if self.join and self.settings.late_labels.enabled:
-            outcome = self.apply_joined(batch, self.join, reasons=reasons)
+            outcome = self.apply_joined(batch, self.join, self.served_rows(batch), reasons=reasons)
         else:
             outcome = self._apply_inline(batch, reasons)
             if self.join:
@@ -80,6 +93,7 @@ class Shard(Stored):
 
     def _swap_sides(self) -> None:
         self.scores.ranking.forget()
+        self.monitor.start_afresh()
         if self.join:
             self.join.events.queue.details[:, kept.SCORE] *= -1
 
@@ -99,26 +113,30 @@ class Shard(Stored):
         if self.settings.late_labels.void:
             steps.set_voids_apart()
         self._run(batch, steps)
-        served = kept.BLANK[:, : kept.SIZES[self.settings.model.task]].repeat(len(steps), axis=0)
-        if batch.weights is not None:
-            served[:, kept.WEIGHT] = batch.weights
-        if batch.values is not None and self.settings.model.task == "binary":
-            served[:, kept.VALUE] = batch.values
-        self.scores.update(steps, steps.probabilities, served)
+        served = self.served_rows(batch)
+        self.monitor.update(steps, served, self.scores.update(steps, steps.probabilities, served), batch, self.model)
         return Outcome(self._predictions(steps, steps.is_recorded, reasons), rejections, [])
 
-    def apply_joined(self, batch: Batch, join: Join, id_hashes: Integers | None = None, reasons: int = 0) -> Outcome:
-        """`id_hashes` stand in for the batch's ids."""
+    def apply_joined(
+        self, batch: Batch, join: Join, known: Doubles, id_hashes: Integers | None = None, reasons: int = 0
+    ) -> Outcome:
+        """`known` are its `served_rows`. `id_hashes` stand in for its ids."""
         cells = self.model.read(batch.features, batch.times_ms, batch.timed)
-        plan = join.plan(batch, cells, id_hashes, self.model, self._join_counters)
+        plan = join.plan(batch, cells, known, id_hashes, self.model, self._join_counters)
         parts, served = [], join.events.queue.details
         for start in range(0, max(len(plan.rows), 1), _STEPS_AT_ONCE):
             steps = join.steps(plan, slice(start, start + _STEPS_AT_ONCE), batch, self.model)
             self._run(batch, steps)
             join.events.keep_served(steps)
-            self.scores.update(steps, join.events.probabilities(steps.slots, steps.probabilities.shape[1]), served)
+            probabilities = join.events.probabilities(steps.slots, steps.probabilities.shape[1])
+            losses = self.scores.update(steps, probabilities, served)
+            self.monitor.update(steps, served[steps.slots], losses, batch, self.model)
             parts.append(self._predictions(steps, steps.is_recorded, reasons))
         return Outcome(Predictions.concat(parts), plan.rejections, plan.dead_letters)
+
+    def served_rows(self, batch: Batch) -> Doubles:
+        """What is known of each row before it is scored."""
+        return kept.rows_of(batch, self.monitor.notes(batch, self.model), self.settings.model.task)
 
     def _run(self, batch: Batch, steps: Steps) -> None:
         """An event that was predicted before it was replayed isn't published or counted again."""
@@ -141,7 +159,7 @@ class Shard(Stored):
 
     def predict(
         self,
-        table: Table,
+        table: Table | Cells,
         times_ms: Integers,
         timed: Flags | None,
         values: Doubles | None = None,
@@ -200,8 +218,11 @@ class Shard(Stored):
         except ConfigError as error:
             raise StateError(f"the configuration doesn't fit the stored model: {error}. Change that key") from None
         self.follow_classes(*before)
+        if self.join:
+            self.join.events.fit_notes(self.monitor.settings, settings)
+        self.monitor = self.monitor.under(settings)
         if settings.late_labels.enabled and self.join is None:
-            self.join = Join(settings.model.task)
+            self.join = Join(settings)
         if self.join and settings.predictions.levels != levels:
             self.join.events.forget_quantiles()
 
@@ -226,11 +247,13 @@ class Shard(Stored):
             self.scores = Scores(settings.model.task)
         self.model = new
         self.generation += 1
+        self.monitor.start_afresh()
         self.reconfigure(settings)
 
     def take_waiting_from(self, source: "Shard") -> None:
         """For a new shard that goes on with the stream of `source`, before it takes over its model."""
         if self.join and source.join:
+            source.join.events.fit_notes(source.settings, self.settings)
             self.join, self.model = source.join, source.model
             self.join.start_warm()
 
@@ -240,6 +263,7 @@ class Shard(Stored):
             "settings": msgspec.json.encode(self.settings).decode(),
             "model": self.model.to_state(),
             "last_label_ms": self._last_label_ms,
+            "monitor": self.monitor.to_state(),
         }
 
     @classmethod
@@ -253,8 +277,10 @@ class Shard(Stored):
             raise StateError(f"the stored state is damaged: settings: {error}") from None
         shard._last_label_ms = None if state.get("last_label_ms") is None else value_of(state, "last_label_ms", int)
         if state.get("join") is not None:
-            shard.join = Join(settings.model.task)
+            shard.join = Join(settings)
         shard.load(state)
+        if state.get("monitor") is not None:
+            shard.monitor.load(part_of(state, "monitor"))
         require(min(*shard._value_counters, *shard._join_counters) >= 0, "a count is negative")
         if shard.join:
             shard.join.events.check_widths((shard.model.served_columns, *shard.model.learner.derived_sizes))

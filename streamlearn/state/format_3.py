@@ -49,7 +49,7 @@ def migrate_estimator(state: State) -> State:
 
 def migrate_journal_entry(state: State) -> State:
     batches = [
-        {"version": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "labels_topics": []}
+        {"version": 2} | batch | {"read_until_ms": batch.get("labels_until_ms"), "labels_topics": [], "segments": []}
         for batch in state["batches"]
     ]
     return state | {"batches": batches}
@@ -187,7 +187,7 @@ def _join(join: State, task: str, has_interval: bool) -> State:
     # The blend now has other inputs, and so learns nothing from these events.
     served["scores"] = {"starts": np.zeros(len(details) + 1, np.int64), "0": np.zeros(0, np.float32)}
     cells, labels = {"starts": events["starts"], "0": events["fields"], "1": events["values"]}, join["labels"]
-    early = labels["queue"] | {"details": np.insert(labels["queue"]["details"], 0, _NEVER_MS, axis=1)}
+    early = labels["queue"] | {"details": np.insert(labels["queue"]["details"], [0, 0], [_NEVER_MS, np.nan], axis=1)}
     return join | {
         "events": events
         | {"queue": events["queue"] | {"details": np.column_stack(columns)}, "cells": cells, "served": served},

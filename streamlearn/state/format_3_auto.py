@@ -60,6 +60,7 @@ def migrate_auto(model: State, task: str) -> State:
         "lineup": lineup | {"sparse": designs, "had_tokens": stacked is not None},
         "members": members,
         "inputs": list(weights),
+        "usual_weights": {},
         "blend": {"arrays": blend | {"covariance": 5e-4 * np.eye(len(weights), lanes)}},
         # Every column counts as proven.
         "relevance": {"tests": tests, "totals": np.array([0.0, 0, 0, 1]), "factors": np.ones(columns, np.float32)},

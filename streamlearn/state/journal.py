@@ -63,6 +63,8 @@ def _batch_state(batch: Batch) -> State:
         "labels_topics": batch.labels_topics,
         "weights": batch.weights,
         "values": batch.values,
+        "compared": batch.compared,
+        "segments": batch.segments,
         **_features_state(batch.features),
         "labels": batch.labels,
         "sources": batch.sources,
@@ -104,6 +106,9 @@ def _batch_from(state: State, shard: int) -> Batch:
     weights, values = column("weights", np.float64), column("values", np.float64)
     require(weights is None or ((weights >= 0) & (weights <= MAX_WEIGHT)).all(), "a row's weight")
     require(values is None or not (np.abs(values) > MAX_VALUE).any(), "a row's value")
+    compared = None if state.get("compared") is None else value_of(state, "compared", list[Label | None])
+    segments = value_of(state, "segments", tuple[list[str | None], ...])
+    require({len(column) for column in (compared or ids, *segments)} == {count}, "the length of a column")
     kind = partial(OldBatch, version=value_of(state, "version", int)) if "version" in state else Batch
     return kind(
         *(ids, times_ms, kinds, features, labels, sources, partitions, offsets, originals),
@@ -114,6 +119,8 @@ def _batch_from(state: State, shard: int) -> Batch:
         labels_topics=topics,
         weights=weights,
         values=values,
+        compared=compared,
+        segments=segments,
     )
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ MAX_NAME_LENGTH = 512
 MAX_DEPTH = 32
 # A longer string is cut to this length.
 MAX_WORD_LENGTH = 4096
+# And to this one where it names a segment.
+MAX_TEXT_LENGTH = 100
 
 # A table may be nearly empty only while it is small.
 _SMALL_TABLE_CELLS = 16_384
@@ -134,6 +136,19 @@ def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]
             if says_more_than_its_number(text):
                 word_of[value] = text[:MAX_WORD_LENGTH]
     return number_of, word_of
+
+
+def texts_of(table: Table, name: str) -> list[str | None]:
+    """One field's values as they are shown, cut to a length that suits a metric's label."""
+    if name not in table.names:
+        return [None] * len(table.numbers)
+    column = table.names.index(name)
+    numbers, words = table.numbers[:, column], table.words.get(column)
+    if words and np.isnan(numbers).all() and max(map(len, filter(None, set(words))), default=0) <= MAX_TEXT_LENGTH:
+        return words
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    texts = np.array([None if math.isnan(number) else f"{number:.16g}" for number in distinct.tolist()], object)
+    return [word[:MAX_TEXT_LENGTH] if word else text for word, text in zip_longest(words or (), texts[codes].tolist())]
 
 
 def changed(table: Table, changes: Changes) -> Table:

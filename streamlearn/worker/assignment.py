@@ -17,9 +17,9 @@ from typing import Any
 from streamlearn.kafka.group import Group
 from streamlearn.observe.metrics import Metrics, PartitionMetrics
 from streamlearn.worker.durable import DurableShard, positions_of
-from streamlearn.worker.heavy_fields import watch_heavy_fields
 from streamlearn.worker.intake import Intake
 from streamlearn.worker.label_warnings import LabelWarnings
+from streamlearn.worker.monitoring import review
 from streamlearn.worker.restore import Job, Restorer
 from streamlearn.worker.snapshots import Snapshotter
 from streamlearn.worker.zombies import ZombieFencer
@@ -148,7 +148,7 @@ class Assignment:
                 series.set("snapshot_bytes", slot.shard.snapshot_bytes)
                 self._intake.report_lag(slot.shard, series)
                 self._label_warnings.review(slot.shard, series.report)
-                watch_heavy_fields(slot.shard.state.model, series, now_s)
+                review(number, slot.shard.state, series, now_s)
 
     def _follow_group(self) -> None:
         owned = self._group.owned

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from streamlearn.observe.metrics import Metrics
 from streamlearn.quality.report import Report
-from streamlearn.records import Cells, Reason, Table
+from streamlearn.records import Reason
 from streamlearn.worker.durable import DurableShard
-from streamlearn.worker.heavy_fields import count_heavy_fields
 from streamlearn.worker.pipeline import Processed
 
 
@@ -25,7 +24,6 @@ class PendingMetrics:
         # It has every shard that was added, if only with 0.
         self._tombstones: Counter[DurableShard] = Counter()
         self._reached: list[tuple[DurableShard, Report, list[int]]] = []
-        self._features: list[tuple[int, Table | Cells]] = []
         self._closed_at_s = 0.0
 
     def add(self, shard: DurableShard, processed: Processed) -> None:
@@ -33,7 +31,6 @@ class PendingMetrics:
         self._tombstones[shard] += processed.tombstones
         for letter in processed.dead_letters:
             self._dead_letters[shard][letter.reason] += 1
-        self._features += [(shard.number, batch.features) for batch in processed.batches]
         if processed.batches:
             self._decode_s.append(processed.decode_s)
             self._model_s.append(processed.model_s)
@@ -59,5 +56,3 @@ class PendingMetrics:
             series = metrics.partitions[shard.number]
             series.committed(report, self._dead_letters[shard], self._tombstones[shard])
             series.offsets = offsets
-        for number, features in self._features:
-            count_heavy_fields(features, metrics.partitions[number])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamlearn.codecs.decoder import Decoder
 from streamlearn.codecs.json.predictions import encode_predictions
 from streamlearn.codecs.messages import SCHEMA_HEADER, Messages
+from streamlearn.config.settings import EventLayout, RecordsConfig, ShardSettings
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.records import BOTH, Batch, DeadLetter, KafkaHeaders, Table, size_of_headers
 from streamlearn.shard.shard import Shard
@@ -46,7 +47,7 @@ class Pipeline:
         self.shard, settings = shard, shard.settings
         self._needs_keys = needs_keys
         self._has_codes = bool(settings.features.categories)
-        self._decoder = formats.decoder if formats else Decoder(settings.features)
+        self._decoder = formats.decoder if formats else _default_decoder(settings)
         self._encode = formats.encode if formats else encode_predictions
 
     def process(self, messages: Messages, read_until_ms: int | None = None) -> Processed:
@@ -98,3 +99,8 @@ class Pipeline:
             return key
         place = f"{batch.partitions[row]}:{batch.offsets[row]}"
         return str(place if batch.ids[row] is None else batch.ids[row]).encode()
+
+
+def _default_decoder(settings: ShardSettings) -> Decoder:
+    records = RecordsConfig(events=EventLayout(compare=settings.compare))
+    return Decoder(settings.features, records, segments=settings.quality.segments)

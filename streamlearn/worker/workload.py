@@ -21,6 +21,7 @@ from streamlearn.config.settings import (
     LearnerName,
     ModelConfig,
     PredictionExtras,
+    QualityConfig,
     ShardSettings,
     TaskName,
 )
@@ -65,7 +66,9 @@ def all_settings() -> Iterator[ShardSettings]:
             features=FeaturesConfig(categorical=("code",), entities=("user",) if learner == "auto" else ()),
             late_labels=late,
             predictions=replace(extras, interval=0.9 if task == "regression" else None),
+            quality=QualityConfig(segments=("user", "code")),
             value="x" if task == "binary" else None,
+            compare="theirs",
         )
 
 
@@ -73,7 +76,7 @@ def _records(settings: ShardSettings) -> Iterator[Record]:
     """Plain numbers at first, and then fields of every kind. Some late labels never come."""
     classes = 2 if settings.model.task == "binary" else 3
     for row in itertools.count():
-        event: Record = {"id": row, "features": {"x": row % 7, "y": row / 3}}
+        event: Record = {"id": row, "features": {"x": row % 7, "y": row / 3}, "theirs": row % 4 / 4}
         if row > 10:
             event["time"] = _START_S + row
             event["features"] |= {"user": f"u{row % 3}", "code": row % 4, "text": f"a b{row % 5}", "day": "2024-01-31"}
@@ -104,6 +107,7 @@ def run_stream(settings: ShardSettings, batch_sizes: Sequence[int]) -> None:
             table = table_from_flat_rows([{"x": 1, "user": "u1"}] * count)
             replica.predict(table, np.full(count, 1000 * _START_S), np.ones(count, np.bool_), explains=True)
         replica.report()
+        replica.monitor.evidence()
 
 
 def _messages(records: list[Record]) -> Messages:

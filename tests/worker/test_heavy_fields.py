@@ -1,8 +1,8 @@
 import pytest
+from streamlearn.worker.heavy_fields import count_heavy_fields, watch_heavy_fields
 
 from streamlearn.observe.metrics import PartitionMetrics
 from streamlearn.shard.shard import Shard
-from streamlearn.worker.heavy_fields import count_heavy_fields, watch_heavy_fields
 from streamlearn.worker.pipeline import Pipeline
 from tests.support.batches import settings_for
 from tests.support.events import messages_of, ring_events

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,14 @@ from streamlearn.config.settings import WHOLE_RECORD, EventLayout, LabelLayout
 from streamlearn.values.table import MAX_NAME_LENGTH
 
 # The first slots, whatever the source.
-ID, LABEL, TIME = range(3)
+ID, LABEL, TIME, COMPARED = range(4)
 # What a value says of its record. An UNUSUAL one is left to the general decoder.
 HAS_FEATURES, HAS_LABEL, UNUSUAL = 1, 2, 4
 NONE = -1
 
 # Paths grow with each level, and this bounds their memory.
 _MAX_PATH_LENGTH = 2 * MAX_NAME_LENGTH
+_NO_PATH = "." * (_MAX_PATH_LENGTH + 1)
 # In MongoDB's change events, whose documents are text.
 _DOCUMENTS, _PARTIAL_UPDATES = ("before", "after"), ("updateDescription", "patch")
 
@@ -54,6 +55,10 @@ class LayoutRoles:
         self._layouts = layouts
         self._slots = [{layout.id: ID, layout.label: LABEL, layout.time: TIME} for layout in layouts]
         self._features = [layout.features if isinstance(layout, EventLayout) else None for layout in layouts]
+        # The slot of the incumbent's answer is the same in each source.
+        self.compares = any(layout.compare for layout in layouts)
+        for source, layout in enumerate(layouts if self.compares else ()):
+            self._slot_of(source, layout.compare or _NO_PATH)
         for source, features in enumerate(self._features):
             if features:
                 # A slot takes one value of each record, which shows up a path that has two meanings.
@@ -123,9 +128,8 @@ class LayoutRoles:
 
     def _mark_features(self, source: int, marks: NDArray[np.uint8]) -> None:
         """An empty object is an event, unless a part such as the id is taken out of it."""
-        layout, features = self._layouts[source], self._features[source]
-        prefix = "" if features == WHOLE_RECORD else f"{features}."
-        holds_parts = any(path.startswith(prefix) for path in layout.parts)
+        layout = cast(EventLayout, self._layouts[source])
+        holds_parts = any(path.startswith(layout.features_prefix) for path in layout.parts)
         marks[[kind for kind in KINDS if kind not in (MISSING, OBJECT, ARRAY)]] |= UNUSUAL
         marks[[ARRAY] if holds_parts else [ARRAY, OBJECT]] |= HAS_FEATURES
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamlearn.codecs.envelopes import UPDATE, WITH_ROW
 from streamlearn.codecs.json.reader import read_json
-from streamlearn.codecs.json.roles import HAS_FEATURES, ID, LABEL, NONE, TIME, UNUSUAL, LayoutRoles, Roles
+from streamlearn.codecs.json.roles import COMPARED, HAS_FEATURES, ID, LABEL, NONE, TIME, UNUSUAL, LayoutRoles, Roles
 from streamlearn.codecs.json.scan_kernel import HAS_SCALARS, KEY_START, KEY_STOP, PARENT, scan_records
 from streamlearn.codecs.json.table_kernel import Sorted, as_array, sorted_values
 from streamlearn.codecs.json.text_kernel import Text, joined, text_of
@@ -96,6 +96,7 @@ class Scanner:
             self._copied(text, found, sources, unusual),
             updates,
             self._stakes(text, found, has_features, unusual) if self._layouts.stakes else None,
+            self._picked(_read_labels, text, found.spans[COMPARED], unusual) if self._layouts.compares else [],
         )
         return Scanned(raw, unusual)
 

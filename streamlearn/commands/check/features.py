@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamlearn.commands.check.report import CheckReport
 from streamlearn.commands.field_sample import FieldSample
+from streamlearn.commands.leaks import leaks
 from streamlearn.commands.output.plain_text import counted, name_of, table
 from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import ShardSettings
@@ -26,8 +27,8 @@ class _Value(NamedTuple):
     text: str
 
 
-def report_features(settings: ShardSettings, batches: list[Batch], report: CheckReport) -> None:
-    """The batches hold every feature, whatever `include` and `exclude` say."""
+def report_features(settings: ShardSettings, batches: list[Batch], labels: list[Batch], report: CheckReport) -> None:
+    """The batches hold every feature, whatever `include` and `exclude` say. `labels` are of the labels topics."""
     model = Model(settings)
     config = settings.features
     sample = FieldSample(model)
@@ -39,6 +40,8 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
         sample.add(selected[-1])
         for part, _ in model.reader.resolve(batch.features):
             _gather(part, values)
+    for batch in labels:
+        sample.add(batch)
     kinds = sample.kinds()
     events = sum(int((batch.kinds != LEARN).sum()) for batch in batches)
     rows: dict[str, tuple[str, str, str]] = {}
@@ -60,6 +63,10 @@ def report_features(settings: ShardSettings, batches: list[Batch], report: Check
     for name in sample.id_like()[:_MAX_FEATURES_SHOWN]:
         advice = "list it under features.categorical, or else features.exclude"
         report.warn("features", f"{quoted(name)} looks like ids or codes, and is read as a quantity: {advice}")
+    for leak in leaks(sample):
+        (report.warn if leak.is_likely else report.ok)("leaks", leak.sentence)
+    for name in (name for name in settings.quality.segments if not values.get(name)):
+        report.warn("segments", f"quality.segments names {quoted(name)}, which no sampled event has among its features")
     for sentence in packed_fields(selected, model):
         report.warn("features", sentence)
     for name in (name for name in config.entities if kinds.get(name) == "tags"):

@@ -20,6 +20,7 @@ from streamlearn.kafka.cluster import Cluster, Topic
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.kafka.sampling import sample
 from streamlearn.model.model import Model
+from streamlearn.quality.monitor import read_incumbent
 from streamlearn.records import EVENTS, LABELS, LEARN, Batch, Reason, Rejection
 from streamlearn.shard.class_warnings import one_class_warning, threshold_warning
 from streamlearn.values.labels import canonical, voids_among
@@ -57,7 +58,8 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
     for source, found in samples.items():
         _report_records(config, source, found, report)
         if source == EVENTS and any((batch.kinds != LEARN).any() for batch in found.batches):
-            report_features(config.shard_settings, found.batches, report)
+            labelled = [batch for at, other in samples.items() if at != EVENTS for batch in other.batches]
+            report_features(config.shard_settings, found.batches, labelled, report)
             _report_stakes(config, found.batches, report)
         elif source == EVENTS and found.batches and config.late_labels.enabled:
             # On a topic that is meant to hold both, labels may just have come in a burst.
@@ -65,6 +67,8 @@ def check_samples(cluster: Cluster, readable: dict[str, Topic], stored: Model | 
                 "features", f"none at {quoted(config.records.events.features)}, so every record reads as a label"
             )
     _report_classes(config, model, samples.values(), report)
+    if path := config.records.events.compare or config.records.labels.compare:
+        _report_incumbent(path, [batch for found in samples.values() for batch in found.batches], model, report)
     for source, name in enumerate(config.topics.labels, LABELS):
         if config.late_labels.window_s and not (source in samples and samples[source].count):
             report.warn(
@@ -145,6 +149,18 @@ def _report_stakes(config: Config, batches: list[Batch], report: CheckReport) ->
             "values",
             f"{len(values) - lacking:,} of {counted(len(values), 'event')} have a number at {quoted(layout.value)}",
         )
+
+
+def _report_incumbent(path: str, batches: list[Batch], model: Model, report: CheckReport) -> None:
+    numbers = read_incumbent([answer for batch in batches for answer in batch.compared or ()], model)
+    if usable := np.count_nonzero(~np.isnan(numbers)):
+        only_ranks = model.settings.model.task == "binary" and not 0 <= np.nanmin(numbers) <= np.nanmax(numbers) <= 1
+        ranks = ". It is no probability, so only the ranking is compared" * only_ranks
+        report.ok(
+            "incumbent", f"{usable:,} of {counted(len(numbers), 'record')} have its answer at {quoted(path)}{ranks}"
+        )
+    elif batches:
+        report.warn("incumbent", f"no sampled record has a usable answer at {quoted(path)}, so nothing is compared")
 
 
 def _report_classes(config: Config, model: Model, samples: Iterable[_Sample], report: CheckReport) -> None:

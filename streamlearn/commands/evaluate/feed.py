@@ -14,6 +14,7 @@ from streamlearn.config.settings import Config
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.quality.report import Totals
+from streamlearn.quality.shifts import Shift
 from streamlearn.records import EVENTS, DeadLetter, Reason
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
@@ -30,6 +31,8 @@ class Feed:
         self.model_s = 0.0
         self.rejected: Counter[Reason] = Counter()
         self.packed_fields: list[str] = []
+        # Every shift so far, as it was last seen. The shard keeps only each field's latest.
+        self.shifts: dict[object, Shift] = {}
         self._formats = RecordFormats(config)
         self._pipeline = Pipeline(self.shard, self._formats)
         self._findings = findings
@@ -64,6 +67,7 @@ class Feed:
             self._fed += len(part)
             start += len(part)
             self._extend_curve()
+        self.shifts |= {shift.key: shift for shift in self.shard.monitor.shifts(self.shard.model)}
         return values
 
     def running_s(self) -> float:

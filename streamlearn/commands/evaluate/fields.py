@@ -8,7 +8,11 @@ from streamlearn.commands.output.plain_text import counted
 from streamlearn.datafiles.roles import listed
 from streamlearn.errors import quoted
 from streamlearn.model.model import Model
+from streamlearn.quality.evidence import Figures
 from streamlearn.quality.report import Report
+from streamlearn.quality.segments import MISSING_NAME
+from streamlearn.quality.shifts import named
+from streamlearn.quality.verdict import shift_sentence
 from streamlearn.shard.no_skill import no_skill_warning
 
 _READ_AS = {
@@ -30,6 +34,7 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
     sample, model, totals = feed.sample, feed.shard.model, report.totals
     if warning := no_skill_warning(feed.shard, report):
         yield f"{warning} {_likely_cause(sample, model, feed.packed_fields)}"
+    yield from map(shift_sentence, named(feed.shifts.values()))
     if changes := totals.type_changes:
         yield f"{counted(changes, 'value')} didn't have the type of their column, such as a word among numbers."
     # Early on, any new category is ignored once or twice. A column of ids is ignored on every row.
@@ -59,6 +64,14 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
                 f"The table {quoted(name)} is full at {usage.keys:,} keys, and has forgotten {usage.forgotten:,}. "
                 "A larger features.max_table_mib may learn more."
             )
+
+
+def evidence_warnings(scores: Figures) -> Iterator[str]:
+    if (comparison := scores["comparison"]) and comparison["fault"]:
+        yield comparison["verdict"]
+    for field, by_value in scores["segments"].items():
+        if set(by_value) == {MISSING_NAME}:
+            yield f"No labelled row has {quoted(field)}, so it gives no segments."
 
 
 def _likely_cause(sample: FieldSample, model: Model, packed_fields: list[str]) -> str:

@@ -22,6 +22,7 @@ class Outputs:
     predictions: Path | None
     save: Path | None
     plot: Path | None
+    report: Path | None
 
     def check(self, data_paths: list[str], config: Path | None) -> None:
         """Raises ConfigError for an output that can't be written, or would replace a file of this run."""
@@ -29,7 +30,7 @@ class Outputs:
         for file in (file for path in data_paths for file in find_files(path)):
             with suppress(OSError, ValueError):
                 taken[_identity(sys.stdin.fileno() if file == "-" else Path(file))] = "the input file"
-        for option, path in (("--predictions", self.predictions), ("--save", self.save), ("--plot", self.plot)):
+        for option, path in ((f"--{name}", path) for name, path in vars(self).items()):
             if path is None:
                 continue
             if _identity(path) in taken:

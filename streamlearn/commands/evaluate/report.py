@@ -1,10 +1,16 @@
 """`evaluate`'s report as text."""
 
+from streamlearn.commands.output.evidence import evidence_tables
 from streamlearn.commands.output.plain_text import counted, facts, name_of, percent
 from streamlearn.commands.output.scores import Scores, score_tables
 
 
 def report_text(report: Scores) -> str:
+    tables = score_tables(report) if report["labels"] else []
+    return "\n\n".join([facts(report_facts(report)), *tables, *evidence_tables(report)])
+
+
+def report_facts(report: Scores) -> list[tuple[str, str]]:
     late = ", arriving late" if report["late_labels"] else ""
     inferred = " (inferred from the labels; --task overrides)" if report["task_inferred"] else ""
     head = [
@@ -19,8 +25,9 @@ def report_text(report: Scores) -> str:
         head.insert(2, ("Weight", f"column '{name_of(weight)}', by which every score counts a row"))
     if positive := report["positive_class"]:
         head.insert(-3, ("Positive", f"{name_of(positive)}, {percent(report['positive_rate'])} of the labels"))
-    tables = score_tables(report) if report["labels"] else []
-    return "\n\n".join([facts(head), *tables])
+    if compared := report["compare_column"]:
+        head.insert(2, ("Incumbent", f"column '{name_of(compared)}'"))
+    return head
 
 
 def _rows(report: Scores) -> str:

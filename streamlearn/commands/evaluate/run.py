@@ -6,6 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from streamlearn.commands.evaluate.label_findings import class_warnings, label_notes, label_warnings
@@ -14,7 +15,7 @@ from streamlearn.commands.output.plain_text import counted
 from streamlearn.commands.output.progress import FileProgress
 from streamlearn.commands.output.scores import Scores, recent_error, scores_of
 from streamlearn.config.load import load_offline_config
-from streamlearn.config.settings import Config, RecordsConfig, ShardSettings
+from streamlearn.config.settings import Config, LabelLayout, RecordsConfig, ShardSettings
 from streamlearn.datafiles import EventFile, FileOptions, Findings, open_events
 from streamlearn.errors import InputError
 from streamlearn.records import Reason
@@ -38,11 +39,16 @@ def run_evaluation(
         # Numba loads only now, so that a file that can't be read is refused at once.
         from streamlearn.commands.evaluate.compile_watch import watching
         from streamlearn.commands.evaluate.feed import Feed
-        from streamlearn.commands.evaluate.fields import field_notes, field_warnings
+        from streamlearn.commands.evaluate.fields import evidence_warnings, field_notes, field_warnings
+        from streamlearn.commands.evaluate.history import History
+        from streamlearn.commands.leaks import leaks
+        from streamlearn.quality.shifts import named
 
         watch = stack.enter_context(watching(settings, progress))
         deployment = _deployment(configured, settings, file, options)
         feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
+        history = History(feed.shard.model)
+        feed.shard.monitor.listener = history if outputs.report else None
         predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
         for chunk in file:
             values = feed.process(chunk)
@@ -59,29 +65,39 @@ def run_evaluation(
     settings, report, findings = feed.shard.settings, feed.shard.report(), file.findings
     findings.warnings += label_warnings(settings, report, file)
     findings.warnings += class_warnings(settings.model, report, feed.rejected[Reason.UNKNOWN_CLASS])
-    findings.warnings += field_warnings(feed, report)
+    findings.warnings += [*field_warnings(feed, report), *evidence_warnings(scores)]
+    for leak in leaks(feed.sample):
+        (findings.warnings if leak.is_likely else findings.notes).append(leak.sentence)
     findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
     if outputs.plot:
         _draw(feed, file, scores, outputs.plot)
-    return {
+    results = {
         "file": file.name,
         "format": file.format,
         "label_column": file.label_column,
         "weight_column": file.weight_column,
         "value_column": file.value_column,
+        "compare_column": file.compare_column,
         "task_inferred": options.task is None,
         "late_labels": settings.late_labels.enabled,
         "rejected": findings.bad_rows,
         "default_labels": report.totals.default_labels,
         "too_late_labels": report.totals.too_late_labels,
         **scores,
+        "shifts": to_builtins(named(feed.shifts.values())),
         "seconds": total_s,
         "model_seconds": feed.model_s,
         "records_per_second": report.totals.predictions / total_s,
         "bad_rows": [row._asdict() for row in findings.first_bad_rows],
         "notes": findings.notes,
         "warnings": findings.warnings,
-    }, findings
+    }
+    if outputs.report:
+        from streamlearn.commands.evaluate.page import page_of
+
+        with writing(outputs.report) as out:
+            out.write(page_of(results, feed.shard, history).encode(errors="backslashreplace"))
+    return results, findings
 
 
 def _deployment(config: Config, settings: ShardSettings, file: EventFile, options: FileOptions) -> Config:
@@ -92,9 +108,13 @@ def _deployment(config: Config, settings: ShardSettings, file: EventFile, option
     if not options.label_topic:
         # A topic that got no label would hold every window open.
         topics = replace(topics, labels=topics.labels[:1])
-    records = RecordsConfig(events=file.layout, predictions=replace(config.records.predictions, format="json"))
+    records = RecordsConfig(
+        events=file.layout,
+        labels=LabelLayout(compare=file.layout.compare),
+        predictions=replace(config.records.predictions, format="json"),
+    )
     config = replace(config, model=settings.model, features=settings.features, late_labels=late)
-    return replace(config, topics=topics, records=records)
+    return replace(config, topics=topics, records=records, quality=settings.quality)
 
 
 def _check_fit(feed: "Feed", file: EventFile) -> None:
@@ -116,7 +136,7 @@ def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
             # No label will come for a row's number, and a live event may have it for its id.
             if waiting := len(saved.join.events.queue):
                 file.findings.note(f"Without an id column, the saved model lacks {counted(waiting, 'waiting event')}.")
-            saved.join = Join(saved.settings.model.task)
+            saved.join = Join(saved.settings)
         with writing(save) as out:
             out.writelines(encode_checkpoint(Checkpoint(Header(), saved)))
         if file.outstanding_labels and file.id_column:
@@ -128,7 +148,7 @@ def _finish(feed: "Feed", file: EventFile, save: Path | None) -> Scores:
         feed.shard.join.may_hold_labels = False
     for chunk in file.last_labels():
         feed.process(chunk)
-    return scores_of(feed.shard) | {"recent": recent}
+    return scores_of(feed.shard) | {"recent": recent} | feed.shard.monitor.evidence().figures()
 
 
 def _draw(feed: "Feed", file: EventFile, scores: Scores, path: Path) -> None:

@@ -4,8 +4,9 @@ from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from streamlearn.commands.output.plain_text import counted, figure, name_of, percent, table
+from streamlearn.commands.output.titles import TITLES, Rows, shown
 from streamlearn.config.settings import TaskName
-from streamlearn.quality.report import ClassTotals, Recent, Totals
+from streamlearn.quality.report import ClassTotals, Recent, Totals, ratio
 
 if TYPE_CHECKING:
     from streamlearn.shard.shard import Shard
@@ -15,17 +16,6 @@ _RARE_SHARE = 0.1
 _CLASSES_SHOWN = 30
 # The thresholds that are offered flag about these multiples of the share of positives.
 _RATE_MULTIPLES = (0.25, 0.5, 1, 2, 4)
-_TITLES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "mistake_rate": "Mistake rate",
-    "log_loss": "Log loss",
-    "roc_auc": "ROC AUC",
-    "average_precision": "Avg. precision",
-    "precision": "Precision",
-    "recall": "Recall",
-    "value_recall": "Value caught",
-}
 _RANKING = ("roc_auc", "average_precision", "precision", "recall")
 
 Scores = dict[str, Any]
@@ -44,7 +34,7 @@ def scores_of(shard: "Shard") -> Scores:
         "labels": totals.labels,
         "untrained_labels": totals.untrained_labels,
         "void_labels": totals.void_labels,
-        "void_share": _ratio(totals.void_weight, totals.void_weight + totals.label_weight),
+        "void_share": ratio(totals.void_weight, totals.void_weight + totals.label_weight),
         "learned": totals.learned,
         "waiting_events": report.waiting_events,
         **errors_of(totals, task),
@@ -56,23 +46,23 @@ def scores_of(shard: "Shard") -> Scores:
     if task == "regression":
         interval = {
             "level": shard.settings.predictions.interval,
-            "coverage": _ratio(totals.interval_hits, totals.intervals),
-            "mean_width": _ratio(totals.interval_width, totals.intervals),
+            "coverage": ratio(totals.interval_hits, totals.intervals),
+            "mean_width": ratio(totals.interval_width, totals.intervals),
         }
         scores["recent"] = {"rmse": recent.rmse, "mae": recent.mae}
         quantiles = {
-            level: {"coverage": _ratio(of.hits, of.labels), "pinball_loss": _ratio(of.pinball_loss, of.labels)}
+            level: {"coverage": ratio(of.hits, of.labels), "pinball_loss": ratio(of.pinball_loss, of.labels)}
             for level, of in report.quantiles.items()
         }
         return scores | {"interval": interval if interval["level"] else None, "quantiles": quantiles}
     scores |= {
-        "log_loss": _ratio(totals.log_loss, judged) if probabilities else None,
+        "log_loss": ratio(totals.log_loss, judged) if probabilities else None,
         "recent": {"mistake_rate": recent.mistake_rate, "log_loss": recent.log_loss},
         "classes": {
             name: {
                 "labels": counts.labels,
-                "recall": _ratio(counts.hits, counts.judged_weight),
-                "precision": _ratio(counts.hits, counts.labelled_predictions),
+                "recall": ratio(counts.hits, counts.judged_weight),
+                "precision": ratio(counts.hits, counts.labelled_predictions),
             }
             for name, counts in sorted(report.classes.items(), key=lambda item: (-item[1].labels, item[0]))
         },
@@ -81,10 +71,10 @@ def scores_of(shard: "Shard") -> Scores:
         return scores
     positive = scores["classes"].get(report.positive_class, {})
     of_positive = report.classes.get(report.positive_class or "", ClassTotals())
-    rate = _ratio(of_positive.label_weight, totals.label_weight) if positive else None
+    rate = ratio(of_positive.label_weight, totals.label_weight) if positive else None
     auc, average_precision = shard.scores.ranking.areas(shard.model.positive)
     scores["recent"] |= {key: getattr(recent, key) for key in (*_RANKING, "value_recall")}
-    scores["baselines"]["majority"]["log_loss"] = _ratio(totals.baseline_log_loss, judged)
+    scores["baselines"]["majority"]["log_loss"] = ratio(totals.baseline_log_loss, judged)
     if auc is not None:
         scores["baselines"]["majority"] |= {"roc_auc": 0.5, "average_precision": rate}
     return scores | {
@@ -92,7 +82,7 @@ def scores_of(shard: "Shard") -> Scores:
         "average_precision": average_precision,
         "precision": positive.get("precision"),
         "recall": positive.get("recall"),
-        "value_recall": _ratio(of_positive.hit_value, of_positive.value),
+        "value_recall": ratio(of_positive.hit_value, of_positive.value),
         "positive_rate": rate,
         "threshold": report.threshold,
         "loss_threshold": report.loss_threshold,
@@ -104,7 +94,7 @@ def errors_of(totals: Totals, task: TaskName, prefix: str = "") -> Scores:
     """The model's errors, or those of the baseline whose totals have this prefix."""
 
     def mean(name: str) -> float | None:
-        return _ratio(getattr(totals, prefix + name), totals.judged_weight)
+        return ratio(getattr(totals, prefix + name), totals.judged_weight)
 
     if task != "regression":
         return {"mistake_rate": mean("mistakes")}
@@ -122,10 +112,6 @@ def recent_error(recent: Recent) -> str:
 def is_rare(scores: Scores) -> bool:
     """Whether the task is binary, and its positives are rare."""
     return scores.get("roc_auc") is not None and scores["positive_rate"] < _RARE_SHARE
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 def _thresholds(shard: "Shard", positive_rate: float) -> list[Scores]:
@@ -159,19 +145,27 @@ def score_tables(scores: Scores) -> list[str]:
 
 
 def _tables(scores: Scores) -> list[str]:
+    errors, *ranking = map(table, baseline_tables(scores))
     if "rmse" in scores:
-        others = ((_quantile_table, scores["quantiles"]), (_interval_line, scores["interval"]))
-        return [_beside_baselines(scores, ["rmse", "mae"]), *(shown(figures) for shown, figures in others if figures)]
-    errors = ["mistake_rate", "log_loss"] if scores["log_loss"] is not None else ["mistake_rate"]
-    tables = [_beside_baselines(scores, errors), *([_class_table(scores["classes"])] if scores["classes"] else [])]
-    if scores.get("roc_auc") is None:
-        return tables
-    keys = [*_RANKING, *["value_recall"] * (scores["value_recall"] is not None)]
-    ranking = [_beside_baselines(scores, keys), _threshold_table(scores)]
+        quantiles = [table(quantile_rows(scores["quantiles"]))] if scores["quantiles"] else []
+        return [errors, *quantiles, *([_interval_line(scores["interval"])] if scores["interval"] else [])]
+    more = len(scores["classes"]) - _CLASSES_SHOWN
+    rest = f"\nand {more} rarer ones, which --json lists" * (more > 0)
+    tables = [errors, *([table(class_rows(scores["classes"])) + rest] if scores["classes"] else [])]
+    ranking += [_threshold_table(scores)] if ranking else []
     return ranking + tables if is_rare(scores) else tables + ranking
 
 
-def _beside_baselines(scores: Scores, keys: list[str]) -> str:
+def baseline_tables(scores: Scores) -> list[Rows]:
+    """The errors beside those of the baselines, and then the ranking scores if there are any."""
+    errors = [key for key in ("rmse", "mae", "mistake_rate") if key in scores]
+    tables = [_beside_baselines(scores, errors + ["log_loss"] * (scores.get("log_loss") is not None))]
+    if scores.get("roc_auc") is not None:
+        tables.append(_beside_baselines(scores, [*_RANKING, *["value_recall"] * (scores["value_recall"] is not None)]))
+    return tables
+
+
+def _beside_baselines(scores: Scores, keys: list[str]) -> Rows:
     usual, last_label = scores["baselines"].values()
     constant = "Always the mean so far" if "rmse" in scores else "Always the majority class"
     rows = {
@@ -181,15 +175,11 @@ def _beside_baselines(scores: Scores, keys: list[str]) -> str:
         "Always the last label": last_label,
     }
     lines = [[name, *(_shown(row, key) for key in keys)] for name, row in rows.items() if keys[0] in row]
-    return table([["", *map(_TITLES.__getitem__, keys)], *lines])
+    return [["", *map(TITLES.__getitem__, keys)], *lines]
 
 
 def _shown(scores: Scores, key: str) -> str:
-    if key not in scores:
-        return ""
-    return (
-        percent(scores[key]) if key in ("mistake_rate", "precision", "recall", "value_recall") else figure(scores[key])
-    )
+    return shown(key, scores[key]) if key in scores else ""
 
 
 def _interval_line(interval: Scores) -> str:
@@ -199,27 +189,30 @@ def _interval_line(interval: Scores) -> str:
     )
 
 
-def _quantile_table(quantiles: dict[str, Scores]) -> str:
+def quantile_rows(quantiles: dict[str, Scores]) -> Rows:
     rows = [[level, percent(of["coverage"]), figure(of["pinball_loss"])] for level, of in quantiles.items()]
-    return table([["Quantile", "Labels at or below", "Pinball loss"], *rows])
+    return [["Quantile", "Labels at or below", "Pinball loss"], *rows]
+
+
+def threshold_rows(scores: Scores) -> Rows:
+    """Without the columns that these cuts don't have."""
+    titles = {"threshold": "model.threshold", "flag_rate": "model.flag_rate"} | TITLES
+    keys = [key for key, value in scores["cuts"][0].items() if value is not None]
+    rows = [[f"{cut[key]:.3g}" if key == "flag_rate" else _shown(cut, key) for key in keys] for cut in scores["cuts"]]
+    return [[titles[key] for key in keys], *rows]
 
 
 def _threshold_table(scores: Scores) -> str:
-    """Without the columns that these cuts don't have."""
-    titles = {"threshold": "model.threshold", "flag_rate": "model.flag_rate"} | _TITLES
-    keys = [key for key, value in scores["cuts"][0].items() if value is not None]
-    rows = [[f"{cut[key]:.3g}" if key == "flag_rate" else _shown(cut, key) for key in keys] for cut in scores["cuts"]]
-    how = ", ranked by probability times value" if "value_recall" in keys else ", by either key" * ("threshold" in keys)
-    threshold = scores["loss_threshold" if "value_recall" in keys else "threshold"]
+    by_value, by_either = (scores["cuts"][0][key] is not None for key in ("value_recall", "threshold"))
+    how = ", ranked by probability times value" if by_value else ", by either key" * by_either
+    threshold = scores["loss_threshold" if by_value else "threshold"]
     now = "" if threshold is None else f" The threshold is now {threshold:.4g}."
-    return f"Cuts to choose from{how}.{now}\n" + table([[titles[key] for key in keys], *rows], text_columns=0)
+    return f"Cuts to choose from{how}.{now}\n" + table(threshold_rows(scores), text_columns=0)
 
 
-def _class_table(classes: dict[str, Scores]) -> str:
+def class_rows(classes: dict[str, Scores]) -> Rows:
     rows = [
         [name_of(name), f"{scores['labels']:,}", percent(scores["recall"]), percent(scores["precision"])]
         for name, scores in list(classes.items())[:_CLASSES_SHOWN]
     ]
-    more = len(classes) - len(rows)
-    rest = f"\nand {more} rarer ones, which --json lists" if more else ""
-    return table([["Class", "Labels", "Recall", "Precision"], *rows]) + rest
+    return [["Class", "Labels", "Recall", "Precision"], *rows]

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, StateError
@@ -12,7 +13,9 @@ from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.sharding import Sharding, shard_count, stored_shards
 from streamlearn.kafka.state_topic import marks_of
 from streamlearn.kafka.topics import PlannedCluster, with_leaders
+from streamlearn.quality.evidence import Figures, pooled
 from streamlearn.quality.report import Recent
+from streamlearn.quality.shifts import Shift, named
 from streamlearn.state.folder import CheckpointFolder
 from streamlearn.worker.checkpoints import retention_of
 from streamlearn.worker.durable import DurableShard
@@ -59,6 +62,8 @@ class ShardStatus(Struct, kw_only=True):
     last_label: datetime | None = None
     # By labels topic, the record time by which it trails the events.
     labels_behind_seconds: dict[str, float] = {}
+    # The latest of its fields' shifts that matter most.
+    shifts: list[Shift] = []
     # Why a worker with this configuration couldn't start the shard.
     error: str | None = None
     # Newest first.
@@ -71,6 +76,9 @@ class Status(Struct, kw_only=True):
     checkpoint_dir: str
     checkpoint_error: str | None = None
     shards: list[ShardStatus] = []
+    # Of all shards together, as `evaluate --json` has them.
+    comparison: Figures | None = None
+    segments: Figures = {}
 
 
 def gather(cluster: Cluster) -> Status:
@@ -96,6 +104,7 @@ def gather(cluster: Cluster) -> Status:
         files = _files(config)
     except OSError as error:
         files, status.checkpoint_error = {}, error.strerror
+    evidence = []
     with Reader(cluster) as reader:
         for number in range(min(count, topics[names.events].partitions, topics[names.state].partitions)):
             lag = _lag(cluster, reader, topics, sharding.inputs(number))
@@ -104,10 +113,11 @@ def gather(cluster: Cluster) -> Status:
             try:
                 if stored := Recovery(cluster, reader).stored(number):
                     _add_stored(shard, stored)
+                    evidence.append(stored.state.monitor.evidence())
                 Recovery(configured, reader, learns=False).load(number)
             except (StateError, BrokerError) as error:
                 shard.error = str(error)
-    return status
+    return replace(status, **pooled(evidence).figures()) if evidence else status
 
 
 def _lag(cluster: Cluster, reader: Reader, topics: dict[str, Topic], inputs: list[Partition]) -> dict[str, int | None]:
@@ -136,6 +146,7 @@ def _add_stored(status: ShardStatus, shard: DurableShard) -> None:
     report = shard.state.report()
     status.generation, status.started_from = report.generation, next(reversed(shard.started_from), None)
     status.predictions, status.learned = report.totals.predictions, report.totals.learned
+    status.shifts = named(shard.state.monitor.shifts(shard.state.model))
     status.score = _score(report.recent)
     status.waiting_events, status.waiting_labels = report.waiting_events, report.waiting_labels
     status.labels_behind_seconds = {name: topic.behind_s for name, topic in report.labels_topics.items()}

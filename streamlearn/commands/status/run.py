@@ -6,10 +6,12 @@ from pathlib import Path
 
 import msgspec
 
+from streamlearn.commands.output.evidence import evidence_tables
 from streamlearn.commands.output.plain_text import counted, facts, figure, percent, show
 from streamlearn.commands.status.facts import Score, ShardStatus, Status, StoredFile, gather
 from streamlearn.kafka.cluster import connect_to
 from streamlearn.observe.logs import printable
+from streamlearn.quality.verdict import shift_sentence
 
 _METRICS = {"log_loss": "log loss", "mistake_rate": "mistake rate", "rmse": "RMSE"}
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
@@ -24,6 +26,7 @@ def show_status(config: Path, as_json: bool) -> bool:
 
 def _text(status: Status) -> str:
     parts = [f"{status.name}: {counted(len(status.shards), 'shard')}, {counted(status.workers, 'worker')}"]
+    parts += evidence_tables({"comparison": status.comparison, "segments": status.segments})
     for shard in status.shards:
         problem = [("Problem", f"a worker can't start: {shard.error}")] if shard.error else []
         rows = [*problem, *_place(shard), *_model(shard), *_checkpoints(shard.checkpoints, status)]
@@ -52,6 +55,7 @@ def _model(shard: ShardStatus) -> list[tuple[str, str]]:
         ("Waiting", waiting),
         ("Last label", _when(shard.last_label) if shard.last_label else "none"),
         *[("Labels behind", ", ".join(behind))] * (len(behind) > 1),
+        *(("Past change" if shift.is_over else "Change", shift_sentence(shift)) for shift in shard.shifts),
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Integers, Singles
 from streamlearn.compiled.hashing import hash_texts
-from streamlearn.config.settings import TaskName
+from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import StateError
 from streamlearn.model import served
 from streamlearn.records import Cells
@@ -17,8 +17,8 @@ from streamlearn.shard.late.storage import Array, GrowableArray, Ragged, RaggedS
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, require, value_of
 
-# In the queue's details, what was served for an event is followed by its label's time, its fingerprint, its partition
-# and its label. Only an event that is known by its Kafka key has a fingerprint.
+# In the queue's details, what was served for an event and its notes are followed by its label's time, its fingerprint,
+# its partition and its label. Only an event that is known by its Kafka key has a fingerprint.
 LABEL_MS, FINGERPRINT, PARTITION = -4, -3, -2
 # The partition of an event that came with a warm start's checkpoint.
 CARRIED_OVER = -1
@@ -45,8 +45,8 @@ class WaitingEvents(Stored):
 
     STORED = ("queue", "_cells", "_served")
 
-    def __init__(self, task: TaskName) -> None:
-        self.queue = Queue(served.SIZES[task] - LABEL_MS)
+    def __init__(self, settings: ShardSettings) -> None:
+        self.queue = Queue(served.SIZES[settings.model.task] + served.notes_of(settings) - LABEL_MS)
         self._cells = Ragged(np.uint8, np.int64)
         self._served = Served(RaggedSingles(), RaggedSingles(), RaggedSingles())
         self._set_names([])
@@ -108,6 +108,19 @@ class WaitingEvents(Stored):
         blank = RaggedSingles()
         blank.add(np.empty((self.served_rows, 0)))
         self._served = self._served._replace(probabilities=blank)
+
+    def fit_notes(self, before: ShardSettings, after: ShardSettings) -> None:
+        """Keep the notes that mean the same under new settings, and leave the others blank."""
+        old, new = ([(settings.compare,), *settings.quality.segments] for settings in (before, after))
+        if old == new:
+            return
+        self.compact()
+        first, details = served.SIZES[after.model.task], self.queue.details[: len(self.queue)]
+        notes = np.full((len(details), served.notes_of(after)), np.nan)
+        for place, note in enumerate(new[: notes.shape[1]]):
+            if note in old[: served.notes_of(before)]:
+                notes[:, place] = details[:, first + old.index(note)]
+        self.queue.fill(self.queue.entries, np.hstack([details[:, :first], notes, details[:, LABEL_MS:]]))
 
     def derived(self, positions: Integers, widths: tuple[int, int]) -> tuple[Singles, Singles]:
         """The derived features and the members' scores."""

@@ -6,9 +6,9 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Integers
+from streamlearn.compiled.array_types import Doubles, Integers
 from streamlearn.compiled.hashing import hash_texts
-from streamlearn.config.settings import ShardSettings, TaskName
+from streamlearn.config.settings import ShardSettings
 from streamlearn.features.classes import Classes
 from streamlearn.learners.inputs import plain
 from streamlearn.model import served
@@ -68,8 +68,8 @@ class Join(Stored):
     # Off where the stream has ended, so that every label is learned.
     may_hold_labels = True
 
-    def __init__(self, task: TaskName) -> None:
-        self.events = WaitingEvents(task)
+    def __init__(self, settings: ShardSettings) -> None:
+        self.events = WaitingEvents(settings)
         self.labels = WaitingLabels()
         self.completed = Queue(1)
         self.watermarks = Watermarks()
@@ -77,10 +77,12 @@ class Join(Stored):
         self._sample = sampling.new_sample()
         self._closing = np.array([BURST, 0, 0])
 
-    def plan(self, batch: Batch, cells: Cells, ids: Integers | None, model: Model, counters: Integers) -> Plan:
+    def plan(
+        self, batch: Batch, cells: Cells, known: Doubles, ids: Integers | None, model: Model, counters: Integers
+    ) -> Plan:
         """Join a batch, by these hashes of ids or else by its own. The classes that it brings are added to the model's.
 
-        The caller must run the plan's `steps`.
+        `known` has the start of each row's served row. The caller must run the plan's `steps`.
         """
         settings, classes, count = model.settings, model.classes, len(batch)
         late, regression = settings.late_labels, settings.model.task == "regression"
@@ -111,8 +113,8 @@ class Join(Stored):
         marks = np.zeros(count, np.uint8) if batch.marks is None else np.array(batch.marks)
         timed = np.zeros(count, np.bool_) if batch.timed is None else np.array(batch.timed)
         starts, values = plain(cells.starts, np.int64), plain(cells.values, np.int64)
-        weights, sources = np.ones(count) if batch.weights is None else np.array(batch.weights), np.array(batch.sources)
-        rows = Rows(ids, np.array(times_ms), timed, kinds, sources, marks, label_hashes, weights, starts, values)
+        sources = np.array(batch.sources)
+        rows = Rows(ids, np.array(times_ms), timed, kinds, sources, marks, label_hashes, known, starts, values)
         rules = _rules(settings, batch, classes, self.may_hold_labels)
         pair(rows, rules, waiting, draft, np.empty(sampling.RANKS, np.int64))
         positions, scored_rows, stragglers = draft.steps[:, : sizes[kernel.STEPS]]
@@ -121,8 +123,6 @@ class Join(Stored):
         scored = plan.rows != ABSENT
         self.events.add_cells(cells, plan.rows[scored])
         self.events.queue.details[plan.positions[scored], PARTITION] = batch.partitions[plan.rows[scored]]
-        if batch.values is not None and settings.model.task == "binary":
-            self.events.queue.details[plan.positions[scored], served.VALUE] = batch.values[plan.rows[scored]]
         if sizes[kernel.NOTES]:
             self._follow(notes[: sizes[kernel.NOTES]], batch, settings, classes, plan)
         rejections.sort()
@@ -155,6 +155,7 @@ class Join(Stored):
         if model.quantiles:
             given = self.events.probabilities(positions, model.served_columns)
             steps.kept_quantiles = Kept(np.column_stack([details[positions, served.MODEL], given]))
+        steps.event_times_ms = self.events.queue.since_ms(positions)
         steps.set_voids_apart()
         return steps
 
@@ -261,6 +262,7 @@ def _rules(settings: ShardSettings, batch: Batch, classes: Classes, may_hold_lab
         default=default,
         read_until_ms=FARTHEST_MS if batch.read_until_ms is None else max(batch.read_until_ms, -FARTHEST_MS),
         has_labels_topic=bool(batch.labels_topics),
+        theirs=served.SIZES[settings.model.task] if settings.compare else ABSENT,
     )
 
 

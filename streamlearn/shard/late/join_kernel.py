@@ -15,7 +15,7 @@ from streamlearn.records import BOTH, IS_KEYED, IS_UPDATE, LABELS, LEARN, SCORE,
 from streamlearn.shard.late import delays, heap, sampling, watermarks
 from streamlearn.shard.late import plan_kernel as plan
 from streamlearn.shard.late.events import CARRIED_OVER, FINGERPRINT, LABEL_MS, PARTITION
-from streamlearn.shard.late.labels import EARLY_LABEL_MS
+from streamlearn.shard.late.labels import EARLY_LABEL_MS, EARLY_THEIRS
 from streamlearn.shard.late.plan_kernel import Draft, bring_class, code_of, is_new_class, learn, note, remember, step
 from streamlearn.shard.late.queue import ABSENT, ALIVE, ID, ID_REST, LABEL, SINCE_MS, Parts, find, pop, push, remove
 from streamlearn.shard.late.watermarks import FARTHEST_MS, OF_EVENTS, OF_LABELS, SEEN, WATERMARK_MS
@@ -42,7 +42,8 @@ class Rows(NamedTuple):
     sources: NDArray[np.uint8]
     marks: NDArray[np.uint8]
     labels: Doubles
-    weights: Doubles
+    # What is known of the row that is served for an event.
+    served: Doubles
     # As in Cells.
     starts: Integers
     values: Integers
@@ -65,6 +66,8 @@ class Rules(NamedTuple):
     # As in a Batch.
     read_until_ms: int
     has_labels_topic: bool
+    # The place of the incumbent's number in a served row, or ABSENT.
+    theirs: int
 
 
 class Waiting(NamedTuple):
@@ -160,10 +163,12 @@ def _take(
         is_new = first != 0 and not (is_repeated or is_old)
         is_left_out = is_new and not (rules.has_window or sampling.admits(waiting.sample, rest))
         scored = _score(waiting, row, first if is_new and not is_left_out else 0, rest, since_ms, rules, draft)
-        events[1][scored, FINGERPRINT], events[1][scored, WEIGHT] = fingerprint, rows.weights[row]
+        events[1][scored, FINGERPRINT] = fingerprint
+        for place in range(rows.served.shape[1]):
+            events[1][scored, place] = rows.served[row, place]
         if mark & WAS_PREDICTED and event != ABSENT:
             # A replayed event may have had its weight mended.
-            events[1][event, WEIGHT] = rows.weights[row]
+            events[1][event, WEIGHT] = rows.served[row, WEIGHT]
         if is_old:
             draft.counters[plan.EXPIRED_LABELS] += kind == BOTH
             return
@@ -174,6 +179,14 @@ def _take(
                 remove(labels, early)
             return
         event = event if is_repeated else scored
+
+    # The incumbent's number is the event's own, or else the first that an update or a label brings.
+    theirs = math.nan if rules.theirs == ABSENT else rows.served[row, rules.theirs]
+    if early != ABSENT:
+        earlier = labels[1][early, EARLY_THEIRS]
+        labels[1][early, EARLY_THEIRS] = theirs = theirs if math.isnan(earlier) else earlier
+    if event != ABSENT and rules.theirs != ABSENT and math.isnan(events[1][event, rules.theirs]):
+        events[1][event, rules.theirs] = theirs
 
     # The label that the id has had, if any, and its time, and whether the event has yet to get it.
     label, label_ms, is_fresh, adds, source = math.nan, math.nan, False, plan.ROW_ADDS_CLASS, row
@@ -220,6 +233,7 @@ def _take(
                     remove(labels, early)
                 early = push(labels, first, rest, since_ms)
                 labels[1][early, LABEL], labels[1][early, EARLY_LABEL_MS] = label, label_ms
+                labels[1][early, EARLY_THEIRS] = theirs
                 note(draft, plan.WAITS, row)
 
     if is_fresh:

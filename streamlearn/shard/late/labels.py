@@ -5,12 +5,12 @@ import numpy as np
 
 from streamlearn.errors import StateError
 from streamlearn.records import Batch, DeadLetter, Label, Original, Reason
-from streamlearn.shard.late.queue import Queue
+from streamlearn.shard.late.queue import LABEL, Queue
 from streamlearn.shard.late.storage import Ragged
 from streamlearn.stored import State, Stored, require
 
-# The place of a label's time in its details.
-EARLY_LABEL_MS = 0
+# The places in a label's details of its time, and of the incumbent's number if it brought one.
+EARLY_LABEL_MS, EARLY_THEIRS = range(2)
 
 
 class WaitingLabel(msgspec.Struct, array_like=True):
@@ -32,13 +32,13 @@ _decode = msgspec.msgpack.Decoder(WaitingLabel).decode
 class WaitingLabels(Stored):
     """The join's store of early labels: it owns their queue, and by position their packed records.
 
-    Each new position needs `add`. The queue's details are the label's time, and its hash or in regression its value.
+    Each new position needs `add`. The queue's last detail is the label's hash, or in regression its value.
     """
 
     STORED = ("queue", "_records")
 
     def __init__(self) -> None:
-        self.queue = Queue(2)
+        self.queue = Queue(3)
         self._records = Ragged(np.uint8)
 
     def add(self, batch: Batch, rows: list[int]) -> None:
@@ -74,4 +74,5 @@ class WaitingLabels(Stored):
 
     def load(self, state: State) -> None:
         super().load(state)
-        require(self._records.rows == len(self.queue) and not np.isnan(self.queue.details).any(), "a waiting label")
+        is_whole = not np.isnan(self.queue.details[:, [EARLY_LABEL_MS, LABEL]]).any()
+        require(self._records.rows == len(self.queue) and is_whole, "a waiting label")

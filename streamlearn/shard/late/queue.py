@@ -52,6 +52,10 @@ class Queue(Stored):
     def details(self) -> Doubles:
         return self._details.array
 
+    def since_ms(self, positions: Integers) -> Integers:
+        times_ms: Integers = self._entries.array[positions, SINCE_MS]
+        return times_ms
+
     @property
     def wasteful(self) -> bool:
         """Whether enough entries were removed to pay for compacting."""

@@ -1,0 +1,92 @@
+"""Fields that give the label away. `evaluate` and `check` share it.
+
+Sorted by such a field, neighbouring events have the same label, and far more often than neighbours in the stream do.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.commands.field_sample import FieldSample
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
+from streamlearn.errors import quoted
+from streamlearn.features.cells import is_number
+from streamlearn.features.reading import RECORD_TIME_FIELD
+
+_LEAST_LABELS, _LEAST_DISAGREEMENTS = 100, 15
+# How much of the neighbours' disagreement a leak leaves, among classes and in regression.
+_LEFT_OF_CLASSES, _LEFT_OF_AMOUNTS = 0.1, 0.002
+# With more values, a field is an id, whose label a model may fairly remember.
+_MOST_CATEGORIES = 50
+# A field that only one class has is a leak if that class is the rarer, and this share of its events have the field.
+_LEAST_COVERED = 0.2
+_MOST_NAMED = 5
+_ADVICE = "If it is only known after the outcome, the scores are too good to be true: leave it out."
+
+
+class Leak(NamedTuple):
+    sentence: str
+    # The label may also be defined by a threshold on an honest field.
+    is_likely: bool
+
+
+def leaks(sample: FieldSample) -> list[Leak]:
+    return sorted(_leaks(sample), key=lambda leak: not leak.is_likely)[:_MOST_NAMED]
+
+
+def _leaks(sample: FieldSample) -> Iterator[Leak]:
+    all_labels, is_amount = sample.labels(), sample.is_regression
+    is_known = ~np.isnan(all_labels)
+    if len(labels := all_labels[is_known]) < _LEAST_LABELS:
+        return
+    # Ties are broken by chance.
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    usual = min(_disagreement(labels, is_amount), _disagreement(labels[shuffled], is_amount))
+    if not usual or (not is_amount and usual < _LEAST_DISAGREEMENTS):
+        return
+    for name, rows, cells in sample.fields():
+        keys = np.full(len(all_labels), -np.inf)
+        keys[rows] = _keys_of(cells)
+        keys = keys[is_known]
+        order = shuffled[np.argsort(keys[shuffled], kind="stable")]
+        left = _disagreement(labels[order], is_amount) / usual
+        if name == RECORD_TIME_FIELD:
+            continue
+        if not is_amount and _marks_a_class(labels, keys > -np.inf):
+            yield Leak(f"{quoted(name)} gives the label away: only events of one class have it. {_ADVICE}", True)
+        elif left < (_LEFT_OF_AMOUNTS if is_amount else _LEFT_OF_CLASSES):
+            is_likely = is_amount or not _is_cut(keys[order], labels[order])
+            how = "gives the label away: it tells" if is_likely else "alone tells"
+            yield Leak(f"{quoted(name)} {how} nearly every label. {_ADVICE}", is_likely)
+
+
+def _keys_of(cells: Integers) -> Doubles:
+    """Numbers sort by size. A few categories sort by their hash, and else all words are alike."""
+    keys = np.where(is_number(cells), cells.view(np.float64), np.inf)
+    is_word = ~is_number(cells)
+    words, places = np.unique(cells[is_word], return_inverse=True)
+    if len(words) <= _MOST_CATEGORIES:
+        keys[is_word] = 1e300 * (1 + places)
+    return keys
+
+
+def _disagreement(labels: Doubles, is_amount: bool) -> float:
+    """Between neighbours: how often they differ, or the squared steps in the amounts' ranks."""
+    return float(np.sum(np.diff(labels) ** 2) if is_amount else np.count_nonzero(np.diff(labels)))
+
+
+def _marks_a_class(labels: Doubles, is_present: Flags) -> bool:
+    classes, counts = np.unique(labels[is_present], return_counts=True)
+    if not len(counts) or counts.max() < max(0.99 * counts.sum(), 2 * _LEAST_DISAGREEMENTS):
+        return False
+    of_class = np.count_nonzero(labels == classes[counts.argmax()])
+    return bool(_LEAST_COVERED * of_class < counts.max() and 2 * of_class < len(labels))
+
+
+def _is_cut(keys: Doubles, labels: Doubles) -> bool:
+    """Whether sorted keys run on evenly where the label changes, as the values of a measurement would."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    if np.abs(distinct).max() > 1e100 or counts.max() > 0.1 * len(keys):
+        return False
+    return bool(np.diff(keys)[np.diff(labels) != 0].max(initial=0) < 0.2 * keys.std())

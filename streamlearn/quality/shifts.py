@@ -1,0 +1,288 @@
+"""The watch on the fields: it counts each event's values in bins, and reports the fields that have left their past."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from streamlearn.compiled.array_types import Doubles, Flags, Indices, Integers
+from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.hashing import combine
+from streamlearn.features.cells import DAY_FIRST, MONTH_FIRST, RECORD_TIME, TIME, is_number, kind_of
+from streamlearn.features.columns import shown_name
+from streamlearn.quality import shifts_kernel as rules
+from streamlearn.quality.segments import ALL, Membership, others_of
+from streamlearn.quality.shifts_kernel import BINS, ONE_EVENT, VALUE_BINS, WINDOW, Shares, close_window
+from streamlearn.steps import Steps
+from streamlearn.stored import State, Stored, array_of, require, value_of
+
+# So many fields are watched, or fewer with segments, so that there are no more histograms than the second.
+MOST_FIELDS, _MOST_HISTOGRAMS = 1024, 16_384
+MOST_NAMED = 5
+# A shift is named if the model relies on its field at least so much, as a share of an even part.
+_LEAST_RELIANCE = 0.1
+# A shift is a segment's own if it is so many times larger there than in all events.
+_LOCAL = 1.5
+# Numbers are binned by half octaves, which a change of unit shifts. If a field's first values are all far from 0,
+# they are binned by their distance from those.
+_HALF_OCTAVES, _FIRST_VALUES, _FAR_FROM_ZERO = 61, 32, 6
+# What is known of a field: the events that had it, the last of them, and the numbers among the first.
+_EVENTS, _LAST_EVENT, _NUMBERS, _MEAN, _SQUARES, _ORIGIN = range(6)
+_UNWATCHED, _UNKNOWN = -1, -2
+
+
+class Shift(Struct, kw_only=True):
+    """A field whose values left their past."""
+
+    field: str
+    # The field and the value of the segment, unless it is of all events.
+    segment: tuple[str, str] | None
+    is_missing: bool
+    # Of numbers, one that was usual and one that is new.
+    before: float | None
+    after: float | None
+    # Counted in the shard's events. The time is None if they have none.
+    first_event: int
+    last_event: int
+    began_ms: int | None
+    is_over: bool
+    # The largest share of recent events that it concerned, and the field's share in the model's scores.
+    size: float
+    reliance: float
+
+    @property
+    def key(self) -> Hashable:
+        """What stays the same while it goes on."""
+        return self.field, self.segment, self.first_event
+
+
+class Tables(NamedTuple):
+    # By field.
+    keys: Integers
+    facts: Doubles
+    runs: Integers
+    examples: Integers
+    # By segment and field.
+    histograms: Shares
+    envelopes: Shares
+    status: Doubles
+    # By segment. And how many fields there are.
+    events: Integers
+    fields: Integers
+
+
+class Watch(Stored):
+    """Owns the histograms of the first fields that came, in each segment but those of other values."""
+
+    def __init__(self, segments: int) -> None:
+        most = min(MOST_FIELDS, _MOST_HISTOGRAMS // segments)
+        self._names: list[str] = []
+        self._index = np.full(2 * MOST_FIELDS, _UNWATCHED, np.int16)
+        self._tables = Tables(
+            keys=np.zeros(most, np.int64),
+            facts=np.zeros((most, 6)),
+            runs=np.zeros((most, rules.RUNS), np.int64),
+            examples=np.zeros((most, BINS), np.int64),
+            histograms=np.zeros((segments, most, BINS), np.uint16),
+            envelopes=np.zeros((segments, most, rules.ENVELOPES, BINS), np.uint16),
+            status=np.zeros((segments, most, rules.STATUS)),
+            events=np.zeros(segments, np.int64),
+            fields=np.zeros(1, np.int64),
+        )
+
+    def update(self, steps: Steps, membership: Membership) -> None:
+        cells, places = steps.cells, np.full(len(steps.cells.names), _UNKNOWN)
+        _update(cells[1:], steps.is_recorded, steps.times_ms, membership, places, self._index, self._tables)
+        if self._tables.fields[0] > len(self._names):
+            new = np.flatnonzero(places >= len(self._names))
+            self._names += [shown_name(cells.names[name]) for name in new[np.argsort(places[new])].tolist()]
+
+    def events_by_field(self) -> dict[str, int]:
+        return dict(zip(self._names, map(int, self._tables.facts[:, _EVENTS].tolist()), strict=False))
+
+    def shifts(self, segments: dict[int, tuple[str, str]], reliance_of: Callable[[], dict[str, float]]) -> list[Shift]:
+        """The latest of each field in each segment. One that proved to be a rhythm has the size 0."""
+        status, shifts = self._tables.status[:, : len(self._names)], []
+        found = np.argwhere(status[..., rules.LAST_EVENT] > 0).tolist()
+        reliance = reliance_of() if found else {}
+        for segment, field in found:
+            of_field, name = status[segment, field].tolist(), self._names[field]
+            examples = of_field[rules.OLD_EXAMPLE], of_field[rules.NEW_EXAMPLE]
+            is_missing = of_field[rules.NEW_BIN] == rules.MISSING
+            before, after = (None, None) if is_missing or math.isnan(sum(examples)) else map(_rounded, examples)
+            shift = Shift(
+                field=name,
+                segment=segments.get(segment),
+                is_missing=is_missing,
+                before=before,
+                after=after,
+                first_event=int(of_field[rules.BEGAN_EVENT]),
+                last_event=int(of_field[rules.LAST_EVENT]),
+                began_ms=int(of_field[rules.BEGAN_MS]) or None,
+                is_over=of_field[rules.QUIET] >= rules.OVER,
+                size=of_field[rules.SIZE],
+                reliance=reliance.get(name, 0.0) if reliance else 1 / len(self._names),
+            )
+            shifts += [shift] * (shift.reliance * len(self._names) >= _LEAST_RELIANCE)
+        return shifts
+
+    def _in_use(self) -> dict[str, tuple[NDArray[Any], Any]]:
+        """Each array, with the index of the part of it that holds anything."""
+        fields, segments = slice(len(self._names)), np.flatnonzero(self._tables.events)
+        parts = [fields] * 4 + [(segments, fields)] * 3
+        return dict(zip(Tables._fields, zip(self._tables, parts, strict=False), strict=False))
+
+    def to_state(self) -> State:
+        arrays = {key: array[part] for key, (array, part) in self._in_use().items()}
+        return arrays | {"names": self._names, "events": self._tables.events}
+
+    def load(self, state: State) -> None:
+        tables, self._names = self._tables, value_of(state, "names", list[str])
+        require(len(self._names) <= len(tables.keys), "there are too many watched fields")
+        tables.events[:] = array_of(state, "events", np.int64, tables.events.shape)
+        for key, (array, part) in self._in_use().items():
+            array[part] = array_of(state, key, array.dtype, array[part].shape, finite=key != "status")
+        require((np.abs(tables.status[:, : len(self._names), : rules.OLD_EXAMPLE]) < 2.0**64).all(), "a field's shift")
+        _enter(tables.keys[: len(self._names)].copy(), self._index, tables)
+        require(tables.fields[0] == len(self._names), "a field is watched twice")
+
+
+def named(shifts: Iterable[Shift]) -> list[Shift]:
+    """The few that matter most, by size and reliance. Each is of the segment that shows it best, or else of all."""
+    by_field: dict[str, list[Shift]] = {}
+    for shift in shifts:
+        by_field.setdefault(shift.field, []).extend([shift] * bool(shift.size))
+    kept = [shift for same in by_field.values() for shift in same if not any(_tells(other, shift) for other in same)]
+    return sorted(kept, key=lambda shift: -shift.size * shift.reliance)[:MOST_NAMED]
+
+
+def _tells(first: Shift, second: Shift) -> bool:
+    """Whether the first of one field's shifts tells the second."""
+    if first.first_event > second.last_event or second.first_event > first.last_event:
+        return False
+    if first.segment is None:
+        return second.segment is not None and second.size < _LOCAL * first.size
+    return first.size >= _LOCAL * second.size and (second.segment is None or second.segment[0] != first.segment[0])
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.3g}")
+
+
+@kernel
+def _update(
+    cells: tuple[Integers, Integers, Indices, Integers],
+    is_recorded: Flags,
+    times_ms: Integers,
+    membership: Membership,
+    places: Integers,
+    index: NDArray[np.int16],
+    tables: Tables,
+) -> None:
+    """`places` gets the place of each name among the watched fields, when a cell first needs it."""
+    (keys, starts, names, values), facts, events = cells, tables.facts, tables.events
+    segment_fields = membership.segments.shape[1]
+    for step in range(len(is_recorded)):
+        if not is_recorded[step]:
+            continue
+        segments = membership.segments[step]
+        for field in range(segment_fields):
+            if membership.is_new[step, field] and events[segments[field]]:
+                events[segments[field]] = 0
+                tables.histograms[segments[field]].fill(0)
+                tables.envelopes[segments[field]].fill(0)
+                tables.status[segments[field]].fill(0)
+        events[ALL] += 1
+        # A field counts by its last cell, which for a number that is a time is that time.
+        for back in range(starts[step + 1] - starts[step]):
+            cell = np.uint64(starts[step + 1] - 1 - back)
+            if places[names[cell]] == _UNKNOWN:
+                is_watched = kind_of(values[cell]) != RECORD_TIME
+                places[names[cell]] = _place_of(keys[names[cell]], index, tables) if is_watched else _UNWATCHED
+            if places[names[cell]] == _UNWATCHED:
+                continue
+            place = np.uint64(places[names[cell]])
+            if facts[place, _LAST_EVENT] == events[ALL]:
+                continue
+            facts[place, _LAST_EVENT] = events[ALL]
+            facts[place, _EVENTS] += 1
+            if facts[place, _EVENTS] <= _FIRST_VALUES:
+                _find_origin(values[cell], facts[place])
+                continue
+            at = np.uint64(_bin_of(values[cell], facts[place, _ORIGIN], tables.examples[place]))
+            runs = tables.runs[place]
+            runs[rules.VALUES] += 1
+            runs[rules.CHANGES] += runs[rules.LAST_BIN] != np.int64(at)
+            runs[rules.LAST_BIN] = at
+            tables.histograms[ALL, place, at] += ONE_EVENT
+            for field in range(segment_fields):
+                if segments[field] != others_of(field):
+                    tables.histograms[np.uint64(segments[field]), place, at] += ONE_EVENT
+        for field in range(-1, segment_fields):
+            segment = ALL if field < 0 else segments[field]
+            if field >= 0 and segment == others_of(field):
+                continue
+            events[segment] += field >= 0
+            if events[segment] % WINDOW == 0:
+                _close_windows(tables, segment, times_ms[step])
+
+
+@inlined
+def _close_windows(tables: Tables, segment: int, time_ms: int) -> None:
+    for place in range(tables.fields[0]):
+        if tables.facts[place, _EVENTS] > _FIRST_VALUES:
+            now, envelopes = tables.histograms[segment, place], tables.envelopes[segment, place]
+            status, runs = tables.status[segment, place], tables.runs[place]
+            if segment == ALL:
+                rules.follow_runs(runs, envelopes[rules.PAST])
+            close_window(now, envelopes, status, runs, tables.examples[place], tables.events[ALL], time_ms)
+
+
+@kernel
+def _enter(keys: Integers, index: NDArray[np.int16], tables: Tables) -> None:
+    for key in keys:
+        _place_of(key, index, tables)
+
+
+@inlined
+def _place_of(key: int, index: NDArray[np.int16], tables: Tables) -> int:
+    slot = key & (len(index) - 1)
+    while index[slot] != _UNWATCHED and tables.keys[index[slot]] != key:
+        slot = (slot + 1) & (len(index) - 1)
+    if index[slot] == _UNWATCHED and tables.fields[0] < len(tables.keys):
+        index[slot], tables.keys[tables.fields[0]] = tables.fields[0], key
+        tables.fields[0] += 1
+    return int(index[slot])
+
+
+@inlined
+def _find_origin(cell: int, facts: Doubles) -> None:
+    number = np.int64(cell).view(np.float64)
+    if abs(number) < 1e100:
+        facts[_NUMBERS] += 1
+        away = number - facts[_MEAN]
+        facts[_MEAN] += away / facts[_NUMBERS]
+        facts[_SQUARES] += away * (number - facts[_MEAN])
+        spread = math.sqrt(facts[_SQUARES] / facts[_NUMBERS])
+        facts[_ORIGIN] = facts[_MEAN] if 0 < _FAR_FROM_ZERO * spread < abs(facts[_MEAN]) else 0.0
+
+
+@inlined
+def _bin_of(cell: int, origin: float, examples: Integers) -> int:
+    """A word has two bins to choose from, so that a new one seldom shares that of a usual one. Times have one bin."""
+    if is_number(cell):
+        bits = np.float64(np.int64(cell).view(np.float64) - origin).view(np.int64)
+        at = 2 + 2 * (np.uint32(bits >> 51 & 0xFFF) % np.uint32(_HALF_OCTAVES)) + (bits < 0) if bits else 1
+        examples[np.uint64(at)] = cell
+        return int(at)
+    if kind_of(cell) in (TIME, MONTH_FIRST, DAY_FIRST):
+        examples[VALUE_BINS] = cell
+        return VALUE_BINS
+    mixed = combine(cell, 0)
+    first, second = 1 + ((mixed & 0xFFFF) * VALUE_BINS >> 16), 1 + ((mixed >> 16 & 0xFFFF) * VALUE_BINS >> 16)
+    at = first if examples[first] in (cell, 0) else second
+    examples[at] = examples[at] or cell
+    return int(at)

@@ -1,0 +1,55 @@
+"""The comparison and the fields' shifts in sentences, for reports, the page and the log."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from streamlearn.errors import quoted
+from streamlearn.quality.shifts import Shift
+
+# By a difference's lead.
+LEADERS = {1: "streamlearn", 0: None, -1: "incumbent"}
+MEASURE_NAMES = {"log_loss": "log loss", "mistake_rate": "mistake rate", "mean_squared_error": "mean squared error"}
+_OPENINGS = {
+    "streamlearn": "streamlearn is ahead of the incumbent",
+    "incumbent": "The incumbent is ahead of streamlearn",
+    None: "It is too early to tell who is ahead",
+}
+_LAST_SECOND = 253_402_300_799
+
+
+def verdict(figures: dict[str, Any], fault: str | None, ranking_lead: int) -> str:
+    """`figures` are a comparison's."""
+    if fault:
+        return f"There is no verdict: {fault}."
+    opening, areas = _OPENINGS[figures["leader"]], figures.get("roc_auc", {})
+    over = f"over {figures['labels']:,} labels, streamlearn's"
+    ranking = "ROC AUC is {ours:.4f} against {theirs:.4f}".format(**areas) if areas.get("ours") is not None else ""
+    if figures["ours"] is None:
+        alone = " Only the ranking is compared, since both models would have to give probabilities for more."
+        return f"{opening}: {over} {ranking}.{alone}" if ranking else f"{opening}."
+    ours, theirs = figures["ours"], figures["theirs"]
+    share = f", which is {abs(ours / theirs - 1):.1%} {'lower' if ours < theirs else 'higher'}" if theirs else ""
+    sentence = f"{opening}: {over} {MEASURE_NAMES[figures['measure']]} is {ours:.4g} against {theirs:.4g}{share}."
+    if ranking and LEADERS[ranking_lead] not in (None, figures["leader"]):
+        sentence += (
+            f" But {'streamlearn' if ranking_lead > 0 else 'the incumbent'} ranks better: streamlearn's {ranking}."
+        )
+    return sentence
+
+
+def shift_sentence(shift: Shift) -> str:
+    where = f" where {quoted(shift.segment[0])} is {quoted(shift.segment[1])}" if shift.segment else ""
+    when = f"event {shift.first_event:,}"
+    if shift.began_ms and 0 < shift.began_ms // 1000 < _LAST_SECOND:
+        when = f"{datetime.fromtimestamp(shift.began_ms // 1000, UTC):%Y-%m-%d %H:%M} UTC"
+    if shift.is_missing:
+        how = "it was missing more often than ever"
+    elif shift.before is None or shift.after is None:
+        how = "values that were new or rare took over"
+    else:
+        how = f"values such as {shift.after:,.12g} became common, where {shift.before:,.12g} was usual"
+    end = f" It lasted for about {shift.last_event - shift.first_event:,} of all events." if shift.is_over else ""
+    return (
+        f"The field {quoted(shift.field)} changed{where} from about {when}: {how}.{end} "
+        f"The model's scores owe {shift.reliance:.0%} to it."
+    )
