@@ -28,7 +28,8 @@ class Monitor(Stored):
     # Gets each run's steps with their events' times, for a report by day.
     listener: Callable[[Judged, Integers], None] | None = None
 
-    def __init__(self, settings: ShardSettings) -> None:
+    def __init__(self, settings: ShardSettings, sampled: int = sample.STORED_LABELS) -> None:
+        self._sampled = sampled
         self.settings, self._segments = settings, Segments(settings.quality.segments)
         self.watch = Watch(len(self._segments)) if settings.quality.watch_fields else None
         self.start_afresh()
@@ -37,7 +38,7 @@ class Monitor(Stored):
         """Forget the labels, for when they would judge another model than they did. The fields' past stays."""
         task, fields = self.settings.model.task, self._segments.fields
         self.comparison = Comparison(TASKS[task], len(self._segments))
-        self._sample = Sample(len(fields)) if task == "binary" and kept.notes_of(self.settings) else None
+        self._sample = Sample(len(fields), self._sampled) if task == "binary" and kept.notes_of(self.settings) else None
 
     def under(self, settings: ShardSettings) -> "Monitor":
         """This monitor, as far as it fits the new settings, or else a new one."""

@@ -15,7 +15,8 @@ from streamlearn.model import served as kept
 from streamlearn.quality.comparison import Judged
 from streamlearn.stored import State, Stored, array_of, require
 
-MOST_OF_A_CLASS = 2**15
+# A shard stores so many labels of each class. A back-test has the memory for more.
+STORED_LABELS, BACK_TEST_LABELS = 2**15, 2**20
 # A row's columns. The value and their score may be NaN. Keys follow, by which the owner tells its rows apart.
 IS_POSITIVE, WEIGHT, VALUE, OURS, THEIRS, FIRST_KEY = range(6)
 
@@ -32,8 +33,8 @@ class Ranked(NamedTuple):
 class Sample(Stored):
     """A reservoir for each class of a binary task. It holds every label until it is full."""
 
-    def __init__(self, keys: int) -> None:
-        self._rows, self._seen = np.zeros((2, MOST_OF_A_CLASS, FIRST_KEY + keys)), np.zeros(2, np.int64)
+    def __init__(self, keys: int, most: int) -> None:
+        self._rows, self._seen = np.zeros((2, most, FIRST_KEY + keys)), np.zeros(2, np.int64)
 
     def add(self, judged: Judged, keys: Doubles) -> None:
         """`keys` has a row for each step."""
@@ -41,20 +42,23 @@ class Sample(Stored):
 
     def rows(self) -> Doubles:
         """A copy, in which a row's weight includes that of the labels that it stands for."""
-        rows = self._held()
-        rows[:, WEIGHT] *= np.maximum(self._seen / MOST_OF_A_CLASS, 1).repeat(self._seen.clip(max=MOST_OF_A_CLASS))
+        rows, most = self._held(), self._rows.shape[1]
+        rows[:, WEIGHT] *= np.maximum(self._seen / most, 1).repeat(self._seen.clip(max=most))
         return rows
 
-    def _held(self) -> Doubles:
-        return np.concatenate([rows[:seen] for rows, seen in zip(self._rows, self._seen.tolist(), strict=True)])
+    def _held(self, most: int = BACK_TEST_LABELS) -> Doubles:
+        held = (rows[:seen] for rows, seen in zip(self._rows, self._seen.tolist(), strict=True))
+        return np.concatenate(
+            [rows[np.arange(most) * len(rows) // most] if len(rows) > most else rows for rows in held]
+        )
 
     def to_state(self) -> State:
-        return {"seen": self._seen, "rows": self._held()}
+        return {"seen": self._seen, "rows": self._held(STORED_LABELS)}
 
     def load(self, state: State) -> None:
         self._seen = array_of(state, "seen", np.int64, (2,))
         require(((self._seen >= 0) & (self._seen < 2**62)).all(), "the count of sampled labels")
-        is_held = np.arange(MOST_OF_A_CLASS) < self._seen[:, None]
+        is_held = np.arange(STORED_LABELS) < self._seen[:, None]
         rows = array_of(state, "rows", np.float64, (int(is_held.sum()), self._rows.shape[2]), finite=False)
         require((rows[:, WEIGHT] > 0).all() and not (np.abs(rows) > 1e100).any(), "a sampled label")
         self._rows[is_held] = rows
@@ -94,9 +98,9 @@ def _add(judged: Judged, keys: Doubles, rows: Doubles, seen: Integers) -> None:
         if math.isnan(judged.labels[step] + served[kept.SCORE]) or not served[kept.IS_TRAINED] * served[kept.WEIGHT]:
             continue
         side = int(judged.labels[step])
-        place = seen[side] if seen[side] < MOST_OF_A_CLASS else combine(seen[side], side) % (seen[side] + 1)
+        place = seen[side] if seen[side] < rows.shape[1] else combine(seen[side], side) % (seen[side] + 1)
         seen[side] += 1
-        if place < MOST_OF_A_CLASS:
+        if place < rows.shape[1]:
             row = rows[side, place]
             row[IS_POSITIVE], row[WEIGHT], row[VALUE] = side, served[kept.WEIGHT], served[kept.VALUE]
             row[OURS], row[THEIRS] = served[kept.SCORE], judged.theirs[step]

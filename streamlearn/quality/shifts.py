@@ -44,10 +44,11 @@ class Shift(Struct, kw_only=True):
     # Of numbers, one that was usual and one that is new.
     before: float | None
     after: float | None
-    # Counted in the shard's events. The time is None if they have none.
+    # Counted in the shard's events. The times are None if they have none.
     first_event: int
     last_event: int
-    began_ms: int | None
+    first_ms: int | None
+    last_ms: int | None
     is_over: bool
     # The largest share of recent events that it concerned, and the field's share in the model's scores.
     size: float
@@ -121,7 +122,8 @@ class Watch(Stored):
                 after=after,
                 first_event=int(of_field[rules.BEGAN_EVENT]),
                 last_event=int(of_field[rules.LAST_EVENT]),
-                began_ms=int(of_field[rules.BEGAN_MS]) or None,
+                first_ms=int(of_field[rules.BEGAN_MS]) or None,
+                last_ms=int(of_field[rules.LAST_MS]) or None,
                 is_over=of_field[rules.QUIET] >= rules.OVER,
                 size=of_field[rules.SIZE],
                 reliance=reliance.get(name, 0.0) if reliance else 1 / len(self._names),

@@ -29,13 +29,15 @@ PAST, ERA, LAST_PERIOD, PERIOD, OF_SHIFT = range(5)
 ENVELOPES = 5
 # A field's status. How many windows it has had and when they began, and the same for its present period. Its periods.
 WINDOWS, FIRST_MS, PERIOD_WINDOW, PERIOD_MS, PERIODS = range(5)
-# The last moment at which it was calm, and the windows since a shift last stood out.
-CALM_EVENT, CALM_MS, QUIET = range(5, 8)
-# Its latest shift: when that began, when it was found, and the last event at which it stood out.
-BEGAN_EVENT, BEGAN_MS, FOUND_WINDOW, FOUND_MS, LAST_EVENT = range(8, 13)
-# Its size, which is 0 for none, the bin that grew most, and that bin's share halfway up. Then a usual and a new number.
-SIZE, NEW_BIN, HALFWAY, OLD_EXAMPLE, NEW_EXAMPLE = range(13, 18)
-STATUS = 18
+# The last moment at which it was calm, the windows since a shift last stood out, and whether it has had a burst.
+CALM_EVENT, CALM_MS, QUIET, IS_BURSTY = range(5, 9)
+# Its latest shift: when that began, when it was found, when it last stood out, and in how many windows.
+BEGAN_EVENT, BEGAN_MS, FOUND_MS, LAST_EVENT, LAST_MS, LASTED = range(9, 15)
+# Its size, which is 0 for none, the bin that grew most, and that bin's share halfway up.
+SIZE, NEW_BIN, HALFWAY = range(15, 18)
+# The last window's three measures. Then, of the shift, a usual and a new number.
+LAST_MOVED, OLD_EXAMPLE, NEW_EXAMPLE = 18, 21, 22
+STATUS = 23
 # What is known of a field's runs, over all events: its last bin, and in this window its values and changes of bin.
 # Then the bin of the last window without a change, the lead of such windows over others, and its steps to new bins.
 LAST_BIN, VALUES, CHANGES, HELD_BIN, HELD_WINDOWS, STEPS = range(6)
@@ -48,7 +50,10 @@ _LEAST, _LEAST_IN_FIRST_WEEK = (0.2, 0.08, 0.3), (0.6, 0.2, 0.3)
 _FIRST_WEEK_MS = 8 * _DAY_MS
 _FAR, _TIMES_THE_USUAL, _LEAST_PRESENCE = 16, 1.5, 0.05
 # After so many quiet windows a shift is over, and has left the histogram.
-OVER, _FADED = 8, 16
+OVER, _FADED = 8, 32
+# One that is over within both of these was a burst, such as the lines of one large order. From then on, the field's
+# shifts must last for these windows.
+_BURST_WINDOWS, _BURST_MS = 10, 1_800_000
 # A shift that lasts so long is the field's new way.
 _ACCEPTED_WINDOWS, _ACCEPTED_MS = 48, 4 * _DAY_MS
 _PERIODS_OF_ERA = 32
@@ -86,7 +91,7 @@ def close_window(
     excess = _excess(now, envelopes[PAST], status, runs, time_ms) if status[WINDOWS] >= _JUDGED_FROM else 0.0
     if excess <= 0.5:
         status[CALM_EVENT], status[CALM_MS] = event, time_ms
-    if status[FOUND_MS] and status[QUIET] >= OVER and _is_rhythm(now, envelopes[PAST], status, excess, time_ms):
+    if status[FOUND_MS] and status[QUIET] >= OVER and _is_rhythm(now, envelopes[PAST], status, excess > 1, time_ms):
         # Its first time was no shift either, if no earlier week could have shown it.
         status[SIZE] *= status[BEGAN_MS] - status[FIRST_MS] > _FIRST_WEEK_MS
         _accept(envelopes, status)
@@ -94,6 +99,9 @@ def close_window(
         _follow_shift(now, envelopes, status, examples, event, time_ms)
     else:
         status[QUIET] += 1
+        is_brief = status[LASTED] < _BURST_WINDOWS and abs(status[LAST_MS] - status[BEGAN_MS]) < _BURST_MS
+        if status[QUIET] == OVER and is_brief and time_ms:
+            status[SIZE], status[IS_BURSTY] = 0, 1
         if status[QUIET] > _FADED:
             _remember(now, envelopes, status, time_ms)
     now[MISSING] = now[MOVED] = now[NOVEL] = now[GONE] = 0
@@ -127,17 +135,20 @@ def _excess(now: Shares, past: Shares, status: Doubles, runs: Integers, time_ms:
     for measure in range(GONE if moves_on else MOVED, BINS):
         least = (_LEAST_IN_FIRST_WEEK if is_first_week else _LEAST)[measure - MOVED]
         least *= WHOLE * (1.0 if measure == GONE else math.sqrt(presence))
-        excess = max(excess, now[measure] / max(least, _TIMES_THE_USUAL * past[measure]))
+        # A shift that has ended takes a while to leave the histogram.
+        if now[measure] > 0.97 * status[LAST_MOVED + measure - MOVED]:
+            excess = max(excess, now[measure] / max(least, _TIMES_THE_USUAL * past[measure]))
+        status[LAST_MOVED + measure - MOVED] = now[measure]
     return excess
 
 
 @inlined
-def _is_rhythm(now: Shares, past: Shares, status: Doubles, excess: float, time_ms: int) -> bool:
+def _is_rhythm(now: Shares, past: Shares, status: Doubles, stands_out: bool, time_ms: int) -> bool:
     """Whether the last shift is back a day or a week later. One of the first week may be back on any day."""
     days, grown = (time_ms - status[FOUND_MS]) / _DAY_MS, int(status[NEW_BIN]) % BINS
     is_early = status[BEGAN_MS] - status[FIRST_MS] <= _FIRST_WEEK_MS
     is_due = 0.75 < days < 8 if is_early else abs(days - 1) < 1 / 8 or abs(days - 7) < 1 / 2
-    return bool(is_due and now[grown] > (past[grown] if excess > 1 else status[HALFWAY]))
+    return bool(is_due and now[grown] > (past[grown] if stands_out else status[HALFWAY]))
 
 
 @inlined
@@ -155,14 +166,15 @@ def _follow_shift(
     past, since_ms = envelopes[PAST], time_ms - status[FOUND_MS]
     if status[QUIET] >= _FADED:
         status[BEGAN_EVENT], status[BEGAN_MS], status[SIZE] = status[CALM_EVENT], status[CALM_MS], 0
-        status[FOUND_WINDOW], status[FOUND_MS], since_ms = status[WINDOWS], time_ms, 0.0
+        status[LASTED], status[FOUND_MS], since_ms = 0, time_ms, 0.0
         # The periods hold the shift's start.
         for envelope in range(LAST_PERIOD, OF_SHIFT + 1):
             envelopes[envelope].fill(0)
-    status[QUIET], status[LAST_EVENT] = 0, event
+    status[QUIET], status[LAST_EVENT], status[LAST_MS] = 0, event, time_ms
+    status[LASTED] += 1
     _widen(envelopes[OF_SHIFT], now, VALUE_BINS + 1)
     size = max(now[MOVED], now[GONE]) / WHOLE
-    if size > status[SIZE]:
+    if size > status[SIZE] and status[LASTED] >= _BURST_WINDOWS * status[IS_BURSTY]:
         grown = MISSING
         for at in range(VALUE_BINS + 1):
             grown = at if np.int32(now[at]) - past[at] > np.int32(now[grown]) - past[grown] else grown
@@ -170,8 +182,8 @@ def _follow_shift(
             status[OLD_EXAMPLE] = _number_in(examples[_commonest(past)])
         status[SIZE], status[NEW_BIN], status[NEW_EXAMPLE] = size, grown, _number_in(examples[grown])
         status[HALFWAY] = now[grown] / 2 + past[grown] / 2
-    has_lasted = since_ms > _ACCEPTED_MS if time_ms else status[WINDOWS] > 1.25 * status[FOUND_WINDOW]
-    if has_lasted and status[WINDOWS] > status[FOUND_WINDOW] + _ACCEPTED_WINDOWS:
+    has_lasted = since_ms > _ACCEPTED_MS if time_ms else status[LASTED] > status[WINDOWS] / 5
+    if has_lasted and status[LASTED] > _ACCEPTED_WINDOWS:
         _accept(envelopes, status)
 
 

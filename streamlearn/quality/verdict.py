@@ -39,17 +39,19 @@ def verdict(figures: dict[str, Any], fault: str | None, ranking_lead: int) -> st
 
 def shift_sentence(shift: Shift) -> str:
     where = f" where {quoted(shift.segment[0])} is {quoted(shift.segment[1])}" if shift.segment else ""
-    when = f"event {shift.first_event:,}"
-    if shift.began_ms and 0 < shift.began_ms // 1000 < _LAST_SECOND:
-        when = f"{datetime.fromtimestamp(shift.began_ms // 1000, UTC):%Y-%m-%d %H:%M} UTC"
+    when = f"from about {_moment(shift.first_event, shift.first_ms)}"
+    when += f" to {_moment(shift.last_event, shift.last_ms)}" * shift.is_over
     if shift.is_missing:
         how = "it was missing more often than ever"
     elif shift.before is None or shift.after is None:
         how = "values that were new or rare took over"
     else:
         how = f"values such as {shift.after:,.12g} became common, where {shift.before:,.12g} was usual"
-    end = f" It lasted for about {shift.last_event - shift.first_event:,} of all events." if shift.is_over else ""
-    return (
-        f"The field {quoted(shift.field)} changed{where} from about {when}: {how}.{end} "
-        f"The model's scores owe {shift.reliance:.0%} to it."
-    )
+    reliance = f"The model's scores owe {shift.reliance:.0%} to it."
+    return f"The field {quoted(shift.field)} changed{where}, {when}: {how}. {reliance}"
+
+
+def _moment(event: int, time_ms: int | None) -> str:
+    if time_ms and 0 < time_ms // 1000 < _LAST_SECOND:
+        return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%Y-%m-%d %H:%M} UTC"
+    return f"event {event:,}"

@@ -64,8 +64,8 @@ def calibration(history: History, *, has_losses: bool) -> Chart:
         lines[model] = predicted / weights, labels / weights
     ticks = _ticks(np.concatenate([np.concatenate(line) for line in lines.values()]))
     ends = np.array([ticks[0][0], ticks[-1][0]])
-    caption = "What was predicted, along the bottom, against what came true. The closer to the diagonal, the better."
-    return _chart("Calibration", caption, lines | {IDEAL: (ends, ends)}, ticks, ticks)
+    caption = "The closer to the diagonal, the better."
+    return _chart("What came true, by what was predicted", caption, lines | {IDEAL: (ends, ends)}, ticks, ticks)
 
 
 def _periods(history: History) -> tuple[str, int, int, Callable[[float], str]]:

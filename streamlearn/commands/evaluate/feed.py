@@ -13,7 +13,9 @@ from streamlearn.commands.packed_fields import packed_fields
 from streamlearn.config.settings import Config
 from streamlearn.datafiles import Chunk, Findings
 from streamlearn.kafka.record_formats import RecordFormats
+from streamlearn.quality.monitor import Monitor
 from streamlearn.quality.report import Totals
+from streamlearn.quality.sample import BACK_TEST_LABELS
 from streamlearn.quality.shifts import Shift
 from streamlearn.records import EVENTS, DeadLetter, Reason
 from streamlearn.shard.shard import Shard
@@ -27,6 +29,7 @@ class Feed:
     def __init__(self, config: Config, findings: Findings, watch: CompileWatch, *, keeps_curve: bool) -> None:
         """Dead letters go to `findings`."""
         self.shard = Shard(config.shard_settings)
+        self.shard.monitor = Monitor(self.shard.settings, BACK_TEST_LABELS)
         self.sample = FieldSample(self.shard.model)
         self.model_s = 0.0
         self.rejected: Counter[Reason] = Counter()

@@ -7,7 +7,7 @@ from streamlearn.model.model import Model
 from streamlearn.model.served import BASELINE, IS_TRAINED, MODEL, SCORE, WEIGHT
 from streamlearn.quality.comparison import Judged
 from streamlearn.quality.evidence import own_measure
-from streamlearn.quality.sample import Sample, probabilities_of
+from streamlearn.quality.sample import BACK_TEST_LABELS, Sample, probabilities_of
 from streamlearn.quality.scores import INCUMBENT
 
 HOUR_MS = 3_600_000
@@ -52,7 +52,7 @@ class History:
         # For the model and the incumbent, by prediction: the weight, and the weighted predictions and labels.
         self.calibration = Grouped(), Grouped()
         # Its keys are the hour and the block.
-        self.sample = Sample(2)
+        self.sample = Sample(2, BACK_TEST_LABELS)
 
     def __call__(self, judged: Judged, times_ms: Integers) -> None:
         is_judged = ~np.isnan(judged.labels) & (judged.served[:, IS_TRAINED] * judged.served[:, WEIGHT] > 0)

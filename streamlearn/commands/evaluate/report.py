@@ -7,7 +7,7 @@ from streamlearn.commands.output.scores import Scores, score_tables
 
 def report_text(report: Scores) -> str:
     tables = score_tables(report) if report["labels"] else []
-    return "\n\n".join([facts(report_facts(report)), *tables, *evidence_tables(report)])
+    return "\n\n".join([facts(report_facts(report)), *evidence_tables(report), *tables])
 
 
 def report_facts(report: Scores) -> list[tuple[str, str]]:

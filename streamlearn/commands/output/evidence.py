@@ -42,24 +42,24 @@ def comparison_rows(comparison: Figures) -> Rows:
 
 
 def segment_rows(field: str, by_value: dict[str, Figures]) -> Rows:
-    """Without the figures that no segment has."""
-    keys = [key for key in _OF_A_SEGMENT if any(scores.get(key) is not None for scores in by_value.values())]
-    rows = [[name_of(field), "Labels", *map(TITLES.__getitem__, keys)]]
-    for value, scores in by_value.items():
-        rows.append([name_of(value), f"{scores['labels']:,}", *(shown(key, scores[key]) for key in keys)])
-        if comparison := scores["comparison"]:
-            key, theirs = _theirs(comparison)
-            rows[0][2 + len(keys) :] = f"{TITLES[key]}, incumbent", "Ahead"
-            rows[-1] += [shown(key, theirs), comparison["leader"] or "-"]
-    return rows
+    """The comparison comes first. Figures that no segment has are left out."""
+    cells = {value: _compared(scores["comparison"]) for value, scores in by_value.items()}
+    for key in _OF_A_SEGMENT:
+        for value, scores in by_value.items() if any(s.get(key) is not None for s in by_value.values()) else ():
+            cells[value].setdefault(TITLES[key], shown(key, scores[key]))
+    rows = [[name_of(value), f"{by_value[value]['labels']:,}", *row.values()] for value, row in cells.items()]
+    return [[name_of(field), "Labels", *next(iter(cells.values()))], *rows]
 
 
-def _theirs(comparison: Figures) -> tuple[str, float | None]:
-    """The incumbent's figure that a segment shows beside its own."""
-    key, theirs = comparison["measure"], comparison["theirs"]
+def _compared(comparison: Figures | None) -> dict[str, str]:
+    if not comparison or not (comparison["measure"] or "roc_auc" in comparison):
+        return {}
+    key = comparison["measure"] or "roc_auc"
+    figures = [comparison.get(key, comparison)[side] for side in ("ours", "theirs")]
     if key == "mean_squared_error":
-        return "rmse", theirs and theirs**0.5
-    return (key, theirs) if key else ("roc_auc", comparison.get("roc_auc", {}).get("theirs"))
+        key, figures = "rmse", [squared and squared**0.5 for squared in figures]
+    ours, theirs = (shown(key, score) for score in figures)
+    return {TITLES[key]: ours, "Incumbent's": theirs, "Ahead": comparison["leader"] or "-"}
 
 
 def _interval(key: str, pair: Figures) -> str:
