@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Integers
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
 from streamlearn.model.served import BASELINE, IS_TRAINED, MODEL, SCORE, VALUE, WEIGHT
@@ -80,6 +81,7 @@ def pooled(parts: list[Sums]) -> Sums:
     return Sums(counts.sum(axis=0), confidence.pooled(losses))
 
 
+@typed_once
 @kernel
 def _update(
     task: int, judged: Judged, membership: Membership, sums: Sums, negatives: Doubles, waiting: Integers

@@ -230,13 +230,14 @@ def _judge(task: int, served: Doubles, code: float, losses: Doubles, group: int,
         served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
     if task != REGRESSION and group != ALL:
         losses[BASELINE, LOG_LOSS] = _baseline_log_loss(figures, group)
+    first = ABSOLUTE_ERROR if task == REGRESSION else MISTAKES
     for predictor in range(PREDICTORS):
         if task == REGRESSION:
             error = abs(served[predictor] - code)
             losses[predictor, ABSOLUTE_ERROR], losses[predictor, SQUARED_ERROR] = error, error * error
         else:
             losses[predictor, MISTAKES] = served[predictor] != code
-        for measure in (ABSOLUTE_ERROR, SQUARED_ERROR) if task == REGRESSION else (MISTAKES, LOG_LOSS):
+        for measure in range(first, first + 2):
             loss = losses[predictor, measure]
             _add(figures, group, predictor, measure, weight * loss if loss == loss else 0.0)
     if task == REGRESSION:

@@ -18,7 +18,7 @@ def log_losses(chances, log_odds):
 
 
 def noisy_odds(random, count, worse, *, base):
-    """Each model has the true log odds with noise of its own. Gives what is expected of a label, the label, and both."""
+    """Each model has the true log odds with noise of its own. Gives the expected labels, the labels, and both."""
     odds = base + 1.5 * random.normal(size=count)
     chances, noises = probabilities_of(odds), 0.5 * random.normal(size=(2, count))
     return chances, 1.0 * (random.random(count) < chances), odds + noises[0], odds + (1 + worse) * noises[1]
