@@ -63,12 +63,14 @@ records:
     features: features      # `.` is the whole record, less its id, label and time.
     # weight: weight        # How many events this one stands for.
     # value: features.sum   # Binary: what is at stake, by which a flag rate then ranks too.
+    # compare: old_score    # Your present model's score or prediction, to judge both on the same labels.
   # labels:                 # For topics.labels. Each key defaults to that of the events.
   #   format: json
   #   envelope: none
   #   id: id
   #   label: label
   #   time: time
+  #   compare: old_score
   predictions:
     format: json            # json or avro
     copy_fields: []         # Paths in the event, copied to the prediction's `fields`.
@@ -80,6 +82,10 @@ records:
 
 # schema_registry:          # The properties of Confluent's client, for every format but json.
 #   url: http://localhost:8081
+
+quality:
+  segments: []              # Features by whose values the quality is also reported, such as [city].
+  watch_fields: true        # Name the fields whose values leave their own past.
 
 checkpoint:
   dir: ./checkpoints        # Or a URL, such as s3://bucket/folder.

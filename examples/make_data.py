@@ -115,6 +115,29 @@ def orders(draw: random.Random) -> Iterator[Row]:
         }
 
 
+def checkouts(draw: random.Random) -> Iterator[Row]:
+    """Checkouts over 30 days, with the score of a model that was trained before them. Some payments fail.
+
+    That model knows the risk of large amounts and new accounts, and not that of the app in Accra. On day 20, Nairobi
+    sends its amounts in cents.
+    """
+    for number, time in enumerate(_times(draw, 40_000, timedelta(days=30))):
+        (city,) = draw.choices(["Lagos", "Nairobi", "Accra", "Kigali"], [4, 3, 2, 1])
+        channel, amount, days = draw.choice(["web", "app"]), draw.lognormvariate(3.5, 0.9), draw.randrange(1500)
+        known = -6.2 + 1.1 * math.log(amount) - days / 500
+        log_odds = known + 2 * ((city, channel) == ("Accra", "app"))
+        yield {
+            "id": f"c{number}",
+            "time": _iso(time),
+            "city": city,
+            "channel": channel,
+            "amount": round(amount * (100 if (city, (time - START).days) == ("Nairobi", 20) else 1), 2),
+            "account_days": days,
+            "old_score": round(1 / (1 + math.exp(-known - draw.gauss(0.3, 0.3))), 6),
+            "failed": int(draw.random() < 1 / (1 + math.exp(-log_odds))),
+        }
+
+
 def _times(draw: random.Random, count: int, span: timedelta) -> list[datetime]:
     return sorted(START + draw.random() * span for _ in range(count))
 
@@ -125,7 +148,7 @@ def _iso(time: datetime) -> str:
 
 def main() -> None:
     kinds: dict[str, Callable[[random.Random], Iterator[Row]]] = {
-        kind.__name__: kind for kind in (payments, impressions, orders)
+        kind.__name__: kind for kind in (payments, impressions, orders, checkouts)
     }
     parser = argparse.ArgumentParser(description="Write a made-up CSV file for one of the guides to standard output.")
     parser.add_argument("kind", choices=kinds)

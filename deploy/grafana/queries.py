@@ -62,6 +62,15 @@ def presence() -> str:
     return over("avg", f"{having} / ignoring (field) group_left () {events}", "field")
 
 
+def lately(part: str, whole: str, by: str = "", whole_by: str = "") -> str:
+    """What one of the state's sums has gained lately, over what another has. They fall when they start afresh."""
+
+    def gain(name: str, labels: str) -> str:
+        return over("sum", f"(delta({series(name)}[$__rate_interval]) >= 0)", labels)
+
+    return f"{gain(part, by)} / on ({whole_by}) group_left () ({gain(whole, whole_by)} > 0)"
+
+
 def mistakes_share(name: str) -> str:
     """Only a classifier has the gauge, so a regressor shows no mistake rate of 0."""
     return f"{judged_share(name)} and {mean('mistake_rate')}"

@@ -7,6 +7,8 @@ CLASSIFIERS_ONLY = "No classes predicted in this period"
 BINARY_ONLY = "For a binary model, once both classes have had labels"
 INTERVALS_ONLY = "For regression with records.predictions.interval"
 QUANTILES_ONLY = "For regression with records.predictions.quantiles"
+COMPARED_ONLY = "With records.events.compare"
+SEGMENTS_ONLY = "With quality.segments"
 SERVE_ONLY = "No serve process, or no requests"
 
 
@@ -193,6 +195,51 @@ def decisions():
     ):
         query = Query("{{level}}", q.share(f"quantile_{part}", "quantile_labels", "level"))
         yield chart(title, description, unit, query, width=12).no_value(QUANTILES_ONLY)
+
+
+def evidence():
+    yield chart(
+        "Loss against the incumbent",
+        "Both models' mean loss on the same latest labels: log loss, mistakes or squared error. Lower is better.",
+        "short",
+        Query("{{predictor}}", q.lately("comparison_loss", "comparison_weight", "predictor")),
+    ).no_value(COMPARED_ONLY)
+    yield chart(
+        "Difference from the incumbent",
+        "streamlearn's mean loss minus the incumbent's, over all labels so far, as each partition's 95% interval, "
+        "which stays valid however often one looks. `streamlearn status` has the verdict of all partitions together.",
+        "short",
+        Query("partition {{partition}}, upper end", q.highest("comparison_high", "partition")),
+        Query("partition {{partition}}, lower end", q.highest("comparison_low", "partition")),
+    ).no_value(COMPARED_ONLY)
+    yield (
+        chart(
+            "Ranking against the incumbent",
+            "Over all labels so far. Recall and value caught are at the same flag rate for both. For a binary model.",
+            "percentunit",
+            Query("{{score}}, {{predictor}}", q.mean("comparison_ranking", "score, predictor")),
+        )
+        .max(1)
+        .no_value(COMPARED_ONLY)
+    )
+    yield chart(
+        "Loss by segment",
+        "The model's mean loss on each segment's latest labels: log loss, mistakes or squared error.",
+        "short",
+        Query("{{field}} {{value}}", q.lately("segment_loss", "segment_weight", "field, value", "field, value")),
+    ).no_value(SEGMENTS_ONLY)
+    yield chart(
+        "Who is ahead, by segment",
+        "1 where streamlearn is shown to be ahead in every partition, -1 where the incumbent is, and 0 until then.",
+        "short",
+        Query("{{field}} {{value}}", q.mean("segment_comparison_lead", "field, value")),
+    ).no_value("With quality.segments and records.events.compare")
+    yield chart(
+        "Shifted fields",
+        "The fields that have left their own past, by how far they moved times how much the model relies on them.",
+        "short",
+        Query("{{field}} {{segment}}", q.highest("field_shift", "field, segment")),
+    ).no_value("None")
 
 
 def flow():
@@ -389,11 +436,22 @@ def serve():
         "s",
         Query("age", q.highest("serve_model_age_seconds")),
     ).no_value("No serve process")
+    yield chart(
+        "Fields that requests lack",
+        "The share of scored events without each of the fields that count most. Compare it with the topic's presence.",
+        "percentunit",
+        Query(
+            "{{field}}",
+            f"{q.rate('serve_missing_fields', 'field')} / on () group_left () ({q.rate('serve_predictions')} > 0)",
+        ),
+        width=24,
+    ).no_value(SERVE_ONLY)
 
 
 ROWS = {
     "Quality": quality,
     "Decisions": decisions,
+    "Evidence": evidence,
     "Flow": flow,
     "Late labels": labels,
     "State": state,

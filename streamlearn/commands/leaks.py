@@ -45,14 +45,14 @@ def _leaks(sample: FieldSample) -> Iterator[Leak]:
     usual = min(_disagreement(labels, is_amount), _disagreement(labels[shuffled], is_amount))
     if not usual or (not is_amount and usual < _LEAST_DISAGREEMENTS):
         return
-    for name, rows, cells in sample.fields():
+    fields = [field for field in sample.fields() if field[0] != RECORD_TIME_FIELD]
+    # A lone field is what the user means to learn from.
+    for name, rows, cells in fields if len(fields) > 1 else ():
         keys = np.full(len(all_labels), -np.inf)
         keys[rows] = _keys_of(cells)
         keys = keys[is_known]
         order = shuffled[np.argsort(keys[shuffled], kind="stable")]
         left = _disagreement(labels[order], is_amount) / usual
-        if name == RECORD_TIME_FIELD:
-            continue
         if not is_amount and _marks_a_class(labels, keys > -np.inf):
             yield Leak(f"{quoted(name)} gives the label away: only events of one class have it. {_ADVICE}", True)
         elif left < (_LEFT_OF_AMOUNTS if is_amount else _LEFT_OF_CLASSES):

@@ -29,7 +29,7 @@ class Totals(Struct, kw_only=True):
     # The other baseline is the last label. In regression the first is the mean so far.
     last_label_mistakes: float = 0
     log_loss: float = 0.0
-    # Of always giving each class its share of the labels so far.
+    # Binary: of always giving the positive class its share of the labels so far.
     baseline_log_loss: float = 0.0
     squared_error: float = 0.0
     absolute_error: float = 0.0

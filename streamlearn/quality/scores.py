@@ -228,8 +228,6 @@ def _judge(task: int, served: Doubles, code: float, losses: Doubles, group: int,
     if math.isnan(served[BASELINE]) if task == REGRESSION else served[BASELINE] < 0:
         # After a warm start the baselines had nothing to go by. Any real one would have, so they answer now.
         served[BASELINE], served[LAST_LABEL] = figures.baselines[BASELINE], figures.baselines[LAST_LABEL]
-    if task != REGRESSION and group != ALL:
-        losses[BASELINE, LOG_LOSS] = _baseline_log_loss(figures, group)
     first = ABSOLUTE_ERROR if task == REGRESSION else MISTAKES
     for predictor in range(PREDICTORS):
         if task == REGRESSION:
@@ -244,6 +242,9 @@ def _judge(task: int, served: Doubles, code: float, losses: Doubles, group: int,
         is_mistake, least_rate = drift.is_large(figures.drift, abs(served[MODEL] - code)), drift.LEAST_LARGE_RATE
     else:
         is_mistake, least_rate = served[MODEL] != code, drift.LEAST_MISTAKE_RATE
+        if group != ALL:
+            losses[BASELINE, LOG_LOSS] = _baseline_log_loss(figures, group)
+            _add(figures, group, BASELINE, LOG_LOSS, weight * losses[BASELINE, LOG_LOSS] * (task == BINARY))
         weights[group, HITS] += weight * (not is_mistake)
         if 0 <= served[MODEL] < len(counts) - FIRST_CLASS:
             weights[FIRST_CLASS + int(served[MODEL]), JUDGED_PREDICTIONS] += weight

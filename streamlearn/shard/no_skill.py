@@ -14,6 +14,8 @@ from streamlearn.shard.shard import Shard
 
 # With fewer labels than these, in all and outside the commonest class, a model may just not have learned yet.
 LEAST_LABELS, LEAST_OTHERS = 1000, 100
+# Recent losses are of few labels, so they must be lower by this share.
+_RECENT_GAIN = 0.03
 
 
 def no_skill_warning(shard: Shard, report: Report, least_labels: int = LEAST_LABELS) -> str | None:
@@ -27,7 +29,11 @@ def no_skill_warning(shard: Shard, report: Report, least_labels: int = LEAST_LAB
         return None
     # A model that learns noise has a higher loss than the baseline, so a lower one needs no proof.
     loss = found[SQUARED_ERROR] or found[LOG_LOSS]
-    has_skill = (loss and loss.ours < loss.theirs) or any(measure and measure.lead > 0 for measure in found)
+    has_skill = bool(loss and loss.ours < loss.theirs) or any(measure and measure.lead > 0 for measure in found)
+    # The sums also hold its first days, and any outlier.
+    recent = report.recent
+    lately = (recent.rmse, recent.baseline_rmse), (recent.log_loss, recent.baseline_log_loss)
+    has_skill |= any(theirs and ours is not None and ours < (1 - _RECENT_GAIN) * theirs for ours, theirs in lately)
     if has_skill or (counts and sum(counts[:-1]) < LEAST_OTHERS):
         return None
     if found[SQUARED_ERROR]:

@@ -185,62 +185,24 @@ tests:
             exp_annotations:
               summary: The share of class 0 in the labels of bad is 0.11 times that of the preceding day.
 
-  - name: heavy fields that go, also one that weighed late, but not a light, a sparse or a slightly rarer one
-    interval: 5m
+  - name: a field's shift that lasts, also across a shard's move, but not a brief one
+    interval: 1m
     input_series:
-      - {series: 'streamlearn_predictions_total{model="bad", partition="0"}', values: 0+1000x72}
-      - series: 'streamlearn_field_events_total{model="bad", partition="0", field="amount"}'
-        values: 0+1000x48 48000x23
-      - {series: 'streamlearn_field_weight{model="bad", partition="0", field="amount"}', values: 0.3x48 0.001x23}
-      - series: 'streamlearn_field_events_total{model="bad", partition="0", field="late"}'
-        values: _x36 0+1000x12 12200+200x23
-      - {series: 'streamlearn_field_weight{model="bad", partition="0", field="late"}', values: _x36 0.3x36}
-      - series: 'streamlearn_field_events_total{model="bad", partition="0", field="light"}'
-        values: 0+1000x48 48000x23
-      - {series: 'streamlearn_field_weight{model="bad", partition="0", field="light"}', values: 0.04x72}
-      - {series: 'streamlearn_field_events_total{model="bad", partition="0", field="sparse"}', values: 0+100x72}
-      - {series: 'streamlearn_field_weight{model="bad", partition="0", field="sparse"}', values: 0.3x72}
-      - series: 'streamlearn_field_events_total{model="bad", partition="0", field="rarer"}'
-        values: 0+1000x48 48600+600x23
-      - {series: 'streamlearn_field_weight{model="bad", partition="0", field="rarer"}', values: 0.3x72}
-      - {series: 'streamlearn_predictions_total{model="bad", partition="1"}', values: 0+9000x72}
-      - {series: 'streamlearn_field_events_total{model="bad", partition="1", field="amount"}', values: 0+9000x72}
-      - {series: 'streamlearn_field_weight{model="bad", partition="1", field="amount"}', values: 0.3x72}
+      - series: 'streamlearn_field_shift{model="bad", partition="0", pod="a", field="km", segment="city=Lagos"}'
+        values: _x10 0.3x3 stale
+      - series: 'streamlearn_field_shift{model="bad", partition="0", pod="b", field="km", segment="city=Lagos"}'
+        values: _x15 0.3x20 stale
+      - {series: 'streamlearn_field_shift{model="bad", partition="1", field="amount"}', values: _x10 0.1x20 stale}
+      - {series: 'streamlearn_field_shift{model="brief", partition="0", field="amount"}', values: _x10 0.5x1 stale}
     alert_rule_test:
-      - {alertname: StreamlearnFieldMissing, eval_time: 3h20m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 4h15m}
-      - alertname: StreamlearnFieldMissing
-        eval_time: 4h25m
+      - {alertname: StreamlearnFieldShifted, eval_time: 14m}
+      - alertname: StreamlearnFieldShifted
+        eval_time: 16m
         exp_alerts:
-          - exp_labels: {model: bad, partition: "0", field: amount, severity: warning}
+          - exp_labels: {model: bad, field: km, segment: city=Lagos, severity: warning}
             exp_annotations:
-              summary: Partition 0 of bad relies on the field amount, which comes 0% as often as before.
-          - exp_labels: {model: bad, partition: "0", field: late, severity: warning}
+              summary: The field km of bad has left its past where city=Lagos.
+          - exp_labels: {model: bad, field: amount, severity: warning}
             exp_annotations:
-              summary: Partition 0 of bad relies on the field late, which comes 22.58% as often as before.
-
-  - name: no field goes missing with few events, with the traffic, or with a pod that doesn't count it yet
-    interval: 5m
-    input_series:
-      - {series: 'streamlearn_predictions_total{model="few", partition="0"}', values: 0+5x72}
-      - {series: 'streamlearn_field_events_total{model="few", partition="0", field="amount"}', values: 0+5x48 240x23}
-      - {series: 'streamlearn_field_weight{model="few", partition="0", field="amount"}', values: 0.3x72}
-      - {series: 'streamlearn_predictions_total{model="night", partition="0"}', values: 0+1000x48 48100+100x11 49200x11}
-      - series: 'streamlearn_field_events_total{model="night", partition="0", field="amount"}'
-        values: 0+1000x48 48100+100x11 49200x11
-      - {series: 'streamlearn_field_weight{model="night", partition="0", field="amount"}', values: 0.3x72}
-      - {series: 'streamlearn_predictions_total{model="moved", partition="0", pod="a"}', values: 0+1000x48}
-      - series: 'streamlearn_field_events_total{model="moved", partition="0", pod="a", field="amount"}'
-        values: 0+1000x48
-      - {series: 'streamlearn_field_weight{model="moved", partition="0", pod="a", field="amount"}', values: 0.3x48}
-      - {series: 'streamlearn_predictions_total{model="moved", partition="0", pod="b"}', values: _x48 0+1000x24}
-      - series: 'streamlearn_field_events_total{model="moved", partition="0", pod="b", field="amount"}'
-        values: _x60 0+1000x12
-      - {series: 'streamlearn_field_weight{model="moved", partition="0", pod="b", field="amount"}', values: _x60 0.3x12}
-    alert_rule_test:
-      - {alertname: StreamlearnFieldMissing, eval_time: 4h15m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 4h25m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 4h45m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 5h15m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 5h25m}
-      - {alertname: StreamlearnFieldMissing, eval_time: 6h}
+              summary: The field amount of bad has left its past.
+      - {alertname: StreamlearnFieldShifted, eval_time: 40m}

@@ -104,8 +104,10 @@ class Reader(contextlib.ExitStack):
         with contextlib.chdir(self.folder):
             done = run_command(*words[1:])
         assert done.status == 0, f"{command}\n{done.stdout}{done.stderr}"
-        assert "warning:" not in done.stderr, f"{command}\n{done.stderr}"
-        return done.stdout
+        warnings = [line for line in done.stderr.splitlines() if line.startswith("warning:")]
+        shown = [_without_figures(line) for _, block in self._blocks for line in block.splitlines()]
+        assert all(_without_figures(line) in shown for line in warnings), f"{command}\n{done.stderr}"
+        return done.stdout + "".join(f"{line}\n" for line in warnings)
 
     def _start(self, words):
         """Waits as a reader would: until the worker has no lag, or `serve` has the worker's model."""

@@ -112,6 +112,20 @@ def test_the_delivery_guide_gives_promises_that_hold_nine_deliveries_in_ten(brok
     installed(reader)
 
 
+def test_the_switching_guide_gives_the_same_verdict_on_the_file_and_live(broker, tmp_path):
+    with Reader("switching.md", "shop", broker, tmp_path) as reader:
+        served(reader.follow(), rows_of(reader, "checkouts.csv"))
+
+    (report,), (status,) = reader.printed_by("streamlearn evaluate"), reader.printed_by("streamlearn status")
+    for printed in (report, status):
+        assert "streamlearn is ahead of the incumbent" in printed
+        assert "'amount' changed where 'city' is 'Nairobi', from about 2026-01-2" in printed
+    assert figures(status, "Log loss") == pytest.approx(figures(report, "Log loss"), rel=0.01)
+    assert "streamlearn is ahead of the incumbent." in (reader.folder / "shop.html").read_text()
+    assert "have its answer at 'old_score'" in reader.printed_by("streamlearn check")[0]
+    assert_check_warns_only_of_replicas(reader)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_shows_its_configuration_as_it_is_in_examples(page):
     text = page.read_text()

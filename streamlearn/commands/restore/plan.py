@@ -120,8 +120,12 @@ def plan(cluster: Cluster, layout: Layout, checkpoint: Checkpoint, number: int, 
         relearn(cluster, checkpoint.shard, {place: places.since_checkpoint(place, at) for place, at in resumed.items()})
         places = places._replace(checkpointed=resumed)
     # One checkpoint may be for several shards, each with a generation of its own.
+    checkpoint.shard.reconfigure(config.shard_settings)
     state = copy(checkpoint.shard)
-    state.reconfigure(config.shard_settings)
+    if (header.name, header.partition) != (config.name, number):
+        # The labels that it was compared on are not this shard's.
+        state.monitor = copy(state.monitor)
+        state.monitor.start_afresh()
     state.generation = max(live.generation, mark.generation if mark else 0, state.generation) + 1
     shard = DurableShard(
         number=number,

@@ -347,33 +347,21 @@ groups:
           runbook: docs/alerts.md#streamlearnlabelsshifted
           runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnLabelsShifted'
 
-      # The events that had the field, over those that would have at its earlier share. A field's series starts later
-      # than its shard's, so that share is a mean over the steps in which it existed. `for` outlasts a restart's gap.
-      - alert: StreamlearnFieldMissing
+      # The worker decides what is a shift. `max_over_time` bridges a shard's move to another pod.
+      - alert: StreamlearnFieldShifted
         expr: |
-          sum by (namespace, model, partition, field) (increase(streamlearn_field_events_total{model!=""}[15m]))
-          / (
-            avg_over_time((
-              sum by (namespace, model, partition, field) (increase(streamlearn_field_events_total{model!=""}[10m]))
-                / ignoring (field) group_left ()
-              (sum by (namespace, model, partition) (increase(streamlearn_predictions_total{model!=""}[10m])) > 0)
-            )[1d:10m] offset 15m)
-              * ignoring (field) group_left
-            sum by (namespace, model, partition) (increase(streamlearn_predictions_total{model!=""}[15m]))
-            >= 50
-          ) < 0.5
-          and max by (namespace, model, partition, field) (max_over_time(streamlearn_field_weight{model!=""}[1d])) >= 0.05
-        for: 15m
+          max by (namespace, model, field, segment) (max_over_time(streamlearn_field_shift{model!=""}[2m])) > 0
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
-            Partition {{ $labels.partition }} of {{ $labels.model }} relies on the field {{ $labels.field }},
-            which comes {{ $value | humanizePercentage }} as often as before.
+            The field {{ $labels.field }} of {{ $labels.model }} has left its past
+            {{- if $labels.segment }} where {{ $labels.segment }}{{ end }}.
           description: >-
-            Run `streamlearn check` to see which fields recent events hold, and ask whether the producer renamed or
-            dropped this one. Once it is back, `model.start_from` can undo what was learned without it.
-          runbook: docs/alerts.md#streamlearnfieldmissing
-          runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnFieldMissing'
+            Run `streamlearn status` to see how and since when, and ask whether the producer changed its unit, renamed
+            it or dropped it. Once it is mended, `model.start_from` can undo what was learned meanwhile.
+          runbook: docs/alerts.md#streamlearnfieldshifted
+          runbook_url: '{{ $externalURL }}/api/v1/rules?rule_name%5B%5D=StreamlearnFieldShifted'
 
       - alert: StreamlearnRegistryFailing
         expr: |
