@@ -87,6 +87,7 @@ def _marks_a_class(labels: Doubles, is_present: Flags) -> bool:
 def _is_cut(keys: Doubles, labels: Doubles) -> bool:
     """Whether sorted keys run on evenly where the label changes, as the values of a measurement would."""
     distinct, counts = np.unique(keys, return_counts=True)
-    if np.abs(distinct).max() > 1e100 or counts.max() > 0.1 * len(keys):
+    if np.abs(distinct).max() > 1e100 or counts.max() > len(keys) / 4:
         return False
-    return bool(np.diff(keys)[np.diff(labels) != 0].max(initial=0) < 0.2 * keys.std())
+    usual_step = max(0.2 * keys.std(), np.median(np.diff(distinct)))
+    return bool(np.diff(keys)[np.diff(labels) != 0].max(initial=0) <= usual_step)

@@ -153,18 +153,18 @@ class Watch(Stored):
         require(tables.fields[0] == len(self._names), "a field is watched twice")
 
 
-def named(shifts: Iterable[Shift]) -> list[Shift]:
+def named(shifts: Iterable[Shift], is_wanted: Callable[[Shift], bool] = bool) -> list[Shift]:
     """The few that matter most, by size and reliance. Each is of the segment that shows it best, or else of all."""
     by_field: dict[str, list[Shift]] = {}
     for shift in shifts:
         by_field.setdefault(shift.field, []).extend([shift] * bool(shift.size))
     kept = [shift for same in by_field.values() for shift in same if not any(_tells(other, shift) for other in same)]
-    return sorted(kept, key=lambda shift: -shift.size * shift.reliance)[:MOST_NAMED]
+    return sorted(filter(is_wanted, kept), key=lambda shift: -shift.size * shift.reliance)[:MOST_NAMED]
 
 
 def _tells(first: Shift, second: Shift) -> bool:
     """Whether the first of one field's shifts tells the second."""
-    if first.first_event > second.last_event or second.first_event > first.last_event:
+    if max(first.first_event - second.last_event, second.first_event - first.last_event) > 2 * WINDOW:
         return False
     if first.segment is None:
         return second.segment is not None and second.size < _LOCAL * first.size

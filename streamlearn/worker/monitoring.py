@@ -27,12 +27,12 @@ def review(number: int, shard: Shard, series: PartitionMetrics, now_s: float) ->
     started_s, evidence = time.thread_time(), shard.monitor.evidence()
     figures, shifts = evidence.figures(), shard.monitor.shifts(shard.model)
     values = dict(_of_evidence(evidence, figures)) | _of_fields(shard, series.monitored)
-    for shift in named(shift for shift in shifts if not shift.is_over):
+    for shift in named(shifts, lambda shift: not shift.is_over):
         where = "=".join(shift.segment or ())
         values["field_shift", shift.field[:MAX_LABEL_LENGTH], where] = shift.size * shift.reliance
     # What was over when the shard came here has been logged before.
     told = {shift.key for shift in shifts if shift.is_over} if series.told is None else series.told
-    for shift in named(shift for shift in shifts if not shift.is_over or shift.key not in told):
+    for shift in named(shifts, lambda shift: not shift.is_over or shift.key not in told):
         if shift.key not in told:
             log.warning("partition %d: %s", number, shift_sentence(shift))
             told |= {shift.key}

@@ -19,6 +19,8 @@ LAYOUTS = {
     "flat": {"features": "."},
     "paths": {"id": "a.id", "label": "b", "time": "a.b.time", "features": "a"},
     "deep features": {"features": "a.b", "time": "é"},
+    "compared": {"compare": "a.b", "features": "a"},
+    "compared, flat": {"compare": "b", "features": "."},
     "connect": {"envelope": "connect", "features": "."},
     "debezium": {"envelope": "debezium"},
     "debezium, before": {"envelope": "debezium", "label": "before.label", "time": "after.time", "id": "op"},

@@ -25,6 +25,7 @@ from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tests.codecs import test_avro_json
 from tests.support.batches import Record, messy_records, replay, settings_for
 from tests.support.events import messages_of, ring_events
+from tests.support.monitored import monitored, shop
 from tests.support.shop import shop_events, shop_settings, with_late_labels
 
 BATCH_SIZES = (1, 2, 3, 15, 16, 17, 63, 64, 65, 300)
@@ -107,6 +108,7 @@ def run(settings, records):
             start += size
         pipeline = Pipeline(Shard.from_state(copy.deepcopy(pipeline.shard.to_state())))
     pipeline.shard.report()
+    pipeline.shard.monitor.evidence()
     return predictions
 
 
@@ -127,6 +129,16 @@ def run_with_stakes(task):
     return len(replay(settings, records, np.cumsum(BATCH_SIZES).tolist(), [700], topics=("a", "b"))[1].predictions)
 
 
+def shifting(task):
+    """Values that come and go, a shift that returns a day later, and more fields than are watched."""
+    events = shop(6000, task)
+    for at, event in enumerate(events):
+        event["time"] = 1_700_000_000 + 43 * at
+        event["features"] |= {"shop": at % 70 if at < 500 else -(at // 40), f"f{at % 200}": 1, "sum": 1 + at % 5}
+        event["features"]["sum"] *= 1000 if at % 2000 > 1700 else 1
+    return events
+
+
 def run_everything():
     """Returns the number of predictions of each run."""
     for task in TASKS:
@@ -137,6 +149,7 @@ def run_everything():
             yield run(settings_for(task, late=late), stream(task, late=True))
         yield run(shop_settings(task, max_table_mib=1), shop_events(task, 2500))
         yield run_with_stakes(task)
+        yield run(monitored(task, ("city", "shop"), late={}), shifting(task))
         extras = PredictionExtras(reasons=2, interval=0.9 if task == "regression" else None)
         for late in ({}, {"window_s": 30_000.0}):
             explained = replace(shop_settings(task, late=late), predictions=extras)

@@ -47,8 +47,11 @@ DETECTORS_ONLY = {
     ("Precision and recall", "C"),
     ("Threshold", "B"),
     ("Windows held open", "A"),
+    *((title, "A") for title in ("Loss against the incumbent", "Ranking against the incumbent", "Loss by segment")),
+    *(("Difference from the incumbent", reference) for reference in "AB"),
+    ("Who is ahead, by segment", "A"),
 }
-SERVED_ONLY = {("Requests", "A"), ("Request time", "A"), ("Model age", "A")}
+SERVED_ONLY = {("Requests", "A"), ("Request time", "A"), ("Model age", "A"), ("Fields that requests lack", "A")}
 REGRESSORS_ONLY = {
     ("Recent error", "C"),
     ("Recent error", "D"),
@@ -64,7 +67,8 @@ REGRESSORS_ONLY = {
     ("Labels topics behind", "A"),
 }
 # The detector ranks by value, and so has the other kind of threshold. `tests/observe` has this one.
-FOR_NONE = {("Threshold", "A")}
+# No field shifts here, as one does in `tests/worker/test_monitoring.py`.
+FOR_NONE = {("Threshold", "A"), ("Shifted fields", "A")}
 
 
 class Live(NamedTuple):
@@ -97,12 +101,18 @@ def send(live, rows):
     labels = [{"id": event["id"], "label": event["label"]} for event in events]
     live.regressor.send(labels, live.regressor.topics.labels[0])
     live.detector.send(
-        event | {"time": 1_700_000_000 + int(event["id"]), "label": 1 if event["features"]["x"] > 1.6 else None}
+        event
+        | {
+            "theirs": 0.1,
+            "time": 1_700_000_000 + int(event["id"]),
+            "label": 1 if event["features"]["x"] > 1.6 else None,
+        }
         for event in ring_events(EVENTS)[rows]
     )
     live.prometheus.wait_for(f"count(sum by (model) (streamlearn_labels_total) == {rows.stop}) == 2")
     # The detector's windows close only up to its last label.
     live.prometheus.wait_for(f"sum by (model) (streamlearn_labels_total) > {rows.stop - 2 * WINDOW_S} < {rows.stop}")
+    live.prometheus.wait_for(f"sum(streamlearn_segment_labels) > {rows.stop - 2 * WINDOW_S}")
 
 
 def request(live, count):
@@ -129,7 +139,8 @@ def live(broker, tmp_path_factory):
             folder,
             model={"task": "binary", "flag_rate": 0.2},
             late_labels=window,
-            records={"events": {"value": "features.y"}},
+            records={"events": {"value": "features.y", "compare": "theirs"}},
+            quality={"segments": ["city"]},
         ) as detector,
     ):
         workers = [classifier.create_topics().start_worker(), regressor.start_worker(), classifier.start_worker()]

@@ -108,5 +108,6 @@ def test_damaged_state_is_refused_or_goes_on_working(kind):
                 restored = Shard.from_state(state)
                 apply(restored, more)
                 restored.report(), restored.model.describe(), restored.to_state()
+                restored.monitor.evidence().figures(), restored.monitor.shifts(restored.model)
                 refused -= 1
     assert refused > 300

@@ -121,6 +121,7 @@ def everything_in(decoded):
             batch.offsets[row].item(),
             batch.timed is not None and batch.timed[row].item(),
             batch.originals.get(row),
+            batch.compared and batch.compared[row],
             messages.keys[row],
             encode_copied(messages.records[row].copied if messages.records and messages.records[row] else None),
         )
