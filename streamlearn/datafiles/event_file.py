@@ -57,7 +57,7 @@ class EventFile:
         self.format = ", ".join(filter(None, [self._table.format, first.source.compression]))
         self.label_column, self.id_column = self._roles.label, self._roles.id
         self.weight_column, self.value_column = self._roles.weight, self._roles.value
-        self.compare_column = self._roles.compare
+        self.compare_column, self.has_times = self._roles.compare, self._roles.event_time is not None
         self.layout = self._plan_layout()
         # A value that is a feature at its path isn't written a second time.
         self._value_path = None if self.layout.value == self._path_as_feature(self.value_column) else self.layout.value

@@ -36,11 +36,11 @@ class PartitionMetrics:
         self.offsets = [0]
         # The sequence that the shard reached if its last commit succeeded although the answer was lost.
         self.sequence_in_doubt: int | None = None
-        # The monitor's series and when they are due again, and the shifts and the leader that the log has told of.
+        # The monitor's series and when they are due again, and the shifts and the verdict that the log has told of.
         self.monitored: Values = {}
         self.review_s = -math.inf
         self.told: Set[Hashable] | None = None
-        self.leader: object = None
+        self.standing: str | None = None
         self.report = report
         self.committed(report, Counter(), 0)
 

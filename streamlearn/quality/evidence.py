@@ -11,7 +11,8 @@ from streamlearn.config.settings import ShardSettings, TaskName
 from streamlearn.quality import comparison as of
 from streamlearn.quality import confidence, sample
 from streamlearn.quality.comparison import RANKING, TO_BASELINE, TO_INCUMBENT, Sums
-from streamlearn.quality.confidence import LEAST_LABELS, Difference, difference_of
+from streamlearn.quality.confidence import Difference, difference_of
+from streamlearn.quality.faults import fault_of
 from streamlearn.quality.report import ratio
 from streamlearn.quality.sample import Ranked, probabilities_of, ranked
 from streamlearn.quality.scores import ABSOLUTE_ERROR, LOG_LOSS, MISTAKES, SQUARED_ERROR
@@ -26,8 +27,6 @@ MAIN_MEASURES = {
     "multiclass": (MISTAKES, "mistake_rate"),
     "regression": (SQUARED_ERROR, "mean_squared_error"),
 }
-# The incumbent's scores are one-sided if one class's labels have them so many times as often as the other's.
-_ONE_SIDED = 5
 
 
 class Part(NamedTuple):
@@ -58,6 +57,13 @@ class Evidence(NamedTuple):
         counts, task = self.whole.sums.counts, self.settings.model.task
         are_probabilities = task != "binary" or (counts[of.FRACTIONS] and not counts[of.NO_PROBABILITIES])
         return bool(are_probabilities and self.whole.difference(TO_INCUMBENT, MAIN_MEASURES[task][0]))
+
+    @property
+    def answers(self) -> str:
+        """What the incumbent gives. Two values that are no probabilities are a yes and a no."""
+        if self.settings.model.task != "binary":
+            return "predictions"
+        return "probabilities" if self.has_losses else "scores" if self.whole.sums.counts[of.THIRD_VALUES] else "flags"
 
     @property
     def judged_by(self) -> int:
@@ -98,19 +104,27 @@ class Evidence(NamedTuple):
         losses = part.difference(TO_INCUMBENT, measure) if self.has_losses else None
         order = part.difference(TO_INCUMBENT, RANKING)
         figures: Figures = {"measure": name if self.has_losses else None, **_bounded(losses)}
-        figures["labels"] = int(counts[of.COMPARED_LABELS])
+        figures |= {"labels": int(counts[of.COMPARED_LABELS]), "answers": self.answers}
+        figures["coverage"] = ratio(counts.item(of.COMPARED), counts.item(of.JUDGED))
         if self.settings.model.task == "binary":
             figures |= self._ranking(part) | {"misordered": _bounded(order)}
         elif errors := part.difference(TO_INCUMBENT, ABSOLUTE_ERROR):
             figures["mae"] = {"ours": errors.ours, "theirs": errors.theirs}
-        fault, deciding = self._fault(), losses if self.has_losses else order
+        fault = fault_of(self.settings.model.task, self.whole.sums, self.whole.rows)
+        # Until both classes have come, the lower probability always wins.
+        deciding = order if not self.has_losses or ("misordered" in figures and not order) else losses
         figures["leader"] = LEADERS[deciding.lead] if deciding and not fault else None
-        return figures | {"fault": fault, "verdict": verdict(figures, fault, order.lead if order else 0)}
+        figures["fault"] = fault
+        return figures | {"verdict": verdict(figures, order.lead if order else 0)}
 
     def _ranking(self, part: Part) -> Figures:
-        """Recalls are at the configured flag rate, or else at the share of positives."""
+        """Recalls are at the incumbent's own flag rate, or the configured one, or else at the share of positives."""
         rows, counts = part.rows[~np.isnan(part.rows[:, sample.THEIRS])], part.sums.counts
         rate = self.settings.model.flag_rate or ratio(counts.item(of.COMPARED_POSITIVES), counts.item(of.COMPARED))
+        if self.answers == "flags" and len(rows):
+            rate = float(
+                np.average(rows[:, sample.THEIRS] > rows[:, sample.THEIRS].min(), weights=rows[:, sample.WEIGHT])
+            )
         chances = (probabilities_of(rows[:, sample.OURS]), rows[:, sample.THEIRS]) if self.has_losses else (None, None)
         ours = ranked(rows, sample.OURS, rate or 0, chances[0])
         theirs = ranked(rows, sample.THEIRS, rate or 0, chances[1])
@@ -118,38 +132,6 @@ class Evidence(NamedTuple):
             key: {"ours": getattr(ours, key, None), "theirs": getattr(theirs, key, None)} for key in Ranked._fields
         }
         return {"flag_rate": rate, **pairs}
-
-    def _fault(self) -> str | None:
-        """Why the incumbent's numbers allow no verdict."""
-        counts, task = self.whole.sums.counts.tolist(), self.settings.model.task
-        if not counts[of.COMPARED_LABELS]:
-            return "no labelled event has had a usable number from the incumbent" if counts[of.JUDGED] else None
-        if counts[of.COMPARED_LABELS] < LEAST_LABELS:
-            return None
-        mistakes = self.whole.difference(TO_INCUMBENT, MISTAKES)
-        if mistakes and mistakes.theirs == 1:
-            return (
-                "the incumbent never names the right class, so it may be giving scores, or spelling classes otherwise"
-            )
-        if task != "binary":
-            return None
-        of_positives = ratio(counts[of.COMPARED_POSITIVES], counts[of.POSITIVES])
-        of_negatives = ratio(
-            counts[of.COMPARED] - counts[of.COMPARED_POSITIVES], counts[of.JUDGED] - counts[of.POSITIVES]
-        )
-        if of_positives is None or of_negatives is None:
-            return None
-        least, most = sorted((of_positives, of_negatives))
-        if least * _ONE_SIDED < most and most * counts[of.POSITIVE_LABELS] > _ONE_SIDED:
-            return (
-                f"the incumbent's score came for {of_positives:.0%} of the positive labels and {of_negatives:.0%} of "
-                "the negative ones, which is no fair sample. Send it with the event"
-            )
-        order = self.whole.difference(TO_INCUMBENT, RANKING)
-        # An order is right or wrong by half a pair at most, which bounds its noise.
-        if order and (order.theirs - 0.5) * sqrt(order.labels) > 2.5:
-            return "the incumbent ranks worse than chance, so its score may be that of the negative class"
-        return None
 
 
 def own_measure(task: TaskName, gives_probabilities: bool) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Integers
-from streamlearn.config.settings import ShardSettings
+from streamlearn.config.settings import MAX_CLASSES, ShardSettings
 from streamlearn.learners.rows import TASKS
 from streamlearn.model import served as kept
 from streamlearn.model.model import Model
@@ -66,9 +66,7 @@ class Monitor(Stored):
         if task == "binary":
             labels = np.where(labels >= 0, labels == model.classes.positive, np.nan)
         elif task == "multiclass" and self.settings.compare:
-            is_known = (labels >= 0) & ~np.isnan(theirs)
-            is_wrong = theirs != model.classes.hashes()[np.where(is_known, labels, 0).astype(np.int64)]
-            theirs = np.where(is_known, is_wrong, np.nan)
+            theirs = _codes_of(theirs, model.classes.hashes_of(model.classes.labels))
         judged, keys = Judged(labels, served, theirs, losses), notes[:, 1:].copy()
         membership = self._segments.assign(steps, keys, batch.segments)
         self.comparison.update(judged, membership)
@@ -93,8 +91,16 @@ class Monitor(Stored):
         return Evidence(self.settings, Part(self.sums_of(), rows), parts)
 
     def shifts(self, model: Model) -> list[Shift]:
-        """The latest of each field in each segment, if the model relies on the field at all."""
+        """Those of the fields that the model relies on at all."""
         return self.watch.shifts(self._segments.names(), model.reliance) if self.watch else []
+
+
+def _codes_of(hashes: Doubles, of_classes: Doubles) -> Doubles:
+    """MAX_CLASSES for a hash of no class. NaN stays."""
+    distinct, places = np.unique(hashes, return_inverse=True)
+    codes = {known: code for code, known in enumerate(of_classes.tolist())}
+    found = np.array([codes.get(given, MAX_CLASSES) for given in distinct.tolist()])
+    return np.where(np.isnan(hashes), np.nan, found[places])
 
 
 def read_incumbent(given: list[Label | None], model: Model) -> Doubles:
@@ -103,7 +109,11 @@ def read_incumbent(given: list[Label | None], model: Model) -> Doubles:
         # What can be no class of this model is a wrong answer.
         return np.nan_to_num(model.classes.hashes_of(given), nan=np.nan, neginf=0.5)
     numbers, unread = read_targets(given)
-    if unread and model.settings.model.task == "binary":
+    if model.settings.model.task == "binary":
         rows = [rejection.row for rejection in unread]
-        numbers[rows] = model.classes.sides_of([given[row] for row in rows])
+        if model.classes.pair not in ((None, None), (0, 1)):
+            # The classes may be whole numbers that are in another order, or no probabilities.
+            rows += [row for row, answer in enumerate(given) if type(answer) is int and answer in model.classes.pair]
+        if rows:
+            numbers[rows] = model.classes.sides_of([given[row] for row in rows])
     return numbers

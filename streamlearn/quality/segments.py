@@ -20,9 +20,9 @@ OTHER_NAME, MISSING_NAME = "(other)", "(missing)"
 
 _KEY, _COUNT = range(2)
 # Values without a segment are counted in so many buckets, where each takes from the count of any that it meets.
-_BUCKETS = 512
+_BUCKETS = 4096
 # A value takes the place of the rarest once it is clearly commoner. Counts are halved after so many events.
-_MARGIN, _LEAST_LEAD, _HALVED_AFTER = 1.5, 8, 2**17
+_MARGIN, _LEAST_LEAD, _HALVED_AFTER = 1.25, 8, 2**17
 
 
 class Membership(NamedTuple):

@@ -22,7 +22,7 @@ from streamlearn.stored import State, Stored, array_of, require, value_of
 
 # So many fields are watched, or fewer with segments, so that there are no more histograms than the second.
 MOST_FIELDS, _MOST_HISTOGRAMS = 1024, 16_384
-MOST_NAMED = 5
+MOST_NAMED, _EARLIER_KEPT = 5, 255
 # A shift is named if the model relies on its field at least so much, as a share of an even part.
 _LEAST_RELIANCE = 0.1
 # A shift is a segment's own if it is so many times larger there than in all events.
@@ -32,6 +32,8 @@ _LOCAL = 1.5
 _HALF_OCTAVES, _FIRST_VALUES, _FAR_FROM_ZERO = 61, 32, 6
 # What is known of a field: the events that had it, the last of them, and the numbers among the first.
 _EVENTS, _LAST_EVENT, _NUMBERS, _MEAN, _SQUARES, _ORIGIN = range(6)
+_FIELDS, _EARLIER = range(2)
+_SEGMENT, _FIELD = -2, -1
 _UNWATCHED, _UNKNOWN = -1, -2
 
 
@@ -50,7 +52,9 @@ class Shift(Struct, kw_only=True):
     last_event: int
     first_ms: int | None
     last_ms: int | None
+    # One that lasts for days becomes the field's usual way, and is then over too.
     is_over: bool
+    is_usual: bool
     # The largest share of recent events that it concerned, and the field's share in the model's scores.
     size: float
     reliance: float
@@ -71,9 +75,11 @@ class Tables(NamedTuple):
     histograms: Shares
     envelopes: Shares
     status: Doubles
-    # By segment. And how many fields there are.
+    # A ring of the statuses of shifts that a later one has replaced, each with its segment and field.
+    earlier: Doubles
+    # By segment. Then how many fields there are, and how many such shifts there have been.
     events: Integers
-    fields: Integers
+    sizes: Integers
 
 
 class Watch(Stored):
@@ -91,14 +97,15 @@ class Watch(Stored):
             histograms=np.zeros((segments, most, BINS), np.uint16),
             envelopes=np.zeros((segments, most, rules.ENVELOPES, BINS), np.uint16),
             status=np.zeros((segments, most, rules.STATUS)),
+            earlier=np.zeros((_EARLIER_KEPT + 1, rules.STATUS + 2)),
             events=np.zeros(segments, np.int64),
-            fields=np.zeros(1, np.int64),
+            sizes=np.zeros(2, np.int64),
         )
 
     def update(self, steps: Steps, membership: Membership) -> None:
         cells, places = steps.cells, np.full(len(steps.cells.names), _UNKNOWN)
         _update(cells[1:], steps.is_recorded, steps.times_ms, membership, places, self._index, self._tables)
-        if self._tables.fields[0] > len(self._names):
+        if self._tables.sizes[_FIELDS] > len(self._names):
             new = np.flatnonzero(places >= len(self._names))
             self._names += [shown_name(cells.names[name]) for name in new[np.argsort(places[new])].tolist()]
 
@@ -106,18 +113,19 @@ class Watch(Stored):
         return dict(zip(self._names, map(int, self._tables.facts[:, _EVENTS].tolist()), strict=False))
 
     def shifts(self, segments: dict[int, tuple[str, str]], reliance_of: Callable[[], dict[str, float]]) -> list[Shift]:
-        """The latest of each field in each segment. One that proved to be a rhythm has the size 0."""
+        """The latest of each field in each segment, and some hundreds of earlier ones."""
         status, shifts = self._tables.status[:, : len(self._names)], []
-        found = np.argwhere(status[..., rules.LAST_EVENT] > 0).tolist()
+        places, earlier = np.argwhere(status[..., rules.SIZE] > 0), self._tables.earlier
+        found = np.vstack([earlier[earlier[:, rules.SIZE] > 0], np.hstack([status[*places.T], places])]).tolist()
         reliance = reliance_of() if found else {}
-        for segment, field in found:
-            of_field, name = status[segment, field].tolist(), self._names[field]
+        for *of_field, segment, field in found:
+            name = self._names[int(field)]
             examples = of_field[rules.OLD_EXAMPLE], of_field[rules.NEW_EXAMPLE]
             is_missing = of_field[rules.NEW_BIN] == rules.MISSING
             before, after = (None, None) if is_missing or math.isnan(sum(examples)) else map(_rounded, examples)
             shift = Shift(
                 field=name,
-                segment=segments.get(segment),
+                segment=segments.get(int(segment)),
                 is_missing=is_missing,
                 before=before,
                 after=after,
@@ -126,6 +134,7 @@ class Watch(Stored):
                 first_ms=int(of_field[rules.BEGAN_MS]) or None,
                 last_ms=int(of_field[rules.LAST_MS]) or None,
                 is_over=of_field[rules.QUIET] >= rules.OVER,
+                is_usual=bool(of_field[rules.IS_USUAL]),
                 size=of_field[rules.SIZE],
                 reliance=reliance.get(name, 0.0) if reliance else 1 / len(self._names),
             )
@@ -135,29 +144,38 @@ class Watch(Stored):
     def _in_use(self) -> dict[str, tuple[NDArray[Any], Any]]:
         """Each array, with the index of the part of it that holds anything."""
         fields, segments = slice(len(self._names)), np.flatnonzero(self._tables.events)
-        parts = [fields] * 4 + [(segments, fields)] * 3
+        parts = [fields] * 4 + [(segments, fields)] * 3 + [slice(min(self._tables.sizes[_EARLIER], _EARLIER_KEPT))]
         return dict(zip(Tables._fields, zip(self._tables, parts, strict=False), strict=False))
 
     def to_state(self) -> State:
         arrays = {key: array[part] for key, (array, part) in self._in_use().items()}
-        return arrays | {"names": self._names, "events": self._tables.events}
+        return arrays | {
+            "names": self._names,
+            "events": self._tables.events,
+            "replaced": self._tables.sizes.item(_EARLIER),
+        }
 
     def load(self, state: State) -> None:
         tables, self._names = self._tables, value_of(state, "names", list[str])
         require(len(self._names) <= len(tables.keys), "there are too many watched fields")
         tables.events[:] = array_of(state, "events", np.int64, tables.events.shape)
+        tables.sizes[_EARLIER] = value_of(state, "replaced", int)
+        require(tables.sizes[_EARLIER] >= 0, "the count of shifts")
         for key, (array, part) in self._in_use().items():
-            array[part] = array_of(state, key, array.dtype, array[part].shape, finite=key != "status")
-        require((np.abs(tables.status[:, : len(self._names), : rules.OLD_EXAMPLE]) < 2.0**64).all(), "a field's shift")
+            array[part] = array_of(state, key, array.dtype, array[part].shape, finite=key == "facts")
+        for statuses in (tables.status[:, : len(self._names)], tables.earlier):
+            require((np.abs(statuses[..., : rules.OLD_EXAMPLE]) < 2.0**64).all(), "a field's shift")
+        require(np.isin(tables.earlier[:, _FIELD], range(len(self._names) or 1)).all(), "a shift's field")
+        require(np.isfinite(tables.earlier[:, _SEGMENT]).all(), "a shift's segment")
         _enter(tables.keys[: len(self._names)].copy(), self._index, tables)
-        require(tables.fields[0] == len(self._names), "a field is watched twice")
+        require(tables.sizes[_FIELDS] == len(self._names), "a field is watched twice")
 
 
 def named(shifts: Iterable[Shift], is_wanted: Callable[[Shift], bool] = bool) -> list[Shift]:
     """The few that matter most, by size and reliance. Each is of the segment that shows it best, or else of all."""
     by_field: dict[str, list[Shift]] = {}
     for shift in shifts:
-        by_field.setdefault(shift.field, []).extend([shift] * bool(shift.size))
+        by_field.setdefault(shift.field, []).append(shift)
     kept = [shift for same in by_field.values() for shift in same if not any(_tells(other, shift) for other in same)]
     return sorted(filter(is_wanted, kept), key=lambda shift: -shift.size * shift.reliance)[:MOST_NAMED]
 
@@ -199,6 +217,8 @@ def _update(
                 tables.histograms[segments[field]].fill(0)
                 tables.envelopes[segments[field]].fill(0)
                 tables.status[segments[field]].fill(0)
+                for earlier in tables.earlier:
+                    earlier[rules.SIZE] *= earlier[_SEGMENT] != segments[field]
         events[ALL] += 1
         # A field counts by its last cell, which for a number that is a time is that time.
         for back in range(starts[step + 1] - starts[step]):
@@ -236,13 +256,24 @@ def _update(
 
 @inlined
 def _close_windows(tables: Tables, segment: int, time_ms: int) -> None:
-    for place in range(tables.fields[0]):
+    for place in range(tables.sizes[_FIELDS]):
         if tables.facts[place, _EVENTS] > _FIRST_VALUES:
             now, envelopes = tables.histograms[segment, place], tables.envelopes[segment, place]
             status, runs = tables.status[segment, place], tables.runs[place]
             if segment == ALL:
                 rules.follow_runs(runs, envelopes[rules.PAST])
+            # The ring's last row is where a shift waits to be replaced.
+            waiting, has_shift = tables.earlier[-1], status[rules.SIZE] > 0
+            for at in range(rules.STATUS if has_shift else 0):
+                waiting[at] = status[at]
             close_window(now, envelopes, status, runs, tables.examples[place], tables.events[ALL], time_ms)
+            if has_shift and status[rules.BEGAN_EVENT] != waiting[rules.BEGAN_EVENT]:
+                kept = tables.earlier[tables.sizes[_EARLIER] % _EARLIER_KEPT]
+                for at in range(rules.STATUS):
+                    kept[at] = waiting[at]
+                kept[_SEGMENT], kept[_FIELD] = segment, place
+                tables.sizes[_EARLIER] += 1
+            waiting[rules.SIZE] = 0
 
 
 @kernel
@@ -256,9 +287,9 @@ def _place_of(key: int, index: NDArray[np.int16], tables: Tables) -> int:
     slot = key & (len(index) - 1)
     while index[slot] != _UNWATCHED and tables.keys[index[slot]] != key:
         slot = (slot + 1) & (len(index) - 1)
-    if index[slot] == _UNWATCHED and tables.fields[0] < len(tables.keys):
-        index[slot], tables.keys[tables.fields[0]] = tables.fields[0], key
-        tables.fields[0] += 1
+    if index[slot] == _UNWATCHED and tables.sizes[_FIELDS] < len(tables.keys):
+        index[slot], tables.keys[tables.sizes[_FIELDS]] = tables.sizes[_FIELDS], key
+        tables.sizes[_FIELDS] += 1
     return int(index[slot])
 
 

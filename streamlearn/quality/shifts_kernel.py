@@ -35,13 +35,17 @@ CALM_EVENT, CALM_MS, QUIET, IS_BURSTY = range(5, 9)
 BEGAN_EVENT, BEGAN_MS, FOUND_MS, LAST_EVENT, LAST_MS, LASTED = range(9, 15)
 # Its size, which is 0 for none, the bin that grew most, and that bin's share halfway up.
 SIZE, NEW_BIN, HALFWAY = range(15, 18)
+# Whether it has lasted so long that it joined the past. While it is back as a rhythm would be, since when.
+IS_USUAL, BACK_EVENT, BACK_MS = range(18, 21)
 # The last window's three measures. Then, of the shift, a usual and a new number.
-LAST_MOVED, OLD_EXAMPLE, NEW_EXAMPLE = 18, 21, 22
-STATUS = 23
+LAST_MOVED, OLD_EXAMPLE, NEW_EXAMPLE = 21, 24, 25
+STATUS = 26
 # What is known of a field's runs, over all events: its last bin, and in this window its values and changes of bin.
-# Then the bin of the last window without a change, the lead of such windows over others, and its steps to new bins.
-LAST_BIN, VALUES, CHANGES, HELD_BIN, HELD_WINDOWS, STEPS = range(6)
-RUNS = 6
+LAST_BIN, VALUES, CHANGES = range(3)
+# A window is held if its bin changes once at most. The last such bin, and how many more steps were to new bins than
+# to known ones. Then whether the last window was held, and a count that is positive while nearly all were.
+HELD_BIN, STEPS, WAS_HELD, HELD_LEAD = range(3, 7)
+RUNS = 7
 
 _DAY_MS = 86_400_000
 _MEASURED_FROM, _JUDGED_FROM = 9, 20
@@ -58,17 +62,20 @@ _BURST_WINDOWS, _BURST_MS = 10, 1_800_000
 _ACCEPTED_WINDOWS, _ACCEPTED_MS = 48, 4 * _DAY_MS
 _PERIODS_OF_ERA = 32
 # A field may hold one value at a time. It is taken for a counter once it has moved on so many times more than back.
-_LEAST_STEPS = 3
+_LEAST_STEPS, _HELD_FOR_EACH_OTHER = 3, 16
+# A rhythm of the first week, of which only a part may have been seen, can last so long.
+_LONGEST_RHYTHM_MS = 3 * _DAY_MS
 
 
 @inlined
 def follow_runs(runs: Integers, past: Shares) -> None:
     """At the end of a window of all events."""
-    is_held = not runs[CHANGES] and runs[VALUES] >= WINDOW // 4
-    runs[HELD_WINDOWS] += 1 if is_held else -1
-    if is_held and runs[LAST_BIN] != runs[HELD_BIN]:
-        runs[STEPS] = max(runs[STEPS] + (-1 if past[runs[LAST_BIN] % BINS] else 1), 0)
-        runs[HELD_BIN] = runs[LAST_BIN]
+    if runs[VALUES] >= WINDOW // 4:
+        runs[WAS_HELD] = runs[CHANGES] <= 1
+        runs[HELD_LEAD] += 1 if runs[WAS_HELD] else -_HELD_FOR_EACH_OTHER
+        if not runs[CHANGES] and runs[LAST_BIN] != runs[HELD_BIN]:
+            runs[STEPS] = max(runs[STEPS] + (-1 if past[runs[LAST_BIN] % BINS] else 1), 0)
+            runs[HELD_BIN] = runs[LAST_BIN]
     runs[VALUES] = runs[CHANGES] = 0
 
 
@@ -91,10 +98,12 @@ def close_window(
     excess = _excess(now, envelopes[PAST], status, runs, time_ms) if status[WINDOWS] >= _JUDGED_FROM else 0.0
     if excess <= 0.5:
         status[CALM_EVENT], status[CALM_MS] = event, time_ms
-    if status[FOUND_MS] and status[QUIET] >= OVER and _is_rhythm(now, envelopes[PAST], status, excess > 1, time_ms):
-        # Its first time was no shift either, if no earlier week could have shown it.
-        status[SIZE] *= status[BEGAN_MS] - status[FIRST_MS] > _FIRST_WEEK_MS
-        _accept(envelopes, status)
+    if not status[BACK_MS] and _is_back(now, envelopes[PAST], status, excess > 1, time_ms):
+        status[BACK_EVENT], status[BACK_MS] = status[CALM_EVENT], time_ms
+        # Its first time was no shift either, if no earlier week could have shown the rhythm.
+        status[SIZE] *= not _is_early(status)
+    if status[BACK_MS]:
+        _follow_return(now, envelopes, status, excess > 1, time_ms)
     elif excess > 1:
         _follow_shift(now, envelopes, status, examples, event, time_ms)
     else:
@@ -129,8 +138,8 @@ def _measure(now: Shares, past: Shares, has_past: bool) -> None:
 def _excess(now: Shares, past: Shares, status: Doubles, runs: Integers, time_ms: int) -> float:
     """The largest of the measures, as a multiple of what it takes for a shift."""
     is_first_week = time_ms != 0 and abs(time_ms - status[FIRST_MS]) < _FIRST_WEEK_MS
-    # New values are the way of a counter. So they may be of a field that holds one at a time, such as the weekday.
-    moves_on = runs[STEPS] >= _LEAST_STEPS or (is_first_week and runs[HELD_WINDOWS] > 0)
+    # New values are the way of a counter, and of a field that holds one at a time, such as the month.
+    moves_on = runs[STEPS] >= _LEAST_STEPS or (runs[HELD_LEAD] > 0 and (is_first_week or runs[WAS_HELD] != 0))
     excess, presence = 0.0, max(1 - past[MISSING] / WHOLE, _LEAST_PRESENCE)
     for measure in range(GONE if moves_on else MOVED, BINS):
         least = (_LEAST_IN_FIRST_WEEK if is_first_week else _LEAST)[measure - MOVED]
@@ -143,12 +152,31 @@ def _excess(now: Shares, past: Shares, status: Doubles, runs: Integers, time_ms:
 
 
 @inlined
-def _is_rhythm(now: Shares, past: Shares, status: Doubles, stands_out: bool, time_ms: int) -> bool:
-    """Whether the last shift is back a day or a week later. One of the first week may be back on any day."""
+def _is_early(status: Doubles) -> bool:
+    return bool(status[BEGAN_MS] - status[FIRST_MS] <= _FIRST_WEEK_MS)
+
+
+@inlined
+def _is_back(now: Shares, past: Shares, status: Doubles, stands_out: bool, time_ms: int) -> bool:
+    """Whether the last shift is back a day or a week later. One of the first week may have been found late."""
+    if not status[FOUND_MS] or status[QUIET] < OVER:
+        return False
     days, grown = (time_ms - status[FOUND_MS]) / _DAY_MS, int(status[NEW_BIN]) % BINS
-    is_early = status[BEGAN_MS] - status[FIRST_MS] <= _FIRST_WEEK_MS
-    is_due = 0.75 < days < 8 if is_early else abs(days - 1) < 1 / 8 or abs(days - 7) < 1 / 2
+    is_due = 0.75 < days < 2.5 or 5.25 < days < 8 if _is_early(status) else abs(days - 1) < 1 / 8 or abs(days - 7) < 0.5
     return bool(is_due and now[grown] > (past[grown] if stands_out else status[HALFWAY]))
+
+
+@inlined
+def _follow_return(now: Shares, envelopes: Shares, status: Doubles, stands_out: bool, time_ms: int) -> None:
+    """A shift that is back is a rhythm once it ends again. If it goes on for too long, it is a shift of its own."""
+    longest_ms = _LONGEST_RHYTHM_MS if _is_early(status) else 2 * (status[LAST_MS] - status[BEGAN_MS])
+    if not stands_out and now[int(status[NEW_BIN]) % BINS] <= status[HALFWAY]:
+        _accept(envelopes, status)
+    elif stands_out and abs(time_ms - status[BACK_MS]) > longest_ms:
+        status[CALM_EVENT], status[CALM_MS] = status[BACK_EVENT], status[BACK_MS]
+        status[QUIET], status[FOUND_MS], status[BACK_MS] = _FADED, 0, 0
+    else:
+        _widen(envelopes[OF_SHIFT], now, VALUE_BINS + 1)
 
 
 @inlined
@@ -166,7 +194,7 @@ def _follow_shift(
     past, since_ms = envelopes[PAST], time_ms - status[FOUND_MS]
     if status[QUIET] >= _FADED:
         status[BEGAN_EVENT], status[BEGAN_MS], status[SIZE] = status[CALM_EVENT], status[CALM_MS], 0
-        status[LASTED], status[FOUND_MS], since_ms = 0, time_ms, 0.0
+        status[LASTED], status[IS_USUAL], status[FOUND_MS], since_ms = 0, 0, time_ms, 0.0
         # The periods hold the shift's start.
         for envelope in range(LAST_PERIOD, OF_SHIFT + 1):
             envelopes[envelope].fill(0)
@@ -184,6 +212,7 @@ def _follow_shift(
         status[HALFWAY] = now[grown] / 2 + past[grown] / 2
     has_lasted = since_ms > _ACCEPTED_MS if time_ms else status[LASTED] > status[WINDOWS] / 5
     if has_lasted and status[LASTED] > _ACCEPTED_WINDOWS:
+        status[IS_USUAL] = 1
         _accept(envelopes, status)
 
 
@@ -197,7 +226,7 @@ def _number_in(cell: int) -> float:
 def _accept(envelopes: Shares, status: Doubles) -> None:
     for envelope in (PAST, ERA):
         _widen(envelopes[envelope], envelopes[OF_SHIFT], BINS)
-    status[QUIET], status[FOUND_MS] = _FADED, 0
+    status[QUIET], status[FOUND_MS], status[BACK_MS] = _FADED, 0, 0
 
 
 @inlined

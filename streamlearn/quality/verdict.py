@@ -14,33 +14,54 @@ _OPENINGS = {
     "incumbent": "The incumbent is ahead of streamlearn",
     None: "It is too early to tell who is ahead",
 }
+_MOST_ANSWERED = 0.98
 _LAST_SECOND = 253_402_300_799
 
 
-def verdict(figures: dict[str, Any], fault: str | None, ranking_lead: int) -> str:
+def verdict(figures: dict[str, Any], ranking_lead: int) -> str:
     """`figures` are a comparison's."""
-    if fault:
-        return f"There is no verdict: {fault}."
-    opening, areas = _OPENINGS[figures["leader"]], figures.get("roc_auc", {})
-    over = f"over {figures['labels']:,} labels, streamlearn's"
-    ranking = "ROC AUC is {ours:.4f} against {theirs:.4f}".format(**areas) if areas.get("ours") is not None else ""
-    if figures["ours"] is None:
-        alone = " Only the ranking is compared, since both models would have to give probabilities for more."
-        return f"{opening}: {over} {ranking}.{alone}" if ranking else f"{opening}."
-    ours, theirs = figures["ours"], figures["theirs"]
-    share = f", which is {abs(ours / theirs - 1):.1%} {'lower' if ours < theirs else 'higher'}" if theirs else ""
-    sentence = f"{opening}: {over} {MEASURE_NAMES[figures['measure']]} is {ours:.4g} against {theirs:.4g}{share}."
-    if ranking and LEADERS[ranking_lead] not in (None, figures["leader"]):
-        sentence += (
-            f" But {'streamlearn' if ranking_lead > 0 else 'the incumbent'} ranks better: streamlearn's {ranking}."
+    if figures["fault"]:
+        return f"There is no verdict: {figures['fault']}."
+    opening, ranking = _OPENINGS[figures["leader"]], _ranking(figures)
+    if figures["ours"] is None and not ranking:
+        return f"{opening}."
+    sentences = [f"{opening}: over {figures['labels']:,} labels, streamlearn's {_loss(figures) or ranking}."]
+    if figures["answers"] == "scores":
+        sentences.append("Only the ranking is compared, since both models would have to give probabilities for more.")
+    if figures["measure"] and ranking and LEADERS[ranking_lead] not in (None, figures["leader"]):
+        better = "streamlearn" if ranking_lead > 0 else "the incumbent"
+        sentences.append(f"But {better} ranks better: streamlearn's {ranking}.")
+    if figures["coverage"] < _MOST_ANSWERED:
+        sentences.append(
+            f"The other {1 - figures['coverage']:.0%} of the labels had no usable answer from the incumbent."
         )
-    return sentence
+    return " ".join(sentences)
+
+
+def _loss(figures: dict[str, Any]) -> str:
+    if (ours := figures["ours"]) is None:
+        return ""
+    theirs = figures["theirs"]
+    share = f", which is {abs(ours / theirs - 1):.1%} {'lower' if ours < theirs else 'higher'}" if theirs else ""
+    return f"{MEASURE_NAMES[figures['measure']]} is {ours:.4g} against {theirs:.4g}{share}"
+
+
+def _ranking(figures: dict[str, Any]) -> str:
+    if figures.get("roc_auc", {}).get("ours") is None:
+        return ""
+    if figures["answers"] != "flags":
+        return "ROC AUC is {ours:.4f} against {theirs:.4f}".format(**figures["roc_auc"])
+    recalls = "recall is {ours:.1%} against {theirs:.1%}".format(**figures["recall"])
+    return f"{recalls}, when it flags the same {100 * figures['flag_rate']:.3g}% of the events"
 
 
 def shift_sentence(shift: Shift) -> str:
     where = f" where {quoted(shift.segment[0])} is {quoted(shift.segment[1])}" if shift.segment else ""
     when = f"from about {_moment(shift.first_event, shift.first_ms)}"
-    when += f" to {_moment(shift.last_event, shift.last_ms)}" * shift.is_over
+    if shift.is_usual:
+        when += ", and so lastingly that this now counts as usual"
+    else:
+        when += f" to {_moment(shift.last_event, shift.last_ms)}" if shift.is_over else " until now"
     if shift.is_missing:
         how = "it was missing more often than ever"
     elif shift.before is None or shift.after is None:

@@ -9,7 +9,7 @@ from streamlearn.quality.comparison import TO_BASELINE, TO_INCUMBENT
 from streamlearn.quality.confidence import OURS, THEIRS, WEIGHT
 from streamlearn.quality.evidence import MAIN_MEASURES, Evidence, Figures, Part
 from streamlearn.quality.sample import Ranked
-from streamlearn.quality.shifts import named
+from streamlearn.quality.shifts import Shift, named
 from streamlearn.quality.verdict import LEADERS, shift_sentence
 from streamlearn.shard.shard import Shard
 
@@ -30,18 +30,30 @@ def review(number: int, shard: Shard, series: PartitionMetrics, now_s: float) ->
     for shift in named(shifts, lambda shift: not shift.is_over):
         where = "=".join(shift.segment or ())
         values["field_shift", shift.field[:MAX_LABEL_LENGTH], where] = shift.size * shift.reliance
-    # What was over when the shard came here has been logged before.
-    told = {shift.key for shift in shifts if shift.is_over} if series.told is None else series.told
-    for shift in named(shifts, lambda shift: not shift.is_over or shift.key not in told):
-        if shift.key not in told:
-            log.warning("partition %d: %s", number, shift_sentence(shift))
-            told |= {shift.key}
-    series.told = {shift.key for shift in shifts if shift.is_over or shift.key in told}
-    comparison = figures["comparison"] or {}
-    if (state := comparison.get("fault") is None and comparison.get("leader")) != series.leader:
-        log.log(logging.WARNING if state is False else logging.INFO, "partition %d: %s", number, comparison["verdict"])
-    series.monitored, series.leader = values, state
+    series.monitored = values
+    _log_shifts(number, shifts, series)
+    if comparison := figures["comparison"]:
+        _log_verdict(number, comparison, series)
     series.review_s = now_s + max(_LEAST_PAUSE_S, _PAUSE_FACTOR * (time.thread_time() - started_s))
+
+
+def _log_shifts(number: int, shifts: list[Shift], series: PartitionMetrics) -> None:
+    over = {shift.key for shift in shifts if shift.is_over}
+    # What was over when the shard came here has been logged before.
+    told = over if series.told is None else series.told & {shift.key for shift in shifts}
+    past = over.intersection(told)
+    news = [shift for shift in named(shifts, lambda shift: shift.key not in past) if shift.key not in told]
+    for shift in news:
+        log.warning("partition %d: %s", number, shift_sentence(shift))
+    series.told = over.union(told, (shift.key for shift in news))
+
+
+def _log_verdict(number: int, comparison: Figures, series: PartitionMetrics) -> None:
+    standing = "no verdict" if comparison["fault"] else comparison["leader"]
+    if standing != series.standing:
+        level = logging.WARNING if comparison["fault"] else logging.INFO
+        log.log(level, "partition %d: %s", number, comparison["verdict"])
+    series.standing = standing
 
 
 def _of_evidence(evidence: Evidence, figures: Figures) -> Iterator[tuple[tuple[str, ...], float]]:

@@ -98,14 +98,39 @@ def test_what_cannot_be_meant_is_refused(evaluate, options, words):
         (FRAUD, np.where(FRAUD, "refunded", np.where(DRAWS < 0.5, "paid", "shipped"))),
         (FRAUD, FRAUD * DRAWS.round(3) * 100),
         (FRAUD, 10 * FRAUD + DRAWS),
+        (FRAUD, np.where(FRAUD * (DRAWS < 0.8), "stolen", "no dispute")),
+        (FRAUD, np.where((1 - FRAUD) * (DRAWS < 0.9), DRAWS.round(4), None)),
+        (
+            FRAUD,
+            [f"{'chargeback came' if is_fraud else 'order done'} in case {at}" for at, is_fraud in enumerate(FRAUD)],
+        ),
         (np.digitize(X + NOISE, (-1, 1)), np.array(["low", "mid", "top"])[np.digitize(X + NOISE, (-1, 1))]),
         (X + NOISE, 60 * (X + NOISE) + DRAWS),
     ],
-    ids=["a date", "some ids", "a status", "an amount", "a gap", "classes", "another unit"],
+    ids=[
+        "a date",
+        "some ids",
+        "a status",
+        "an amount",
+        "a gap",
+        "filled in",
+        "the usual class",
+        "a word",
+        "classes",
+        "another unit",
+    ],
 )
 def test_a_column_that_gives_the_label_away_is_named(evaluate, label, leak):
     (warning,) = evaluate({"x": X, "later": leak, "label": label}, "--json").json()["warnings"]
     assert warning.startswith("'later' gives the label away")
+
+
+def test_two_shifts_in_one_field_are_both_named_by_their_rows_where_the_times_are_made_up(evaluate):
+    rows = np.arange(12_000)
+    amounts = (1 + rows % 9) * np.where(np.isin(rows // 1000, (4, 9)), 1000, 1)
+    report = evaluate({"amount": amounts, "label": rows % 9 > 4}, "--json", "--label-delay", "1m").json()
+    assert sorted(round(shift["first_event"], -3) for shift in report["shifts"]) == [4000, 9000]
+    assert ["from about event" in text for text in report["warnings"]] == [True, True]
 
 
 def test_a_leak_is_found_where_only_positives_get_a_label(evaluate):

@@ -5,6 +5,7 @@ import pytest
 
 from streamlearn.quality.segments import MOST_VALUES
 from streamlearn.quality.shifts import named
+from streamlearn.quality.verdict import shift_sentence
 from tests.support.monitored import CITIES, DAY_S, figures_of, monitored, run, shifts_in
 
 RANDOM = np.random.default_rng(0)
@@ -58,6 +59,22 @@ def test_a_fault_in_one_segment_is_named_there_each_time_that_it_happens():
     assert all(shift.after > 20 * shift.before for shift in shifts)
 
 
+@pytest.mark.parametrize(("first_day", "again_on"), [(5, 12), (10, 11), (10, 17)])
+def test_a_fault_that_comes_back_as_a_rhythm_would_and_then_stays_is_named(first_day, again_on):
+    days = np.arange(2000 * (again_on + 4)) / 2000
+    columns = ordinary(len(days))
+    columns["amount"][((days > first_day) & (days < first_day + 0.3)) | (days > again_on)] *= 100
+    latest = max(shifts_in(columns, days * DAY_S), key=lambda shift: shift.first_event)
+    assert (round(latest.first_event / 2000), latest.is_over) == (again_on, False)
+
+
+def test_the_month_is_no_change_but_a_second_value_beside_the_only_one_is():
+    days = np.arange(40_000) / 400
+    currency = np.where((days > 90) & (RANDOM.random(40_000) < 0.5), "USD", "EUR")
+    shifts = shifts_in({"month": 1 + days // 30, "week": days // 7, "currency": currency}, days * DAY_S)
+    assert [shift.field for shift in shifts] == ["currency"]
+
+
 def test_a_gradual_rollout_does_not_take_the_past_along():
     columns = ordinary(30_000)
     columns["amount"][RANDOM.random(30_000) < (np.arange(30_000) - 26_000) / 4000] *= 100
@@ -95,6 +112,7 @@ def test_a_change_that_lasts_for_days_becomes_the_past():
     columns["amount"][10_000:] *= 100
     (shift,) = shifts_in(columns, np.arange(20_000) * DAY_S / 1000)
     assert shift.is_over
+    assert "now counts as usual" in shift_sentence(shift)
     assert 14_000 < shift.last_event < 14_500
 
 

@@ -92,7 +92,41 @@ def test_a_class_is_a_score_of_two_values():
     answers = [with_theirs(lambda e, pair=pair: pair[e["theirs"] > 0.4]) for pair in ((0, 1), ("no", "yes"))]
     first, second = map(compared, answers)
     assert first == second
-    assert (first["measure"], first["roc_auc"]["theirs"] > 0.6) == (None, True)
+    assert (first["measure"], first["answers"]) == (None, "flags")
+    assert first["flag_rate"] == pytest.approx(np.mean([event["theirs"] > 0.4 for event in EVENTS[1:]]))
+
+
+def test_a_rule_that_only_says_yes_or_no_is_judged_at_its_own_flag_rate():
+    """It is always right when it flags, and its many ties give it a lower ROC AUC than the model's."""
+    found = compared(with_theirs(lambda event: int(event["label"] and event["id"] % 2)))
+    assert found["roc_auc"]["theirs"] < found["roc_auc"]["ours"]
+    assert (found["leader"], "when it flags the same" in found["verdict"]) == ("incumbent", True)
+
+
+def test_a_rule_that_is_as_good_as_the_model_does_not_lose():
+    events = with_theirs(lambda e: int(e["features"]["x"] + 2 * (e["features"]["city"] == "Accra") > 2), shop(20_000))
+    assert compared(events)["leader"] != "streamlearn"
+
+
+def test_classes_that_are_other_numbers_are_classes_and_no_scores():
+    events = [event | {"label": 2 - event["label"], "theirs": 2 - (event["theirs"] > 0.4)} for event in EVENTS]
+    assert compared(events, classes=(2, 1))["recall"] == compared(with_theirs(lambda e: e["theirs"] > 0.4))["recall"]
+
+
+def test_probabilities_that_were_rounded_to_zero_cost_about_what_the_true_ones_do():
+    random = np.random.default_rng(0)
+    chances = 1 / (1 + np.exp(5.5 - 1.3 * random.normal(size=30_000)))
+    rows = zip(chances.round(2).tolist(), (random.random(30_000) < chances).tolist(), strict=True)
+    events = [{"features": {"x": at % 3}, "theirs": theirs, "label": label} for at, (theirs, label) in enumerate(rows)]
+    true = metrics.log_loss([event["label"] for event in events], chances)
+    assert compared(events)["theirs"] == pytest.approx(true, rel=0.02)
+
+
+def test_the_verdict_says_how_many_labels_had_no_answer_and_waits_for_both_classes():
+    assert (
+        "The other 25% of the labels" in compared(with_theirs(lambda e: e["theirs"] if e["id"] % 4 else "?"))["verdict"]
+    )
+    assert compared([event | {"label": 0} for event in EVENTS])["leader"] is None
 
 
 def test_a_badly_calibrated_incumbent_that_ranks_better_gets_its_due():
@@ -107,7 +141,11 @@ def test_a_badly_calibrated_incumbent_that_ranks_better_gets_its_due():
         ("binary", lambda event: "n/a", "usable"),
         ("binary", lambda event: 1 - event["theirs"], "negative class"),
         ("binary", lambda event: event["theirs"] if event["label"] else None, "100% of the positive labels and 0%"),
-        ("multiclass", lambda event: 0.7, "never names the right class"),
+        ("binary", lambda event: event["theirs"] if event["id"] % 7 else -1, "and also -1"),
+        ("binary", lambda event: 0, "has always been 0"),
+        ("multiclass", lambda event: 0.7, "100% of the incumbent's answers are none of the classes"),
+        ("multiclass", lambda event: event["theirs"].replace("b", "bee"), "none of the classes"),
+        ("regression", lambda event: 100 * event["theirs"], "another unit"),
     ],
 )
 def test_answers_that_allow_no_fair_verdict_get_none(task, change, cause):

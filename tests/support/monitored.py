@@ -50,8 +50,5 @@ def shifts_in(columns, times_s=None, segments=()):
     events = [{"features": {name: None if v != v else v for name, v in zip(columns, row, strict=True)}} for row in rows]
     for event, time_s in zip(events, () if times_s is None else times_s.tolist(), strict=False):
         event["time"] = START_S + round(time_s)
-    shard, shifts = Shard(monitored(segments=segments, compare=None)), {}
-    for start in range(0, len(events), 2000):
-        run(shard, events[start : start + 2000])
-        shifts |= {shift.key: shift for shift in shard.monitor.shifts(shard.model)}
-    return named(shifts.values())
+    shard = run(monitored(segments=segments, compare=None), events)
+    return named(shard.monitor.shifts(shard.model))

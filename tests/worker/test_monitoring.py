@@ -37,7 +37,7 @@ def test_a_shift_and_a_verdict_are_logged_once_and_the_shifts_series_goes_when_i
     assert shifted == [True, True, False]
     assert series.monitored["field_events", "x"] == 6000
     shift, verdict = caplog.messages
-    assert "The field 'x' changed, from about event 3,968: it was missing" in shift
+    assert "The field 'x' changed, from about event 3,968 until now: it was missing" in shift
     assert "streamlearn is ahead" in verdict
     review(0, shard, PartitionMetrics(shard.report()), 0)
     assert caplog.messages[2:] == [caplog.messages[-1]]

@@ -11,6 +11,7 @@ from streamlearn.commands.evaluate import history as of
 from streamlearn.commands.evaluate.history import BLOCK_LABELS, HOUR_MS, History, summed
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.quality import sample
+from streamlearn.quality.evidence import Evidence
 from streamlearn.quality.sample import ranked
 
 OURS, THEIRS, CONSTANT, IDEAL = "streamlearn", "Incumbent", "A constant guess", "Perfect calibration"
@@ -29,8 +30,8 @@ class Chart(NamedTuple):
     y_ticks: list[tuple[float, str]]
 
 
-def by_period(history: History, title: str, *, has_losses: bool) -> Iterator[Chart]:
-    """The loss, and in a binary task the ROC AUC. `has_losses` says whether the incumbent has a loss too."""
+def by_period(history: History, title: str, evidence: Evidence) -> Iterator[Chart]:
+    """The loss, and in a binary task the ROC AUC. Each has the incumbent's too, if its answers give one."""
     name, key, size, text_of = _periods(history)
     keys, rows = (history.by_hour, history.by_block)[key].sums()
     periods, sums = summed(keys // size, rows)
@@ -38,13 +39,13 @@ def by_period(history: History, title: str, *, has_losses: bool) -> Iterator[Cha
     ticks = [(place, text_of(periods[int(place)] * size)) for place in places.tolist()]
     with np.errstate(invalid="ignore"):
         lines = {OURS: sums[:, of.OURS] / sums[:, of.JUDGED], CONSTANT: sums[:, of.CONSTANT] / sums[:, of.JUDGED]}
-        if has_losses:
+        if evidence.has_losses:
             lines = {OURS: sums[:, of.OURS_COMPARED], THEIRS: sums[:, of.THEIRS]}
             lines = {model: losses / sums[:, of.COMPARED] for model, losses in lines.items()}
     lines = {model: losses**0.5 if title == "RMSE" else losses for model, losses in lines.items()}
     yield _over_periods(f"{title} by {name}", "Lower is better.", lines, ticks, sign=-1)
     rows = history.sample.rows()
-    is_compared = ~np.isnan(rows[:, sample.THEIRS])
+    is_compared = ~np.isnan(rows[:, sample.THEIRS]) & (evidence.answers != "flags")
     rows, columns = (rows[is_compared], (sample.OURS, sample.THEIRS)) if is_compared.any() else (rows, (sample.OURS,))
     parts = [rows[rows[:, sample.FIRST_KEY + key] // size == period] for period in periods]
     areas = [[getattr(ranked(part, column), "roc_auc", math.nan) for part in parts] for column in columns]

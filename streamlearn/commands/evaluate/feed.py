@@ -16,7 +16,6 @@ from streamlearn.kafka.record_formats import RecordFormats
 from streamlearn.quality.monitor import Monitor
 from streamlearn.quality.report import Totals
 from streamlearn.quality.sample import BACK_TEST_LABELS
-from streamlearn.quality.shifts import Shift
 from streamlearn.records import EVENTS, DeadLetter, Reason
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
@@ -34,8 +33,6 @@ class Feed:
         self.model_s = 0.0
         self.rejected: Counter[Reason] = Counter()
         self.packed_fields: list[str] = []
-        # Every shift so far, as it was last seen. The shard keeps only each field's latest.
-        self.shifts: dict[object, Shift] = {}
         self._formats = RecordFormats(config)
         self._pipeline = Pipeline(self.shard, self._formats)
         self._findings = findings
@@ -70,7 +67,6 @@ class Feed:
             self._fed += len(part)
             start += len(part)
             self._extend_curve()
-        self.shifts |= {shift.key: shift for shift in self.shard.monitor.shifts(self.shard.model)}
         return values
 
     def running_s(self) -> float:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from streamlearn.commands.evaluate.feed import Feed
 from streamlearn.commands.field_sample import FieldSample
 from streamlearn.commands.output.plain_text import counted
@@ -11,9 +13,10 @@ from streamlearn.model.model import Model
 from streamlearn.quality.evidence import Figures
 from streamlearn.quality.report import Report
 from streamlearn.quality.segments import MISSING_NAME
-from streamlearn.quality.shifts import named
+from streamlearn.quality.shifts import Shift, named
 from streamlearn.quality.verdict import shift_sentence
 from streamlearn.shard.no_skill import no_skill_warning
+from streamlearn.shard.shard import Shard
 
 _READ_AS = {
     "text": "Read as words",
@@ -34,7 +37,6 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
     sample, model, totals = feed.sample, feed.shard.model, report.totals
     if warning := no_skill_warning(feed.shard, report):
         yield f"{warning} {_likely_cause(sample, model, feed.packed_fields)}"
-    yield from map(shift_sentence, named(feed.shifts.values()))
     if changes := totals.type_changes:
         yield f"{counted(changes, 'value')} didn't have the type of their column, such as a word among numbers."
     # Early on, any new category is ignored once or twice. A column of ids is ignored on every row.
@@ -66,7 +68,14 @@ def field_warnings(feed: Feed, report: Report) -> Iterator[str]:
             )
 
 
-def evidence_warnings(scores: Figures) -> Iterator[str]:
+def named_shifts(shard: Shard, *, has_times: bool) -> list[Shift]:
+    """Times that were made up for the rows would mislead."""
+    shifts = named(shard.monitor.shifts(shard.model))
+    return shifts if has_times else [replace(shift, first_ms=None, last_ms=None) for shift in shifts]
+
+
+def evidence_warnings(scores: Figures, shifts: list[Shift]) -> Iterator[str]:
+    yield from map(shift_sentence, shifts)
     if (comparison := scores["comparison"]) and comparison["fault"]:
         yield comparison["verdict"]
     for field, by_value in scores["segments"].items():

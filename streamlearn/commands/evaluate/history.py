@@ -44,8 +44,8 @@ class Grouped:
 class History:
     """Listens to the monitor of this model's shard."""
 
-    def __init__(self, model: Model) -> None:
-        self._task, self._labels = model.settings.model.task, 0
+    def __init__(self, model: Model, *, has_times: bool) -> None:
+        self._task, self._labels, self._has_times = model.settings.model.task, 0, has_times
         # The place of the loss that is summed.
         self.measure = own_measure(self._task, model.learner.gives_probabilities)
         self.by_hour, self.by_block = Grouped(), Grouped()
@@ -59,7 +59,7 @@ class History:
         judged = Judged(*(column[is_judged] for column in judged))
         blocks = (self._labels + np.arange(len(judged.labels))) // BLOCK_LABELS
         keys, weights = (
-            np.column_stack([times_ms[is_judged] // HOUR_MS, blocks]).astype(float),
+            np.column_stack([times_ms[is_judged] // HOUR_MS * self._has_times, blocks]).astype(float),
             judged.served[:, WEIGHT],
         )
         self._labels += len(blocks)

@@ -36,7 +36,7 @@ def page_of(report: tables.Scores, shard: Shard, history: History) -> str:
         leader=comparison and comparison["leader"],
         comparison=comparison and comparison_rows(comparison),
         baselines=tables.baseline_tables(report),
-        periods=list(charts.by_period(history, title, has_losses=has_losses)) if history.by_hour else [],
+        periods=list(charts.by_period(history, title, evidence)) if history.by_hour else [],
         segments=[segment_rows(field, by_value) for field, by_value in report["segments"].items() if by_value],
         calibration=is_calibrated and charts.calibration(history, has_losses=has_losses),
         thresholds=report.get("cuts") and _thresholds(report, evidence),
@@ -61,7 +61,8 @@ def _against_baseline(evidence: Evidence) -> str:
 def _thresholds(report: tables.Scores, evidence: Evidence) -> Rows:
     """With what the incumbent would catch at each flag rate, if both rank by their scores and on the same labels."""
     rows, labels = tables.threshold_rows(report), evidence.whole.rows
-    if len(labels) and (labels[:, sample.THEIRS] == labels[:, sample.THEIRS]).all() and not report["value_column"]:
+    comparison = report["comparison"]
+    if comparison and comparison["coverage"] == 1 and comparison["answers"] != "flags" and not report["value_column"]:
         found = [ranked(labels, sample.THEIRS, cut["flag_rate"]) for cut in report["cuts"]]
         column = ["Recall, incumbent", *(percent(ranking.recall if ranking else None) for ranking in found)]
         return [[*row, cell] for row, cell in zip(rows, column, strict=True)]

@@ -39,15 +39,14 @@ def run_evaluation(
         # Numba loads only now, so that a file that can't be read is refused at once.
         from streamlearn.commands.evaluate.compile_watch import watching
         from streamlearn.commands.evaluate.feed import Feed
-        from streamlearn.commands.evaluate.fields import evidence_warnings, field_notes, field_warnings
+        from streamlearn.commands.evaluate.fields import evidence_warnings, field_notes, field_warnings, named_shifts
         from streamlearn.commands.evaluate.history import History
         from streamlearn.commands.leaks import leaks
-        from streamlearn.quality.shifts import named
 
         watch = stack.enter_context(watching(settings, progress))
         deployment = _deployment(configured, settings, file, options)
         feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
-        history = History(feed.shard.model)
+        history = History(feed.shard.model, has_times=file.has_times)
         feed.shard.monitor.listener = history if outputs.report else None
         predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
         for chunk in file:
@@ -63,9 +62,10 @@ def run_evaluation(
         _check_fit(feed, file)
         scores = _finish(feed, file, outputs.save)
     settings, report, findings = feed.shard.settings, feed.shard.report(), file.findings
+    shifts = named_shifts(feed.shard, has_times=file.has_times)
     findings.warnings += label_warnings(settings, report, file)
     findings.warnings += class_warnings(settings.model, report, feed.rejected[Reason.UNKNOWN_CLASS])
-    findings.warnings += [*field_warnings(feed, report), *evidence_warnings(scores)]
+    findings.warnings += [*field_warnings(feed, report), *evidence_warnings(scores, shifts)]
     for leak in leaks(feed.sample):
         (findings.warnings if leak.is_likely else findings.notes).append(leak.sentence)
     findings.notes += [*label_notes(settings, report), *field_notes(feed.shard.model), *feed.packed_fields]
@@ -84,7 +84,7 @@ def run_evaluation(
         "default_labels": report.totals.default_labels,
         "too_late_labels": report.totals.too_late_labels,
         **scores,
-        "shifts": to_builtins(named(feed.shifts.values())),
+        "shifts": to_builtins(shifts),
         "seconds": total_s,
         "model_seconds": feed.model_s,
         "records_per_second": report.totals.predictions / total_s,

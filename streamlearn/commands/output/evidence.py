@@ -33,7 +33,9 @@ def comparison_rows(comparison: Figures) -> Rows:
     rows, rate = [["On the same labels", "streamlearn", "Incumbent", "Difference, 95% interval"]], ""
     if comparison.get("flag_rate"):
         rate = f", flagging {100 * comparison['flag_rate']:.3g}%"
-    for key in (comparison["measure"], "mae", "roc_auc", "average_precision", "recall", "value_recall", "misordered"):
+    # A yes or no has no order within it.
+    areas = () if comparison["answers"] == "flags" else ("roc_auc", "average_precision")
+    for key in (comparison["measure"], "mae", *areas, "recall", "value_recall", "misordered"):
         pair = comparison if key == comparison["measure"] else comparison.get(key, {})
         if pair.get("ours") is not None:
             title = TITLES[key] + rate * key.endswith("recall")
@@ -54,12 +56,16 @@ def segment_rows(field: str, by_value: dict[str, Figures]) -> Rows:
 def _compared(comparison: Figures | None) -> dict[str, str]:
     if not comparison or not (comparison["measure"] or "roc_auc" in comparison):
         return {}
-    key = comparison["measure"] or "roc_auc"
+    key = comparison["measure"] or ("recall" if comparison["answers"] == "flags" else "roc_auc")
     figures = [comparison.get(key, comparison)[side] for side in ("ours", "theirs")]
     if key == "mean_squared_error":
         key, figures = "rmse", [squared and squared**0.5 for squared in figures]
     ours, theirs = (shown(key, score) for score in figures)
-    return {TITLES[key]: ours, "Incumbent's": theirs, "Ahead": comparison["leader"] or "-"}
+    return {
+        TITLES[key] + ", flagging alike" * (key == "recall"): ours,
+        "Incumbent's": theirs,
+        "Ahead": comparison["leader"] or "-",
+    }
 
 
 def _interval(key: str, pair: Figures) -> str:

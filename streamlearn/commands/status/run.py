@@ -55,7 +55,7 @@ def _model(shard: ShardStatus) -> list[tuple[str, str]]:
         ("Waiting", waiting),
         ("Last label", _when(shard.last_label) if shard.last_label else "none"),
         *[("Labels behind", ", ".join(behind))] * (len(behind) > 1),
-        *(("Past change" if shift.is_over else "Change", shift_sentence(shift)) for shift in shard.shifts),
+        *(("Change", shift_sentence(shift)) for shift in shard.shifts),
     ]
 
 
