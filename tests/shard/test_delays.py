@@ -93,6 +93,19 @@ def test_a_quick_class_is_held_until_the_slow_ones_come(task, classes):
     assert shard.report().waiting_events == pytest.approx(2020, rel=0.03)
 
 
+def test_a_rare_class_that_takes_days_is_not_underrated_although_few_of_its_events_wait():
+    random = np.random.default_rng(0)
+    x, at_s = random.normal(size=8000), START_S + 1800 * np.arange(8000)
+    labels = x + random.normal(0, 0.4, 8000) > 1.5
+    records = [{"id": row, "features": {"x": x[row]}, "time": int(at_s[row])} for row in range(8000)]
+    known_s = at_s + np.where(labels, 10 * DAY_S, 3600)
+    records += [{"id": row, "label": int(labels[row]), "time": int(known_s[row])} for row in range(8000)]
+    shard = Shard(settings_for(learner="auto", late={}))
+    values = Pipeline(shard).process(messages_of(sorted(records, key=lambda record: record["time"]))).values
+    chances = [json.loads(value)["probability"] for value in values[4000:]]
+    assert np.mean(chances) == pytest.approx(labels[4000:].mean(), rel=0.12)
+
+
 @pytest.mark.parametrize("stream", ["unrelated delays", "loosely related delays", "one delay", "few at a time"])
 def test_other_labels_are_learned_as_they_come(seconds, stream):
     others = np.random.default_rng(1).permutation(seconds)

@@ -20,6 +20,8 @@ _PAIRS, _CHANGES, _AGREEING, _CLASS_MS = range(4, 8)
 _KEPT, _CLASS_RATE = 1 - 1 / 2000, 0.02
 # Short of these, learning at once gains more in following the stream than it loses to the order.
 _LEAST_CORRELATION, _LEAST_PAIRS, _LEAST_WAITING = 0.6, 200, 500
+# Of a rare class few events wait. But if it is so much slower than the other, even the calendar gives it away.
+_FAR_SLOWER_MS = 86_400_000
 # This share of labels are stragglers, which come after the hold. Each lengthens it by this step.
 _STRAGGLERS, _STEP = 0.003, 0.02
 
@@ -53,7 +55,8 @@ def observe(delays: Doubles, at_ms: int, delay_ms: int, code: float, is_class: b
 @inlined
 def give_labels_away(delays: Doubles, waiting: int) -> bool:
     is_related = abs(delays[_AGREEING]) > _LEAST_CORRELATION * delays[_CHANGES]
-    return bool(is_related and delays[_PAIRS] >= _LEAST_PAIRS and waiting >= _LEAST_WAITING)
+    is_far_slower = abs(delays[_CLASS_MS] - delays[_CLASS_MS + 1]) > _FAR_SLOWER_MS
+    return bool(is_related and delays[_PAIRS] >= _LEAST_PAIRS and (waiting >= _LEAST_WAITING or is_far_slower))
 
 
 @inlined
