@@ -47,6 +47,7 @@ def _leaks(sample: FieldSample) -> Iterator[Leak]:
     usual = min(_disagreement(labels, is_amount), _disagreement(labels[shuffled], is_amount))
     if not usual or (not is_amount and usual < _LEAST_DISAGREEMENTS):
         return
+    is_binary = len(np.unique(labels)) == 2
     fields = [field for field in sample.fields() if field[0] != RECORD_TIME_FIELD]
     # A lone field is what the user means to learn from.
     for name, rows, cells in fields if len(fields) > 1 else ():
@@ -55,7 +56,7 @@ def _leaks(sample: FieldSample) -> Iterator[Leak]:
         keys = keys[is_known]
         order = shuffled[np.argsort(keys[shuffled], kind="stable")]
         left = _disagreement(labels[order], is_amount) / usual
-        marks = () if is_amount else _marks(keys, rows, cells, is_known, tries_words=len(np.unique(labels)) == 2)
+        marks = () if is_amount else _marks(keys, rows, cells, is_known, tries_words=is_binary)
         if what := next((what for what, mark, share in marks if _is_of_one_class(labels, mark, share)), None):
             yield Leak(f"{quoted(name)} gives the label away: only events of one class have {what}. {_ADVICE}", True)
         elif left < (_LEFT_OF_ESTIMATES if is_amount else _LEFT_OF_CLASSES):

@@ -15,7 +15,7 @@ from streamlearn.datafiles.chunks import Chunk
 from streamlearn.datafiles.labels import LabelStatistics, binary_classes, classes_advice
 from streamlearn.datafiles.parts import Part, open_parts
 from streamlearn.datafiles.reading import RowReader
-from streamlearn.datafiles.roles import choose_roles, layout_warnings
+from streamlearn.datafiles.roles import choose_roles, feature_name, layout_warnings
 from streamlearn.datafiles.rows import FileOptions, Findings, Rows, shown_path
 from streamlearn.datafiles.source import STANDARD_INPUT
 from streamlearn.datafiles.spool import Spool, shuffled
@@ -160,7 +160,7 @@ class EventFile:
             elif column and path and given.features == "features":
                 paths[key] = path
             elif column:
-                paths[key] = "features." + column.removeprefix("features." * self._table.has_events)
+                paths[key] = "features." + feature_name(self._table, column)
         return EventLayout(**paths)
 
     def _path_as_feature(self, column: str | None) -> str | None:

@@ -26,7 +26,9 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
     label_time = named("--label-time", options.label_time)
     weight = named("--weight", options.weight) or _configured(table, options, options.layout.weight)
     value = named("--value", options.value) or _configured(table, options, options.layout.value)
-    compare = named("--compare", options.compare) or _configured(table, options, compared_path(options))
+    # The configuration may have the incumbent's score with the label alone.
+    compared_at = options.layout.compare or options.settings.compare
+    compare = named("--compare", options.compare) or _configured(table, options, compared_at)
     label_topic = named("--label-topic", options.label_topic)
     # The same time for an event and its label is a delay of zero.
     parts = [name for name in (label, weight, compare, label_topic, *{event_time, label_time}) if name is not None]
@@ -58,8 +60,8 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         weight=weight,
         value=value,
         compare=compare,
-        segments=tuple(_feature_name(table, name) for name in segments),
-        unseen=tuple(_feature_name(table, name) for name in sorted(unseen)),
+        segments=tuple(feature_name(table, name) for name in segments),
+        unseen=tuple(feature_name(table, name) for name in sorted(unseen)),
         label_topic=label_topic,
         ignored=ignored,
         categorical=categorical,
@@ -69,11 +71,6 @@ def choose_roles(table: Table, options: FileOptions) -> Roles:
         copied=tuple(path for path in options.copied if path.partition(".")[0] not in _EVENT_KEYS),
         are_nested=not {*taken, *filter(None, [value])}.issubset(table.names),
     )
-
-
-def compared_path(options: FileOptions) -> str | None:
-    """Where the configuration has the incumbent's score, with the event or else with the label."""
-    return options.layout.compare or options.settings.compare
 
 
 def _segment_columns(table: Table, options: FileOptions, taken: set[str | None]) -> list[str]:
@@ -90,7 +87,7 @@ def _segment_columns(table: Table, options: FileOptions, taken: set[str | None])
     return list(dict.fromkeys(names))
 
 
-def _feature_name(table: Table, column: str) -> str:
+def feature_name(table: Table, column: str) -> str:
     return column.removeprefix("features." * table.has_events)
 
 

@@ -107,11 +107,8 @@ def _update(task: int, judged: Judged, membership: Membership, sums: Sums, paire
             sums.counts[segment, COMPARED_LABELS] += not math.isnan(theirs)
             sums.counts[segment, COMPARED] += served[WEIGHT] * (not math.isnan(theirs))
             for measure in range(RANKING):
-                ours, baseline, incumbent = (
-                    losses[MODEL, measure],
-                    losses[BASELINE, measure],
-                    losses[INCUMBENT, measure],
-                )
+                ours = losses[MODEL, measure]
+                baseline, incumbent = losses[BASELINE, measure], losses[INCUMBENT, measure]
                 if not math.isnan(ours + baseline):
                     observe(sums.losses[segment, TO_BASELINE, measure], served[WEIGHT], ours, baseline, 0.0)
                 if not math.isnan(ours + incumbent):

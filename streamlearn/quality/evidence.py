@@ -56,7 +56,9 @@ class Evidence(NamedTuple):
         """Whether both models' numbers can be judged by the task's loss. A score or a yes or no only ranks."""
         counts, task = self.whole.sums.counts, self.settings.model.task
         are_probabilities = task != "binary" or (counts[of.FRACTIONS] and not counts[of.NO_PROBABILITIES])
-        return bool(are_probabilities and self.whole.difference(TO_INCUMBENT, MAIN_MEASURES[task][0]))
+        return bool(
+            are_probabilities and self.whole.sums.losses[TO_INCUMBENT, MAIN_MEASURES[task][0], confidence.WEIGHT]
+        )
 
     @property
     def answers(self) -> str:
@@ -72,11 +74,12 @@ class Evidence(NamedTuple):
     def figures(self) -> Figures:
         """As `evaluate --json` has them. A field's values come commonest first, and the rest last."""
         segments: dict[str, Figures] = {field: {} for field in self.settings.quality.segments}
+        fault = fault_of(self.settings.model.task, self.whole.sums, self.whole.rows) if self.settings.compare else None
         in_order = sorted(self.segments.items(), key=lambda item: -item[1].sums.counts[of.LABELS])
         for (field, value), part in sorted(in_order, key=lambda item: item[0][1] == OTHER_NAME):
             if part.sums.counts[of.LABELS]:
-                segments[field][value] = self._scores(part) | {"comparison": self._comparison(part)}
-        return {"comparison": self._comparison(self.whole), "segments": segments}
+                segments[field][value] = self._scores(part) | {"comparison": self._comparison(part, fault)}
+        return {"comparison": self._comparison(self.whole, fault), "segments": segments}
 
     def _scores(self, part: Part) -> Figures:
         counts, task = part.sums.counts.tolist(), self.settings.model.task
@@ -97,7 +100,7 @@ class Evidence(NamedTuple):
             "positive_rate": ratio(counts[of.POSITIVES], counts[of.JUDGED]),
         }
 
-    def _comparison(self, part: Part) -> Figures | None:
+    def _comparison(self, part: Part, fault: str | None) -> Figures | None:
         if not self.settings.compare:
             return None
         (measure, name), counts = MAIN_MEASURES[self.settings.model.task], part.sums.counts
@@ -110,7 +113,6 @@ class Evidence(NamedTuple):
             figures |= self._ranking(part) | {"misordered": _bounded(order)}
         elif errors := part.difference(TO_INCUMBENT, ABSOLUTE_ERROR):
             figures["mae"] = {"ours": errors.ours, "theirs": errors.theirs}
-        fault = fault_of(self.settings.model.task, self.whole.sums, self.whole.rows)
         # Until both classes have come, the lower probability always wins.
         deciding = order if not self.has_losses or ("misordered" in figures and not order) else losses
         figures["leader"] = LEADERS[deciding.lead] if deciding and not fault else None

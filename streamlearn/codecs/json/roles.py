@@ -19,6 +19,7 @@ NONE = -1
 
 # Paths grow with each level, and this bounds their memory.
 _MAX_PATH_LENGTH = 2 * MAX_NAME_LENGTH
+# No value has this path, so it holds a slot for a source that has no use for it.
 _NO_PATH = "." * (_MAX_PATH_LENGTH + 1)
 # In MongoDB's change events, whose documents are text.
 _DOCUMENTS, _PARTIAL_UPDATES = ("before", "after"), ("updateDescription", "patch")

@@ -58,16 +58,14 @@ class History:
         is_judged = ~np.isnan(judged.labels) & (judged.served[:, IS_TRAINED] * judged.served[:, WEIGHT] > 0)
         judged = Judged(*(column[is_judged] for column in judged))
         blocks = (self._labels + np.arange(len(judged.labels))) // BLOCK_LABELS
-        keys, weights = (
-            np.column_stack([times_ms[is_judged] // HOUR_MS * self._has_times, blocks]).astype(float),
-            judged.served[:, WEIGHT],
-        )
+        keys = np.column_stack([times_ms[is_judged] // HOUR_MS * self._has_times, blocks]).astype(float)
+        weights = judged.served[:, WEIGHT]
         self._labels += len(blocks)
         ours, constant, theirs = judged.losses[:, [MODEL, BASELINE, INCUMBENT], self.measure].T
         is_compared = ~np.isnan(theirs)
-        losses = np.column_stack([weights, weights > 0, ours, constant, is_compared, ours * is_compared, theirs])
-        losses = np.nan_to_num(losses * weights[:, None])
-        losses[:, LABELS] = 1
+        ones = np.ones(len(weights))
+        unweighted = np.column_stack([ones, ours, constant, is_compared, ours * is_compared, theirs])
+        losses = np.column_stack([ones, np.nan_to_num(unweighted * weights[:, None])])
         self.by_hour.add(keys[:, 0], losses)
         self.by_block.add(keys[:, 1], losses)
         if self._task == "multiclass":

@@ -46,8 +46,8 @@ def run_evaluation(
         watch = stack.enter_context(watching(settings, progress))
         deployment = _deployment(configured, settings, file, options)
         feed = Feed(deployment, file.findings, watch, keeps_curve=outputs.plot is not None)
-        history = History(feed.shard.model, has_times=file.has_times)
-        feed.shard.monitor.listener = history if outputs.report else None
+        history = History(feed.shard.model, has_times=file.has_times) if outputs.report else None
+        feed.shard.monitor.listener = history
         predictions = stack.enter_context(writing(outputs.predictions)) if outputs.predictions else None
         for chunk in file:
             values = feed.process(chunk)
@@ -92,7 +92,7 @@ def run_evaluation(
         "notes": findings.notes,
         "warnings": findings.warnings,
     }
-    if outputs.report:
+    if outputs.report and history:
         from streamlearn.commands.evaluate.page import page_of
 
         with writing(outputs.report) as out:
