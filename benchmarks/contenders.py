@@ -22,6 +22,7 @@ from streamlearn.kafka.fetching import CONSUMER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 from streamlearn.kafka.transactions import TransactionalProducer
 from streamlearn.worker.commit import COMMIT_INTERVAL_S
+from tests.support.history import tree_at
 from tests.support.servers import Server, cache_dir
 
 PEERS = Path(__file__).resolve().parent / "peers"
@@ -83,6 +84,14 @@ def peers_python():
         subprocess.run(install, check=True, stdout=sys.stderr)
         finished.touch()
     return python
+
+
+def tree_of(commit):
+    """A folder with that commit's package, in the user's cache folder. Ends the program if there is no such commit."""
+    try:
+        return tree_at(commit, cache_dir() / "trees")
+    except subprocess.CalledProcessError:
+        sys.exit(f"git has no commit {commit!r} with the package in it")
 
 
 def worker_tuning(config):

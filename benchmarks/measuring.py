@@ -35,14 +35,14 @@ def seconds_of(function, *arguments):
     return time.perf_counter() - started_s
 
 
-def in_turns(measure, cases, rounds):
+def in_turns(measure, cases, rounds, warm_up=True):
     """Calls `measure` with each value of `cases` in each round. It returns a dict of figures.
 
     Gives `runs[case][figure]`, a list with a value for each round. A round that only compiles and warms up comes
-    first. Every other round runs backwards, so that drift favours no case.
+    first, if `warm_up`. Every other round runs backwards, so that drift favours no case.
     """
     runs = {name: {} for name in cases}
-    for number in range(rounds + 1):
+    for number in range(0 if warm_up else 1, rounds + 1):
         for name in reversed(cases) if number % 2 else cases:
             figures = measure(cases[name])
             shown = ", ".join(f"{figure} {value:.6g}" for figure, value in figures.items())

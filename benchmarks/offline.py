@@ -1,7 +1,7 @@
 """The two ways to run a model without Kafka. Keyword arguments are sections of the configuration."""
 
-import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from benchmarks.streams import CHECKOUT, write_csv, write_json_lines
 from streamlearn.codecs.messages import Messages
 from streamlearn.config.load import load_shard_settings
 from streamlearn.shard.shard import Shard
@@ -30,16 +31,31 @@ def evaluate(stream, rows, model=None, options=(), **sections):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "config.yaml").write_text(json.dumps(sections))
-        with (folder / "rows.csv").open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, rows[0])
-            writer.writeheader()
-            writer.writerows(rows)
+        write_csv(folder / "rows.csv", rows)
         command = [sys.executable, "-m", "streamlearn", "evaluate", "rows.csv", *options]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
         served = [json.loads(line) for line in (folder / "served.jsonl").read_bytes().splitlines()]
     return json.loads(done.stdout), served
+
+
+def run_command(*arguments, tree=CHECKOUT, **variables):
+    """Runs `streamlearn` from the package in the folder `tree`, and ends the program if that fails."""
+    # Without -P, the package in the working directory would come first.
+    command = [sys.executable, "-P", "-m", "streamlearn", *arguments]
+    environment = os.environ | {"PYTHONPATH": str(tree)} | variables
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+
+
+def checkpoint_of(folder, rows, labels):
+    """The path of a binary model that `streamlearn evaluate` has taught these rows."""
+    given, saved = folder / "learned.jsonl", folder / "learned.checkpoint"
+    write_json_lines(given, [row | {"label": int(label)} for row, label in zip(rows, labels, strict=True)])
+    run_command("evaluate", given, "--task", "binary", "--save", saved)
+    return saved
 
 
 def new_pipeline(**sections):

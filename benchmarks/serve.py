@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import multiprocessing
 import re
@@ -17,12 +18,13 @@ import numpy as np
 from benchmarks.bench import STEADY_RECORDS_PER_S, open_bench, predictions_reader, send_steadily
 from benchmarks.contenders import PEERS
 from benchmarks.measuring import in_turns, note, ratio, spread, spreads
-from benchmarks.streams import encoded, number_events
+from benchmarks.streams import encoded, number_events, short_texts
 from streamlearn.serve.routes import AGE_HEADER
 from tests.support.shop import shop_events
 
 LEARNED = 20_000
 ASKED = 2000
+ASKING_USERS = 50
 CONTENT_LENGTH = re.compile(rb"Content-Length: (\d+)")
 
 
@@ -105,6 +107,60 @@ def requests(streams=STREAMS, seconds=1.0, rounds=11):
                     ratios = {figure: ratio(runs, figure, "serve", "constant") for figure in runs["serve"]}
                     figures[f"{name}, {connections} at once"] = spreads(runs)["serve"] | {"against_constant": ratios}
     return figures
+
+
+def users(count, seed=0):
+    """Each has 20 fields: 13 numbers, 6 ids and a short text."""
+    random = np.random.default_rng(seed)
+    for query in short_texts(random, count):
+        numbers = {f"n{place}": number for place, number in enumerate(random.normal(size=13).round(4).tolist())}
+        sizes = {"user": 5000, "city": 300, "device": 40, "country": 20, "segment": 10, "channel": 5}
+        yield numbers | {name: f"{name}{random.integers(size)}" for name, size in sizes.items()} | {"query": query}
+
+
+def items(count, seed=0):
+    """Each has three fields of its own."""
+    random = np.random.default_rng(seed)
+    for item, price in zip(random.integers(2000, size=count), random.lognormal(3, size=count).tolist(), strict=True):
+        yield {"item": f"i{item}", "category": f"k{item % 30}", "price": round(price, 2)}
+
+
+def click_events(count):
+    noise = np.random.default_rng(2).normal(size=count)
+    for number, (user, item) in enumerate(zip(users(count), items(count, 1), strict=True)):
+        liking = user["n0"] * (item["price"] < 20) + (user["segment"][-1] == item["category"][-1]) + noise[number]
+        yield {"id": str(number), "features": user | item, "label": int(liking > 1)}
+
+
+# Each makes a request from a user's fields and the candidates' own.
+FORMS = {
+    "context": lambda user, offered: {"context": {"features": user}} | FORMS["alone"](user, offered),
+    "repeated": lambda user, offered: {"instances": [{"features": user | item} for item in offered]},
+    "alone": lambda _, offered: {"instances": [{"features": item} for item in offered]},
+}
+
+
+def scores_for(server, request):
+    more = {key: value for key, value in request.items() if key != "instances"}
+    return [prediction["score"] for prediction in server.predict(request["instances"], **more)]
+
+
+def candidates(forms=FORMS, instances=100, seconds=1.0, rounds=11):
+    """Requests a second on one connection, where each scores many candidates for one user.
+
+    The user has 20 fields and a candidate has 3. In `context` the user's are sent once, in `repeated` they are in every
+    instance, and in `alone` they are left out. The first two must give the same scores.
+    """
+    asked = [(user, list(items(instances, seed))) for seed, user in enumerate(users(ASKING_USERS, 3), 4)]
+    bodies = {name: encoded(itertools.starmap(form, asked)) for name, form in forms.items()}
+    with open_bench() as bench, trained(bench, click_events, {}) as (_, server, _):
+        if "context" in forms:
+            shared, repeated = (scores_for(server, FORMS[name](*asked[0])) for name in ("context", "repeated"))
+            if not np.allclose(shared, repeated):
+                sys.exit("a request with a context got other scores than one with its fields in every instance")
+        runs = in_turns(partial(load, server, connections=1, seconds=seconds), bodies, rounds)
+    pairs = itertools.combinations(forms, 2)
+    return spreads(runs) | {f"{one}_over_{other}": ratio(runs, "requests_per_s", one, other) for one, other in pairs}
 
 
 def follow(deployment, server, body, last_step):

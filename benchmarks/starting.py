@@ -1,15 +1,19 @@
-"""How soon a new pod predicts, and what a worker costs while nothing arrives."""
+"""How soon a new pod predicts and a first `evaluate` ends, and what a worker costs while nothing arrives."""
 
+import compileall
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from llvmlite.binding import get_host_cpu_name
 
 from benchmarks.bench import Watch, cpu_s, open_bench
-from benchmarks.measuring import in_turns, note, ratio, spreads
-from benchmarks.streams import encoded, number_events
+from benchmarks.contenders import tree_of
+from benchmarks.measuring import in_turns, note, ratio, seconds_of, spreads
+from benchmarks.offline import run_command
+from benchmarks.streams import CHECKOUT, encoded, mixed_rows, number_events, write_csv
 from streamlearn.compiled.precompiled import all_levels
 from tests.support.chart import Mount
 from tests.support.image import CACHE, PRECOMPILED, build_image, in_container
@@ -27,6 +31,8 @@ binding.get_host_cpu_features = lambda: type(real)(features)
 """
 IDLE_RECORDS = 5000
 SETTLE_S = 2
+# The columns of the mixed rows that each leaves out.
+FIRST_FILES = {"numbers": ("customer", "shop", "ordered", "note"), "ids": ("ordered", "note")}
 
 
 def new_folder(bench):
@@ -75,6 +81,35 @@ def first_start(rounds=5):
                 sys.exit(f"the pod didn't take its CPU for a {POD_CPU}")
             runs = in_turns(lambda cache: start_pod(bench, image, cache), {"new": None, "warm": warm_cache}, rounds)
     return spreads(runs) | {"new_over_warm": ratio(runs, "seconds", "new", "warm"), "compiling": compiling}
+
+
+def cold_evaluate(file, tree):
+    with tempfile.TemporaryDirectory() as cache:
+        seconds = seconds_of(partial(run_command, "evaluate", file, tree=tree, NUMBA_CACHE_DIR=cache))
+        if not any(Path(cache).rglob("*.nbi")):
+            note(f"The package in {tree} cached nothing: it compiled nothing, or found code that was compiled before")
+    return {"seconds": seconds}
+
+
+def first_evaluate(against="7bb5a89", cases=FIRST_FILES, rows=3000, rounds=1):
+    """The seconds of a first `evaluate` of a small CSV file, with an empty Numba cache, against another commit's.
+
+    The file has six numbers, and in `ids` two string ids too. Both trees use the packages that are installed here, and
+    have their bytecode, as after an install. No round warms up. A ratio is this tree's figure over the commit's.
+    """
+    trees = {"this": CHECKOUT, "against": tree_of(against)}
+    for tree in trees.values():
+        compileall.compile_dir(tree / "streamlearn", quiet=2)
+    features, targets = mixed_rows(rows)
+    labelled = [row | {"label": int(target > 1)} for row, target in zip(features, targets, strict=True)]
+    figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, left_out in cases.items():
+            file = Path(folder, f"{name}.csv")
+            write_csv(file, [{key: row[key] for key in row if key not in left_out} for row in labelled])
+            runs = in_turns(partial(cold_evaluate, file), trees, rounds, warm_up=False)
+            figures[name] = spreads(runs) | {"ratio": ratio(runs, "seconds", "this", "against")}
+    return figures
 
 
 def idle(seconds=10.0):

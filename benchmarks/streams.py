@@ -16,6 +16,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 FIRST_MS = 1_700_000_000_000
 MAX_DISTINCT_EVENTS = 50_000
 MAX_DISTINCT_VALUES = 4_000_000
+SYLLABLES = [first + second for first in "bdfgklmnprst" for second in "aeiou"]
 
 
 def data_file(name):
@@ -83,5 +84,40 @@ def id_events(count, first=0):
         yield {"id": number, "features": features, "time": FIRST_MS + 100 * number, "label": int(label)}
 
 
+def short_texts(random, count):
+    """Two to six made-up words each, of which a few are common and most are rare."""
+    words = np.array([first + second for first in SYLLABLES for second in SYLLABLES])
+    drawn = words[random.zipf(1.3, (count, 6)) % len(words)].tolist()
+    return [" ".join(row[:length]) for row, length in zip(drawn, random.integers(2, 7, count), strict=True)]
+
+
+def mixed_rows(count):
+    """Rows of six numbers, two ids, a date and a short text, and a noisy target that depends on each sort of field."""
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(count, 6)).round(4)
+    customers, shops = random.integers(20_000, size=count), random.zipf(1.3, count) % 500
+    days, texts = random.integers(730, size=count), short_texts(random, count)
+    columns = {f"n{place}": numbers[:, place].tolist() for place in range(6)} | {
+        "customer": [f"c{customer}" for customer in customers],
+        "shop": [f"s{shop}" for shop in shops],
+        "ordered": (np.datetime64("2023-01-01") + days).astype(str).tolist(),
+        "note": texts,
+    }
+    targets = numbers[:, 0] + numbers[:, 1] * numbers[:, 2] + (shops % 3 == 0) + 0.5 * (days % 7 == 0)
+    targets += np.array(["babi" in text for text in texts]) + 0.5 * random.normal(size=count)
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)], targets.round(4)
+
+
 def encoded(events):
     return [msgspec.json.encode(event) for event in events]
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_json_lines(path, rows):
+    path.write_bytes(msgspec.json.Encoder().encode_lines(rows))

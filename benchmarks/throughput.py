@@ -2,20 +2,16 @@
 
 import contextlib
 import itertools
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks.bench import AUTO, open_bench
-from benchmarks.contenders import Worker, catch_up
+from benchmarks.contenders import Worker, catch_up, tree_of
 from benchmarks.measuring import in_turns, ratio, spreads
 from benchmarks.streams import CHECKOUT, FIRST_MS, encoded, id_events, number_events
 from streamlearn.kafka.sender import PRODUCER_DEFAULTS
-from tests.support.history import tree_at
-from tests.support.servers import cache_dir
 
 # Each gives the events for a backlog of some length, and has its `features` section.
 STREAMS = {
@@ -38,10 +34,7 @@ def throughput(against=None, streams=STREAMS, learner="auto", records=1_500_000,
     """
     trees = {"this": CHECKOUT}
     if against:
-        try:
-            trees["against"] = tree_at(against, cache_dir() / "trees")
-        except subprocess.CalledProcessError:
-            sys.exit(f"git has no commit {against!r} with the package in it")
+        trees["against"] = tree_of(against)
     figures = {}
     with open_bench() as bench:
         for name, (make, features) in streams.items():
