@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from benchmarks.bench import AUTO, open_bench
 from benchmarks.contenders import Worker, catch_up
 from benchmarks.measuring import in_turns, ratio, spreads
 from benchmarks.streams import FIRST_MS, number_events
-from tests.support.foreign import avro_writer
+from tests.support.foreign import avro_writer, proto_writer
 from tests.support.registry import LoopbackRegistry
 
 CONNECT_TYPES = {str: "string", int: "int64", float: "double", type(None): "string"}
@@ -66,8 +67,29 @@ def with_time(event):
     return encode(event | {"time": time_of(event)})
 
 
+def avro_rows(registry, features):
+    fields = {"id": "string", **dict.fromkeys(features, "double"), "label": ["null", "int"]}
+    return avro_writer(registry, fields, "events")
+
+
+def protobuf_rows(registry, features):
+    file = descriptor_pb2.FileDescriptorProto(name="row.proto", syntax="proto3")
+    message = file.message_type.add(name="Row", oneof_decl=[{"name": "_label"}])
+    for number, (name, kind) in enumerate({"id": "TYPE_STRING", **dict.fromkeys(features, "TYPE_DOUBLE")}.items(), 1):
+        message.field.add(name=name, number=number, type=kind)
+    message.field.add(name="label", number=number + 1, type="TYPE_INT32", proto3_optional=True, oneof_index=0)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    row_class = message_factory.GetMessageClass(pool.FindMessageTypeByName("Row"))
+    write = proto_writer(registry, row_class)
+    return lambda row: write(row_class(**row))
+
+
+WRITERS = {"avro": avro_rows, "protobuf": protobuf_rows}
+
+
 class Layout(NamedTuple):
-    """How an event is written, or None for Avro; the `records` section; and how the default's event is written."""
+    """How an event is written, or None for `WRITERS`; the `records` section; and how the default's is written."""
 
     write: Callable | None
     records: dict
@@ -79,6 +101,7 @@ LAYOUTS = {
     "flat": Layout(lambda event: encode(flat(event)), {"events": {"features": "."}}),
     "nested": Layout(lambda event: encode(nested(event)), {}),
     "avro": Layout(None, {"events": {"features": ".", "format": "avro"}}),
+    "protobuf": Layout(None, {"events": {"features": ".", "format": "protobuf"}}),
     "debezium": Layout(lambda event: encode(change(event)), DEBEZIUM, with_time),
     "schema": Layout(lambda event: encode(with_schema(change(event))), DEBEZIUM, with_time),
     "decimal": Layout(lambda event: encode(with_schema(change(event, with_decimal))), DEBEZIUM, with_time),
@@ -93,8 +116,7 @@ def against_default(bench, registry, layout, records, seconds, rounds):
     if layout.write:
         values = [layout.write(event) for event in events]
     else:
-        fields = {"id": "string", **dict.fromkeys(events[0]["features"], "double"), "label": ["null", "int"]}
-        write = avro_writer(registry, fields, "events")
+        write = WRITERS[layout.records["events"]["format"]](registry, events[0]["features"])
         values = [write(flat(event)) for event in events]
         sections["schema_registry"] = {"url": registry.url}
     default_values = [layout.write_default(event) for event in events]

@@ -4,8 +4,9 @@ import base64
 import contextlib
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -13,15 +14,13 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 
 from streamlearn.codecs.null_labels import WRAPPERS, null_label_fault
 from streamlearn.codecs.paths import value_at
-from streamlearn.codecs.record import RefusedLabel, read_decimal
+from streamlearn.codecs.program import in_groups
+from streamlearn.codecs.protobuf_json import DECIMAL, JSON_VALUES, TEXT_DECIMAL, TIMES, ProtobufToJson, is_map_entry
+from streamlearn.codecs.record import RefusedLabel, SchemaDecoder, read_decimal
 from streamlearn.config.settings import WHOLE_RECORD, EnvelopeName
 
 _GOOGLES_FILES = re.compile(r"(google/(?:protobuf|type)/\w+)\.proto")
-_JSON_VALUES = "google/protobuf/struct.proto"
-_TIMES = ("google.protobuf.Timestamp", "google.protobuf.Duration")
-_DECIMAL = "confluent.type.Decimal"
 _DECIMAL_FILE = "confluent/type/decimal.proto"
-_TEXT_DECIMAL = "google.type.Decimal"
 _MAX_NESTED_TYPES = 32
 
 
@@ -31,8 +30,8 @@ def protobuf_decoder(
     envelope: EnvelopeName = "none",
     label: str = "label",
     is_labels: bool = False,
-) -> Callable[[bytes], Any]:
-    """A function that reads the indexes of a message's type, and then the message.
+) -> SchemaDecoder:
+    """Reads the indexes of a message's type, and then the message.
 
     Schemas are file descriptors in Base64. `references` are by file name, each after those that it imports. The
     rest describes the topic, and decides whether a type that can't leave out its label gives a RefusedLabel.
@@ -62,7 +61,26 @@ def protobuf_decoder(
             holder[label_key] = RefusedLabel(fault)
         return value
 
-    return decode
+    @cache
+    def converter(*indexes: int) -> ProtobufToJson | None:
+        """JSON can't hold a RefusedLabel."""
+        message_class, fault = class_and_fault(*indexes)
+        return None if fault else ProtobufToJson(message_class.DESCRIPTOR)
+
+    def to_json(values: Sequence[bytes], skip: int) -> list[bytes | None]:
+        def of_one_type(head: bytes, group: Sequence[bytes]) -> list[bytes | None]:
+            try:
+                convert = converter(*_indexes(head)[0])
+            except Exception:  # The type is missing or unusable, which `decode` reports for each record.
+                convert = None
+            return convert(group, skip + len(head)) if convert else [None] * len(group)
+
+        head = _head(values[0], skip) if values else None
+        if head and set(map(itemgetter(slice(skip, skip + len(head))), values)) == {head}:
+            return of_one_type(head, values)
+        return in_groups(values, (_head(value, skip) for value in values), of_one_type)
+
+    return SchemaDecoder(decode, to_json)
 
 
 def _add(pool: Any, file: Any, added: set[str]) -> None:
@@ -85,7 +103,7 @@ def _built_in(name: str) -> Any:
     pool = descriptor_pool.Default()
     try:
         # Version 2.13 of Confluent's client has the decimal in a file of another name than the registry does.
-        known = pool.FindFileContainingSymbol(_DECIMAL) if name == _DECIMAL_FILE else pool.FindFileByName(name)
+        known = pool.FindFileContainingSymbol(DECIMAL) if name == _DECIMAL_FILE else pool.FindFileByName(name)
     except KeyError:
         raise ValueError(f"it imports {name}, which is neither built in nor among its references") from None
     file = descriptor_pb2.FileDescriptorProto.FromString(known.serialized_pb)
@@ -93,9 +111,17 @@ def _built_in(name: str) -> Any:
     return file
 
 
-def _indexes(payload: bytes) -> tuple[list[int], int]:
+def _head(value: bytes, start: int) -> bytes | None:
+    """The bytes of the type's indexes, or None if they are damaged."""
+    try:
+        return value[start : _indexes(value, start)[1]]
+    except ValueError:
+        return None
+
+
+def _indexes(payload: bytes, start: int = 0) -> tuple[list[int], int]:
     """A count and that many indexes. A count of zero stands for the first type."""
-    count, at = _number(payload, 0)
+    count, at = _number(payload, start)
     if count > _MAX_NESTED_TYPES:
         raise ValueError("the message's type is nested too deeply")
     indexes = []
@@ -120,13 +146,13 @@ def _plain(message: Any) -> Any:
     kind = message.DESCRIPTOR
     if kind.file.name == WRAPPERS:
         return message.value
-    if kind.file.name == _JSON_VALUES:
+    if kind.file.name == JSON_VALUES:
         return json_format.MessageToDict(message)
-    if kind.full_name in _TIMES:
+    if kind.full_name in TIMES:
         return message.seconds + message.nanos / 1e9
-    if kind.full_name == _DECIMAL:
+    if kind.full_name == DECIMAL:
         return float(read_decimal(message.value, message.scale))
-    if kind.full_name == _TEXT_DECIMAL:
+    if kind.full_name == TEXT_DECIMAL:
         return float(message.value or 0)
     present = (field for field in kind.fields if not field.has_presence or message.HasField(field.name))
     return {field.name: _field(field, getattr(message, field.name)) for field in present}
@@ -135,7 +161,7 @@ def _plain(message: Any) -> Any:
 def _field(field: Any, value: Any) -> Any:
     if not field.is_repeated:
         return _single(field, value)
-    if field.message_type and field.message_type.GetOptions().map_entry:
+    if is_map_entry(field.message_type):
         values = field.message_type.fields_by_name["value"]
         return {str(key): _single(values, item) for key, item in value.items()}
     return [_single(field, item) for item in value]

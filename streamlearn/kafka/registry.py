@@ -6,15 +6,13 @@ import struct
 import threading
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
+from streamlearn.codecs.program import in_groups
 from streamlearn.codecs.record import MAX_RECORD_BYTES, SchemaDecoder, SchemaPending, Unusable
 from streamlearn.errors import quoted
 from streamlearn.kafka.registry_client import InputTopic, NoSchema, RegistryClient, RegistryError, SchemaKey
@@ -78,14 +76,9 @@ class Registry:
         """Each value as JSON, or None for those that are left to `read`. `headers` may be empty if none has one."""
         if not any(headers) and all(values) and len(set(map(_frame_of, values))) == 1:
             return self._to_json(topic, values, None)
-        rows_by_schema = defaultdict[tuple[bytes, bytes | None], list[int]](list)
-        for row, (value, header) in enumerate(zip_longest(values, headers)):
-            if value:
-                rows_by_schema[header or _frame_of(value), header or None].append(row)
-        texts = np.empty(len(values), object)
-        for (_, header), rows in rows_by_schema.items():
-            texts[rows] = np.fromiter(self._to_json(topic, [values[row] for row in rows], header), object)
-        return texts.tolist()
+        pairs = zip_longest(values, headers)
+        schemas = ((header or _frame_of(value), header or None) if value else None for value, header in pairs)
+        return in_groups(values, schemas, lambda schema, group: self._to_json(topic, group, schema[1]))
 
     def _to_json(self, topic: InputTopic, values: Sequence[bytes], header: bytes | None) -> list[bytes | None]:
         """For values of one schema."""

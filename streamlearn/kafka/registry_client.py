@@ -26,9 +26,7 @@ _FORMATS: dict[str, tuple[str, Callable[[str, dict[str, str], "InputTopic"], Sch
     "avro": ("AVRO", lambda schema, references, topic: avro_decoder(schema, references, topic.label, topic.copies)),
     "protobuf": (
         "PROTOBUF",
-        lambda schema, files, topic: SchemaDecoder(
-            protobuf_decoder(schema, files, topic.envelope, topic.label, topic.is_labels)
-        ),
+        lambda schema, files, topic: protobuf_decoder(schema, files, topic.envelope, topic.label, topic.is_labels),
     ),
     "json_schema": ("JSON", lambda *_: SchemaDecoder(read_json, lambda values, skip: [text[skip:] for text in values])),
 }

@@ -23,7 +23,7 @@ from streamlearn.worker.joining import OtherRelease, current_sharding, require_o
 from streamlearn.worker.loop import Worker
 from streamlearn.worker.origin import Origin
 from streamlearn.worker.start_from import rehearse
-from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up, warm_up_avro
+from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS, warm_up, warm_up_formats
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,7 @@ def run_worker(cluster: Cluster, metrics: Metrics, health: Health, stop: threadi
     # Before joining the group, where a partition would wait for it.
     started_s = time.monotonic()
     warm_up(config.shard_settings, stop, hurry=hurry)
-    if "avro" in (config.records.events.format, config.records.labels.format):
-        warm_up_avro(config.shard_settings, stop)
+    warm_up_formats((config.records.events.format, config.records.labels.format), config.shard_settings, stop)
     if stop.is_set():
         return
     took_s = time.monotonic() - started_s

@@ -10,7 +10,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from subprocess import DEVNULL, PIPE, Popen
 from typing import IO
 
@@ -26,7 +26,7 @@ from streamlearn.records import Table
 from streamlearn.shard.shard import Shard
 from streamlearn.steps import Steps
 from streamlearn.worker.pipeline import Pipeline
-from streamlearn.worker.workload import run_avro, run_stream
+from streamlearn.worker.workload import run_avro, run_protobuf, run_stream
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +62,13 @@ def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hur
     _run_shard(settings)
 
 
-def warm_up_avro(settings: ShardSettings, stop: threading.Event) -> None:
-    """The same for the reader of Avro, which most workers never need."""
-    if not _runs_from_cache(_PARTS["avro"], settings):
-        _run_children(("avro",), settings, stop)
-    if not stop.is_set():
-        run_avro()
+def warm_up_formats(formats: Container[str | None], settings: ShardSettings, stop: threading.Event) -> None:
+    """The same for the readers of Avro and Protobuf, which most workers never need."""
+    for name in ("avro", "protobuf"):
+        if name in formats and not _runs_from_cache(_PARTS[name], settings):
+            _run_children((name,), settings, stop)
+            if not stop.is_set():
+                _PARTS[name](settings)
 
 
 @contextlib.contextmanager
@@ -132,7 +133,13 @@ def _run_shard(settings: ShardSettings) -> None:
     run_stream(settings, _BATCH_SIZES)
 
 
-_PARTS = {"avro": lambda _: run_avro(), "learner": _run_learner, "numbers": _run_numbers, "shard": _run_shard}
+_PARTS: dict[str, Callable[[ShardSettings], None]] = {
+    "avro": lambda _: run_avro(),
+    "protobuf": lambda _: run_protobuf(),
+    "learner": _run_learner,
+    "numbers": _run_numbers,
+    "shard": _run_shard,
+}
 
 
 def _end_with_parent() -> None:

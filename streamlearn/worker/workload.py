@@ -12,9 +12,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamlearn.codecs import protobuf_kernel
 from streamlearn.codecs.avro_json import AvroToJson
 from streamlearn.codecs.json.times import read_times_ms
 from streamlearn.codecs.messages import Messages
+from streamlearn.codecs.program import ProgramToJson
 from streamlearn.config.settings import (
     FeaturesConfig,
     LateLabelsConfig,
@@ -44,6 +46,7 @@ def run_workload() -> None:
     for settings in all_settings():
         run_stream(settings, _BATCH_SIZES)
     run_avro()
+    run_protobuf()
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
     pipeline = Pipeline(Shard(late))
@@ -53,6 +56,11 @@ def run_workload() -> None:
 
 def run_avro() -> None:
     AvroToJson({"type": "array", "items": "long"}, {})([b"\x02\x02\x00"])
+
+
+def run_protobuf() -> None:
+    """With no instructions, since a type's descriptor needs the `registry` extra."""
+    ProgramToJson(protobuf_kernel.write_json)([b""])
 
 
 def all_settings() -> Iterator[ShardSettings]:

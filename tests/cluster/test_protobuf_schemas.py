@@ -55,7 +55,8 @@ def decoded(registry, values, source=EVENTS, **layout):
 def test_every_built_in_file_can_be_imported_in_a_process_that_has_loaded_only_the_worker():
     names = [f"{folder}/{name}.proto" for folder, listed in BUILT_IN.items() for name in listed.split()]
     schema = serialized(file_of(f'dependency: {names} message_type {{ name: "Row" }}'))
-    code = f"from streamlearn.kafka.registry_client import protobuf_decoder as d; print(d({schema!r}, {{}})(bytes(1)))"
+    code = "from streamlearn.kafka.registry_client import protobuf_decoder as d\n"
+    code += f"print(d({schema!r}, {{}}).read(bytes(1)))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
     assert done.stdout == "{}\n", done.stderr
 
@@ -159,6 +160,6 @@ def test_a_refused_label_takes_only_its_own_place(kind):
     verdict = 'enum_type { name: "Verdict" value { name: "OK" number: 0 } }'
     outcome = f"nested_type {{ {message_text('Outcome', {'fraud': kind})} }}"
     order = message_text("Order", {"x": PLAIN, "outcome": 'type_name: ".Order.Outcome"'}, outcome + verdict)
-    decode = protobuf_decoder(serialized(file_of(f"message_type {{ {order} }}")), {}, label="outcome.fraud")
+    decode = protobuf_decoder(serialized(file_of(f"message_type {{ {order} }}")), {}, label="outcome.fraud").read
     assert decode(b"\0\x08\x02") == {"x": 2}
     assert decode(b"\0\x08\x02\x12\x00") == {"x": 2, "outcome": {"fraud": RefusedLabel(mock.ANY)}}

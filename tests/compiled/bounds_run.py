@@ -22,7 +22,7 @@ from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
-from tests.codecs import test_avro_json
+from tests.codecs import test_avro_json, test_protobuf_json
 from tests.support.batches import Record, messy_records, replay, settings_for
 from tests.support.events import messages_of, ring_events
 from tests.support.monitored import monitored, shop
@@ -139,6 +139,11 @@ def shifting(task):
     return events
 
 
+def run_cut_short(to_json, data):
+    ends = [datum[:end] + tail for datum in data for end in range(len(datum) + 1) for tail in (b"", b"\xff" * 12)]
+    return sum(text is not None for datum in ends for text in to_json([datum], 0))
+
+
 def run_everything():
     """Returns the number of predictions of each run."""
     for task in TASKS:
@@ -172,8 +177,9 @@ def run_everything():
     to_json = avro_decoder(json.dumps(test_avro_json.SCHEMA), {}).to_json
     draw = random.Random(0)
     data = [test_avro_json.written(test_avro_json.SCHEMA, test_avro_json.made_up_row(draw)) for _ in range(10)]
-    ends = [datum[:end] + tail for datum in data for end in range(len(datum) + 1) for tail in (b"", b"\xff" * 12)]
-    yield sum(text is not None for datum in ends for text in to_json([datum], 0))
+    yield run_cut_short(to_json, data)
+    data = [test_protobuf_json.made_up_payload(draw) for _ in range(10)]
+    yield run_cut_short(test_protobuf_json.decoder_of().to_json, data)
     wide = [{"features": row, "label": row[0] > 0} for row in np.random.default_rng(0).normal(size=(300, 150)).tolist()]
     yield run(settings_for("binary"), wide)
 
