@@ -61,6 +61,20 @@ def array_of(
     return np.array(array, order="C")
 
 
+class Count:
+    """An integer attribute that compiled code can change, as an item of its owner's array `counts`."""
+
+    def __init__(self, place: int) -> None:
+        self._place = place
+
+    def __get__(self, owner: Any, _: type | None = None) -> int:
+        count: int = owner.counts.item(self._place)
+        return count
+
+    def __set__(self, owner: Any, count: int) -> None:
+        owner.counts[self._place] = count
+
+
 class Stored:
     """Something whose state is the attributes that STORED names. The names are keys of the stored format.
 

@@ -4,6 +4,8 @@ It forgets by the CLOCK algorithm, with one change: while a quarter of its keys 
 alone. A flood of keys that never recur therefore pushes out no key that has.
 """
 
+import sys
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Integers
 from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.tape import RECORDING, limit
 from streamlearn.compiled.vector import prefetch
 from streamlearn.records import TableUsage
 from streamlearn.stored import State, Stored, array_of, require
@@ -21,7 +24,7 @@ FIRST = 2
 _USES = 3
 # The places in the counters. UNUSED counts the keys that have no recent use.
 KEYS, MOST_KEYS, UNUSED, HAND, FORGOTTEN = range(5)
-_LEAST_ROOM = 1024
+_LEAST_ROOM, _ROWS_AHEAD = 1024, 16
 
 
 class Parts(NamedTuple):
@@ -53,10 +56,20 @@ class KeyTable(Stored):
 
     def parts(self, room: int) -> Parts:
         """Make room for so many more keys, and return the arrays."""
-        wanted, most = int(self._counters[KEYS]) + room, int(self._counters[MOST_KEYS])
+        if room and RECORDING.get():
+            limit(partial(self._rows_left, room))
+            room *= 2 * _ROWS_AHEAD
+        wanted, most = self._counters.item(KEYS) + room, self._counters.item(MOST_KEYS)
         if len(self._parts.values) < min(wanted, most):
             self._allocate(self.rows, min(max(2 * wanted, _LEAST_ROOM), most))
         return self._parts
+
+    def _rows_left(self, room: int) -> int:
+        """For how many calls that each add so many keys the arrays will do. A few count as none."""
+        if len(self._parts.values) == self._counters.item(MOST_KEYS):
+            return sys.maxsize
+        rows = (len(self._parts.values) - self._counters.item(KEYS)) // room
+        return rows if rows >= _ROWS_AHEAD else 0
 
     def widen(self, added: NDArray[np.float32]) -> None:
         """Append these floats, an even number of them, to every row. Fewer rows then fit."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -10,23 +11,50 @@ import numpy as np
 from streamlearn.compiled.array_types import Doubles
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import InputError
-from streamlearn.estimators.inputs import table_of
+from streamlearn.estimators.inputs import put_row, table_of
 from streamlearn.model.model import Model, Times
+from streamlearn.model.one_row import OneRow
 from streamlearn.records import Label, Table
 from streamlearn.state.container import pack, unpack
 from streamlearn.stored import part_of, value_of
 from streamlearn.values.stakes import read_weights, weight_fault
 
+_REMEMBERED_LABELS = 4096
+
 
 class HeldModel(Model):
     """Copying or pickling it goes through its checked state, which restores the arrays that compiled code needs."""
 
+    @cached_property
+    def _codes(self) -> dict[Label, float]:
+        return {}
+
+    @cached_property
+    def one_row(self) -> OneRow:
+        return OneRow(self)
+
+    def _epoch_unit(self, _: str) -> float | None:
+        """A model that can't read a date's parts, or began without, takes it as epoch seconds."""
+        return 1 if self.learner.enricher is None or self.reading.keeps_columns else None
+
     def table_of(self, rows: Iterable[Any], time: int | str | None) -> tuple[Table, Times]:
-        """A model that can't read a date's parts, or began without, takes it as epoch seconds. Raises InputError."""
-        name = None if time is None else str(time)
-        return table_of(
-            rows, name, lambda _: 1 if self.learner.enricher is None or self.reading.keeps_columns else None
-        )
+        """Raises InputError."""
+        return table_of(rows, None if time is None else str(time), self._epoch_unit)
+
+    def put(self, row: Any, time: int | str | None) -> bool:
+        """Have `one_row` take a row. False if that takes a table. Raises InputError."""
+        return put_row(self.one_row, row, None if time is None else str(time), self._epoch_unit)
+
+    def code_of(self, label: Label) -> float:
+        """Read a label that is about to be learned. Raises InputError."""
+        if (code := self._codes.get(label)) is None:
+            codes, rejections = self.read_labels([label])
+            if rejections:
+                raise InputError(rejections[0].detail)
+            code = codes.item()
+            if self.settings.model.task != "regression" and len(self._codes) < _REMEMBERED_LABELS:
+                self._codes[label] = code
+        return code
 
     def learn(self, table: Table, labels: Sequence[Label], times: Times = None, weights: Doubles | None = None) -> None:
         """Learn the rows in order. Raises InputError for the first label that the model had to skip."""

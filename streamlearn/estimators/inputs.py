@@ -6,6 +6,7 @@ from typing import Any
 
 from streamlearn.errors import InputError, quoted
 from streamlearn.model.model import Times
+from streamlearn.model.one_row import OneRow
 from streamlearn.records import Table
 from streamlearn.values.python_values import plain
 from streamlearn.values.record_time import parse_time_ms
@@ -16,13 +17,35 @@ class _Date(str):
     """ISO 8601 that came as a date, and not as a string."""
 
 
+EpochUnit = Callable[[str], float | None]
+
+
 def table_of(
-    rows: Iterable[Any], time: str | None = None, epoch_unit: Callable[[str], float | None] = lambda _: None
+    rows: Iterable[Any], time: str | None = None, epoch_unit: EpochUnit = lambda _: None
 ) -> tuple[Table, Times]:
     """The features, and the record times if `time` names the one that holds those. Raises InputError.
 
     A date is ISO 8601, or an epoch time in a field that has an `epoch_unit`: so many to the second.
     """
+    flat, times = _flat_rows(rows, time, epoch_unit)
+    return table_from_flat_rows(flat), times
+
+
+def put_row(one_row: OneRow, row: Any, time: str | None, epoch_unit: EpochUnit) -> bool:
+    """Have it take a row as `table_of` reads it. False if that takes a table. Raises InputError."""
+    if type(row) is dict:
+        if time is None or time not in row:
+            is_taken = one_row.put(row)
+        else:
+            moment = (rest := row.copy()).pop(time)
+            is_taken = type(moment) in (int, float, str) and one_row.put(rest, _time_ms(finite_or_none(moment)))
+        if is_taken:
+            return True
+    flat, times = _flat_rows([row], time, epoch_unit)
+    return one_row.put(flat[0], times[0] if times else None)
+
+
+def _flat_rows(rows: Iterable[Any], time: str | None, epoch_unit: EpochUnit) -> tuple[list[Row], Times]:
     if hasattr(rows, "columns"):
         rows = frame_rows(rows)
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
@@ -33,14 +56,16 @@ def table_of(
             raise InputError(f"row {number} is {quoted(row)}, not a dict or a list of features")
     flat = list(map(flatten, features))
     times = None if time is None else [_time_ms(finite_or_none(row.pop(time, None))) for row in flat]
-    return table_from_flat_rows([_with_dates(row, epoch_unit) for row in flat]), times
+    return [_with_dates(row, epoch_unit) for row in flat], times
 
 
 def _time_ms(value: Any) -> int | None:
     return None if value is None else parse_time_ms(value)
 
 
-def _with_dates(row: Row, epoch_unit: Callable[[str], float | None]) -> Row:
+def _with_dates(row: Row, epoch_unit: EpochUnit) -> Row:
+    if _Date not in map(type, row.values()):
+        return row
     dates = ((name, value) for name, value in row.items() if type(value) is _Date)
     return row | {name: _epoch_s(value) * unit if (unit := epoch_unit(name)) else str(value) for name, value in dates}
 

@@ -1,6 +1,7 @@
 """Predicting offline from a worker's checkpoint."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 
 from streamlearn.config.settings import USUAL_REASONS
 from streamlearn.errors import ConfigError, InputError, quoted
-from streamlearn.estimators.inputs import table_of
+from streamlearn.estimators.inputs import put_row, table_of
 from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.model.model import Model, Times
+from streamlearn.model.one_row import OneRow
 from streamlearn.model.reasons import reasons_for
 from streamlearn.records import Effect, Label, Table
 from streamlearn.state.checkpoint import read_checkpoint
+from streamlearn.steps import Steps
 from streamlearn.values.numbers import spellings_of
 from streamlearn.values.record_time import epoch_unit
 
@@ -25,16 +28,19 @@ class Predictor:
 
     `rows` are events' `features`: dicts, lists, the rows of a 2-D array, or those of a data frame. `time` names the
     field that holds a row's record time, which by default is `time` if the model learned from record times. Each row
-    is scored by the entities' history as it was stored, and doesn't add to it.
+    is scored by the entities' history as it was stored, and doesn't add to it. Threads may share it, and take turns.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._order = _usual_order(model)
+        self._order = np.array(_usual_order(model), np.int64)
         kinds = {field.name: field.kind for field in model.describe().fields}
         self._time = "time" if RECORD_TIME_FIELD in kinds and "time" not in kinds else None
         self._numeric = {name for name, kind in kinds.items() if kind == "number"}
         self._epoch_units = {name: epoch_unit(centre) for name, centre in model.encoder.centres().items()}
+        self._one_row = OneRow(model, numeric=self._numeric)
+        # A model scores in working space of its own.
+        self._turn = threading.Lock()
 
     @property
     def classes(self) -> list[Label]:
@@ -52,29 +58,36 @@ class Predictor:
 
     def predict(self, rows: Iterable[Any], *, time: str | None = None) -> list[Label | None]:
         """A label or a value for each row, or None if no class is known yet. Raises InputError."""
-        table, times = self._table_of(rows, time)
         settings = self._model.settings
-        if settings.value and settings.model.flag_rate and len(table.numbers) and settings.value not in table.names:
+        if not (settings.value and settings.model.flag_rate):
+            with self._turn:
+                return self._model.labels_of(self._scored(rows, time).predicted)
+        table, times = self._table_of(rows, time)
+        if len(table.numbers) and settings.value not in table.names:
             warnings.warn(f"The model flags by {quoted(settings.value)}, which no row has.", stacklevel=2)
-        return self._model.predict(table, times).values
+        with self._turn:
+            return self._model.predict(table, times).values
 
     def predict_quantiles(self, rows: Iterable[Any], *, time: str | None = None) -> dict[float, NDArray[np.float64]]:
         """Each row's quantile by level, for `records.predictions.quantiles` and the ends of its `interval`.
 
         Raises InputError, or ConfigError if the model has learned none.
         """
-        quantiles = self._model.score(*self._table_of(rows, time), gives_quantiles=True).quantiles
+        with self._turn:
+            quantiles = self._model.score(*self._table_of(rows, time), gives_quantiles=True).quantiles
         if quantiles is None:
             raise ConfigError("only a model with records.predictions.quantiles or interval gives quantiles")
         return dict(zip(self._model.settings.predictions.levels, quantiles.T, strict=True))
 
     def scores(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Each row's `score`, as in a published prediction. Raises InputError."""
-        return self._model.predict(*self._table_of(rows, time)).scores
+        with self._turn:
+            return self._scored(rows, time).scores.copy()
 
     def predict_proba(self, rows: Iterable[Any], *, time: str | None = None) -> NDArray[np.float64]:
         """Shape (rows, classes). Raises InputError, or ConfigError if the model gives no probabilities."""
-        return class_probabilities(self._model, *self._table_of(rows, time))[:, self._order]
+        with self._turn:
+            return class_probabilities(self._model, self._scored(rows, time)).take(self._order, 1)
 
     def explain(
         self, rows: Iterable[Any], reasons: int | None = None, *, time: str | None = None
@@ -86,10 +99,18 @@ class Predictor:
         count = self._model.settings.predictions.reasons or USUAL_REASONS if reasons is None else reasons
         if type(count) is not int or count < 1:
             raise InputError(f"reasons is {quoted(count)}: expected a whole number of at least 1")
-        steps = self._model.score(*self._table_of(rows, time))
-        return reasons_for(self._model, steps, steps.rows, count)
+        with self._turn:
+            steps = self._model.score(*self._table_of(rows, time))
+            return reasons_for(self._model, steps, steps.rows, count)
 
-    def _table_of(self, rows: Iterable[Any], time: str | None) -> tuple[Table, Times]:
+    def _scored(self, rows: Iterable[Any], time: str | None) -> Steps:
+        """The arrays last until the next call. No value is at stake in a lone row."""
+        is_lone = (type(rows) is list or type(rows) is np.ndarray) and len(rows) == 1
+        if is_lone and put_row(self._one_row, next(iter(rows)), time or self._time, self._epoch_units.get):
+            return self._one_row.score()
+        return self._model.score(*self._table_of(rows, time, 4))
+
+    def _table_of(self, rows: Iterable[Any], time: str | None, depth: int = 3) -> tuple[Table, Times]:
         table, times = table_of(rows, time or self._time, self._epoch_units.get)
         # In a file, a whole column shows that `12,5` is a number. One value doesn't.
         has_words = any(table.names[column] in self._numeric for column in table.words)
@@ -98,7 +119,7 @@ class Predictor:
                 warnings.warn(
                     f"The model learned {quoted(name)} as numbers, but {quoted(unread)} is read as text. "
                     "Convert the field to numbers first.",
-                    stacklevel=3,
+                    stacklevel=depth,
                 )
         return table, times
 
@@ -117,14 +138,9 @@ def _usual_order(model: Model) -> list[int]:
     return [int(model.classes.code_of(label)) for label in listed]
 
 
-def class_probabilities(model: Model, table: Table, times: Times) -> NDArray[np.float64]:
+def class_probabilities(model: Model, steps: Steps) -> NDArray[np.float64]:
     """A column for each known class, in the model's order. Raises ConfigError if there are none to give."""
-    probabilities, known = model.predict(table, times).probabilities, len(model.classes)
-    if probabilities is None:
+    if not model.learner.gives_probabilities:
         raise ConfigError("only a classifier with learner auto or the logistic loss gives probabilities")
-    if known < 2:
-        return np.ones((len(probabilities), known))
-    if probabilities.ndim == 2:
-        return probabilities
-    columns = np.column_stack([1 - probabilities, probabilities])
-    return columns if model.classes.positive else columns[:, ::-1]
+    known = len(model.task.classes.labels)
+    return steps.probabilities if known > 1 else np.ones((len(steps), known))

@@ -9,8 +9,8 @@ from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel, checked_weights
 from streamlearn.estimators.predictor import class_probabilities
-from streamlearn.model.model import Times
-from streamlearn.records import Label, Table
+from streamlearn.records import Label
+from streamlearn.steps import Steps
 from streamlearn.values.labels import are_alike, flaw_of, side_of
 from streamlearn.values.python_values import plain
 
@@ -33,27 +33,40 @@ class _Estimator(Parameters):
         # To the model, a NaN target is a row without a label.
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
-        table, times = self._model.table_of([x], self.time)
-        if times and times[0] is not None and self._predicted_ms is not None and times[0] < self._predicted_ms:
+        model = self._model
+        if weights is None and model.put(x, self.time):
+            self._check_order(model.one_row.time_ms)
+            model.one_row.learn(model.code_of(self._for_model(label)))
+        else:
+            table, times = model.table_of([x], self.time)
+            self._check_order(times[0] if times else None)
+            model.learn(table, [self._for_model(label)], times, weights)
+
+    def _check_order(self, time_ms: int | None) -> None:
+        if time_ms is not None and self._predicted_ms is not None and time_ms < self._predicted_ms:
             warnings.warn(
                 "An event enters its entities' history only when it is learned, so with late labels that history is "
                 "out of date. `streamlearn evaluate --label-delay` and the worker keep it current.",
-                stacklevel=2,
+                stacklevel=3,
             )
-        self._model.learn(table, [self._for_model(label)], times, weights)
 
     def _for_model(self, label: Label) -> Label:
         return label
 
-    def _to_predict(self, x: dict[Any, Any]) -> tuple[Table, Times]:
-        table, times = self._model.table_of([x], self.time)
-        if times and self.entities:
-            self._predicted_ms = times[0]
-        return table, times
+    def _scored(self, x: dict[Any, Any]) -> Steps:
+        model = self._model
+        if model.put(x, self.time):
+            time_ms, steps = model.one_row.time_ms, model.one_row.score()
+        else:
+            table, times = model.table_of([x], self.time)
+            time_ms, steps = times[0] if times else None, model.score(table, times)
+        if self.entities:
+            self._predicted_ms = time_ms
+        return steps
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
-        return self._model.predict(*self._to_predict(x)).values[0]
+        return self._model.labels_of(self._scored(x).predicted)[0]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -79,7 +92,12 @@ class Classifier(_Estimator, base.Classifier):
 
     def _for_model(self, label: Label) -> Label:
         """Raises InputError."""
-        if self._labels is None or flaw_of(label):
+        if self._labels is None:
+            return label
+        for side, known in self._labels.items():
+            if label == known:
+                return side
+        if flaw_of(label):
             return label
         for side, known in self._labels.items():
             if are_alike(label, known):
@@ -109,12 +127,12 @@ class Classifier(_Estimator, base.Classifier):
         if not self._model.learner.gives_probabilities:
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
-        probabilities = class_probabilities(self._model, *self._to_predict(x))[0]
+        probabilities = class_probabilities(self._model, self._scored(x)).tolist()[0]
         if self._labels is None:
-            return dict(zip(self._model.classes.labels, probabilities.tolist(), strict=True))
+            return dict(zip(self._model.classes.labels, probabilities, strict=True))
         if len(self._labels) < 2:
             return dict.fromkeys(self._labels.values(), 1.0)
-        return {label: probabilities.item(side) for side, label in self._labels.items()}
+        return {label: probabilities[side] for side, label in self._labels.items()}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,17 +1,14 @@
 """Rows as the values that they hold, in a form that doesn't depend on their table's columns."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Indices, Integers
+from streamlearn.compiled.array_types import Indices, Integers
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine, hash_texts
-from streamlearn.errors import InputError
-from streamlearn.learners.inputs import plain
-from streamlearn.records import Cells, Table
+from streamlearn.records import Cells
 
 # A cell holds the bits of a float64, which is a number or one of two kinds of NaN. A category has its hash in the 51
 # spare bits. A term, which only `auto` reads, has the sign set too, then its kind, and then its payload.
@@ -23,40 +20,6 @@ PAYLOAD = 2**PAYLOAD_BITS - 1
 # A date such as 01/02/2024 gives a MONTH_FIRST and then a DAY_FIRST, as far as they are dates.
 CODE, TAG, WORD, SHAPE, TIME, MONTH_FIRST, DAY_FIRST, RECORD_TIME, CATEGORY, NUMBER = range(10)
 TERM_KINDS = 8
-# A category is told apart by so many characters, unless it is read for `auto`.
-_CATEGORY_CHARACTERS = 256
-
-
-def cells_of(table: Table) -> Cells:
-    """Keep the numbers and categories that a table holds. Raises InputError if its parts disagree in size."""
-    check_sizes(table)
-    hashes = {}
-    for column, words in table.words.items():
-        if max(map(len, filter(None, words)), default=0) > _CATEGORY_CHARACTERS:
-            words = [word and word[:_CATEGORY_CHARACTERS] for word in words]
-        hashes[column] = hash_texts(words)[:, 0]
-    return pack_cells(table.names, table.numbers, hashes)
-
-
-def check_sizes(table: Table) -> None:
-    rows, width = table.numbers.shape
-    if width != len(table.names) or any(len(words) != rows for words in table.words.values()):
-        raise InputError("a table's names, numbers and words differ in size")
-
-
-def pack_cells(names: tuple[str, ...], numbers: Doubles, hashes: Mapping[int, Integers]) -> Cells:
-    """`hashes` has by column each row's category, or 0. It counts where the row has no number."""
-    rows, width = numbers.shape
-    keys, order = keys_of(names)
-    hash_starts = np.empty(width, np.int64)
-    hash_starts.fill(-1)
-    for place, column in enumerate(hashes):
-        hash_starts[column] = place * rows
-    all_hashes = np.concatenate(list(hashes.values())) if hashes else np.empty(0, np.int64)
-    starts = np.empty(rows + 1, np.int64)
-    fields, values = np.empty(rows * width, np.uint32), np.empty(rows * width, np.int64)
-    count = _pack(plain(numbers, np.float64), hash_starts, all_hashes, order, starts, fields, values)
-    return Cells(names, keys, starts, fields[:count], values[:count])
 
 
 @functools.lru_cache(maxsize=16)
@@ -116,38 +79,19 @@ def is_whole(value: int) -> bool:
 
 
 @inlined
+def category_cell(hashed: int) -> int:
+    return _CATEGORY | hashed & _CATEGORY_HASH
+
+
+@inlined
+def code_hash(number: float) -> int:
+    """The hash of the category that a number spells."""
+    return combine(int(np.float64(number + 0.0).view(np.int64)), 0)
+
+
+@inlined
 def category_of(value: int, reads_codes: int) -> int:
     """A category's cell, or 0. With `reads_codes`, a whole number gives the cell of a declared code."""
     if is_category(value):
         return value
-    return _CATEGORY | combine(value, 0) & _CATEGORY_HASH if reads_codes and is_whole(value) else 0
-
-
-@kernel
-def _pack(
-    numbers: Doubles,
-    hash_starts: Integers,
-    hashes: Integers,
-    order: Indices,
-    starts: Integers,
-    fields: Indices,
-    values: Integers,
-) -> int:
-    # Unsigned indexes spare the loop Numba's checks for negative ones.
-    count = starts[0] = np.uint64(0)
-    for row in range(len(numbers)):
-        row_numbers = numbers[row]
-        for place in range(len(order)):
-            column = order[place]
-            number = row_numbers[column]
-            if abs(number) < np.inf:
-                # Adding zero makes one value of 0.0 and -0.0.
-                values[count] = np.float64(number + 0.0).view(np.int64)
-            elif hash_starts[column] >= 0 and hashes[hash_starts[column] + row] != 0:
-                values[count] = _CATEGORY | hashes[hash_starts[column] + row] & _CATEGORY_HASH
-            else:
-                continue
-            fields[count] = column
-            count += np.uint64(1)
-        starts[row + 1] = count
-    return int(count)
+    return category_cell(combine(value, 0)) if reads_codes and is_whole(value) else 0

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers
 from streamlearn.compiled.hashing import hash_texts
+from streamlearn.compiled.tape import when
 from streamlearn.features import columns_kernel as kernel
 from streamlearn.features.cells import is_number
 from streamlearn.features.columns_kernel import NONE
@@ -50,7 +52,7 @@ class ColumnMap(Stored):
         self._fields = np.zeros((0, kernel.FIELD_SIZE), np.int64)
         self._columns = np.zeros((0, kernel.COLUMN_SIZE), np.int64)
         self._candidates = np.zeros((kernel.CANDIDATES, kernel.CANDIDATE_SIZE), np.int64)
-        self._counters = np.zeros(3, np.int64)
+        self._counters, self._old_fields = np.zeros(3, np.int64), NONE
         self._derive()
 
     def __len__(self) -> int:
@@ -92,22 +94,25 @@ class ColumnMap(Stored):
         A row that adds a column starts a piece, and `indicators` is then as wide as that piece. What
         was missing, of the wrong type or without a column is counted in `bad_values` for the rows in `events`.
         """
-        row, old_fields = 0, NONE
-        due = np.empty((room_for_row(cells.starts), 3), np.int64)
-        shortcuts = np.zeros(len(cells.names), np.uint32)
+        row, stopped = 0, np.zeros(1, np.int64)
+        due, shortcuts = np.empty((room_for_row(cells.starts), 3), np.int64), np.empty(len(cells.keys), np.uint32)
         while row < len(learns):
             width = len(self._columns)
             raw = np.empty((min(len(learns) - row, max(_PIECE_VALUES // (width + 1), 64)), width))
-            known = old_fields, self.limits, self._tables, self._blank
-            filled, wanted = kernel.encode(cells[1:], learns, events, row, *known, raw, bad_values, shortcuts, due)
-            if filled:
+            known, self._old_fields = (self._old_fields, self.limits, self._tables, self._blank), NONE
+            wanted = kernel.encode(cells[1:], learns, events, row, *known, raw, bad_values, shortcuts, due, stopped)
+            admit = partial(self._admit, cells, due)
+            if not wanted:
+                when(wanted, admit, abandons=True)
+            if filled := stopped.item() if wanted else len(raw):
                 yield row, raw[:filled]
-            row, old_fields = row + filled, len(self._fields) if wanted else NONE
+            row += filled
             if wanted:
-                self._admit(cells, due[:wanted].tolist())
+                admit(wanted)
 
-    def _admit(self, cells: Cells, due: list[list[int]]) -> None:
-        """Add what one row has earned, as far as there is room, in the natural order of its names."""
+    def _admit(self, cells: Cells, wanted: Integers, count: int) -> None:
+        """Add what one row has earned, as far as there is room, in the natural order of its names. It is encoded next."""
+        due, self._old_fields = wanted[:count].tolist(), len(self._fields)
         new_fields, new_columns = [], []
         for cell, field, category in sorted(due, key=lambda d: natural_order(cells.names[cells.fields[d[0]]])):
             if field != NONE:

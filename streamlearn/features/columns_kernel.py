@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Doubles, Flags, Indices, Integers
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine
 from streamlearn.features.cells import is_number, is_term
@@ -99,6 +100,7 @@ def _sightings_needed(fields: Integers, field: int) -> int:
     return int(needed << min(max(fields[field, UNPROVEN] - FREE_UNPROVEN, 0), 40))
 
 
+@typed_once
 @kernel
 def encode(
     cells: tuple[Integers, Integers, Indices, Integers],
@@ -113,16 +115,18 @@ def encode(
     bad_values: Integers,
     shortcuts: Indices,
     due: Integers,
-) -> tuple[int, int]:
+    stopped: Integers,
+) -> int:
     """Fill `raw` from `first_row` on, and stop before a row that needs something added.
 
-    Returns the rows filled, and how many rows of `due` were written: a cell, its field or NONE, and its
-    category's key or 0. The caller adds those and calls again from the row that stopped, with
+    Returns how many rows of `due` were written: a cell, its field or NONE, and its category's key or 0. If any,
+    `stopped` gets the count of rows filled. The caller adds those and calls again from the row that stopped, with
     `old_fields` set to the number of fields before, so that nothing in that row is counted twice.
-    Otherwise `old_fields` is NONE. `shortcuts` has an item for each name, and starts as zeros.
+    Otherwise `old_fields` is NONE. `shortcuts` has room for an item for each name.
     """
     keys, starts, places, values = cells
     fields, _, field_index, _, candidates, counters = tables
+    shortcuts.fill(0)
     for filled in range(len(raw)):
         row, out = first_row + filled, raw[filled]
         resumed = filled == 0 and old_fields != NONE
@@ -164,12 +168,13 @@ def encode(
                 due[wanted, 0], due[wanted, 1], due[wanted, 2] = cell, field, category
                 wanted += 1
         if wanted:
-            return filled, wanted
+            stopped[0] = filled
+            return wanted
         if events[row]:
             bad_values[MISSING] += len(fields) - found
             bad_values[TYPE_CHANGES] += changed
             bad_values[IGNORED] += ignored
-    return len(raw), 0
+    return 0
 
 
 @inlined

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.features.columns import ColumnMap
@@ -57,6 +58,7 @@ class Encoder(Stored):
             self._scaler.load(part_of(state, "scaler"))
 
 
+@typed_once
 @kernel
 def _clip(raw: Doubles, rows: Singles) -> int:
     clipped = 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Integers
+from streamlearn.compiled.array_types import Integers, Singles
 from streamlearn.compiled.key_table import KeyTable
 from streamlearn.features import cells as kinds
 from streamlearn.features import entity_history, label_history, pair_history
@@ -46,19 +46,20 @@ class Enricher(Stored):
         self.pair_events.bound(most_bytes // PAIRS_DIVISOR)
         self.pair_labels.bound(most_bytes // PAIRS_DIVISOR)
 
-    def enrich(self, steps: Steps, outputs: int) -> Found:
+    def enrich(self, steps: Steps, features: Singles, outputs: int) -> Found:
         """Describe the steps, and learn as `tokenise` does. The first features are left NaN, for the caller."""
         cells, remembered = steps.cells[1:], steps.remembered_targets
         known = cells, self.fields.places_of(steps.cells), self.fields.table
-        found, scratch = blank_found(cells, len(self.fields.owners), outputs)
-        room = int(steps.cells.starts[-1] - steps.cells.starts[0])
-        history = self.labels.parts(room if np.count_nonzero(remembered == remembered) else 0), self._totals
+        found, scratch = blank_found(cells, features, outputs)
+        changes = not steps.only_scores
+        room = changes * (steps.cells.starts.item(-1) - steps.cells.starts.item(0))
+        history = self.labels.parts(room), self._totals
         labels = steps.targets, remembered, steps.relative_weights
         tokenise(*known, history, self.fields.doubt, self._task, labels, found, scratch)
         if self.fields.has_entities:
-            pairs, changes = self.fields.pairs, not steps.only_scores
+            pairs = self.fields.pairs
             met = changes * len(steps) * len(pairs)
-            tables = self.entities.parts(changes * room), self.pair_events.parts(met), self.pair_labels.parts(met)
+            tables = self.entities.parts(room), self.pair_events.parts(met), self.pair_labels.parts(met)
             events = steps.times_ms, steps.is_event, steps.is_recorded, remembered, steps.relative_weights
             spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
             describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from streamlearn.compiled.array_types import Flags, Indices, Integers
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import MAX_ENTITIES
@@ -74,14 +75,14 @@ class Fields(Stored):
 
     def places_of(self, cells: Cells) -> Integers:
         """For each of the cells' names, its field or NONE."""
-        places = self._sorted_keys.searchsorted(cells.keys)
-        _keep_matches(self._keys, self._order, cells.keys, places)
+        places = np.empty(len(cells.keys), np.int64)
+        _find_places(self._keys, self._order, cells.keys, places)
         return places
 
-    def next_due(self, cells: Cells, learns: Flags, records: Flags, start: int, stop: int) -> int:
-        """The first of these rows that `admit` must see, or `stop`."""
+    def rows_from_due(self, cells: Cells, learns: Flags, records: Flags, start: int, stop: int) -> int:
+        """How many of these rows are left from the first that `admit` must see."""
         rules = self._open_roles, len(self) < MAX_FIELDS
-        return _next_due(cells[1:], self.places_of(cells), self.table, rules, learns, records, start, stop)
+        return _rows_from_due(cells[1:], self.places_of(cells), self.table, rules, learns, records, start, stop)
 
     def admit(self, cells: Cells, row: int, *, learns: bool, records: bool) -> None:
         """Give a row's fields their roles, as far as there is room: numbers last, else in the natural order."""
@@ -231,7 +232,6 @@ class Fields(Stored):
         order = np.argsort(self.table[:, KEY])
         # No name's key is 0, which stands after the last.
         self._keys, self._order = np.append(self.table[order, KEY], 0), np.append(order, NONE)
-        self._sorted_keys = self._keys[:-1]
         self.has_entities = bool(self.table[:, IS_ENTITY].any())
         self._open_roles = AS_CATEGORY | AS_TERMS | AS_TIME
         self._open_roles |= AS_COMPARED * (self.has_entities and self._count(COMPARED) < FIRST_COMPARED)
@@ -270,14 +270,23 @@ def _role_of(value: int) -> int:
     return AS_TERMS if kind < kinds.TIME else AS_TIME
 
 
+@typed_once
 @kernel
-def _keep_matches(known: Integers, fields: Integers, keys: Integers, places: Integers) -> None:
+def _find_places(known: Integers, fields: Integers, keys: Integers, places: Integers) -> None:
+    """A binary search. A key of 0 ends the keys, as it does those that are known."""
     for at in range(len(keys)):
-        places[at] = fields[places[at]] if known[places[at]] == keys[at] else NONE
+        if not keys[at]:
+            return
+        low, high = 0, len(known) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if known[middle] < keys[at] else (low, middle)
+        places[at] = fields[low] if known[low] == keys[at] else NONE
 
 
+@typed_once
 @kernel
-def _next_due(
+def _rows_from_due(
     cells: CellArrays,
     field_of: Integers,
     fields: Integers,
@@ -298,7 +307,7 @@ def _next_due(
                 continue
             field = field_of[places[cell]]
             if field == NONE and has_room:
-                return row
+                return stop - row
             if field != NONE and wanted & ~fields[field, ROLES]:
-                return row
-    return stop
+                return stop - row
+    return 0

@@ -15,12 +15,14 @@ from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
 from streamlearn.compiled.hashing import combine
 from streamlearn.compiled.key_table import ABSENT, FIRST, KeyTable, Parts
+from streamlearn.compiled.tape import when
 from streamlearn.features.cells import is_category, is_number, is_whole
 from streamlearn.features.columns import natural_order, shown_name
 from streamlearn.features.columns_kernel import NONE
 from streamlearn.features.fields import AS_CODE, PROVEN, ROLES, CellArrays, Fields
 from streamlearn.learners.evidence import add_evidence, add_surprise, as_number, leaning, pass_together, surprise
 from streamlearn.learners.rows import BINARY, MULTICLASS
+from streamlearn.records import Cells
 from streamlearn.steps import Steps
 from streamlearn.stored import State, Stored, value_of
 
@@ -55,14 +57,21 @@ class Screen(Stored):
     def observe(self, steps: Steps, fields: Fields, scores: Doubles) -> None:
         """`scores` are those that the steps' events were served."""
         cells = steps.cells
-        room, passed = int(cells.starts[-1] - cells.starts[0]), np.zeros(len(cells.names), np.int64)
+        room, passed = cells.starts.item(-1) - cells.starts.item(0), np.zeros(len(cells.keys), np.int64)
         tables = Tables(self._singles.parts(room), self._pairs.parts(room * MOST_PAIRED), self._tests.parts(room))
         known = cells[1:], fields.places_of(cells), fields.table
         labels = steps.learned, steps.targets, steps.relative_weights, scores
-        _observe(*known, tables, self._task, labels, self._recent, passed, np.empty((MOST_PAIRED, 5), np.int64))
+        paired = np.empty((MOST_PAIRED, 5), np.int64)
+        when(
+            _observe(*known, tables, self._task, labels, self._recent, passed, paired),
+            lambda _: self._note(cells, passed),
+        )
+
+    def _note(self, cells: Cells, passed: Integers) -> None:
         for place in passed.nonzero()[0].tolist():
             name, roles = self._passed.get(key := cells.keys.item(place), (shown_name(cells.names[place]), 0))
             self._passed[key] = name, roles | passed.item(place)
+        passed.fill(0)
 
     def admit_to(self, fields: Fields) -> bool:
         """Give the fields that have passed their roles. Returns whether there were any."""
@@ -100,7 +109,8 @@ def _observe(
     recent: Doubles,
     passed: Integers,
     paired: Integers,
-) -> None:
+) -> int:
+    """Returns the roles that any field has passed for."""
     (keys, starts, places, values), (learned, targets, weights, scores), tests = cells, labels, tables.tests
     for row in range(len(targets)):
         if math.isnan(targets[row]):
@@ -131,6 +141,10 @@ def _observe(
                 count += 1
         if count > 1 and (learned[row] < FIRST_LABELS or learned[row] % PAIR_PERIOD == 0):
             _test_pairs(tables, paired[:count], of_error, passed)
+    roles = 0
+    for place in range(len(passed)):
+        roles |= passed[place]
+    return roles
 
 
 @inlined

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 
 # The rows of the moments, which have a column for each feature and start as zeros.
@@ -16,12 +17,13 @@ LIMIT = 6.0
 _CONSTANT_BELOW = 1e-12
 
 
+@typed_once
 @kernel
-def standardise(moments: Doubles, targets: Doubles, features: Singles) -> None:
-    """Scale each row in place by the rows before it that have a target. NaN is missing, and becomes 0."""
+def standardise(moments: Doubles, targets: Doubles, features: Singles, standard: Singles) -> None:
+    """Scale each row by the rows before it that have a target. NaN is missing, and becomes 0."""
     counts, means, variances, floors = moments[COUNT], moments[MEAN], moments[VARIANCE], moments[LEAST_VARIANCE]
     for row in range(len(features)):
-        values, learns = features[row], 1.0 * (targets[row] == targets[row])
+        values, out, learns = features[row], standard[row], 1.0 * (targets[row] == targets[row])
         # All is loaded first and without a condition, so that LLVM can vectorise this loop.
         for at in range(len(values)):
             value, count, mean, variance = np.float64(values[at]), counts[at], means[at], variances[at]
@@ -29,7 +31,7 @@ def standardise(moments: Doubles, targets: Doubles, features: Singles) -> None:
             floor = floors[at]
             scaled = offset / math.sqrt(variance if variance > floor else floor) if variance > _CONSTANT_BELOW else 0.0
             # Linear near 0, and then bent towards the limit.
-            values[at] = scaled / math.sqrt(1 + scaled * scaled / LIMIT**2)
+            out[at] = scaled / math.sqrt(1 + scaled * scaled / LIMIT**2)
             count = count + weight if count + weight < HORIZON else HORIZON
             rate = weight / (count if count > 1 else 1.0)
             counts[at], means[at] = count, mean + rate * offset

@@ -5,14 +5,15 @@ Scripts are told by fixed ranges of code points, so that no stored model depends
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamlearn.compiled.array_types import Integers
-from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.compiled.compiling import inlined
 from streamlearn.compiled.hashing import combine
+from streamlearn.compiled.packing import Packed
 from streamlearn.features.cells import SHAPE, WORD, term
 
 # A value's later words are left out.
@@ -50,7 +51,7 @@ def _classes() -> NDArray[np.uint8]:
     return classes
 
 
-_CLASSES = _classes()
+CLASSES = _classes()
 
 
 def has_text(words: Iterable[str]) -> bool:
@@ -60,46 +61,43 @@ def has_text(words: Iterable[str]) -> bool:
     return may_have and bool(LOOKS_LIKE_TEXT.search(joined))
 
 
-def word_terms(texts: Sequence[str]) -> tuple[Integers, Integers]:
-    """The cells of all the texts' words in order, and how many each text has. Letter case doesn't count."""
-    folded = [text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold() for text in texts]
-    sizes = np.fromiter(map(len, folded), np.int64, len(folded))
-    codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
-    values = np.empty(min(len(codes) + len(texts), 2 * MAX_WORDS * len(texts)), np.int64)
-    counts = np.empty(len(texts), np.int64)
-    return values[: _split(codes, sizes, _CLASSES, values, counts)], counts
+def folded(text: str) -> bytes:
+    """The text as `add_words` takes it. Letter case doesn't count."""
+    text = text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    return text.encode("utf-32-le", "surrogatepass")
 
 
-@kernel
-def _split(
-    codes: NDArray[np.uint32], sizes: Integers, classes: NDArray[np.uint8], values: Integers, counts: Integers
-) -> int:
-    stop = end = 0
-    for text in range(len(sizes)):
-        at, stop, first, words = stop, stop + sizes[text], end, 0
-        while at < stop and words < MAX_WORDS:
-            kind, start = classes[min(codes[at], len(classes) - 1)], at
+@inlined
+def add_words(text: Packed, classes: NDArray[np.uint8], values: Integers, end: int) -> int:
+    """Write the cells of a text's words from `end` on, at most one for each character. Returns the new end."""
+    at, stop, words = 0, len(text) // 4, 0
+    while at < stop and words < MAX_WORDS:
+        kind, start = classes[min(_code(text, at), len(classes) - 1)], at
+        at += 1
+        if kind == _GAP:
+            continue
+        while kind != _ALONE and at < stop and _GAP < classes[min(_code(text, at), len(classes) - 1)] < _ALONE:
             at += 1
-            if kind == _GAP:
-                continue
-            while kind != _ALONE and at < stop and _GAP < classes[min(codes[at], len(classes) - 1)] < _ALONE:
-                at += 1
-            end, words = _add_word(codes[start:at], values, end), words + 1
-        counts[text] = end - first
+        end, words = _add_word(text[4 * start : 4 * at], values, end), words + 1
     return end
 
 
 @inlined
-def _add_word(codes: NDArray[np.uint32], values: Integers, end: int) -> int:
+def _code(text: Packed, at: int) -> int:
+    return int(np.int64(text[4 * at]) | np.int64(text[4 * at + 1]) << 8 | np.int64(text[4 * at + 2]) << 16)
+
+
+@inlined
+def _add_word(word: Packed, values: Integers, end: int) -> int:
     """A word of several characters with a digit among them also gives its shape: `b52` has that of `c17`."""
     whole = stem = shape = digits = 0
-    for at in range(len(codes)):
+    for at in range(len(word) // 4):
         if at == STEM_LETTERS:
             stem = combine(whole, 0) & (2**STEM_BITS - 1)
-        is_digit = ord("0") <= codes[at] <= ord("9")
-        whole, shape, digits = combine(whole, codes[at]), 3 * shape + 1 + is_digit, digits + is_digit
+        is_digit = ord("0") <= _code(word, at) <= ord("9")
+        whole, shape, digits = combine(whole, _code(word, at)), 3 * shape + 1 + is_digit, digits + is_digit
     values[end] = term(WORD, whole << STEM_BITS | stem)
-    if digits and len(codes) > 1:
+    if digits and len(word) > 4:
         values[end + 1] = term(SHAPE, shape)
         return end + 2
     return end + 1

@@ -66,27 +66,30 @@ class Found(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Working space: the places of a row's tokens that are crossed, and the terms that it has had."""
+    """Working space: the places of a row's tokens that are crossed, the terms that it has had, and its number."""
 
     paired: Integers
     seen: Integers
 
 
-def blank_found(cells: CellArrays, features: int, outputs: int) -> tuple[Found, Scratch]:
+def blank_found(cells: CellArrays, features: Singles, outputs: int) -> tuple[Found, Scratch]:
     starts = cells[1]
-    rows, count = len(starts) - 1, int(starts[-1] - starts[0])
+    rows, count = len(starts) - 1, starts.item(-1) - starts.item(0)
     found = Found(
         _blank_tokens(rows, _TIME_TOKENS * count + rows),
         _blank_tokens(rows, count + rows * MAX_PAIRED * (MAX_PAIRED - 1) // 2),
-        np.full((rows, features), np.nan, np.float32),
-        np.zeros((rows, outputs), np.float32),
+        features,
+        np.empty((rows, outputs), np.float32),
     )
-    return found, Scratch(np.empty(MAX_PAIRED, np.int64), np.zeros(_SEEN_SIZE, np.int64))
+    return found, Scratch(np.empty(MAX_PAIRED, np.int64), np.zeros(_SEEN_SIZE + 1, np.int64))
 
 
 def _blank_tokens(rows: int, room: int) -> Tokens:
+    """Until they are filled they seem full, which is what a tape must have room for."""
+    starts = np.zeros(rows + 1, np.int64)
+    starts[-1] = room
     return Tokens(
-        np.zeros(rows + 1, np.int64),
+        starts,
         np.empty(room, np.int64),
         np.empty(room, np.float32),
         np.empty((room, 2), np.int16),
@@ -115,6 +118,9 @@ def tokenise(
     (labels, totals), (targets, remembered, weights) = history, steps
     for row in range(len(targets)):
         found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
+        found.features[row].fill(math.nan)
+        found.votes[row].fill(0)
+        scratch.seen[_SEEN_SIZE] += 1
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
         _describe(cells, field_of, fields, history, doubt, task, row, found, scratch)
         learns, remembers = not math.isnan(targets[row]), not math.isnan(remembered[row])
@@ -224,19 +230,19 @@ def _add_terms(terms: Integers, name: int, field: int, row: int, found: Found, s
     weight, before = math.sqrt(math.sqrt(USUAL_WORDS / max(len(terms), USUAL_WORDS / 2))), 0
     for value in terms:
         key, is_word = combine(name, value), kind_of(value) == WORD
-        if _is_first(seen, key, row):
+        if _is_first(seen, key):
             _add(found.singles, row, key, weight, field, field)
         stem = value & (2**STEM_BITS - 1)
-        if is_word and stem and _is_first(seen, combine(name, stem), row):
+        if is_word and stem and _is_first(seen, combine(name, stem)):
             _add(found.singles, row, combine(name, stem), weight, field, field)
-        if is_word and before and _is_first(seen, combine(before, key), row):
+        if is_word and before and _is_first(seen, combine(before, key)):
             _add(found.pairs, row, combine(before, key), weight, field, field)
         before = key if is_word else before
 
 
 @inlined
-def _is_first(seen: Integers, key: int, row: int) -> bool:
-    place = key & (_SEEN_SIZE - 1)
+def _is_first(seen: Integers, key: int) -> bool:
+    place, row = key & (_SEEN_SIZE - 1), seen[_SEEN_SIZE]
     is_first, seen[place] = seen[place] != key ^ row, key ^ row
     return bool(is_first)
 

@@ -87,6 +87,7 @@ class Blend(Stored):
         """Blend each row's scores and then learn from them. They are of shape (scores, rows, outputs), and used up.
 
         `learned` counts the labels before a row, and `scored_at` those before its scores. NaN there learns nothing.
+        It is empty if all were scored just now.
         """
         if self._outputs != (outputs := scores.shape[2]):
             inputs, gains = aligned_zeros((2, len(self._arrays.weights)), np.float64)
@@ -121,9 +122,10 @@ def _run(
                 scores[member, row, output] -= scores[0, row, output]
                 score += blend.weights[member] * scores[member, row, output]
             blended[row, output] = scratch.scores[output] = score
-        if math.isnan(targets[row] + scored_at[row]):
+        lag = np.float32(learned[row]) - scored_at[row] if len(scored_at) else np.float32(0)
+        if math.isnan(targets[row] + lag):
             continue
-        lag = min(max(np.float32(learned[row]) - scored_at[row], 0.0), learned[row])
+        lag = min(max(lag, 0.0), learned[row])
         promptness = 1 / (1 + lag / HALVING_LAG)
         error = negative_gradient(task, scratch.scores, targets[row], scratch.neg_grads)
         for member in range(members):

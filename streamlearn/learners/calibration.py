@@ -11,7 +11,9 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.learners.inputs import plain
 from streamlearn.stored import State, Stored, require
 
 # The places in the statistics. Residuals and scores are in spreads of the target. First come the count of labels and
@@ -73,8 +75,8 @@ class Calibration(Stored):
         Targets and predictions are in the user's unit, and the centres and spreads are the target scaler's.
         `counts` are the rows' relative weights.
         """
-        arrays = np.ascontiguousarray(rows), np.array((targets, centres, spreads, counts))
-        _calibrate(self._statistics, self._weights, *arrays, predictions)
+        given = tuple(plain(column, np.float64) for column in (targets, centres, spreads, counts))
+        _calibrate(self._statistics, self._weights, plain(rows, np.float32), given, predictions)
 
     def load(self, state: State) -> None:
         super().load(state)
@@ -82,10 +84,13 @@ class Calibration(Stored):
         require((sizes >= 0).all() and (self._weights[..., CERTAINTY] <= 1).all(), "a variance of the calibration")
 
 
+@typed_once
 @kernel
-def _calibrate(statistics: Doubles, weights: Doubles, rows: Singles, given: Doubles, predictions: Doubles) -> None:
+def _calibrate(
+    statistics: Doubles, weights: Doubles, rows: Singles, given: tuple[Doubles, ...], predictions: Doubles
+) -> None:
     for row in range(len(rows)):
-        target, centre, spread, predicted = given[0, row], given[1, row], given[2, row], predictions[row]
+        target, centre, spread, predicted = given[0][row], given[1][row], given[2][row], predictions[row]
         if spread > 0:
             score, size = (predicted - centre) / spread, max(statistics[MEAN_SIZE], LEAST_SIZE)
             lead = (score - statistics[MEAN_SCORE]) / size
@@ -100,7 +105,7 @@ def _calibrate(statistics: Doubles, weights: Doubles, rows: Singles, given: Doub
                 predictions[row] = _of_known_sign(statistics, predicted + spread * correction)
             residual = (target - predicted) / spread
             if abs(residual) <= ABSURD:
-                residual, count = _clipped(statistics, residual), given[3, row]
+                residual, count = _clipped(statistics, residual), given[3][row]
                 _observe(statistics, residual, norm, score, offset, effect, count)
                 if statistics[COUNT] >= LEARNS_AFTER:
                     _learn(statistics, weights, rows[row], lead, variance, residual - offset, effect, count)

@@ -35,13 +35,8 @@ class Group(Member[Examples]):
         return np.concatenate([job() for job in self.jobs(rows)])
 
     def jobs(self, rows: Examples) -> list[Callable[[], Scores]]:
-        relevance = rows.relevance[self._columns]
-        own = rows._replace(
-            scaled=rows.scaled.take(self._columns, axis=1) * (self._scales * (relevance > 0)),
-            means=rows.means * self._starts_from_mean,
-            relevance=relevance,
-        )
-        sparse = sparse_rows(self._counts, self._task, own)
+        own = rows if self._starts_from_mean else rows._replace(means=np.zeros_like(rows.means))
+        sparse = sparse_rows(self._counts, self._task, own, self._columns, self._scales)
         return [partial(member.run, sparse) for member in self.members.values()]
 
     def weighted_influence(self, weights: dict[str, float], columns: int) -> Doubles:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.learners.linear import Linear
 from streamlearn.learners.member import FOR_TREES, Examples, Member, Roles, capacity_for, widened
@@ -20,7 +21,7 @@ MARGIN = 0.3
 RISE = 1e-4
 LARGEST_SCORE = 16.0
 # Trees can't extrapolate, and a line can overdo it. So the trees learn what this share of the line leaves.
-LINE_SHARE = 0.5
+LINE_SHARE = np.float32(0.5)
 
 
 class Logarithmic(Member[Examples]):
@@ -32,27 +33,26 @@ class Logarithmic(Member[Examples]):
         self.descriptions = tuple(f"{part.descriptions[0]} on the target's logarithm" for part in (trees, self._line))
 
     def grow(self, roles: Roles, outputs: int) -> None:
-        self._is_in_line = roles != FOR_TREES
+        self._in_line = np.arange(len(roles)), (roles != FOR_TREES).astype(np.float32)
         self._counts = widened(self._counts, blank_counts(capacity_for(len(roles))))
         self._line.grow(roles, outputs)
         self._trees.grow(roles, outputs)
 
     def run(self, rows: Examples) -> Singles:
-        depths, logarithms = np.empty((2, len(rows.targets)))
+        depths, logarithms, rest = np.empty((3, len(rows.targets)))
         _take_logarithms(self._depth, rows.targets, depths, logarithms)
-        scaled = rows.scaled * (self._is_in_line & (rows.relevance > 0))
-        in_line = rows._replace(scaled=scaled, targets=logarithms, means=0 * rows.means)
-        line = self._line.run(sparse_rows(self._counts, REGRESSION, in_line))
-        offsets = LINE_SHARE * line
-        trees = self._trees.run(rows._replace(targets=logarithms - offsets.ravel())) + offsets
-        for scores in (trees, line):
-            _undo_logarithms(scores.ravel(), depths)
-        return np.concatenate([trees, line])
+        in_line = rows._replace(targets=logarithms, means=np.zeros_like(rows.means))
+        line = self._line.run(sparse_rows(self._counts, REGRESSION, in_line, *self._in_line))
+        _leave_to_trees(logarithms, line, rest)
+        scores = np.empty((2, len(depths), 1), np.float32)
+        _undo_logarithms(self._trees.run(rows._replace(targets=rest)), line, depths, scores)
+        return scores
 
     def influence(self, columns: int) -> Doubles:
         return self._trees.influence(columns)
 
 
+@typed_once
 @kernel
 def _take_logarithms(depth: Doubles, targets: Doubles, depths: Doubles, logarithms: Doubles) -> None:
     """Fill in each row's depth of the floor, by the targets before it, and its logarithm. `depth` is the state."""
@@ -63,7 +63,16 @@ def _take_logarithms(depth: Doubles, targets: Doubles, depths: Doubles, logarith
             depth[0] = max(depths[row] * (1 - RISE), MARGIN - targets[row])
 
 
+@typed_once
 @kernel
-def _undo_logarithms(scores: Singles, depths: Doubles) -> None:
+def _leave_to_trees(logarithms: Doubles, line: Singles, rest: Doubles) -> None:
+    for row in range(len(rest)):
+        rest[row] = logarithms[row] - LINE_SHARE * line[0, row, 0]
+
+
+@typed_once
+@kernel
+def _undo_logarithms(trees: Singles, line: Singles, depths: Doubles, scores: Singles) -> None:
     for row in range(len(depths)):
-        scores[row] = min(depths[row] * math.expm1(scores[row] / depths[row]), LARGEST_SCORE)
+        for part, score in enumerate((trees[0, row, 0] + LINE_SHARE * line[0, row, 0], line[0, row, 0])):
+            scores[part, row, 0] = min(depths[row] * math.expm1(score / depths[row]), LARGEST_SCORE)

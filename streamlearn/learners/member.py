@@ -8,7 +8,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.array_types import Doubles, Integers, Singles
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import kernel
 from streamlearn.stored import Stored
 
 # What a column holds: a category as 1 or 0, a number, a derived feature, one that only trees get, or a member's score.
@@ -37,6 +39,8 @@ class Examples(NamedTuple):
     means: Singles
     # By column, 1 if it has proved useful. One that hasn't has less, or 0.
     relevance: Singles
+    # False if it is known that no row has a target.
+    may_learn: bool = True
 
 
 class Usage(NamedTuple):
@@ -80,6 +84,16 @@ class Member(Stored, ABC, Generic[Input]):
 
     def usage(self) -> Usage:
         return Usage()
+
+
+@typed_once
+@kernel
+def put_scores(scores: Scores, places: Integers, first_row: int, among: Scores) -> None:
+    """Copy each of a member's scores to its place among those of all, unless that is negative."""
+    for at in range(len(scores)):
+        for row in range(scores.shape[1] if places[at] >= 0 else 0):
+            for output in range(scores.shape[2]):
+                among[places[at], first_row + row, output] = scores[at, row, output]
 
 
 def widened(old: Arrays, blank: Arrays) -> Arrays:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Indices, Singles
+from streamlearn.compiled.array_types import Doubles, Indices, Integers, Singles
 from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.learners.member import Examples
@@ -52,26 +52,32 @@ def blank_counts(features: int) -> FeatureCounts:
     return FeatureCounts(np.zeros(features), np.zeros(3))
 
 
-def sparse_rows(counts: FeatureCounts, task: int, examples: Examples) -> Rows:
-    """Convert finite rows, whose `means` become the offsets, and add those that learn to the counts."""
-    dense, count = examples.scaled, len(examples.targets)
-    listed = np.zeros(count + 1, np.uint32), np.empty(dense.size, np.uint32), np.empty(dense.size, np.float32)
-    given = examples.weights, examples.means, examples.relevance
+def sparse_rows(counts: FeatureCounts, task: int, examples: Examples, columns: Integers, scales: Singles) -> Rows:
+    """Convert these columns of finite rows, each times its scale, and add the rows that learn to the counts.
+
+    The `means` become the offsets. A column without relevance is left out.
+    """
+    count, relevance = len(examples.targets), examples.relevance[columns]
+    size = count * len(columns)
+    listed = np.zeros(count + 1, np.uint32), np.empty(size, np.uint32), np.empty(size, np.float32)
+    given = examples.weights, examples.means, relevance
     rows = Rows(task, *listed, np.empty(count), *given, np.empty(count), np.empty(count))
-    _fill(counts, dense, examples.targets, rows)
+    _fill(counts, examples.scaled, columns, scales, examples.targets, rows)
     return rows
 
 
 @typed_once
 @kernel
-def _fill(counts: FeatureCounts, dense: Singles, targets: Doubles, rows: Rows) -> None:
+def _fill(
+    counts: FeatureCounts, dense: Singles, columns: Integers, scales: Singles, targets: Doubles, rows: Rows
+) -> None:
     end, totals = 0, counts.totals
     for row in range(len(dense)):
         learns = not math.isnan(targets[row])
         squares = count = 0.0
-        for column in range(dense.shape[1]):
-            value: float = np.float64(dense[row, column])
-            if abs(value) < SMALLEST:
+        for column in range(len(columns)):
+            value: float = np.float64(dense[row, np.uint64(columns[column])] * scales[column])
+            if abs(value) < SMALLEST or not rows.relevance[column]:
                 continue
             if abs(value) > LINEAR_UP_TO:
                 value = math.copysign(LINEAR_UP_TO * (1 + math.log(abs(value) / LINEAR_UP_TO)), value)

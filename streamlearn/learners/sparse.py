@@ -38,6 +38,8 @@ class TokenRows(NamedTuple):
     weights: Doubles
     # By row and output, the score to which the tokens add.
     offsets: Singles
+    # False if it is known that no row has a target.
+    may_learn: bool = True
 
 
 class Design(NamedTuple):
@@ -117,14 +119,13 @@ class Sparse(Member[TokenRows]):
         self._settings[MODERATION] *= self._task != REGRESSION
 
     def run(self, rows: TokenRows) -> Singles:
-        singles, pairs, targets, _, _ = rows
-        scores = np.empty((len(targets), self._outputs, len(self._designs)), np.float32)
-        learns, width = bool(np.count_nonzero(targets == targets)), self._settings.shape[1]
-        tables = self.singles.parts(learns * int(singles.starts[-1])), self.pairs.parts(learns * int(pairs.starts[-1]))
+        singles, pairs, learns, width = rows.singles, rows.pairs, rows.may_learn, self._settings.shape[1]
+        scores = np.empty((len(self._designs), len(rows.targets), self._outputs), np.float32)
+        tables = self.singles.parts(learns * singles.starts.item(-1)), self.pairs.parts(learns * pairs.starts.item(-1))
         found = np.empty((2, max(room_for_row(singles.starts), room_for_row(pairs.starts))), np.int32)
         scratch = Scratch(found, np.empty((6, width), np.float32), np.empty(width, np.int64), np.zeros(MAX_FIELDS))
         _run(self._task, self._settings, tables, rows, self._influence, scratch, scores)
-        return scores.transpose(2, 0, 1)
+        return scores
 
     def influence(self, columns: int) -> Doubles:
         """Its columns are fields. By how well each one's part in recent scores agreed with the labels yet to come."""
@@ -146,7 +147,7 @@ def _run(
     scratch: Scratch,
     scores: Singles,
 ) -> None:
-    _, outputs, learners = scores.shape
+    learners, _, outputs = scores.shape
     sums, tokens, targets = scratch.sums, (rows.singles, rows.pairs), rows.targets
     for row in range(len(targets)):
         sums.fill(0)
@@ -158,7 +159,7 @@ def _run(
                 at = output * learners + learner
                 sums[SCORE, at] += rows.offsets[row, output]
                 slope = _moderated(settings[MODERATION, at], sums[VARIANCE, at])
-                scores[row, output, learner] = slope * sums[SCORE, at]
+                scores[learner, row, output] = slope * sums[SCORE, at]
         if math.isnan(targets[row]):
             continue
         influence.clock[WAITED] += 1

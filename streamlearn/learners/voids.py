@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.learners.member import Examples, Roles
 from streamlearn.learners.rows import BINARY
@@ -43,18 +44,15 @@ class Voids(Stored):
         self._tokens.grow(roles, 1)
 
     def run_tokens(self, rows: TokenRows, targets: Doubles) -> Singles:
-        """Each row's log odds of a void label."""
-        own = TokenRows(
-            rows.singles, rows.pairs, targets, np.ones(len(targets)), np.zeros((len(targets), 1), np.float32)
-        )
-        log_odds: Singles = self._tokens.run(own).max(axis=0)[:, 0]
-        return log_odds
+        """Each row's log odds of a void label, by two learners."""
+        offsets = np.zeros((len(targets), 1), np.float32)
+        return self._tokens.run(rows._replace(targets=targets, weights=np.ones(len(targets)), offsets=offsets))
 
     def run(self, rows: Examples, targets: Doubles, by_tokens: Singles, remembered: Singles, blended: Doubles) -> None:
         """Move the `blended` scores towards those of the members that remember. `by_tokens` is from `run_tokens`."""
         means, relevance = np.full((len(targets), 1), _UNLIKELY, np.float32), np.ones_like(rows.relevance)
-        by_forest = self._forest.run(Examples(rows.scaled, rows.raw, targets, np.ones(len(targets)), means, relevance))
-        _restore(self._recent, targets, np.maximum(by_forest[0, :, 0], by_tokens), rows.means, remembered, blended)
+        own = rows._replace(targets=targets, weights=np.ones(len(targets)), means=means, relevance=relevance)
+        _restore(self._recent, targets, self._forest.run(own), by_tokens, rows.means, remembered, blended)
 
     def keep_rows(self, trees: Trees, ahead: int) -> None:
         """Each of the rows that so many more would push out of the sample stays as far as it is of a voided kind."""
@@ -66,9 +64,16 @@ class Voids(Stored):
             trees.renew(first + np.flatnonzero(draws < (1 + np.tanh(log_odds / 2)) / 2))
 
 
+@typed_once
 @kernel
 def _restore(
-    recent: Doubles, targets: Doubles, log_odds: Singles, means: Singles, remembered: Singles, blended: Doubles
+    recent: Doubles,
+    targets: Doubles,
+    by_forest: Singles,
+    by_tokens: Singles,
+    means: Singles,
+    remembered: Singles,
+    blended: Doubles,
 ) -> None:
     """Forgetting draws a score to the mean label's, so the member that is farthest from that has forgotten least.
 
@@ -76,7 +81,8 @@ def _restore(
     """
     is_one_score = blended.shape[1] == 1
     for row in range(len(blended)):
-        excess = 1 / (1 + math.exp(-log_odds[row])) - recent[_SHARE]
+        log_odds = max(by_forest[0, row, 0], by_tokens[0, row, 0], by_tokens[1, row, 0])
+        excess = 1 / (1 + math.exp(-log_odds)) - recent[_SHARE]
         share = (excess / (1 - recent[_SHARE])) ** 2 if excess > 0 else 0.0
         for output in range(blended.shape[1]):
             score, mean = remembered[0, row, output], means[row, output]

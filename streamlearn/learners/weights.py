@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import inlined, kernel
+from streamlearn.learners.inputs import plain
 from streamlearn.stored import State, Stored, require
 
 # A class's usual weight is the median of its first labels' within the horizon. It then stays, so that what was learned
@@ -49,10 +51,14 @@ class Weights(Stored):
         """
         if weights is None and self._has_unit_classes and self._scale.tolist() == _SETTLED:
             return np.ones(len(targets)), None
-        relative = np.ones(len(targets)) if weights is None else weights.copy()
+        given, relative = (
+            np.ones(len(targets)) if weights is None else plain(weights, np.float64),
+            np.empty(len(targets)),
+        )
         is_shifted = len(self._classes) > 1 and (weights is not None or not self._has_unit_classes)
         shifts = np.empty((len(targets), outputs if is_shifted else 0))
-        _relate(self._classes, self._scale, (targets, targets if remembered is None else remembered), relative, shifts)
+        labels = targets, targets if remembered is None else remembered
+        _relate(self._classes, self._scale, labels, given, relative, shifts)
         if weights is not None:
             self._has_unit_classes = bool((self._classes[:, USUAL] == 1).all())
         return relative, shifts if shifts.shape[1] else None
@@ -64,9 +70,15 @@ class Weights(Stored):
         require(min(*self._classes[:, USUAL], self._scale[MEAN]) > 0 <= self._scale[SEEN], "a usual weight")
 
 
+@typed_once
 @kernel
 def _relate(
-    classes: Doubles, scale: Doubles, labels: tuple[Doubles, Doubles], weights: Doubles, shifts: Doubles
+    classes: Doubles,
+    scale: Doubles,
+    labels: tuple[Doubles, Doubles],
+    weights: Doubles,
+    relative: Doubles,
+    shifts: Doubles,
 ) -> None:
     """The one score of a binary task is that of its last class."""
     targets, remembered = labels
@@ -77,12 +89,12 @@ def _relate(
         label = targets[row] if learns else remembered[row]
         code = int(min(label, len(classes) - 1)) if label > 0 else 0
         if not weights[row] or not (learns or (label == label and scale[SEEN])):
-            weights[row] = weights[row] > 0
+            relative[row] = weights[row] > 0
             continue
         if learns and classes[code, COUNT] < FIRST_LABELS and scale[SEEN] < HORIZON:
             _add_first(classes, code, weight)
         weight = _limited(scale, weight / classes[code, USUAL], learns)
-        weights[row] = max(weight / scale[MEAN], LEAST_RELATIVE)
+        relative[row] = max(weight / scale[MEAN], LEAST_RELATIVE)
 
 
 @inlined

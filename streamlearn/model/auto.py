@@ -1,13 +1,17 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
-from typing import Any, cast
+import math
+from typing import cast
 
 import numpy as np
 from msgspec import to_builtins
 
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
+from streamlearn.compiled.calling import typed_once
+from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.key_table import KeyTable
 from streamlearn.compiled.sharing import run_all
+from streamlearn.compiled.tape import RECORDING, limit, when
 from streamlearn.config.settings import PAPER_KEYS, ShardSettings
 from streamlearn.errors import ConfigError
 from streamlearn.features.columns import ColumnMap, FieldDescription
@@ -17,7 +21,7 @@ from streamlearn.features.screen import Screen
 from streamlearn.features.standardising import LEAST_VARIANCE, MOMENTS, standardise
 from streamlearn.learners.blend import Blend
 from streamlearn.learners.mean import Mean
-from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, shares
+from streamlearn.learners.member import INDICATOR, NUMBER, Examples, Usage, put_scores, shares
 from streamlearn.learners.relevance import Relevance
 from streamlearn.learners.rows import MULTICLASS, REGRESSION, TASKS
 from streamlearn.learners.sparse import TokenRows
@@ -37,6 +41,7 @@ _ROWS_AT_ONCE, _VALUES_AT_ONCE, _TOKEN_ROWS_AT_ONCE = 4096, 2**19, 512
 # So many rows are worth a second core.
 _LEAST_SHARED_ROWS = 600
 _LARGEST_RAW = 3e38
+_JUST_NOW = np.zeros(0, np.float32)
 _FIRST_WEIGHED, _WEIGHED_EVERY = 512, 2**15
 
 
@@ -113,11 +118,13 @@ class Auto(Learner):
         if len(given) > len(self._inputs):
             self._inputs += [text for text in given if text not in self._inputs]
             self._blend.grow(members.first_weights(self._inputs), starts_again=is_new)
-        self._order = np.array([given.index(text) for text in self._inputs])
+        self._places = np.array([self._inputs.index(text) for text in given])
+        lasting = [members.TREES, *self._sparse.descriptions * bool(self._moments.size)]
+        self._lasting_places = np.array([lasting.index(text) if text in lasting else -1 for text in self._inputs])
 
     def _grow_members(self) -> None:
         of_encoder = np.where(self._indicators, INDICATOR, NUMBER).astype(np.uint8)
-        self._roles = self._in_matrix(of_encoder, self.enricher.fields.roles[: self._moments.shape[1]])
+        self._roles = np.append(of_encoder, self.enricher.fields.roles[: self._moments.shape[1]][::-1])[self._columns]
         self._sparse.grow(self._roles, self._outputs)
         for member in self._members.values():
             member.grow(self._roles, self._outputs)
@@ -126,28 +133,40 @@ class Auto(Learner):
             self._voids.grow(self._roles)
         self.derived_sizes = self._moments.shape[1], 1 + self._outputs * len(self._inputs)
 
-    def _in_matrix(self, of_encoder: Any, of_derived: Any) -> Any:
-        """Put values for the encoder's columns and for the derived features in the matrix's order."""
-        return np.concatenate((of_encoder, of_derived[..., ::-1]), axis=-1).take(self._columns, axis=-1)
+    def guard(self, steps: Steps) -> None:
+        due = self.enricher.fields.rows_from_due(steps.cells, steps.is_event, steps.is_recorded, 0, len(steps))
+        when(due, lambda _: None, abandons=True)
+        limit(lambda: _next_review(steps.learned.item()) - steps.learned.item() - 1)
 
     def run(self, matrix: Singles, steps: Steps) -> Doubles:
         """A run of rows ends where a field is added and at each review, which keeps results independent of batches."""
-        fields, count, start, parts = self.enricher.fields, len(steps), 0, []
-        learns = ~(np.isnan(steps.targets) & np.isnan(steps.remembered_targets))
+        count, start, parts = len(steps), 0, []
+        # On a tape, `guard` has seen to both.
+        may_change = not (steps.only_scores or RECORDING.get())
         while start < count:
-            review = _next_review(int(steps.learned[start]))
-            most = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // (len(self._columns) + self.derived_sizes[1]) + 1)
-            stop = min(start + most, int(steps.learned.searchsorted(review)))
-            if not steps.only_scores:
-                if fields.next_due(steps.cells, learns, steps.is_recorded, start, start + 1) == start:
-                    fields.admit(steps.cells, start, learns=bool(learns[start]), records=bool(steps.is_recorded[start]))
-                    self._follow_fields(int(steps.learned[start]))
-                stop = fields.next_due(steps.cells, learns, steps.is_recorded, start + 1, stop)
+            stop = min(
+                start + _ROWS_AT_ONCE,
+                start + _VALUES_AT_ONCE // (len(self._columns) + self.derived_sizes[1]) + 1,
+                count,
+            )
+            if may_change:
+                review = _next_review(steps.learned.item(start))
+                stop = self._admit(steps, start, min(stop, int(steps.learned.searchsorted(review))))
             parts.append(self._run_span(matrix[start:stop], steps[start:stop]))
-            if steps.learned[stop - 1] + 1 == review and not np.isnan(steps.targets[stop - 1]):
+            if may_change and steps.learned.item(stop - 1) + 1 == review and not math.isnan(steps.targets[stop - 1]):
                 self._review(review)
             start = stop
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _admit(self, steps: Steps, start: int, stop: int) -> int:
+        """Add the fields that the first of these rows brings. Returns the next row that brings any, or `stop`."""
+        fields, learns = self.enricher.fields, ~(np.isnan(steps.targets) & np.isnan(steps.remembered_targets))
+        left = fields.rows_from_due(steps.cells, learns, steps.is_recorded, start, stop)
+        if left == stop - start:
+            fields.admit(steps.cells, start, learns=bool(learns[start]), records=bool(steps.is_recorded[start]))
+            self._follow_fields(steps.learned.item(start))
+            left = fields.rows_from_due(steps.cells, learns, steps.is_recorded, start + 1, stop)
+        return stop - left
 
     def _review(self, learned: int) -> None:
         fields, derived = self.enricher.fields, len(self.enricher.fields.owners)
@@ -168,55 +187,59 @@ class Auto(Learner):
         self.usual_weights = {name: weight for name, weight in usual.items() if weight}
 
     def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
-        means, of_tokens = self._mean.run(steps.targets, steps.relative_weights, self._outputs), []
-        in_order = steps.targets
+        count, in_order = len(steps), steps.targets
         if self._task == REGRESSION and steps.is_straggler is not None:
             # These are all huge, and would be the last that members learn of their hour and weekday.
             in_order = np.where(steps.is_straggler, np.nan, in_order)
         if self._voids:
-            steps.void_targets = np.where(np.isnan(steps.targets), np.nan, -1.0)
+            steps.void_targets = np.where(steps.only_scores | np.isnan(steps.targets), np.nan, -1.0)
             if steps.is_void is not None:
                 steps.void_targets[steps.is_void] = 1
-            steps.void_log_odds = np.full(len(steps), -np.inf, np.float32)
-        raw = steps.raw.clip(-_LARGEST_RAW, _LARGEST_RAW).astype(np.float32)
+            steps.void_log_odds = np.full((2, count, 1), -np.inf, np.float32)
+        means = self._mean.run(steps.targets, steps.relative_weights, self._outputs)
+        scores = np.empty((len(self._inputs), count, self._outputs), np.float32)
+        features, standard = np.empty((2, count, self.derived_sizes[0]), np.float32)
         if self._moments.size:
-            features = np.empty((len(steps), self.derived_sizes[0]), np.float32)
-            of_tokens.append(self._run_tokens(steps, in_order, means * self._lineup.starts_from_mean, features))
+            offsets = means if self._lineup.starts_from_mean else np.zeros_like(means)
+            self._run_tokens(steps, in_order, offsets, features, scores)
             features = self._as_scored(features, steps)
-            raw = self._in_matrix(raw, features)
-            standardise(self._moments, steps.targets, features)
-            matrix = self._in_matrix(matrix, features)
-        examples = Examples(matrix, raw, in_order, steps.relative_weights, means, self._relevance.factors)
-        jobs = [job for member in self._members.values() for job in member.jobs(examples)]
-        of_matrix = run_all(jobs, is_long=len(steps) >= _LEAST_SHARED_ROWS)
-        scores = np.concatenate([means[None], *of_matrix, *of_tokens], dtype=np.float32)[self._order]
-        lasting = [members.TREES, *self._sparse.descriptions * len(of_tokens)] if self._voids else []
-        remembered = scores[list(map(self._inputs.index, lasting))]
-        blended = self._blend.run(
-            scores, steps.targets, steps.relative_weights, steps.learned, self._as_served(scores, steps)
+            standardise(self._moments, steps.targets, features, standard)
+        scaled, raw = np.empty((2, count, len(self._columns)), np.float32)
+        _join(self._columns, (matrix, standard, scaled), steps.raw, features, raw)
+        examples = Examples(
+            scaled, raw, in_order, steps.relative_weights, means, self._relevance.factors, not steps.only_scores
         )
+        jobs, place = [job for member in self._members.values() for job in member.jobs(examples)], 0
+        for given in (means[None], *run_all(jobs, is_long=count >= _LEAST_SHARED_ROWS)):
+            put_scores(given, self._places[place : (place := place + len(given))], 0, scores)
+        if self._voids:
+            remembered = np.empty((self._lasting_places.max() + 1, count, self._outputs), np.float32)
+            put_scores(scores, self._lasting_places, 0, remembered)
+        scored_at = self._as_served(scores, steps) if steps.kept_scores else _JUST_NOW
+        blended = self._blend.run(scores, steps.targets, steps.relative_weights, steps.learned, scored_at)
         if not steps.only_scores:
-            self._relevance.observe(matrix, steps.targets, steps.relative_weights)
+            self._relevance.observe(scaled, steps.targets, steps.relative_weights)
             self._screen.observe(steps, self.enricher.fields, blended)
         if self._voids:
             self._voids.run(examples, steps.void_targets, steps.void_log_odds, remembered, blended)
         return blended
 
-    def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles) -> Singles:
-        """Fill in the derived features, and return the categories' votes in multiclass, and the sparse scores."""
-        parts = []
+    def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles, scores: Singles) -> None:
+        """Fill in the derived features, and the last scores: the categories' votes in multiclass, and the sparse ones."""
+        places = self._places[-len(self._sparse.descriptions) - 1 :]
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))
-            found = self.enricher.enrich(steps[span], self._outputs)
-            rows = TokenRows(found.singles, found.pairs, targets[span], steps.relative_weights[span], offsets[span])
-            sparse = self._sparse.run(rows)
+            found = self.enricher.enrich(steps[span], features[span], self._outputs)
+            given = targets[span], steps.relative_weights[span], offsets[span], not steps.only_scores
+            sparse = self._sparse.run(rows := TokenRows(found.singles, found.pairs, *given))
             if self._voids:
-                steps.void_log_odds[span] = self._voids.run_tokens(rows, steps.void_targets[span])
-            as_features = sparse[0, :, :SCORED_CLASSES] if self._task == MULTICLASS else sparse[:, :, 0].T
-            features[span] = found.features
-            features[span, : as_features.shape[1]] = as_features - offsets[span, :SCORED_CLASSES]
-            parts.append(np.concatenate([found.votes[None], sparse]) if self._task == MULTICLASS else sparse)
-        return np.concatenate(parts, axis=1)
+                put_scores(
+                    self._voids.run_tokens(rows, steps.void_targets[span]), np.arange(2), start, steps.void_log_odds
+                )
+            if self._task == MULTICLASS:
+                put_scores(found.votes[None], places, start, scores)
+            put_scores(sparse, places[1:], start, scores)
+            _as_features(sparse, rows.offsets, self._task == MULTICLASS, found.features)
 
     def _as_scored(self, features: Singles, steps: Steps) -> Singles:
         """Each step's derived features as they were when its event was scored."""
@@ -231,10 +254,8 @@ class Auto(Learner):
         A member's present score may owe much to the labels just before this one, which no prediction can. The count is
         NaN, and the present scores stay, where not all were kept or they are of a model with under half today's labels.
         """
-        learned = steps.learned.astype(np.float32)
-        if not steps.kept_scores:
-            return learned
-        by_step = scores.transpose(1, 2, 0)
+        assert steps.kept_scores
+        learned, by_step = steps.learned.astype(np.float32), scores.transpose(1, 2, 0)
         served = steps.kept_scores.recall(steps, np.column_stack([learned, by_step.reshape(len(steps), -1)]))
         is_usable = ~np.isnan(served[:, -1]) & (2 * served[:, 0] >= learned)
         np.copyto(by_step, served[:, 1:].reshape(by_step.shape), where=is_usable[:, None, None])
@@ -294,6 +315,32 @@ class Auto(Learner):
             member.load(part_of(stored, name))
         self._fit_blend(is_new=False)
         self._grow_members()
+
+
+@typed_once
+@kernel
+def _join(columns: Integers, scaled: tuple[Singles, ...], encoded: Doubles, derived: Singles, raw: Singles) -> None:
+    """Put the encoder's columns and the derived features in the matrix's order. `scaled` has the same three, scaled."""
+    for row in range(len(raw)):
+        for place in range(len(columns)):
+            column = np.uint64(max(columns[place], ~columns[place]))
+            if columns[place] < 0:
+                scaled[2][row, place], raw[row, place] = scaled[1][row, column], derived[row, column]
+            else:
+                value = encoded[row, column]
+                scaled[2][row, place] = scaled[0][row, column]
+                raw[row, place] = math.copysign(_LARGEST_RAW, value) if abs(value) > _LARGEST_RAW else value
+
+
+@typed_once
+@kernel
+def _as_features(sparse: Singles, offsets: Singles, by_class: bool, features: Singles) -> None:
+    """The first features are what the tokens add: by each learner, or in multiclass by the first to each class."""
+    for row in range(len(features)):
+        for at in range(min(sparse.shape[2], SCORED_CLASSES) if by_class else len(sparse)):
+            features[row, at] = (
+                sparse[0, row, at] - offsets[row, at] if by_class else sparse[at, row, 0] - offsets[row, 0]
+            )
 
 
 def _next_review(learned: int) -> int:

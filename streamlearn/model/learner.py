@@ -56,6 +56,9 @@ class Learner(Stored, ABC):
     def run(self, matrix: Singles, steps: Steps) -> Doubles:
         """Score each step and then learn its target. The shape is (steps, outputs)."""
 
+    def guard(self, steps: Steps) -> None:
+        """Have a tape that is to learn a row abandoned, before it changes anything, if that row needs Python."""
+
     @abstractmethod
     def usage(self) -> Usage: ...
 
@@ -88,7 +91,7 @@ class Paper(Learner):
         self._rule.grow(len(indicators), outputs)
 
     def run(self, matrix: Singles, steps: Steps) -> Doubles:
-        return self._rule.run(matrix, steps.targets, steps.relative_weights)
+        return self._rule.run_checked(matrix, steps.targets, steps.relative_weights)
 
     def usage(self) -> Usage:
         return self._rule.usage()

@@ -11,6 +11,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from streamlearn.compiled.array_types import Doubles, Flags, Integers
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import ShardSettings
@@ -61,6 +62,8 @@ class Model(Stored):
     def __init__(self, settings: ShardSettings, state: State | None = None) -> None:
         """A `state` must have been stored under these settings. Raises StateError if it is damaged."""
         self.settings, self.learned, self.reading = settings, 0, Reading()
+        # It rises whenever Python may have changed what was learned, or the arrays that hold it.
+        self.version = 0
         is_auto = settings.model.learner == "auto"
         self.encoder = Encoder(settings.features, Auto.limits if is_auto else Paper.limits, extrapolates=not is_auto)
         self.learner = Auto(settings, self.encoder.columns) if is_auto else Paper(settings)
@@ -83,6 +86,7 @@ class Model(Stored):
     def configure(self, settings: ShardSettings) -> None:
         """Go on under settings that `check_changes` has allowed. Raises ConfigError."""
         config, classes = settings.model, self.classes
+        self.version += 1
         if config.classes != self.settings.model.classes:
             classes = Classes(config, classes.labels, classes.pair)
         # Without `model.classes`, a binary model's classes may yet come from a store.
@@ -123,6 +127,11 @@ class Model(Stored):
     def positive(self) -> int | None:
         """The code of the positive class. None unless the task is binary and both classes are known."""
         return self.classes.positive if self.settings.model.task == "binary" and self.classes.full else None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it has learned a label, and each class that it has read."""
+        return self.learned > 0 and self.task.known == len(self.task.classes.labels)
 
     @property
     def served_columns(self) -> int:
@@ -194,24 +203,24 @@ class Model(Stored):
         """
         count, columns = len(steps), self.encoder.columns
         bad_values = np.zeros(len(VALUE_COUNTERS), np.int64) if bad_values is None else bad_values
-        steps.learned, steps.predicted, steps.scores = np.empty(count, np.int64), np.empty(count), np.empty(count)
+        self.version += not steps.only_scores
+        steps.learned, steps.predicted, steps.scores = np.full(count, self.learned), np.empty(count), np.empty(count)
         steps.probabilities = np.empty((count, self.task.probability_columns))
         steps.class_scores = np.empty((count, len(self.classes) * (self.settings.model.task == "multiclass")))
         if quantiles := self.quantiles if gives_quantiles else None:
             quantiles.prepare(steps)
         taught = self._taught(steps)
-        learns, width = np.empty(count, np.bool_), len(columns)
-        learned = _count_labels(taught.codes, self.learned, learns, steps.learned)
+        learns = np.empty(count, np.bool_)
+        labels = _count_labels(taught.codes, learns, steps.learned)
         for first, matrix, raw in self.encoder.encode(steps.cells, learns, steps.is_event, bad_values):
-            if len(columns) != width:
-                width = len(columns)
+            if len(columns) != len(self.task.indicators):
                 self.task.grow(columns.indicators)
             part = taught[first : first + len(matrix)]
             part.raw = raw
             self.task.run(matrix, part)
             if quantiles:
                 quantiles.run(matrix, columns.indicators, steps[first : first + len(matrix)])
-        self.learned = learned
+        self.learned += labels
         return steps
 
     def _taught(self, steps: Steps) -> Steps:
@@ -226,12 +235,17 @@ class Model(Stored):
             steps.is_void = None if steps.is_void is None else steps.is_void & (weights > 0)
         return steps
 
+    def labels_of(self, predicted: Doubles) -> list[Label | None]:
+        is_regression = self.settings.model.task == "regression"
+        labels: list[Label | None] = (
+            predicted if is_regression else self.classes.by_code[predicted.astype(int)]
+        ).tolist()
+        return labels
+
     def predictions(self, steps: Steps, chosen: Integers, generation: int = 0) -> Predictions:
         """Put the `chosen` steps, in rising order, in the user's terms."""
         taken = chosen if len(chosen) < len(steps) else slice(None)
-        values, probabilities = steps.predicted[taken], None
-        if self.settings.model.task != "regression":
-            values = self.classes.by_code[values.astype(np.int64)]
+        probabilities = None
         if self.learner.gives_probabilities:
             probabilities = steps.probabilities[taken]
             if self.settings.model.task == "binary":
@@ -241,7 +255,7 @@ class Model(Stored):
             bounds, quantiles = self.quantiles.outputs(steps.quantiles[taken])
         return Predictions(
             rows=steps.rows[taken],
-            values=values.tolist(),
+            values=self.labels_of(steps.predicted[taken]),
             scores=steps.scores[taken],
             steps=steps.learned[taken],
             probabilities=probabilities,
@@ -288,10 +302,13 @@ def accepted(count: int, rejections: list[Rejection]) -> Flags:
     return flags
 
 
+@typed_once
 @kernel
-def _count_labels(codes: Doubles, learned: int, learns: Flags, before: Integers) -> int:
-    """Flag the steps that learn, and count the labels learned before each. Returns the count after all."""
+def _count_labels(codes: Doubles, learns: Flags, before: Integers) -> int:
+    """Flag the steps that learn, and add to each one's count those before it. Returns how many learn."""
+    labels = 0
     for step in range(len(codes)):
-        learns[step], before[step] = not math.isnan(codes[step]), learned
-        learned += learns[step]
-    return learned
+        learns[step] = not math.isnan(codes[step])
+        before[step] += labels
+        labels += learns[step]
+    return labels

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags, Singles
+from streamlearn.compiled.array_types import Doubles, Flags, Integers, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.config.settings import MAX_CLASSES, ShardSettings
 from streamlearn.features.classes import Classes
@@ -34,7 +35,7 @@ class Task(Stored, ABC):
     is_reversed = False
 
     def __init__(self, settings: ShardSettings, learner: Learner, classes: Classes) -> None:
-        self._learner, self._indicators = learner, np.zeros(0, np.bool_)
+        self._learner, self.indicators = learner, np.zeros(0, np.bool_)
         self.threshold = Threshold(settings, learner.gives_probabilities)
         # The paper's rules are too noisy for their scores to be shifted by a class's weight.
         is_by_class = settings.model.learner == "auto" and learner.gives_probabilities
@@ -54,10 +55,10 @@ class Task(Stored, ABC):
     def adopt_classes(self, classes: Classes) -> None:
         """Go on with classes that have the places of today's, and so get what was learned of those."""
         self.classes, self.known = classes, len(classes)
-        self.grow(self._indicators)
+        self.grow(self.indicators)
 
     def grow(self, indicators: Flags) -> None:
-        self._indicators = indicators
+        self.indicators = indicators
         self._learner.grow(indicators, self.outputs)
 
     @abstractmethod
@@ -68,7 +69,9 @@ class Task(Stored, ABC):
         steps.targets, steps.remembered_targets = targets, remembered
         steps.relative_weights, shifts = self._weights.relative(steps.weights, targets, remembered, self.outputs)
         scores = self._learner.run(matrix, steps)
-        return scores if shifts is None else scores - shifts
+        if shifts is not None:
+            _subtract(scores.reshape(-1), shifts.reshape(-1))
+        return scores
 
 
 class Regression(Task):
@@ -87,14 +90,13 @@ class Regression(Task):
             self.calibration.grow(len(indicators))
 
     def run(self, matrix: Singles, steps: Steps) -> None:
-        if self._scaler is None:
-            values = self._scores(matrix, steps, steps.codes, steps.codes)[:, 0]
-        else:
-            scaled, centre, spread = self._scaler.transform(steps.codes)
-            values = centre + spread * self._scores(matrix, steps, scaled, scaled)[:, 0]
-            if self.calibration:
-                self.calibration.run(matrix, steps.codes, steps.relative_weights, centre, spread, values)
-        steps.predicted[:] = steps.scores[:] = np.fmin(np.fmax(values, -MAX_TARGET), MAX_TARGET)
+        targets, centres, spreads = steps.codes, np.zeros(len(steps)), np.ones(len(steps))
+        if self._scaler:
+            targets, centres, spreads = self._scaler.transform(steps.codes)
+        _unscale(self._scores(matrix, steps, targets, targets), centres, spreads, steps.scores)
+        if self.calibration:
+            self.calibration.run(matrix, steps.codes, steps.relative_weights, centres, spreads, steps.scores)
+        _decide_regression(steps.scores, steps.predicted)
 
 
 class Classification(Task):
@@ -109,7 +111,7 @@ class Classification(Task):
             known = self.known
             if steps.new_classes[start] == known:
                 self.known += 1
-                self.grow(self._indicators)
+                self.grow(self.indicators)
             self._run_known(matrix[start:stop], steps[start:stop], known)
 
     @abstractmethod
@@ -141,11 +143,10 @@ class Binary(Classification):
         positive = self.classes.positive
         signs = np.empty((2, len(steps)))
         _to_signs(steps.codes, steps.remembered, positive ^ self.is_reversed, signs)
-        margins = self._scores(matrix, steps, signs[0], signs[1])[:, 0]
-        steps.scores[:] = 0 - margins if self.is_reversed else margins
+        margins = self._scores(matrix, steps, signs[0], signs[1])
         if (default := self._default_code(steps, known)) is not None:
-            steps.scores[steps.learned == 0] = DEFAULT_MARGIN if default == positive else -DEFAULT_MARGIN
-        _decide_binary(steps.scores, known, positive, steps.predicted, steps.probabilities)
+            margins[steps.learned == 0] = DEFAULT_MARGIN if default == positive ^ self.is_reversed else -DEFAULT_MARGIN
+        _decide_binary(margins, self.is_reversed, known, positive, steps.scores, steps.predicted, steps.probabilities)
         if known == 2:
             self.threshold.apply(steps, positive)
 
@@ -165,15 +166,35 @@ class Multiclass(Classification):
         outputs = self._scores(matrix, steps, steps.codes, steps.remembered)
         if (default := self._default_code(steps, known)) is not None:
             outputs[steps.learned == 0] = DEFAULT_MARGIN * (np.arange(self.known) == default)
-        for code in self.classes.dropped:
-            outputs[:, code] = _IMPOSSIBLE
-        steps.class_scores[:, : self.known] = outputs
-        _decide_multiclass(outputs, known, steps.predicted, steps.scores, steps.probabilities)
+        given = outputs, np.array(self.classes.dropped, np.int64), known
+        _decide_multiclass(*given, steps.class_scores, steps.predicted, steps.scores, steps.probabilities)
 
 
 TASKS: dict[str, type[Task]] = {"binary": Binary, "multiclass": Multiclass, "regression": Regression}
 
 
+@typed_once
+@kernel
+def _subtract(scores: Doubles, shifts: Doubles) -> None:
+    for at in range(len(shifts)):
+        scores[at] -= shifts[at]
+
+
+@typed_once
+@kernel
+def _unscale(scores: Doubles, centres: Doubles, spreads: Doubles, values: Doubles) -> None:
+    for row in range(len(values)):
+        values[row] = centres[row] + spreads[row] * scores[row, 0]
+
+
+@typed_once
+@kernel
+def _decide_regression(scores: Doubles, predicted: Doubles) -> None:
+    for row in range(len(scores)):
+        predicted[row] = scores[row] = min(scores[row], MAX_TARGET) if scores[row] > -MAX_TARGET else -MAX_TARGET
+
+
+@typed_once
 @kernel
 def _to_signs(learned: Doubles, remembered: Doubles, positive: int, signs: Doubles) -> None:
     """Turn codes into +1 and -1, in the two rows of `signs`. NaN stays."""
@@ -182,10 +203,19 @@ def _to_signs(learned: Doubles, remembered: Doubles, positive: int, signs: Doubl
         signs[1, row] = (2 * remembered[row] - 1) * (2 * positive - 1)
 
 
+@typed_once
 @kernel
-def _decide_binary(margins: Doubles, known: int, positive: int, predicted: Doubles, probabilities: Doubles) -> None:
+def _decide_binary(
+    margins: Doubles,
+    is_reversed: bool,
+    known: int,
+    positive: int,
+    scores: Doubles,
+    predicted: Doubles,
+    probabilities: Doubles,
+) -> None:
     for row in range(len(margins)):
-        margin = margins[row]
+        scores[row] = margin = 0 - margins[row, 0] if is_reversed else margins[row, 0]
         predicted[row] = known - 1 if known < 2 else positive if margin > 0 else 1 - positive
         if probabilities.shape[1]:
             odds = math.exp(-abs(margin))
@@ -194,12 +224,23 @@ def _decide_binary(margins: Doubles, known: int, positive: int, predicted: Doubl
             probabilities[row, 1 - positive] = unlikely if margin > 0 else likely
 
 
+@typed_once
 @kernel
 def _decide_multiclass(
-    outputs: Doubles, known: int, predicted: Doubles, scores: Doubles, probabilities: Doubles
+    outputs: Doubles,
+    dropped: Integers,
+    known: int,
+    class_scores: Doubles,
+    predicted: Doubles,
+    scores: Doubles,
+    probabilities: Doubles,
 ) -> None:
     """The earlier class wins a tie."""
     for row in range(len(outputs)):
+        for code in dropped:
+            outputs[row, code] = _IMPOSSIBLE
+        for code in range(outputs.shape[1]):
+            class_scores[row, code] = outputs[row, code]
         best = 0
         for code in range(1, known):
             if outputs[row, code] > outputs[row, best]:

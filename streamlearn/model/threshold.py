@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Flags
+from streamlearn.compiled.array_types import Doubles, Flags, Integers
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
 from streamlearn.config.settings import ShardSettings
 from streamlearn.errors import ConfigError
+from streamlearn.learners.inputs import plain
 from streamlearn.learners.weights import Weights
 from streamlearn.model.conformal import BIN, SEEN, SHORTFALL, Arrays, Quantile, observe
 from streamlearn.model.histogram import bin_of, log_expected_loss, lower_edge, probability_at
@@ -81,35 +83,47 @@ class Threshold(Stored):
         Steps that were scored with nothing learned are left alone, since their scores tell none from another.
         """
         if self._threshold is not None:
-            classes = np.where(steps.probabilities[:, positive] >= self._threshold, positive, 1 - positive)
-            np.copyto(steps.predicted, classes, where=steps.learned > 0)
+            _flag_from(float(self._threshold), steps.probabilities, steps.learned, positive, steps.predicted)
         elif self._recent and self._rate:
             trained = steps[int(steps.learned.searchsorted(1)) : len(steps)]
             ranks, is_recorded = trained.scores, trained.is_recorded
             if self._value:
-                ranks = np.full(len(ranks), np.nan) if trained.values is None else trained.values.copy()
-                _to_expected_losses(self._usual, trained.scores, is_recorded, ranks)
-            weights = self._weights.relative(trained.weights, np.where(is_recorded, 0.0, np.nan))[0] * is_recorded
-            _flag(self._recent.arrays, self._rate, ranks, weights, positive, trained.predicted)
+                ranks = np.empty(len(trained))
+                values = np.full(len(ranks), np.nan) if trained.values is None else plain(trained.values, np.float64)
+                _to_expected_losses(self._usual, trained.scores, is_recorded, values, ranks)
+            weights = self._weights.relative(trained.weights, np.where(is_recorded, 0.0, np.nan))[0]
+            _flag(self._recent.arrays, float(self._rate), ranks, is_recorded, weights, positive, trained.predicted)
 
 
+@typed_once
 @kernel
-def _to_expected_losses(usual: Doubles, margins: Doubles, is_recorded: Flags, values: Doubles) -> None:
+def _flag_from(threshold: float, probabilities: Doubles, learned: Integers, positive: int, predicted: Doubles) -> None:
+    for row in range(len(predicted)):
+        if learned[row]:
+            predicted[row] = positive if probabilities[row, positive] >= threshold else 1 - positive
+
+
+@typed_once
+@kernel
+def _to_expected_losses(usual: Doubles, margins: Doubles, is_recorded: Flags, values: Doubles, ranks: Doubles) -> None:
     for row in range(len(values)):
         value = math.exp(usual[_LOG_VALUE]) if math.isnan(values[row]) else values[row]
         if is_recorded[row] and values[row] > 0:
             usual[_COUNT] = min(max(usual[_COUNT], 0) + 1, _RECENT_VALUES)
             usual[_LOG_VALUE] += (math.log(value) - usual[_LOG_VALUE]) / usual[_COUNT]
-        values[row] = log_expected_loss(margins[row], value)
+        ranks[row] = log_expected_loss(margins[row], value)
 
 
+@typed_once
 @kernel
-def _flag(recent: Arrays, rate: float, ranks: Doubles, weights: Doubles, positive: int, predicted: Doubles) -> None:
+def _flag(
+    recent: Arrays, rate: float, ranks: Doubles, is_recorded: Flags, weights: Doubles, positive: int, predicted: Doubles
+) -> None:
     _, figures = recent
     for row in range(len(ranks)):
         rank_bin = bin_of(ranks[row])
         # Of equal scores, as many are flagged as the rate has room for.
         is_flagged = rank_bin > figures[BIN] or (rank_bin == figures[BIN] and figures[SHORTFALL] >= 0.5)
         predicted[row] = positive if is_flagged else 1 - positive
-        if weights[row]:
+        if is_recorded[row] and weights[row]:
             observe(recent, rate, ranks[row], is_flagged, 0.0, weights[row])

@@ -58,6 +58,10 @@ class Value(NamedTuple):
     # Numbers and categories for fields of their own, which are named as if they were nested in this one.
     parts: tuple[tuple[str, float | str], ...] = ()
 
+    def replaces(self, word: str) -> bool:
+        """Whether its number and category differ from what a table has for the word."""
+        return self.category != word or self.number == self.number
+
 
 class Kind(NamedTuple):
     # A regular expression for the whole string, which never matches a NUL. It only picks what is worth reading.
@@ -77,7 +81,7 @@ def composed(text: str) -> str:
 
 def _number(text: str) -> Value | None:
     """The unit is kept, so that `500 g` and `500 kg` stay apart. So are the words, which may be a title."""
-    if (number := lone_number(text)) is None or number.is_long:
+    if PLAIN.fullmatch(text) or (number := lone_number(text)) is None or number.is_long:
         return None
     if number.unit:
         return Value(float(number.plain), text, parts=(("unit", number.unit),))
@@ -152,6 +156,19 @@ class KindReader:
     def __init__(self, names: Collection[str], roles: Collection[Role]) -> None:
         kinds = [kind for name, kind in KINDS.items() if name in names and not set(roles).isdisjoint(kind.roles)]
         self._finders = [(re.compile(rf"\0({kind.pattern})(?=\0)"), kind) for kind in kinds]
+        self._first_kind = re.compile("\0(?:" + "|".join(f"({kind.pattern})\0" for kind in kinds) + "|(?!))").fullmatch
+
+    def may_read(self, text: str) -> bool:
+        return bool(self._first_kind(f"\0{text}\0"))
+
+    def read_one(self, text: str) -> Value | None:
+        """What `read` gives for one text."""
+        framed = f"\0{text}\0"
+        if first := self._first_kind(framed):
+            for finder, kind in self._finders[(first.lastindex or 1) - 1 :]:
+                if finder.match(framed) and (value := kind.read(text)):
+                    return value
+        return None
 
     def read(self, texts: Iterable[str | None]) -> dict[str, Value]:
         """The value of each text that is of some kind. All are searched at once, so the others cost no Python."""

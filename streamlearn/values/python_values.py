@@ -22,6 +22,8 @@ def plain(value: Any, as_date: Callable[[str], str] = str, depth: int = 0) -> An
     """
     if type(value) in _PLAIN:
         return value
+    if type(value) is dict and _PLAIN.issuperset(map(type, value.values())) and {str}.issuperset(map(type, value)):
+        return value.copy()
     if depth > MAX_DEPTH:
         raise InputError(f"the features are nested more than {MAX_DEPTH} deep")
     if isinstance(value, np.generic | np.ndarray):

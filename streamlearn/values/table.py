@@ -123,19 +123,24 @@ def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]
         # A float has no spelling, and the set may have kept it in place of a long integer that equals it.
         distinct = [*distinct, *(value for value in values if type(value) is int)]
     for value in distinct:
-        if not isinstance(value, str):
-            number_of[value] = number = _as_float(value)
-            if type(value) is int and abs(number) >= EXACT_BELOW:
-                word_of[value] = str(value)
-        elif not _NUMBER_OR_BLANK.fullmatch(value):
-            word_of[value] = value[:MAX_WORD_LENGTH]
-        elif LONG_ID.fullmatch(text := value.strip()):
-            word_of[value] = text[:MAX_WORD_LENGTH]
-        else:
-            number_of[value] = float(text or "nan")
-            if says_more_than_its_number(text):
-                word_of[value] = text[:MAX_WORD_LENGTH]
+        number, word = read_scalar(value)
+        if number == number:
+            number_of[value] = number
+        if word is not None:
+            word_of[value] = word
     return number_of, word_of
+
+
+def read_scalar(value: Any) -> tuple[float, str | None]:
+    """A value's number or NaN, and its word, as a table has them. Raises InputError."""
+    if not isinstance(value, str):
+        number = _as_float(value)
+        return number, str(value) if type(value) is int and abs(number) >= EXACT_BELOW else None
+    if not _NUMBER_OR_BLANK.fullmatch(value):
+        return math.nan, value[:MAX_WORD_LENGTH]
+    if LONG_ID.fullmatch(text := value.strip()):
+        return math.nan, text[:MAX_WORD_LENGTH]
+    return float(text or "nan"), text[:MAX_WORD_LENGTH] if says_more_than_its_number(text) else None
 
 
 def texts_of(table: Table, name: str) -> list[str | None]:

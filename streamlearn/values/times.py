@@ -51,6 +51,8 @@ _TIME_WORD = re.compile(
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
 EPOCH_SECONDS = (5e8, 4.2e9)
+# The year 1900, written as in 20240131.
+LEAST_COMPACT = 19e6
 
 
 class SpelledTime(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamlearn.compiled.array_types import Doubles
+from streamlearn.compiled.array_types import Doubles, Singles
 from streamlearn.compiled.vector import LANES, aligned_zeros
 from streamlearn.config.settings import MAX_CLASSES, ModelConfig
 from streamlearn.learners.inputs import MAX_FEATURES, MAX_MAGNITUDE, check_growth, checked_rows, checked_targets
@@ -65,11 +65,14 @@ class DualLearner:
             )
 
     def run(self, rows: ArrayLike, targets: ArrayLike, weights: Doubles | None = None) -> Doubles:
-        """A weight multiplies its row's loss."""
         rows = checked_rows(rows, self.features)
         targets = checked_targets(targets, len(rows), self._config.task, self.outputs)
+        return self.run_checked(rows, targets, np.ones(len(rows)) if weights is None else weights)
+
+    def run_checked(self, rows: Singles, targets: Doubles, weights: Doubles) -> Doubles:
+        """For arrays that are as the checks would give them. A weight multiplies its row's loss."""
         scores = np.empty((len(rows), self.outputs))
-        run_rows(self._arrays, self._rule, rows, targets, np.ones(len(rows)) if weights is None else weights, scores)
+        run_rows(self._arrays, self._rule, rows, targets, weights, scores)
         return scores
 
     def usage(self) -> Usage:

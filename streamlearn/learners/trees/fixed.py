@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlearn.compiled.array_types import Singles
 from streamlearn.learners.member import INDICATOR, Examples, Member, Roles
-from streamlearn.learners.trees.forest import blank_forest, by_feature, check_forest, scores_of
+from streamlearn.learners.trees.forest import Rows, blank_forest, check_forest, score_rows
 from streamlearn.stored import State
 
 TREES, LEAVES, MAX_FEATURES = 96, 16, 256
@@ -22,7 +22,8 @@ class FixedTrees(Member[Examples]):
 
     def run(self, rows: Examples) -> Singles:
         scores = np.empty((1, len(rows.targets), 1), np.float32)
-        scores_of(self._forest, TREES, by_feature(rows.scaled, self._columns), 0, len(rows.targets), scores[0])
+        given = Rows(rows.scaled, self._columns, np.zeros(len(self._columns), np.float32))
+        score_rows(self._forest, TREES, given, 0, len(rows.targets), scores[0])
         return scores
 
     def load(self, state: State) -> None:

@@ -32,6 +32,14 @@ class Forest(NamedTuple):
     leaves: Singles
 
 
+class Rows(NamedTuple):
+    """A matrix, the column of each of the trees' features, and what stands for its missing values."""
+
+    matrix: Singles
+    columns: Integers
+    fills: Singles
+
+
 def blank_forest(trees: int, leaves: int, width: int) -> Forest:
     parents, features, thresholds = (
         np.zeros((trees, leaves - 1), dtype) for dtype in (np.float32, np.uint16, np.float32)
@@ -47,15 +55,14 @@ def check_forest(forest: Forest, features: int) -> None:
     require(forest.sizes.max() <= is_made.shape[1] and (forest.features[is_made] < features).all(), "a tree's splits")
 
 
-def by_feature(matrix: Singles, chosen: Integers) -> Singles:
-    """Some columns as trees take them: a row for each, with a block's room after its last value."""
-    columns = np.zeros((len(chosen), len(matrix) + BLOCK), np.float32)
-    columns[:, : len(matrix)] = matrix.T[chosen]
-    return columns
+def score_rows(forest: Forest, trees: int, rows: Rows, start: int, stop: int, scores: Singles) -> None:
+    """Write the scores of these rows of a matrix, by the first trees."""
+    block = np.zeros((len(rows.columns), BLOCK if stop - start > LANES else LANES), np.float32)
+    _score_rows(forest, trees, rows, start, stop, scores, block, np.empty(BLOCK, np.float32))
 
 
 def scores_of(forest: Forest, trees: int, columns: Singles, start: int, stop: int, scores: Singles) -> None:
-    """Write these rows' scores by the first trees."""
+    """The same for rows as a sample has them: a row for each feature, with a block's room after its last value."""
     scores[start:stop] = 0
     add_scores(forest, (0, trees), columns, start, stop, scores)
 
@@ -77,6 +84,49 @@ def _add_scores(
             add_leaves(forest.leaves[tree], leaf_of[: min(stop - first, BLOCK)], scores[first:])
 
 
+@typed_once
+@kernel
+def _score_rows(
+    forest: Forest, trees: int, rows: Rows, start: int, stop: int, scores: Singles, block: Singles, leaf_of: Singles
+) -> None:
+    for first in range(start, stop, BLOCK):
+        count = min(stop - first, BLOCK)
+        for row in range(count):
+            scores[first + row].fill(0)
+            for feature in range(len(block)):
+                value = rows.matrix[first + row, np.uint64(rows.columns[feature])]
+                block[feature, row] = value if value == value else rows.fills[feature]
+        for tree in range(trees if count > LANES else 0):
+            find_leaves(forest, tree, block, 0, leaf_of, 0)
+            add_leaves(forest.leaves[tree], leaf_of[:count], scores[first:])
+        # A few rows fill one vector, so four trees go at once.
+        for tree in range(0, trees if count <= LANES else 0, 4):
+            _find_leaves_in_four(forest, tree, trees - 1, block, leaf_of)
+            for at in range(min(trees - tree, 4)):
+                add_leaves(forest.leaves[tree + at], leaf_of[at * LANES : at * LANES + count], scores[first:])
+
+
+@inlined
+def _find_leaves_in_four(forest: Forest, tree: int, last: int, block: Singles, leaf_of: Singles) -> None:
+    a = b = c = d = new = splat(0.0)
+    second, third, fourth, sizes = min(tree + 1, last), min(tree + 2, last), min(tree + 3, last), forest.sizes
+    for split in range(max(sizes[tree], sizes[second], sizes[third], sizes[fourth])):
+        new = new + 1.0
+        a, b = _split(a, forest, tree, split, block, new), _split(b, forest, second, split, block, new)
+        c, d = _split(c, forest, third, split, block, new), _split(d, forest, fourth, split, block, new)
+    _store_block(leaf_of, 0, (a, b, c, d))
+
+
+@inlined
+def _split(leaves: Vector, forest: Forest, tree: int, split: int, block: Singles, new: Vector) -> Vector:
+    if split >= forest.sizes[np.uint64(tree)]:
+        return leaves
+    at = np.uint64(tree), np.uint64(split)
+    return _moved(
+        leaves, load(block, (forest.features[at], 0)), (splat(forest.parents[at]), splat(forest.thresholds[at]), new)
+    )
+
+
 @inlined
 def find_leaves(forest: Forest, tree: int, columns: Singles, first: int, leaf_of: Singles, at: int) -> None:
     """Write the leaves of a block of rows to `leaf_of[at:]`."""
@@ -88,10 +138,15 @@ def find_leaves(forest: Forest, tree: int, columns: Singles, first: int, leaf_of
         b = _moved(b, load(columns, (feature, first + LANES)), rule)
         c = _moved(c, load(columns, (feature, first + 2 * LANES)), rule)
         d = _moved(d, load(columns, (feature, first + 3 * LANES)), rule)
-    store(leaf_of, at, a)
-    store(leaf_of, at + LANES, b)
-    store(leaf_of, at + 2 * LANES, c)
-    store(leaf_of, at + 3 * LANES, d)
+    _store_block(leaf_of, at, (a, b, c, d))
+
+
+@inlined
+def _store_block(leaf_of: Singles, at: int, leaves: tuple[Vector, ...]) -> None:
+    store(leaf_of, at, leaves[0])
+    store(leaf_of, at + LANES, leaves[1])
+    store(leaf_of, at + 2 * LANES, leaves[2])
+    store(leaf_of, at + 3 * LANES, leaves[3])
 
 
 @inlined

@@ -9,7 +9,9 @@ import math
 import numpy as np
 
 from streamlearn.compiled.array_types import Doubles, Integers, Singles
+from streamlearn.compiled.calling import typed_once
 from streamlearn.compiled.compiling import kernel
+from streamlearn.compiled.tape import limit
 from streamlearn.compiled.vector import padded
 from streamlearn.learners.draws import uniform
 from streamlearn.learners.loss import negative_gradient
@@ -17,9 +19,9 @@ from streamlearn.learners.member import INDICATOR, SCORE, Examples, Member, Role
 from streamlearn.learners.rows import BINARY, MULTICLASS, REGRESSION
 from streamlearn.learners.trees.binning import BINS, NO_EDGE, edges_of, fill_bins, fills_of
 from streamlearn.learners.trees.boosting import Fit, Round, add_tree, blank_fit
-from streamlearn.learners.trees.forest import BLOCK, add_scores, blank_forest, by_feature, check_forest, scores_of
+from streamlearn.learners.trees.forest import BLOCK, Rows, add_scores, blank_forest, check_forest, score_rows, scores_of
 from streamlearn.learners.trees.sample import FEATURES, MOST_ROWS, TARGET, WEIGHT, Sample
-from streamlearn.stored import State, require
+from streamlearn.stored import Count, State, require
 
 # By task, the most trees and their learning rate. Regression has two forests, and in multiclass a tree splits for all.
 TREES = {REGRESSION: 72, BINARY: 100, MULTICLASS: 128}
@@ -42,6 +44,7 @@ ALL_TAKEN, LEAST_CHANCE, CHANCE_PER_ERROR = 8192, 0.1, 10.0
 # The sample is given up once the error has been half as large again as is usual, for so many labels in a row.
 CHANGED_FOR = 1000
 RECENT, USUAL, RUN = range(3)
+AGE, NEW_ROWS = range(2)
 
 
 class Trees(Member[Examples]):
@@ -52,6 +55,7 @@ class Trees(Member[Examples]):
         # The trees that serve, those that the next forest has and is to have, and the rows sampled since the last one.
         *("_used", "_grown", "_wanted", "_new_rows"),
     )
+    _age, _new_rows = Count(AGE), Count(NEW_ROWS)
 
     def __init__(
         self, task: int, seed: int, description: str, longest_period: int = LONGEST_PERIOD, most_rows: int = MOST_ROWS
@@ -65,6 +69,7 @@ class Trees(Member[Examples]):
         # Whether the sample has rows of kinds that the new ones lack, which then can't say that few trees will do.
         self.keeps_old_rows = False
         self._longest_period, self._most_rows = longest_period, most_rows
+        self.counts = np.zeros(2, np.int64)
         self._start()
 
     def _start(self) -> None:
@@ -85,20 +90,27 @@ class Trees(Member[Examples]):
             self._served, self._next = (widened(old, blank_forest(*shape)) for old in (self._served, self._next))
 
     def run(self, rows: Examples) -> Singles:
-        columns, count, start = by_feature(rows.raw, self._columns), len(rows.targets), 0
-        scores, labelled = np.empty((count, self._width), np.float32), np.flatnonzero(rows.targets == rows.targets)
-        is_missing = np.isnan(columns)
-        filled = columns.copy() if is_missing.any() else columns
+        count, start = len(rows.targets), 0
+        served, scores = np.empty((count, self._width), np.float32), np.empty((1, count, self._outputs), np.float32)
         while start < count:
-            due = labelled[labelled.searchsorted(start) :][: self._labels_until_growing()]
-            stop = int(due[-1]) + 1 if len(due) == self._labels_until_growing() else count
-            if filled is not columns:
-                np.copyto(filled[:, start:stop], self._fills[:, None], where=is_missing[:, start:stop])
-            scores_of(self._served, self._used, filled, start, stop, scores)
-            if not self._used:
-                scores[start:stop, : self._outputs] = rows.means[start:stop]
-            start = self._learn(rows, columns, scores, due, stop) if len(due) else stop
-        return scores[None, :, : self._outputs]
+            due = self._labels_until_growing()
+            stop = count if count - start <= due else _after_labels(rows.targets, start, due)
+            score_rows(self._served, self._used, Rows(rows.raw, self._columns, self._fills), start, stop, served)
+            self.sample.make_room(rows.may_learn * min(stop - start, due))
+            given = self._task, self._seed, self._errors, self.counts, self.sample.capacity, self.sample.counts
+            arrays = self.sample.values, self._columns, rows, served if self._used else rows.means, scores[0]
+            start = stop - _learn(*given, *arrays, start, stop, np.empty(padded(self._outputs), np.float32))
+            if self._errors[RUN] >= CHANGED_FOR:
+                self._start()
+                self.sample.grow(len(self._columns), self._width)
+            elif not self._labels_until_growing():
+                self._grow_trees(np.sqrt(np.maximum(rows.relevance[self._columns], LEAST_RELEVANCE)))
+        limit(self._quiet_labels)
+        return scores
+
+    def _quiet_labels(self) -> int:
+        """So many more can't bring a change, be followed by growing, or overfill the sample's array."""
+        return min(CHANGED_FOR - 1 - int(self._errors[RUN]), self._labels_until_growing() - 1, self.sample.room_left())
 
     def scores_of(self, columns: Singles, count: int) -> Singles:
         """For rows as a sample holds them."""
@@ -111,23 +123,6 @@ class Trees(Member[Examples]):
         if len(rows):
             self.sample.renew(rows)
             self._fit = None
-
-    def _learn(self, rows: Examples, columns: Singles, scores: Singles, labelled: Integers, stop: int) -> int:
-        """Learn these rows, and return `stop`. After a change, return the first row that wasn't learned."""
-        chances, neg_grads = np.empty(len(labelled)), np.empty(padded(self._outputs), np.float32)
-        given = self._task, self._outputs, self._seed, self._age
-        count = _choose(*given, self._errors, labelled, rows.targets, scores, neg_grads, chances)
-        if self._errors[RUN] >= CHANGED_FOR:
-            self._start()
-            self.sample.grow(len(self._columns), self._width)
-            return int(labelled[count - 1]) + 1
-        taken = labelled[chances > 0]
-        weights = rows.weights[taken] / chances[chances > 0]
-        self.sample.add(rows.targets[taken], weights, columns.take(taken, axis=1))
-        self._age, self._new_rows = self._age + count, self._new_rows + len(taken)
-        if not self._labels_until_growing():
-            self._grow_trees(np.sqrt(np.maximum(rows.relevance[self._columns], LEAST_RELEVANCE)))
-        return stop
 
     def _plan(self) -> tuple[int, int]:
         """The labels during which the next forest is grown, and how many trees it will have after the next step."""
@@ -200,6 +195,7 @@ class Trees(Member[Examples]):
             check_forest(forest, len(self._columns))
         require(max(self._used, self._grown + 1) <= self._stages[-1] >= self._wanted > self._grown, "a count of trees")
         require(self._period >= SHORTEST_PERIOD and self._labels_until_growing() > 0, "the trees' schedule")
+        require(self._errors[RUN] < CHANGED_FOR, "the trees' run of errors")
         targets = self.sample.values[TARGET, : len(self.sample)]
         require(self._task != MULTICLASS or np.isin(targets, range(self._outputs)).all(), "a sampled class")
 
@@ -213,27 +209,49 @@ def _loss(task: int, scores: Singles, targets: Singles) -> Singles:
     return np.asarray(loss)
 
 
+def _after_labels(targets: Doubles, start: int, labels: int) -> int:
+    """The row after so many labels from `start` on, or the end."""
+    labelled = np.flatnonzero(targets[start:] == targets[start:])
+    return start + labelled.item(labels - 1) + 1 if len(labelled) >= labels else len(targets)
+
+
+@typed_once
 @kernel
-def _choose(
+def _learn(
     task: int,
-    outputs: int,
     seed: int,
-    age: int,
     errors: Doubles,
-    labelled: Integers,
-    targets: Doubles,
+    counts: Integers,
+    capacity: int,
+    added: Integers,
+    sample: Singles,
+    columns: Integers,
+    rows: Examples,
+    served: Singles,
     scores: Singles,
+    start: int,
+    stop: int,
     neg_grads: Singles,
-    chances: Doubles,
 ) -> int:
-    """Write each row's chance of being sampled, or 0 if it isn't. Returns how many came before a change stopped it."""
-    for at, row in enumerate(labelled):
-        error, seen = negative_gradient(task, scores[row, :outputs], targets[row], neg_grads), age + at + 1
+    """Give each row what was served, and sample it by its chance. Returns how many rows a change has left undone."""
+    for row in range(start, stop):
+        for output in range(scores.shape[1]):
+            scores[row, output] = served[row, output]
+        if math.isnan(rows.targets[row]):
+            continue
+        counts[AGE] += 1
+        error, seen = negative_gradient(task, scores[row], rows.targets[row], neg_grads), counts[AGE]
         errors[RECENT] += (error + 1e-9 - errors[RECENT]) / min(seen, 100)
         errors[USUAL] += (error + 1e-9 - errors[USUAL]) / min(seen, 20_000)
         errors[RUN] = errors[RUN] + 1 if errors[RECENT] > 1.5 * errors[USUAL] + 0.02 else 0
         if errors[RUN] >= CHANGED_FOR:
-            return at + 1
+            return stop - row - 1
         chance = min(LEAST_CHANCE + CHANCE_PER_ERROR * error, 1.0) if task != REGRESSION and seen > ALL_TAKEN else 1.0
-        chances[at] = chance if chance == 1 or uniform(seed, seen, 0, 0) < chance else 0
-    return len(labelled)
+        if chance == 1 or uniform(seed, seen, 0, 0) < chance:
+            place = added[0] % capacity
+            sample[TARGET, place], sample[WEIGHT, place] = rows.targets[row], rows.weights[row] / chance
+            for feature in range(len(columns)):
+                sample[FEATURES + feature, place] = rows.raw[row, columns[feature]]
+            added[0] += 1
+            counts[NEW_ROWS] += 1
+    return 0

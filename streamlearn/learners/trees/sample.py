@@ -1,10 +1,12 @@
 """The latest rows, which trees are fitted to."""
 
+import sys
+
 import numpy as np
 
-from streamlearn.compiled.array_types import Doubles, Integers, Singles
+from streamlearn.compiled.array_types import Integers, Singles
 from streamlearn.learners.trees.forest import BLOCK
-from streamlearn.stored import State, Stored, array_of, require, value_of
+from streamlearn.stored import Count, State, Stored, array_of, require, value_of
 
 # These bound its memory, and the time that a tree takes. A row's scores count among its values.
 MOST_ROWS, MOST_VALUES = 49_152, 2**21
@@ -15,8 +17,10 @@ TARGET, WEIGHT, FEATURES = range(3)
 class Sample(Stored):
     """A ring, in which row n of all that were added has the place `n % capacity`. Its memory grows with its rows."""
 
+    added = Count(0)
+
     def __init__(self, most_rows: int = MOST_ROWS) -> None:
-        self.values = np.zeros((FEATURES, BLOCK), np.float32)
+        self.values, self.counts = np.zeros((FEATURES, BLOCK), np.float32), np.zeros(1, np.int64)
         self.added, self.capacity, self._most_rows = 0, most_rows, most_rows
 
     def __len__(self) -> int:
@@ -30,15 +34,15 @@ class Sample(Stored):
             kept = min(len(self), capacity)
             self.values, self.added, self.capacity = self.latest(kept), kept, capacity
 
-    def add(self, targets: Doubles, weights: Doubles, columns: Singles) -> None:
-        """`columns` has a row for each feature."""
-        self.added += len(targets)
-        if len(self) + BLOCK > self.values.shape[1]:
-            room = min(3 * len(self) // 2, self.capacity) + BLOCK
+    def make_room(self, rows: int) -> None:
+        """For so many more, which compiled code writes and counts."""
+        if (wanted := min(self.added + rows, self.capacity)) + BLOCK > self.values.shape[1]:
+            room = min(3 * wanted // 2, self.capacity) + BLOCK
             self.values = np.pad(self.values, ((0, 0), (0, room - self.values.shape[1])))
-        rows, start = np.vstack([targets, weights, columns])[:, -self.capacity :], 0
-        for first, stop in self.spans(rows.shape[1]):
-            self.values[:, first:stop] = rows[:, start : (start := start + stop - first)]
+
+    def room_left(self) -> int:
+        places = self.values.shape[1] - BLOCK
+        return sys.maxsize if places >= self.capacity else places - self.added
 
     def spans(self, count: int) -> list[tuple[int, int]]:
         """The places of the latest rows, oldest first."""
