@@ -166,7 +166,7 @@ class Effect(TypedDict):
     effect: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Predictions:
     """A prediction for each event of a batch, in the user's labels and units. `codecs/predictions.py` publishes it."""
 

@@ -1,6 +1,6 @@
 """The one definition of a published prediction, from which its JSON, its Avro and `serve`'s answers are made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ Prediction = dict[str, Any]
 class Origins(NamedTuple):
     """Of each prediction's event. One that is in no topic has no offset."""
 
-    ids: list[Id | None]
-    partitions: NDArray[np.integer] | list[int]
+    ids: Sequence[Id | None]
+    partitions: NDArray[np.integer] | Sequence[int]
     offsets: NDArray[np.integer] | list[None]
     # The fields that each prediction copies, if they copy any.
     copied: Sequence[Any] = ()
@@ -50,7 +50,8 @@ class Field(NamedTuple):
 
 
 def _probability(predictions: Predictions, _: Origins) -> Column | None:
-    return predictions.probabilities if np.ndim(predictions.probabilities) == 1 else None  # type: ignore[arg-type]
+    of_positive = predictions.probabilities
+    return of_positive if of_positive is not None and of_positive.ndim == 1 else None
 
 
 def _probabilities(predictions: Predictions, _: Origins) -> Column | None:
@@ -71,7 +72,13 @@ FIELDS = (
     Field("prediction", _SCALAR, lambda made, _: made.values, is_optional=False),
     Field("score", "double", lambda made, _: made.scores, is_optional=False),
     Field("step", "long", lambda made, _: made.steps, is_optional=False),
-    Field("generation", "long", lambda made, _: np.full(len(made.rows), made.generation), since=3, is_optional=False),
+    Field(
+        "generation",
+        "long",
+        lambda made, _: np.array([made.generation]).repeat(len(made.rows)),
+        since=3,
+        is_optional=False,
+    ),
     Field("partition", "int", lambda _, origins: origins.partitions, is_optional=False),
     Field("offset", "long", lambda _, origins: origins.offsets, is_optional=False),
     Field("probability", "double", _probability),
@@ -94,22 +101,27 @@ def avro_schema() -> dict[str, Any]:
     return {"type": "record", "name": "Prediction", "namespace": "streamlearn", "fields": fields}
 
 
-def columns_of(predictions: Predictions, origins: Origins) -> Iterator[tuple[Field, Column]]:
+def columns_of(predictions: Predictions, origins: Origins) -> list[tuple[Field, Column]]:
     """The fields that these predictions have."""
-    return ((field, column) for field in FIELDS if (column := field.column(predictions, origins)) is not None)
+    return [(field, column) for field in FIELDS if (column := field.column(predictions, origins)) is not None]
 
 
 def as_records(predictions: Predictions, origins: Origins) -> list[Prediction]:
     """The plain values that the predictions' JSON stands for."""
-    records: list[Prediction] = [{} for _ in predictions.rows]
-    for field, column in columns_of(predictions, origins):
-        skips_null = field.is_optional and isinstance(column, list)
-        if isinstance(column, ByName):
+    columns: dict[str, Any] = {}
+    left_out: list[str] = []
+    for (name, _, _, _, is_optional), column in columns_of(predictions, origins):
+        if type(column) is np.ndarray:
+            columns[name] = list(map(finite_or_none, column.tolist())) if is_optional else column.tolist()
+        elif type(column) is ByName:
             rows = (zip(column.names, row, strict=True) for row in column.numbers.tolist())
-            column = [{name: number for name, number in row if number == number} for row in rows]
-        elif isinstance(column, np.ndarray):
-            column = list(map(finite_or_none, column.tolist())) if field.is_optional else column.tolist()
-        for record, value in zip(records, column, strict=True):
-            if value is not None or not skips_null:
-                record[field.name] = value
+            columns[name] = [{key: number for key, number in row if number == number} for row in rows]
+        else:
+            columns[name] = column
+            left_out += [name] * is_optional
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for name in left_out:
+        for record in records:
+            if record[name] is None:
+                del record[name]
     return records

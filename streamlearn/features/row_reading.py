@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from functools import cache, lru_cache
+from functools import cache
 from operator import is_
 from typing import Any, get_args
 
@@ -19,7 +19,8 @@ from streamlearn.values.table import MAX_NAME_LENGTH, read_scalar
 
 # A row with more than these takes a table.
 _MOST_NAMES, _MOST_CELLS = 2048, 2**14
-_REMEMBERED_LAYOUTS, _REMEMBERED_WORDS, _REMEMBERED_CHARACTERS = 64, 2**15, 64
+_REMEMBERED_WORDS, _REMEMBERED_CHARACTERS = 2**15, 64
+_REMEMBERED_LAYOUT_BYTES, _BYTES_PER_NAME = 2**22, 256
 _LEAST_ROOM = 16
 _NO_VALUE = object()
 # Short strings that `_is_category` has passed lately.
@@ -30,8 +31,10 @@ class RowReader:
     """`put` takes a row, and `read` then gives the `cells` that the `Reader` would. A longer row may replace those."""
 
     def __init__(self, reader: Reader, numeric: Container[str]) -> None:
-        self._reader, self._numeric = reader, numeric
-        self._layout_of = lru_cache(_REMEMBERED_LAYOUTS)(self._find_layout)
+        self.source, self.numeric = reader, numeric
+        # By a row's names, and about the bytes that those take.
+        self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._layout_bytes = 0
         self.times_ms, self.timed = np.zeros(1, np.int64), np.zeros(1, np.bool_)
         self._make_room(_LEAST_ROOM, _LEAST_ROOM)
 
@@ -48,10 +51,15 @@ class RowReader:
         self._given = kernel.Given(np.full((1, width), np.nan), items, np.arange(width), self.times_ms, self.timed)
         self.cells = Cells(self._names, np.zeros(width, np.int64), *self._made[:3])
 
-    def _find_layout(self, names: tuple[Any, ...]) -> Layout | None:
-        if not all(type(name) is str and len(name) <= MAX_NAME_LENGTH for name in names):
+    def _layout_of(self, names: tuple[Any, ...]) -> Layout | None:
+        if layout := self._layouts.get(names):
+            return layout
+        if not all(type(name) is str and len(name) <= MAX_NAME_LENGTH for name in names) or self.source.has_maps(names):
             return None
-        return None if self._reader.has_maps(names) else self._reader.layout_of(names, True)
+        if self._layout_bytes > _REMEMBERED_LAYOUT_BYTES:
+            self._layouts, self._layout_bytes = {}, 0
+        self._layout_bytes += sum(map(len, names)) + _BYTES_PER_NAME * len(names)
+        return self._layouts.setdefault(names, self.source.layout_of(names, True))
 
     def put(self, row: dict[Any, Any]) -> bool:
         """False for a row that needs a table: one that is nested or huge, has a map, or holds what JSON doesn't."""
@@ -79,7 +87,7 @@ class RowReader:
         items, parts = values[:], dict[str, float | str]()
         for at in unread:
             items[at] = item = _read(layout.columns[at], layout.names[at], values[at], parts)
-            if item[1] and math.isnan(item[0]) and layout.names[at] in self._numeric:
+            if item[1] and math.isnan(item[0]) and layout.names[at] in self.numeric:
                 return False
         if not parts:
             return self._hold(layout, items, values)

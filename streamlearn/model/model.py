@@ -236,10 +236,10 @@ class Model(Stored):
         return steps
 
     def labels_of(self, predicted: Doubles) -> list[Label | None]:
-        is_regression = self.settings.model.task == "regression"
-        labels: list[Label | None] = (
-            predicted if is_regression else self.classes.by_code[predicted.astype(int)]
-        ).tolist()
+        """What was predicted, in the user's terms."""
+        if self.settings.model.task != "regression":
+            predicted = self.task.classes.by_code.take(predicted.astype(np.int64))
+        labels: list[Label | None] = predicted.tolist()
         return labels
 
     def predictions(self, steps: Steps, chosen: Integers, generation: int = 0) -> Predictions:

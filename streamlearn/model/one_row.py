@@ -21,7 +21,7 @@ _SETTLING_LABELS = 128
 class OneRow:
     """`put` takes an event, and `score` or `learn` then gives what the model would, bit for bit. For one thread.
 
-    The model may be used in other ways in between, but not configured.
+    The model may be used in other ways between one event and the next.
     """
 
     def __init__(self, model: Model, *, gives_quantiles: bool = False, numeric: Container[str] = ()) -> None:
@@ -40,6 +40,8 @@ class OneRow:
 
     def put(self, row: dict[Any, Any], time_ms: int | None = None, now_ms: int = NO_TIME) -> bool:
         """False if the row needs a table. `now_ms` stands in for a time of its own."""
+        if self.reader.source is not self._model.reader:
+            self.reader = RowReader(self._model.reader, self.reader.numeric)
         self.time_ms = time_ms
         self.reader.times_ms[0], self.reader.timed[0] = now_ms if time_ms is None else time_ms, time_ms is not None
         return self.reader.put(row)

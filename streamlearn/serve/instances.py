@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.layout import RecordLayout
-from streamlearn.codecs.record import Record, Unusable, check_carried
+from streamlearn.codecs.record import Record, Unusable, check_carried, encode_copied
 from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.columns import shown_name
@@ -16,7 +16,11 @@ from streamlearn.values.maps import is_entry
 from streamlearn.values.table import Row, finite_or_none
 
 MAX_INSTANCES = 10_000
+# Each instance gets a copy of the context, so this bounds the memory as the limit on a body does.
+MAX_SHARED_BYTES = 16 * 2**20
+_KEYS = dict.fromkeys(("instances", "inputs", "context", "keys", "partitions"))
 _FIELDS_NAMED = 30
+_NESTED = frozenset({dict, list})
 
 
 class Instance(NamedTuple):
@@ -24,6 +28,45 @@ class Instance(NamedTuple):
     partition: int
     # Stands in for the Kafka timestamp.
     received_ms: int
+
+
+class Request(NamedTuple):
+    events: list[Any]
+    # The part of an event that all share.
+    context: dict[str, Any] | None
+    keys: list[Any]
+    partitions: list[Any]
+    # Of the context, for all events together.
+    shared_bytes: int
+
+
+def read_request(body: bytes) -> Request:
+    """Raises InputError."""
+    try:
+        given = read_json(body)
+    except Unusable as error:
+        raise InputError(error.detail.replace("the record", "the body")) from None
+    events = given.get("instances", given.get("inputs")) if isinstance(given, dict) else None
+    if not isinstance(events, list):
+        raise InputError('the body must be {"instances": [EVENT, ...]}')
+    if len(events) > MAX_INSTANCES:
+        raise InputError(f"there are {len(events):,} instances; the limit is {MAX_INSTANCES:,}")
+    if not given.keys() <= _KEYS.keys():
+        unknown = next(key for key in given if key not in _KEYS)
+        raise InputError(f"the body has the unknown key {quoted(unknown)}: expected {', '.join(_KEYS)}")
+    if "instances" in given and "inputs" in given:
+        raise InputError("give `instances` or `inputs`, not both")
+    if (context := given.get("context")) is not None and not isinstance(context, dict):
+        raise InputError("`context` must be an object, with the part of an event that the instances share")
+    if (size := len(encode_copied(context)) * len(events) if context else 0) > MAX_SHARED_BYTES:
+        raise InputError(f"`context` has {size:,} bytes for all instances together; the limit is {MAX_SHARED_BYTES:,}")
+    return Request(
+        events,
+        context,
+        _one_for_each(given, "keys", len(events)),
+        _one_for_each(given, "partitions", len(events)),
+        size,
+    )
 
 
 class InstanceReader:
@@ -34,22 +77,13 @@ class InstanceReader:
         self._layout = RecordLayout(records.events, records.predictions.copy_fields)
         self._features = records.events.features
 
-    def read(self, body: bytes, partition_count: int) -> list[Instance]:
+    def instances(self, request: Request, partition_count: int) -> list[Instance]:
         """Raises InputError for the first event that can't be used."""
-        try:
-            request = read_json(body)
-        except Unusable as error:
-            raise InputError(error.detail.replace("the record", "the body")) from None
-        events = request.get("instances") if isinstance(request, dict) else None
-        if not isinstance(events, list):
-            raise InputError('the body must be {"instances": [EVENT, ...]}')
-        if len(events) > MAX_INSTANCES:
-            raise InputError(f"there are {len(events):,} instances; the limit is {MAX_INSTANCES:,}")
-        keys, partitions = (_one_for_each(request, name, len(events)) for name in ("keys", "partitions"))
+        events, context, keys, partitions, _ = request
         instances, now_ms = [], time.time_ns() // 1_000_000
         for at, (event, key, partition) in enumerate(zip(events, keys, partitions, strict=True)):
             try:
-                record = self._record(event)
+                record = self._record(_merged(context, event) if context else event)
                 instances.append(Instance(record, _partition(record, key, partition, partition_count), now_ms))
             except (Unusable, InputError) as error:
                 raise InputError(f"instances[{at}]: {error}") from None
@@ -63,6 +97,24 @@ class InstanceReader:
         if record.copied:
             check_carried(None, (), record.copied)
         return record
+
+
+def _merged(shared: Any, own: Any) -> Any:
+    """Objects are merged key by key, and any other value of its own stands. Reading changes it, so none is shared."""
+    if type(shared) is not dict or type(own) is not dict:
+        return own
+    merged = shared | own
+    if not _NESTED.isdisjoint(map(type, shared.values())):
+        for key, value in shared.items():
+            if type(value) in _NESTED:
+                merged[key] = _merged(value, own[key]) if key in own else _copied(value)
+    return merged
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_copied, value))
+    return _merged(value, {}) if type(value) is dict else value
 
 
 def check_fields(instances: list[Instance], replicas: Replicas) -> None:
@@ -84,6 +136,9 @@ def check_fields(instances: list[Instance], replicas: Replicas) -> None:
 
 def _has_any(row: Row, fields: dict[str, None]) -> bool:
     """The model knows a list by its field, a point by its parts, and a map by its keys."""
+    for name, value in row.items():
+        if name in fields and finite_or_none(value) is not None:
+            return True
     names = [name for name, value in row.items() if finite_or_none(value) is not None]
     if any(shown_name(name) in fields or shown_name(list_field_of(name)) in fields for name in names):
         return True

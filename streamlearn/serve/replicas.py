@@ -10,6 +10,7 @@ from typing import TypeVar
 from streamlearn.features.cells import count_rows
 from streamlearn.features.reading import RECORD_TIME_FIELD
 from streamlearn.features.selection import Selection
+from streamlearn.model.one_row import OneRow
 from streamlearn.records import Batch, Cells
 from streamlearn.shard.shard import Shard
 from streamlearn.state.journal import replay
@@ -33,20 +34,27 @@ class Replica:
     shards: int | None
     seconds_per_row: float = 1e-4
     selection: Selection = field(init=False)
+    one_row: OneRow = field(init=False)
     # The fields that count most, and when to look for them again.
-    _heavy: tuple[str, ...] = ()
+    _heavy: frozenset[str] = frozenset()
     _weigh_s: float = 0.0
 
     def __post_init__(self) -> None:
         self.selection = Selection(self.shard.settings.features)
+        self.one_row = OneRow(self.shard.model, gives_quantiles=True)
 
     def count_missing(self, cells: Cells, missing: Counter[str]) -> None:
         """Add the rows that lack each of the fields that count most. The caller has the turn."""
         if (now_s := time.monotonic()) >= self._weigh_s or not self._heavy:
-            self._heavy, self._weigh_s = tuple(self.shard.model.heavy_fields()), now_s + _WEIGH_EVERY_S
-        rows, present = len(cells.starts) - 1, dict(zip(cells.names, count_rows(cells).tolist(), strict=True))
-        for name in self._heavy:
-            missing[name] += rows - present.get(name, 0)
+            self._heavy, self._weigh_s = frozenset(self.shard.model.heavy_fields()), now_s + _WEIGH_EVERY_S
+            missing.update(dict.fromkeys(self._heavy, 0))
+        if (rows := len(cells.starts) - 1) == 1:
+            # For one row, a call to compiled code would cost as much as scoring it.
+            if absent := self._heavy.difference(map(cells.names.__getitem__, cells.fields[: cells.starts[1]].tolist())):
+                missing.update(absent)
+            return
+        present = dict(zip(cells.names, count_rows(cells).tolist(), strict=True))
+        missing.update({name: rows - present.get(name, 0) for name in self._heavy})
 
 
 class Replicas:

@@ -19,12 +19,14 @@ from streamlearn.config.references import expanded
 from streamlearn.config.settings import Config
 from streamlearn.errors import ConfigError, InputError, StateError, quoted
 from streamlearn.serve.connections import Connections
-from streamlearn.serve.instances import Instance, InstanceReader, check_fields
+from streamlearn.serve.instances import Instance, InstanceReader, Request, check_fields, read_request
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
-from streamlearn.serve.scoring import SMALL_BYTES, Scorer
+from streamlearn.serve.scoring import Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
+# A body of up to so many bytes is quickly read and scored, whatever it holds, and so are so many of a context's copies.
+SMALL_BYTES, _SMALL_SHARED_BYTES = 2**14, 2**17
 # Of all bodies in hand together, and of all unread answers. A small one is never refused for either.
 MAX_HELD_BYTES, MAX_UNREAD_BYTES = 64 * 2**20, 16 * 2**20
 # Fewer than there may be connections, so that one can always be closed for a probe.
@@ -116,13 +118,18 @@ class Routes:
         return response
 
     async def _predictions(self, body: bytes, *, explains: bool) -> list[Prediction]:
-        is_large = len(body) > SMALL_BYTES
+        request = read_request(body) if len(body) <= SMALL_BYTES else None
+        is_large = request is None or request.shared_bytes > _SMALL_SHARED_BYTES
+        if not (is_large or explains):
+            return await self._replicas.in_turn(
+                lambda: self._scorer.predict(self._instances(body, request)), is_long=False
+            )
         async with self._large_turn if is_large else nullcontext():
-            instances = await self._replicas.in_turn(partial(self._instances, body), is_long=is_large)
-            return await self._scorer.score(instances, len(body), explains=explains)
+            instances = await self._replicas.in_turn(partial(self._instances, body, request), is_long=is_large)
+            return await self._scorer.score(instances, explains=explains)
 
-    def _instances(self, body: bytes) -> list[Instance]:
-        instances = self._reader.read(body, self._replicas.partition_count)
+    def _instances(self, body: bytes, request: Request | None) -> list[Instance]:
+        instances = self._reader.instances(request or read_request(body), self._replicas.partition_count)
         check_fields(instances, self._replicas)
         return instances
 

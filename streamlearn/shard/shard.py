@@ -145,17 +145,24 @@ class Shard(Stored):
         self.model.run(steps, self._value_counters, gives_quantiles=True)
 
     def _predictions(self, steps: Steps, is_chosen: Flags, reasons: int, *, explains_all: bool = False) -> Predictions:
-        """Add reasons. In a binary task, they are usually for the positive predictions alone."""
-        explains_all |= self.settings.predictions.reasons_for == "all"
         chosen = is_chosen.nonzero()[0]
         predictions = self.model.predictions(steps, chosen, self.generation)
-        explained = chosen if reasons else chosen[:0]
-        if reasons and self.settings.model.task == "binary" and not explains_all:
-            explained = chosen[steps.predicted[chosen] == self.model.classes.positive]
-        if not len(explained):
+        if not (reasons and len(explained := chosen if explains_all else self._to_explain(steps, chosen))):
             return predictions
         found = dict(zip(explained.tolist(), reasons_for(self.model, steps, explained, reasons), strict=True))
         return replace(predictions, reasons=list(map(found.get, chosen.tolist())))
+
+    def _to_explain(self, steps: Steps, chosen: Integers) -> Integers:
+        """In a binary task, reasons are usually for the positive predictions alone."""
+        if self.settings.model.task != "binary" or self.settings.predictions.reasons_for == "all":
+            return chosen
+        return chosen[steps.predicted[chosen] == self.model.classes.positive]
+
+    def unexplained(self, steps: Steps) -> Predictions | None:
+        """What `predict` gives for steps that its model has scored, unless one of them must have reasons."""
+        if self.model.settings.predictions.reasons and len(self._to_explain(steps, steps.rows)):
+            return None
+        return self.model.predictions(steps, steps.rows, self.generation)
 
     def predict(
         self,

@@ -3,8 +3,7 @@
 import contextlib
 import re
 from datetime import datetime
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 DateOrder = Literal["day-first", "month-first"]
@@ -126,7 +125,8 @@ def are_digits_of_a_time(text: str) -> bool:
 
 def is_compact(numbers: Any) -> Any:
     """Whether a number, or each in an array, has the length of a compact time and starts with a year, 1900 to 2099."""
-    return reduce(or_, ((numbers >= 19 * unit) & (numbers < 21 * unit) for unit in (10**6, 10**10, 10**12, 10**15)))
+    days, minutes = (numbers >= 19e6) & (numbers < 21e6), (numbers >= 19e10) & (numbers < 21e10)
+    return days | minutes | (numbers >= 19e12) & (numbers < 21e12) | (numbers >= 19e15) & (numbers < 21e15)
 
 
 def _is_rather_a_code(found: re.Match[str]) -> bool:
