@@ -25,6 +25,8 @@ _USES = 3
 # The places in the counters. UNUSED counts the keys that have no recent use.
 KEYS, MOST_KEYS, UNUSED, HAND, FORGOTTEN = range(5)
 _LEAST_ROOM, _ROWS_AHEAD = 1024, 16
+# The slot of a key that is to be forgotten is asked for while the hand is so many rows away.
+_HAND_AHEAD = 24
 
 
 class Parts(NamedTuple):
@@ -32,6 +34,8 @@ class Parts(NamedTuple):
 
     keys: Integers
     values: NDArray[np.float32]
+    # A slot has its row in the bits that number the slots, and further bits of its key above those. So a search
+    # seldom reads another key's row, which would be a wait for memory.
     slots: NDArray[np.int32]
     counters: Integers
 
@@ -118,12 +122,20 @@ def _home(table: Parts, key: int) -> int:
 
 
 @inlined
+def _tag(table: Parts, key: int) -> int:
+    return (key >> 2) & -len(table.slots) & 0x7FFF_FFFF
+
+
+@inlined
 def find(table: Parts, key: int) -> int:
     """The row of a key, or ABSENT. That is no use of it."""
-    slot = _home(table, key)
-    while table.slots[slot] != ABSENT and (table.keys[table.slots[slot], 0] ^ key) >> 2:
-        slot = (slot + 1) & (len(table.slots) - 1)
-    return int(table.slots[slot])
+    slot, tag, mask = _home(table, key), _tag(table, key), len(table.slots) - 1
+    while table.slots[np.uint64(slot)] != ABSENT:
+        row = int(table.slots[np.uint64(slot)] ^ tag)
+        if row <= mask and not (table.keys[np.uint64(row), 0] ^ key) >> 2:
+            return row
+        slot = (slot + 1) & mask
+    return ABSENT
 
 
 @inlined
@@ -134,9 +146,9 @@ def prefetch_slot(table: Parts, key: int) -> None:
 
 @inlined
 def prefetch_row(table: Parts, key: int) -> None:
-    width = table.keys.shape[1]
+    row, width = table.slots[np.uint64(_home(table, key))] ^ _tag(table, key), table.keys.shape[1]
     for place in (0, width - 1):
-        prefetch(table.keys, table.slots[_home(table, key)] * width + place)
+        prefetch(table.keys, (row if 0 <= row < len(table.slots) else 0) * width + place)
 
 
 @inlined
@@ -179,6 +191,8 @@ def _next_to_forget(table: Parts) -> int:
     while True:
         row = int(counters[HAND])
         counters[HAND] = row + 1 if row + 1 < counters[KEYS] else 0
+        ahead = table.keys[min(row + _HAND_AHEAD, counters[KEYS] - 1), 0]
+        prefetch_slot(table, 0 if ahead & _USES else ahead)
         uses = table.keys[row, 0] & _USES
         if uses == 0:
             return row
@@ -192,7 +206,7 @@ def _add_slot(table: Parts, row: int) -> None:
     slot = _home(table, table.keys[row, 0])
     while table.slots[slot] != ABSENT:
         slot = (slot + 1) & (len(table.slots) - 1)
-    table.slots[slot] = row
+    table.slots[slot] = row | _tag(table, table.keys[row, 0])
 
 
 @inlined
@@ -200,11 +214,11 @@ def _remove_slot(table: Parts, row: int) -> None:
     """Linear probing's backward shift: later slots move into the gap if their probes pass it."""
     slots, mask = table.slots, len(table.slots) - 1
     gap = _home(table, table.keys[row, 0])
-    while slots[gap] != row:
+    while slots[gap] & mask != row:
         gap = (gap + 1) & mask
     slot = (gap + 1) & mask
     while slots[slot] != ABSENT:
-        if (slot - _home(table, table.keys[slots[slot], 0])) & mask >= (slot - gap) & mask:
+        if (slot - _home(table, table.keys[slots[slot] & mask, 0])) & mask >= (slot - gap) & mask:
             slots[gap], gap = slots[slot], slot
         slot = (slot + 1) & mask
     slots[gap] = ABSENT

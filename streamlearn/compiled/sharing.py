@@ -20,7 +20,7 @@ def run_all(jobs: Sequence[Callable[[], T]], *, is_long: bool) -> list[T]:
     If they are long enough to pay for waking it, a helper thread takes jobs from the end while this thread takes them
     from the start. So most stay with one core's cache, and nobody waits for a helper that finds no free core.
     """
-    if not (is_long and _CORES > 1):
+    if not (is_long and _CORES > 1 and len(jobs) > 1):
         return [job() for job in jobs]
     helper, is_in_use = _helper_of(os.getpid())
     left, results, helping = deque(enumerate(jobs)), dict[int, T](), None

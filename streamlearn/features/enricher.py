@@ -46,28 +46,28 @@ class Enricher(Stored):
         self.pair_events.bound(most_bytes // PAIRS_DIVISOR)
         self.pair_labels.bound(most_bytes // PAIRS_DIVISOR)
 
-    def enrich(self, steps: Steps, features: Singles, outputs: int) -> Found:
-        """Describe the steps, and learn as `tokenise` does. The first features are left NaN, for the caller."""
-        cells, remembered = steps.cells[1:], steps.remembered_targets
-        known = cells, self.fields.places_of(steps.cells), self.fields.table
+    def tokenise(self, steps: Steps, features: Singles, outputs: int) -> Found:
+        """Give the steps' tokens, fill in the features of their categories and times, and learn their labels."""
+        cells, room = steps.cells[1:], _room_for(steps)
         found, scratch = blank_found(cells, features, outputs)
-        changes = not steps.only_scores
-        room = changes * (steps.cells.starts.item(-1) - steps.cells.starts.item(0))
-        history = self.labels.parts(room), self._totals
-        labels = steps.targets, remembered, steps.relative_weights
-        tokenise(*known, history, self.fields.doubt, self._task, labels, found, scratch)
-        if self.fields.has_entities:
-            pairs = self.fields.pairs
-            met = changes * len(steps) * len(pairs)
-            tables = self.entities.parts(room), self.pair_events.parts(met), self.pair_labels.parts(met)
-            events = steps.times_ms, steps.is_event, steps.is_recorded, remembered, steps.relative_weights
-            spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64)
-            describe_entities(*known, pairs, tables, self._latest_ms, events, found.features, spare)
+        known = cells, self.fields.places_of(steps.cells), self.fields.table
+        labels = steps.targets, steps.remembered_targets, steps.relative_weights
+        tokenise(*known, (self.labels.parts(room), self._totals), self.fields.doubt, self._task, labels, found, scratch)
         return found
+
+    def describe_entities(self, steps: Steps, features: Singles) -> None:
+        """Fill in the features of the entities, and record their events. It may run beside `tokenise`."""
+        pairs, met = self.fields.pairs, len(steps) * len(self.fields.pairs) * (not steps.only_scores)
+        known = steps.cells[1:], self.fields.places_of(steps.cells), self.fields.table
+        tables = self.entities.parts(_room_for(steps)), self.pair_events.parts(met), self.pair_labels.parts(met)
+        events = steps.times_ms, steps.is_event, steps.is_recorded, steps.remembered_targets, steps.relative_weights
+        keys = np.empty((len(steps), len(pairs) + self.fields.entities), np.int64)
+        spare = np.empty(MAX_COMPARED), np.empty(len(self.fields), np.int64), keys
+        describe_entities(*known, pairs, tables, self._latest_ms, events, features, spare)
 
     def adopt_entities(self, other: "Enricher") -> None:
         """Take over another's history of entities' events in place of its own, unless that lacks an entity."""
-        if not (self.fields.has_entities and self.fields.entity_keys() <= other.fields.entity_keys()):
+        if not (self.fields.entities and self.fields.entity_keys() <= other.fields.entity_keys()):
             return
         self.entities, self.pair_events, self._latest_ms = other.entities, other.pair_events, other._latest_ms
         # Each model compares the numbers that proved useful to it.
@@ -85,6 +85,10 @@ class Enricher(Stored):
     def load(self, state: State) -> None:
         super().load(state)
         require(self._totals[label_history.LABELS] >= 0, "the count of labels")
+
+
+def _room_for(steps: Steps) -> int:
+    return 0 if steps.only_scores else steps.cells.starts.item(-1) - steps.cells.starts.item(0)
 
 
 def kind_by_counts(counts: Integers, *, recurs: bool) -> Kind:

@@ -20,7 +20,6 @@ from streamlearn.features.fields import (
     COMPARED,
     DEVIATIONS,
     IS_ENTITY,
-    KEY,
     MAX_COMPARED,
     ROLES,
     CellArrays,
@@ -51,39 +50,80 @@ def describe_entities(
     latest_ms: Integers,
     steps: tuple[Integers, Flags, Flags, Doubles, Doubles],
     features: Singles,
-    scratch: tuple[Doubles, Integers],
+    scratch: tuple[Doubles, Integers, Integers],
 ) -> None:
     """Fill in each event's features from those before it, of its entities and of their pairs.
 
     The tables are those of entities, of pairs' events and of pairs' labels.
     `steps` has the times, the events, which of them to record, the labels that pairs remember or NaN, and the weights.
     """
-    (keys, starts, places, values), (numbers, categories) = cells, scratch
+    (keys, starts, places, values), (numbers, categories, all_keys) = cells, scratch
     times_ms, events, records, labels, weights = steps
     for row in range(len(features)):
+        _list_keys(cells, field_of, fields, pairs, row, categories, all_keys[row])
+    for row in range(len(features)):
+        _prefetch(
+            tables, len(pairs), all_keys[min(row + 4, len(features) - 1)], all_keys[min(row + 2, len(features) - 1)]
+        )
         time_ms = latest_ms[0] if times_ms[row] == NO_TIME else times_ms[row]
-        latest_ms[0] = time_ms if records[row] else latest_ms[0]
+        latest_ms[0], now = time_ms if records[row] else latest_ms[0], _day_and_second(time_ms)
         numbers.fill(math.nan)
-        categories.fill(0)
         for cell in range(starts[row], starts[row + 1]):
             field = field_of[places[cell]]
             if field != NONE and fields[field, COMPARED] != NONE and is_number(values[cell]):
                 number = np.int64(values[cell]).view(np.float64)
                 numbers[fields[field, COMPARED]] = math.copysign(math.log1p(abs(number)), number)
-            if field != NONE and not categories[field]:
-                categories[field] = category_of(values[cell], fields[field, ROLES] & AS_CODE)
         for cell in range(starts[row], starts[row + 1] if events[row] else 0):
             field = field_of[places[cell]]
             if field != NONE and fields[field, IS_ENTITY] and is_category(values[cell]):
                 key = combine(keys[places[cell]], values[cell])
                 _visit(tables[0], key, fields[field], time_ms, records[row], numbers, features[row])
         for pair in range(len(pairs)):
-            entity, other, first = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-            if categories[entity] and categories[other] and fields[entity, IS_ENTITY]:
-                key = combine(fields[entity, KEY], categories[entity]) ^ combine(fields[other, KEY], categories[other])
-                if events[row]:
-                    pair_history.meet(tables[1], key, _day_and_second(time_ms), records[row], features[row, first:])
-                pair_history.remember(tables[2], key, labels[row], weights[row], features[row, first:])
+            key, own = all_keys[row, pair], features[row, pairs[pair, 2] :]
+            if key and events[row]:
+                pair_history.meet(tables[1], key, now, records[row], own)
+            if key:
+                pair_history.remember(tables[2], key, labels[row], weights[row], own)
+
+
+@inlined
+def _list_keys(
+    cells: CellArrays,
+    field_of: Integers,
+    fields: Integers,
+    pairs: Integers,
+    row: int,
+    categories: Integers,
+    listed: Integers,
+) -> None:
+    """The key of each pair, and then those of the entities. 0 is for none."""
+    (keys, starts, places, values), end = cells, len(pairs)
+    categories.fill(0)
+    listed.fill(0)
+    for cell in range(starts[row], starts[row + 1]):
+        field = field_of[places[cell]]
+        category = (
+            0 if field == NONE or categories[field] else category_of(values[cell], fields[field, ROLES] & AS_CODE)
+        )
+        if category:
+            categories[field] = combine(keys[places[cell]], category)
+            if fields[field, IS_ENTITY] and end < len(listed):
+                listed[end], end = categories[field], end + 1
+    for pair in range(len(pairs)):
+        entity, other = pairs[pair, 0], pairs[pair, 1]
+        if categories[entity] and categories[other] and fields[entity, IS_ENTITY]:
+            listed[pair] = categories[entity] ^ categories[other]
+
+
+@inlined
+def _prefetch(tables: tuple[Parts, Parts, Parts], pairs: int, later: Integers, sooner: Integers) -> None:
+    for at in range(pairs):
+        for table in (tables[1], tables[2]):
+            key_table.prefetch_slot(table, later[at])
+            key_table.prefetch_row(table, sooner[at])
+    for at in range(pairs, len(later)):
+        key_table.prefetch_slot(tables[0], later[at])
+        key_table.prefetch_row(tables[0], sooner[at])
 
 
 @inlined

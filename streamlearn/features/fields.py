@@ -232,9 +232,9 @@ class Fields(Stored):
         order = np.argsort(self.table[:, KEY])
         # No name's key is 0, which stands after the last.
         self._keys, self._order = np.append(self.table[order, KEY], 0), np.append(order, NONE)
-        self.has_entities = bool(self.table[:, IS_ENTITY].any())
+        self.entities = int(np.count_nonzero(self.table[:, IS_ENTITY]))
         self._open_roles = AS_CATEGORY | AS_TERMS | AS_TIME
-        self._open_roles |= AS_COMPARED * (self.has_entities and self._count(COMPARED) < FIRST_COMPARED)
+        self._open_roles |= AS_COMPARED * (self.entities > 0 and self._count(COMPARED) < FIRST_COMPARED)
         self.set_doubt(is_lifted=self._is_lifted)
 
     def to_state(self) -> State:

@@ -22,6 +22,7 @@ from streamlearn.features.cells import (
     TIME,
     WORD,
     category_of,
+    is_category,
     kind_of,
 )
 from streamlearn.features.columns_kernel import NONE
@@ -59,7 +60,7 @@ class Found(NamedTuple):
 
     singles: Tokens
     pairs: Tokens
-    # NaN where the row has none.
+    # They come as NaN, which stays where the row has none.
     features: Singles
     # In multiclass, the categories' votes for each class.
     votes: Singles
@@ -118,7 +119,7 @@ def tokenise(
     (labels, totals), (targets, remembered, weights) = history, steps
     for row in range(len(targets)):
         found.singles.starts[row + 1], found.pairs.starts[row + 1] = found.singles.starts[row], found.pairs.starts[row]
-        found.features[row].fill(math.nan)
+        _prefetch(cells, labels, min(row + 4, len(targets) - 1), min(row + 2, len(targets) - 1))
         found.votes[row].fill(0)
         scratch.seen[_SEEN_SIZE] += 1
         _add(found.singles, row, BIAS_KEY, BIAS, NONE, NONE)
@@ -137,6 +138,15 @@ def tokenise(
         totals[label_history.CLOCK] += remembers
         if learns:
             label_history.add_to_totals(totals, targets[row], weights[row])
+
+
+@inlined
+def _prefetch(cells: CellArrays, labels: Parts, later: int, sooner: int) -> None:
+    keys, starts, places, values = cells
+    for cell in range(np.uint64(starts[later]), np.uint64(starts[later + 1])):
+        key_table.prefetch_slot(labels, combine(keys[places[cell]], values[cell]) * is_category(values[cell]))
+    for cell in range(np.uint64(starts[sooner]), np.uint64(starts[sooner + 1])):
+        key_table.prefetch_row(labels, combine(keys[places[cell]], values[cell]) * is_category(values[cell]))
 
 
 @inlined

@@ -1,6 +1,7 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
 import math
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -173,7 +174,7 @@ class Auto(Learner):
         proven = self._relevance.review()
         if self._voids:
             self._voids.keep_rows(cast(Trees, self._members["trees"]), LONGEST_REVIEW)
-        for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.has_entities else ():
+        for column in self._columns[proven & (self._roles == NUMBER)].tolist() if fields.entities else ():
             fields.compare(*self._encoded.field_of(column))
         if self._screen.admit_to(fields) or len(fields.owners) > derived:
             self._follow_fields(learned)
@@ -187,7 +188,7 @@ class Auto(Learner):
         self.usual_weights = {name: weight for name, weight in usual.items() if weight}
 
     def _run_span(self, matrix: Singles, steps: Steps) -> Doubles:
-        count, in_order = len(steps), steps.targets
+        count, in_order, is_long = len(steps), steps.targets, len(steps) >= _LEAST_SHARED_ROWS
         if self._task == REGRESSION and steps.is_straggler is not None:
             # These are all huge, and would be the last that members learn of their hour and weekday.
             in_order = np.where(steps.is_straggler, np.nan, in_order)
@@ -201,7 +202,12 @@ class Auto(Learner):
         features, standard = np.empty((2, count, self.derived_sizes[0]), np.float32)
         if self._moments.size:
             offsets = means if self._lineup.starts_from_mean else np.zeros_like(means)
-            self._run_tokens(steps, in_order, offsets, features, scores)
+            _blank(features)
+            of_cells = [partial(self._run_tokens, steps, in_order, offsets, features, scores)]
+            of_cells += [partial(self.enricher.describe_entities, steps, features)] * bool(
+                self.enricher.fields.entities
+            )
+            run_all(of_cells, is_long=is_long)
             features = self._as_scored(features, steps)
             standardise(self._moments, steps.targets, features, standard)
         scaled, raw = np.empty((2, count, len(self._columns)), np.float32)
@@ -210,7 +216,9 @@ class Auto(Learner):
             scaled, raw, in_order, steps.relative_weights, means, self._relevance.factors, not steps.only_scores
         )
         jobs, place = [job for member in self._members.values() for job in member.jobs(examples)], 0
-        for given in (means[None], *run_all(jobs, is_long=count >= _LEAST_SHARED_ROWS)):
+        observe = partial(self._relevance.observe, scaled, steps.targets, steps.relative_weights)
+        of_matrix = run_all([*[observe] * (not steps.only_scores), *jobs], is_long=is_long)
+        for given in (means[None], *of_matrix[-len(jobs) :]):
             put_scores(given, self._places[place : (place := place + len(given))], 0, scores)
         if self._voids:
             remembered = np.empty((self._lasting_places.max() + 1, count, self._outputs), np.float32)
@@ -218,7 +226,6 @@ class Auto(Learner):
         scored_at = self._as_served(scores, steps) if steps.kept_scores else _JUST_NOW
         blended = self._blend.run(scores, steps.targets, steps.relative_weights, steps.learned, scored_at)
         if not steps.only_scores:
-            self._relevance.observe(scaled, steps.targets, steps.relative_weights)
             self._screen.observe(steps, self.enricher.fields, blended)
         if self._voids:
             self._voids.run(examples, steps.void_targets, steps.void_log_odds, remembered, blended)
@@ -229,7 +236,7 @@ class Auto(Learner):
         places = self._places[-len(self._sparse.descriptions) - 1 :]
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))
-            found = self.enricher.enrich(steps[span], features[span], self._outputs)
+            found = self.enricher.tokenise(steps[span], features[span], self._outputs)
             given = targets[span], steps.relative_weights[span], offsets[span], not steps.only_scores
             sparse = self._sparse.run(rows := TokenRows(found.singles, found.pairs, *given))
             if self._voids:
@@ -315,6 +322,12 @@ class Auto(Learner):
             member.load(part_of(stored, name))
         self._fit_blend(is_new=False)
         self._grow_members()
+
+
+@typed_once
+@kernel
+def _blank(features: Singles) -> None:
+    features.fill(math.nan)
 
 
 @typed_once
