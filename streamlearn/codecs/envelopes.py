@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -48,6 +50,8 @@ class Envelope:
         """JSON records without their schemas, which are most of their bytes. Any that is odd stays as it is."""
         if self._name == "none":
             return texts
+        if self._head and not self._head[1] and (payloads := _after_head(texts, self._head[0])):
+            return payloads
         return [self._payload_text(text) if text and text.startswith(_SCHEMA_KEY) else text for text in texts]
 
     def _payload_text(self, text: bytes) -> bytes:
@@ -102,6 +106,19 @@ class Envelope:
         except _MISFITS:
             raise Unusable(Reason.INVALID_RECORD, "the record's `payload` doesn't fit its `schema`") from None
         return record["payload"]
+
+
+def _after_head(texts: Sequence[Any], head: bytes) -> list[bytes]:
+    """The payloads, with no Python for each, if all records have this head. Otherwise none."""
+    if not (
+        all(texts) and all(map(bytes.startswith, texts, repeat(head))) and all(map(bytes.endswith, texts, repeat(b"}")))
+    ):
+        return []
+    return (
+        list(map(itemgetter(slice(len(head), -1)), texts))
+        if max(map(len, texts), default=0) <= MAX_RECORD_BYTES
+        else []
+    )
 
 
 def _change(record: Any) -> Any:

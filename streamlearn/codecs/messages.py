@@ -170,8 +170,7 @@ def _sizes(items: Sequence[Any]) -> NDArray[np.int64]:
 
 
 def _total_bytes(items: Sequence[Any]) -> int:
-    """Joining them is quicker than asking each for its length. Filtering out None takes as long again."""
     try:
-        return len(b"".join(items))
+        return sum(map(len, items))
     except TypeError:
-        return len(b"".join(filter(None, items)))
+        return sum(map(len, filter(None, items)))

@@ -19,9 +19,10 @@ from streamlearn.kafka.fetching import (
 
 _KNOWN_FOR_S = 60.0
 _FEW_PARTITIONS = 2
-# A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for this long. Two
-# such fetches fit in a commit's interval. The merge of many partitions holds a record back for just two.
-_LINGER_MS, _MERGED_LINGER_MS = 45, 50
+# A batch and a fetch each have a fixed cost, so at a steady rate the broker collects records for a while. Each shard
+# has batches of its own, so the worker waits that long for each, up to what lets two fit in a commit's interval.
+# The merge of many partitions holds a record back for just two fetches.
+_LINGER_MS, _LONGEST_LINGER_MS, _MERGED_LINGER_MS = 10, 45, 50
 _USERS_OWN_PACE = frozenset(
     {"fetch.wait.max.ms", "fetch.min.bytes", "fetch.max.bytes", "max.partition.fetch.bytes", "fetch.message.max.bytes"}
 )
@@ -39,12 +40,17 @@ class Fetcher:
             # The merge needs a little of every partition. It pauses those that are ahead, which loses their queue.
             defaults = defaults | {"max.partition.fetch.bytes": FETCH_BYTES // 2, "queued.max.messages.kbytes": 4096}
             linger_ms = _MERGED_LINGER_MS
-        # How long a broker may hold a record back to send it with others.
+        # How long a record may be held back to come with others.
         self.linger_s = self._delivered_s = 0.0
-        if _USERS_OWN_PACE.isdisjoint(cluster.config.kafka):
-            self.linger_s = linger_ms / 1000
+        self._linger_ms = linger_ms * _USERS_OWN_PACE.isdisjoint(cluster.config.kafka)
+        self.serve(1)
+        if self._linger_ms:
             defaults = defaults | {"fetch.wait.max.ms": linger_ms, "fetch.min.bytes": FETCH_BYTES}
         self._consumer = new_reader(cluster.clients, defaults)
+
+    def serve(self, shards: int) -> None:
+        """Say among how many shards a poll's records are shared out."""
+        self.linger_s = max(min(shards * self._linger_ms, _LONGEST_LINGER_MS), self._linger_ms) / 1000
 
     def start(self, partition: Partition, offset: int) -> None:
         """Fetch a partition that is not being fetched."""

@@ -129,6 +129,7 @@ class Worker:
         self._group.poll()
         self._assignment.update()
         self._intake.resume()
+        self._fetcher.serve(len(self._assignment.running))
         timeout_s = min(self._intake.time_left_s, self._committer.time_left_s)
         if not self._assignment.is_ready:
             timeout_s = min(timeout_s, _POLL_WHILE_RESTORING_S)
