@@ -19,6 +19,7 @@ from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
 from streamlearn.compiled import precompiled
+from streamlearn.compiled.inlining import HelperCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +27,7 @@ _PACKAGE = Path(__file__).parents[1]
 # These hold no compiled code, and the layers that do can't import from them.
 NEVER_COMPILED = ("cli", "commands", "serve", "worker", "observe", "kafka", "estimators", "datafiles")
 _OLD_FOLDERS_KEPT = 3
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _cached: set[Any] = set()
 # Every kernel that has been imported, by its full name.
 KERNELS: dict[str, Any] = {}
@@ -73,7 +75,7 @@ def kernel(function: F) -> F:
 
 
 def _dispatcher(function: Callable[..., Any], name: str) -> Any:
-    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    jit = functools.partial(numba.njit, function, nogil=True, **_OPTIONS)
     user_wide = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for root in filter(None, [numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_wide]):
         # Numba raises RuntimeError for a folder that it can't write to.
@@ -89,7 +91,7 @@ def _dispatcher(function: Callable[..., Any], name: str) -> Any:
 
 def inlined(function: F) -> F:
     """Make a helper part of the compiled functions that call it. It can't allocate or return an array."""
-    return cast(F, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return cast(F, register_jitable(forceinline=True, pipeline_class=HelperCompiler, **_OPTIONS)(function))
 
 
 @functools.cache

@@ -22,7 +22,7 @@ from streamlearn.codecs.messages import Messages
 from streamlearn.compiled.compiling import NotCached, only_from_cache
 from streamlearn.config.settings import FeaturesConfig, ShardSettings
 from streamlearn.model.model import Model
-from streamlearn.records import Table
+from streamlearn.records import Cells
 from streamlearn.shard.shard import Shard
 from streamlearn.steps import Steps
 from streamlearn.worker.pipeline import Pipeline
@@ -35,6 +35,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _LOOK_EVERY_S = 0.05
 # Enough of the made-up stream to meet every kind of field, and to restore a shard that has met them.
 _BATCH_SIZES = (20, 2)
+_LABELS_FOR_TREES = 20
 
 
 def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hurry: bool = False) -> None:
@@ -73,7 +74,7 @@ def warm_up_formats(formats: Container[str | None], settings: ShardSettings, sto
 
 @contextlib.contextmanager
 def compiling_ahead(settings: ShardSettings) -> Iterator[IO[bytes] | None]:
-    """Have a child compile what any stream needs, starting with the learner, while the caller gets on with its own.
+    """Have a child compile the learner, while this process compiles the rest of what any stream needs.
 
     Gives a pipe that ends once the learner is cached, or None if no child is needed or can be started.
     """
@@ -83,7 +84,8 @@ def compiling_ahead(settings: ShardSettings) -> Iterator[IO[bytes] | None]:
         pipe = None
         if not _runs_from_cache(_run_learner, settings):
             with contextlib.suppress(OSError):
-                pipe = stack.enter_context(_child("numbers", settings, PIPE)).stdout
+                pipe = stack.enter_context(_child("learner", settings, PIPE)).stdout
+                _run_without_learner(settings)
         yield pipe
 
 
@@ -115,18 +117,20 @@ def _run_learner(settings: ShardSettings) -> None:
     """On plain numbers, which is all that it can take without the rest of the shard."""
     model = Model(ShardSettings(model=settings.model))
     model.learner.grow(np.zeros(1, np.bool_), 2 if settings.model.task == "multiclass" else 1)
-    steps = Steps.scoring(model.read(Table((), np.zeros((1, 0)))), np.zeros(1, np.int64))
-    steps.targets, steps.remembered_targets, steps.raw = np.ones(1), np.ones(1), np.ones((1, 1))
-    steps.learned = np.zeros(1, np.int64)
-    steps.relative_weights = np.ones(1)
-    model.learner.run(np.ones((1, 1), np.float32), steps)
+    rows = _LABELS_FOR_TREES
+    cells = Cells(
+        (), np.zeros(0, np.int64), np.zeros(rows + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.int64)
+    )
+    steps = Steps(cells, np.zeros(rows, np.int64), np.ones(rows, np.bool_), np.ones(rows))
+    steps.targets = steps.remembered_targets = steps.relative_weights = steps.codes
+    steps.raw, steps.learned = np.ones((rows, 1)), np.arange(rows)
+    model.learner.run(np.ones((rows, 1), np.float32), steps)
 
 
-def _run_numbers(settings: ShardSettings) -> None:
-    _run_learner(settings)
-    # This ends the parent's pipe.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    Pipeline(Shard(settings)).process(Messages.of_events([None], [b'{"features":{"x":1},"label":1}']))
+def _run_without_learner(settings: ShardSettings) -> None:
+    shard = Shard(settings)
+    shard.model.learner.run = lambda matrix, steps: np.zeros((len(steps), 1))  # type: ignore[method-assign]
+    Pipeline(shard).process(Messages.of_events([None], [b'{"features":{"x":1},"label":1}']))
 
 
 def _run_shard(settings: ShardSettings) -> None:
@@ -137,7 +141,6 @@ _PARTS: dict[str, Callable[[ShardSettings], None]] = {
     "avro": lambda _: run_avro(),
     "protobuf": lambda _: run_protobuf(),
     "learner": _run_learner,
-    "numbers": _run_numbers,
     "shard": _run_shard,
 }
 
