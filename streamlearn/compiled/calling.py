@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from numba import typeof
+from numba import config, typeof
 
 from streamlearn.compiled.tape import RECORDING, Callee
 
@@ -26,6 +26,8 @@ def typed_once(dispatcher: F) -> F:
             types = tuple(typeof(argument) for argument in arguments)
             compiled = cast(Any, dispatcher).compile(types)
             callee, entry_point = Callee(cast(Any, dispatcher).overloads[types]), compiled
+        if config.BOUNDSCHECK and tuple(map(typeof, arguments)) != callee.types:
+            raise TypeError(f"{dispatcher.__name__} was called with other types than at first")
         if tape := RECORDING.get():
             tape.add(callee, arguments)
             return 0

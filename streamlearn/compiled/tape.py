@@ -37,7 +37,7 @@ class Callee:
     """A kernel that returns an integer or nothing, as Numba compiled it for one signature."""
 
     def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
+        self._compiled, self.types = compiled, compiled.signature.args
 
     @cached_property
     def pack(self) -> Callable[..., bytes]:

@@ -111,7 +111,7 @@ class ColumnMap(Stored):
                 admit(wanted)
 
     def _admit(self, cells: Cells, wanted: Integers, count: int) -> None:
-        """Add what one row has earned, as far as there is room, in the natural order of its names. It is encoded next."""
+        """Add what one row has earned, as far as there is room, in the natural order of its names."""
         due, self._old_fields = wanted[:count].tolist(), len(self._fields)
         new_fields, new_columns = [], []
         for cell, field, category in sorted(due, key=lambda d: natural_order(cells.names[cells.fields[d[0]]])):

@@ -67,7 +67,7 @@ class Column(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What a table's names say: the names of its cells and their keys, and its columns, also as the kernel takes them."""
+    """What a table's names say: those of its cells with their keys, and its columns, also as the kernel takes them."""
 
     names: tuple[str, ...]
     keys: Integers

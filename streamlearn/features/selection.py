@@ -29,7 +29,12 @@ class Selection:
         self._sources = pattern_of(
             tuple(name.rpartition(".")[0] for name in config.include if "." in name), nested=False
         )
-        self.keeps = lru_cache(_REMEMBERED_NAMES)(lambda name: included.match(name) and not self._excluded.match(name))
+        self._is_chosen = lru_cache(_REMEMBERED_NAMES)(
+            lambda name: included.match(name) and not self._excluded.match(name)
+        )
+
+    def keeps(self, name: str) -> bool:
+        return self._keeps_all or bool(self._is_chosen(name))
 
     def apply(self, table: Table, *, spares_sources: bool = True) -> Table:
         """Maps and the sources of derived fields are spared for the `Reader`, which then applies this again."""

@@ -122,7 +122,7 @@ def _run(
                 scores[member, row, output] -= scores[0, row, output]
                 score += blend.weights[member] * scores[member, row, output]
             blended[row, output] = scratch.scores[output] = score
-        lag = np.float32(learned[row]) - scored_at[row] if len(scored_at) else np.float32(0)
+        lag: float = np.float32(learned[row]) - scored_at[row] if len(scored_at) else 0.0
         if math.isnan(targets[row] + lag):
             continue
         lag = min(max(lag, 0.0), learned[row])

@@ -1,8 +1,9 @@
 """`auto`: the features of each row, the members' scores on them, and one blend of those scores."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from msgspec import to_builtins
@@ -217,7 +218,8 @@ class Auto(Learner):
         )
         jobs, place = [job for member in self._members.values() for job in member.jobs(examples)], 0
         observe = partial(self._relevance.observe, scaled, steps.targets, steps.relative_weights)
-        of_matrix = run_all([*[observe] * (not steps.only_scores), *jobs], is_long=is_long)
+        of_all: list[Callable[[], Any]] = [*jobs] if steps.only_scores else [observe, *jobs]
+        of_matrix = run_all(of_all, is_long=is_long)
         for given in (means[None], *of_matrix[-len(jobs) :]):
             put_scores(given, self._places[place : (place := place + len(given))], 0, scores)
         if self._voids:
@@ -232,7 +234,7 @@ class Auto(Learner):
         return blended
 
     def _run_tokens(self, steps: Steps, targets: Doubles, offsets: Singles, features: Singles, scores: Singles) -> None:
-        """Fill in the derived features, and the last scores: the categories' votes in multiclass, and the sparse ones."""
+        """Fill in derived features, and the last scores: the categories' votes in multiclass, and the sparse ones."""
         places = self._places[-len(self._sparse.descriptions) - 1 :]
         for start in range(0, len(steps), _TOKEN_ROWS_AT_ONCE):
             span = slice(start, min(start + _TOKEN_ROWS_AT_ONCE, len(steps)))

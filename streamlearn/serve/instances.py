@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.record import Record, Unusable, check_carried, encode_copied
-from streamlearn.config.settings import Config
+from streamlearn.config.settings import WHOLE_RECORD, Config
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.columns import shown_name
 from streamlearn.features.reading import list_field_of
@@ -75,11 +75,20 @@ class InstanceReader:
     def __init__(self, config: Config) -> None:
         records = config.records
         self._layout = RecordLayout(records.events, records.predictions.copy_fields)
-        self._features = records.events.features
+        events, self._features = records.events, records.events.features
+        # The keys at which paths start, or None if all are features or an envelope has its own.
+        paths = (events.features, events.value or "", *events.parts, *records.predictions.copy_fields)
+        starts = {path[:at] for path in paths for at, letter in enumerate(f"{path}.") if letter == "."}
+        self._read_keys = starts if events.features != WHOLE_RECORD and events.envelope == "none" else None
 
     def instances(self, request: Request, partition_count: int) -> list[Instance]:
         """Raises InputError for the first event that can't be used."""
         events, context, keys, partitions, _ = request
+        if context and self._read_keys and (unread := [key for key in context if key not in self._read_keys]):
+            raise InputError(
+                f"`context` is a part of an event, and the layout reads nothing at {quoted(unread[0])}: "
+                f"features go under {quoted(self._features)}"
+            )
         instances, now_ms = [], time.time_ns() // 1_000_000
         for at, (event, key, partition) in enumerate(zip(events, keys, partitions, strict=True)):
             try:

@@ -156,7 +156,7 @@ class Shard(Stored):
         """In a binary task, reasons are usually for the positive predictions alone."""
         if self.settings.model.task != "binary" or self.settings.predictions.reasons_for == "all":
             return chosen
-        return chosen[steps.predicted[chosen] == self.model.classes.positive]
+        return np.compress(steps.predicted[chosen] == self.model.classes.positive, chosen)
 
     def unexplained(self, steps: Steps) -> Predictions | None:
         """What `predict` gives for steps that its model has scored, unless one of them must have reasons."""

@@ -9,9 +9,6 @@ import pytest
 from benchmarks.__main__ import BENCHMARKS, main, new_parser
 from benchmarks.streams import CHECKOUT
 
-# The docs have no figures for these yet.
-UNMEASURED = {"candidates", "first-evaluate", "interfaces", "one-event"}
-
 
 def test_alone_it_lists_every_benchmark(capsys):
     main([])
@@ -21,8 +18,7 @@ def test_alone_it_lists_every_benchmark(capsys):
 def test_the_docs_use_every_benchmark_and_only_options_that_exist():
     pages = "\n".join(path.read_text() for path in (CHECKOUT / "docs").rglob("*.md"))
     commands = re.findall(r"python -m benchmarks ([a-z][^`\n]*)", pages)
-    used = {new_parser().parse_args(shlex.split(command)).benchmark for command in commands}
-    assert used | UNMEASURED == set(BENCHMARKS)
+    assert {new_parser().parse_args(shlex.split(command)).benchmark for command in commands} == set(BENCHMARKS)
 
 
 def test_figures_go_to_standard_output_and_progress_to_standard_error(capsys):

@@ -7,7 +7,7 @@ import pytest
 
 from streamlearn.errors import InputError
 from streamlearn.records import EVENTS, LABELS
-from streamlearn.serve.instances import InstanceReader
+from streamlearn.serve.instances import InstanceReader, read_request
 from tests.support.foreign import config_with, decode, rows_of
 
 # One document as MongoDB's Java library (bson 5.15.0) writes it: in strict mode, which the connector uses, and in
@@ -77,6 +77,6 @@ def test_an_update_without_its_document_names_the_connectors_setting(source, mor
 def test_a_document_that_cannot_be_read_is_refused_with_the_cause_by_the_worker_and_by_serve(after, detail):
     (letter,) = decode(CONFIG, [json.dumps(change(after)).encode()]).dead_letters
     with pytest.raises(InputError) as refusal:
-        InstanceReader(CONFIG).read(json.dumps({"instances": [change(after)]}).encode(), 1)
+        InstanceReader(CONFIG).instances(read_request(json.dumps({"instances": [change(after)]}).encode()), 1)
     assert detail in letter.detail
     assert detail in str(refusal.value)

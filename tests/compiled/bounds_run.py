@@ -18,11 +18,14 @@ from streamlearn.compiled.compiling import NEVER_COMPILED, inlined, kernel
 from streamlearn.compiled.vector import LANES, load, store
 from streamlearn.config.settings import PredictionExtras
 from streamlearn.features.cells import count_rows
+from streamlearn.model.one_row import OneRow
 from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
+from streamlearn.values.table import flatten
 from streamlearn.worker.pipeline import Pipeline
 from streamlearn.worker.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tests.codecs import test_avro_json, test_protobuf_json
+from tests.features.test_row_reading import NUMBERS, WORDS
 from tests.support.batches import Record, messy_records, replay, settings_for
 from tests.support.events import messages_of, ring_events
 from tests.support.monitored import monitored, shop
@@ -129,6 +132,19 @@ def run_with_stakes(task):
     return len(replay(settings, records, np.cumsum(BATCH_SIZES).tolist(), [700], topics=("a", "b"))[1].predictions)
 
 
+def run_row_by_row(settings):
+    """On tapes, with rows that grow until they outgrow the arrays, and values of every kind."""
+    model = Shard(settings).model
+    one_row, events = OneRow(model), shop_events(settings.model.task, 400)
+    events[300:300] = [past_every_limit(at) | {"label": events[0]["label"]} for at in range(3)]
+    for at, event in enumerate(events):
+        row = flatten(event["features"]) | {"odd_at": [*WORDS, *NUMBERS][at % (len(WORDS) + len(NUMBERS))]}
+        if one_row.put(row, 1000 * at):
+            one_row.score()
+            one_row.learn(model.read_labels([event["label"]])[0].item())
+    return model.learned
+
+
 def shifting(task):
     """Values that come and go, a shift that returns a day later, and more fields than are watched."""
     events = shop(6000, task)
@@ -154,6 +170,7 @@ def run_everything():
             yield run(settings_for(task, late=late), stream(task, late=True))
         yield run(shop_settings(task, max_table_mib=1), shop_events(task, 2500))
         yield run_with_stakes(task)
+        yield run_row_by_row(shop_settings(task, max_table_mib=1))
         yield run(monitored(task, ("city", "shop"), late={}), shifting(task))
         extras = PredictionExtras(reasons=2, interval=0.9 if task == "regression" else None)
         for late in ({}, {"window_s": 30_000.0}):

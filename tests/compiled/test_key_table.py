@@ -9,6 +9,12 @@ from streamlearn.errors import StateError
 ROW_BYTES = 16
 
 
+@pytest.fixture(autouse=True)
+def without_prefetching(monkeypatch):
+    """It exists only in compiled code, and changes no result."""
+    monkeypatch.setattr("streamlearn.compiled.key_table.prefetch", lambda *_: None)
+
+
 def visit(table, key):
     """Count a sighting of the key in its row, and return that count."""
     parts = table.parts(1)

@@ -23,7 +23,7 @@ from streamlearn.datafiles import FileOptions, open_events
 from streamlearn.datafiles.cells import TextColumns
 from streamlearn.datafiles.rows import Findings, Roles
 from streamlearn.estimators import river, sklearn
-from streamlearn.serve.instances import InstanceReader
+from streamlearn.serve.instances import InstanceReader, read_request
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.values.table import table_from_flat_rows
@@ -121,7 +121,7 @@ def test_every_way_in_gives_the_same_model_and_the_same_scores(tmp_path_factory,
 
     ((_, batch),) = Decoder().decode(messages_of(events)).parts
     expected = shard.predict(batch.features, batch.times_ms, None).scores.tolist()
-    instances = InstanceReader(config_with()).read(json.dumps({"instances": events}).encode(), 1)
+    instances = InstanceReader(config_with()).instances(read_request(json.dumps({"instances": events}).encode()), 1)
     served = shard.predict(table_from_flat_rows([own.record.features for own in instances]), batch.times_ms, None)
     assert served.scores.tolist() == expected
 

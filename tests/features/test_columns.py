@@ -6,12 +6,16 @@ import pytest
 from streamlearn.compiled.hashing import hash_texts
 from streamlearn.config.settings import FeaturesConfig
 from streamlearn.errors import InputError
-from streamlearn.features.cells import cells_of
 from streamlearn.features.columns import ColumnMap, FieldDescription
 from streamlearn.features.columns_kernel import MAX_CATEGORIES, MAX_FIELD_CATEGORIES, MAX_FIELDS, VALUE_COUNTERS, Limits
 from streamlearn.features.encoder import MAX_UNSCALED, Encoder
+from streamlearn.features.reading import Reader, Reading
 from streamlearn.records import Table
 from tests.support.batches import table_of
+
+
+def cells_of(table):
+    return Reader(FeaturesConfig(), Reading(kinds=()), gives_terms=False).read(table)
 
 
 def feed(encoder, rows, learn=True):

@@ -59,7 +59,7 @@ def mistakes(x, truth):
 def admitted(task, x, targets):
     counts = rows.blank_counts(x.shape[1])
     counts.appearances[:] = rows.ADMIT_AFTER
-    return rows.sparse_rows(counts, task, examples(x, targets))
+    return rows.sparse_rows(counts, task, examples(x, targets), np.arange(x.shape[1]), np.ones(x.shape[1], np.float32))
 
 
 class OneDual:

@@ -333,11 +333,11 @@ def test_large_bodies_in_hand_are_bounded_and_leave_room_for_small_ones(ring, mo
 def test_large_requests_are_decoded_one_at_a_time(ring, monkeypatch):
     score, scoring, most = Scorer.score, set(), []
 
-    async def watched(scorer, instances, body_bytes, *, explains):
+    async def watched(scorer, instances, *, explains):
         scoring.add(id(instances))
         most.append(len(scoring))
         try:
-            return await score(scorer, instances, body_bytes, explains=explains)
+            return await score(scorer, instances, explains=explains)
         finally:
             scoring.remove(id(instances))
 
@@ -427,3 +427,50 @@ def test_unread_answers_are_bounded_and_leave_room_for_small_ones(ring, monkeypa
         wait_until(lambda: ring.ask(PREDICT, MANY) == refusal, "a refusal")
         assert ring.predict([EVENT])
     wait_until(lambda: ring.ask(PREDICT, MANY)[0] == 200, "room")
+
+
+@pytest.mark.parametrize("count", [1, 3, 100, 2000])
+def test_a_context_gives_each_instance_what_it_lacks(start, count):
+    config = config_of(features=SHOP, records={"predictions": {"copy_fields": ["features.zip"]}})
+    events = shop_events("binary", 500)
+    running = start(config, [trained(config, events)])
+    shared = {"customer": "customer-3", "note": "refund please", "tags": ["new"], "zip": 10_001, "amount": 1}
+    own = [
+        {"merchant": f"merchant-{at % 30}", "amount": at or None} | ({"tags": []} if at % 2 else {})
+        for at in range(count)
+    ]
+    context, time = {"features": shared, "time": events[-1]["time"]}, {"time": events[-1]["time"]}
+    answers = running.predict([{"id": at, "features": row} for at, row in enumerate(own)], context=context)
+    assert answers == running.predict([{"id": at, "features": shared | row, **time} for at, row in enumerate(own)])
+    assert answers != running.predict([{"id": at, "features": row, **time} for at, row in enumerate(own)])
+
+
+def test_reading_one_instance_takes_nothing_from_the_context_of_the_next(start):
+    config = config_of(records={"events": {"features": ".", "time": "meta.at"}})
+    events = [{"x": at % 5, "meta": {"at": 1_700_000_000 + 3600 * at}, "label": at % 24 > 12} for at in range(600)]
+    running = start(config, [trained(config, events)])
+    first, second = running.predict([{"x": 1}, {"x": 1}], context={"meta": {"at": 1_700_000_000}})
+    assert first == second == running.predict([{"x": 1, "meta": {"at": 1_700_000_000}}])[0]
+
+
+def test_inputs_stand_for_instances(ring):
+    assert ring.ask(PREDICT, {"inputs": [EVENT]}) == ring.ask(PREDICT, {"instances": [EVENT]})
+    assert ring.response.status == 200
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"instances": [EVENT], "contxt": {}}, "the unknown key 'contxt': expected instances, inputs, context, keys"),
+        ({"instances": [EVENT], "inputs": [EVENT]}, "not both"),
+        ({"inputs": {"x": [1]}}, "the body must be"),
+        ({"instances": [EVENT], "context": [1]}, "`context` must be an object"),
+        ({"instances": [EVENT] * 5000, "context": {"a": "b" * 5000}}, "the limit is 16,777,216"),
+        ({"instances": [EVENT], "context": {"x": 1}}, "the layout reads nothing at 'x'"),
+    ],
+    ids=["a misspelt key", "both lists", "columns", "a list for a context", "a huge context", "bare features"],
+)
+def test_a_request_that_may_not_mean_what_it_would_get_is_refused(ring, body, cause):
+    status, answer = ring.ask(PREDICT, body)
+    assert status == 400
+    assert cause in answer["error"]

@@ -128,7 +128,7 @@ def test_a_state_topic_that_kafka_would_compact_is_refused_by_name(deploy):
 @pytest.mark.parametrize(
     ("kafka", "partitions", "expected"),
     [
-        ({}, 1, (0.045, 45, 2**15)),
+        ({}, 1, (0.01, 10, 2**15)),
         ({}, 256, (0.05, 50, 2**15)),
         ({"fetch.min.bytes": 1}, 1, (0, 100, "1")),
         ({"fetch.wait.max.ms": 500}, 64, (0, "500", None)),
@@ -193,3 +193,12 @@ def test_a_producer_queue_that_keeps_filling_loses_and_repeats_nothing(deploy):
     deployment.send(events)
     deployment.start_worker().wait_for("predictions_total", 300)
     assert deployment.predictions(300) == unbroken_run(deployment.config.shard_settings, events)
+
+
+def test_a_worker_collects_records_for_longer_the_more_shards_they_are_shared_among(monkeypatch):
+    monkeypatch.setattr("streamlearn.kafka.fetching.Consumer", dict)
+    fetcher, lingers_s = Fetcher(Cluster(config_with(kafka={"bootstrap.servers": "127.0.0.1:1"})), 1), []
+    for shards in (0, 1, 3, 64):
+        fetcher.serve(shards)
+        lingers_s.append(fetcher.linger_s)
+    assert lingers_s == [0.01, 0.01, 0.03, 0.045]
