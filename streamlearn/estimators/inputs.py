@@ -1,8 +1,9 @@
 """Python rows and data frames to a table, read as events' features are."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from datetime import UTC, datetime
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 from streamlearn.errors import InputError, quoted
 from streamlearn.model.model import Times
@@ -10,7 +11,7 @@ from streamlearn.model.one_row import OneRow
 from streamlearn.records import Table
 from streamlearn.values.python_values import plain
 from streamlearn.values.record_time import parse_time_ms
-from streamlearn.values.table import Row, finite_or_none, flatten, table_from_flat_rows
+from streamlearn.values.table import Row, are_flat, finite_or_none, flatten, table_from_flat_rows
 
 
 class _Date(str):
@@ -47,16 +48,26 @@ def put_row(one_row: OneRow, row: Any, time: str | None, epoch_unit: EpochUnit) 
 
 def _flat_rows(rows: Iterable[Any], time: str | None, epoch_unit: EpochUnit) -> tuple[list[Row], Times]:
     if hasattr(rows, "columns"):
-        rows = frame_rows(rows)
+        columns, count = frame_columns(rows), len(cast(Sized, rows))
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)] or [{}] * count
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise InputError("expected a list of rows: put a single row in a list")
-    features = [plain(row, _Date) for row in rows]
+    flat = list(rows)
+    values = chain.from_iterable(map(dict.values, flat))
+    if {dict}.issuperset(map(type, flat)) and are_flat(set(chain.from_iterable(flat)), values):
+        flat = flat if time is None else list(map(dict.copy, flat))
+        return flat, _taken_times(flat, time)
+    features = [plain(row, _Date) for row in flat]
     for number, row in enumerate(features):
         if not isinstance(row, dict | list):
             raise InputError(f"row {number} is {quoted(row)}, not a dict or a list of features")
     flat = list(map(flatten, features))
-    times = None if time is None else [_time_ms(finite_or_none(row.pop(time, None))) for row in flat]
+    times = _taken_times(flat, time)
     return [_with_dates(row, epoch_unit) for row in flat], times
+
+
+def _taken_times(rows: list[Row], time: str | None) -> Times:
+    return None if time is None else [_time_ms(finite_or_none(row.pop(time, None))) for row in rows]
 
 
 def _time_ms(value: Any) -> int | None:
@@ -76,9 +87,14 @@ def _epoch_s(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def frame_rows(frame: Any) -> list[Any]:
-    """The rows of a PyArrow, Polars or pandas table, which when iterated would give its columns."""
-    for method in ("to_pylist", "to_dicts"):
-        if hasattr(frame, method):
-            return list(getattr(frame, method)())
-    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+def frame_columns(frame: Any) -> dict[Any, list[Any]]:
+    """Those of a PyArrow, Polars or pandas table, with None for what is missing. Raises InputError."""
+    if hasattr(frame, "to_pydict"):
+        columns = dict(frame.to_pydict())
+    elif hasattr(frame, "get_columns"):
+        columns = {column.name: column.to_list() for column in frame.get_columns()}
+    else:
+        columns = {name: column.astype(object).where(column.notna(), None).tolist() for name, column in frame.items()}
+    if len(columns) < frame.shape[1]:
+        raise InputError("two of the data frame's columns have the same name")
+    return columns

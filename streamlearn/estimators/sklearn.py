@@ -14,12 +14,13 @@ from streamlearn.config.settings import MAX_CLASSES
 from streamlearn.errors import ConfigError, InputError, quoted
 from streamlearn.estimators.arguments import Parameters
 from streamlearn.estimators.held import HeldModel, checked_weights
-from streamlearn.estimators.inputs import frame_rows
+from streamlearn.estimators.inputs import frame_columns
 from streamlearn.estimators.sparse import fullest_columns, longest_row, table_of_sparse
 from streamlearn.features.columns_kernel import MAX_FIELDS
 from streamlearn.model.model import Times
 from streamlearn.records import Table
 from streamlearn.values.labels import MAX_TARGET
+from streamlearn.values.table import are_flat, table_from_cells
 
 try:
     from scipy.sparse import csr_array, issparse
@@ -131,7 +132,7 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
             return validate_data(self, X, *y, **options, **_OBJECT_RULES)
         # A data frame's own conversion would first bring its columns to one type.
         validate_data(self, X, reset=options.pop("reset"), skip_check_array=True)
-        cells = np.fromiter(chain.from_iterable(row.values() for row in frame_rows(X)), object).reshape(X.shape)
+        cells = np.fromiter(chain.from_iterable(frame_columns(X).values()), object).reshape(X.shape[::-1]).T
         return check_X_y(cells, *y, **options, **_OBJECT_RULES) if y else check_array(cells, **_OBJECT_RULES)
 
     def _table_of(self, X: Any) -> tuple[Table, Times]:
@@ -140,6 +141,8 @@ class _Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         names, X = self._names(), X.toarray() if issparse(X) else X
         if X.dtype != object and self.time is None:
             return Table(names, X), None
+        if self.time is None and are_flat(names, cells := X.ravel().tolist()):
+            return table_from_cells(names, cells, len(X)), None
         rows = (dict(zip(names, row, strict=True)) for row in X.tolist())
         return self._model.table_of(rows, self.time)
 

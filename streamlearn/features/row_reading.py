@@ -15,7 +15,7 @@ from streamlearn.features.text import LOOKS_LIKE_TEXT
 from streamlearn.records import Cells
 from streamlearn.values.kinds import KINDS, KindReader, Role
 from streamlearn.values.numbers import EXACT_BELOW
-from streamlearn.values.table import MAX_NAME_LENGTH, read_scalar
+from streamlearn.values.table import are_flat, read_scalar
 
 # A row with more than these takes a table.
 _MOST_NAMES, _MOST_CELLS = 2048, 2**14
@@ -54,7 +54,7 @@ class RowReader:
     def _layout_of(self, names: tuple[Any, ...]) -> Layout | None:
         if layout := self._layouts.get(names):
             return layout
-        if not all(type(name) is str and len(name) <= MAX_NAME_LENGTH for name in names) or self.source.has_maps(names):
+        if not are_flat(names, ()) or self.source.has_maps(names):
             return None
         if self._layout_bytes > _REMEMBERED_LAYOUT_BYTES:
             self._layouts, self._layout_bytes = {}, 0

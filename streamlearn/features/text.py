@@ -3,6 +3,7 @@
 Scripts are told by fixed ranges of code points, so that no stored model depends on a version of Unicode's tables.
 """
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -64,7 +65,7 @@ def has_text(words: Iterable[str]) -> bool:
 def folded(text: str) -> bytes:
     """The text as `add_words` takes it. Letter case doesn't count."""
     text = text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
-    return text.encode("utf-32-le", "surrogatepass")
+    return codecs.utf_32_le_encode(text, "surrogatepass")[0]
 
 
 @inlined

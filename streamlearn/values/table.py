@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, zip_longest
 from typing import Any
@@ -30,8 +30,15 @@ Row = dict[str, Any]
 Changes = dict[str, dict[int, tuple[float, str | None]]]
 
 _PLAIN = frozenset({float, int, bool, type(None)})
-_SCALAR = _PLAIN | {str}
+_SCALAR, _TEXT = _PLAIN | {str}, frozenset({str, type(None)})
 _NUMBER_OR_BLANK = re.compile(rf"\s*+(?:{PLAIN.pattern}|[+-]?(?:nan|inf|infinity))?\s*+", re.ASCII | re.IGNORECASE)
+_ANY_NUMBER_OR_BLANK = re.compile(rf"\0(?:{_NUMBER_OR_BLANK.pattern})\0", _NUMBER_OR_BLANK.flags)
+
+
+def are_flat(names: Collection[Any], values: Iterable[Any]) -> bool:
+    """Whether rows with these names and values are as `flatten` would give them."""
+    are_names = len(names) <= MAX_FIELDS and all(type(name) is str and len(name) <= MAX_NAME_LENGTH for name in names)
+    return are_names and _SCALAR.issuperset(map(type, values))
 
 
 def flatten(features: Row | list[Any]) -> Row:
@@ -91,6 +98,9 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
 
     def read(column: int) -> None:
         values = cells[column::width]
+        if _are_words(values):
+            words[column], cells[column::width] = values, [None] * rows
+            return
         number_of, word_of = _read_distinct(values)
         cells[column::width] = map(number_of.get, values)
         if word_of:
@@ -113,6 +123,14 @@ def table_from_cells(names: tuple[str, ...], cells: list[Any], rows: int) -> Tab
             if int in set(map(type, cells[column::width])):
                 read(column)
     return Table(names, numbers, words)
+
+
+def _are_words(values: list[Any]) -> bool:
+    """Whether `read_scalar` would give each as it is. All are searched at once, so that ids and text cost no Python."""
+    if not _TEXT.issuperset(map(type, values)) or "" in values:
+        return False
+    texts = list(filter(None, values))
+    return max(map(len, texts)) <= MAX_WORD_LENGTH and not _ANY_NUMBER_OR_BLANK.search("\0".join(["", *texts, ""]))
 
 
 def _read_distinct(values: list[Any]) -> tuple[dict[Any, float], dict[Any, str]]:
