@@ -38,7 +38,7 @@ class Envelope:
 
     def __init__(self, name: EnvelopeName, label: str = "label") -> None:
         """`label` is the label's path."""
-        self._name, self._label = name, label
+        self.name, self._label = name, label
         self._has_warned = False
         self._schema: Any = None
         self._decimals: list[_Decimal] = []
@@ -48,7 +48,7 @@ class Envelope:
 
     def unwrapped(self, texts: Sequence[bytes | None]) -> Sequence[bytes | None]:
         """JSON records without their schemas, which are most of their bytes. Any that is odd stays as it is."""
-        if self._name == "none":
+        if self.name == "none":
             return texts
         if self._head and not self._head[1] and (payloads := _after_head(texts, self._head[0])):
             return payloads
@@ -84,20 +84,27 @@ class Envelope:
 
     def open(self, record: Any) -> Any:
         """What paths start at, or None for a record that holds no row. Raises Unusable."""
-        if self._name != "none" and isinstance(record, dict) and record.keys() == {"schema", "payload"}:
-            if record["payload"] is None:
-                return None
-            record = self._payload(record)
+        if self._is_wrapped(record) and (record := self._payload(record)) is None:
+            return None
         if not isinstance(record, (dict, list)):
             raise Unusable(Reason.INVALID_RECORD, "the record is a single value, not an object")
-        if self._name == "debezium":
+        if self.name == "debezium":
             return _change(record)
-        if self._name == "connect" and isinstance(record, dict):
+        if self.name == "connect" and isinstance(record, dict):
             clear_unavailable(record)
         return record
 
+    def unwrap(self, record: Any) -> Any:
+        """The record without its schema. Raises Unusable."""
+        return self._payload(record) if self._is_wrapped(record) else record
+
+    def _is_wrapped(self, record: Any) -> bool:
+        return self.name != "none" and isinstance(record, dict) and record.keys() == {"schema", "payload"}
+
     def _payload(self, record: dict[str, Any]) -> Any:
         """Connect writes decimals in Base64, which would read as categories."""
+        if record["payload"] is None:
+            return None
         try:
             if record["schema"] != self._schema:
                 self._decimals, self._schema = self._read_schema(record["schema"]), record["schema"]

@@ -16,7 +16,7 @@ def value_at(record: Any, path: str) -> Any:
         return record
     if "." not in path and isinstance(record, dict):
         return record.get(path)
-    for holder, key in _places(record, path):
+    for holder, key in places_of(record, path):
         return holder[key]
     return None
 
@@ -27,20 +27,20 @@ def remove(record: Any, paths: list[str]) -> None:
         if "." not in path and isinstance(record, dict):
             record.pop(path, None)
             continue
-        for holder, key in _places(record, path):
+        for holder, key in places_of(record, path):
             if isinstance(holder, dict):
                 del holder[key]
             else:
                 holder[key] = None
 
 
-def _places(record: Any, path: str) -> list[tuple[Any, Any]]:
+def places_of(record: Any, path: str) -> list[tuple[Any, Any]]:
     """Each object or list, with the key in it, that the path leads to."""
     places: list[tuple[Any, Any]] = []
     for name, rest in _splits(path):
         key = (name if name in record else None) if isinstance(record, dict) else _index_in(record, name)
         if key is not None:
-            places += [(record, key)] if rest is None else _places(record[key], rest)
+            places += [(record, key)] if rest is None else places_of(record[key], rest)
     return places
 
 

@@ -1,6 +1,7 @@
 """A shard's model as an estimator holds it."""
 
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ from streamlearn.model.model import Model, Times
 from streamlearn.model.one_row import OneRow
 from streamlearn.records import Label, Table
 from streamlearn.state.container import pack, unpack
-from streamlearn.stored import part_of, value_of
+from streamlearn.stored import State, part_of, value_of
 from streamlearn.values.stakes import read_weights, weight_fault
 
 _REMEMBERED_LABELS = 4096
@@ -25,9 +26,11 @@ _REMEMBERED_LABELS = 4096
 class HeldModel(Model):
     """Copying or pickling it goes through its checked state, which restores the arrays that compiled code needs."""
 
-    @cached_property
-    def _codes(self) -> dict[Label, float]:
-        return {}
+    def __init__(self, settings: ShardSettings, state: State | None = None) -> None:
+        super().__init__(settings, state)
+        self._codes: dict[Label, float] = {}
+        # Whoever uses `one_row` holds it, since another thread's row would change the arrays under compiled code.
+        self.turn = threading.Lock()
 
     @cached_property
     def one_row(self) -> OneRow:

@@ -89,9 +89,9 @@ def _epoch_s(text: str) -> float:
 
 def frame_columns(frame: Any) -> dict[Any, list[Any]]:
     """Those of a PyArrow, Polars or pandas table, with None for what is missing. Raises InputError."""
-    if hasattr(frame, "to_pydict"):
+    if hasattr(type(frame), "to_pydict"):
         columns = dict(frame.to_pydict())
-    elif hasattr(frame, "get_columns"):
+    elif hasattr(type(frame), "get_columns"):
         columns = {column.name: column.to_list() for column in frame.get_columns()}
     else:
         columns = {name: column.astype(object).where(column.notna(), None).tolist() for name, column in frame.items()}

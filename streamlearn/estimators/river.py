@@ -34,13 +34,14 @@ class _Estimator(Parameters):
         if not isinstance(label, Label) or label != label:
             raise InputError(f"a label must be a string, a number or a boolean, not {quoted(y)}")
         model = self._model
-        if weights is None and model.put(x, self.time):
-            self._check_order(model.one_row.time_ms)
-            model.one_row.learn(model.code_of(self._for_model(label)))
-        else:
-            table, times = model.table_of([x], self.time)
-            self._check_order(times[0] if times else None)
-            model.learn(table, [self._for_model(label)], times, weights)
+        with model.turn:
+            if weights is None and model.put(x, self.time):
+                self._check_order(model.one_row.time_ms)
+                model.one_row.learn(model.code_of(self._for_model(label)))
+            else:
+                table, times = model.table_of([x], self.time)
+                self._check_order(times[0] if times else None)
+                model.learn(table, [self._for_model(label)], times, weights)
 
     def _check_order(self, time_ms: int | None) -> None:
         if time_ms is not None and self._predicted_ms is not None and time_ms < self._predicted_ms:
@@ -66,7 +67,8 @@ class _Estimator(Parameters):
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
         """The label or the value, or None while no class is known. Changes nothing."""
-        return self._model.labels_of(self._scored(x).predicted)[0]
+        with self._model.turn:
+            return self._model.labels_of(self._scored(x).predicted)[0]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -127,7 +129,8 @@ class Classifier(_Estimator, base.Classifier):
         if not self._model.learner.gives_probabilities:
             # This is how River's own classifiers say that they have none.
             raise NotImplementedError(f"the {self.loss} loss gives no probabilities")
-        probabilities = class_probabilities(self._model, self._scored(x)).tolist()[0]
+        with self._model.turn:
+            probabilities = class_probabilities(self._model, self._scored(x)).tolist()[0]
         if self._labels is None:
             return dict(zip(self._model.classes.labels, probabilities, strict=True))
         if len(self._labels) < 2:

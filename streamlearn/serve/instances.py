@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 from streamlearn.codecs.json.reader import read_json
 from streamlearn.codecs.layout import RecordLayout
 from streamlearn.codecs.record import Record, Unusable, check_carried, encode_copied
-from streamlearn.config.settings import WHOLE_RECORD, Config
+from streamlearn.config.settings import Config
 from streamlearn.errors import InputError, quoted
 from streamlearn.features.columns import shown_name
 from streamlearn.features.reading import list_field_of
 from streamlearn.kafka.partitioners import default_partition
+from streamlearn.serve.context import Merger
 from streamlearn.serve.replicas import Replicas
 from streamlearn.values.maps import is_entry
 from streamlearn.values.table import Row, finite_or_none
@@ -20,7 +21,6 @@ MAX_INSTANCES = 10_000
 MAX_SHARED_BYTES = 16 * 2**20
 _KEYS = dict.fromkeys(("instances", "inputs", "context", "keys", "partitions"))
 _FIELDS_NAMED = 30
-_NESTED = frozenset({dict, list})
 
 
 class Instance(NamedTuple):
@@ -75,24 +75,19 @@ class InstanceReader:
     def __init__(self, config: Config) -> None:
         records = config.records
         self._layout = RecordLayout(records.events, records.predictions.copy_fields)
-        events, self._features = records.events, records.events.features
-        # The keys at which paths start, or None if all are features or an envelope has its own.
-        paths = (events.features, events.value or "", *events.parts, *records.predictions.copy_fields)
-        starts = {path[:at] for path in paths for at, letter in enumerate(f"{path}.") if letter == "."}
-        self._read_keys = starts if events.features != WHOLE_RECORD and events.envelope == "none" else None
+        self._features, self._merger = records.events.features, Merger(records)
 
     def instances(self, request: Request, partition_count: int) -> list[Instance]:
         """Raises InputError for the first event that can't be used."""
         events, context, keys, partitions, _ = request
-        if context and self._read_keys and (unread := [key for key in context if key not in self._read_keys]):
-            raise InputError(
-                f"`context` is a part of an event, and the layout reads nothing at {quoted(unread[0])}: "
-                f"features go under {quoted(self._features)}"
-            )
+        try:
+            context = context and self._merger.opened(context)
+        except (Unusable, InputError) as error:
+            raise InputError(f"`context`: {error}") from None
         instances, now_ms = [], time.time_ns() // 1_000_000
         for at, (event, key, partition) in enumerate(zip(events, keys, partitions, strict=True)):
             try:
-                record = self._record(_merged(context, event) if context else event)
+                record = self._record(self._merger.merged(context, event) if context else event)
                 instances.append(Instance(record, _partition(record, key, partition, partition_count), now_ms))
             except (Unusable, InputError) as error:
                 raise InputError(f"instances[{at}]: {error}") from None
@@ -106,24 +101,6 @@ class InstanceReader:
         if record.copied:
             check_carried(None, (), record.copied)
         return record
-
-
-def _merged(shared: Any, own: Any) -> Any:
-    """Objects are merged key by key, and any other value of its own stands. Reading changes it, so none is shared."""
-    if type(shared) is not dict or type(own) is not dict:
-        return own
-    merged = shared | own
-    if not _NESTED.isdisjoint(map(type, shared.values())):
-        for key, value in shared.items():
-            if type(value) in _NESTED:
-                merged[key] = _merged(value, own[key]) if key in own else _copied(value)
-    return merged
-
-
-def _copied(value: Any) -> Any:
-    if type(value) is list:
-        return list(map(_copied, value))
-    return _merged(value, {}) if type(value) is dict else value
 
 
 def check_fields(instances: list[Instance], replicas: Replicas) -> None:

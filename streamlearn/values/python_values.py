@@ -27,6 +27,8 @@ def plain(value: Any, as_date: Callable[[str], str] = str, depth: int = 0) -> An
     if depth > MAX_DEPTH:
         raise InputError(f"the features are nested more than {MAX_DEPTH} deep")
     if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.type is np.longdouble:
+            value = value.astype(float)
         # As objects, nanoseconds would be integers.
         is_too_fine = value.dtype.kind in "mM" and np.datetime_data(value.dtype.str)[0] in ("ns", "ps", "fs", "as")
         return plain((value.astype(f"{value.dtype.kind}8[us]") if is_too_fine else value).tolist(), as_date, depth + 1)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 import streamlearn
 from streamlearn.errors import ConfigError, InputError
 from streamlearn.estimators import river, sklearn
+from streamlearn.estimators.inputs import table_of
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, encode_checkpoint
 from streamlearn.worker.pipeline import Pipeline
@@ -91,3 +92,15 @@ def test_a_binary_estimator_takes_any_two_labels(labels):
     with pytest.raises(InputError, match="a third class"):
         model.learn_one({"x": 0}, "other")
     assert tuple(sklearn.Classifier().fit(rows * 50, labels * 50).predict(rows)) == labels
+
+
+def test_a_long_double_is_read_as_a_double():
+    model = river.Regressor()
+    for number in range(200):
+        model.learn_one({"x": number % 7}, number % 7)
+    assert model.predict_one({"x": np.longdouble(5)}) == model.predict_one({"x": 5}) != model.predict_one({"x": 1})
+
+
+def test_a_table_with_two_columns_of_one_name_is_refused():
+    with pytest.raises(InputError, match="same name"):
+        table_of(pyarrow.table([["a", "b"], ["c", "d"]], ["x", "x"]))

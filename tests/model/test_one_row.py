@@ -9,6 +9,7 @@ import pytest
 from streamlearn.codecs.predictions import Origins, as_records
 from streamlearn.config.settings import FeaturesConfig, ModelConfig, ShardSettings
 from streamlearn.estimators.predictor import Predictor
+from streamlearn.estimators.river import Classifier
 from streamlearn.model.model import Model
 from streamlearn.model.one_row import OneRow
 from streamlearn.shard.shard import Shard
@@ -127,3 +128,12 @@ def test_threads_that_share_a_loaded_model_each_get_their_own_rows_answers():
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda row: predictor.predict_proba([row]), rows * 4))
     assert np.array_equal(np.vstack(answers), predictor.predict_proba(rows * 4))
+
+
+def test_threads_that_share_a_river_estimator_each_get_their_own_rows_answers():
+    events, model = shop_events("binary", 500), Classifier(task="binary")
+    for event in events:
+        model.learn_one(event["features"], event["label"])
+    rows = [flatten(event["features"]) for event in events] * 4
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.predict_proba_one, rows)) == list(map(model.predict_proba_one, rows))

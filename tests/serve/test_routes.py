@@ -453,6 +453,41 @@ def test_reading_one_instance_takes_nothing_from_the_context_of_the_next(start):
     assert first == second == running.predict([{"x": 1, "meta": {"at": 1_700_000_000}}])[0]
 
 
+def wrapped(payload):
+    return {"schema": {"type": "struct", "fields": []}, "payload": payload}
+
+
+@pytest.mark.parametrize("shared", [{"x": 2}, {"payload": {"x": 2}}, wrapped({"x": 2})])
+def test_a_context_meets_its_instances_within_their_envelopes(start, shared):
+    config = config_of(records={"events": {"envelope": "connect", "features": "."}})
+    events = [{"id": at, **event["features"], "label": event["label"]} for at, event in enumerate(ring_events(300))]
+    running = start(config, [trained(config, events)])
+    answers = running.predict([{"y": 0}, wrapped({"y": 2})], context=shared)
+    assert answers == running.predict([{"x": 2, "y": 0}, {"x": 2, "y": 2}])
+    assert answers != running.predict([{"y": 0}, {"y": 2}])
+
+
+@pytest.mark.parametrize(
+    ("layout", "context", "own", "cause"),
+    [
+        ({}, {"features": {"x": 1}}, {"id": 1, "y": 1}, "instances[0]: the layout reads nothing at 'y'"),
+        ({}, {"features": [1, 2]}, {"features": [3]}, "`context`: its features must be an object"),
+        ({"features": "a.b"}, {"a": {"x": 1}}, {"a": {"b": {"y": 1}}}, "`context`: the layout reads nothing at 'a.x'"),
+        ({"features": "a.b"}, {"a.b": {"x": 1}}, {"a": {"b": {"y": 1}}}, "nest 'a.b' in different ways"),
+        ({"envelope": "debezium"}, {"x": 1}, {"op": "c", "after": {"y": 1}}, "reads nothing at 'x'"),
+        ({"envelope": "debezium"}, {"after": {"x": 1}}, {"op": "c", "after": '{"y": 1}'}, "`context` has an object"),
+    ],
+    ids=["a flat instance", "lists", "a nested key", "a dotted key", "beside an envelope", "a document as text"],
+)
+def test_a_context_never_hides_fields_that_would_go_unread(start, layout, context, own, cause):
+    config = config_of(records={"events": layout})
+    status, answer = start(config, [Shard(config.shard_settings)]).ask(
+        PREDICT, {"context": context, "instances": [own]}
+    )
+    assert status == 400
+    assert cause in answer["error"]
+
+
 def test_inputs_stand_for_instances(ring):
     assert ring.ask(PREDICT, {"inputs": [EVENT]}) == ring.ask(PREDICT, {"instances": [EVENT]})
     assert ring.response.status == 200

@@ -147,6 +147,9 @@ class Fetcher:
         # Of the partitions that are being fetched.
         self.kafka, self.positions = kafka, {}
 
+    def serve(self, shards):
+        """No time passes here, so nothing is held back."""
+
     def start(self, partition, offset):
         assert partition not in self.positions
         self.positions[partition] = offset
