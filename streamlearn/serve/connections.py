@@ -15,6 +15,8 @@ class Connections:
         self.open: dict[web.RequestHandler, asyncio.Transport] = {}
         # Those whose request is being scored. All others wait for their client.
         self.served: set[web.RequestHandler] = set()
+        # How often bytes have come since a request was last scored. It is high when requests overlap.
+        self.arrivals = 0
 
     def unread_bytes(self) -> int:
         return sum(transport.get_write_buffer_size() for transport in self.open.values())
@@ -25,7 +27,7 @@ class Connection(web.RequestHandler):
 
     def __init__(self, connections: Connections, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._open, self._served = connections.open, connections.served
+        self._all, self._open, self._served = connections, connections.open, connections.served
         self._deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -38,6 +40,7 @@ class Connection(web.RequestHandler):
             self._open.pop(most_silent).abort()
 
     def data_received(self, data: bytes) -> None:
+        self._all.arrivals += 1
         if self in self._open:
             self._open[self] = self._open.pop(self)
         super().data_received(data)

@@ -73,7 +73,8 @@ class Replicas:
         self.fields: dict[str, None] = {}
         # By field, the scored events that lacked it.
         self.missing = Counter[str]()
-        self._turn = asyncio.Lock()
+        # Whoever uses the shards holds it.
+        self.turn = asyncio.Lock()
 
     @property
     def age_s(self) -> float:
@@ -81,7 +82,7 @@ class Replicas:
 
     async def in_turn(self, work: Callable[[], T], *, is_long: bool) -> T:
         """Run what uses the shards. Long work gets a thread, so that the event loop goes on answering probes."""
-        async with self._turn:
+        async with self.turn:
             return await asyncio.to_thread(work) if is_long else work()
 
     def read_fields(self) -> None:
@@ -93,7 +94,7 @@ class Replicas:
 
     async def replace(self, number: int, replica: Replica | None) -> None:
         """None is for a shard that no longer exists."""
-        async with self._turn:
+        async with self.turn:
             self.by_number.pop(number, None)
             if replica:
                 self.by_number[number] = replica
@@ -112,7 +113,7 @@ class Replicas:
         for batch in batches:
             start = 0
             while start < len(batch):
-                async with self._turn:
+                async with self.turn:
                     started_s = time.perf_counter()
                     least_s = _CATCHING_UP_TURN_S if self.age_s > _BEHIND_AFTER_S else _TURN_S
                     turn_s = min(max(least_s, started_s - paused_s), _LONGEST_TURN_S)

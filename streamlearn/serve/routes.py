@@ -22,11 +22,13 @@ from streamlearn.serve.connections import Connections
 from streamlearn.serve.instances import Instance, InstanceReader, Request, check_fields, read_request
 from streamlearn.serve.metrics import ServeMetrics
 from streamlearn.serve.replicas import Replicas
-from streamlearn.serve.scoring import Scorer
+from streamlearn.serve.scoring import FEW_EVENTS, SMALL_BYTES, Scorer
 
 MAX_BODY_BYTES = 4 * 2**20
-# A body of up to so many bytes is quickly read and scored, whatever it holds, and so are so many of a context's copies.
-SMALL_BYTES, _SMALL_SHARED_BYTES = 2**14, 2**17
+# So many bytes of a context's copies leave a request small.
+_SMALL_SHARED_BYTES = 2**17
+# One request may come in two parts: its headers and its body.
+_LONE_ARRIVALS = 2
 # Of all bodies in hand together, and of all unread answers. A small one is never refused for either.
 MAX_HELD_BYTES, MAX_UNREAD_BYTES = 64 * 2**20, 16 * 2**20
 # Fewer than there may be connections, so that one can always be closed for a probe.
@@ -120,10 +122,13 @@ class Routes:
     async def _predictions(self, body: bytes, *, explains: bool) -> list[Prediction]:
         request = read_request(body) if len(body) <= SMALL_BYTES else None
         is_large = request is None or request.shared_bytes > _SMALL_SHARED_BYTES
-        if not (is_large or explains):
-            return await self._replicas.in_turn(
-                lambda: self._scorer.predict(self._instances(body, request)), is_long=False
-            )
+        arrivals, self.connections.arrivals = self.connections.arrivals, 0
+        if request and not (is_large or explains):
+            async with self._replicas.turn:
+                instances = self._instances(body, request)
+                if not (0 < len(instances) <= FEW_EVENTS and (arrivals > _LONE_ARRIVALS or self._scorer.gathered)):
+                    return self._scorer.predict(instances)
+            return await self._scorer.with_others(instances, len(body) + request.shared_bytes)
         async with self._large_turn if is_large else nullcontext():
             instances = await self._replicas.in_turn(partial(self._instances, body, request), is_long=is_large)
             return await self._scorer.score(instances, explains=explains)

@@ -1,5 +1,6 @@
-"""Events to predictions in the shape of the topic's."""
+"""Events to predictions in the shape of the topic's. Many requests that arrive together share one call to a model."""
 
+import asyncio
 from functools import partial
 
 import numpy as np
@@ -14,8 +15,12 @@ from streamlearn.values.table import table_from_flat_rows
 
 # A large request is scored so many events at a time, and others get their turn in between.
 _AT_ONCE, _EXPLAINED_AT_ONCE = 256, 32
+# Requests of up to so many bytes together are quickly read and scored, whatever they hold.
+SMALL_BYTES = 2**14
 # So many events are quicker one by one than in a table.
-_FEW_EVENTS = 4
+FEW_EVENTS = 8
+# The turns of the event loop that take a request from its socket to its handler.
+_GATHERING_TURNS = 4
 
 
 class Scorer:
@@ -23,6 +28,25 @@ class Scorer:
 
     def __init__(self, replicas: Replicas) -> None:
         self._replicas = replicas
+        # The events that wait for others, and the predictions that they will all get.
+        self.gathered: list[Instance] = []
+        self._gathered_bytes = 0
+        self._predictions: asyncio.Task[list[Prediction]]
+
+    async def with_others(self, instances: list[Instance], size_bytes: int) -> list[Prediction]:
+        """`predict`, together with the requests that have arrived already. No timer is involved."""
+        if not (start := len(self.gathered)):
+            self._predictions = asyncio.create_task(self._predict_gathered())
+        self.gathered += instances
+        self._gathered_bytes += size_bytes
+        return (await self._predictions)[start : start + len(instances)]
+
+    async def _predict_gathered(self) -> list[Prediction]:
+        for _ in range(_GATHERING_TURNS):
+            await asyncio.sleep(0)
+        instances, is_long = self.gathered, self._gathered_bytes > SMALL_BYTES
+        self.gathered, self._gathered_bytes = [], 0
+        return await self._replicas.in_turn(partial(self.predict, instances), is_long=is_long)
 
     async def score(self, instances: list[Instance], *, explains: bool) -> list[Prediction]:
         """`predict` on a thread, in several turns."""
@@ -34,7 +58,7 @@ class Scorer:
 
     def predict(self, instances: list[Instance], explains: bool = False) -> list[Prediction]:
         """The caller has the replicas' turn. Raises StateError if an event's shard isn't there."""
-        if len(instances) <= _FEW_EVENTS and not explains:
+        if len(instances) <= FEW_EVENTS and not explains:
             return list(map(self._predict_one, instances))
         by_replica: dict[Replica, list[int]] = {}
         for at, instance in enumerate(instances):

@@ -153,6 +153,23 @@ def test_requests_that_overlap_each_get_their_own_answers(ring):
     assert [answer for part in parts for answer in part] == expected
 
 
+def test_requests_that_arrive_together_share_a_call_to_the_model(ring, monkeypatch):
+    events, predict, sizes = ring_events(20, seed=1), Scorer.predict, []
+    expected, has_paused, may_go_on = ring.predict(events), threading.Event(), threading.Event()
+    monkeypatch.setattr(Scorer, "predict", lambda scorer, given: sizes.append(len(given)) or predict(scorer, given))
+    with ExitStack() as stack:
+        stack.callback(may_go_on.set)
+        clients = [stack.enter_context(closing(ring.connect())) for _ in events]
+        assert all(ring.ask("/healthz", connection=client)[0] == 200 for client in clients)
+        ring._loop.call_soon_threadsafe(lambda: has_paused.set() or may_go_on.wait(60))
+        assert has_paused.wait(60)
+        for client, event in zip(clients, events, strict=True):
+            client.request("POST", PREDICT, json.dumps({"instances": [event]}))
+        may_go_on.set()
+        assert [json.load(client.getresponse())["predictions"][0] for client in clients] == expected
+    assert max(sizes) > len(events) / 2
+
+
 def test_an_event_goes_to_the_shard_of_its_key_or_partition(start):
     config = config_of({"shards": 2})
     running = start(config, [trained(config, ring_events(count)) for count in (10, 20)], 5)
