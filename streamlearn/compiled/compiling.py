@@ -129,6 +129,17 @@ def _caching_in(folder: Path) -> Iterator[None]:
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
 
 
+def _with_room_for_frames(function: F) -> F:
+    """Python keeps its frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses a chunk's end.
+
+    Numba's recursion would do that so often that it took a fifth of the time. One huge frame gets a chunk of twice its
+    size, and leaves the rest to those that it calls.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=2**16)
+    return function
+
+
+@_with_room_for_frames
 def _compile_despite_cache(compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
     """Numba fails on a damaged file, and again on a full disk, though by then it has the code in memory."""
     for _ in ("load", "save"):
