@@ -4,6 +4,7 @@
 `warm_up` runs the one stream that fits a worker's settings.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
@@ -28,6 +29,7 @@ from streamlearn.config.settings import (
     TaskName,
 )
 from streamlearn.features.cells import count_rows
+from streamlearn.learners.inputs import checked_rows, checked_targets
 from streamlearn.shard.late.watermarks import due_times
 from streamlearn.shard.shard import Shard
 from streamlearn.state.checkpoint import Checkpoint, Header, decode_checkpoint, encode_checkpoint
@@ -47,6 +49,8 @@ def run_workload() -> None:
         run_stream(settings, _BATCH_SIZES)
     run_avro()
     run_protobuf()
+    # The library's estimators check their arrays.
+    checked_targets([1], len(checked_rows([[1]], 1)), "binary", 1)
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
     pipeline = Pipeline(Shard(late))
@@ -78,6 +82,7 @@ def all_settings() -> Iterator[ShardSettings]:
             value="x" if task == "binary" else None,
             compare="theirs",
         )
+    yield ShardSettings(model=ModelConfig(task="binary", threshold=0.3))
 
 
 def _records(settings: ShardSettings) -> Iterator[Record]:
@@ -109,7 +114,8 @@ def run_stream(settings: ShardSettings, batch_sizes: Sequence[int]) -> None:
         due_times(times_ms, 1, 0, np.empty_like(times_ms))
         entry = JournalEntry(0, (), pipeline.process(messages).batches)
         for batch in decode_journal(b"".join(encode_journal(entry)), 0).batches:
-            replica.apply(batch, explains=False)
+            # The settings don't say whether events have weights.
+            replica.apply(dataclasses.replace(batch, weights=np.ones(len(batch))), explains=False)
             count_rows(replica.model.read(batch.features))
         for count in (1, 3) if settings.predictions.reasons else ():
             table = table_from_flat_rows([{"x": 1, "user": "u1"}] * count)

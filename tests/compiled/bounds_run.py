@@ -177,6 +177,8 @@ def run_everything():
             explained = replace(shop_settings(task, late=late), predictions=extras)
             yield run(explained, with_late_labels(shop_events(task, 600), 40))
     yield run(settings_for(flag_rate=0.3), ring_events(3000))
+    yield run(settings_for(learner="auto", threshold=0.3), ring_events(300))
+    yield len(streamlearn.DualSGD().predict_then_learn(np.eye(17), np.ones(17)))
     explained = replace(shop_settings(text=("long",)), predictions=PredictionExtras(reasons=3))
     yield run(explained, [past_every_limit(at) for at in range(12)])
     numbers = np.random.default_rng(0).normal(size=(700, 17)) * 10.0 ** np.arange(-40, 45, 5)
