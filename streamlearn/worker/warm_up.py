@@ -50,7 +50,7 @@ def warm_up(settings: ShardSettings, stop: threading.Event | None = None, *, hur
     )
     if _runs_from_cache(_run_shard, settings):
         return
-    log.info("compiling the model for this machine, which takes about a minute and is done once")
+    log.info("compiling the model for this machine, which takes about half a minute and is done once")
     stop = stop or threading.Event()
     # The learner is half of the work. The whole shard gets to it last, and then finds it in the cache.
     for parts in [("learner", "shard")] if hurry else [("learner",), ("shard",)]:
