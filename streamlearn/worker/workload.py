@@ -50,7 +50,8 @@ def run_workload() -> None:
     run_avro()
     run_protobuf()
     # The library's estimators check their arrays.
-    checked_targets([1], len(checked_rows([[1]], 1)), "binary", 1)
+    checked_rows([[1]], features=1)
+    checked_targets([1], rows=1, task="binary", outputs=1)
     # A waiting event's fields take one, two or four bytes each, by how many names there are.
     late = ShardSettings(model=ModelConfig(task="binary"), late_labels=LateLabelsConfig(enabled=True))
     pipeline = Pipeline(Shard(late))
