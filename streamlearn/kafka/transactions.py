@@ -6,9 +6,9 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from itertools import repeat
-from operator import length_hint
-from queue import Empty, SimpleQueue
+from operator import length_hint, methodcaller
 from typing import Any, Self, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -31,7 +31,7 @@ _TRANSACTION_TIMEOUT_MS = 20_000
 _LESSER_TIMEOUTS = ("socket.timeout.ms", "message.timeout.ms", "delivery.timeout.ms")
 # No call waits longer than this, whatever that time-out, so that liveness and a stop don't depend on it.
 _MAX_WAIT_S = 25.0
-# The client looks at its requests' time-outs only once a second.
+# The client's own time-out for a call is this much later than the one that counts.
 _OVERRUN_S = 2.0
 _LOOK_EVERY_S = 0.25
 # A client that can't get ready may be stuck, and a new one costs little.
@@ -81,9 +81,13 @@ class TransactionalProducer:
 
     A client can stay stuck after the brokers have recovered. So no wait is without a limit, and one that has run
     into a limit, or has failed twice in a row, is replaced.
+
+    No call that has timed out is made again on the same client, although librdkafka invites that. It can then take the
+    late result of one step for that of the next, and report a success that never was. So a call that may be slow gets
+    a thread and the whole of its time, and the caller watches it.
     """
 
-    _prepared: bool
+    _preparing: Future[object] | None
     _is_suspect: bool
 
     def __init__(self, cluster: Cluster, message_bytes: int = DEFAULT_MESSAGE_BYTES, role: str | None = None) -> None:
@@ -107,21 +111,25 @@ class TransactionalProducer:
 
     def prepare(self, timeout_s: float = 1.0) -> bool:
         """Try to get ready to write, which also ends what this process left open. Raises BrokerError."""
-        if not self._prepared:
-            try:
-                self._producer.init_transactions(timeout_s)
-                self._prepared = True
-            except KafkaException as error:
-                cause = error.args[0]
-                if not (is_passing(cause) or cause.code() in _FENCED):
-                    raise self._cluster.failure(cause, f"starting transactions with id {self._id}") from None
-                if not cause.retriable() or time.monotonic() - self._started_s > _REPLACE_UNPREPARED_AFTER_S:
-                    self._replace_producer()
+        call = methodcaller("init_transactions", max(timeout_s, _REPLACE_UNPREPARED_AFTER_S))
+        self._preparing = self._preparing or _in_background(call, self._producer)
+        is_prepared = False
+        try:
+            self._preparing.result(timeout_s)
+            is_prepared = True
+        except TimeoutError:
+            pass
+        except KafkaException as error:
+            cause = error.args[0]
+            if not (is_passing(cause) or cause.code() in _FENCED):
+                raise self._cluster.failure(cause, f"starting transactions with id {self._id}") from None
+            self._replace_producer()
         try:
             self._producer.poll(0)
         except KafkaException:
             self._replace_producer()
-        return self._prepared
+            return False
+        return is_prepared
 
     def prepared(self, timeout_s: float) -> Self:
         """For a caller that doesn't try again. Raises Unavailable too."""
@@ -226,33 +234,25 @@ class TransactionalProducer:
         return self._replace_producer()
 
     def _finish(self, deadline_s: float) -> None:
-        # A call that has timed out is taken up again by the next.
-        self._repeat(deadline_s, lambda: self._producer.commit_transaction(_LOOK_EVERY_S))
+        self._repeat(deadline_s, lambda: self._watch("commit", deadline_s, "commit_transaction"))
         self._is_suspect, self._writes = False, []
 
     def _send_offsets(self, places: list[TopicPartition], group_metadata: object, deadline_s: float) -> None:
-        """librdkafka ignores this call's time-out while the group's coordinator is away, so it gets a thread.
+        """librdkafka ignores this call's time-out while the group's coordinator is away.
 
         One that is left behind commits nothing, since its producer is replaced and thereby fenced. It ends when some
         connection of that producer closes, which a broker does after ten idle minutes.
         """
-        started_s, outcome = time.monotonic(), SimpleQueue[Exception | None]()
+        self._watch("take the offsets", deadline_s, "send_offsets_to_transaction", places, group_metadata)
 
-        def send() -> None:
-            try:
-                self._producer.send_offsets_to_transaction(places, group_metadata, max(0.1, deadline_s - started_s))
-                outcome.put(None)
-            except Exception as error:
-                outcome.put(error)
-
-        # An executor's thread would keep the process from ending.
-        threading.Thread(target=send, name="offsets", daemon=True).start()
-        while True:
-            with contextlib.suppress(Empty):
-                if error := outcome.get(timeout=_LOOK_EVERY_S):
-                    raise error
-                return
-            self._require_hope("take the offsets", started_s, deadline_s + _OVERRUN_S)
+    def _watch(self, doing: str, deadline_s: float, method: str, *arguments: object) -> None:
+        """Call the client, and wait for as long as there is hope. Raises KafkaException or Aborted."""
+        started_s = time.monotonic()
+        call = methodcaller(method, *arguments, max(0, deadline_s - started_s) + _OVERRUN_S)
+        outcome = _in_background(call, self._producer)
+        while not wait([outcome], _LOOK_EVERY_S).done:
+            self._require_hope(doing, started_s, deadline_s)
+        outcome.result()
 
     def _replace_producer(self) -> None:
         """A producer with the same id fences this one, and has the broker finish its transaction."""
@@ -264,7 +264,7 @@ class TransactionalProducer:
     def _start_producer(self) -> None:
         self._producer = self._cluster.clients.make(Producer, self._defaults, {"transactional.id": self._id})
         self._failover = FailoverWatch(self._cluster)
-        self._started_s, self._prepared, self._is_suspect = time.monotonic(), False, False
+        self._preparing, self._is_suspect = None, False
 
     def _require_hope(self, doing: str, waiting_since_s: float, deadline_s: float) -> None:
         """Raises Aborted, after which the producer is replaced."""
@@ -307,3 +307,18 @@ class TransactionalProducer:
         if error.args[0].code() == KafkaError.ILLEGAL_GENERATION:
             return StaleGeneration(detail)
         return Interrupted(detail) if error.args[0].code() in TRANSIENT else Aborted(detail)
+
+
+def _in_background(call: Callable[[Producer], object], producer: Producer) -> Future[object]:
+    outcome = Future[object]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(producer))
+        except Exception as error:
+            # The traceback would keep a replaced producer alive.
+            outcome.set_exception(error.with_traceback(None))
+
+    # An executor's thread would keep the process from ending.
+    threading.Thread(target=run, name="transaction", daemon=True).start()
+    return outcome
