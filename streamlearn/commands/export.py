@@ -24,8 +24,7 @@ log = logging.getLogger(__name__)
 def export_checkpoints(config: Path, locations: list[str], out: str) -> None:
     """Write these, or else the state topic's snapshots, to files, and print their paths. Raises StreamlearnError."""
     cluster, store = connect_to(config), open_store(out)
-    named = (read_location(location, opener_of(cluster)) for location in locations)
-    for header, data in ((decode_header(data), data) for data in named) if locations else _snapshots(cluster):
+    for header, data in _named(cluster, locations) if locations else _snapshots(cluster):
         try:
             folder = CheckpointFolder(store, header.name or cluster.config.name)
             show(store.location_of(folder.write(header, [memoryview(data)])))
@@ -33,11 +32,15 @@ def export_checkpoints(config: Path, locations: list[str], out: str) -> None:
             raise StreamlearnError(f"can't write to {out}: {error.strerror}") from None
 
 
+def _named(cluster: Cluster, locations: list[str]) -> Iterator[tuple[Header, bytes | bytearray]]:
+    for location in locations:
+        data = read_location(location, opener_of(cluster))
+        yield decode_header(data), data
+
+
 def _snapshots(cluster: Cluster) -> Iterator[tuple[Header, bytearray]]:
     """The whole ones, and one more for a journal that stopped workers have left. Raises StateError if there is none."""
-    topic, has_any = cluster.config.topics.state, False
-    # One moment for all shards, by which a rollback finds the files that go together.
-    now_ms = time.time_ns() // 1_000_000
+    topic, has_any, journalled = cluster.config.topics.state, False, []
     if not (found := cluster.topics([topic])):
         raise StateError(f"the state topic {topic} doesn't exist")
     with Reader(cluster) as reader:
@@ -54,18 +57,26 @@ def _snapshots(cluster: Cluster) -> Iterator[tuple[Header, bytearray]]:
                         yield header, entry.data
                 except StateError as error:
                     log.warning("partition %d: passing over an entry: %s", number, error)
-            if ends_in_journal and cluster.group().members:
-                log.warning("partition %d: what came after its last snapshot is left out while workers run", number)
-            elif ends_in_journal:
-                yield from _current(cluster.with_shards(stored_shards(cluster) or 1), reader, number, now_ms)
+            if ends_in_journal:
+                journalled.append(number)
+        if journalled:
+            yield from _current(cluster, reader, journalled)
     if not has_any:
         raise StateError(f"the state topic {topic} holds no whole snapshot")
 
 
-def _current(cluster: Cluster, reader: Reader, number: int, now_ms: int) -> Iterator[tuple[Header, bytearray]]:
-    try:
-        if shard := Recovery(cluster, reader).stored(number):
-            header, pieces, _ = shard.snapshot(cluster.config.name, now_ms)
-            yield header, bytearray().join(pieces)
-    except StreamlearnError as error:
-        log.warning("partition %d: passing over the journal: %s", number, error)
+def _current(cluster: Cluster, reader: Reader, numbers: list[int]) -> Iterator[tuple[Header, bytearray]]:
+    if cluster.group().members:
+        for number in numbers:
+            log.warning("partition %d: what came after its last snapshot is left out while workers run", number)
+        return
+    recovery = Recovery(cluster.with_shards(stored_shards(cluster) or 1), reader)
+    # One moment for all shards, by which a rollback finds the files that go together.
+    now_ms = time.time_ns() // 1_000_000
+    for number in numbers:
+        try:
+            if shard := recovery.stored(number):
+                header, pieces, _ = shard.snapshot(cluster.config.name, now_ms)
+                yield header, bytearray().join(pieces)
+        except StreamlearnError as error:
+            log.warning("partition %d: passing over the journal: %s", number, error)

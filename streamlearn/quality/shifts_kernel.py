@@ -1,4 +1,4 @@
-"""Whether one field's values in one segment have left their own past. `docs/monitoring.md` gives the rules.
+"""Whether one field's values in one segment have left their own past.
 
 A **histogram** has the shares of the last 500 events or so, as 16-bit fractions. An **envelope** has each bin's largest
 share in the histograms of some period, so that the envelope of a week holds every hour and weekday.

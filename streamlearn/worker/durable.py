@@ -160,6 +160,10 @@ class DurableShard:
         self.is_new &= offset != self.snapshot_offset
         self.snapshot_offset = 0 if self.is_new else offset
 
+    def begin_checkpoint(self) -> None:
+        """Start the interval anew. Call it before `snapshot`, whose header tells a successor how far that has run."""
+        self.checkpointed_s = time.monotonic()
+
     def checkpointed(self, keep: int) -> None:
         """Count the newest snapshot among the `keep` that stay in the state topic."""
         self.kept = (*self.kept, self.snapshot_offset)[-keep:]

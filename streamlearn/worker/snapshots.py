@@ -39,7 +39,7 @@ class Snapshotter:
             return
         saved = {shard for shard in shards if handing_over or shard.checkpoint_is_due(self._settings.interval_s)}
         for shard in saved:
-            shard.checkpointed_s = time.monotonic()
+            shard.begin_checkpoint()
         snapshots = self._committer.snapshot(shards, self._name)
         # Only a handover takes more than BYTES_AT_ONCE, and it holds the shards up anyway.
         deadline_s = time.monotonic() + _HANDOVER_PATIENCE_S * handing_over

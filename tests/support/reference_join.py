@@ -1,4 +1,4 @@
-"""The rules of docs/late-labels.md in plain dictionaries, one record at a time."""
+"""The rules of the late-label join in plain dictionaries, one record at a time."""
 
 from collections import Counter
 
