@@ -157,9 +157,20 @@ class Cluster:
                 patience_s = min(max(deadline_s - time.monotonic(), 1.0), REQUEST_TIMEOUT_S)
 
     def brokers(self, timeout_s: float = REQUEST_TIMEOUT_S) -> frozenset[str]:
-        """The addresses of those that are up."""
+        """The addresses of those that are up.
+
+        It asks about a topic, since librdkafka aborts the process if `describe_cluster` finds every broker fenced.
+        """
         admin = self._connection.admin
-        nodes = self._result(admin, admin.describe_cluster(request_timeout=timeout_s), "the cluster").nodes
+        try:
+            nodes = admin.list_topics(self.config.topics.events, timeout_s).brokers.values()
+            cause = None if nodes else KafkaError(KafkaError._ALL_BROKERS_DOWN)
+        except KafkaException as error:
+            cause = error.args[0]
+        # Polling delivers the client's own errors and log lines.
+        admin.poll(0)
+        if cause is not None:
+            raise self._failed(admin, cause, "the cluster")
         brokers = frozenset(f"{node.host}:{node.port}" for node in nodes)
         if self._brokers - brokers:
             self.broker_left_s = time.monotonic()
@@ -292,9 +303,12 @@ class Cluster:
         cause = error.args[0]
         if cause.code() == absent:
             return None
+        raise self._failed(admin, cause, doing)
+
+    def _failed(self, admin: AdminClient, cause: KafkaError, doing: str) -> BrokerError:
         if is_passing(cause):
             self._replace(admin)
-        raise self.failure(cause, doing)
+        return self.failure(cause, doing)
 
     def _held(self, admin: AdminClient, future: "Future[Any]", doing: str, absent: int) -> Held:
         try:

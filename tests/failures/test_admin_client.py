@@ -1,4 +1,4 @@
-"""A request about the group that a broker's death leaves unanswered."""
+"""Admin requests on which librdkafka can abort the process."""
 
 import subprocess
 import sys
@@ -41,3 +41,14 @@ def test_the_process_survives_the_brokers_return(start_broker, tmp_path):
             broker.start()
             process.stdin.write("\n")
             assert process.wait(90) == 0
+
+
+def test_a_worker_outlives_a_cluster_whose_every_broker_is_fenced(start_broker, tmp_path):
+    broker = start_broker()
+    with Deployment(broker.address, tmp_path) as deployment:
+        worker = deployment.create_topics().start_worker().wait_ready()
+        broker.run_tool("org.apache.kafka.tools.ClusterTool", "unregister", "-b", broker.address, "--id", 1)
+        worker.wait_until(lambda: worker.get("/readyz")[0] == 503, "the worker missing Kafka")
+        result = deployment.command("status")
+        assert (result.returncode, "can't reach Kafka" in result.stderr) == (1, True)
+        assert worker.running
