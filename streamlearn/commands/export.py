@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamlearn.commands.output.plain_text import show
-from streamlearn.errors import StateError, StreamlearnError
+from streamlearn.errors import BrokerError, StateError, StreamlearnError
 from streamlearn.kafka.checkpoint_topic import opener_of
 from streamlearn.kafka.cluster import Cluster, connect_to
 from streamlearn.kafka.reader import Reader
@@ -78,5 +78,9 @@ def _current(cluster: Cluster, reader: Reader, numbers: list[int]) -> Iterator[t
             if shard := recovery.stored(number):
                 header, pieces, _ = shard.snapshot(cluster.config.name, now_ms)
                 yield header, bytearray().join(pieces)
-        except StreamlearnError as error:
+        except StateError as error:
             log.warning("partition %d: passing over the journal: %s", number, error)
+        except BrokerError as error:
+            raise BrokerError(
+                f"partition {number}: the files lack what came after its last snapshot: {error}"
+            ) from None
