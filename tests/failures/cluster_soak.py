@@ -27,7 +27,9 @@ from tests.support.servers import wait_until
 # A killed member of a KIP-848 group is missed as soon as a classic one.
 BROKERS = KAFKAS_OWN_TIMES | {"group.consumer.session.timeout.ms": 10_000}
 WEIGHTS = {"records": {"events": {"weight": "weight"}}}
-WINDOW = {"late_labels": {"window": "30s", "default": 0}, **WEIGHTS}
+# A shard remembers up to `max_waiting` learned ids. The default would make each round's checkpoints larger than the
+# last's for an hour, until writing them every 3 s takes the cores that a failover needs.
+WINDOW = {"late_labels": {"window": "30s", "default": 0, "max_waiting": 150_000}, **WEIGHTS}
 TWO_FEEDS = {"topics": {"partitions": faults.PARTITIONS, "labels": ["chargebacks", "verdicts"]}}
 DEPLOYMENTS = {
     "classic-inline": {"protocol": "classic"},
