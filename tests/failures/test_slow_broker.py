@@ -8,17 +8,10 @@ import pytest
 from confluent_kafka import Producer
 
 from streamlearn.kafka.cluster import Cluster
-from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.topics import prepare_topics
 from streamlearn.kafka.transactions import Aborted, TransactionalProducer
 from tests.support.deployment import Deployment
 from tests.support.servers import wait_until
-
-
-def committed_values(cluster, topic):
-    with Reader(cluster) as reader:
-        fetches = reader.read(topic, 0, *cluster.span(topic, 0), lambda: True)
-        return [value for messages in fetches for value in messages.values]
 
 
 def test_a_slow_call_is_made_once_and_one_that_is_given_up_commits_no_part(start_broker, tmp_path, monkeypatch):
@@ -68,4 +61,4 @@ def test_a_slow_call_is_made_once_and_one_that_is_given_up_commits_no_part(start
         # Until the next one is prepared, nothing fences it.
         wait_until(lambda: clients[0]() is None, "the replaced client's end")
         wait_until(producer.prepare, "a coordinator")
-        assert committed_values(cluster, topic) == [b"slow"]
+        assert [record.value() for record in deployment.read(topic)] == [b"slow"]
