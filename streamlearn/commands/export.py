@@ -10,7 +10,7 @@ from streamlearn.errors import BrokerError, StateError, StreamlearnError
 from streamlearn.kafka.checkpoint_topic import opener_of
 from streamlearn.kafka.cluster import Cluster, connect_to
 from streamlearn.kafka.reader import Reader
-from streamlearn.kafka.sharding import stored_shards
+from streamlearn.kafka.sharding import shard_count, stored_marks, stored_shards
 from streamlearn.kafka.state_topic import StateTopic
 from streamlearn.state.checkpoint import Header, decode_header
 from streamlearn.state.chunks import Kind
@@ -39,48 +39,49 @@ def _named(cluster: Cluster, locations: list[str]) -> Iterator[tuple[Header, byt
 
 
 def _snapshots(cluster: Cluster) -> Iterator[tuple[Header, bytearray]]:
-    """The whole ones, and one more for a journal that stopped workers have left. Raises StateError if there is none."""
-    topic, has_any, journalled = cluster.config.topics.state, False, []
+    """The whole ones, and then what stopped workers committed after them. Raises StateError if any of that is lost."""
+    topic = cluster.config.topics.state
     if not (found := cluster.topics([topic])):
         raise StateError(f"the state topic {topic} doesn't exist")
+    # By partition, the sequence of its newest whole snapshot, or None if anything follows that.
+    ends: dict[int, int | None] = {}
     with Reader(cluster) as reader:
         for number in range(found[topic].partitions):
-            ends_in_journal = False
             for entry in StateTopic(cluster, reader).entries(number, cluster.span(topic, number)):
+                if number in ends:
+                    ends[number] = None
                 try:
                     if isinstance(entry, StateError):
                         raise entry
-                    ends_in_journal = entry.kind == Kind.JOURNAL
                     # One without inputs only marks a shard that `reshard` has retired.
                     if entry.kind == Kind.SNAPSHOT and (header := decode_header(entry.data)).inputs:
-                        has_any = True
+                        ends[number] = header.sequence
                         yield header, entry.data
                 except StateError as error:
                     log.warning("partition %d: passing over an entry: %s", number, error)
-            if ends_in_journal:
-                journalled.append(number)
-        if journalled:
-            yield from _current(cluster, reader, journalled)
-    if not has_any:
-        raise StateError(f"the state topic {topic} holds no whole snapshot")
+        if not ends:
+            raise StateError(f"the state topic {topic} holds no whole snapshot")
+        yield from _current(cluster.with_shards(stored_shards(cluster) or 1), reader, ends)
 
 
-def _current(cluster: Cluster, reader: Reader, numbers: list[int]) -> Iterator[tuple[Header, bytearray]]:
-    if cluster.group().members:
-        for number in numbers:
-            log.warning("partition %d: what came after its last snapshot is left out while workers run", number)
-        return
-    recovery = Recovery(cluster.with_shards(stored_shards(cluster) or 1), reader)
+def _current(cluster: Cluster, reader: Reader, ends: dict[int, int | None]) -> Iterator[tuple[Header, bytearray]]:
+    """A snapshot of each shard whose last commit is in none. One that fails doesn't hold up the others."""
+    committed = {number: mark.sequence for number, mark in enumerate(stored_marks(cluster)) if mark}
+    has_workers, problems = bool(cluster.group().members), []
     # One moment for all shards, by which a rollback finds the files that go together.
     now_ms = time.time_ns() // 1_000_000
-    for number in numbers:
+    for number in range(shard_count(cluster.config)):
+        if (end := ends.get(number)) is not None and end >= committed.get(number, 0):
+            continue
         try:
-            if shard := recovery.stored(number):
+            if has_workers and number in ends:
+                log.warning("partition %d: what came after its last snapshot is left out until workers leave", number)
+            elif shard := Recovery(cluster, reader).stored(number):
                 header, pieces, _ = shard.snapshot(cluster.config.name, now_ms)
                 yield header, bytearray().join(pieces)
-        except StateError as error:
-            log.warning("partition %d: passing over the journal: %s", number, error)
-        except BrokerError as error:
-            raise BrokerError(
-                f"partition {number}: the files lack what came after its last snapshot: {error}"
-            ) from None
+            else:
+                problems.append(f"partition {number} of {cluster.config.topics.state} holds no whole snapshot")
+        except (StateError, BrokerError) as error:
+            problems.append(f"partition {number}: the files lack what came after its last snapshot: {error}")
+    if problems:
+        raise StateError("; ".join(problems))

@@ -34,18 +34,22 @@ def with_stored_shards(cluster: Cluster) -> Cluster:
     return cluster.with_shards(cluster.config.model.shards or stored_shards(cluster) or 1)
 
 
+def stored_marks(cluster: Cluster) -> list[Mark | None]:
+    """By partition of the events topic, if that exists. Blocks, and raises as a Reader does."""
+    topics = cluster.topics([cluster.config.topics.events])
+    return marks_of(cluster, [Partition(name, at) for name, topic in topics.items() for at in range(topic.partitions)])
+
+
 def stored_shards(cluster: Cluster) -> int | None:
     """None if nothing that is stored says. Blocks, and raises as a Reader does."""
     config, names = cluster.config, cluster.config.topics
     topics = cluster.topics([names.events, names.state])
-    sizes = {name: topic.partitions for name, topic in topics.items()}
-    events = [Partition(names.events, number) for number in range(sizes.get(names.events, 0))]
-    for mark in marks_of(cluster, events):
+    for mark in stored_marks(cluster):
         if mark:
             return stored_count(mark.shards, config, topics)
     # The group's offsets may have expired.
     with Reader(cluster) as reader:
-        for number in range(sizes.get(names.state, 0)):
+        for number in range(topics[names.state].partitions if names.state in topics else 0):
             # Whoever loads the shard reports state that can't be read.
             with suppress(StateError):
                 if snapshot := StateTopic(cluster, reader, outlines=True).latest(number, None).snapshot:

@@ -102,7 +102,9 @@ class Recovery:
     def stored(self, number: int) -> DurableShard | None:
         """The shard as of its last commit, under its own settings. None if there is no snapshot."""
         topics = self._topics()
-        mark = mark_of(self._reader.committed(Sharding(self._config, topics).inputs(number)[:1])[0])
+        # Input topics that were re-created may be too small to have a partition for it.
+        first = Sharding(self._config, topics).inputs(number)[:1]
+        mark = mark_of(self._reader.committed(first)[0]) if first else None
         latest = self._state.latest(number, mark)
         sharding = Sharding(self._config, topics, mark)
         if latest.snapshot is None:

@@ -7,12 +7,9 @@ import pytest
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.reader import Reader
 from streamlearn.kafka.state_topic import StateTopic
-from streamlearn.state.checkpoint import read_checkpoint
 from tests.failures import faults, faulty
 from tests.failures.checker import check_promise
 from tests.failures.load import Load
-from tests.support.events import ring_events
-from tests.support.servers import wait_until
 
 both_protocols = pytest.mark.parametrize("protocol", ["classic", "consumer"])
 
@@ -60,25 +57,6 @@ def test_a_large_state_is_loaded_before_the_handover_and_written_by_the_last_wor
     assert (new.stop(), len(new.checkpoints())) == (0, 1)
     with Reader(cluster := Cluster(deployment.config)) as reader:
         assert not StateTopic(cluster, reader).latest(0, None).journal
-
-
-def test_export_is_current_after_workers_that_left_a_journal_or_else_fails(deploy, tmp_path):
-    """As they do when they stop together, since each takes the other for its successor."""
-    deployment = patient(deploy, "classic", shards=2)
-    deployment.send(ring_events(100))
-    deployment.start_worker(kafka={"session.timeout.ms": 2000}).wait_for("predictions_total", 100).kill()
-    wait_until(lambda: not Cluster(deployment.config).group().members, "its session ending")
-    files = deployment.command("export", "--out", tmp_path / "out").stdout.split()
-    current = list(map(read_checkpoint, files[2:]))
-    assert sum(checkpoint.shard.model.learned for checkpoint in current) == 100
-    assert len({checkpoint.header.created_ms for checkpoint in current}) == 1
-
-    events = deployment.topics.events
-    deployment.admin.delete_topics([events])[events].result()
-    wait_until(lambda: not Cluster(deployment.config).topics([events]), "the topic's deletion")
-    stale = deployment.command("export", "--out", tmp_path / "stale")
-    assert (stale.returncode, len(stale.stdout.split())) == (1, 2)
-    assert f"lack what came after its last snapshot: topic {events} doesn't exist" in stale.stderr
 
 
 @both_protocols

@@ -141,13 +141,15 @@ def test_a_setting_that_no_longer_fits_the_model_is_refused_by_name(used):
     assert "model.gamma" in refusal(used, model={"gamma": 7})
 
 
-def test_a_flipped_bit_in_the_newest_snapshot_is_refused_and_export_passes_over_it(used):
+def test_a_flipped_bit_in_the_newest_snapshot_is_refused_and_export_gives_the_one_before(used):
     data = bytearray(used.checkpoint.read_bytes())
     data[len(data) // 2] ^= 4
     append_snapshot(used, data)
     assert "checksum does not match" in refusal(used)
 
-    succeed(used, "restore", export(used)[-1], "--relearn")
+    exported = used.command("export", "--out", used.directory / "exported")
+    assert (exported.returncode, "the files lack" in exported.stderr) == (1, True)
+    succeed(used, "restore", exported.stdout.splitlines()[-1], "--relearn")
     used.send(ring_events(50, seed=1, first_id=100))
     used.start_worker()
     assert check_promise(used) == 150
