@@ -1,13 +1,14 @@
 """Sending records outside a transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError
-from streamlearn.kafka.clients import Properties
+from streamlearn.kafka.clients import Properties, unmasked
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.topics import create_missing
 
@@ -39,21 +40,18 @@ class PlainSender:
                     produce(topic, value, key, partition)
                     break
                 except BufferError:
-                    self._producer.poll(0.01)
-                    self._raise_failure()
+                    self._wait(lambda: self._producer.poll(0.01))
                 except KafkaException as error:
                     detail = self._clients.describe(error)
                     raise BrokerError(
                         f"a record of {len(value or b''):,} bytes can't go to {topic}: {detail}"
                     ) from None
-        self._producer.poll(0)
-        self._raise_failure()
+        self._wait(lambda: self._producer.poll(0))
 
     def flush(self) -> None:
         """Block until the broker has every record. Raises BrokerError."""
-        while self._producer.flush(0.1):
-            self._raise_failure()
-        self._raise_failure()
+        while self._wait(lambda: self._producer.flush(0.1)):
+            pass
 
     def __enter__(self) -> Self:
         return self
@@ -62,16 +60,23 @@ class PlainSender:
         if kind is None:
             self.flush()
         else:
-            self._producer.flush(2)
+            with suppress(BrokerError):
+                self._wait(lambda: self._producer.flush(2))
 
     def _on_failure(self, error: KafkaError | None, message: Message) -> None:
         if error and not self._failure:
             detail = self._clients.describe(error)
             self._failure = f"sending to {message.topic()} at {self._clients.address} failed: {detail}"
 
-    def _raise_failure(self) -> None:
+    def _wait(self, call: Callable[[], int]) -> int:
+        """Run a call that takes the client's reports. Raises BrokerError once any record has failed."""
+        try:
+            count = unmasked(call)
+        except KafkaException as error:
+            raise BrokerError(f"sending to {self._clients.address} failed: {self._clients.describe(error)}") from None
         if self._failure:
             raise BrokerError(self._failure)
+        return count
 
 
 class Sender(PlainSender):

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, TRANSIENT, UNAUTHORIZED, Unavailable, is_passing
+from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, TRANSIENT, UNAUTHORIZED, Unavailable, is_passing, unmasked
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Partition
 from streamlearn.kafka.failover import FailoverWatch
 from streamlearn.kafka.group_metadata import GroupMetadata, Writer, member_digest, signed
@@ -125,7 +125,7 @@ class TransactionalProducer:
                 raise self._cluster.failure(cause, f"starting transactions with id {self._id}") from None
             self._replace_producer()
         try:
-            self._producer.poll(0)
+            unmasked(lambda: self._producer.poll(0))
         except KafkaException:
             self._replace_producer()
             return False
@@ -230,7 +230,7 @@ class TransactionalProducer:
         if not self._is_suspect:
             self._is_suspect = True
             with contextlib.suppress(KafkaException):
-                return self._producer.abort_transaction(REQUEST_TIMEOUT_S)
+                return unmasked(lambda: self._producer.abort_transaction(REQUEST_TIMEOUT_S))
         return self._replace_producer()
 
     def _finish(self, deadline_s: float) -> None:
@@ -258,7 +258,7 @@ class TransactionalProducer:
         """A producer with the same id fences this one, and has the broker finish its transaction."""
         self._producer.purge()
         with contextlib.suppress(KafkaException):
-            self._producer.poll(0)
+            unmasked(lambda: self._producer.poll(0))
         self._start_producer()
 
     def _start_producer(self) -> None:
@@ -290,7 +290,7 @@ class TransactionalProducer:
     def _attempt(self, call: Callable[[], T]) -> T:
         """`call` is no bound method, by which a traceback would keep a replaced producer and its threads alive."""
         try:
-            return call()
+            return unmasked(call)
         except KafkaException as error:
             raise self._failure(error) from None
 
@@ -314,7 +314,7 @@ def _in_background(call: Callable[[Producer], object], producer: Producer) -> Fu
 
     def run() -> None:
         try:
-            outcome.set_result(call(producer))
+            outcome.set_result(unmasked(lambda: call(producer)))
         except Exception as error:
             # The traceback would keep a replaced producer alive.
             outcome.set_exception(error.with_traceback(None))
