@@ -1,9 +1,10 @@
 """Faults of three brokers and of workers, drawn at random under load: `make cluster-soak`.
 
-Four deployments run side by side, which between them have both group protocols, shards, weights, label windows and
-two labels topics. In each round the brokers have one fault, and then each deployment's workers have one. Meanwhile each
-load has troubles of its own, such as outages and backfills, which don't count as faults. The workers' settings for
-Kafka are the defaults, and so are the times in which Kafka misses a broker and ends a dead transaction.
+Four deployments have, between them, both group protocols, shards, weights, label windows and two labels topics. They
+run two at a time, since four leave two cores no time for a failover. In each round the brokers have one fault, and then
+each deployment's workers have one. Meanwhile each load has troubles of its own, such as outages and backfills, which
+don't count as faults. The workers' settings for Kafka are the defaults, and so are the times in which Kafka misses a
+broker and ends a dead transaction.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from itertools import compress
+from pathlib import Path
 
 from tests.failures import broker_faults, faults
 from tests.failures.checker import check_promise
@@ -130,7 +132,7 @@ class Subject:
 
 def soak(cluster, subjects, moments, least_faults, only):
     """By kind of fault: the longest pause that each brought, and how many transactions were aborted."""
-    pauses, aborts, started_s = defaultdict(list), defaultdict(int), time.monotonic()
+    pauses, aborts, started_s = defaultdict(list), Counter(), time.monotonic()
     deployments = [subject.deployment for subject in subjects]
     cards = [card for card in broker_deck(cluster, deployments, moments) if not only or card[0] in only]
     assert cards, f"no fault of the brokers is called {only}"
@@ -165,33 +167,48 @@ def soak(cluster, subjects, moments, least_faults, only):
     return pauses, aborts
 
 
+def soak_and_check(folder, names, moments, least_faults, options):
+    """Soaks these deployments side by side on a new cluster, and has the checker judge each."""
+    with ExitStack() as stack:
+        properties = BROKERS | {"request.timeout.ms": options.request_timeout_ms}
+        cluster = stack.enter_context(ReplicatedCluster(folder, properties))
+        subjects = [Subject(stack, cluster, folder, name, options.seed, options.rate) for name in names]
+        with ExitStack() as loads:
+            for subject in subjects:
+                loads.enter_context(subject.load)
+            outcome = soak(cluster, subjects, moments, least_faults, options.only)
+        for subject in subjects:
+            records = check_promise(subject.deployment)
+            faults.require_no_exit(subject.deployment)
+            troubles = ", ".join(f"{name} ({times})" for name, times in sorted(subject.troubles.items()))
+            print(f"{subject.deployment.name}: {records:,} records, none lost or repeated, with {troubles}", flush=True)
+    return outcome
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--rate", type=int, default=300, help="events a second, for each deployment")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--deployments", nargs="+", choices=DEPLOYMENTS, default=list(DEPLOYMENTS))
+    parser.add_argument("--at-once", type=int, default=2, help="how many deployments run side by side")
     parser.add_argument("--only", nargs="+", metavar="FAULT", help="these faults of the brokers, and none of workers")
     parser.add_argument("--request-timeout-ms", type=int, default=KAFKAS_REQUEST_TIMEOUT_MS, help="the brokers' own")
     parser.add_argument("--keep", metavar="FOLDER", help="a new folder in which to leave the logs and the data")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = stack.enter_context(nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory())
-        properties = BROKERS | {"request.timeout.ms": options.request_timeout_ms}
-        cluster = stack.enter_context(ReplicatedCluster(folder, properties))
-        subjects = [Subject(stack, cluster, folder, name, options.seed, options.rate) for name in options.deployments]
-        with ExitStack() as loads:
-            for subject in subjects:
-                loads.enter_context(subject.load)
-            pauses, aborts = soak(cluster, subjects, random.Random(options.seed), options.faults, options.only)
-        print("\n| Fault | Times | Median pause | Longest | Aborts |\n|---|---|---|---|---|")
-        for name, own in sorted(pauses.items()):
-            print(f"| {name} | {len(own)} | {statistics.median(own):.1f} s | {max(own):.1f} s | {aborts[name]} |")
-        for subject in subjects:
-            records = check_promise(subject.deployment)
-            faults.require_no_exit(subject.deployment)
-            troubles = ", ".join(f"{name} ({times})" for name, times in sorted(subject.troubles.items()))
-            print(f"{subject.deployment.name}: {records:,} records, none lost or repeated, with {troubles}", flush=True)
+    firsts = range(0, len(options.deployments), options.at_once)
+    turns = [options.deployments[first : first + options.at_once] for first in firsts]
+    pauses, aborts, moments = defaultdict(list), Counter(), random.Random(options.seed)
+    with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
+        for names in turns:
+            own_folder = Path(folder, names[0])
+            own_pauses, own_aborts = soak_and_check(own_folder, names, moments, options.faults / len(turns), options)
+            aborts.update(own_aborts)
+            for name, own in own_pauses.items():
+                pauses[name] += own
+    print("\n| Fault | Times | Median pause | Longest | Aborts |\n|---|---|---|---|---|")
+    for name, own in sorted(pauses.items()):
+        print(f"| {name} | {len(own)} | {statistics.median(own):.1f} s | {max(own):.1f} s | {aborts[name]} |")
     frozen_s = max(LONGEST_PAUSE_S, options.request_timeout_ms / 1000 + 10)
     for name, limit_s in (dict.fromkeys(KILLED, LONGEST_PAUSE_S) | {FROZEN: frozen_s}).items():
         assert max(pauses.get(name, [0])) < limit_s, f"{name}: a pause reached {limit_s} s"
