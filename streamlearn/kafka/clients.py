@@ -114,21 +114,6 @@ def is_passing(error: KafkaError) -> bool:
     return error.code() in TRANSIENT or error.retriable()
 
 
-def unmasked(call: Callable[[], T]) -> T:
-    """For a producer's calls that run callbacks. Raises KafkaException.
-
-    The client goes on calling back once it has raised a fatal error, which Python then reports as a SystemError.
-    """
-    try:
-        return call()
-    except SystemError as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, KafkaException):
-            cause = cause.__cause__
-        fault = cause.args[0] if cause else KafkaError(KafkaError._FATAL, str(error), fatal=True)
-    raise KafkaException(fault)
-
-
 def retrying(request: Callable[[], T], timeout_s: float, go_on: Callable[[], bool] = lambda: True) -> T:
     """Repeat a request that raises Unavailable, until the time is up or `go_on` is false. Blocks."""
     deadline_s = time.monotonic() + timeout_s

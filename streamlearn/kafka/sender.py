@@ -1,5 +1,7 @@
 """Sending records outside a transaction."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self
@@ -8,13 +10,16 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamlearn.config.settings import Config
 from streamlearn.errors import BrokerError, ConfigError
-from streamlearn.kafka.clients import Properties, unmasked
+from streamlearn.kafka.clients import Properties
 from streamlearn.kafka.cluster import CONNECT_TIMEOUT_S, Cluster
 from streamlearn.kafka.topics import create_missing
 
 _ANY_PARTITION = -1
 # Java's partitioner, so that ids land where most other producers put them.
 PRODUCER_DEFAULTS = {"partitioner": "murmur2_random", "compression.type": "lz4"}
+# confluent-kafka cuts a flush of 0.2 s or more into slices, and goes on to the next with a fatal error already raised.
+# Any callback then replaces that error with one of another type. So a longer wait is a loop of these.
+FLUSH_S = 0.1
 
 
 class PlainSender:
@@ -48,9 +53,10 @@ class PlainSender:
                     ) from None
         self._wait(lambda: self._producer.poll(0))
 
-    def flush(self) -> None:
-        """Block until the broker has every record. Raises BrokerError."""
-        while self._wait(lambda: self._producer.flush(0.1)):
+    def flush(self, timeout_s: float = math.inf) -> None:
+        """Block until the broker has every record, or the time is up. Raises BrokerError."""
+        deadline_s = time.monotonic() + timeout_s
+        while self._wait(lambda: self._producer.flush(FLUSH_S)) and time.monotonic() < deadline_s:
             pass
 
     def __enter__(self) -> Self:
@@ -61,7 +67,7 @@ class PlainSender:
             self.flush()
         else:
             with suppress(BrokerError):
-                self._wait(lambda: self._producer.flush(2))
+                self.flush(timeout_s=2)
 
     def _on_failure(self, error: KafkaError | None, message: Message) -> None:
         if error and not self._failure:
@@ -71,7 +77,7 @@ class PlainSender:
     def _wait(self, call: Callable[[], int]) -> int:
         """Run a call that takes the client's reports. Raises BrokerError once any record has failed."""
         try:
-            count = unmasked(call)
+            count = call()
         except KafkaException as error:
             raise BrokerError(f"sending to {self._clients.address} failed: {self._clients.describe(error)}") from None
         if self._failure:

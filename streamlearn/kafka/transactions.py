@@ -14,12 +14,12 @@ from typing import Any, Self, TypeVar
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from streamlearn.errors import BrokerError
-from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, TRANSIENT, UNAUTHORIZED, Unavailable, is_passing, unmasked
+from streamlearn.kafka.clients import SOCKET_TIMEOUT_MS, TRANSIENT, UNAUTHORIZED, Unavailable, is_passing
 from streamlearn.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Partition
 from streamlearn.kafka.failover import FailoverWatch
 from streamlearn.kafka.group_metadata import GroupMetadata, Writer, member_digest, signed
 from streamlearn.kafka.reader import Committed
-from streamlearn.kafka.sender import PRODUCER_DEFAULTS
+from streamlearn.kafka.sender import FLUSH_S, PRODUCER_DEFAULTS
 from streamlearn.kafka.topics import DEFAULT_MESSAGE_BYTES
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class TransactionalProducer:
                 raise self._cluster.failure(cause, f"starting transactions with id {self._id}") from None
             self._replace_producer()
         try:
-            unmasked(lambda: self._producer.poll(0))
+            self._producer.poll(0)
         except KafkaException:
             self._replace_producer()
             return False
@@ -183,7 +183,7 @@ class TransactionalProducer:
     def flush(self) -> None:
         moved_s, before = time.monotonic(), 0
         deadline_s = moved_s + self._timeout_s
-        while left := self._attempt(lambda: self._producer.flush(_LOOK_EVERY_S)):
+        while left := self._attempt(lambda: self._producer.flush(FLUSH_S)):
             if left != before:
                 moved_s, before = time.monotonic(), left
             self._require_hope("take the records", moved_s, deadline_s)
@@ -230,7 +230,7 @@ class TransactionalProducer:
         if not self._is_suspect:
             self._is_suspect = True
             with contextlib.suppress(KafkaException):
-                return unmasked(lambda: self._producer.abort_transaction(REQUEST_TIMEOUT_S))
+                return self._producer.abort_transaction(REQUEST_TIMEOUT_S)
         return self._replace_producer()
 
     def _finish(self, deadline_s: float) -> None:
@@ -258,7 +258,7 @@ class TransactionalProducer:
         """A producer with the same id fences this one, and has the broker finish its transaction."""
         self._producer.purge()
         with contextlib.suppress(KafkaException):
-            unmasked(lambda: self._producer.poll(0))
+            self._producer.poll(0)
         self._start_producer()
 
     def _start_producer(self) -> None:
@@ -290,7 +290,7 @@ class TransactionalProducer:
     def _attempt(self, call: Callable[[], T]) -> T:
         """`call` is no bound method, by which a traceback would keep a replaced producer and its threads alive."""
         try:
-            return unmasked(call)
+            return call()
         except KafkaException as error:
             raise self._failure(error) from None
 
@@ -314,7 +314,7 @@ def _in_background(call: Callable[[Producer], object], producer: Producer) -> Fu
 
     def run() -> None:
         try:
-            outcome.set_result(unmasked(lambda: call(producer)))
+            outcome.set_result(call(producer))
         except Exception as error:
             # The traceback would keep a replaced producer alive.
             outcome.set_exception(error.with_traceback(None))

@@ -8,7 +8,7 @@ from streamlearn.kafka.transactions import Aborted, Receipt, TransactionalProduc
 
 
 def test_a_producer_that_is_fenced_with_a_record_in_flight_aborts_and_writes_again(deploy):
-    """The client calls the record's receipt with its fatal error still raised."""
+    """A longer flush than FLUSH_S would have the client call the receipt with its fatal error still raised."""
     deployment = deploy()
     cluster, topic = Cluster(deployment.create_topics().config), deployment.topics.events
     producer = TransactionalProducer(cluster, role="same").prepared(60)
