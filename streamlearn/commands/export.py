@@ -53,10 +53,14 @@ def _snapshots(cluster: Cluster) -> Iterator[tuple[Header, bytearray]]:
                 try:
                     if isinstance(entry, StateError):
                         raise entry
-                    # One without inputs only marks a shard that `reshard` has retired.
-                    if entry.kind == Kind.SNAPSHOT and (header := decode_header(entry.data)).inputs:
+                    if entry.kind != Kind.SNAPSHOT:
+                        continue
+                    if (header := decode_header(entry.data)).inputs:
                         ends[number] = header.sequence
                         yield header, entry.data
+                    else:
+                        # One without inputs only marks a shard that `reshard` has retired.
+                        ends.pop(number, None)
                 except StateError as error:
                     log.warning("partition %d: passing over an entry: %s", number, error)
         if not ends:
@@ -66,11 +70,12 @@ def _snapshots(cluster: Cluster) -> Iterator[tuple[Header, bytearray]]:
 
 def _current(cluster: Cluster, reader: Reader, ends: dict[int, int | None]) -> Iterator[tuple[Header, bytearray]]:
     """A snapshot of each shard whose last commit is in none. One that fails doesn't hold up the others."""
-    committed = {number: mark.sequence for number, mark in enumerate(stored_marks(cluster)) if mark}
+    # In this order, since a worker commits before it leaves.
     has_workers, problems = bool(cluster.group().members), []
+    committed = {number: mark.sequence for number, mark in enumerate(stored_marks(cluster)) if mark}
     # One moment for all shards, by which a rollback finds the files that go together.
     now_ms = time.time_ns() // 1_000_000
-    for number in range(shard_count(cluster.config)):
+    for number in sorted({*range(shard_count(cluster.config)), *ends}):
         if (end := ends.get(number)) is not None and end >= committed.get(number, 0):
             continue
         try:

@@ -1,17 +1,20 @@
 """Without `model.shards`, a new deployment has one model, and an existing one as many as it has stored."""
 
 import pytest
+from confluent_kafka.admin import NewTopic
 
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.kafka.sharding import stored_shards
 from streamlearn.kafka.topics import prepare_topics
 from tests.cluster.test_check import check
+from tests.failures.test_export import export, learned
 from tests.failures.test_refusals import delete, forget_group
 from tests.state.samples import read_samples
 from tests.state.topic_samples import load_topics
 from tests.support.command_line import run_command
 from tests.support.events import ring_events
+from tests.support.servers import wait_until
 from tests.support.worker_thread import worker_thread
 
 
@@ -56,8 +59,7 @@ def test_every_command_keeps_the_stored_count_when_the_offsets_and_then_the_stat
     assert stored_shards(Cluster(deployment.config)) == 2
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_model_for_each_partition_of_an_earlier_format_counts_also_without_offsets(deploy, version):
+def two_shards_of_format(version, deploy):
     sample = read_samples(version, "topics")
     # Other tests put the sample on this broker under its own name.
     old_name, deployment = sample["sections"]["name"], deploy(topics={"partitions": 2})
@@ -70,6 +72,22 @@ def test_a_model_for_each_partition_of_an_earlier_format_counts_also_without_off
     ]
     sample["offsets"] = [(renamed[topic], *rest) for topic, *rest in sample["offsets"] if topic in renamed]
     load_topics(deployment, sample)
+    return deployment
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_for_each_partition_of_an_earlier_format_counts_also_without_offsets(deploy, version):
+    deployment = two_shards_of_format(version, deploy)
     assert stored_shards(Cluster(deployment.config)) == 2
     forget_group(deployment)
     assert stored_shards(Cluster(deployment.config)) == 2
+
+
+def test_export_holds_the_journal_of_a_shard_that_a_smaller_events_topic_no_longer_counts(deploy):
+    deployment = two_shards_of_format(2, deploy)
+    _, before = export(deployment, "before")
+    delete(deployment, events := deployment.topics.events)
+    deployment.admin.create_topics([NewTopic(events, 1)])[events].result(60)
+    wait_until(lambda: Cluster(deployment.config).topics([events]), "a smaller topic showing")
+    done, after = export(deployment, "after")
+    assert (done.returncode, learned(after)) == (0, learned(before))
