@@ -191,7 +191,7 @@ def main():
     parser.add_argument("--rate", type=int, default=300, help="events a second, for each deployment")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--deployments", nargs="+", choices=DEPLOYMENTS, default=list(DEPLOYMENTS))
-    parser.add_argument("--at-once", type=int, default=2, help="how many deployments run side by side")
+    parser.add_argument("--at-once", type=int, choices=(1, 2, 4), default=2, help="deployments side by side")
     parser.add_argument("--only", nargs="+", metavar="FAULT", help="these faults of the brokers, and none of workers")
     parser.add_argument("--request-timeout-ms", type=int, default=KAFKAS_REQUEST_TIMEOUT_MS, help="the brokers' own")
     parser.add_argument("--keep", metavar="FOLDER", help="a new folder in which to leave the logs and the data")
