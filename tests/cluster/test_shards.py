@@ -13,6 +13,7 @@ from streamlearn.kafka.topics import prepare_topics
 from streamlearn.state.checkpoint import read_checkpoint
 from tests.cluster.test_check import check
 from tests.failures.checker import check_promise, wait_until_consumed
+from tests.failures.test_refusals import create_with_one_partition, delete
 from tests.support.batches import frozen_state
 from tests.support.command_line import run_command
 from tests.support.deployment import PAPER_MODEL
@@ -225,9 +226,7 @@ def test_neither_a_labels_topic_that_comes_back_nor_a_smaller_events_topic_is_a_
         for path in command("export", "--out", tmp_path, shards=2).stdout.split()
         if f"{deployment.name}-0-" in path
     ]
-    deployment.admin.delete_topics([deployment.topics.events])[deployment.topics.events].result(60)
-    wait_until(lambda: not Cluster(deployment.config).topics([deployment.topics.events]), "the topic going")
-    deployment.admin.create_topics([NewTopic(deployment.topics.events, 1)])[deployment.topics.events].result(60)
-    wait_until(lambda: Cluster(deployment.config).topics([deployment.topics.events]), "the topic showing")
+    delete(deployment, deployment.topics.events)
+    create_with_one_partition(deployment, deployment.topics.events)
     assert command("restore", first[-1], "--from", "earliest", shards=1).status == 0
     check(deployment, status=0, model={"shards": 1})

@@ -1,7 +1,6 @@
 """Without `model.shards`, a new deployment has one model, and an existing one as many as it has stored."""
 
 import pytest
-from confluent_kafka.admin import NewTopic
 
 from streamlearn.config.load import load_config
 from streamlearn.kafka.cluster import Cluster
@@ -9,12 +8,11 @@ from streamlearn.kafka.sharding import stored_shards
 from streamlearn.kafka.topics import prepare_topics
 from tests.cluster.test_check import check
 from tests.failures.test_export import export, learned
-from tests.failures.test_refusals import delete, forget_group
+from tests.failures.test_refusals import create_with_one_partition, delete, forget_group
 from tests.state.samples import read_samples
 from tests.state.topic_samples import load_topics
 from tests.support.command_line import run_command
 from tests.support.events import ring_events
-from tests.support.servers import wait_until
 from tests.support.worker_thread import worker_thread
 
 
@@ -87,7 +85,6 @@ def test_export_holds_the_journal_of_a_shard_that_a_smaller_events_topic_no_long
     deployment = two_shards_of_format(2, deploy)
     _, before = export(deployment, "before")
     delete(deployment, events := deployment.topics.events)
-    deployment.admin.create_topics([NewTopic(events, 1)])[events].result(60)
-    wait_until(lambda: Cluster(deployment.config).topics([events]), "a smaller topic showing")
+    create_with_one_partition(deployment, events)
     done, after = export(deployment, "after")
     assert (done.returncode, learned(after)) == (0, learned(before))

@@ -1,12 +1,11 @@
 """Without workers, `export` holds each shard's last commit, or else writes what there is and fails."""
 
 import pytest
-from confluent_kafka.admin import NewTopic
 
 from streamlearn.kafka.cluster import Cluster
 from streamlearn.state.checkpoint import read_checkpoint
 from streamlearn.state.chunks import Kind, cut
-from tests.failures.test_refusals import delete
+from tests.failures.test_refusals import create_with_one_partition, delete
 from tests.support.deployment import PAPER_MODEL
 from tests.support.events import ring_events
 from tests.support.servers import wait_until
@@ -44,8 +43,7 @@ def test_it_holds_the_journals_unless_the_events_topic_is_gone(killed):
     assert (done.returncode, list(newest), learned(newest)) == (1, [0, 1], 0)
     assert f"lack what came after its last snapshot: topic {events} doesn't exist" in done.stderr
 
-    killed.admin.create_topics([NewTopic(events, 1)])[events].result(60)
-    wait_until(lambda: Cluster(killed.config).topics([events]), "a smaller topic showing")
+    create_with_one_partition(killed, events)
     done, newest = export(killed, "smaller")
     assert (done.returncode, learned(newest)) == (0, 100)
 

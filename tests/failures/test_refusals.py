@@ -5,6 +5,7 @@ import zlib
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from streamlearn.config.settings import ModelConfig, ShardSettings
 from streamlearn.kafka.cluster import Cluster
@@ -54,6 +55,12 @@ def delete(deployment, topic):
     deployment.admin.delete_topics([topic])[topic].result()
     cluster = Cluster(deployment.config)
     wait_until(lambda: not cluster.topics([topic]), "the topic's deletion")
+
+
+def create_with_one_partition(deployment, topic):
+    deployment.admin.create_topics([NewTopic(topic, 1)])[topic].result(60)
+    cluster = Cluster(deployment.config)
+    wait_until(lambda: cluster.topics([topic]), "the topic showing")
 
 
 def empty(deployment, topic):
